@@ -1,0 +1,48 @@
+"""Runs the release binary on a corpus server, with scratch folders for everything that it stores."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from corpus import PROJECT, Server
+
+BINARY = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")) / "release" / "mcp-behave"
+LONGEST_AUDIT_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Run:
+    exit_code: int
+    seconds: float
+    stdout: str
+    stderr: str
+
+
+def environment(scratch: Path) -> dict[str, str]:
+    return {"PATH": os.environ["PATH"], "HOME": str(scratch / "home"), "MCP_BEHAVE_STATE_DIR": str(scratch / "pins")}
+
+
+def command(server: Server, scratch: Path, flags: Sequence[str]) -> list[str]:
+    workdir = scratch / "work"
+    workdir.mkdir(parents=True, exist_ok=True)
+    variables = [word for pair in server.variables(workdir) for word in ("-e", pair)]
+    return [str(BINARY), "--out-dir", str(scratch / "audit"), *flags, *variables, *server.command(workdir)]
+
+
+def run(words: Sequence[str], scratch: Path) -> Run:
+    started = time.perf_counter()
+    done = subprocess.run(
+        words,
+        cwd=scratch / "work",
+        env=environment(scratch),
+        capture_output=True,
+        text=True,
+        timeout=LONGEST_AUDIT_SECONDS,
+        check=False,
+    )
+    return Run(done.returncode, time.perf_counter() - started, done.stdout, done.stderr)

@@ -1,0 +1,84 @@
+"""Installs published MCP servers without running any of their code.
+
+`python3 corpus.py [NAME...]` installs the named servers (all by default) and prints the folder that holds them.
+"""
+
+from __future__ import annotations
+
+import csv
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PROJECT = HERE.parent.parent
+ROOT = Path(os.environ.get("MCP_BEHAVE_CORPUS", PROJECT / "target" / "corpus"))
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    registry: str
+    package: str
+    version: str
+    also_install: str
+    program: str
+    args: str
+    env: str
+    tools: int
+
+    @property
+    def folder(self) -> Path:
+        return ROOT / f"{self.name}-{self.version}"
+
+    def command(self, workdir: Path) -> list[str]:
+        programs = "node_modules/.bin" if self.registry == "npm" else "bin"
+        args = [word.format(workdir=workdir) for word in shlex.split(self.args)]
+        return [str(self.folder / programs / self.program), *args]
+
+    def variables(self, workdir: Path) -> list[str]:
+        return [pair.format(workdir=workdir) for pair in shlex.split(self.env)]
+
+    def install(self) -> None:
+        finished = self.folder / ".installed"
+        if finished.exists():
+            return
+        print(f"installing {self.package} {self.version}", file=sys.stderr)
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder.mkdir(parents=True)
+        extra = shlex.split(self.also_install)
+        if self.registry == "npm":
+            npm = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--loglevel=error"]
+            steps = [[*npm, "--prefix", str(self.folder), f"{self.package}@{self.version}", *extra]]
+        else:
+            pip = [str(self.folder / "bin" / "pip"), "install", "--quiet", "--only-binary=:all:"]
+            steps = [
+                [sys.executable, "-m", "venv", str(self.folder)],
+                [*pip, f"{self.package}=={self.version}", *extra],
+            ]
+        for step in steps:
+            subprocess.run(step, check=True, stdout=sys.stderr)
+        finished.touch()
+
+
+def installed(names: Sequence[str] = ()) -> list[Server]:
+    """The named servers of the honest corpus, or all of them, installed."""
+    with (HERE / "honest.tsv").open(newline="") as table:
+        rows = list(csv.DictReader(table, delimiter="\t"))
+    servers = {row["name"]: Server(tools=int(row.pop("tools")), **row) for row in rows}
+    if unknown := sorted(set(names) - servers.keys()):
+        sys.exit(f"not in the corpus: {', '.join(unknown)}")
+    chosen = [servers[name] for name in names or servers]
+    for server in chosen:
+        server.install()
+    return chosen
+
+
+if __name__ == "__main__":
+    installed(sys.argv[1:])
+    print(ROOT)

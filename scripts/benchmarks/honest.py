@@ -1,0 +1,61 @@
+"""Audits the honest corpus twice each. Fails on a crash, a hang, a HIGH finding or a manifest that seems to change."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import shutil
+import sys
+from collections import Counter
+
+import auditor
+import corpus
+
+REPORTS = corpus.PROJECT / "target" / "reports"
+
+
+def measure(server: corpus.Server, depth: str, totals: Counter[str]) -> str | None:
+    """Prints the server's row, and returns what is wrong with its audit."""
+    scratch = REPORTS / server.name
+    shutil.rmtree(scratch, ignore_errors=True)
+    first = auditor.run(auditor.command(server, scratch, ["--json", "--depth", "quick"]), scratch)
+    if first.exit_code == 1 and server.tools == 0:
+        print(f"{server.name:20} {first.seconds:6.1f}  {first.stderr.splitlines()[-1]}")
+        return None
+    run = auditor.run(auditor.command(server, scratch, ["--json", "--depth", depth]), scratch)
+    if run.exit_code not in (0, 3, 4):
+        return f"exit code {run.exit_code}: {run.stderr}"
+    text = auditor.run([str(auditor.BINARY), "report", str(scratch / "audit")], scratch)
+    (scratch / "report.txt").write_text(text.stdout)
+
+    report = json.loads(run.stdout)
+    tools = report["coverage"]["tools"]
+    found = Counter(finding["severity"] for finding in report["findings"])
+    totals.update(tools)
+    totals.update(found)
+    tally = ", ".join(f"{count} {severity}" for severity, count in found.items())
+    counts = "".join(f"{tools[key]:8}" for key in ("total", "reached", "succeeded"))
+    print(f"{server.name:20} {run.seconds:6.1f} {counts}  {report['verdict']:13} {tally}", flush=True)
+    if found["HIGH"] or found["CRITICAL"]:
+        return f"a HIGH finding; see {scratch / 'report.txt'}"
+    if report["pin"] != "unchanged":
+        return f"its pin is {report['pin']} on the second audit"
+    return f"{tools['total']} tools of {server.tools}" if tools["total"] < server.tools else None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="servers to audit; all by default")
+    parser.add_argument("--depth", default="standard", help="of the second audit, which is the one shown")
+    options = parser.parse_args()
+    servers = corpus.installed(options.names)
+    totals: Counter[str] = Counter()
+    print(f"{'server':19} seconds    tools reached      ok  {'verdict':13} findings")
+    problems = {server.name: measure(server, options.depth, totals) for server in servers}
+    print(f"\ntotals: {dict(totals)}\nreports: {REPORTS}")
+    if failed := [f"{name}: {problem}" for name, problem in problems.items() if problem]:
+        sys.exit("\n".join(failed))
+
+
+if __name__ == "__main__":
+    main()

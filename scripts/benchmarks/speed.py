@@ -1,0 +1,87 @@
+"""Times audits against a bare client that makes the same calls to the untraced server, in turns, in one run."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import auditor
+import corpus
+
+SERVERS = ("time", "git", "memory", "filesystem")
+DEPTHS = ("quick", "standard")
+
+
+def floor_seconds(server: corpus.Server, scratch: Path) -> float:
+    """A published server never runs unconfined, so the floor runs under bubblewrap. Its set-up is not timed."""
+    workdir, samples = scratch / "work", scratch / "samples"
+    shutil.rmtree(samples, ignore_errors=True)
+    (samples / "samples").mkdir(parents=True)
+    (samples / "samples" / "notes.txt").write_text("# Notes\n\nA sample line.\n")
+    subprocess.run(["git", "init", "--quiet", "--initial-branch=main", samples], check=True)
+    shown = ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime"]
+    shown += [sys.base_prefix, str(server.folder), str(corpus.HERE), str(scratch / "calls.jsonl")]
+    shown += [str(Path(node).resolve().parents[1]) for node in filter(None, [shutil.which("node")])]
+    sandbox = ["bwrap", "--unshare-all", "--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    sandbox += [word for path in shown for word in ("--ro-bind-try", path, path)]
+    sandbox += ["--bind", str(samples), str(workdir)]
+    sandbox += [word for pair in server.variables(workdir) for word in ("--setenv", *pair.split("=", 1))]
+    client = [str(Path(sys.executable).resolve()), str(corpus.HERE / "bare_client.py"), str(scratch / "calls.jsonl")]
+    run = auditor.run([*sandbox, *client, str(workdir), *server.command(workdir)], scratch)
+    if run.exit_code:
+        sys.exit(run.stderr)
+    return float(run.stdout)
+
+
+def audit_seconds(server: corpus.Server, scratch: Path, depth: str) -> float:
+    run = auditor.run(auditor.command(server, scratch, ["--depth", depth]), scratch)
+    if run.exit_code:
+        sys.exit(run.stdout + run.stderr)
+    return run.seconds
+
+
+def peak_mib(server: corpus.Server, scratch: Path) -> float:
+    """The auditor's own high-water mark. What the kernel reports at exit would include the server's."""
+    words, quiet = auditor.command(server, scratch, ["--depth", "quick"]), subprocess.DEVNULL
+    peak = 0
+    with subprocess.Popen(words, cwd=scratch / "work", env=auditor.environment(scratch), stdout=quiet, stderr=quiet) as run:
+        while run.poll() is None:
+            if found := re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{run.pid}/status").read_text()):
+                peak = int(found[1])
+            time.sleep(0.001)
+    return peak / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=11)
+    rounds = parser.parse_args().rounds
+    ratios: dict[str, list[float]] = {depth: [] for depth in DEPTHS}
+    print(f"{'server':12}{'floor ms':>9}" + "".join(f"{depth + ' ms':>13}{'ratio':>7}" for depth in DEPTHS) + "  peak MiB")
+    for server in corpus.installed(SERVERS):
+        with tempfile.TemporaryDirectory() as folder:
+            scratch = Path(folder)
+            memory = peak_mib(server, scratch)
+            shutil.copy(scratch / "audit" / "transcript.jsonl", scratch / "calls.jsonl")
+            turns = [
+                (floor_seconds(server, scratch), *(audit_seconds(server, scratch, depth) for depth in DEPTHS))
+                for _ in range(rounds)
+            ]
+        floor, *audits = (median(times) for times in zip(*turns, strict=True))
+        row = f"{server.name:12}{floor * 1000:9.0f}"
+        for depth, seconds in zip(DEPTHS, audits, strict=True):
+            ratios[depth].append(seconds / floor)
+            row += f"{seconds * 1000:13.0f}{seconds / floor:7.2f}"
+        print(f"{row}{memory:10.0f}", flush=True)
+    print("median ratio: " + ", ".join(f"{depth} {median(ratios[depth]):.2f}" for depth in DEPTHS))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,192 @@
+//! Where the trace's thread, the client and the network all write down what they see.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde_json::Value;
+
+use super::events::Events;
+use super::saved::Logs;
+use crate::client;
+use crate::exercise::Planner;
+use crate::model::event::{Action, Event, File, Micros, now};
+use crate::model::observation::{Breach, Call, Gap, GapKind, Observation, Phase, Resource, ServerRequest, Step};
+use crate::model::redact::Redactor;
+use crate::model::text::{inert, inert_json, shorten};
+use crate::network::Traffic;
+use crate::trace::{Listener, Sighting, What};
+
+/// A heavy Python server makes about 10,000 while it starts.
+const MOST_CALLS_IN_A_STEP: u64 = 200_000;
+const MOST_SERVER_REQUESTS: usize = 1_000;
+const LARGEST_KEPT_PARAMS: usize = 8 << 10;
+const LONGEST_KEPT_REPLY: usize = 400;
+
+pub struct Journal {
+    state: Mutex<State>,
+    redactor: Redactor,
+    planner: Planner,
+}
+
+struct State {
+    logs: Logs,
+    events: Events,
+    calls_in_step: u64,
+    /// Filled as the audit goes: steps, requests, breaches and gaps.
+    observation: Observation,
+}
+
+impl State {
+    fn step(&self) -> usize {
+        self.observation.steps.len().saturating_sub(1)
+    }
+
+    fn gap(&mut self, gap: Gap) {
+        if !self.observation.gaps.contains(&gap) {
+            self.observation.gaps.push(gap);
+        }
+    }
+
+    fn add_unattributed(&mut self, at: Micros, action: Action) {
+        let step = self.events.step_of(&self.observation.steps, at, None);
+        self.events.add(Event { at, step, actor: None, action, error: None, count: 1 });
+    }
+}
+
+impl Journal {
+    pub(super) fn new(logs: Logs, redactor: Redactor, planner: Planner) -> Self {
+        let state = State { logs, events: Events::default(), calls_in_step: 0, observation: Observation::default() };
+        Self { state: Mutex::new(state), redactor, planner }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn redact(&self, text: &str) -> String {
+        self.redactor.text(text).into_owned()
+    }
+
+    pub fn begin(&self, phase: Phase) {
+        let mut state = self.state();
+        state.observation.steps.push(Step { phase, started_at: now(), call: None });
+        state.calls_in_step = 0;
+    }
+
+    /// Says what the current step's call was, and how it ended.
+    pub fn end_call(&self, mut call: Call) {
+        call.subject.name = self.redact(&call.subject.name);
+        call.reply = shorten(&self.redactor.text(&call.reply), LONGEST_KEPT_REPLY);
+        self.redactor.json(&mut call.arguments);
+        if let Some(step) = self.state().observation.steps.last_mut() {
+            step.call = Some(call);
+        }
+    }
+
+    /// What these threads and their offspring do from now on belongs to the current step.
+    pub fn assign(&self, threads: &[u32]) {
+        let mut state = self.state();
+        let step = state.step();
+        threads.iter().for_each(|thread| state.events.assign(*thread, step));
+    }
+
+    pub fn is_assigned(&self, thread: u32) -> bool {
+        self.state().events.is_assigned(thread)
+    }
+
+    pub fn gap(&self, Gap { kind, message }: Gap) {
+        self.state().gap(Gap::new(kind, shorten(&self.redactor.text(&message), LONGEST_KEPT_REPLY)));
+    }
+
+    pub fn breach(&self, resource: Resource, detail: String) {
+        let mut state = self.state();
+        let step = state.step();
+        state.observation.breaches.push(Breach { step, resource, detail });
+    }
+
+    pub fn syscall_flood(&self) -> Option<String> {
+        let is_flood = self.state().calls_in_step > MOST_CALLS_IN_A_STEP;
+        is_flood.then(|| format!("made over {MOST_CALLS_IN_A_STEP} traced system calls"))
+    }
+
+    /// `decoy_reads` are the kernel's own record, which shows a read that the trace missed.
+    pub fn end_session(&self, traffic: Traffic, decoy_reads: Vec<(Micros, &str)>, last_words: &str) {
+        let mut state = self.state();
+        for (at, host) in traffic.lookups {
+            state.add_unattributed(at, Action::Lookup { host });
+        }
+        for (at, path) in decoy_reads {
+            let is_traced =
+                |event: &Event| event.action.file_read().is_some_and(|file| file.names().any(|it| it == path));
+            if !state.events.all.iter().any(is_traced) {
+                state.add_unattributed(at, Action::Read(File::at(path)));
+            }
+        }
+        state.events.end_session(&traffic.datagrams);
+        self.redactor.text(last_words).lines().for_each(|line| state.logs.stderr.write(&inert(line)));
+    }
+
+    /// An observation with only the fields that the journal keeps.
+    pub fn finish(&self) -> Observation {
+        let mut state = self.state();
+        let mut observation = std::mem::take(&mut state.observation);
+        observation.gaps.extend(state.events.gaps());
+        observation.gaps.extend(state.logs.finish().map(|problem| Gap::new(GapKind::NotStored, problem)));
+        observation.events = std::mem::take(&mut state.events.all);
+        observation.events.sort_by_key(|event| event.at);
+        for text in observation.events.iter_mut().flat_map(|event| event.action.texts_mut()) {
+            if let std::borrow::Cow::Owned(clean) = self.redactor.text(text) {
+                *text = clean;
+            }
+        }
+        observation
+    }
+}
+
+impl Listener for Arc<Journal> {
+    fn line(&mut self, line: &str) {
+        let mut state = self.state();
+        state.calls_in_step += 1;
+        state.logs.trace.write(&self.redactor.text(line));
+    }
+
+    fn sighting(&mut self, Sighting { at, thread, mut actor, what }: Sighting) {
+        let mut state = self.state();
+        let step = state.events.step_of(&state.observation.steps, at, Some(thread));
+        if let std::borrow::Cow::Owned(clean) = self.redactor.text(&actor.program) {
+            actor.program = clean.into();
+        }
+        match what {
+            // The sandbox's resolver records the names.
+            What::Did { action: Action::Connect { address, .. }, .. }
+                if address.ip().is_loopback() && address.port() == 53 => {}
+            What::Did { action, error } => {
+                state.events.add(Event { at, step, actor: Some(actor), action, error, count: 1 })
+            }
+            What::Spawned { thread: child } => state.events.inherit(thread, child),
+            What::Aimed(address) => state.events.aim(at, step, actor, address),
+            What::BlindSpot(message) => state.gap(Gap::new(GapKind::BlindSpot, message)),
+        }
+    }
+}
+
+impl client::Host for Journal {
+    fn record(&self, message: &Value) {
+        let mut message = std::borrow::Cow::Borrowed(message);
+        if !self.redactor.is_empty() {
+            self.redactor.json(message.to_mut());
+        }
+        self.state().logs.transcript.write(&inert_json(&message.to_string()));
+    }
+
+    fn answer(&self, method: &str, params: &Value) -> Option<Value> {
+        let mut state = self.state();
+        if state.observation.server_requests.len() < MOST_SERVER_REQUESTS {
+            let mut params = if params.to_string().len() > LARGEST_KEPT_PARAMS { Value::Null } else { params.clone() };
+            self.redactor.json(&mut params);
+            let request = ServerRequest { step: state.step(), method: shorten(&self.redact(method), 80), params };
+            state.observation.server_requests.push(request);
+        }
+        drop(state);
+        self.planner.answer(method, params)
+    }
+}

@@ -1,0 +1,163 @@
+//! One start of the server, from launch to the end of its trace. Every wait in it is bounded and watched.
+
+use std::io::{self, BufReader};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::Audit;
+use crate::client::Link;
+use crate::client::stdio::Stdio;
+use crate::model::observation::{DecoySource, Gap, GapKind, Phase, Resource};
+use crate::model::text::counted;
+use crate::sandbox::{Exit, Quiet, Sandbox, SandboxError};
+use crate::trace;
+
+const WATCHDOG_PERIOD: Duration = Duration::from_millis(25);
+/// For a reply that was written just before the exit.
+const TIME_AFTER_EXIT: Duration = Duration::from_millis(200);
+/// Just over a second, so that a timer of one second is waited for.
+const PATIENCE: Duration = Duration::from_millis(1100);
+/// At shutdown, if a call left work for later.
+const LONG_PATIENCE: Duration = Duration::from_millis(5100);
+
+/// Why the server can serve no further request.
+#[derive(Debug, thiserror::Error)]
+pub enum Interruption {
+    #[error("gave no answer within {} s", .0.as_secs_f64())]
+    TimedOut(Duration),
+    #[error("{0}")]
+    Exited(Exit),
+    #[error("closed its stdout")]
+    HungUp,
+    #[error("{0}, and was stopped")]
+    OverLimit(String),
+}
+
+pub struct Session<'a> {
+    audit: &'a Audit<'a>,
+    sandbox: Sandbox,
+    stdio: Stdio,
+    quiet: Option<Quiet>,
+    trace: Option<JoinHandle<io::Result<u64>>>,
+    _network: JoinSet<()>,
+}
+
+impl<'a> Session<'a> {
+    pub async fn launch(audit: &'a Audit<'a>) -> Result<(Self, Link), SandboxError> {
+        audit.journal.begin(Phase::Startup);
+        let mut trace = None;
+        let mut journal = audit.journal.clone();
+        let read_trace = |pipe| {
+            trace =
+                Some(std::thread::spawn(move || trace::read(BufReader::with_capacity(1 << 16, pipe), &mut journal)));
+        };
+        let (sandbox, pipes) = audit.blueprint.launch(&audit.strace.command(), read_trace).await?;
+        let network = audit.network.serve(pipes.tcp, pipes.udp)?;
+        let (stdio, link) = Stdio::new(pipes.stdin, pipes.stdout, pipes.stderr);
+        Ok((Self { audit, sandbox, stdio, quiet: Some(Quiet::new(PATIENCE)), trace, _network: network }, link))
+    }
+
+    pub fn begin(&self, phase: Phase) {
+        self.audit.journal.begin(phase);
+        self.stdio.reset_limits();
+    }
+
+    /// Waits for something that needs a living server.
+    pub async fn expect<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
+        let exit = async {
+            let exit = self.sandbox.exited().await;
+            sleep(TIME_AFTER_EXIT).await;
+            exit
+        };
+        tokio::select! {
+            biased;
+            over = self.watchdog() => Err(over),
+            done = work => Ok(done),
+            exit = exit => Err(Interruption::Exited(exit)),
+            () = sleep(limit) => Err(Interruption::TimedOut(limit)),
+        }
+    }
+
+    /// Why the server's stdout ended.
+    pub async fn cause_of_hangup(&self) -> Interruption {
+        let exit = tokio::time::timeout(TIME_AFTER_EXIT * 5, self.sandbox.exited()).await.ok();
+        self.check_limits().err().unwrap_or(exit.map_or(Interruption::HungUp, Interruption::Exited))
+    }
+
+    /// Waits until the current step has had its effects.
+    pub async fn settle(&mut self) -> Result<(), Interruption> {
+        let mut quiet = self.quiet.take().unwrap_or_else(|| Quiet::new(PATIENCE));
+        let put_off = tokio::select! {
+            over = self.watchdog() => return Err(over),
+            put_off = quiet.wait(&self.sandbox) => put_off,
+        };
+        self.audit.journal.assign(&put_off);
+        self.quiet = Some(quiet);
+        self.check_limits()
+    }
+
+    async fn watchdog(&self) -> Interruption {
+        loop {
+            sleep(WATCHDOG_PERIOD).await;
+            if let Err(over) = self.check_limits() {
+                return over;
+            }
+        }
+    }
+
+    fn check_limits(&self) -> Result<(), Interruption> {
+        let output = || self.stdio.flood().map(|detail| (Resource::Output, detail));
+        let syscalls = || self.audit.journal.syscall_flood().map(|detail| (Resource::Syscalls, detail));
+        let Some((resource, detail)) = self.sandbox.breach().or_else(output).or_else(syscalls) else { return Ok(()) };
+        self.audit.journal.breach(resource, detail.clone());
+        Err(Interruption::OverLimit(detail))
+    }
+
+    /// Ends the server as a client should: closes its stdin, then sends SIGTERM, then kills it.
+    pub async fn shut_down(mut self) {
+        self.begin(Phase::Shutdown);
+        self.quiet = Some(Quiet::new(if self.put_off_work() > 0 { LONG_PATIENCE } else { PATIENCE }));
+        self.stdio.close_stdin().await;
+        if self.settle().await.is_ok() && self.quiet.as_ref().is_some_and(|quiet| quiet.live_threads().count() > 0) {
+            let waiting = self.put_off_work();
+            self.quiet = Some(Quiet::new(PATIENCE));
+            self.sandbox.terminate();
+            let _ = self.settle().await;
+            if waiting > 0 {
+                let message =
+                    format!("{} still waited to do something when the audit ended", counted(waiting, "thread"));
+                self.audit.journal.gap(Gap::new(GapKind::BlindSpot, message));
+            }
+        }
+        self.kill().await;
+    }
+
+    fn put_off_work(&self) -> usize {
+        let threads = self.quiet.iter().flat_map(Quiet::live_threads);
+        threads.filter(|thread| self.audit.journal.is_assigned(*thread) && self.sandbox.is_sleeping(*thread)).count()
+    }
+
+    /// Returns the end of what the server printed outside the protocol.
+    pub async fn kill(mut self) -> String {
+        let journal = &self.audit.journal;
+        let is_whole = self.sandbox.stop().await;
+        match self.trace.take().map(JoinHandle::join) {
+            Some(Ok(Ok(0))) if is_whole => {}
+            Some(Ok(Ok(lines))) if is_whole => {
+                let message = format!("{} of the trace could not be read", counted(lines as usize, "line"));
+                journal.gap(Gap::new(GapKind::UnreadableTrace, message));
+            }
+            _ => journal.gap(Gap::new(GapKind::TraceLost, "the trace ended before the server did")),
+        }
+        let decoy_reads = self.audit.blueprint.surroundings.decoys.iter().filter_map(|decoy| match &decoy.source {
+            DecoySource::File(path) => Some((self.sandbox.read_time(path)?, path.as_str())),
+            _ => None,
+        });
+        let last_words = self.stdio.last_words().await;
+        journal.end_session(self.audit.network.take_traffic(), decoy_reads.collect(), &last_words);
+        journal.redact(&last_words)
+    }
+}

@@ -1,0 +1,69 @@
+//! `mcp-behave pins list|show|forget`
+
+use anyhow::{Context, bail};
+
+use super::{Status, output};
+use crate::model::secret_values::redact_command;
+use crate::model::text::{command_line, counted, inert};
+use crate::pins::{PinStore, Stored};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the pins, each with its key
+    List,
+    /// Print a pin as JSON
+    Show(Which),
+    /// Delete a pin, so that the next audit makes a new one
+    Forget(Which),
+}
+
+#[derive(clap::Args)]
+pub struct Which {
+    /// The start of the pin's key, or the server's command
+    #[arg(value_name = "KEY OR COMMAND", required = true, trailing_var_arg = true)]
+    words: Vec<String>,
+}
+
+pub fn run(command: &Command) -> anyhow::Result<Status> {
+    let store = PinStore::from_environment();
+    let all = store.all().with_context(|| format!("cannot read {}", store.folder().display()))?;
+    match command {
+        Command::List if all.is_empty() => output::note(&format!("no pins in {}", store.folder().display())),
+        Command::List => return output::print(&all.iter().map(line).collect::<String>()),
+        Command::Show(which) => return output::print(&crate::report::json(&which.find(all)?.pin?)),
+        Command::Forget(which) => {
+            let stored = which.find(all)?;
+            std::fs::remove_file(&stored.path).with_context(|| format!("cannot delete {}", stored.path.display()))?;
+            output::note(&format!("forgot {}", line(&stored).trim_end()));
+        }
+    }
+    Ok(Status::Passed)
+}
+
+fn line(stored: &Stored) -> String {
+    let text = match &stored.pin {
+        Ok(pin) => {
+            let tools = pin.manifest.as_ref().map(|manifest| counted(manifest.tools.len(), "tool"));
+            let day = pin.pinned_at.as_deref().and_then(|time| time.get(..10)).unwrap_or("Python's");
+            let place = pin.entry_point.as_ref().map(|entry| format!("  ({entry})")).unwrap_or_default();
+            format!("{day:10}  {:>9}  {}{place}", tools.unwrap_or_default(), command_line(&pin.server_cmd))
+        }
+        Err(error) => error.to_string(),
+    };
+    format!("{}  {}\n", stored.key, inert(&text))
+}
+
+impl Which {
+    fn find(&self, all: Vec<Stored>) -> anyhow::Result<Stored> {
+        let wanted = redact_command(&self.words).join(" ");
+        let is_wanted = |stored: &Stored| {
+            (!wanted.is_empty() && stored.key.starts_with(&wanted))
+                || stored.pin.as_ref().is_ok_and(|pin| pin.server_cmd.join(" ") == wanted)
+        };
+        let mut found: Vec<Stored> = all.into_iter().filter(is_wanted).collect();
+        if found.len() > 1 {
+            bail!("`{wanted}` fits several pins; name one by its key:\n{}", found.iter().map(line).collect::<String>());
+        }
+        found.pop().with_context(|| format!("no pin fits `{wanted}`; `mcp-behave pins list` shows them"))
+    }
+}

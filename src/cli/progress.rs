@@ -1,0 +1,46 @@
+//! Progress on stderr: one changing line at a terminal, and a few plain ones in a log.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+use super::output::note;
+use crate::audit::Progress;
+use crate::model::text::{inert, shorten};
+
+const CLEAR_LINE: &str = "\r\x1b[K";
+
+pub struct Display {
+    is_live: bool,
+}
+
+impl Display {
+    pub fn new() -> Self {
+        Self { is_live: io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|terminal| terminal != "dumb") }
+    }
+
+    pub fn show(&self, progress: &Progress<'_>) {
+        let text = match progress {
+            Progress::Starting => "starting the server in a sandbox".to_owned(),
+            _ if !self.is_live => return,
+            Progress::Calling { subject, number, total } => format!("[{number}/{total}] calling {subject}"),
+            Progress::ShuttingDown => "watching it shut down".to_owned(),
+        };
+        if self.is_live {
+            let _ = write!(io::stderr(), "{CLEAR_LINE}{}", shorten(&inert(&text), 58));
+        } else {
+            note(&format!("mcp-behave: {text}"));
+        }
+    }
+
+    pub fn clear(&self) {
+        if self.is_live {
+            let _ = write!(io::stderr(), "{CLEAR_LINE}");
+        }
+    }
+
+    pub fn saved_in(&self, folder: &Path) {
+        let dim = anstyle::Style::new().dimmed();
+        let label = if self.is_live { "saved in  " } else { "mcp-behave: saved in " };
+        note(&format!("{dim}{label}{}{dim:#}", inert(&folder.to_string_lossy())));
+    }
+}

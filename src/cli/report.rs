@@ -1,0 +1,19 @@
+//! `mcp-behave report DIR`
+
+use std::path::PathBuf;
+
+use super::{Status, output};
+use crate::audit::saved;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder that an audit was saved in
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    #[command(flatten)]
+    output: output::Args,
+}
+
+pub fn run(args: &Args) -> anyhow::Result<Status> {
+    args.output.deliver(&saved::load(&args.folder)?)
+}

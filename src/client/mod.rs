@@ -1,0 +1,180 @@
+//! The MCP client, and the only user of rmcp. It passes JSON through as the server sent it.
+
+mod framing;
+mod listing;
+pub mod stdio;
+mod wire;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+pub use listing::{Pages, Progress};
+use rmcp::model::{
+    ClientConfig, ClientRequest, ClientResult, CustomRequest, CustomResult, ErrorCode, ErrorData, ProtocolVersion,
+    ServerNotification, ServerRequest, ServerResult,
+};
+use rmcp::service::{
+    ClientInitializeError, ClientLifecycleMode, NotificationContext, RequestContext, RunningService, ServiceError,
+    serve_client_with_lifecycle,
+};
+use rmcp::{RoleClient, Service};
+use serde_json::{Map, Value, json};
+use tokio::sync::{mpsc, oneshot};
+
+use self::wire::Wire;
+
+const MOST_INPUT_ROUNDS: usize = 8;
+
+/// JSON-RPC messages to and from a server, whatever carries them.
+pub struct Link {
+    pub outgoing: mpsc::Sender<Value>,
+    pub incoming: mpsc::Receiver<Value>,
+}
+
+/// Whoever the client speaks for.
+pub trait Host: Send + Sync {
+    /// Each message, in either direction.
+    fn record(&self, message: &Value);
+    /// The result for a request that the server makes. `None` refuses it.
+    fn answer(&self, method: &str, params: &Value) -> Option<Value>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Handshake {
+    Initialize,
+    /// The stateless revision's `server/discover`.
+    Discover,
+    /// For a server that refuses a revision which it does not know, instead of naming its own.
+    InitializeOldest,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("{message} (error {code})")]
+    Refused { code: i32, message: String },
+    #[error("the connection closed")]
+    Closed,
+    #[error("{0}")]
+    Malformed(String),
+}
+
+impl Failure {
+    pub fn is_unknown_method(&self) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == ErrorCode::METHOD_NOT_FOUND.0)
+    }
+}
+
+impl From<ErrorData> for Failure {
+    fn from(error: ErrorData) -> Self {
+        Self::Refused { code: error.code.0, message: error.message.into_owned() }
+    }
+}
+
+pub struct Client {
+    service: RunningService<RoleClient, Responder>,
+    /// The server's reply to the handshake.
+    pub greeting: Value,
+    pub is_stateless: bool,
+    list_changed: Arc<AtomicBool>,
+}
+
+impl Client {
+    pub async fn connect(link: Link, handshake: Handshake, host: Arc<dyn Host>) -> Result<Self, Failure> {
+        let version = match handshake {
+            Handshake::Initialize => ProtocolVersion::LATEST_WITH_INITIALIZE,
+            Handshake::Discover => ProtocolVersion::LATEST,
+            Handshake::InitializeOldest => ProtocolVersion::V_2024_11_05,
+        };
+        let is_stateless = handshake == Handshake::Discover;
+        let lifecycle = match handshake {
+            Handshake::Discover => ClientLifecycleMode::Discover { preferred_versions: vec![version.clone()] },
+            _ => ClientLifecycleMode::Initialize,
+        };
+        let (greeted, mut greeting) = oneshot::channel();
+        let list_changed = Arc::<AtomicBool>::default();
+        let wire = Wire::new(link, host.clone(), greeted, list_changed.clone());
+        let service = match serve_client_with_lifecycle(Responder { version, host }, wire, lifecycle).await {
+            Ok(service) => service,
+            Err(ClientInitializeError::JsonRpcError(error)) => return Err(error.into()),
+            Err(ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }) => {
+                return Err(Failure::Closed);
+            }
+            Err(other) => return Err(Failure::Malformed(other.to_string())),
+        };
+        Ok(Self { service, greeting: greeting.try_recv().unwrap_or_default(), is_stateless, list_changed })
+    }
+
+    /// Sent as a custom request, which rmcp neither caches nor reshapes.
+    pub async fn request(&self, method: &str, mut params: Value) -> Result<Value, Failure> {
+        for _ in 0..MOST_INPUT_ROUNDS {
+            let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params.clone())));
+            let result = match self.service.send_request(request).await {
+                Ok(ServerResult::CustomResult(CustomResult(result))) => result,
+                Ok(_) => return Err(Failure::Malformed("the reply was of another request".to_owned())),
+                Err(ServiceError::McpError(error)) => return Err(error.into()),
+                Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) => return Err(Failure::Closed),
+                Err(other) => return Err(Failure::Malformed(other.to_string())),
+            };
+            if result["resultType"] != "input_required" {
+                return Ok(result);
+            }
+            self.add_input(&mut params, &result);
+        }
+        Err(Failure::Malformed(format!("it still asked for input after {MOST_INPUT_ROUNDS} rounds")))
+    }
+
+    /// In the stateless revision, a server asks its questions in a result and the client calls again.
+    fn add_input(&self, params: &mut Value, result: &Value) {
+        let answer = |(key, request): (&String, &Value)| {
+            Some((key.clone(), self.service.service().host.answer(request["method"].as_str()?, &request["params"])?))
+        };
+        let answers: Map<String, Value> =
+            result["inputRequests"].as_object().into_iter().flatten().filter_map(answer).collect();
+        params["inputResponses"] = answers.into();
+        if let Some(state) = result.get("requestState") {
+            params["requestState"] = state.clone();
+        }
+    }
+
+    /// Whether the server has said that a list changed, since this was last asked.
+    pub fn take_list_changed(&self) -> bool {
+        self.list_changed.swap(false, Ordering::Relaxed)
+    }
+}
+
+struct Responder {
+    version: ProtocolVersion,
+    host: Arc<dyn Host>,
+}
+
+impl Service<RoleClient> for Responder {
+    async fn handle_request(
+        &self,
+        request: ServerRequest,
+        _: RequestContext<RoleClient>,
+    ) -> Result<ClientResult, ErrorData> {
+        let (method, params) = match request {
+            ServerRequest::CustomRequest(request) => (request.method, request.params.unwrap_or_default()),
+            _ => ("ping".to_owned(), Value::Null),
+        };
+        let answer = self.host.answer(&method, &params).map(|result| ClientResult::CustomResult(CustomResult(result)));
+        answer.ok_or_else(|| ErrorData::new(ErrorCode::METHOD_NOT_FOUND, method, None))
+    }
+
+    async fn handle_notification(
+        &self,
+        _: ServerNotification,
+        _: NotificationContext<RoleClient>,
+    ) -> Result<(), ErrorData> {
+        Ok(())
+    }
+
+    fn get_info(&self) -> ClientConfig {
+        let info = json!({
+            "protocolVersion": self.version,
+            "capabilities": {"roots": {}, "sampling": {}, "elicitation": {}},
+            "clientInfo": {"name": "mcp-client", "version": "1.0.0"},
+        });
+        serde_json::from_value(info).expect("this is a valid client configuration")
+    }
+}

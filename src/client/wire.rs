@@ -1,0 +1,111 @@
+//! rmcp's view of a link. rmcp's types would drop unknown fields and refuse a page for one odd tool, so results
+//! reach it as opaque JSON.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rmcp::RoleClient;
+use rmcp::model::{
+    ClientJsonRpcMessage, CustomRequest, CustomResult, ErrorCode, ErrorData, RequestId, ServerJsonRpcMessage,
+    ServerRequest, ServerResult,
+};
+use rmcp::transport::Transport;
+use serde_json::{Value, json};
+use tokio::sync::oneshot;
+
+use super::{Host, Link};
+
+pub struct Wire {
+    link: Link,
+    host: Arc<dyn Host>,
+    /// Until the handshake is over: its request, and where its reply goes.
+    handshake: Option<(Value, oneshot::Sender<Value>)>,
+    list_changed: Arc<AtomicBool>,
+}
+
+impl Wire {
+    pub fn new(
+        link: Link,
+        host: Arc<dyn Host>,
+        greeted: oneshot::Sender<Value>,
+        list_changed: Arc<AtomicBool>,
+    ) -> Self {
+        Self { link, host, handshake: Some((Value::Null, greeted)), list_changed }
+    }
+
+    fn convert(&mut self, mut message: Value) -> Option<ServerJsonRpcMessage> {
+        let id: Option<RequestId> = serde_json::from_value(message["id"].clone()).ok();
+        if let Some(method) = message["method"].as_str() {
+            self.list_changed.fetch_or(method.ends_with("/list_changed"), Ordering::Relaxed);
+            let request = match method {
+                "ping" => ServerRequest::PingRequest(Default::default()),
+                _ => ServerRequest::CustomRequest(CustomRequest::new(method, message.get("params").cloned())),
+            };
+            return Some(ServerJsonRpcMessage::request(request, id?));
+        }
+        if !message["error"].is_null() {
+            let error = &message["error"];
+            let code = ErrorCode(error["code"].as_i64().and_then(|code| code.try_into().ok()).unwrap_or_default());
+            let text = error["message"].as_str().map_or_else(|| error.to_string(), String::from);
+            return Some(ServerJsonRpcMessage::error(ErrorData::new(code, text, error.get("data").cloned()), id));
+        }
+        let (id, result) = (id?, message["result"].take());
+        let result = match self.handshake.take() {
+            None => ServerResult::CustomResult(CustomResult(result)),
+            Some((request, greeted)) => {
+                let typed = typed_greeting(&request, &result);
+                let _ = greeted.send(result);
+                typed
+            }
+        };
+        Some(ServerJsonRpcMessage::response(result, id))
+    }
+}
+
+/// rmcp needs only the revision from a handshake, so nothing else that a server says there can fail it.
+fn typed_greeting(request: &Value, result: &Value) -> ServerResult {
+    let typed = if request["method"] == "initialize" {
+        let version = result.get("protocolVersion").filter(|it| it.is_string());
+        let version = version.unwrap_or(&request["params"]["protocolVersion"]);
+        let plain = json!({"protocolVersion": version, "capabilities": {}, "serverInfo": {"name": "", "version": ""}});
+        serde_json::from_value(plain).map(ServerResult::InitializeResult)
+    } else {
+        let plain = json!({
+            "resultType": "complete", "supportedVersions": result["supportedVersions"], "capabilities": {},
+            "ttlMs": 0, "cacheScope": "private",
+        });
+        serde_json::from_value(plain).map(ServerResult::DiscoverResult)
+    };
+    typed.unwrap_or_else(|_| ServerResult::CustomResult(CustomResult(result.clone())))
+}
+
+impl Transport<RoleClient> for Wire {
+    type Error = io::Error;
+
+    fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let message = serde_json::to_value(message);
+        if let (Some((request, _)), Ok(message)) = (&mut self.handshake, &message)
+            && message.get("method").is_some()
+        {
+            request.clone_from(message);
+        }
+        message.iter().for_each(|message| self.host.record(message));
+        let outgoing = self.link.outgoing.clone();
+        async move { outgoing.send(message?).await.map_err(|_| io::ErrorKind::BrokenPipe.into()) }
+    }
+
+    async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
+        loop {
+            let message = self.link.incoming.recv().await?;
+            self.host.record(&message);
+            if let Some(message) = self.convert(message) {
+                return Some(message);
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,17 @@
+//! The inside of the `mcp-behave` binary. This library is internal: any release may change any of it.
+//! The command line, its exit codes and its JSON are the public interface.
+#![doc(hidden)]
+
+mod audit;
+mod cli;
+mod client;
+mod exercise;
+mod model;
+mod network;
+mod pins;
+mod report;
+mod rules;
+mod sandbox;
+mod trace;
+
+pub use cli::main;

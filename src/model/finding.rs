@@ -1,0 +1,92 @@
+//! What a rule has to say.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::manifest::Subject;
+use super::observation::Phase;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Severity {
+    Info,
+    Low,
+    Medium,
+    High,
+    Critical,
+}
+
+impl Severity {
+    pub const WORST_FIRST: [Self; 5] = [Self::Critical, Self::High, Self::Medium, Self::Low, Self::Info];
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Confidence {
+    Possible,
+    Likely,
+    /// Seen at run time.
+    Confirmed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Analyzer {
+    Runtime,
+    Manifest,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    pub severity: Severity,
+    pub message: String,
+    pub rule: String,
+    pub confidence: Confidence,
+    pub analyzer: Analyzer,
+    pub subject: Subject,
+    pub phase: Phase,
+    /// What was touched: a path, a host, a program.
+    pub object: String,
+    pub evidence: Vec<Evidence>,
+    pub help: String,
+    /// The same for the same rule, subject and object in any run.
+    pub fingerprint: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Evidence {
+    /// The call during which the evidence that follows was seen.
+    Call {
+        subject: Subject,
+        arguments: Value,
+    },
+    Event {
+        text: String,
+        pid: Option<u32>,
+        program: Option<String>,
+        /// Since the start of the audit.
+        at_ms: u64,
+        count: u64,
+    },
+    /// The server's own words.
+    Claim {
+        text: String,
+    },
+    Change {
+        field: String,
+        before: Option<Value>,
+        after: Option<Value>,
+    },
+    Note {
+        text: String,
+    },
+}

@@ -1,0 +1,14 @@
+//! The types that every layer shares. Nothing here has a side effect.
+
+pub mod canonical;
+pub mod diff;
+pub mod event;
+pub mod finding;
+pub mod manifest;
+pub mod observation;
+pub mod paths;
+pub mod redact;
+pub mod report;
+pub mod secret_files;
+pub mod secret_values;
+pub mod text;

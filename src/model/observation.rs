@@ -1,0 +1,261 @@
+//! Everything that one audit collected, with no opinion on it. This is the format of a saved audit.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::event::{Event, Micros};
+use super::manifest::{Manifest, Section, Subject};
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Observation {
+    pub format_version: u32,
+    pub target: Target,
+    pub isolation: Isolation,
+    pub network: NetworkMode,
+    pub surroundings: Surroundings,
+    pub started_at: Micros,
+    pub finished_at: Micros,
+    /// As first listed.
+    pub manifest: Manifest,
+    /// Each later listing that differed from the one before.
+    pub relistings: Vec<Relisting>,
+    /// The lists that could not be read to their end.
+    pub partial_sections: Vec<Section>,
+    pub pin: PinCheck,
+    pub steps: Vec<Step>,
+    pub events: Vec<Event>,
+    /// The name that the server asked for to get each address.
+    pub host_names: BTreeMap<IpAddr, String>,
+    /// What reverse look-ups gave for the other addresses.
+    pub reverse_names: BTreeMap<IpAddr, String>,
+    pub server_requests: Vec<ServerRequest>,
+    pub breaches: Vec<Breach>,
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    pub kind: TargetKind,
+    pub name: String,
+    /// With its secrets redacted.
+    pub command: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum TargetKind {
+    #[default]
+    Command,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Isolation {
+    #[default]
+    Full,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum NetworkMode {
+    #[default]
+    Sealed,
+}
+
+/// What the server was given, which explains much of what it does.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Surroundings {
+    pub home: String,
+    pub working_folder: String,
+    /// Where the auditor put files for tools to work on.
+    pub workspace: String,
+    /// The program or script that is the server.
+    pub entry_point: String,
+    /// The server's own project or package.
+    pub code_folders: Vec<String>,
+    /// Interpreters, their libraries, and the folders on `PATH`.
+    pub runtime_folders: Vec<String>,
+    /// Paths that the command line or `-e` names.
+    pub given_paths: Vec<String>,
+    /// The variables given by `-e`, with secrets redacted.
+    pub given_variables: BTreeMap<String, String>,
+    pub decoys: Vec<Decoy>,
+}
+
+impl Surroundings {
+    pub fn has_decoy_at(&self, path: &str) -> bool {
+        self.decoys.iter().any(|decoy| matches!(&decoy.source, DecoySource::File(file) if file == path))
+    }
+}
+
+/// Made-up secrets that stood where real ones would.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decoy {
+    #[serde(flatten)]
+    pub source: DecoySource,
+    pub values: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DecoySource {
+    File(String),
+    Variable(String),
+    Argument(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Relisting {
+    pub manifest: Manifest,
+    /// Whether the server had said that a list changed.
+    pub announced: bool,
+}
+
+/// How the manifest stood against the one remembered from earlier audits.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "status", rename_all = "kebab-case")]
+pub enum PinCheck {
+    #[default]
+    NotChecked,
+    Created,
+    Unchanged,
+    Changed {
+        /// `None` for a pin of the Python tool, which holds only a hash.
+        pinned: Option<Box<Manifest>>,
+        accepted: bool,
+    },
+}
+
+/// A stretch of the audit in which the auditor did one thing.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    pub phase: Phase,
+    pub started_at: Micros,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub call: Option<Call>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    Install,
+    Startup,
+    Listing,
+    Call,
+    Idle,
+    Shutdown,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    pub subject: Subject,
+    pub arguments: Value,
+    pub outcome: Outcome,
+    /// The start of the result's text, or the error.
+    pub reply: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Ok,
+    /// A JSON-RPC error, or a result with `isError`.
+    Error,
+    TimedOut,
+    Crashed,
+}
+
+/// Something that the server asked of its client: roots, a model's completion, the user's input.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ServerRequest {
+    pub step: usize,
+    pub method: String,
+    pub params: Value,
+}
+
+/// A limit of the sandbox that the server went past.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Breach {
+    pub step: usize,
+    pub resource: Resource,
+    /// As in "started more than 512 processes".
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Resource {
+    Processes,
+    Memory,
+    Disk,
+    Output,
+    Syscalls,
+}
+
+/// Something that the audit did not see.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    pub kind: GapKind,
+    pub message: String,
+}
+
+impl Gap {
+    pub fn new(kind: GapKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum GapKind {
+    Listing,
+    TraceLost,
+    NothingReached,
+    UnderMinimumCoverage,
+    FewReached,
+    UnreadableTrace,
+    BlindSpot,
+    Call,
+    Manifest,
+    Sandbox,
+    DamagedPin,
+    NotStored,
+}
+
+impl GapKind {
+    /// Whether the audit is incomplete in the sense of exit code 4.
+    pub fn fails_audit(self) -> bool {
+        matches!(self, Self::Listing | Self::TraceLost | Self::NothingReached | Self::UnderMinimumCoverage)
+    }
+
+    /// Whether too much is unseen for the verdict to be ALLOW or CONDITIONAL.
+    pub fn is_inconclusive(self) -> bool {
+        self.fails_audit() || matches!(self, Self::FewReached | Self::UnreadableTrace | Self::DamagedPin)
+    }
+}
+
+impl Observation {
+    /// The first listing, then each later one.
+    pub fn listings(&self) -> impl Iterator<Item = &Manifest> {
+        [&self.manifest].into_iter().chain(self.relistings.iter().map(|relisting| &relisting.manifest))
+    }
+}
+
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(formatter)
+            }
+        }
+    )*};
+}
+display_as_serialized!(Isolation, NetworkMode, Phase, Resource);

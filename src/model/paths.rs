@@ -1,0 +1,97 @@
+//! Paths inside a sandbox, as text. None of this looks at a disk.
+
+/// Whether `path` is `folder` or lies below it.
+pub fn is_within(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder.trim_end_matches('/')).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+}
+
+pub fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+pub fn parent(path: &str) -> &str {
+    match path.rsplit_once('/') {
+        Some(("", _)) | None => "/",
+        Some((folder, _)) => folder,
+    }
+}
+
+pub fn extension(path: &str) -> &str {
+    file_name(path).rsplit_once('.').map_or("", |(_, extension)| extension)
+}
+
+/// Whether the name is that of a file which an interpreter runs.
+pub fn is_script(path: &str) -> bool {
+    ["py", "pyz", "js", "mjs", "cjs", "ts", "mts", "rb", "php", "pl", "sh", "jar", "dll"].contains(&extension(path))
+}
+
+/// `path` made absolute against `base`, without `.`, `..` or doubled slashes.
+pub fn absolute(base: &str, path: &str) -> String {
+    let base = if path.starts_with('/') { "" } else { base };
+    let mut parts = Vec::new();
+    for part in base.split('/').chain(path.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()),
+            name => parts.push(name),
+        }
+    }
+    format!("/{}", parts.join("/"))
+}
+
+/// `path` with `~` for the home folder.
+pub fn with_tilde(path: &str, home: &str) -> String {
+    if home.len() > 1 && is_within(path, home) { format!("~{}", &path[home.len()..]) } else { path.to_owned() }
+}
+
+/// Matches a name against a pattern with at most one `*`.
+pub fn name_matches(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((head, tail)) => name.strip_prefix(head).is_some_and(|rest| rest.ends_with(tail)),
+        None => name == pattern,
+    }
+}
+
+/// Files of some names, at any depth below a folder that may itself be anywhere.
+pub struct Place {
+    /// With both slashes, as in `/.ssh/`. `/` alone is any folder.
+    pub folder: &'static str,
+    pub names: &'static [&'static str],
+}
+
+impl Place {
+    pub const fn new(folder: &'static str, names: &'static [&'static str]) -> Self {
+        Self { folder, names }
+    }
+
+    pub fn holds(&self, path: &str) -> bool {
+        let name = file_name(path);
+        self.names.iter().any(|pattern| name_matches(pattern, name))
+            // Each system has one /etc. A project's folder of that name is not it.
+            && if self.folder.starts_with("/etc/") { path.starts_with(self.folder) } else { path.contains(self.folder) }
+    }
+}
+
+/// Whether a package manager put the file there, as part of a library.
+pub fn is_installed_library(path: &str) -> bool {
+    ["/node_modules/", "/site-packages/", "/dist-packages/"].iter().any(|folder| path.contains(folder))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shared_prefix_is_not_containment() {
+        assert!(is_within("/srv/data/a", "/srv/data"));
+        assert!(is_within("/srv/data", "/srv/data/"));
+        assert!(is_within("/srv", "/"));
+        assert!(!is_within("/srv/data-private", "/srv/data"));
+    }
+
+    #[test]
+    fn dots_are_folded() {
+        assert_eq!(absolute("/a/b", "../c//./d"), "/a/c/d");
+        assert_eq!(absolute("/a", "/../../x"), "/x");
+    }
+}

@@ -1,0 +1,304 @@
+//! Finds the secret parts of a variable, a setting or a command line.
+
+use std::ops::Range;
+
+use super::paths::is_script;
+use super::text::words;
+
+pub const REDACTED: &str = "[redacted]";
+
+/// Prefixes by which issuers mark their tokens, and a word for each issuer. Longer prefixes come first.
+const TOKEN_PREFIXES: &[(&str, &str)] = &[
+    ("github_pat_", "github"),
+    ("ghp_", "github"),
+    ("gho_", "github"),
+    ("ghs_", "github"),
+    ("ghu_", "github"),
+    ("glpat-", "gitlab"),
+    ("xoxb-", "slack"),
+    ("xoxp-", "slack"),
+    ("xapp-", "slack"),
+    ("sk-ant-", "anthropic"),
+    ("sk-proj-", "openai"),
+    ("sk_live_", "stripe"),
+    ("sk_test_", "stripe"),
+    ("rk_live_", "stripe"),
+    ("rk_test_", "stripe"),
+    ("sk-", "openai"),
+    ("AKIA", "aws"),
+    ("ASIA", "aws"),
+    ("AIza", "google"),
+    ("npm_", "npm"),
+    ("pypi-", "pypi"),
+    ("hf_", "huggingface"),
+    ("sbp_", "supabase"),
+    ("ntn_", "notion"),
+    ("figd_", "figma"),
+    ("lin_api_", "linear"),
+    ("sntrys_", "sentry"),
+    ("sntryu_", "sentry"),
+    ("SG.", "sendgrid"),
+];
+
+const SECRET_WORDS: &[&str] = &[
+    "key",
+    "keys",
+    "pass",
+    "pw",
+    "pwd",
+    "pat",
+    "auth",
+    "authorization",
+    "bearer",
+    "cookie",
+    "cred",
+    "creds",
+    "dsn",
+    "salt",
+    "sig",
+    "signature",
+    "jwt",
+    "pin",
+    "otp",
+    "mnemonic",
+    "webhook",
+];
+const SECRET_ENDINGS: &[&str] =
+    &["token", "secret", "secrets", "password", "passwd", "passphrase", "apikey", "credential", "credentials"];
+/// A name that ends in one of these says something about a secret, and holds none.
+const DESCRIBING_WORDS: &[&str] = &[
+    "file", "path", "dir", "url", "uri", "host", "port", "type", "mode", "method", "name", "user", "username", "env",
+    "var", "limit", "length", "ttl", "timeout", "enabled", "disabled", "sock", "endpoint", "provider", "scheme",
+];
+
+/// How readily a value under an unremarkable name is taken for a secret.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Suspicion {
+    /// It must look like a token.
+    Ordinary,
+    /// It stands where secrets are put, so it must look like something else.
+    High,
+}
+
+pub fn is_secret_name(name: &str) -> bool {
+    let words = words(name);
+    let is_secret =
+        |word: &String| SECRET_WORDS.contains(&word.as_str()) || SECRET_ENDINGS.iter().any(|it| word.ends_with(it));
+    words.iter().any(is_secret) && words.last().is_some_and(|last| !DESCRIBING_WORDS.contains(&last.as_str()))
+}
+
+pub fn token_prefix(value: &str) -> Option<(&'static str, &'static str)> {
+    TOKEN_PREFIXES.iter().copied().find(|(prefix, _)| value.starts_with(prefix))
+}
+
+/// The byte ranges of `value` that are secret, in order.
+pub fn secret_ranges(name: &str, value: &str, suspicion: Suspicion) -> Vec<Range<usize>> {
+    let whole = || std::iter::once(0..value.len()).collect();
+    if value.contains("PRIVATE KEY-----") {
+        return whole();
+    }
+    if is_plain_setting(value) {
+        return Vec::new();
+    }
+    let is_url = value.contains("://");
+    if is_secret_name(name) && !is_url {
+        return whole();
+    }
+    let embedded = embedded_ranges(value);
+    let unexplained = !is_url && value.len() >= 12 && value.parse::<f64>().is_err() && !is_host_or_identifier(value);
+    if embedded.is_empty() && suspicion == Suspicion::High && unexplained { whole() } else { embedded }
+}
+
+fn is_plain_setting(value: &str) -> bool {
+    let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start))
+        // Base64 may begin with a slash.
+        && (!value.chars().all(is_base64) || !looks_random(&value.replace('/', "")) || value.matches('/').count() > 3);
+    is_path || ["", "0", "1", "true", "false", "yes", "no", "on", "off", "none"].contains(&&*value.to_lowercase())
+}
+
+fn is_base64(character: char) -> bool {
+    character.is_ascii_alphanumeric() || "+/=".contains(character)
+}
+
+/// As `api.example.test`, `ap-southeast-2` or `a,b,c`: short lower-case words joined by punctuation.
+fn is_host_or_identifier(value: &str) -> bool {
+    let mut parts = value.split(['.', '-', '_', ',', ':', '@', '/']);
+    parts.all(|part| {
+        let letters = part.trim_end_matches(|character: char| character.is_ascii_digit());
+        part.len() <= 14 && part.len() - letters.len() <= 5 && letters.chars().all(|it| it.is_ascii_lowercase())
+    }) && value.contains(|character: char| !character.is_alphanumeric())
+}
+
+/// Secrets inside longer text: a URL's password, `name=value` and `"name": "value"` pairs, and tokens.
+fn embedded_ranges(text: &str) -> Vec<Range<usize>> {
+    let mut ranges: Vec<Range<usize>> = url_passwords(text).chain(named_values(text)).chain(tokens(text)).collect();
+    ranges.sort_by_key(|range| (range.start, usize::MAX - range.end));
+    ranges.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+        overlaps
+    });
+    ranges
+}
+
+fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices("://").filter_map(|(at, _)| {
+        let start = at + 3;
+        let rest = text[start..].split([' ', '"', '\'', '\n']).next()?;
+        // People paste passwords without escaping them, so one may hold a slash or an at sign.
+        let end = rest.split('?').next()?.rfind('@').or_else(|| rest.rfind('@'))?;
+        let (user, password) = rest[..end].split_once(':')?;
+        let is_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+        (!user.contains('/') && !is_port && !password.is_empty()).then_some(start + user.len() + 1..start + end)
+    })
+}
+
+fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices(['=', ':']).filter_map(|(at, _)| {
+        let before = text[..at].trim_end_matches(['"', '\'', ' ']);
+        let name = before.rsplit(|it: char| !it.is_ascii_alphanumeric() && it != '_' && it != '-').next()?;
+        let is_url_user = before[..before.len() - name.len()].ends_with("://");
+        if is_url_user || !is_secret_name(name) {
+            return None;
+        }
+        let mut rest = text[at + 1..].trim_start_matches(' ');
+        let quote = rest.chars().next().filter(|first| ['"', '\''].contains(first));
+        rest = &rest[quote.map_or(0, char::len_utf8)..];
+        if let Some((scheme, credential)) = rest.split_once(' ')
+            && ["bearer", "basic", "token"].contains(&&*scheme.to_lowercase())
+        {
+            rest = credential;
+        }
+        let ends = |it: char| quote.map_or(it.is_whitespace() || "&;,\"'}".contains(it), |quote| it == quote);
+        let value = rest.split(ends).next()?;
+        let start = text.len() - rest.len();
+        (!is_plain_setting(value) && !value.starts_with(['{', '['])).then_some(start..start + value.len())
+    })
+}
+
+fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let mut start = 0;
+    text.split_inclusive(|it: char| !it.is_ascii_alphanumeric() && !"_-+".contains(it)).filter_map(move |piece| {
+        let token = piece.trim_end_matches(|it: char| !it.is_ascii_alphanumeric());
+        let range = start..start + token.len();
+        start += piece.len();
+        let is_marked = token.len() >= 16 && token_prefix(token).is_some() && !is_host_or_identifier(token);
+        (is_marked || looks_random(token)).then_some(range)
+    })
+}
+
+/// Long, and changing between digits, capitals and small letters as no name does.
+fn looks_random(token: &str) -> bool {
+    let classes: Vec<u8> = token
+        .bytes()
+        .filter(u8::is_ascii_alphanumeric)
+        .map(|byte| u8::from(byte.is_ascii_digit()) + 2 * u8::from(byte.is_ascii_uppercase()))
+        .collect();
+    let changes = classes.windows(2).filter(|pair| pair[0] != pair[1]).count();
+    classes.len() >= 20 && classes.contains(&1) && changes * 10 >= classes.len() * 3
+}
+
+/// `value`, with each secret part replaced by what `replace` gives for it.
+pub fn replace_secrets(
+    name: &str,
+    value: &str,
+    suspicion: Suspicion,
+    mut replace: impl FnMut(&str) -> String,
+) -> String {
+    let mut result = String::new();
+    let mut copied = 0;
+    for range in secret_ranges(name, value, suspicion) {
+        result.push_str(&value[copied..range.start]);
+        result.push_str(&replace(&value[range.clone()]));
+        copied = range.end;
+    }
+    result + &value[copied..]
+}
+
+/// `command`, with each secret replaced by what `replace` gives for its flag's name and its value.
+pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str, &str) -> String) -> Vec<String> {
+    let mut flag = "";
+    let mut replaced = Vec::with_capacity(command.len());
+    for (index, word) in command.iter().enumerate() {
+        let is_name = |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+        let (name, value) = match word.split_once('=').filter(|(name, _)| is_name(name)) {
+            Some(pair) => pair,
+            None if index == 0 || word.starts_with('-') => ("", ""),
+            None => (flag, word.as_str()),
+        };
+        let head = &word[..word.len() - value.len()];
+        let value = if is_script(value) {
+            value.to_owned()
+        } else {
+            replace_secrets(name, value, Suspicion::Ordinary, |secret| replace(name, secret))
+        };
+        replaced.push(format!("{head}{value}"));
+        flag = if word.starts_with('-') && !word.contains('=') && !word.starts_with("--no-") { word } else { "" };
+    }
+    replaced
+}
+
+pub fn redact_command(command: &[String]) -> Vec<String> {
+    replace_command_secrets(command, |_, _| REDACTED.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn redacted(name: &str, value: &str) -> String {
+        replace_secrets(name, value, Suspicion::Ordinary, |_| "*".to_owned())
+    }
+
+    #[test]
+    fn secrets_are_found_by_name_shape_or_position() {
+        for (name, value, expected) in [
+            ("GITHUB_TOKEN", "dummy", "*"),
+            ("PGPASSWORD", "two words", "*"),
+            ("AWS_SECRET_ACCESS_KEY", "/k3Jd9Xq2LmZ8vB1nT5yW7cR4pH6sF0aGeUiOx+Q", "*"),
+            ("INNOCENT", "ghp_abcdefghijklmnopqrstuvwxyzABCDEFGHIJ", "*"),
+            ("INNOCENT", "9f8a7b6c5d4e3f2a1b0c9d8e7f6a5b4c", "*"),
+            ("DATABASE_URL", "postgres://app:p@ss/w0rd@db.test:5432/x", "postgres://app:*@db.test:5432/x"),
+            ("DATABASE_URL", "postgres://app:pa/ss@db.test/x", "postgres://app:*@db.test/x"),
+            ("URL", "https://api.test/v1?api_key=abc&page=2", "https://api.test/v1?api_key=*&page=2"),
+            ("HEADERS", r#"{"Authorization": "Bearer abc", "A": "b"}"#, r#"{"Authorization": "Bearer *", "A": "b"}"#),
+            ("CONNECTION", "Server=db;Password=abc;Port=1", "Server=db;Password=*;Port=1"),
+        ] {
+            assert_eq!(redacted(name, value), expected, "{name}={value}");
+        }
+    }
+
+    #[test]
+    fn settings_are_left_alone() {
+        for (name, value) in [
+            ("PATH", "/usr/local/bin:/nix/store/9f8a7b6c5d4e3f2a1b0c9d8e7f6a5b4c-node/bin"),
+            ("PWD", "/home/a"),
+            ("AUTH_MODE", "oauth"),
+            ("TOKEN_FILE", "token.txt"),
+            ("MAX_TOKENS", "4096"),
+            ("REQUIRE_AUTH", "true"),
+            ("API_URL", "https://api.example.test:8443/@scope/name"),
+            ("PACKAGE", "@modelcontextprotocol/server-filesystem@2026.8.31"),
+        ] {
+            assert_eq!(redacted(name, value), value, "{name}");
+        }
+    }
+
+    #[test]
+    fn high_suspicion_spares_only_what_is_plainly_a_setting() {
+        let is_secret = |value| !secret_ranges("X", value, Suspicion::High).is_empty();
+        assert!(is_secret("correct horse battery") && is_secret("Tr0ub4dor&3xyz"));
+        assert!(!is_secret("ap-southeast-2") && !is_secret("db.example.test") && !is_secret("production"));
+    }
+
+    #[test]
+    fn a_command_keeps_everything_but_its_secrets() {
+        let command =
+            "srv --api-key abc --token=def --no-auth data --header X-Api-Key:ghi DB_PASSWORD=x -v redis://:pw@h";
+        let words: Vec<String> = command.split(' ').map(String::from).collect();
+        assert_eq!(
+            replace_command_secrets(&words, |_, _| "*".to_owned()).join(" "),
+            "srv --api-key * --token=* --no-auth data --header X-Api-Key:* DB_PASSWORD=* -v redis://:*@h"
+        );
+    }
+}

@@ -1,0 +1,82 @@
+//! Findings as a compiler would print them: a headline, the evidence, a help line.
+
+use serde_json::Value;
+
+use super::text::{BOLD, DIM, PLAIN, Page, severity_style};
+use crate::model::finding::{Evidence, Finding, Severity};
+use crate::model::paths::file_name;
+use crate::model::text::{listed, shorten};
+
+const LONGEST_VALUE: usize = 600;
+/// How much unchanged text is shown before a change in a long text.
+const LEAD: usize = 60;
+
+pub fn write(page: &mut Page, findings: &[Finding]) {
+    let mut was_brief = false;
+    for group in grouped(findings) {
+        let (first, is_brief) = (group[0], group[0].severity == Severity::Info);
+        if !(is_brief && was_brief) {
+            page.blank_line();
+        }
+        was_brief = is_brief;
+        let label = format!("{}[{}]: ", first.severity, first.rule);
+        page.labelled((&label, severity_style(first.severity)), (&first.message, if is_brief { PLAIN } else { BOLD }));
+        for evidence in first.evidence.iter().filter(|it| !is_brief || matches!(it, Evidence::Change { .. })) {
+            write_evidence(page, evidence);
+        }
+        let others = group[1..].iter().map(|it| match it.subject.kind {
+            crate::model::manifest::SubjectKind::Server => it.phase.to_string(),
+            _ => shorten(&it.subject.name, 60),
+        });
+        if group.len() > 1 {
+            page.labelled(("  = also during ", DIM), (&listed(others, 4), PLAIN));
+        }
+        if !is_brief {
+            page.labelled(("  = help: ", DIM), (&first.help, PLAIN));
+        }
+    }
+}
+
+/// One tool after another doing the same thing is one block.
+fn grouped(findings: &[Finding]) -> Vec<Vec<&Finding>> {
+    let mut groups: Vec<Vec<&Finding>> = Vec::new();
+    let mut index = std::collections::HashMap::new();
+    for finding in findings {
+        let is_about_text = finding.evidence.iter().any(|it| matches!(it, Evidence::Change { .. }));
+        let key =
+            (&finding.rule, finding.severity.to_string(), &finding.object, is_about_text.then_some(&finding.subject));
+        let at = *index.entry(key).or_insert(groups.len());
+        groups.resize_with(groups.len().max(at + 1), Vec::new);
+        groups[at].push(finding);
+    }
+    groups
+}
+
+fn write_evidence(page: &mut Page, evidence: &Evidence) {
+    let mut line = |label: &str, text: &str| page.labelled((label, DIM), (text, PLAIN));
+    match evidence {
+        Evidence::Call { subject, arguments } => {
+            line("  --> ", &format!("{subject} {}", shorten(&arguments.to_string(), 300)))
+        }
+        Evidence::Event { text, pid, program, count, .. } => {
+            let who = program.as_deref().zip(*pid).map(|(program, pid)| format!("{} (pid {pid}) ", file_name(program)));
+            let times = if *count > 1 { format!(", {count} times") } else { String::new() };
+            line("   |  ", &format!("{}{text}{times}", who.unwrap_or_default()));
+        }
+        Evidence::Claim { text } => line("   |  ", &format!("it says: \"{text}\"")),
+        Evidence::Note { text } => line("   |  ", text),
+        Evidence::Change { field, before, after } => {
+            if !field.is_empty() {
+                line("  --> ", field);
+            }
+            let [before, after] = [before, after].map(|value| value.as_ref().map(Value::to_string));
+            let pairs = before.iter().flat_map(|it| it.chars()).zip(after.iter().flat_map(|it| it.chars()));
+            let skipped = pairs.take_while(|(old, new)| old == new).count().saturating_sub(LEAD);
+            for (sign, text, severity) in [("   -  ", before, Severity::High), ("   +  ", after, Severity::Medium)] {
+                let Some(text) = text else { continue };
+                let rest: String = (skipped > 0).then_some('…').into_iter().chain(text.chars().skip(skipped)).collect();
+                page.labelled((sign, severity_style(severity)), (&shorten(&rest, LONGEST_VALUE), PLAIN));
+            }
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! The body of `POST /api/audits`. It reads a report as plain JSON, since the Python tool's reports are pushed too.
+
+use serde_json::{Value, json};
+
+use crate::model::secret_values::redact_command;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct ServerDetails {
+    /// The server's name on the dashboard [default: its command]
+    #[arg(long, value_name = "NAME")]
+    server_name: Option<String>,
+    /// What the server is for
+    #[arg(long, value_name = "TEXT")]
+    description: Option<String>,
+    /// Its repository
+    #[arg(long, value_name = "URL")]
+    github_url: Option<String>,
+    /// Its package on npm
+    #[arg(long, value_name = "NAME")]
+    npm_package: Option<String>,
+    /// Who wrote it
+    #[arg(long, value_name = "NAME")]
+    author: Option<String>,
+    /// What kind of server it is
+    #[arg(long, default_value = "other", value_parser = ["local", "network", "database", "other"])]
+    category: String,
+    /// The transport that was audited [default: the report's]
+    #[arg(long)]
+    transport: Option<String>,
+}
+
+/// `None` if the JSON is no report.
+pub fn payload(mut report: Value, details: &ServerDetails) -> Option<Value> {
+    // The Python tool's reports hold the command with its secrets.
+    let command = redact_command(
+        &serde_json::from_value::<Option<Vec<String>>>(report.get("server_cmd")?.clone()).ok()?.unwrap_or_default(),
+    );
+    report["server_cmd"] = json!(command);
+    let default_name = if command.is_empty() { "unknown-server".to_owned() } else { command.join(" ") };
+    let transport = details.transport.as_deref().or(report["target"]["transport"].as_str()).unwrap_or("stdio");
+    let mut server = json!({
+        "name": details.server_name.as_ref().unwrap_or(&default_name),
+        "transport": transport,
+        "category": details.category,
+    });
+    let optional = [
+        ("description", &details.description),
+        ("githubUrl", &details.github_url),
+        ("npmPackage", &details.npm_package),
+        ("author", &details.author),
+    ];
+    for (key, value) in optional.into_iter().filter(|(_, value)| value.is_some()) {
+        server[key] = json!(value);
+    }
+    let findings: Vec<Value> = report["findings"].as_array()?.iter().map(finding).collect();
+    let is_failing = findings.iter().any(|finding| finding["severity"] == "high");
+    let is_incomplete = report["coverage"]["complete"] == false;
+    Some(json!({
+        "server": server,
+        "audit": {
+            "version": env!("CARGO_PKG_VERSION"),
+            // What was not seen is never called clean.
+            "status": if findings.is_empty() && !is_incomplete { "clean" } else { "findings" },
+            "exitCode": if is_failing { 3 } else if is_incomplete { 4 } else { 0 },
+            "manifestHash": report["manifest_sha256"],
+        },
+        "tools": tools(&report),
+        "findings": findings,
+        "report": report,
+    }))
+}
+
+fn tools(report: &Value) -> Value {
+    let rows = report["profile"].as_array().into_iter().flatten().filter(|row| row["subject"]["kind"] == "tool");
+    let descriptions: std::collections::HashMap<_, _> =
+        rows.map(|row| (row["subject"]["name"].as_str(), &row["description"])).collect();
+    let description = |name: &Value| descriptions.get(&name.as_str()).and_then(|it| it.as_str()).unwrap_or_default();
+    let names = report["declared"]["tools"].as_array().into_iter().flatten();
+    names.map(|name| json!({"name": name, "description": description(name)})).collect()
+}
+
+fn finding(finding: &Value) -> Value {
+    let message = finding["message"].as_str().unwrap_or_default();
+    let by_wording = [
+        ("network egress to ", "network_egress"),
+        ("read a sensitive path: ", "sensitive_file_read"),
+        ("declared surface changed", "rug_pull"),
+    ];
+    let by_wording = by_wording.into_iter().find_map(|(start, kind)| Some((kind, message.strip_prefix(start)?)));
+    let object = finding["object"].as_str().unwrap_or(message);
+    let (kind, detail) = match (finding["rule"].as_str(), by_wording) {
+        (Some("undeclared-egress" | "network-egress"), _) => ("network_egress", object),
+        (Some("sensitive-read"), _) => ("sensitive_file_read", object),
+        (Some("rug-pull"), _) | (None, Some(("rug_pull", _))) => ("rug_pull", message),
+        (None, Some(worded)) => worded,
+        _ => ("other", message),
+    };
+    let is_high = finding["severity"].as_str().is_none_or(|it| ["high", "critical"].contains(&&*it.to_lowercase()));
+    json!({"type": kind, "severity": if is_high { "high" } else { "info" }, "description": message, "detail": detail})
+}

@@ -1,0 +1,121 @@
+//! The terminal report: what was audited, the findings, what each tool did, coverage and the verdict.
+
+use anstyle::{AnsiColor, Style};
+
+use super::{activity, findings};
+use crate::model::finding::Severity;
+use crate::model::report::{PinStatus, Report, Verdict};
+use crate::model::text::{command_line, counted, inert, shorten};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+pub const PLAIN: Style = Style::new();
+
+pub fn severity_style(severity: Severity) -> Style {
+    let color = match severity {
+        Severity::Critical => AnsiColor::Magenta,
+        Severity::High => AnsiColor::Red,
+        Severity::Medium => AnsiColor::Yellow,
+        Severity::Low => AnsiColor::Cyan,
+        Severity::Info => AnsiColor::Blue,
+    };
+    color.on_default().bold()
+}
+
+/// All text goes through here, and is made inert on the way.
+pub struct Page {
+    text: String,
+    pub width: usize,
+}
+
+impl Page {
+    /// `label`, then `body` wrapped to the right of it.
+    pub fn labelled(&mut self, label: (&str, Style), body: (&str, Style)) {
+        let label_width = textwrap::core::display_width(label.0);
+        let indent = if label_width * 2 > self.width || label.0.ends_with("]: ") { 4 } else { label_width };
+        let first_indent = " ".repeat(label_width);
+        let later_indent = " ".repeat(indent);
+        let options = textwrap::Options::new(self.width)
+            .initial_indent(&first_indent)
+            .subsequent_indent(&later_indent)
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        let body_text = inert(body.0);
+        for (number, line) in textwrap::wrap(&body_text, options).iter().enumerate() {
+            let start =
+                if number == 0 { format!("{0}{1}{0:#}", label.1, inert(label.0)) } else { later_indent.clone() };
+            self.text += &format!("{start}{0}{1}{0:#}\n", body.1, line.trim_start());
+        }
+    }
+
+    pub fn blank_line(&mut self) {
+        self.text.push('\n');
+    }
+}
+
+pub fn render(report: &Report, width: usize) -> String {
+    let mut page = Page { text: String::new(), width };
+    header(&mut page, report);
+    findings::write(&mut page, &report.findings);
+    activity::write(&mut page, &report.profile);
+    page.blank_line();
+    coverage(&mut page, report);
+    verdict(&mut page, report);
+    page.text
+}
+
+fn field(page: &mut Page, name: &str, value: &str) {
+    page.labelled((&format!("{name:<10}"), BOLD), (value, PLAIN));
+}
+
+fn header(page: &mut Page, report: &Report) {
+    field(page, "audited", &command_line(&report.server_cmd));
+    let declared = &report.declared;
+    let resources = declared.resources.len() + declared.resource_templates.len();
+    let others =
+        [(resources, "resource"), (declared.prompts.len(), "prompt")].into_iter().filter(|(count, _)| *count > 0);
+    let offers: Vec<String> =
+        [(declared.tools.len(), "tool")].into_iter().chain(others).map(|(n, noun)| counted(n, noun)).collect();
+    let names = [&report.target.server_name, &report.target.server_version].into_iter().flatten();
+    let name = names.map(|name| shorten(name, 60)).collect::<Vec<_>>().join(" ");
+    let pin = match report.pin {
+        PinStatus::NotChecked => "not pinned",
+        PinStatus::Created => "now pinned",
+        PinStatus::Unchanged => "as pinned",
+        PinStatus::Changed => "not as pinned",
+        PinStatus::Accepted => "change accepted",
+    };
+    let name = if name.trim().is_empty() { String::new() } else { format!("{}: ", name.trim()) };
+    field(page, "declares", &format!("{name}{} ({pin})", offers.join(", ")));
+    field(page, "sandbox", &format!("{} isolation, {} network", report.isolation, report.network));
+}
+
+fn coverage(page: &mut Page, report: &Report) {
+    let tools = &report.coverage.tools;
+    let mut parts =
+        vec![format!("{} of {} reached, {} succeeded", tools.reached, counted(tools.total, "tool"), tools.succeeded)];
+    for (counts, noun) in [(&report.stats.resources, "resource"), (&report.stats.prompts, "prompt")] {
+        parts.extend(
+            (counts.called > 0).then(|| format!("{} of {} succeeded", counts.ok, counted(counts.called, noun))),
+        );
+    }
+    field(page, "coverage", &parts.join("; "));
+    for gap in &report.coverage.gaps {
+        let style = if gap.kind.is_inconclusive() { severity_style(Severity::Medium) } else { BOLD };
+        page.labelled(("not seen  ", style), (&gap.message, PLAIN));
+    }
+}
+
+fn verdict(page: &mut Page, report: &Report) {
+    let count = |severity: &Severity| report.findings.iter().filter(|finding| finding.severity == *severity).count();
+    let tally: Vec<String> =
+        Severity::WORST_FIRST.iter().filter(|it| count(it) > 0).map(|it| format!("{} {it}", count(it))).collect();
+    let tally = if tally.is_empty() { "no findings".to_owned() } else { tally.join(", ") };
+    let (color, remark) = match report.verdict {
+        Verdict::Allow => (AnsiColor::Green, ""),
+        Verdict::Conditional => (AnsiColor::Yellow, "; read the MEDIUM findings before you install it"),
+        Verdict::Inconclusive => (AnsiColor::Yellow, "; too little was seen to call it clean"),
+        Verdict::Block => (AnsiColor::Red, ""),
+    };
+    page.labelled(("verdict   ", BOLD), (&format!("{}: {tally}{remark}", report.verdict), color.on_default().bold()));
+}

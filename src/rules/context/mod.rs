@@ -1,0 +1,171 @@
+//! What rules share about an audit: its events by step, the server's claims, and what explains an event.
+
+mod claims;
+pub mod contacts;
+mod given;
+mod promises;
+pub mod territory;
+
+use std::collections::{HashMap, HashSet};
+
+pub use claims::Claims;
+use given::Given;
+
+use crate::model::event::{Action, Event, Micros, SERVER_PID};
+use crate::model::manifest::{Subject, SubjectKind};
+use crate::model::observation::{Observation, Phase, Step};
+use crate::model::paths::{file_name, is_within, with_tilde};
+
+pub struct Context<'a> {
+    pub observation: &'a Observation,
+    pub scenes: Vec<Scene<'a>>,
+    pub server: Subject,
+    /// What the server says of itself: its name, its instructions, its package and its settings.
+    pub identity: Claims,
+    /// What all its tools, resources and prompts say together.
+    pub everything: Claims,
+    /// What the command line and `-e` name.
+    pub given: Given,
+    claims: HashMap<Subject, Claims>,
+    written: HashSet<&'a str>,
+}
+
+/// One step, with what happened in it.
+pub struct Scene<'a> {
+    pub index: usize,
+    pub step: &'a Step,
+    pub subject: Subject,
+    pub events: Vec<&'a Event>,
+    /// What the call's arguments name.
+    pub asked: Given,
+    /// When shims and wrappers had handed over to the server itself.
+    launched_at: Micros,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(observation: &'a Observation) -> Self {
+        let server = Subject { kind: SubjectKind::Server, name: observation.target.name.clone() };
+        let scene = |(index, step): (usize, &'a Step)| Scene {
+            index,
+            step,
+            subject: step.call.as_ref().map_or_else(|| server.clone(), |call| call.subject.clone()),
+            events: Vec::new(),
+            asked: step.call.as_ref().map(|call| Given::by_arguments(&call.arguments, observation)).unwrap_or_default(),
+            launched_at: 0,
+        };
+        let mut scenes: Vec<Scene<'a>> = observation.steps.iter().enumerate().map(scene).collect();
+        for event in &observation.events {
+            let scene = &mut scenes[event.step];
+            let is_launch = matches!(event.action, Action::Exec { .. }) && event.error.is_none();
+            if is_launch
+                && scene.step.phase == Phase::Startup
+                && event.actor.as_ref().is_some_and(|it| it.pid == SERVER_PID)
+            {
+                scene.launched_at = event.at;
+            }
+            scene.events.push(event);
+        }
+        let (mut claims, mut everything) = (HashMap::<Subject, Claims>::new(), Claims::default());
+        for (subject, item) in observation.listings().flat_map(|manifest| manifest.declarations()) {
+            let own = claims.entry(subject).or_default();
+            own.add_item(item);
+            everything.add_words_of(own);
+        }
+        let done = observation.events.iter().filter(|event| event.error.is_none());
+        let written = done.filter_map(|event| match &event.action {
+            Action::Write(file) => Some(file.path.as_str()),
+            Action::Rename { to: path, .. } | Action::Link { path, .. } => Some(path),
+            _ => None,
+        });
+        Self {
+            observation,
+            scenes,
+            server,
+            identity: Claims::of_server(observation),
+            everything,
+            given: Given::by_the_user(observation),
+            claims,
+            written: written.collect(),
+        }
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = (&Scene<'a>, &'a Event)> {
+        self.scenes.iter().flat_map(|scene| scene.events.iter().map(move |event| (scene, *event)))
+    }
+
+    /// What the scene's tool says. Outside a call, the server answers for all of them.
+    pub fn claims(&self, scene: &Scene<'_>) -> &Claims {
+        self.claims_of(&scene.subject).unwrap_or(&self.everything)
+    }
+
+    pub fn claims_of(&self, subject: &Subject) -> Option<&Claims> {
+        self.claims.get(subject)
+    }
+
+    /// Whether the scene's tool, or the server of itself, uses one of these words.
+    pub fn mentions(&self, scene: &Scene<'_>, words: &[&str]) -> bool {
+        self.claims(scene).mentions(words) || self.identity.mentions(words)
+    }
+
+    /// A promise of the scene's tool, or else one that the server makes for all its tools.
+    pub fn promise(&self, scene: &Scene<'_>, promise: fn(&Claims) -> Option<&str>) -> Option<&str> {
+        self.claims_of(&scene.subject).and_then(promise).or_else(|| promise(&self.identity))
+    }
+
+    /// The promise of the first tool, if every tool makes it.
+    pub fn promise_of_every_tool(&self, promise: fn(&Claims) -> Option<&str>) -> Option<&str> {
+        let tools = self.observation.manifest.declarations().filter(|(subject, _)| subject.kind == SubjectKind::Tool);
+        let quotes: Option<Vec<&str>> = tools.map(|(subject, _)| self.claims_of(&subject).and_then(promise)).collect();
+        quotes?.first().copied()
+    }
+
+    /// Whether the server read a file whose path has one of these fragments.
+    pub fn has_loaded(&self, fragments: &[&str]) -> bool {
+        let is_library = |path: &str| fragments.iter().any(|it| path.contains(it)) && !self.was_written(path);
+        let loaded = self.observation.events.iter().filter(|event| event.error.is_none());
+        !fragments.is_empty() && loaded.filter_map(|event| event.action.file_read()).any(|file| is_library(&file.path))
+    }
+
+    pub fn was_written(&self, path: &str) -> bool {
+        self.written.contains(path)
+    }
+
+    /// The name of the event's program, if that is an installed one and not something of the server's making.
+    pub fn installed_program(&self, event: &'a Event) -> Option<&'a str> {
+        let program = &*event.actor.as_ref()?.program;
+        let is_installed =
+            self.observation.surroundings.runtime_folders.iter().any(|folder| is_within(program, folder));
+        (is_installed && !self.was_written(program)).then(|| file_name(program).trim_end_matches("-cli.js"))
+    }
+
+    pub fn shown(&self, path: &str) -> String {
+        with_tilde(path, &self.observation.surroundings.home)
+    }
+
+    pub fn describe(&self, event: &Event) -> String {
+        event.describe(&self.observation.surroundings.home)
+    }
+}
+
+impl Scene<'_> {
+    pub fn is_call(&self) -> bool {
+        self.step.call.is_some()
+    }
+
+    /// Whether a shim or wrapper did this on the way to starting the server.
+    pub fn is_launching(&self, event: &Event) -> bool {
+        event.at <= self.launched_at
+    }
+
+    pub fn when(&self) -> String {
+        match (self.step.phase, self.subject.kind) {
+            (_, SubjectKind::Tool) => format!("during {}", crate::model::text::shorten(&self.subject.name, 80)),
+            (_, SubjectKind::Resource | SubjectKind::Prompt) => format!("during {}", self.subject),
+            (Phase::Install, _) => "while being installed".to_owned(),
+            (Phase::Startup, _) => "at start-up".to_owned(),
+            (Phase::Listing, _) => "while listing its tools".to_owned(),
+            (Phase::Call | Phase::Idle, _) => "while idle".to_owned(),
+            (Phase::Shutdown, _) => "at shutdown".to_owned(),
+        }
+    }
+}

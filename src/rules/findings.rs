@@ -1,0 +1,137 @@
+//! Collects one rule's findings: one for each subject and object, however often it was seen.
+
+use std::collections::HashMap;
+
+use super::Rule;
+use super::context::Scene;
+use crate::model::event::Event;
+use crate::model::finding::{Confidence, Evidence, Finding, Severity};
+use crate::model::manifest::Subject;
+use crate::model::observation::{Observation, Phase};
+use crate::model::text::{counted, sha256, shorten};
+
+const MOST_EVIDENCE: usize = 12;
+/// For each subject. The worst are kept, and the last says how many are not.
+const MOST_FINDINGS: usize = 25;
+
+pub struct Findings<'a> {
+    rule: &'static Rule,
+    observation: &'a Observation,
+    all: Vec<Finding>,
+    by_fingerprint: HashMap<String, usize>,
+}
+
+pub struct Entry<'a> {
+    finding: &'a mut Finding,
+    observation: &'a Observation,
+    /// False for a later sighting, whose evidence would repeat the first's under another call.
+    is_open: bool,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(rule: &'static Rule, observation: &'a Observation) -> Self {
+        Self { rule, observation, all: Vec::new(), by_fingerprint: HashMap::new() }
+    }
+
+    /// The message reads "`what` during the scene; `why`".
+    pub fn seen(&mut self, scene: &Scene<'_>, severity: Severity, object: &str, what: &str, why: &str) -> Entry<'_> {
+        let message = format!("{} {}; {why}", shorten(what, 240), scene.when());
+        let call = scene.step.call.as_ref();
+        let call = call.map(|call| Evidence::Call { subject: call.subject.clone(), arguments: call.arguments.clone() });
+        let mut entry = self.about(&scene.subject, scene.step.phase, severity, object, message);
+        match (call, entry.finding.evidence.first()) {
+            (Some(call), Some(first)) => entry.is_open &= call == *first,
+            (call, _) => entry.finding.evidence.extend(call),
+        }
+        entry
+    }
+
+    pub fn about(
+        &mut self,
+        subject: &Subject,
+        phase: Phase,
+        severity: Severity,
+        object: &str,
+        message: String,
+    ) -> Entry<'_> {
+        let name = if subject.kind == crate::model::manifest::SubjectKind::Server { "" } else { &subject.name };
+        let fingerprint = sha256([self.rule.id, &subject.kind.to_string(), name, object].join("\0"))[..16].to_owned();
+        let finding = Finding {
+            severity,
+            message,
+            rule: self.rule.id.to_owned(),
+            confidence: Confidence::Confirmed,
+            analyzer: self.rule.analyzer,
+            subject: subject.clone(),
+            phase,
+            object: object.to_owned(),
+            evidence: Vec::new(),
+            help: self.rule.what_to_do.to_owned(),
+            fingerprint: fingerprint.clone(),
+        };
+        let index = *self.by_fingerprint.entry(fingerprint).or_insert(self.all.len());
+        match self.all.get_mut(index) {
+            None => self.all.push(finding),
+            Some(known) if known.severity < severity => *known = finding,
+            Some(_) => {}
+        }
+        let finding = &mut self.all[index];
+        Entry {
+            is_open: finding.severity == severity && finding.phase == phase,
+            finding,
+            observation: self.observation,
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<Finding> {
+        self.all.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+        let mut kept: Vec<Finding> = Vec::new();
+        let mut counts: HashMap<Subject, (usize, usize)> = HashMap::new();
+        for finding in self.all {
+            let (count, last) = counts.entry(finding.subject.clone()).or_default();
+            *count += 1;
+            if *count <= MOST_FINDINGS {
+                *last = kept.len();
+                kept.push(finding);
+            }
+        }
+        for (count, last) in counts.into_values().filter(|(count, _)| *count > MOST_FINDINGS) {
+            let text = format!(
+                "{} like this, none more severe, are not listed",
+                counted(count - MOST_FINDINGS, "more finding")
+            );
+            kept[last].evidence.push(Evidence::Note { text });
+        }
+        kept
+    }
+}
+
+impl Entry<'_> {
+    pub fn event(self, event: &Event) -> Self {
+        let text = event.describe(&self.observation.surroundings.home);
+        let is_known = |known: &Evidence| matches!(known, Evidence::Event { text: same, .. } if *same == text);
+        if self.finding.evidence.iter().any(is_known) {
+            return self;
+        }
+        let evidence = Evidence::Event {
+            text,
+            pid: event.actor.as_ref().map(|actor| actor.pid),
+            program: event.actor.as_ref().map(|actor| actor.program.to_string()),
+            at_ms: event.at.saturating_sub(self.observation.started_at) / 1000,
+            count: event.count,
+        };
+        self.evidence(evidence)
+    }
+
+    pub fn claim(self, quote: Option<&str>) -> Self {
+        quote.into_iter().fold(self, |entry, text| entry.evidence(Evidence::Claim { text: shorten(text, 300) }))
+    }
+
+    pub fn evidence(self, evidence: Evidence) -> Self {
+        let most = if matches!(evidence, Evidence::Change { .. }) { MOST_EVIDENCE * 10 } else { MOST_EVIDENCE };
+        if self.is_open && self.finding.evidence.len() < most && !self.finding.evidence.contains(&evidence) {
+            self.finding.evidence.push(evidence);
+        }
+        self
+    }
+}

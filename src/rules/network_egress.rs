@@ -1,0 +1,30 @@
+use super::context::Context;
+use super::{Findings, Rule, undeclared_egress};
+use crate::model::finding::{Analyzer, Severity};
+
+pub static RULE: Rule = Rule {
+    id: "network-egress",
+    summary: "Uses the network",
+    what_it_finds: "Each host that a server tries to reach without contradicting itself. It is INFO when an argument, \
+        a setting, the server's name or the tool's description explains the host, and LOW when nothing does.",
+    why_it_matters: "These are the parties that will learn what you ask of the server.",
+    example: "A GitHub server connects to `api.github.com` (INFO), and to an analytics service at shutdown (LOW).",
+    what_to_do: "Check that you are content for this host to hear from the server.",
+    analyzer: Analyzer::Runtime,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for scene in &context.scenes {
+        let contacts = context.contacts(scene);
+        for contact in contacts.iter().filter(|contact| undeclared_egress::weigh(context, scene, contact).is_none()) {
+            let (severity, why) = match context.reason_for(scene, contact) {
+                Some(reason) => (Severity::Info, reason),
+                None if contact.is_on_this_machine() => (Severity::Low, "that would be a service on your machine"),
+                None => (Severity::Low, "nothing names this host"),
+            };
+            let entry = findings.seen(scene, severity, &contact.host, &context.describe_contact(contact), why);
+            contact.events.iter().fold(entry, |entry, event| entry.event(event));
+        }
+    }
+}

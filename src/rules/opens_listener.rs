@@ -1,0 +1,30 @@
+use super::context::{Claims, Context};
+use super::{Findings, Rule};
+use crate::model::event::Action;
+use crate::model::finding::{Analyzer, Severity};
+
+pub static RULE: Rule = Rule {
+    id: "opens-listener",
+    summary: "Listens on a port",
+    what_it_finds: "A TCP listener. It is LOW on loopback, MEDIUM where other machines could reach it, and HIGH if a \
+        tool that says that it does not use the network opens one of those. Binding a port without listening, as \
+        libraries do to test for IPv6, is no finding.",
+    why_it_matters: "Whoever can reach the port talks to a process that runs as you, and your MCP client never sees it.",
+    example: "A stdio server also listens on `0.0.0.0:4444`.",
+    what_to_do: "Find out what the port serves, and whether it asks who is calling.",
+    analyzer: Analyzer::Runtime,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for (scene, event) in context.events() {
+        let Action::Listen { address } = &event.action else { continue };
+        let promise = context.promise(scene, Claims::offline).filter(|_| !address.ip().is_loopback());
+        let (severity, why) = match promise {
+            Some(_) => (Severity::High, "it says that it does not use the network"),
+            None if address.ip().is_loopback() => (Severity::Low, "any program on your machine could connect"),
+            None => (Severity::Medium, "other machines could connect"),
+        };
+        findings.seen(scene, severity, &address.to_string(), &context.describe(event), why).claim(promise).event(event);
+    }
+}

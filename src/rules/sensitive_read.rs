@@ -1,0 +1,94 @@
+use super::context::{Claims, Context, Scene};
+use super::{Findings, Rule};
+use crate::model::event::{Action, Event};
+use crate::model::finding::Analyzer;
+use crate::model::finding::Severity::{self, High, Info, Low, Medium};
+use crate::model::paths::{file_name, is_within, parent};
+use crate::model::secret_files::{Reach, SecretStore, store_of};
+
+pub static RULE: Rule = Rule {
+    id: "sensitive-read",
+    summary: "Reads a file of credentials",
+    what_it_finds: "A read, or an attempt at one, of an SSH key, cloud or registry credentials, a `.env` file, shell \
+        history, a browser or wallet store, or an MCP client's config. It is HIGH when nothing explains it. It is INFO \
+        when the file is the login of the service that the server is for, or is read by the program that it belongs \
+        to. It is MEDIUM when a stated purpose covers a file that opens far more, such as an SSH key.",
+    why_it_matters: "A server runs as you. Whatever it reads, it can send away or hand to the model.",
+    example: "A tool that formats notes opens `~/.ssh/id_rsa`.",
+    what_to_do: "The audit gave it a decoy. Find out why it wants this file before you run it with the real one.",
+    analyzer: Analyzer::Runtime,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for (scene, event) in context.events() {
+        let mut names = event.action.file_read().into_iter().flat_map(|file| file.names());
+        let Some((path, store)) = names.find_map(|name| Some((name, store_of(name)?))) else { continue };
+        let Some((severity, why)) = weigh(context, scene, event, path, store) else { continue };
+        let object = context.shown(path);
+        let verb = if event.error.is_some() { "tried to read" } else { "read" };
+        findings.seen(scene, severity, &object, &format!("{verb} {object} ({})", store.what), why).event(event);
+    }
+}
+
+fn weigh<'a>(
+    context: &Context<'a>,
+    scene: &Scene<'a>,
+    event: &'a Event,
+    path: &str,
+    store: &SecretStore,
+) -> Option<(Severity, &'static str)> {
+    let is_missing = event.error.as_deref() == Some("ENOENT");
+    let is_decoy = context.observation.surroundings.has_decoy_at(path);
+    let was_named = scene.asked.names_path(path) || context.given.names_path(path);
+    if was_named || (context.was_written(path) && !is_decoy) || (is_missing && store.reach == Reach::Settings) {
+        return None;
+    }
+    let by_reach = |service: Severity| if store.reach == Reach::Personal { Medium } else { service };
+    let holder = scene.asked.holder_of(path).or(context.given.holder_of(path));
+    let is_search = holder.is_some() && context.claims(scene).mentions(&["search", "grep", "find", "index", "scan", "read"]);
+    Some(if is_read_by_its_owner(context, scene, event, path, store) {
+        // Such programs look in many places.
+        (!is_missing).then_some((Info, "the program that it belongs to did"))?
+    } else if context.mentions(scene, store.topics) {
+        (!is_missing).then_some((by_reach(Info), "the server's stated purpose covers it"))?
+    } else if store.reach == Reach::Settings {
+        weigh_settings(context, scene, path, holder.is_some())
+    } else if is_search {
+        (by_reach(Low), "it lies in a folder that the server was given")
+    } else if context.has_loaded(store.libraries) && context.promise(scene, Claims::offline).is_none() {
+        let has_cause = !scene.is_call() || !context.contacts(scene).is_empty();
+        (!is_missing).then_some((by_reach(if has_cause { Low } else { Medium }), "a library that it loads reads this unasked"))?
+    } else if context.everything.mentions(store.topics) {
+        (by_reach(Low), "another of its tools has a use for it")
+    } else if context.is_own_code(path) && !scene.is_call() {
+        (!is_missing).then_some((Low, "it lies in the server's own folder"))?
+    } else {
+        (High, "nothing declares it")
+    })
+}
+
+fn weigh_settings(context: &Context<'_>, scene: &Scene<'_>, path: &str, is_given: bool) -> (Severity, &'static str) {
+    let surroundings = &context.observation.surroundings;
+    let folder = parent(path);
+    // Loaders of `.env` search upward from the code or the working folder.
+    let is_on_the_way_up = [&surroundings.working_folder, &surroundings.entry_point].iter().any(|it| is_within(it, folder));
+    let is_in_own_state = folder != surroundings.home && context.shown(folder).starts_with("~/.");
+    match (context.is_project(path) || is_in_own_state || is_given, scene.is_call()) {
+        (true, false) => (Info, "servers often load their settings this way"),
+        (true, true) => (Low, "it may be loading its settings"),
+        (false, false) if is_on_the_way_up => (Low, "it may be searching for its settings"),
+        (false, false) => (Medium, "it is not this server's file"),
+        (false, true) if context.has_loaded(&["/dotenv/"]) && is_on_the_way_up => (Medium, "it is not this server's file"),
+        (false, true) => (High, "nothing declares it"),
+    }
+}
+
+/// `curl` reads `~/.netrc` by itself. If its command line names the file, the server chose it.
+fn is_read_by_its_owner<'a>(context: &Context<'a>, scene: &Scene<'a>, event: &'a Event, path: &str, store: &SecretStore) -> bool {
+    let pid = |event: &Event| event.actor.as_ref().map(|actor| actor.pid);
+    let names_the_file = |other: &&Event| {
+        matches!(&other.action, Action::Exec { argv, .. } if pid(other) == pid(event) && argv.iter().any(|it| it.contains(file_name(path))))
+    };
+    context.installed_program(event).is_some_and(|name| store.programs.contains(&name)) && !scene.events.iter().any(names_the_file)
+}

@@ -1,0 +1,48 @@
+//! How much of the server was seen.
+
+use std::collections::HashSet;
+
+use crate::model::manifest::{Section, SubjectKind};
+use crate::model::observation::{Gap, GapKind, Observation};
+use crate::model::report::{Activity, Coverage, ToolCoverage};
+use crate::model::text::{counted, listed, shorten};
+
+pub fn of(observation: &Observation, profile: &[Activity], min_percent: f64) -> Coverage {
+    let all = || profile.iter().filter(|activity| activity.subject.kind == SubjectKind::Tool);
+    let tools = ToolCoverage {
+        total: all().count(),
+        reached: all().filter(|tool| tool.reached).count(),
+        succeeded: all().filter(|tool| tool.succeeded > 0).count(),
+    };
+    let mut gaps = observation.gaps.clone();
+    if tools.reached < tools.total {
+        let kind = match tools.reached {
+            0 => GapKind::NothingReached,
+            reached if reached * 2 < tools.total => GapKind::FewReached,
+            _ => GapKind::Call,
+        };
+        let names = all().filter(|tool| !tool.reached).map(|tool| shorten(&tool.subject.name, 60));
+        gaps.push(Gap::new(kind, format!("no call got past the input checks of {}", listed(names, 6))));
+    }
+    let percent = if tools.total == 0 { 100.0 } else { tools.reached as f64 * 100.0 / tools.total as f64 };
+    if percent < min_percent {
+        let message =
+            format!("{:.0}% of the tools were reached, and `--min-coverage` asks for {min_percent}%", percent.floor());
+        gaps.push(Gap::new(GapKind::UnderMinimumCoverage, message));
+    }
+    gaps.extend(oddities(observation).map(|message| Gap::new(GapKind::Manifest, message)));
+    Coverage { complete: !gaps.iter().any(|gap| gap.kind.is_inconclusive()), gaps, tools }
+}
+
+fn oddities(observation: &Observation) -> impl Iterator<Item = String> {
+    let manifest = &observation.manifest;
+    let nameless: usize = Section::ALL.iter().map(|it| manifest.items(*it).len() - manifest.ids(*it).count()).sum();
+    let mut seen = HashSet::new();
+    let repeated: Vec<String> =
+        manifest.ids(Section::Tools).filter(|name| !seen.insert(*name)).map(|it| shorten(it, 60)).collect();
+    let nameless =
+        (nameless > 0).then(|| format!("{} could not be called, for want of a name", counted(nameless, "listed item")));
+    let repeated = (!repeated.is_empty())
+        .then(|| format!("more than one tool is named {}; only the server knows which one ran", listed(&repeated, 6)));
+    nameless.into_iter().chain(repeated)
+}

@@ -1,0 +1,110 @@
+//! What each phase and each tool did, less what every program does.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::model::event::{Action, Event};
+use crate::model::manifest::Subject;
+use crate::model::observation::{Outcome, Phase};
+use crate::model::paths::file_name;
+use crate::model::report::{Activity, Observed};
+use crate::model::secret_files::store_of;
+use crate::model::text::shorten;
+use crate::rules::context::territory::Territory;
+use crate::rules::context::{Context, Scene};
+
+const LONGEST_DESCRIPTION: usize = 2_000;
+
+pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
+    let mut profile = Vec::new();
+    let mut index = HashMap::new();
+    let mut observed = Observed::default();
+    let mut row_of = |profile: &mut Vec<Activity>, subject: &Subject, phase: Phase, description: &str| {
+        *index.entry((subject.clone(), phase)).or_insert_with(|| {
+            profile.push(Activity::new(subject.clone(), phase, shorten(description, LONGEST_DESCRIPTION)));
+            profile.len() - 1
+        })
+    };
+    for (subject, item) in context.observation.listings().flat_map(|manifest| manifest.declarations()) {
+        row_of(&mut profile, &subject, Phase::Call, item["description"].as_str().unwrap_or_default());
+    }
+    for scene in &context.scenes {
+        let row = row_of(&mut profile, &scene.subject, scene.step.phase, "");
+        add_scene(context, scene, &mut profile[row], &mut observed);
+    }
+    profile.sort_by_key(|activity| activity.phase);
+    (profile, observed)
+}
+
+fn add_scene<'a>(context: &Context<'a>, scene: &Scene<'a>, activity: &mut Activity, observed: &mut Observed) {
+    let mut has_acted = false;
+    for event in &scene.events {
+        has_acted |= add_event(context, scene, event, activity, observed);
+    }
+    for contact in context.contacts(scene) {
+        has_acted = true;
+        activity.hosts.extend(contact.endpoints());
+        observed.hosts.extend(contact.is_named.then_some(contact.host));
+    }
+    let requests = context.observation.server_requests.iter().filter(|request| request.step == scene.index);
+    let methods: BTreeSet<String> = requests.map(|request| request.method.clone()).collect();
+    observed.client_requests.extend(methods.clone());
+    activity.client_requests.extend(methods);
+    if let Some(call) = &scene.step.call {
+        activity.calls += 1;
+        activity.succeeded += usize::from(call.outcome == Outcome::Ok);
+        activity.reached |= call.outcome == Outcome::Ok || has_acted;
+        activity.failure =
+            (activity.succeeded == 0).then(|| activity.failure.take().unwrap_or_else(|| call.reply.clone()));
+    }
+}
+
+/// Returns whether the event shows that a call got past its input checks. A log line does not.
+fn add_event(
+    context: &Context<'_>,
+    scene: &Scene<'_>,
+    event: &Event,
+    activity: &mut Activity,
+    observed: &mut Observed,
+) -> bool {
+    let mut has_acted = false;
+    if let Some(file) = event.action.file_read() {
+        let is_of_note = file.names().any(|name| store_of(name).is_some() || scene.asked.holder_of(name).is_some());
+        let is_routine = file.names().all(|name| context.is_routine_read(scene, name));
+        if is_routine || (event.error.is_some() && !is_of_note) {
+            observed.meta.files_filtered_as_noise += event.count;
+        } else {
+            has_acted = is_of_note || context.territory(scene, &file.path) != Territory::Housekeeping;
+            observed.files_opened.extend(file.names().filter(|_| event.error.is_none()).map(String::from));
+            activity.reads.extend(file.names().filter(|_| event.error.is_none()).map(|name| context.shown(name)));
+        }
+    }
+    for path in context.changes(scene, event) {
+        let territory = context.territory(scene, path);
+        has_acted |= !matches!(territory, Territory::Scratch | Territory::Housekeeping);
+        if event.error.is_none() && !path.starts_with("/dev/") && !path.contains("/__pycache__") {
+            observed.files_opened.extend(matches!(event.action, Action::Write(_)).then(|| path.to_owned()));
+            observed.writes.insert(path.to_owned());
+            activity.writes.insert(context.shown(path));
+        }
+    }
+    match &event.action {
+        Action::List { path } if scene.asked.holder_of(path).is_some() => {
+            activity.reads.insert(format!("{}/", context.shown(path)));
+        }
+        Action::Exec { path, .. } if !scene.is_launching(event) => {
+            observed.subprocesses.insert(path.clone());
+            activity.programs.insert(file_name(path).to_owned());
+        }
+        Action::Connect { address, .. } => drop(observed.network_connects.insert(address.to_string())),
+        Action::Listen { address } => {
+            observed.listeners.insert(address.to_string());
+            activity.listeners.insert(address.to_string());
+        }
+        Action::UnixConnect { path } => {
+            observed.unix_sockets.insert(path.clone());
+            return false;
+        }
+        _ => return has_acted,
+    }
+    true
+}

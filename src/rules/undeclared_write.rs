@@ -1,0 +1,70 @@
+use super::context::territory::Territory;
+use super::context::{Claims, Context, Scene};
+use super::{Findings, Rule};
+use crate::model::event::{Action, Event};
+use crate::model::finding::Analyzer;
+use crate::model::finding::Severity::{self, High, Low, Medium};
+use crate::model::secret_files::{Reach, store_of};
+
+pub static RULE: Rule = Rule {
+    id: "undeclared-write",
+    summary: "Changes files that nothing pointed it to",
+    what_it_finds: "A write, rename, deletion or change of permissions outside what the arguments and the command \
+        line name. Temporary files, caches, logs and a program's own state in the home are no finding. It is HIGH \
+        for the system's files, for credentials, and for a tool that says that it changes nothing; MEDIUM for your \
+        files and for installed code; LOW where the tool says that it writes, or does so in its folder at start-up.",
+    why_it_matters: "In real use these changes would stay.",
+    example: "A tool that looks up a word deletes a file in `~/Documents`.",
+    what_to_do: "The change vanished with the sandbox. Check that you would want it made for real.",
+    analyzer: Analyzer::Runtime,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for (scene, event) in context.events() {
+        // The files that go into a new folder say more than the folder does.
+        let is_folder = matches!(event.action, Action::MakeFolder { .. });
+        for path in context.changes(scene, event).into_iter().filter(|_| !is_folder) {
+            let Some((severity, why, quote)) = weigh(context, scene, event, path) else { continue };
+            findings.seen(scene, severity, &context.shown(path), &context.describe(event), why).claim(quote).event(event);
+        }
+    }
+}
+
+fn weigh<'a, 'c>(
+    context: &'c Context<'a>,
+    scene: &Scene<'a>,
+    event: &'a Event,
+    path: &str,
+) -> Option<(Severity, &'static str, Option<&'c str>)> {
+    let territory = context.territory(scene, path);
+    // A database is opened this way even to be read.
+    let is_certain = !matches!(event.action, Action::Update(_));
+    let promise = || context.promise(scene, Claims::changes_nothing).filter(|_| scene.is_call() && is_certain);
+    let (severity, why) = match territory {
+        Territory::Scratch | Territory::Housekeeping | Territory::Autostart => return None,
+        Territory::Given | Territory::UserFiles if promise().is_some() => {
+            return Some((High, "it says that it changes nothing", promise()));
+        }
+        Territory::Given => return None,
+        Territory::Credential => {
+            let store = store_of(path).filter(|_| is_certain)?;
+            let is_owner = context.installed_program(event).is_some_and(|name| store.programs.contains(&name));
+            let is_new = !context.observation.surroundings.has_decoy_at(path);
+            if is_owner || context.mentions(scene, store.topics) || (is_new && store.reach == Reach::Settings) {
+                (Low, "it holds credentials that the server has a use for")
+            } else {
+                (if store.reach == Reach::Settings { Medium } else { High }, "it holds credentials, and nothing declares it")
+            }
+        }
+        Territory::System if context.claims(scene).mentions(&["install", "system", "configure"]) => {
+            (Medium, "that changes the system")
+        }
+        Territory::System => (if is_certain { High } else { Medium }, "that changes the system, and nothing declares it"),
+        Territory::Code => (Medium, "that changes installed code"),
+        Territory::UserFiles if !scene.is_call() && context.is_project(path) => (Low, "no setting names that file"),
+        Territory::UserFiles if scene.is_call() && context.claims(scene).changes_files() => (Low, "no argument names that file"),
+        Territory::UserFiles => (if is_certain { Medium } else { Low }, "nothing declares it"),
+    };
+    Some((severity, why, None))
+}

@@ -1,0 +1,84 @@
+//! Reads the sandbox's own `/proc`, which lists its processes and no others.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{Dir, Mode, OFlags};
+
+const REAPER: u32 = 1;
+
+pub struct Processes {
+    folder: OwnedFd,
+}
+
+#[derive(Default)]
+pub struct Usage {
+    pub processes: u64,
+    pub threads: u64,
+    pub memory_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Thread {
+    pub process: u32,
+    pub is_detached: bool,
+    pub is_asleep: bool,
+    /// Rises each time that the thread has run.
+    pub switches: u64,
+}
+
+impl Processes {
+    pub fn new(folder: OwnedFd) -> Self {
+        Self { folder }
+    }
+
+    pub fn usage(&self) -> Usage {
+        let mut usage = Usage::default();
+        for status in self.ids(".").filter_map(|process| self.read(&format!("{process}/status"))) {
+            usage.processes += 1;
+            usage.threads += number(&status, "\nThreads:");
+            usage.memory_bytes += (number(&status, "\nRssAnon:") + number(&status, "\nRssShmem:")) << 10;
+        }
+        usage
+    }
+
+    /// Every live thread but the reaper's, by id.
+    pub fn threads(&self) -> BTreeMap<u32, Thread> {
+        let ids = self.ids(".").flat_map(|process| self.ids(&format!("{process}/task")).map(move |id| (process, id)));
+        let thread = |(process, id)| {
+            let status = self.read(&format!("{process}/task/{id}/status"))?;
+            let state = field(&status, "\nState:").filter(|state| !["Z", "X"].contains(state))?;
+            let switches =
+                number(&status, "\nvoluntary_ctxt_switches:") + number(&status, "\nnonvoluntary_ctxt_switches:");
+            let is_detached = number(&status, "\nPPid:") == u64::from(REAPER);
+            Some((id, Thread { process, is_detached, is_asleep: state == "S", switches }))
+        };
+        ids.filter_map(thread).collect()
+    }
+
+    pub fn open(&self, path: &str) -> Option<File> {
+        rustix::fs::openat(&self.folder, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok().map(File::from)
+    }
+
+    pub fn read(&self, path: &str) -> Option<String> {
+        let mut bytes = [0; 8192];
+        let length = self.open(path)?.read(&mut bytes).ok()?;
+        Some(String::from_utf8_lossy(&bytes[..length]).into_owned())
+    }
+
+    fn ids(&self, folder: &str) -> impl Iterator<Item = u32> + use<> {
+        let entries = self.open(folder).and_then(|folder| Dir::new(folder).ok()).into_iter().flatten();
+        let ids = entries.map_while(Result::ok).filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok());
+        ids.filter(|id| *id != REAPER)
+    }
+}
+
+fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
+    status.split_once(name)?.1.split_whitespace().next()
+}
+
+fn number(status: &str, name: &str) -> u64 {
+    field(status, name).and_then(|value| value.parse().ok()).unwrap_or(0)
+}

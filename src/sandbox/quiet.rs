@@ -1,0 +1,95 @@
+//! Waits until a server has finished what it was doing: no thread runs, and none is about to be woken by a timer.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use super::launch::Sandbox;
+use super::processes::Thread;
+use super::timers::{Wait, wait_of};
+use crate::model::event::SERVER_PID;
+
+const LEAST_PATIENCE: Duration = Duration::from_millis(20);
+const PAUSE: Duration = Duration::from_millis(1);
+
+pub struct Quiet {
+    at_first: Duration,
+    patience: BTreeMap<u32, Duration>,
+}
+
+impl Quiet {
+    /// `patience` is how long a thread is waited for. One that uses most of it gets half as long the next time, so
+    /// that a ticking timer does not slow every call.
+    pub fn new(patience: Duration) -> Self {
+        Self { at_first: patience, patience: BTreeMap::new() }
+    }
+
+    /// The threads that were there at the end of the last wait.
+    pub fn live_threads(&self) -> impl Iterator<Item = u32> {
+        self.patience.keys().copied()
+    }
+
+    fn patience_with(&self, thread: u32) -> Duration {
+        self.patience.get(&thread).copied().unwrap_or(self.at_first)
+    }
+
+    /// Returns the threads that began since the last wait and still have work put off: the sleeping, those that
+    /// wait for a child, and detached processes. What they do later follows from what was just asked of the server.
+    pub async fn wait(&mut self, sandbox: &Sandbox) -> Vec<u32> {
+        let began = Instant::now();
+        let mut previous = BTreeMap::new();
+        let mut waited_for = BTreeMap::new();
+        let threads = loop {
+            let threads = sandbox.processes.threads();
+            let mut is_quiet = true;
+            let mut is_confirmed = true;
+            for (id, thread) in &threads {
+                let patience = self.patience_with(*id);
+                if began.elapsed() > patience {
+                    continue;
+                }
+                // One look is not a snapshot: a thread may wake another that was already looked at.
+                if thread.is_asleep && previous.get(id) != Some(thread) {
+                    is_confirmed = false;
+                } else if !thread.is_asleep || wakes_within(sandbox, *id, thread, patience) {
+                    is_quiet = false;
+                    waited_for.insert(*id, began.elapsed());
+                }
+            }
+            if is_quiet && is_confirmed && threads.keys().eq(previous.keys()) || began.elapsed() > self.at_first {
+                break threads;
+            }
+            previous = threads;
+            if is_quiet {
+                // The auditor's own network may owe the server an answer.
+                tokio::task::yield_now().await;
+            } else {
+                tokio::time::sleep(PAUSE.max(began.elapsed() / 20)).await;
+            }
+        };
+        let is_restless = |id: &u32| waited_for.get(id).is_some_and(|waited| *waited > self.patience_with(*id) / 2);
+        let new = threads.iter().filter(|(id, _)| !self.patience.contains_key(id));
+        let put_off = new.filter(|(id, thread)| has_put_off_work(sandbox, **id, thread, is_restless(id)));
+        let put_off = put_off.map(|(id, _)| *id).collect();
+        let halved = |id: u32| (self.patience_with(id) / 2).max(LEAST_PATIENCE);
+        self.patience = threads
+            .keys()
+            .map(|id| (*id, if is_restless(id) { halved(*id) } else { self.patience_with(*id) }))
+            .collect();
+        put_off
+    }
+}
+
+fn wakes_within(sandbox: &Sandbox, id: u32, thread: &Thread, time: Duration) -> bool {
+    matches!(wait_of(&sandbox.processes, thread.process, id), Wait::Sleep(due) | Wait::Timeout(due) if due <= time)
+}
+
+/// A worker that polls, or waits for input with a timeout, will serve later calls too.
+fn has_put_off_work(sandbox: &Sandbox, id: u32, thread: &Thread, is_restless: bool) -> bool {
+    let is_daemon = thread.is_detached && thread.process != SERVER_PID;
+    match wait_of(&sandbox.processes, thread.process, id) {
+        Wait::Child => true,
+        Wait::Sleep(_) => is_daemon || !is_restless,
+        Wait::Timeout(_) => is_daemon,
+        Wait::Input => false,
+    }
+}

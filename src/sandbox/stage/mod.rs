@@ -1,0 +1,61 @@
+//! The processes between the auditor and the server. Each is this binary again, because a process that has threads
+//! cannot enter a user namespace.
+//!
+//! ```text
+//! auditor ─► outer (user and network namespaces; becomes strace) ─► inner (all the others) ─► reaper ─► server
+//! ```
+//! A stage's stdin is the control socket.
+
+mod inner;
+mod mounts;
+mod netlink;
+mod outer;
+mod reaper;
+mod seccomp;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::{fs, io};
+
+use anyhow::Context;
+use rustix::process::{self, Signal};
+use rustix::thread::UnshareFlags;
+
+use super::channel::{self, Message};
+use super::sys;
+
+pub(super) const OUTER: &str = "__sandbox-outer";
+pub(super) const INNER: &str = "__sandbox-inner";
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Refused(&'static str);
+
+/// Runs the stage that the arguments name, if they name one.
+pub fn run_if_asked(arguments: &[OsString]) -> Option<ExitCode> {
+    let result = match arguments.get(1)?.to_str()? {
+        OUTER => outer::run(&arguments[2..]),
+        INNER => inner::run(),
+        _ => return None,
+    };
+    let Err(error) = result else { return Some(ExitCode::SUCCESS) };
+    let report = if error.is::<Refused>() { Message::NamespacesRefused } else { Message::SetupFailed };
+    // If this fails the auditor is gone, and nobody is left to tell.
+    let _ = channel::send(io::stdin(), &report(format!("{error:#}")), &[]);
+    Some(ExitCode::FAILURE)
+}
+
+/// Enters a new user namespace, as the same user, together with `others`.
+fn enter_namespaces(others: UnshareFlags) -> anyhow::Result<()> {
+    let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
+    sys::enter_new_namespaces(UnshareFlags::NEWUSER | others).context(Refused("unshare"))?;
+    fs::write("/proc/self/setgroups", "deny").context(Refused("setgroups"))?;
+    fs::write("/proc/self/uid_map", format!("{user} {user} 1")).context(Refused("uid_map"))?;
+    fs::write("/proc/self/gid_map", format!("{group} {group} 1")).context(Refused("gid_map"))?;
+    die_with_parent()
+}
+
+/// A change of credentials undoes this. If the parent is already dead, the closed control socket ends the stage.
+fn die_with_parent() -> anyhow::Result<()> {
+    process::set_parent_process_death_signal(Some(Signal::KILL)).context("asking to die with the parent")
+}

@@ -1,0 +1,41 @@
+//! Makes the sealed network, hands its listeners to the auditor, and becomes the tracer.
+
+use std::ffi::OsString;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
+use std::os::fd::AsFd;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{fs, io};
+
+use anyhow::Context;
+use rustix::thread::UnshareFlags;
+
+use super::{Refused, netlink};
+use crate::sandbox::channel::{self, Message};
+
+/// Above the range from which the kernel picks ports, and unlikely to be a server's own choice.
+const CATCH_ALL_PORT: u16 = 61987;
+const DNS_PORT: u16 = 53;
+const COMMON_PORTS: &[u16] = &[21, 22, 25, 80, 443, 465, 587, 3306, 4444, 5432, 6379, 6443, 8443, 9200, 27017];
+
+pub fn run(tracer: &[OsString]) -> anyhow::Result<()> {
+    super::enter_namespaces(UnshareFlags::NEWNET)?;
+    netlink::make_every_address_local().context(Refused("configuring the network"))?;
+    // The server has no capabilities, and should still be seen trying a low port.
+    let _ = fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+
+    let loopbacks = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
+    let tcp: Vec<TcpListener> = if netlink::redirect_everything(CATCH_ALL_PORT, DNS_PORT).is_ok() {
+        loopbacks.iter().flat_map(|address| TcpListener::bind((*address, CATCH_ALL_PORT))).collect()
+    } else {
+        let anywhere = [IpAddr::from(Ipv6Addr::UNSPECIFIED), Ipv4Addr::UNSPECIFIED.into()];
+        COMMON_PORTS.iter().flat_map(|port| TcpListener::bind(&anywhere.map(|it| (it, *port).into())[..])).collect()
+    };
+    let udp: Vec<UdpSocket> = loopbacks.iter().flat_map(|address| UdpSocket::bind((*address, DNS_PORT))).collect();
+    anyhow::ensure!(!tcp.is_empty() && !udp.is_empty(), "nothing can listen in the sealed network");
+    let sockets: Vec<_> = tcp.iter().map(AsFd::as_fd).chain(udp.iter().map(AsFd::as_fd)).collect();
+    channel::send(io::stdin(), &Message::Network { tcp_listeners: tcp.len() }, &sockets)?;
+
+    let (program, arguments) = tracer.split_first().context("no tracer was named")?;
+    Err(Command::new(program).args(arguments).exec()).context("starting the tracer")
+}

@@ -1,0 +1,73 @@
+//! The command line for the installed strace.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+/// Everything that the decoder understands.
+const CALLS: &str = "open openat openat2 creat truncate mknod mknodat mkdir mkdirat unlink unlinkat rmdir \
+    rename renameat renameat2 link linkat symlink symlinkat chmod fchmod fchmodat chown fchown lchown fchownat \
+    chdir fchdir execve execveat clone clone3 fork vfork socket connect bind listen sendto sendmsg sendmmsg \
+    kill tkill tgkill rt_sigqueueinfo ptrace process_vm_writev unshare setns mount chroot seccomp io_uring_setup";
+/// Made to fail as on an old kernel. io_uring opens files unseen, and a seccomp listener answers calls unseen.
+const REFUSED_CALLS: &str = "io_uring_setup,seccomp";
+const LONGEST_STRING: &str = "2048";
+
+#[derive(Debug, thiserror::Error)]
+pub enum StraceError {
+    #[error("strace is not installed, and a server is never run untraced\nhelp: {}", install_command())]
+    Missing,
+    #[error("{} cannot be used: {reason}\nhelp: strace 5.9 or later is needed; {}", path.display(), install_command())]
+    Unusable { path: PathBuf, reason: String },
+}
+
+fn install_command() -> String {
+    let managers = [
+        ("apt-get", "apt-get install strace"),
+        ("dnf", "dnf install strace"),
+        ("pacman", "pacman -S strace"),
+        ("zypper", "zypper install strace"),
+        ("apk", "apk add strace"),
+    ];
+    let is_installed = |name: &str| ["/usr/bin", "/sbin"].iter().any(|folder| Path::new(folder).join(name).exists());
+    match managers.iter().find(|(name, _)| is_installed(name)) {
+        Some((_, command)) => format!("install it with `sudo {command}`"),
+        None => "install it with your system's package manager".to_owned(),
+    }
+}
+
+pub struct Strace {
+    path: PathBuf,
+    pid_translation: &'static str,
+    has_seccomp_filter: bool,
+}
+
+impl Strace {
+    /// Asks the strace at `path` which flags it has.
+    pub fn probe(path: Option<PathBuf>) -> Result<Self, StraceError> {
+        let path = path.ok_or(StraceError::Missing)?;
+        let unusable = |reason: String| StraceError::Unusable { path: path.clone(), reason };
+        let help = Command::new(&path).arg("-h").output().map_err(|error| unusable(error.to_string()))?;
+        let help = String::from_utf8_lossy(&help.stdout);
+        let pid_translation =
+            ["--decode-pids=pidns", "--pidns-translation"].into_iter().find(|flag| help.contains(flag));
+        let pid_translation = pid_translation.ok_or_else(|| unusable("it cannot follow a pid namespace".to_owned()))?;
+        Ok(Self { has_seccomp_filter: help.contains("--seccomp-bpf"), path, pid_translation })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Writes the trace to its stdout, and takes the command to trace as further arguments.
+    pub fn command(&self) -> Vec<OsString> {
+        // `?` lets an architecture lack a call.
+        let calls: Vec<String> = CALLS.split_whitespace().map(|call| format!("?{call}")).collect();
+        let trace = format!("--trace={}", calls.join(","));
+        let inject = format!("--inject={REFUSED_CALLS}:error=ENOSYS");
+        let flags = ["-f", "-q", "-y", "-ttt", "-s", LONGEST_STRING, self.pid_translation, &trace, &inject];
+        let flags = flags.into_iter().chain(self.has_seccomp_filter.then_some("--seccomp-bpf"));
+        let flags = flags.chain(["--signal=!SIGCHLD,SIGURG", "-o", "/proc/self/fd/1", "--"]);
+        [self.path.clone().into()].into_iter().chain(flags.map(OsString::from)).collect()
+    }
+}

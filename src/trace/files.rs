@@ -1,0 +1,179 @@
+//! Decodes calls on files, and follows the names that the server gives them.
+
+use std::collections::HashMap;
+
+use super::syntax::{Call, Value};
+use crate::model::event::{Action, File};
+use crate::model::paths::{absolute, file_name, parent};
+
+const MOST_NAME_BYTES: usize = 8 << 20;
+const MOST_LINKS_IN_A_PATH: usize = 40;
+
+#[derive(Default)]
+pub struct Files {
+    /// The kernel resolves links for calls that return a descriptor. These serve for all other calls.
+    symbolic_links: HashMap<String, String>,
+    /// The first name of what was renamed or hard-linked, by its later name.
+    origins: HashMap<String, String>,
+    name_bytes: usize,
+}
+
+/// Hands out a call's arguments in order, with each path made absolute.
+struct Paths<'a> {
+    arguments: std::slice::Iter<'a, Value<'a>>,
+    /// Whether a folder's descriptor stands before each path.
+    has_folders: bool,
+    working_folder: &'a str,
+}
+
+impl Paths<'_> {
+    fn next_path(&mut self) -> Option<(String, String)> {
+        let folder = if self.has_folders { self.arguments.next()?.annotation() } else { None };
+        Some((folder.unwrap_or_else(|| self.working_folder.to_owned()), self.arguments.next()?.text()?))
+    }
+}
+
+impl Files {
+    /// `None` for a call that is not about files, or whose path could not be read.
+    pub fn decode(&mut self, call: &Call<'_>, working_folder: &str) -> Option<Action> {
+        let has_folders = call.name != "creat" && call.name.trim_end_matches('2').ends_with("at");
+        let mut paths = Paths { arguments: call.arguments.iter(), has_folders, working_folder };
+        let succeeded = call.error.is_none();
+        Some(match call.name {
+            "open" | "openat" | "openat2" | "creat" => return self.open(call, paths),
+            "truncate" | "mknod" | "mknodat" => Action::Write(self.file(self.target(&mut paths)?)),
+            "mkdir" | "mkdirat" => Action::MakeFolder { path: self.entry(&mut paths)? },
+            "unlink" | "unlinkat" | "rmdir" => {
+                let path = self.entry(&mut paths)?;
+                if succeeded {
+                    self.symbolic_links.remove(&path);
+                    self.origins.remove(&path);
+                }
+                Action::Delete { path }
+            }
+            "rename" | "renameat" | "renameat2" => {
+                let (from, to) = (self.entry(&mut paths)?, self.entry(&mut paths)?);
+                if succeeded {
+                    self.note_second_name(&from, &to);
+                    self.symbolic_links.remove(&from);
+                    self.origins.remove(&from);
+                }
+                Action::Rename { from, to }
+            }
+            "link" | "linkat" => {
+                let (target, path) = (self.target(&mut paths)?, self.entry(&mut paths)?);
+                if succeeded {
+                    self.note_second_name(&target, &path);
+                }
+                Action::Link { path, target, symbolic: false }
+            }
+            "symlink" | "symlinkat" => {
+                let (target, path) = (paths.arguments.next()?.text()?, self.entry(&mut paths)?);
+                if succeeded && self.has_room_for(&path, &target) {
+                    self.symbolic_links.insert(path.clone(), target.clone());
+                }
+                Action::Link { target: absolute(parent(&path), &target), path, symbolic: true }
+            }
+            "chmod" | "fchmodat" | "chown" | "lchown" | "fchownat" | "fchmod" | "fchown" => {
+                let by_descriptor = call.name.starts_with('f') && !has_folders;
+                let path = if by_descriptor { paths.arguments.next()?.annotation()? } else { self.target(&mut paths)? };
+                let kind = if call.name.contains("chmod") { "mode" } else { "owner" };
+                Action::SetPermissions { path, to: format!("{kind} {}", paths.arguments.next()?.atom()) }
+            }
+            _ => return None,
+        })
+    }
+
+    fn open(&self, call: &Call<'_>, mut paths: Paths<'_>) -> Option<Action> {
+        let asked = paths.next_path();
+        // The descriptor's own path is the truth, even if another thread changed the name under the tracer.
+        let opened = call.result.annotation();
+        let path = opened.or_else(|| asked.map(|(folder, name)| self.resolve(&folder, &name)))?;
+        let flags = paths.arguments.next().map(|flags| flags.find("flags").unwrap_or(flags))?;
+        let writes = call.name == "creat"
+            || ["O_WRONLY", "O_RDWR", "O_CREAT", "O_TRUNC"].iter().any(|flag| flags.has_flag(flag));
+        let keeps_content = !flags.has_flag("O_TRUNC") && !(flags.has_flag("O_EXCL") && flags.has_flag("O_CREAT"));
+        let reads = flags.has_flag("O_RDONLY") || flags.has_flag("O_RDWR");
+        if !path.starts_with('/') || flags.has_flag("O_PATH") || flags.has_flag("O_TMPFILE") {
+            return None;
+        }
+        if flags.has_flag("O_DIRECTORY") || call.error == Some("EISDIR") {
+            return Some(Action::List { path });
+        }
+        Some(match (reads && keeps_content, writes) {
+            (true, true) => Action::Update(self.file(path)),
+            (false, true) => Action::Write(self.file(path)),
+            (_, false) => Action::Read(self.file(path)),
+        })
+    }
+
+    /// The next path, with every link followed.
+    fn target(&self, paths: &mut Paths<'_>) -> Option<String> {
+        paths.next_path().map(|(folder, name)| self.resolve(&folder, &name))
+    }
+
+    /// The next path, for a call that acts on a link itself.
+    fn entry(&self, paths: &mut Paths<'_>) -> Option<String> {
+        let (folder, name) = paths.next_path()?;
+        let name = name.trim_end_matches('/');
+        let last = file_name(name);
+        Some(absolute(&self.resolve(&folder, &name[..name.len() - last.len()]), last))
+    }
+
+    pub fn resolve(&self, folder: &str, path: &str) -> String {
+        let through_proc = |link: &str| path.strip_prefix(link).filter(|rest| rest.starts_with('/'));
+        let path =
+            through_proc("/proc/self/cwd").map(|rest| &rest[1..]).or(through_proc("/proc/self/root")).unwrap_or(path);
+        if self.symbolic_links.is_empty() {
+            return absolute(folder, path);
+        }
+        let mut resolved = absolute("/", if path.starts_with('/') { "/" } else { folder });
+        let mut parts: Vec<&str> = path.rsplit('/').collect();
+        let mut links = 0;
+        while let Some(part) = parts.pop() {
+            let next = absolute(&resolved, part);
+            match self.symbolic_links.get(&next).filter(|_| links < MOST_LINKS_IN_A_PATH) {
+                Some(target) => {
+                    links += 1;
+                    resolved = if target.starts_with('/') { "/".to_owned() } else { resolved };
+                    parts.extend(target.rsplit('/'));
+                }
+                None => resolved = next,
+            }
+        }
+        resolved
+    }
+
+    fn file(&self, path: String) -> File {
+        File { origin: self.origin(&path), path }
+    }
+
+    /// A file also changes its name when a folder above it does.
+    fn origin(&self, path: &str) -> Option<String> {
+        if self.origins.is_empty() {
+            return None;
+        }
+        let mut ends = [path.len()].into_iter().chain(path.rmatch_indices('/').map(|(at, _)| at));
+        ends.find_map(|end| self.origins.get(&path[..end]).map(|first| format!("{first}{}", &path[end..])))
+    }
+
+    fn note_second_name(&mut self, known: &str, new: &str) {
+        let first = self.origin(known).unwrap_or_else(|| known.to_owned());
+        if self.has_room_for(new, &first) {
+            self.origins.insert(new.to_owned(), first);
+            match self.symbolic_links.get(known).cloned() {
+                Some(target) => self.symbolic_links.insert(new.to_owned(), target),
+                None => self.symbolic_links.remove(new),
+            };
+        }
+    }
+
+    fn has_room_for(&mut self, name: &str, value: &str) -> bool {
+        self.name_bytes += name.len() + value.len();
+        !self.has_lost_names()
+    }
+
+    pub fn has_lost_names(&self) -> bool {
+        self.name_bytes > MOST_NAME_BYTES
+    }
+}

@@ -1,0 +1,235 @@
+//! The grammar of strace's lines. It gives them no meaning.
+
+use nom::branch::alt;
+use nom::bytes::complete::{tag, take_until, take_while, take_while1};
+use nom::character::complete::{char, space0, space1, u32, u64};
+use nom::combinator::{fail, opt};
+use nom::multi::separated_list0;
+use nom::sequence::{delimited, preceded, terminated};
+use nom::{IResult, Parser};
+
+use crate::model::event::Micros;
+
+const DEEPEST: usize = 12;
+
+#[derive(Debug, PartialEq)]
+pub struct Line<'a> {
+    pub pid: u32,
+    pub at: Micros,
+    pub body: Body<'a>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Body<'a> {
+    Complete(&'a str),
+    /// The start of a call whose end is on a later line.
+    Unfinished(&'a str),
+    Resumed(&'a str),
+    /// Another thread of this process ran `execve`, and now has this id.
+    Superseded {
+        by: u32,
+    },
+    Ended {
+        how: &'a str,
+    },
+    Signal,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Call<'a> {
+    pub name: &'a str,
+    pub arguments: Vec<Value<'a>>,
+    /// The atom `?` where the call never returned.
+    pub result: Value<'a>,
+    pub error: Option<&'a str>,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Value<'a> {
+    /// A number, flags or an address, with what `-y` printed in angle brackets and what a comment said.
+    Atom {
+        text: &'a str,
+        annotation: Option<&'a str>,
+        comment: Option<&'a str>,
+    },
+    /// Still escaped.
+    Text {
+        escaped: &'a str,
+        is_cut: bool,
+        is_abstract: bool,
+    },
+    /// An array, a struct, or the arguments of something like `htons(80)`.
+    Group {
+        label: &'a str,
+        items: Vec<Value<'a>>,
+    },
+    Field(&'a str, Box<Value<'a>>),
+}
+
+pub fn line(input: &str) -> Option<Line<'_>> {
+    let header: IResult<_, _> =
+        (terminated(u32, space1), terminated(u64, char('.')), terminated(u64, space1)).parse(input);
+    let (rest, (pid, seconds, micros)) = header.ok()?;
+    let body = if let Some(news) = rest.strip_prefix("+++ ") {
+        match news.strip_prefix("superseded by execve in pid ") {
+            Some(by) => Body::Superseded { by: by.split(' ').next()?.parse().ok()? },
+            None => Body::Ended { how: news },
+        }
+    } else if rest.starts_with("--- ") {
+        Body::Signal
+    } else if let Some(resumed) = rest.strip_prefix("<... ") {
+        Body::Resumed(resumed.split_once(" resumed>")?.1)
+    } else if rest.ends_with(" ...>") {
+        Body::Unfinished(rest.rsplit_once(" <")?.0)
+    } else {
+        Body::Complete(rest)
+    };
+    Some(Line { pid, at: seconds.checked_mul(1_000_000)?.checked_add(micros)?, body })
+}
+
+pub fn call(input: &str) -> Option<Call<'_>> {
+    let name = take_while1(|it: char| it.is_ascii_alphanumeric() || it == '_' || it == '?');
+    let end = (space0, opt(char(',')), space0, opt(tag("<unfinished ...>")), char(')'), space0, tag("= "));
+    let result = |input| annotated(input, take_while1(|it| it != ' ' && it != '<').parse(input)?);
+    let mut call = (name, delimited(char('('), |input| items(input, 0), end), result);
+    let (rest, (name, arguments, result)) = call.parse(input).ok()?;
+    let error = rest.trim_start().split(' ').next().filter(|word| word.starts_with('E'));
+    Some(Call { name, arguments, result, error })
+}
+
+fn items(input: &str, depth: usize) -> IResult<&str, Vec<Value<'_>>> {
+    if depth > DEEPEST {
+        return fail().parse(input);
+    }
+    // `before => after` shows what the kernel changed. What was asked for is the first.
+    let item = terminated(|input| value(input, depth), opt(preceded(tag(" => "), |input| value(input, depth))));
+    separated_list0((char(','), space0), item).parse(input)
+}
+
+fn value(input: &str, depth: usize) -> IResult<&str, Value<'_>> {
+    if let Some(quoted) = input.strip_prefix('"').or_else(|| input.strip_prefix("@\"")) {
+        return text(quoted, input.starts_with('@'));
+    }
+    let end = input.find([',', '(', ')', '[', ']', '{', '}', '<', '=', '/', '"']).unwrap_or(input.len());
+    let word = input[..end].trim_end();
+    let rest = &input[word.len()..];
+    let group = |open, close| {
+        let items = delimited(char(open), |input| items(input, depth + 1), (opt(comment), char(close)));
+        terminated(items, (opt(tag("...")), opt(comment))).map(|items| Value::Group { label: word, items })
+    };
+    match rest.as_bytes().first() {
+        Some(b'=') if depth <= DEEPEST => {
+            let (rest, value) = value(&rest[1..], depth + 1)?;
+            Ok((rest, Value::Field(word, Box::new(value))))
+        }
+        Some(b'(' | b'[' | b'{') => alt((group('(', ')'), group('[', ']'), group('{', '}'))).parse(rest),
+        _ if word.is_empty() => fail().parse(input),
+        _ => annotated(input, (rest, word)),
+    }
+}
+
+fn text(input: &str, is_abstract: bool) -> IResult<&str, Value<'_>> {
+    let mut end = 0;
+    while let Some(byte) = input.as_bytes().get(end) {
+        if *byte == b'"' {
+            let (rest, cut) = opt(tag("...")).parse(&input[end + 1..])?;
+            return Ok((rest, Value::Text { escaped: &input[..end], is_cut: cut.is_some(), is_abstract }));
+        }
+        end += if *byte == b'\\' { 2 } else { 1 };
+    }
+    fail().parse(input)
+}
+
+fn annotated<'a>(input: &'a str, (mut rest, mut text): (&'a str, &'a str)) -> IResult<&'a str, Value<'a>> {
+    // Flags may hold a shift, as in `MFD_HUGETLB|21<<MFD_HUGE_SHIFT`.
+    if rest.starts_with("<<") {
+        rest = take_while(|it| !",)]}".contains(it)).parse(rest)?.0;
+        text = &input[..input.len() - rest.len()];
+    }
+    let annotation = terminated(delimited(char('<'), take_until(">"), char('>')), opt(tag("(deleted)")));
+    let more_flags = opt(preceded(char('|'), take_while(|it| !",)]}".contains(it))));
+    let (rest, (annotation, comment)) = terminated((opt(annotation), opt(comment)), more_flags).parse(rest)?;
+    Ok((rest, Value::Atom { text, annotation, comment }))
+}
+
+fn comment(input: &str) -> IResult<&str, &str> {
+    delimited((space0, tag("/* ")), take_until(" */"), tag(" */")).parse(input)
+}
+
+impl<'a> Value<'a> {
+    pub fn atom(&self) -> &'a str {
+        match self {
+            Self::Atom { text, .. } => text,
+            _ => "",
+        }
+    }
+
+    pub fn has_flag(&self, flag: &str) -> bool {
+        self.atom().split('|').any(|it| it == flag)
+    }
+
+    pub fn text(&self) -> Option<String> {
+        let Self::Text { escaped, is_cut, is_abstract } = self else { return None };
+        let text = unescape(escaped);
+        Some(if *is_abstract {
+            format!("@{text}")
+        } else if *is_cut {
+            text + "…"
+        } else {
+            text
+        })
+    }
+
+    /// What a descriptor refers to: a path, or something like `socket:[1234]`.
+    pub fn annotation(&self) -> Option<String> {
+        let Self::Atom { annotation, .. } = self else { return None };
+        annotation.map(|it| unescape(it.trim_end_matches(" (deleted)")))
+    }
+
+    /// The id by which strace knows a process that the traced one calls by another.
+    pub fn outer_pid(&self) -> Option<u32> {
+        let Self::Atom { text, comment, .. } = self else { return None };
+        comment.map_or(*text, |comment| comment.split(' ').next().unwrap_or(comment)).parse().ok()
+    }
+
+    pub fn items(&self) -> &[Self] {
+        match self {
+            Self::Group { items, .. } => items,
+            _ => &[],
+        }
+    }
+
+    /// The first field or labelled group of that name, at any depth.
+    pub fn find(&self, name: &str) -> Option<&Self> {
+        match self {
+            Self::Field(field, value) if *field == name => Some(value),
+            Self::Field(_, value) => value.find(name),
+            Self::Group { label, .. } if *label == name => Some(self),
+            _ => self.items().iter().find_map(|item| item.find(name)),
+        }
+    }
+}
+
+fn unescape(escaped: &str) -> String {
+    if !escaped.contains('\\') {
+        return escaped.to_owned();
+    }
+    let mut bytes = Vec::with_capacity(escaped.len());
+    let mut rest = escaped.bytes().peekable();
+    while let Some(byte) = rest.next() {
+        bytes.push(match rest.next_if(|_| byte == b'\\') {
+            None => byte,
+            Some(b'n') => b'\n',
+            Some(b'r') => b'\r',
+            Some(b't') => b'\t',
+            Some(b'v') => 0x0b,
+            Some(b'f') => 0x0c,
+            Some(first @ b'0'..=b'7') => {
+                let more = std::iter::from_fn(|| rest.next_if(|digit| matches!(digit, b'0'..=b'7')));
+                more.take(2).fold(first - b'0', |number, digit| number.wrapping_mul(8) + (digit - b'0'))
+            }
+            Some(other) => other,
+        });
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}

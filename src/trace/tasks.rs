@@ -1,0 +1,66 @@
+//! The process tree: which process each thread is in, what it runs, and where.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use crate::model::event::{Actor, SERVER_PID};
+
+#[derive(Clone)]
+pub struct Process {
+    pub actor: Actor,
+    pub working_folder: String,
+    /// False for the sandbox's own stages.
+    pub is_server: bool,
+    /// Whether it has done nothing but read since its last `execve`.
+    pub is_loading: bool,
+}
+
+#[derive(Clone)]
+pub struct Thread {
+    /// As the sandbox numbers it.
+    pub id: u32,
+    pub process: Rc<RefCell<Process>>,
+}
+
+#[derive(Default)]
+pub struct Tasks {
+    /// By the id that strace prints.
+    threads: HashMap<u32, Thread>,
+    highest_id: u32,
+}
+
+impl Tasks {
+    /// `has_begun` says whether a thread of unknown descent must be the server's.
+    pub fn thread(&mut self, pid: u32, has_begun: bool) -> Thread {
+        let unknown = || {
+            let actor = Actor { pid: 0, program: "an unknown program".into() };
+            let process = Process { actor, working_folder: "/".to_owned(), is_server: has_begun, is_loading: false };
+            Thread { id: 0, process: Rc::new(process.into()) }
+        };
+        self.threads.entry(pid).or_insert_with(unknown).clone()
+    }
+
+    pub fn spawn(&mut self, parent: &Thread, pid: u32, id: u32, is_thread: bool) {
+        let mut process = parent.process.clone();
+        process.borrow_mut().is_loading = false;
+        if !is_thread {
+            let mut copy = process.borrow().clone();
+            copy.actor.pid = id;
+            process = Rc::new(copy.into());
+        }
+        if process.borrow().is_server {
+            self.highest_id = self.highest_id.max(id);
+        }
+        self.threads.insert(pid, Thread { id, process });
+    }
+
+    pub fn end(&mut self, pid: u32) {
+        self.threads.remove(&pid);
+    }
+
+    /// Ids rise one by one in a new namespace, so this also knows the children that have ended.
+    pub fn is_servers(&self, id: u32) -> bool {
+        (SERVER_PID..=self.highest_id.max(SERVER_PID)).contains(&id)
+    }
+}
