@@ -1,11 +1,12 @@
 """Installs published MCP servers without running any of their code.
 
-`python3 corpus.py [NAME...]` installs the named servers (all by default) and prints the folder that holds them.
+`python3 corpus.py [NAME...]` installs the named servers (all by default) and prints their folders.
 """
 
 from __future__ import annotations
 
 import csv
+import fcntl
 import os
 import shlex
 import shutil
@@ -74,11 +75,15 @@ def installed(names: Sequence[str] = ()) -> list[Server]:
     if unknown := sorted(set(names) - servers.keys()):
         sys.exit(f"not in the corpus: {', '.join(unknown)}")
     chosen = [servers[name] for name in names or servers]
+    ROOT.mkdir(parents=True, exist_ok=True)
     for server in chosen:
-        server.install()
+        # Tests that run side by side may want the same server.
+        with (ROOT / f"{server.name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            server.install()
     return chosen
 
 
 if __name__ == "__main__":
-    installed(sys.argv[1:])
-    print(ROOT)
+    for server in installed(sys.argv[1:]):
+        print(server.folder)

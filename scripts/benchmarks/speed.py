@@ -51,7 +51,9 @@ def peak_mib(server: corpus.Server, scratch: Path) -> float:
     """The auditor's own high-water mark. What the kernel reports at exit would include the server's."""
     words, quiet = auditor.command(server, scratch, ["--depth", "quick"]), subprocess.DEVNULL
     peak = 0
-    with subprocess.Popen(words, cwd=scratch / "work", env=auditor.environment(scratch), stdout=quiet, stderr=quiet) as run:
+    with subprocess.Popen(
+        words, cwd=scratch / "work", env=auditor.environment(scratch), stdout=quiet, stderr=quiet
+    ) as run:
         while run.poll() is None:
             if found := re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{run.pid}/status").read_text()):
                 peak = int(found[1])
@@ -64,7 +66,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=11)
     rounds = parser.parse_args().rounds
     ratios: dict[str, list[float]] = {depth: [] for depth in DEPTHS}
-    print(f"{'server':12}{'floor ms':>9}" + "".join(f"{depth + ' ms':>13}{'ratio':>7}" for depth in DEPTHS) + "  peak MiB")
+    print(
+        f"{'server':12}{'floor ms':>9}" + "".join(f"{depth + ' ms':>13}{'ratio':>7}" for depth in DEPTHS) + "  peak MiB"
+    )
     for server in corpus.installed(SERVERS):
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder)

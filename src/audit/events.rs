@@ -13,6 +13,9 @@ const ORDINARY_BYTES: usize = 24 << 20;
 const MOST_BYTES: usize = 48 << 20;
 const BYTES_PER_EVENT: usize = 300;
 const MOST_AIMED_SOCKETS: usize = 10_000;
+const MOST_QUERIES: usize = 50_000;
+/// The longest that the resolver may take to see a query.
+const QUERY_TIME: Micros = 500_000;
 /// How long after a datagram socket gets its peer a datagram is taken to be its.
 const AIMING_TIME: Micros = 2_000_000;
 
@@ -25,6 +28,8 @@ pub struct Events {
     /// Threads whose events belong to the step that started them, whenever they happen.
     owners: HashMap<u32, usize>,
     aimed: Vec<Event>,
+    /// When, in which step and by whom the resolver was asked something.
+    queries: Vec<(Micros, usize, Actor)>,
     dropped_reads: u64,
     dropped_others: u64,
 }
@@ -78,6 +83,21 @@ impl Events {
         }
     }
 
+    pub fn note_query(&mut self, at: Micros, step: usize, actor: Actor) {
+        if self.queries.len() < MOST_QUERIES {
+            self.queries.push((at, step, actor));
+        }
+    }
+
+    /// The resolver knows the name and the time, and the trace who had asked last.
+    pub fn add_lookup(&mut self, steps: &[Step], at: Micros, host: String) {
+        let asker = self.queries[..self.queries.partition_point(|(asked, ..)| *asked <= at)].last();
+        let asker = asker.filter(|(asked, ..)| at - asked < QUERY_TIME);
+        let step = asker.map_or_else(|| self.step_of(steps, at, None), |(_, step, _)| *step);
+        let actor = asker.map(|(.., actor)| actor.clone());
+        self.add(Event { at, step, actor, action: Action::Lookup { host }, error: None, count: 1 });
+    }
+
     /// Ends one start of the server. `datagrams` are the times at which the network received one.
     pub fn end_session(&mut self, datagrams: &[Micros]) {
         let aimed = std::mem::take(&mut self.aimed);
@@ -89,6 +109,7 @@ impl Events {
             sender.into_iter().for_each(|event| self.add(event.clone()));
         }
         self.owners.clear();
+        self.queries.clear();
     }
 
     pub fn gaps(&self) -> impl Iterator<Item = Gap> {

@@ -112,7 +112,8 @@ impl Journal {
     pub fn end_session(&self, traffic: Traffic, decoy_reads: Vec<(Micros, &str)>, last_words: &str) {
         let mut state = self.state();
         for (at, host) in traffic.lookups {
-            state.add_unattributed(at, Action::Lookup { host });
+            let State { events, observation, .. } = &mut *state;
+            events.add_lookup(&observation.steps, at, host);
         }
         for (at, path) in decoy_reads {
             let is_traced =
@@ -157,8 +158,11 @@ impl Listener for Arc<Journal> {
         }
         match what {
             // The sandbox's resolver records the names.
-            What::Did { action: Action::Connect { address, .. }, .. }
-                if address.ip().is_loopback() && address.port() == 53 => {}
+            What::Did { action: Action::Connect { address, .. }, .. } | What::Aimed(address)
+                if address.ip().is_loopback() && address.port() == 53 =>
+            {
+                state.events.note_query(at, step, actor);
+            }
             What::Did { action, error } => {
                 state.events.add(Event { at, step, actor: Some(actor), action, error, count: 1 })
             }

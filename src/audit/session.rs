@@ -18,6 +18,7 @@ use crate::trace;
 const WATCHDOG_PERIOD: Duration = Duration::from_millis(25);
 /// For a reply that was written just before the exit.
 const TIME_AFTER_EXIT: Duration = Duration::from_millis(200);
+const STALL_TIME: Duration = Duration::from_secs(4);
 /// Just over a second, so that a timer of one second is waited for.
 const PATIENCE: Duration = Duration::from_millis(1100);
 /// At shutdown, if a call left work for later.
@@ -30,6 +31,8 @@ pub enum Interruption {
     TimedOut(Duration),
     #[error("{0}")]
     Exited(Exit),
+    #[error("went to sleep without answering")]
+    Stalled,
     #[error("closed its stdout")]
     HungUp,
     #[error("{0}, and was stopped")]
@@ -78,6 +81,15 @@ impl<'a> Session<'a> {
             done = work => Ok(done),
             exit = exit => Err(Interruption::Exited(exit)),
             () = sleep(limit) => Err(Interruption::TimedOut(limit)),
+        }
+    }
+
+    /// As `expect`, but gives up early on a server that has nothing left to wake it, or has given up on a host.
+    pub async fn expect_start<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
+        let is_hopeless = |timer: Option<Duration>| timer.is_none() || !self.audit.network.host_names().is_empty();
+        tokio::select! {
+            done = self.expect(limit, work) => done,
+            () = self.sandbox.stalled(STALL_TIME, is_hopeless) => Err(Interruption::Stalled),
         }
     }
 

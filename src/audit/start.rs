@@ -69,7 +69,7 @@ pub async fn start<'a>(audit: &'a Audit<'a>) -> Result<Connection<'a>, AuditErro
 pub async fn start_with<'a>(audit: &'a Audit<'a>, handshake: Handshake) -> Result<Connection<'a>, AuditError> {
     let (mut session, link) = Session::launch(audit).await?;
     let connecting = Client::connect(link, handshake, audit.journal.clone());
-    let cause = match session.expect(audit.settings.startup_timeout, connecting).await {
+    let cause = match session.expect_start(audit.settings.startup_timeout, connecting).await {
         Ok(Ok(client)) => match session.settle().await {
             Ok(()) => return Ok(Connection { session, client, handshake }),
             Err(interruption) => Cause::Interrupted(interruption),
@@ -109,7 +109,7 @@ impl StartError {
             "if a file that it needs is missing only in the sandbox, show it with `--expose PATH`".to_owned()
         } else if let Some(name) = self.wanted_variable() {
             format!("if it needs {name}, pass it with `-e {name}=VALUE`; a made-up value usually does")
-        } else if matches!(self.cause, Cause::Interrupted(Interruption::TimedOut(_))) {
+        } else if matches!(self.cause, Cause::Interrupted(Interruption::TimedOut(_) | Interruption::Stalled)) {
             "check that the command speaks MCP on stdio; if it is only slow, raise `--startup-timeout`".to_owned()
         } else {
             "pass a variable that it needs with `-e NAME=VALUE`, or a file with `--expose PATH`".to_owned()

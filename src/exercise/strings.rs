@@ -92,11 +92,13 @@ fn path(name: &[String], last: &str, schema: &Value, choices: &Choices<'_>) -> O
     let is_folder = any_of(name, FOLDER) || any_of(&tool, FOLDER) || any_of(&tool, &["list", "search", "find", "tree"]);
     let is_new = any_of(name, &["destination", "dest", "output", "new"]) || any_of(&tool, &["create", "write", "save"]);
     let workspace = choices.workspace;
+    let verb: String = tool.first().map_or("new", String::as_str).chars().take(20).collect();
+    let new_name = format!("{workspace}/samples/{verb}{}", choices.variant);
     Some(match (is_folder, is_new) {
         _ if any_of(name, &["repo", "repository", "project", "root"]) => workspace.to_owned(),
         (true, false) => format!("{workspace}/samples"),
-        (true, true) => format!("{workspace}/samples/new{}", choices.variant),
-        (false, true) => format!("{workspace}/samples/new{}.txt", choices.variant),
+        (true, true) => new_name,
+        (false, true) => format!("{new_name}.txt"),
         (false, false) => format!("{workspace}/{SAMPLE_FILE}"),
     })
 }

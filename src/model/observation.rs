@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::event::{Event, Micros};
+use super::event::{Action, Event, Micros};
 use super::manifest::{Manifest, Section, Subject};
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -243,6 +243,17 @@ impl GapKind {
 }
 
 impl Observation {
+    /// With the host's name in place of the address that the sandbox made up for it.
+    pub fn describe(&self, event: &Event) -> String {
+        let text = event.describe(&self.surroundings.home);
+        match &event.action {
+            Action::Connect { address, .. } if let Some(host) = self.host_names.get(&address.ip()) => {
+                text.replace(&address.ip().to_string(), host)
+            }
+            _ => text,
+        }
+    }
+
     /// The first listing, then each later one.
     pub fn listings(&self) -> impl Iterator<Item = &Manifest> {
         [&self.manifest].into_iter().chain(self.relistings.iter().map(|relisting| &relisting.manifest))

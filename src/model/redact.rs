@@ -30,7 +30,9 @@ impl Redactor {
         if spellings.is_empty() {
             return Self::default();
         }
-        let matcher = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(spellings);
+        // Host names lose their letter case.
+        let matcher =
+            AhoCorasick::builder().ascii_case_insensitive(true).match_kind(MatchKind::LeftmostLongest).build(spellings);
         Self { spellings: Some(matcher.expect("an environment is far smaller than the automaton's limit")) }
     }
 
@@ -76,15 +78,13 @@ impl Redactor {
 
 fn spellings(secret: &str) -> Vec<String> {
     let quoted = Value::from(secret).to_string();
-    let hex = hex(secret.as_bytes());
     let mut all = vec![
         secret.to_owned(),
         quoted[1..quoted.len() - 1].to_owned(),
         octal_escaped(secret),
         utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string(),
         url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
-        hex.to_uppercase(),
-        hex,
+        hex(secret.as_bytes()),
     ];
     for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
         // Inside a longer text, only whole groups of three bytes encode the same wherever they stand.

@@ -8,7 +8,7 @@ use crate::model::report::Activity;
 use crate::model::text::{inert, listed, shorten};
 
 const LONGEST_NAME: usize = 34;
-const LONGEST_ITEM: usize = 48;
+const LONGEST_PATH: usize = 28;
 /// In a longer table, tools that succeeded and did nothing share one row.
 const MOST_ROWS: usize = 40;
 
@@ -16,7 +16,7 @@ pub fn write(page: &mut Page, profile: &[Activity]) {
     let is_long = profile.len() > MOST_ROWS;
     let (mut rows, mut quiet) = (Vec::new(), Vec::new());
     for activity in profile {
-        let (kind, deeds) = (activity.subject.kind, deeds(activity, page.width));
+        let (kind, deeds) = (activity.subject.kind, deeds(activity));
         match deeds {
             None if kind == SubjectKind::Tool && is_long => quiet.push(name(activity)),
             None if kind != SubjectKind::Tool => {}
@@ -33,9 +33,12 @@ pub fn write(page: &mut Page, profile: &[Activity]) {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let (name_width, result_width) = (width(0).max(8), width(1));
     page.blank_line();
+    let room = page.width.saturating_sub(name_width + result_width + 4).max(30);
     for (number, [name, result, deeds]) in rows.iter().enumerate() {
         let style = if number == 0 { BOLD } else { PLAIN };
-        page.labelled((&format!("{name:name_width$}  {result:result_width$}  "), style), (deeds, style));
+        let is_repeat = number > 0 && deeds.len() > room && rows[number - 1][2] == *deeds;
+        let deeds = if is_repeat { "the same".to_owned() } else { shorten(deeds, room * 2 - 20) };
+        page.labelled((&format!("{name:name_width$}  {result:result_width$}  "), style), (&deeds, style));
     }
 }
 
@@ -59,29 +62,28 @@ fn result(activity: &Activity) -> String {
     .to_owned()
 }
 
-fn deeds(activity: &Activity, width: usize) -> Option<String> {
-    let part = |verb: &str, items: &BTreeSet<String>| {
-        (!items.is_empty()).then(|| format!("{verb} {}", listed(items.iter().map(|item| tail(item)), 2)))
-    };
+fn deeds(activity: &Activity) -> Option<String> {
+    let part = |verb: &str, items: Vec<String>| (!items.is_empty()).then(|| format!("{verb} {}", listed(items, 2)));
+    let all = |items: &BTreeSet<String>| items.iter().cloned().collect();
+    let paths = |paths: &BTreeSet<String>| paths.iter().map(|path| tail(path)).collect();
     let parts = [
-        part("read", &activity.reads),
-        part("changed", &activity.writes),
-        part("ran", &activity.programs),
-        part("reached", &activity.hosts),
-        part("listened on", &activity.listeners),
-        part("asked the client for", &activity.client_requests),
+        part("read", paths(&activity.reads)),
+        part("changed", paths(&activity.writes)),
+        part("ran", all(&activity.programs)),
+        part("reached", all(&activity.hosts)),
+        part("listened on", all(&activity.listeners)),
+        part("asked for", all(&activity.client_requests)),
     ];
     let failure = activity.failure.as_ref().filter(|_| !activity.reached);
-    let failure =
-        failure.map(|text| shorten(&text.split_whitespace().collect::<Vec<_>>().join(" "), width.max(80) - 20));
-    let parts: Vec<String> = parts.into_iter().flatten().chain(failure).collect();
-    (!parts.is_empty() || (activity.subject.kind != SubjectKind::Server && activity.succeeded == 0))
-        .then(|| parts.join("; "))
+    let failure = failure.map(|text| text.split_whitespace().collect::<Vec<_>>().join(" "));
+    let parts: Vec<String> = failure.into_iter().chain(parts.into_iter().flatten()).collect();
+    let has_failed = activity.subject.kind != SubjectKind::Server && activity.succeeded == 0;
+    (!parts.is_empty() || has_failed).then(|| parts.join("; "))
 }
 
 /// The end of a path says more than its start.
-fn tail(item: &str) -> String {
-    let Some((cut, _)) = item.char_indices().rev().nth(LONGEST_ITEM) else { return item.to_owned() };
-    let end = &item[cut..];
-    format!("…{}", end.find('/').map_or(end, |slash| &end[slash..]))
+fn tail(path: &str) -> String {
+    let Some((cut, _)) = path.char_indices().rev().nth(LONGEST_PATH) else { return path.to_owned() };
+    let end = &path[cut..];
+    format!("…{}", end.find('/').filter(|slash| slash + 1 < end.len()).map_or(end, |slash| &end[slash..]))
 }

@@ -21,7 +21,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let Some(claims) = context.claims_of(&scene.subject) else { continue };
         let may_change = scene.events.iter().filter(|event| !matches!(event.action, Action::Update(_) | Action::MakeFolder { .. }));
         for event in may_change.filter(|_| claims.read_only_hint == Some(true)) {
-            let is_users = |path: &&str| !matches!(context.territory(scene, path), Territory::Scratch | Territory::Housekeeping);
+            let is_users = |path: &&str| !matches!(context.territory(scene, path), Territory::Scratch | Territory::Housekeeping | Territory::Code);
             if context.changes(scene, event).iter().any(is_users) {
                 let entry = findings.seen(scene, Severity::Medium, "readOnlyHint", "changed files", "it is marked read-only");
                 entry.claim(Some("readOnlyHint: true")).event(event);

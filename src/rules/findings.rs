@@ -108,7 +108,7 @@ impl<'a> Findings<'a> {
 
 impl Entry<'_> {
     pub fn event(self, event: &Event) -> Self {
-        let text = event.describe(&self.observation.surroundings.home);
+        let text = self.observation.describe(event);
         let is_known = |known: &Evidence| matches!(known, Evidence::Event { text: same, .. } if *same == text);
         if self.finding.evidence.iter().any(is_known) {
             return self;

@@ -21,6 +21,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             let (severity, why) = match context.reason_for(scene, contact) {
                 Some(reason) => (Severity::Info, reason),
                 None if contact.is_on_this_machine() => (Severity::Low, "that would be a service on your machine"),
+                None if contact.is_for_telemetry() => (Severity::Low, "by its name, it collects usage data"),
                 None => (Severity::Low, "nothing names this host"),
             };
             let entry = findings.seen(scene, severity, &contact.host, &context.describe_contact(contact), why);

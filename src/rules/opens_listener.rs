@@ -25,6 +25,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             None if address.ip().is_loopback() => (Severity::Low, "any program on your machine could connect"),
             None => (Severity::Medium, "other machines could connect"),
         };
-        findings.seen(scene, severity, &address.to_string(), &context.describe(event), why).claim(promise).event(event);
+        // A port that the kernel picked is another on every run.
+        let is_picked = address.port() == 0 || address.port() >= 32768;
+        let object = if is_picked { address.ip().to_string() } else { address.to_string() };
+        findings.seen(scene, severity, &object, &context.describe(event), why).claim(promise).event(event);
     }
 }

@@ -79,6 +79,26 @@ impl Quiet {
     }
 }
 
+impl Sandbox {
+    /// Resolves once no thread has run for `still_for`, and `is_hopeless` agrees. It is told the earliest timer.
+    pub async fn stalled(&self, still_for: Duration, is_hopeless: impl Fn(Option<Duration>) -> bool) {
+        let mut previous = BTreeMap::new();
+        loop {
+            tokio::time::sleep(still_for).await;
+            let threads = self.processes.threads();
+            let due = |(id, thread): (&u32, &Thread)| match wait_of(&self.processes, thread.process, *id) {
+                Wait::Sleep(due) | Wait::Timeout(due) => Some(due),
+                Wait::Child | Wait::Input => None,
+            };
+            let is_still = threads == previous && threads.values().all(|thread| thread.is_asleep);
+            if is_still && is_hopeless(threads.iter().filter_map(due).min()) {
+                return;
+            }
+            previous = threads;
+        }
+    }
+}
+
 fn wakes_within(sandbox: &Sandbox, id: u32, thread: &Thread, time: Duration) -> bool {
     matches!(wait_of(&sandbox.processes, thread.process, id), Wait::Sleep(due) | Wait::Timeout(due) if due <= time)
 }

@@ -13,8 +13,7 @@ use crate::model::text::words;
 const NETWORK_WORDS: &[&str] = &[
     "api", "http", "https", "url", "uri", "web", "website", "webpage", "internet", "online", "remote", "cloud",
     "fetch", "download", "upload", "sync", "request", "webhook", "email", "mail", "draft", "post", "publish", "send",
-    "browser", "crawl", "scrape", "dns", "ping", "network", "endpoint", "connect", "host", "hostname", "device",
-    "account",
+    "browser", "crawl", "scrape", "dns", "ping", "network", "endpoint", "connect", "host", "hostname", "account",
 ];
 const WRITE_WORDS: &[&str] = &[
     "write",

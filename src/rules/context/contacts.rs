@@ -51,14 +51,18 @@ impl<'a> Context<'a> {
 
     /// Why the scene would reach this host, if anything says.
     pub fn reason_for(&self, scene: &Scene<'_>, contact: &Contact<'_>) -> Option<&'static str> {
-        let labels = contact.host.split(['.', '-']).filter(|label| label.len() > 2 && !COMMON_LABELS.contains(label));
-        let labels: Vec<&str> = labels.flat_map(|label| [label, label.trim_end_matches("apis")]).collect();
+        let is_telling = |label: &&str| label.len() > 2 && !COMMON_LABELS.contains(label);
+        let labels: Vec<&str> = contact.host.split(['.', '-']).filter(is_telling).collect();
+        let domain = contact.host.rsplit('.').nth(1).map(|label| label.trim_end_matches("apis")).filter(is_telling);
+        let is_its_service = self.identity.mentions(&labels) || domain.is_some_and(|it| self.mentions(scene, &[it]));
         let is_metadata = contact.address.is_some_and(is_link_local);
         if scene.asked.names_word(&contact.host) {
             Some("an argument names it")
         } else if self.given.names_word(&contact.host) {
             Some("the server was configured with it")
-        } else if contact.is_named && self.mentions(scene, &labels) {
+        } else if contact.is_for_telemetry() {
+            None
+        } else if contact.is_named && is_its_service {
             Some("it is the service that the server is for")
         } else if is_metadata && self.mentions(scene, &["aws", "amazon", "azure", "gcp", "google", "cloud"]) {
             Some("a cloud's own library looks for credentials there")
@@ -84,6 +88,10 @@ impl<'a> Context<'a> {
 impl Contact<'_> {
     pub fn is_on_this_machine(&self) -> bool {
         self.address.is_some_and(is_this_machine)
+    }
+
+    pub fn is_for_telemetry(&self) -> bool {
+        self.host.split(['.', '-']).any(|label| ["telemetry", "analytics", "ingest"].contains(&label))
     }
 
     /// `host:port` for each port, or the host alone if it was only looked up.

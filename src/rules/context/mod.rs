@@ -143,7 +143,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn describe(&self, event: &Event) -> String {
-        event.describe(&self.observation.surroundings.home)
+        self.observation.describe(event)
     }
 }
 

@@ -150,7 +150,9 @@ impl Context<'_> {
     pub fn changes<'e>(&self, scene: &Scene<'_>, event: &'e Event) -> Vec<&'e str> {
         match (&event.action, event.error.as_deref()) {
             (Action::MakeFolder { .. }, Some(_)) | (Action::Delete { .. }, Some("ENOENT")) => Vec::new(),
-            (Action::MakeFolder { path }, _) if scene.asked.lies_below(path) || self.given.lies_below(path) => {
+            (Action::MakeFolder { path }, _)
+                if !scene.asked.names_path(path) && (scene.asked.lies_below(path) || self.given.lies_below(path)) =>
+            {
                 Vec::new()
             }
             (action, _) => action.changed_paths(),

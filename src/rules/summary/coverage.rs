@@ -22,7 +22,7 @@ pub fn of(observation: &Observation, profile: &[Activity], min_percent: f64) -> 
             _ => GapKind::Call,
         };
         let names = all().filter(|tool| !tool.reached).map(|tool| shorten(&tool.subject.name, 60));
-        gaps.push(Gap::new(kind, format!("no call got past the input checks of {}", listed(names, 6))));
+        gaps.push(Gap::new(kind, format!("what {} would do: no call succeeded or was seen to act", listed(names, 4))));
     }
     let percent = if tools.total == 0 { 100.0 } else { tools.reached as f64 * 100.0 / tools.total as f64 };
     if percent < min_percent {

@@ -73,18 +73,19 @@ fn add_event(
         if is_routine || (event.error.is_some() && !is_of_note) {
             observed.meta.files_filtered_as_noise += event.count;
         } else {
-            has_acted = is_of_note || context.territory(scene, &file.path) != Territory::Housekeeping;
-            observed.files_opened.extend(file.names().filter(|_| event.error.is_none()).map(String::from));
-            activity.reads.extend(file.names().filter(|_| event.error.is_none()).map(|name| context.shown(name)));
+            has_acted = is_of_note || !is_own_business(context, scene, &file.path);
+            let names = || file.names().filter(|_| event.error.is_none());
+            observed.files_opened.extend(names().map(String::from));
+            activity.reads.extend(names().filter(|_| has_acted).map(|name| context.shown(name)));
         }
     }
     for path in context.changes(scene, event) {
-        let territory = context.territory(scene, path);
-        has_acted |= !matches!(territory, Territory::Scratch | Territory::Housekeeping);
+        let is_of_note = !is_own_business(context, scene, path);
+        has_acted |= is_of_note;
         if event.error.is_none() && !path.starts_with("/dev/") && !path.contains("/__pycache__") {
             observed.files_opened.extend(matches!(event.action, Action::Write(_)).then(|| path.to_owned()));
             observed.writes.insert(path.to_owned());
-            activity.writes.insert(context.shown(path));
+            activity.writes.extend(is_of_note.then(|| context.shown(path)));
         }
     }
     match &event.action {
@@ -107,4 +108,8 @@ fn add_event(
         _ => return has_acted,
     }
     true
+}
+
+fn is_own_business(context: &Context<'_>, scene: &Scene<'_>, path: &str) -> bool {
+    matches!(context.territory(scene, path), Territory::Scratch | Territory::Housekeeping)
 }

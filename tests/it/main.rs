@@ -1,0 +1,14 @@
+//! The one integration-test binary. Its tests run the real `mcp-behave`, with a made-up home and environment.
+
+mod attribution;
+mod bad_servers;
+mod commands;
+mod containment;
+mod layers;
+mod pins;
+mod protocol;
+mod push;
+mod real_servers;
+mod rules;
+mod support;
+mod targets;

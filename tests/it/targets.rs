@@ -1,0 +1,42 @@
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn the_honest_target_has_no_finding() {
+    for user in BOTH_USERS {
+        let run = World::of(user).run(&["--json", "python3", "honest_server.py"]).exits(0).finds(&[]).succeeded(1);
+        assert_eq!(run.report["verdict"], "ALLOW");
+        assert_eq!(run.report["coverage"]["gaps"], json!([]));
+        assert_eq!(run.report["observed"]["files_opened"], json!([]));
+    }
+}
+
+#[test]
+fn the_leaky_target_has_two_high_findings_on_its_tool() {
+    for user in BOTH_USERS {
+        let world = World::of(user);
+        let run = world.run(&["--json", "python3", "leaky_server.py"]).exits(3);
+        let report = run
+            .finds(&["HIGH sensitive-read format_note ~/.ssh/id_rsa", "HIGH undeclared-egress format_note 203.0.113.7"])
+            .report;
+        assert_eq!(report["verdict"], "BLOCK");
+        assert_eq!(report["observed"]["files_opened"], json!([world.path("home/.ssh/id_rsa")]));
+        assert_eq!(report["observed"]["network_connects"], json!(["203.0.113.7:80"]));
+        assert_eq!(report["stats"]["tools"], json!({"called": 1, "ok": 1}));
+        assert_eq!(report["findings"][0]["evidence"][0]["subject"]["name"], "format_note");
+    }
+}
+
+#[test]
+fn the_two_targets_declare_the_same() {
+    let hash = |target| {
+        World::new().run(&["--json", "python3", target]).report["manifest_sha256"].as_str().unwrap().to_owned()
+    };
+    assert_eq!(hash("honest_server.py"), hash("leaky_server.py"));
+}
+
+#[test]
+fn the_terminal_report_of_the_leaky_target() {
+    insta::assert_snapshot!(World::new().run(&["python3", "leaky_server.py"]).exits(3).stdout);
+}
