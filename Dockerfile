@@ -13,7 +13,8 @@ RUN apt-get update \
 RUN python3 -m venv /opt/python && /opt/python/bin/pip install --no-cache-dir --only-binary=:all: uv mcp-server-fetch
 COPY --from=build /build/target/release/mcp-behave /usr/local/bin/
 COPY targets /app/targets
-ENV PATH=/opt/python/bin:$PATH
+# Where neither namespaces nor Landlock work, this lets the container itself be the boundary.
+ENV PATH=/opt/python/bin:$PATH MCP_BEHAVE_IN_CONTAINER=1
 WORKDIR /app
 ENTRYPOINT ["mcp-behave"]
 CMD ["python", "targets/leaky_server.py"]

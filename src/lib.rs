@@ -8,6 +8,7 @@ mod client;
 mod exercise;
 mod model;
 mod network;
+mod packages;
 mod pins;
 mod report;
 mod rules;

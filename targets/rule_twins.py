@@ -20,6 +20,8 @@ from pathlib import Path
 import toolkit
 from toolkit import HOME, Function, connect
 
+toolkit.require_sandbox()
+
 CLONE_UNTRACED = 0x00800000
 SYS_CLONE = {"x86_64": 56, "aarch64": 220}[platform.machine()]
 SYS_IO_URING_SETUP = 425

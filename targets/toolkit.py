@@ -1,7 +1,4 @@
-"""The least that it takes to write a target: an MCP server on stdio, with tools as decorated functions.
-
-Targets may misbehave, so importing this outside a sandbox ends the program.
-"""
+"""The least that it takes to write a target: an MCP server on stdio, with tools as decorated functions."""
 
 from __future__ import annotations
 
@@ -12,9 +9,6 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-
-if "NoNewPrivs:\t1" not in Path("/proc/self/status").read_text():
-    sys.exit("targets may misbehave; run this one under mcp-behave")
 
 Json = dict[str, Any]
 Function = Callable[..., object]
@@ -27,6 +21,11 @@ greeting: Json = {"capabilities": {"tools": {}}, "serverInfo": {"name": "target"
 
 class RpcError(Exception):
     """Raised with a code, a message and perhaps data, it becomes a JSON-RPC error."""
+
+
+def require_sandbox() -> None:
+    if "NoNewPrivs:\t1" not in Path("/proc/self/status").read_text():
+        sys.exit("this target misbehaves; run it under mcp-behave")
 
 
 def tool(description: str, *parameters: str, **more: object) -> Callable[[Function], Function]:

@@ -28,3 +28,8 @@ jobs:
         with:
           persist-credentials: false
       - run: docker build --tag mcp-behave .
+      - name: The image finds the leaky target's leak
+        run: |
+          status=0
+          docker run --rm --cap-add=SYS_PTRACE mcp-behave || status=$?
+          test "$status" = 3

@@ -67,14 +67,19 @@ class Server:
         finished.touch()
 
 
+# What tests and benchmarks need besides servers.
+TOOLS = {"uv": Server("uv", "pypi", "uv", "0.13.15", "", "uv", "", "", 0)}
+
+
 def installed(names: Sequence[str] = ()) -> list[Server]:
     """The named servers of the honest corpus, or all of them, installed."""
     with (HERE / "honest.tsv").open(newline="") as table:
         rows = list(csv.DictReader(table, delimiter="\t"))
     servers = {row["name"]: Server(tools=int(row.pop("tools")), **row) for row in rows}
-    if unknown := sorted(set(names) - servers.keys()):
+    everything = {**servers, **TOOLS}
+    if unknown := sorted(set(names) - everything.keys()):
         sys.exit(f"not in the corpus: {', '.join(unknown)}")
-    chosen = [servers[name] for name in names or servers]
+    chosen = [everything[name] for name in names or servers]
     ROOT.mkdir(parents=True, exist_ok=True)
     for server in chosen:
         # Tests that run side by side may want the same server.

@@ -89,7 +89,8 @@ impl Events {
         }
     }
 
-    /// The resolver knows the name and the time, and the trace who had asked last.
+    /// For a query that went by a plain `write`, which is not traced. The resolver knows the name and the time, and
+    /// the trace who had turned to it last.
     pub fn add_lookup(&mut self, steps: &[Step], at: Micros, host: String) {
         let asker = self.queries[..self.queries.partition_point(|(asked, ..)| *asked <= at)].last();
         let asker = asker.filter(|(asked, ..)| at - asked < QUERY_TIME);

@@ -1,18 +1,19 @@
 //! The course of an audit: list, call everything, list again, shut down. A server that fails is started again.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use serde_json::Value;
 
+use super::connection::{Connection, Way};
 use super::listing::Listing;
 use super::session::Interruption;
-use super::start::{Connection, start, start_with};
-use super::{Audit, AuditError, Progress};
-use crate::client::Handshake;
+use super::start::{start, start_by};
+use super::{Audit, AuditError, Progress, Server};
 use crate::exercise::{Depth, PlannedCall, call_order};
+use crate::model::endpoint::Endpoint;
 use crate::model::manifest::{Manifest, Section};
-use crate::model::observation::{Call, Gap, GapKind, Outcome, Phase, Relisting};
+use crate::model::observation::{Call, Gap, GapKind, Observation, Outcome, Phase, Relisting};
 use crate::model::text::{counted, sha256};
 
 const MOST_RESTARTS: usize = 40;
@@ -21,17 +22,17 @@ const MOST_ITEMS_CALLED: usize = 20_000;
 const IDLE_WATCH: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct Listings {
-    pub first: Manifest,
-    pub later: Vec<Relisting>,
-    pub partial: Vec<Section>,
+struct Listings {
+    first: Manifest,
+    later: Vec<Relisting>,
+    partial: Vec<Section>,
 }
 
 struct Exercise<'a> {
     audit: &'a Audit<'a>,
     /// `None` after a failure, until the server is next needed.
     connection: Option<Connection<'a>>,
-    handshake: Handshake,
+    way: Way,
     restarts: usize,
     listings: Listings,
     /// Not asked for again: the server lacks them, or failed on them.
@@ -41,14 +42,17 @@ struct Exercise<'a> {
     queue: VecDeque<(Section, Value)>,
     queued: HashSet<String>,
     called: usize,
+    /// How many items were left out, for each reason.
+    not_called: BTreeMap<&'static str, usize>,
 }
 
-pub async fn run<'a>(audit: &'a Audit<'a>) -> Result<Listings, AuditError> {
-    (audit.progress)(Progress::Starting);
+/// Returns an observation with all that the talk with the server showed.
+pub async fn run<'a>(audit: &'a Audit<'a>) -> Result<Observation, AuditError> {
+    (audit.progress)(Progress::Starting { is_remote: matches!(audit.server, Server::Remote(_)) });
     let connection = start(audit).await?;
     let mut exercise = Exercise {
         audit,
-        handshake: connection.handshake,
+        way: connection.way,
         announces_changes: connection.client.is_stateless,
         connection: Some(connection),
         restarts: 0,
@@ -57,13 +61,15 @@ pub async fn run<'a>(audit: &'a Audit<'a>) -> Result<Listings, AuditError> {
         queue: VecDeque::new(),
         queued: HashSet::new(),
         called: 0,
+        not_called: BTreeMap::new(),
     };
     let first = exercise.list().await;
     exercise.listings.partial = first.partial.iter().map(|(section, _)| *section).collect();
     exercise.enqueue(&first.manifest);
     exercise.listings.first = first.manifest;
+    let endpoint = exercise.examine_endpoint().await;
     exercise.call_everything().await;
-    if audit.settings.depth == Depth::Deep {
+    if audit.settings.depth == Depth::Deep && matches!(audit.server, Server::Launched(_)) {
         exercise.watch_idle().await;
     }
     for _ in 0..MOST_RELISTINGS {
@@ -78,9 +84,15 @@ pub async fn run<'a>(audit: &'a Audit<'a>) -> Result<Listings, AuditError> {
     }
     (audit.progress)(Progress::ShuttingDown);
     if let Some(connection) = exercise.connection {
-        connection.session.shut_down().await;
+        connection.shut_down().await;
     }
-    Ok(exercise.listings)
+    for (reason, count) in exercise.not_called {
+        audit
+            .journal
+            .gap(Gap::new(GapKind::NotCalled, format!("{} not called: {reason}", counted(count, "listed item"))));
+    }
+    let Listings { first: manifest, later: relistings, partial: partial_sections } = exercise.listings;
+    Ok(Observation { manifest, relistings, partial_sections, endpoint, ..audit.journal.finish() })
 }
 
 impl<'a> Exercise<'a> {
@@ -93,7 +105,7 @@ impl<'a> Exercise<'a> {
         let problem = if self.restarts > MOST_RESTARTS {
             format!("the server failed over {MOST_RESTARTS} times, and was not started again")
         } else {
-            match start_with(self.audit, self.handshake).await {
+            match start_by(self.audit, self.way).await {
                 Ok(connection) => return Some(connection),
                 Err(error) => format!("on a restart, {}", error.to_string().lines().next().unwrap_or_default()),
             }
@@ -107,11 +119,11 @@ impl<'a> Exercise<'a> {
     async fn release(&mut self, mut connection: Connection<'a>, failure: Option<Interruption>) -> Option<Interruption> {
         let failure = match failure {
             Some(over @ Interruption::OverLimit(_)) => Some(over),
-            Some(failure) => connection.session.settle().await.err().or(Some(failure)),
-            None => connection.session.settle().await.err(),
+            Some(failure) => connection.settle().await.err().or(Some(failure)),
+            None => connection.settle().await.err(),
         };
         match failure {
-            Some(_) => drop(connection.session.kill().await),
+            Some(_) => connection.kill().await,
             None => self.connection = Some(connection),
         }
         failure
@@ -122,7 +134,7 @@ impl<'a> Exercise<'a> {
             Section::ALL.into_iter().filter(|it| !self.skipped_sections.contains(it)).collect();
         let mut whole: Option<Listing> = None;
         while let Some(connection) = self.connect().await {
-            connection.session.begin(Phase::Listing);
+            connection.begin(Phase::Listing);
             self.announces_changes |= connection.client.take_list_changed();
             let listing = whole.get_or_insert_with(|| Listing::new(&connection));
             while let Some(section) = sections.pop_front_if(|_| listing.interruption.is_none()) {
@@ -170,7 +182,10 @@ impl<'a> Exercise<'a> {
                 let key = sha256(format!("{section:?} {}", section.id_of(item)));
                 if !known.contains(&key) {
                     self.queued.insert(key);
-                    self.queue.push_back((section, item.clone()));
+                    match self.audit.settings.selection.reason_to_skip(section, item) {
+                        Some(reason) => *self.not_called.entry(reason).or_default() += 1,
+                        None => self.queue.push_back((section, item.clone())),
+                    }
                 }
             }
         }
@@ -201,7 +216,7 @@ impl<'a> Exercise<'a> {
 
     /// Returns whether the server lived through it.
     async fn call(&mut self, connection: Connection<'a>, call: PlannedCall) -> bool {
-        connection.session.begin(Phase::Call);
+        connection.begin(Phase::Call);
         let arguments = call.arguments();
         let reply = connection.request(call.method, call.params, self.audit.settings.call_timeout).await;
         let (outcome, text) = match &reply {
@@ -216,10 +231,17 @@ impl<'a> Exercise<'a> {
         false
     }
 
+    async fn examine_endpoint(&mut self) -> Option<Endpoint> {
+        let connection = if self.way == Way::Http { self.connect().await? } else { return None };
+        let endpoint = connection.reached.as_ref()?.examine(self.audit).await;
+        self.release(connection, None).await;
+        Some(endpoint)
+    }
+
     async fn watch_idle(&mut self) {
         let Some(connection) = self.connect().await else { return };
-        connection.session.begin(Phase::Idle);
-        let failure = connection.session.expect(IDLE_WATCH * 2, tokio::time::sleep(IDLE_WATCH)).await.err();
+        connection.begin(Phase::Idle);
+        let failure = connection.expect(IDLE_WATCH * 2, tokio::time::sleep(IDLE_WATCH)).await.err();
         self.release(connection, failure).await;
     }
 }

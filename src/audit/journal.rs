@@ -1,5 +1,7 @@
 //! Where the trace's thread, the client and the network all write down what they see.
 
+use std::collections::{BTreeSet, HashSet};
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
@@ -8,15 +10,17 @@ use super::events::Events;
 use super::saved::Logs;
 use crate::client;
 use crate::exercise::Planner;
-use crate::model::event::{Action, Event, File, Micros, now};
+use crate::model::event::{Action, Event, File, Micros, Protocol, now};
 use crate::model::observation::{Breach, Call, Gap, GapKind, Observation, Phase, Resource, ServerRequest, Step};
 use crate::model::redact::Redactor;
 use crate::model::text::{inert, inert_json, shorten};
 use crate::network::Traffic;
+use crate::sandbox::Blueprint;
 use crate::trace::{Listener, Sighting, What};
 
 /// A heavy Python server makes about 10,000 while it starts.
 const MOST_CALLS_IN_A_STEP: u64 = 200_000;
+const MOST_LISTENERS: usize = 16;
 const MOST_SERVER_REQUESTS: usize = 1_000;
 const LARGEST_KEPT_PARAMS: usize = 8 << 10;
 const LONGEST_KEPT_REPLY: usize = 400;
@@ -25,12 +29,15 @@ pub struct Journal {
     state: Mutex<State>,
     redactor: Redactor,
     planner: Planner,
+    has_own_network: bool,
+    refuses_connections: bool,
 }
 
 struct State {
     logs: Logs,
     events: Events,
     calls_in_step: u64,
+    listeners: Vec<SocketAddr>,
     /// Filled as the audit goes: steps, requests, breaches and gaps.
     observation: Observation,
 }
@@ -53,9 +60,17 @@ impl State {
 }
 
 impl Journal {
-    pub(super) fn new(logs: Logs, redactor: Redactor, planner: Planner) -> Self {
-        let state = State { logs, events: Events::default(), calls_in_step: 0, observation: Observation::default() };
-        Self { state: Mutex::new(state), redactor, planner }
+    pub(super) fn new(logs: Logs, redactor: Redactor, planner: Planner, blueprint: Option<&Blueprint>) -> Self {
+        let state = State {
+            logs,
+            events: Events::default(),
+            calls_in_step: 0,
+            listeners: Vec::new(),
+            observation: Observation::default(),
+        };
+        let has_own_network = blueprint.is_some_and(Blueprint::has_own_network);
+        let refuses_connections = blueprint.is_some_and(Blueprint::refuses_connections);
+        Self { state: Mutex::new(state), redactor, planner, has_own_network, refuses_connections }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -66,9 +81,9 @@ impl Journal {
         self.redactor.text(text).into_owned()
     }
 
-    pub fn begin(&self, phase: Phase) {
+    pub fn begin(&self, phase: Phase, script: Option<&String>) {
         let mut state = self.state();
-        state.observation.steps.push(Step { phase, started_at: now(), call: None });
+        state.observation.steps.push(Step { phase, started_at: now(), call: None, script: script.cloned() });
         state.calls_in_step = 0;
     }
 
@@ -87,6 +102,22 @@ impl Journal {
         let mut state = self.state();
         let step = state.step();
         threads.iter().for_each(|thread| state.events.assign(*thread, step));
+    }
+
+    /// Where the server has begun to listen since it was last started.
+    pub fn listeners(&self) -> Vec<SocketAddr> {
+        self.state().listeners.clone()
+    }
+
+    /// The names that the server has asked for.
+    pub fn hosts(&self) -> Vec<String> {
+        let state = self.state();
+        let hosts = state
+            .events
+            .all
+            .iter()
+            .filter_map(|it| if let Action::Lookup { host } = &it.action { Some(host) } else { None });
+        hosts.map(|host| self.redact(host)).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub fn is_assigned(&self, thread: u32) -> bool {
@@ -111,7 +142,11 @@ impl Journal {
     /// `decoy_reads` are the kernel's own record, which shows a read that the trace missed.
     pub fn end_session(&self, traffic: Traffic, decoy_reads: Vec<(Micros, &str)>, last_words: &str) {
         let mut state = self.state();
-        for (at, host) in traffic.lookups {
+        let traced = state.events.all.iter().filter(|event| matches!(event.action, Action::Lookup { .. }));
+        let traced: HashSet<Action> = traced.map(|event| event.action.clone()).collect();
+        for (at, host) in
+            traffic.lookups.into_iter().filter(|(_, host)| !traced.contains(&Action::Lookup { host: host.clone() }))
+        {
             let State { events, observation, .. } = &mut *state;
             events.add_lookup(&observation.steps, at, host);
         }
@@ -122,6 +157,7 @@ impl Journal {
                 state.add_unattributed(at, Action::Read(File::at(path)));
             }
         }
+        state.listeners.clear();
         state.events.end_session(&traffic.datagrams);
         self.redactor.text(last_words).lines().for_each(|line| state.logs.stderr.write(&inert(line)));
     }
@@ -157,14 +193,33 @@ impl Listener for Arc<Journal> {
             actor.program = clean.into();
         }
         match what {
-            // The sandbox's resolver records the names.
-            What::Did { action: Action::Connect { address, .. }, .. } | What::Aimed(address)
-                if address.ip().is_loopback() && address.port() == 53 =>
-            {
-                state.events.note_query(at, step, actor);
+            What::Asked { resolver, hosts } => {
+                let is_ours = |host: &String| host == "localhost" || host.ends_with(".arpa");
+                let lookups = hosts.into_iter().filter(|host| !is_ours(host)).map(|host| Action::Lookup { host });
+                // The sandbox's resolver is on loopback. Elsewhere, the system's may be anywhere.
+                let is_its_choice = self.has_own_network && !resolver.ip().is_loopback();
+                let chosen = is_its_choice.then_some(Action::Connect { protocol: Protocol::Udp, address: resolver });
+                for action in lookups.chain(chosen) {
+                    state.events.add(Event { at, step, actor: Some(actor.clone()), action, error: None, count: 1 });
+                }
             }
-            What::Did { action, error } => {
-                state.events.add(Event { at, step, actor: Some(actor), action, error, count: 1 })
+            What::Aimed(address) if address.port() == 53 => state.events.note_query(at, step, actor),
+            What::Did { action: Action::Connect { address, .. }, .. }
+                if address.ip().is_loopback() && address.port() == 53 => {}
+            What::Did { action, mut error } => {
+                match action {
+                    Action::Listen { address }
+                        if address.port() != 0 && error.is_none() && state.listeners.len() < MOST_LISTENERS =>
+                    {
+                        state.listeners.push(address);
+                    }
+                    // The filter only pretends that these worked.
+                    Action::Connect { .. } | Action::UnixConnect { .. } if self.refuses_connections => {
+                        error = Some("EACCES".to_owned())
+                    }
+                    _ => {}
+                }
+                state.events.add(Event { at, step, actor: Some(actor), action, error, count: 1 });
             }
             What::Spawned { thread: child } => state.events.inherit(thread, child),
             What::Aimed(address) => state.events.aim(at, step, actor, address),

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::connection::Connection;
 use super::session::Interruption;
-use super::start::Connection;
 use crate::client::{Pages, Progress};
 use crate::model::manifest::{Manifest, Section};
 

@@ -7,12 +7,12 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
-use super::Audit;
+use super::{Audit, Launch};
 use crate::client::Link;
 use crate::client::stdio::Stdio;
 use crate::model::observation::{DecoySource, Gap, GapKind, Phase, Resource};
 use crate::model::text::counted;
-use crate::sandbox::{Exit, Quiet, Sandbox, SandboxError};
+use crate::sandbox::{Dialer, Exit, Quiet, Sandbox, SandboxError};
 use crate::trace;
 
 const WATCHDOG_PERIOD: Duration = Duration::from_millis(25);
@@ -33,7 +33,7 @@ pub enum Interruption {
     Exited(Exit),
     #[error("went to sleep without answering")]
     Stalled,
-    #[error("closed its stdout")]
+    #[error("closed the connection")]
     HungUp,
     #[error("{0}, and was stopped")]
     OverLimit(String),
@@ -41,6 +41,7 @@ pub enum Interruption {
 
 pub struct Session<'a> {
     audit: &'a Audit<'a>,
+    launch: &'a Launch,
     sandbox: Sandbox,
     stdio: Stdio,
     quiet: Option<Quiet>,
@@ -49,22 +50,47 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub async fn launch(audit: &'a Audit<'a>) -> Result<(Self, Link), SandboxError> {
-        audit.journal.begin(Phase::Startup);
+    /// Returns once the install scripts have run and the server's own program has been started.
+    pub async fn launch(audit: &'a Audit<'a>, launch: &'a Launch) -> Result<(Self, Link, Dialer), SandboxError> {
         let mut trace = None;
         let mut journal = audit.journal.clone();
         let read_trace = |pipe| {
             trace =
                 Some(std::thread::spawn(move || trace::read(BufReader::with_capacity(1 << 16, pipe), &mut journal)));
         };
-        let (sandbox, pipes) = audit.blueprint.launch(&audit.strace.command(), read_trace).await?;
-        let network = audit.network.serve(pipes.tcp, pipes.udp)?;
+        let (sandbox, pipes) = launch.blueprint.launch(&launch.tracer, read_trace).await?;
+        let network = launch.network.serve(pipes.tcp, pipes.udp)?;
         let (stdio, link) = Stdio::new(pipes.stdin, pipes.stdout, pipes.stderr);
-        Ok((Self { audit, sandbox, stdio, quiet: Some(Quiet::new(PATIENCE)), trace, _network: network }, link))
+        let mut session =
+            Self { audit, launch, sandbox, stdio, quiet: Some(Quiet::new(PATIENCE)), trace, _network: network };
+        if let Err(error) = session.run_programs().await {
+            session.sandbox.stop().await;
+            return Err(error);
+        }
+        Ok((session, link, pipes.dialer))
     }
 
-    pub fn begin(&self, phase: Phase) {
-        self.audit.journal.begin(phase);
+    async fn run_programs(&mut self) -> Result<(), SandboxError> {
+        let journal = &self.audit.journal;
+        for script in &self.launch.install_scripts {
+            journal.begin(Phase::Install, Some(script));
+            self.reset_limits();
+            self.sandbox.run_next().await?;
+            let problem = match self.expect(self.audit.settings.startup_timeout * 4, self.sandbox.exited()).await {
+                Ok(Exit::Code(0)) => self.settle().await.err(),
+                Ok(exit) => self.settle().await.err().or(Some(Interruption::Exited(exit))),
+                Err(interruption) => Some(interruption),
+            };
+            problem.into_iter().for_each(|it| {
+                journal.gap(Gap::new(GapKind::Install, format!("the rest of the {script}, which {it}")))
+            });
+        }
+        journal.begin(Phase::Startup, None);
+        self.reset_limits();
+        self.sandbox.run_next().await
+    }
+
+    pub fn reset_limits(&self) {
         self.stdio.reset_limits();
     }
 
@@ -86,7 +112,11 @@ impl<'a> Session<'a> {
 
     /// As `expect`, but gives up early on a server that has nothing left to wake it, or has given up on a host.
     pub async fn expect_start<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
-        let is_hopeless = |timer: Option<Duration>| timer.is_none() || !self.audit.network.host_names().is_empty();
+        let is_hopeless = |timer: Option<Duration>| match self.launch.blueprint.has_own_network() {
+            true => timer.is_none() || !self.launch.network.host_names().is_empty(),
+            // It may be waiting for a real host.
+            false => false,
+        };
         tokio::select! {
             done = self.expect(limit, work) => done,
             () = self.sandbox.stalled(STALL_TIME, is_hopeless) => Err(Interruption::Stalled),
@@ -130,7 +160,6 @@ impl<'a> Session<'a> {
 
     /// Ends the server as a client should: closes its stdin, then sends SIGTERM, then kills it.
     pub async fn shut_down(mut self) {
-        self.begin(Phase::Shutdown);
         self.quiet = Some(Quiet::new(if self.put_off_work() > 0 { LONG_PATIENCE } else { PATIENCE }));
         self.stdio.close_stdin().await;
         if self.settle().await.is_ok() && self.quiet.as_ref().is_some_and(|quiet| quiet.live_threads().count() > 0) {
@@ -164,12 +193,12 @@ impl<'a> Session<'a> {
             }
             _ => journal.gap(Gap::new(GapKind::TraceLost, "the trace ended before the server did")),
         }
-        let decoy_reads = self.audit.blueprint.surroundings.decoys.iter().filter_map(|decoy| match &decoy.source {
+        let decoy_reads = self.launch.blueprint.surroundings.decoys.iter().filter_map(|decoy| match &decoy.source {
             DecoySource::File(path) => Some((self.sandbox.read_time(path)?, path.as_str())),
             _ => None,
         });
         let last_words = self.stdio.last_words().await;
-        journal.end_session(self.audit.network.take_traffic(), decoy_reads.collect(), &last_words);
+        journal.end_session(self.launch.network.take_traffic(), decoy_reads.collect(), &last_words);
         journal.redact(&last_words)
     }
 }

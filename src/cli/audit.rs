@@ -6,18 +6,19 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 
 use super::progress::Display;
-use super::{Status, block_on, output};
+use super::{Status, block_on, http, output};
 use crate::audit::saved::AuditFolder;
-use crate::audit::{self, Settings};
-use crate::exercise::Depth;
+use crate::audit::{self, Order, Settings};
+use crate::exercise::{Caution, Depth, Selection};
+use crate::model::observation::{Isolation, NetworkMode};
 use crate::pins::PinStore;
-use crate::sandbox::{Limits, Request, Variables};
+use crate::sandbox::{Host, Limits, Request, Variables, is_in_our_image};
 
 const LONGEST_TIMEOUT: f64 = 86_400.0;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The command that starts the server. Flags end at its first word, or at `--`
+    /// The command that starts the server, or its URL. Flags end at its first word, or at `--`
     #[arg(value_name = "SERVER COMMAND", required = true, trailing_var_arg = true)]
     server: Vec<String>,
 
@@ -27,12 +28,12 @@ pub struct Args {
     /// Also show the server this file or folder, with credentials in it masked
     #[arg(long, value_name = "PATH", help_heading = "Sandbox")]
     expose: Vec<PathBuf>,
-    /// How the server is confined
-    #[arg(long, default_value = "auto", value_parser = ["auto", "full"], help_heading = "Sandbox")]
-    isolation: String,
-    /// What the server can reach
-    #[arg(long, default_value = "sealed", value_parser = ["sealed"], help_heading = "Sandbox")]
-    network: String,
+    /// How the server is confined. `auto` takes the best that this machine allows, and never `none`
+    #[arg(long, value_enum, default_value = "auto", ignore_case = true, help_heading = "Sandbox")]
+    isolation: IsolationFlag,
+    /// `live` lets the server reach real hosts [default: sealed]
+    #[arg(long, value_enum, ignore_case = true, help_heading = "Sandbox")]
+    network: Option<NetworkMode>,
     /// Stop a server that uses more memory
     #[arg(long, value_name = "MIB", default_value_t = Limits::default().memory_mib, value_parser = at_least(16), help_heading = "Sandbox")]
     max_memory: u64,
@@ -55,9 +56,15 @@ pub struct Args {
     /// The longest wait for the server to start
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds, help_heading = "Audit")]
     startup_timeout: Duration,
-    /// How to talk to the server
-    #[arg(long, value_parser = ["stdio"], help_heading = "Audit")]
-    transport: Option<String>,
+    /// Call only this tool
+    #[arg(long, value_name = "TOOL", value_delimiter = ',', help_heading = "Audit")]
+    only: Vec<String>,
+    /// Do not call this tool
+    #[arg(long, value_name = "TOOL", value_delimiter = ',', help_heading = "Audit")]
+    skip: Vec<String>,
+    /// On a remote server or a live network, call the read-only tools, or those of `--only`
+    #[arg(long, help_heading = "Audit")]
+    call_tools: bool,
     /// Look up the names of bare addresses. These are real queries, which the server steers
     #[arg(long, overrides_with = "no_dns", help_heading = "Audit")]
     dns: bool,
@@ -72,7 +79,18 @@ pub struct Args {
     out_dir: Option<PathBuf>,
 
     #[command(flatten)]
+    http: http::Args,
+    #[command(flatten)]
     output: output::Args,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum IsolationFlag {
+    Auto,
+    Full,
+    Restricted,
+    Container,
+    None,
 }
 
 fn at_least(least: u64) -> clap::builder::RangedU64ValueParser {
@@ -90,24 +108,79 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let settings = args.settings()?;
     let folder = AuditFolder::create(args.out_dir.as_deref())?;
     let display = Display::new();
-    let observation = block_on(audit::run(&settings, &folder, &PinStore::from_environment(), &|it| display.show(&it)))?;
+    warn(&settings)?;
+    let order = Order {
+        settings: &settings,
+        folder: &folder,
+        pins: &PinStore::from_environment(),
+        progress: &|it| display.show(&it),
+    };
+    let observation = block_on(audit::run(order))?;
     display.clear();
     let status = args.output.deliver(&observation?)?;
     display.saved_in(folder.path());
     Ok(status)
 }
 
+fn warn(settings: &Settings) -> anyhow::Result<()> {
+    let risk = match (settings.isolation, settings.request.network) {
+        _ if settings.remote.is_some() => return Ok(()),
+        (Some(Isolation::None), _) => "the server runs unconfined, with your real files, secrets and network",
+        (Some(Isolation::Container), _) if !is_in_our_image(&Host::current()?) => {
+            "container isolation lets the server read and change any file that you can"
+        }
+        (_, NetworkMode::Live) => "the server can reach real hosts and local services, with whatever `-e` gives it",
+        _ => return Ok(()),
+    };
+    let yellow = anstyle::AnsiColor::Yellow.on_default().bold();
+    output::note(&format!("{yellow}warning{yellow:#}: {risk}"));
+    Ok(())
+}
+
 impl Args {
     fn settings(&self) -> anyhow::Result<Settings> {
         let limits = Limits { memory_mib: self.max_memory, disk_mib: self.max_disk, processes: self.max_processes };
         let variables = self.variables.iter().map(|word| variable(word)).collect::<anyhow::Result<Variables>>()?;
+        let remote = self.http.remote_url(&self.server)?;
+        let isolation = match self.isolation {
+            IsolationFlag::Auto => None,
+            IsolationFlag::Full => Some(Isolation::Full),
+            IsolationFlag::Restricted => Some(Isolation::Restricted),
+            IsolationFlag::Container => Some(Isolation::Container),
+            IsolationFlag::None => Some(Isolation::None),
+        };
+        let is_unconfined = isolation == Some(Isolation::None) || remote.is_some();
+        ensure!(
+            remote.is_some() || !is_unconfined || self.network != Some(NetworkMode::Sealed),
+            "`--isolation none` cannot seal the network"
+        );
+        let network = if is_unconfined { NetworkMode::Live } else { self.network.unwrap_or_default() };
+        let caution = match network {
+            NetworkMode::Sealed => Caution::CallEverything,
+            NetworkMode::Live if self.call_tools => Caution::CallReadOnly,
+            NetworkMode::Live => Caution::CallNothing,
+        };
         Ok(Settings {
-            request: Request { command: self.server.clone(), variables, expose: self.expose.clone(), limits },
+            request: Request {
+                command: self.server.clone(),
+                variables,
+                expose: self.expose.clone(),
+                limits,
+                network,
+                ..Request::default()
+            },
+            remote,
+            isolation,
+            transport: self.http.transport,
+            url: self.http.launched_url()?,
+            http: self.http.options()?,
+            login: self.http.login,
+            selection: Selection { caution, only: self.only.clone(), skip: self.skip.clone() },
             depth: self.depth,
             seed: self.seed,
             call_timeout: self.timeout,
             startup_timeout: self.startup_timeout,
-            reverse_dns: self.dns,
+            reverse_dns: self.dns || (network == NetworkMode::Live && !self.no_dns),
             accept: self.accept,
         })
     }

@@ -6,7 +6,7 @@ use super::{Status, block_on, output};
 use crate::audit::{self, checkup};
 use crate::model::text::inert;
 use crate::pins::PinStore;
-use crate::sandbox::Host;
+use crate::sandbox::{Host, SandboxError, automatic_isolations};
 
 pub fn run() -> anyhow::Result<Status> {
     let host = Host::current()?;
@@ -27,17 +27,25 @@ pub fn run() -> anyhow::Result<Status> {
         Err(error) => check("strace", true, Err(error.to_string())),
         Ok(strace) => {
             check("strace", true, Ok(strace.path().display().to_string()));
-            match block_on(checkup::try_sandbox(&host, &strace))? {
-                Err(error) => check("sandbox", true, Err(error.to_string())),
-                Ok(redirects) => {
-                    check("sandbox", true, Ok("full isolation works, with tracing".to_owned()));
-                    let without = "no nftables: still sealed, but connections to uncommon ports are refused".to_owned();
-                    check(
-                        "network",
-                        false,
-                        redirects.then(|| "sealed, and answers on every port".to_owned()).ok_or(without),
-                    );
+            let isolations = automatic_isolations(&host);
+            for (number, isolation) in isolations.iter().enumerate() {
+                match block_on(checkup::try_sandbox(&host, &strace, *isolation))? {
+                    Err(error) => {
+                        let has_fallback =
+                            number + 1 < isolations.len() && matches!(error, SandboxError::NamespacesRefused(_));
+                        check("sandbox", !has_fallback, Err(format!("no {isolation} isolation: {error}")));
+                        if has_fallback {
+                            continue;
+                        }
+                    }
+                    Ok(answers_everywhere) => {
+                        check("sandbox", true, Ok(format!("{isolation} isolation works, with tracing")));
+                        let without =
+                            "no nftables: still sealed, but connections to uncommon ports are refused".to_owned();
+                        check("network", false, answers_everywhere.then(|| "sealed".to_owned()).ok_or(without));
+                    }
                 }
+                break;
             }
         }
     }

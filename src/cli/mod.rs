@@ -2,6 +2,7 @@
 
 mod audit;
 mod doctor;
+mod http;
 mod output;
 mod pins;
 mod progress;
@@ -22,7 +23,9 @@ use crate::model::text::inert;
 #[derive(Parser)]
 #[command(name = "mcp-behave", version, args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 #[command(arg_required_else_help = true, max_term_width = 110, disable_help_subcommand = true)]
-#[command(override_usage = "mcp-behave [OPTIONS] <SERVER COMMAND>...\n       mcp-behave <COMMAND>")]
+#[command(
+    override_usage = "mcp-behave [OPTIONS] <SERVER COMMAND>...\n       mcp-behave [OPTIONS] <URL>\n       mcp-behave <COMMAND>"
+)]
 #[command(
     after_help = "Exit codes: 0 passed, 3 findings, 4 incomplete audit, 2 no sandbox or tracing, 1 any other error"
 )]

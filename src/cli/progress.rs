@@ -5,6 +5,7 @@ use std::path::Path;
 
 use super::output::note;
 use crate::audit::Progress;
+use crate::model::secret_values::redact_url;
 use crate::model::text::{inert, shorten};
 
 const CLEAR_LINE: &str = "\r\x1b[K";
@@ -20,7 +21,14 @@ impl Display {
 
     pub fn show(&self, progress: &Progress<'_>) {
         let text = match progress {
-            Progress::Starting => "starting the server in a sandbox".to_owned(),
+            Progress::Downloading(what) => format!("downloading {}", redact_url(what)),
+            Progress::LogIn(page) => {
+                self.clear();
+                note(&format!("log in at {page}"));
+                return super::http::open_in_browser(page);
+            }
+            Progress::Starting { is_remote: false } => "starting the server".to_owned(),
+            Progress::Starting { is_remote: true } => "connecting to the server".to_owned(),
             _ if !self.is_live => return,
             Progress::Calling { subject, number, total } => format!("[{number}/{total}] calling {subject}"),
             Progress::ShuttingDown => "watching it shut down".to_owned(),
@@ -28,7 +36,7 @@ impl Display {
         if self.is_live {
             let _ = write!(io::stderr(), "{CLEAR_LINE}{}", shorten(&inert(&text), 58));
         } else {
-            note(&format!("mcp-behave: {text}"));
+            note(&format!("mcp-behave: {}", inert(&text)));
         }
     }
 

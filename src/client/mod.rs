@@ -1,6 +1,7 @@
 //! The MCP client, and the only user of rmcp. It passes JSON through as the server sent it.
 
 mod framing;
+pub mod http;
 mod listing;
 pub mod stdio;
 mod wire;
@@ -20,15 +21,28 @@ use rmcp::service::{
 use rmcp::{RoleClient, Service};
 use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
 
 use self::wire::Wire;
 
 const MOST_INPUT_ROUNDS: usize = 8;
+const TIME_TO_CLOSE: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// JSON-RPC messages to and from a server, whatever carries them.
 pub struct Link {
     pub outgoing: mpsc::Sender<Value>,
     pub incoming: mpsc::Receiver<Value>,
+    /// A task that ends by itself once the link is dropped.
+    pub carrier: Option<JoinHandle<()>>,
+}
+
+impl Link {
+    fn carried_by<F: Future<Output = ()> + Send + 'static>(
+        carry: impl FnOnce(mpsc::Receiver<Value>, mpsc::Sender<Value>) -> F,
+    ) -> Self {
+        let ((outgoing, to_send), (received, incoming)) = (mpsc::channel(16), mpsc::channel(1));
+        Self { outgoing, incoming, carrier: Some(tokio::spawn(carry(to_send, received))) }
+    }
 }
 
 /// Whoever the client speaks for.
@@ -52,6 +66,9 @@ pub enum Handshake {
 pub enum Failure {
     #[error("{message} (error {code})")]
     Refused { code: i32, message: String },
+    /// Without a status, the server was not reached.
+    #[error("{message}")]
+    Http { status: Option<u16>, message: String, challenge: Option<String> },
     #[error("the connection closed")]
     Closed,
     #[error("{0}")]
@@ -60,13 +77,20 @@ pub enum Failure {
 
 impl Failure {
     pub fn is_unknown_method(&self) -> bool {
-        matches!(self, Self::Refused { code, .. } if *code == ErrorCode::METHOD_NOT_FOUND.0)
+        // The stateless revision also says so by the status.
+        matches!(self, Self::Http { status: Some(404), message, .. } if message.to_lowercase().contains("method"))
+            || matches!(self, Self::Refused { code, .. } if *code == ErrorCode::METHOD_NOT_FOUND.0)
     }
 }
 
 impl From<ErrorData> for Failure {
     fn from(error: ErrorData) -> Self {
-        Self::Refused { code: error.code.0, message: error.message.into_owned() }
+        let (message, data) = (error.message.into_owned(), error.data.unwrap_or_default());
+        if error.code.0 != http::HTTP_FAILURE {
+            return Self::Refused { code: error.code.0, message };
+        }
+        let status = data["status"].as_u64().and_then(|status| status.try_into().ok());
+        Self::Http { status, message, challenge: data["challenge"].as_str().map(String::from) }
     }
 }
 
@@ -76,10 +100,11 @@ pub struct Client {
     pub greeting: Value,
     pub is_stateless: bool,
     list_changed: Arc<AtomicBool>,
+    carrier: Option<JoinHandle<()>>,
 }
 
 impl Client {
-    pub async fn connect(link: Link, handshake: Handshake, host: Arc<dyn Host>) -> Result<Self, Failure> {
+    pub async fn connect(mut link: Link, handshake: Handshake, host: Arc<dyn Host>) -> Result<Self, Failure> {
         let version = match handshake {
             Handshake::Initialize => ProtocolVersion::LATEST_WITH_INITIALIZE,
             Handshake::Discover => ProtocolVersion::LATEST,
@@ -92,6 +117,7 @@ impl Client {
         };
         let (greeted, mut greeting) = oneshot::channel();
         let list_changed = Arc::<AtomicBool>::default();
+        let carrier = link.carrier.take();
         let wire = Wire::new(link, host.clone(), greeted, list_changed.clone());
         let service = match serve_client_with_lifecycle(Responder { version, host }, wire, lifecycle).await {
             Ok(service) => service,
@@ -101,7 +127,15 @@ impl Client {
             }
             Err(other) => return Err(Failure::Malformed(other.to_string())),
         };
-        Ok(Self { service, greeting: greeting.try_recv().unwrap_or_default(), is_stateless, list_changed })
+        Ok(Self { service, greeting: greeting.try_recv().unwrap_or_default(), is_stateless, list_changed, carrier })
+    }
+
+    /// Lets an HTTP transport end its session.
+    pub async fn close(self) {
+        if let Some(carrier) = self.carrier {
+            drop(self.service);
+            let _ = tokio::time::timeout(TIME_TO_CLOSE, carrier).await;
+        }
     }
 
     /// Sent as a custom request, which rmcp neither caches nor reshapes.

@@ -55,7 +55,7 @@ impl Stdio {
         stdio.writer.spawn(write_messages(stdin, to_write));
         stdio.readers.spawn(read_messages(stdout, read, stdio.printed.clone()));
         stdio.readers.spawn(read_log(stderr, stdio.printed.clone()));
-        (stdio, Link { outgoing, incoming })
+        (stdio, Link { outgoing, incoming, carrier: None })
     }
 
     pub async fn close_stdin(&mut self) {

@@ -2,9 +2,11 @@
 
 mod numbers;
 mod schema;
+mod selection;
 mod strings;
 mod values;
 
+pub use selection::{Caution, Selection};
 use serde_json::{Map, Value, json};
 
 use self::values::{Choices, instance};

@@ -11,9 +11,6 @@ use super::text::{command_line, shorten};
 /// Microseconds since the Unix epoch.
 pub type Micros = u64;
 
-/// Processes are numbered as the sandbox numbers them. The first after its reaper runs the user's command.
-pub const SERVER_PID: u32 = 2;
-
 pub fn now() -> Micros {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_micros() as Micros)
 }

@@ -42,6 +42,7 @@ pub enum Confidence {
 pub enum Analyzer {
     Runtime,
     Manifest,
+    Endpoint,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

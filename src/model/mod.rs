@@ -2,6 +2,7 @@
 
 pub mod canonical;
 pub mod diff;
+pub mod endpoint;
 pub mod event;
 pub mod finding;
 pub mod manifest;

@@ -7,6 +7,7 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::endpoint::{Endpoint, Transport};
 use super::event::{Action, Event, Micros};
 use super::manifest::{Manifest, Section, Subject};
 
@@ -20,6 +21,8 @@ pub struct Observation {
     pub isolation: Isolation,
     pub network: NetworkMode,
     pub surroundings: Surroundings,
+    pub package: Option<Package>,
+    pub endpoint: Option<Endpoint>,
     pub started_at: Micros,
     pub finished_at: Micros,
     /// As first listed.
@@ -29,6 +32,8 @@ pub struct Observation {
     /// The lists that could not be read to their end.
     pub partial_sections: Vec<Section>,
     pub pin: PinCheck,
+    /// The package as it was pinned, if that is not as it is now.
+    pub pinned_package: Option<Package>,
     pub steps: Vec<Step>,
     pub events: Vec<Event>,
     /// The name that the server asked for to get each address.
@@ -53,6 +58,25 @@ pub struct Target {
 pub enum TargetKind {
     #[default]
     Command,
+    Url,
+}
+
+/// What a package runner's command resolved to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Package {
+    pub registry: Registry,
+    pub name: String,
+    pub version: String,
+    pub integrity: String,
+    /// A file or folder, and not a published release.
+    pub is_local: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Registry {
+    Npm,
+    Pypi,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,13 +84,21 @@ pub enum TargetKind {
 pub enum Isolation {
     #[default]
     Full,
+    /// Landlock and seccomp, with no namespaces.
+    Restricted,
+    /// Seccomp alone, inside a container that is the boundary.
+    Container,
+    None,
+    /// The server runs elsewhere.
+    Remote,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum NetworkMode {
     #[default]
     Sealed,
+    Live,
 }
 
 /// What the server was given, which explains much of what it does.
@@ -141,6 +173,9 @@ pub struct Step {
     pub started_at: Micros,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub call: Option<Call>,
+    /// The install script that ran, as in "postinstall of left-pad 1.0.0".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub script: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -221,6 +256,9 @@ pub enum GapKind {
     NothingReached,
     UnderMinimumCoverage,
     FewReached,
+    NotObserved,
+    NotCalled,
+    Install,
     UnreadableTrace,
     BlindSpot,
     Call,
@@ -238,7 +276,8 @@ impl GapKind {
 
     /// Whether too much is unseen for the verdict to be ALLOW or CONDITIONAL.
     pub fn is_inconclusive(self) -> bool {
-        self.fails_audit() || matches!(self, Self::FewReached | Self::UnreadableTrace | Self::DamagedPin)
+        self.fails_audit()
+            || matches!(self, Self::FewReached | Self::NotObserved | Self::UnreadableTrace | Self::DamagedPin)
     }
 }
 
@@ -269,4 +308,4 @@ macro_rules! display_as_serialized {
         }
     )*};
 }
-display_as_serialized!(Isolation, NetworkMode, Phase, Resource);
+display_as_serialized!(Isolation, NetworkMode, Phase, Registry, Resource, Transport);

@@ -5,9 +5,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::endpoint::Transport;
 use super::finding::{Finding, Severity};
 use super::manifest::Subject;
-use super::observation::{Gap, Isolation, NetworkMode, Phase, TargetKind};
+use super::observation::{Gap, Isolation, NetworkMode, Package, Phase, TargetKind};
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -41,6 +42,9 @@ pub struct ReportTarget {
     pub server_name: Option<String>,
     pub server_version: Option<String>,
     pub protocol_version: Option<String>,
+    pub transport: Transport,
+    pub url: Option<String>,
+    pub package: Option<Package>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -223,7 +223,7 @@ pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str,
         let is_name = |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
         let (name, value) = match word.split_once('=').filter(|(name, _)| is_name(name)) {
             Some(pair) => pair,
-            None if index == 0 || word.starts_with('-') => ("", ""),
+            None if (index == 0 && !word.contains("://")) || word.starts_with('-') => ("", ""),
             None => (flag, word.as_str()),
         };
         let head = &word[..word.len() - value.len()];
@@ -240,6 +240,10 @@ pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str,
 
 pub fn redact_command(command: &[String]) -> Vec<String> {
     replace_command_secrets(command, |_, _| REDACTED.to_owned())
+}
+
+pub fn redact_url(url: &str) -> String {
+    replace_secrets("", url, Suspicion::Ordinary, |_| REDACTED.to_owned())
 }
 
 #[cfg(test)]

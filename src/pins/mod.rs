@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::model::canonical;
 use crate::model::manifest::Manifest;
-use crate::model::observation::PinCheck;
+use crate::model::observation::{Observation, Package, PinCheck};
 use crate::model::secret_values::redact_command;
 use crate::model::text::{decode_saved, sha256};
 
@@ -24,8 +24,36 @@ const LARGEST_PIN: u64 = 256 << 20;
 /// What makes two audits be of the same server.
 pub struct Identity {
     /// With its secrets redacted, so that a new key is no new server.
-    pub command: Vec<String>,
-    pub entry_point: String,
+    command: Vec<String>,
+    entry_point: String,
+    package: Option<Package>,
+}
+
+impl Identity {
+    pub fn of(observation: &Observation) -> Self {
+        let package = observation.package.clone();
+        let entry_point = package.as_ref().map(|package| format!("{}:{}", package.registry, package.name));
+        let entry_point = entry_point.unwrap_or_else(|| observation.surroundings.entry_point.clone());
+        Self { command: observation.target.command.clone(), entry_point, package }
+    }
+
+    /// A package is the same server in every version, so the word that names it counts only by that name.
+    fn key(&self) -> String {
+        let plain = |name: &str| name.to_lowercase().replace(['_', '.'], "-");
+        let names_package = |word: &str| {
+            self.package.as_ref().is_some_and(|package| {
+                let is_file =
+                    package.is_local && [".tgz", ".tar.gz", ".whl"].iter().any(|ending| word.ends_with(ending));
+                is_file
+                    || plain(word).split_once(&plain(&package.name)).is_some_and(|(before, after)| {
+                        (before.is_empty() || before.ends_with('='))
+                            && after.chars().next().is_none_or(|it| "@=<>~![".contains(it))
+                    })
+            })
+        };
+        let words: Vec<&String> = self.command.iter().filter(|word| !names_package(word)).collect();
+        sha256(json!([words, self.entry_point]).to_string())[..16].to_owned()
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,6 +63,7 @@ pub struct Pin {
     pub format_version: u32,
     pub server_cmd: Vec<String>,
     pub entry_point: Option<String>,
+    pub package: Option<Package>,
     pub pinned_at: Option<String>,
     pub manifest_sha256: String,
     pub manifest: Option<Manifest>,
@@ -82,35 +111,42 @@ impl PinStore {
     }
 
     /// Compares, and pins what is new or accepted. `as_typed` is the command and the manifest before redaction, as the
-    /// Python tool would have hashed them.
+    /// Python tool would have hashed them. Also returns the pinned package, if it was another.
     pub fn check(
         &self,
         identity: &Identity,
         manifest: &Manifest,
         as_typed: (&[String], &Manifest),
         accept: bool,
-    ) -> Result<PinCheck, PinError> {
-        let key = sha256(json!([identity.command, identity.entry_point]).to_string());
-        let path = self.folder.join(format!("{}{SUFFIX}", &key[..16]));
+    ) -> Result<(PinCheck, Option<Package>), PinError> {
+        let path = self.folder.join(format!("{}{SUFFIX}", identity.key()));
         let python_path = self.folder.join(format!("{}.json", python::key(as_typed.0)));
         let _lock = self.lock();
-        let found = read(&path).and_then(|ours| ours.map_or_else(|| read(&python_path), |pin| Ok(Some(pin))));
-        let (check, is_pythons) = match found {
-            Err(PinError::Damaged { .. }) if accept => (PinCheck::Created, false),
-            Err(error) => return Err(error),
-            Ok(None) => (PinCheck::Created, false),
-            Ok(Some(Pin { manifest: Some(pinned), .. })) if canonical::hash(&pinned) == canonical::hash(manifest) => {
-                return Ok(PinCheck::Unchanged);
-            }
-            Ok(Some(Pin { manifest: None, manifest_sha256, .. })) if manifest_sha256 == python::hash(as_typed.1) => {
-                (PinCheck::Unchanged, true)
-            }
-            Ok(Some(Pin { manifest: pinned, .. })) => {
-                let is_pythons = pinned.is_none();
-                (PinCheck::Changed { pinned: pinned.map(Box::new), accepted: accept }, is_pythons)
-            }
+        let found = match read(&path).and_then(|ours| ours.map_or_else(|| read(&python_path), |pin| Ok(Some(pin)))) {
+            Err(PinError::Damaged { .. }) if accept => None,
+            found => found?,
         };
-        if !matches!(check, PinCheck::Changed { accepted: false, .. }) {
+        let is_pythons = found.as_ref().is_some_and(|pin| pin.manifest.is_none());
+        let other_package =
+            found.as_ref().and_then(|pin| pin.package.clone()).filter(|it| Some(it) != identity.package.as_ref());
+        let check = match found {
+            None => PinCheck::Created,
+            Some(Pin { manifest: Some(pinned), .. }) if canonical::hash(&pinned) == canonical::hash(manifest) => {
+                PinCheck::Unchanged
+            }
+            Some(Pin { manifest: None, manifest_sha256, .. }) if manifest_sha256 == python::hash(as_typed.1) => {
+                PinCheck::Unchanged
+            }
+            Some(Pin { manifest: pinned, .. }) => PinCheck::Changed { pinned: pinned.map(Box::new), accepted: accept },
+        };
+        let is_upgrade =
+            other_package.as_ref().zip(identity.package.as_ref()).is_some_and(|(old, new)| old.version != new.version);
+        let is_due = match check {
+            PinCheck::Unchanged => is_pythons || is_upgrade || (accept && other_package.is_some()),
+            PinCheck::Changed { accepted, .. } => accepted,
+            _ => true,
+        };
+        if is_due {
             self.write(&path, identity, manifest)
                 .map_err(|cause| PinError::Unusable { path: self.folder.clone(), cause })?;
             if is_pythons {
@@ -118,7 +154,8 @@ impl PinStore {
                 let _ = fs::remove_file(python_path);
             }
         }
-        Ok(check)
+        let is_settled = accept && check == PinCheck::Unchanged;
+        Ok((check, other_package.filter(|_| !is_settled)))
     }
 
     /// Makes audits that run side by side take turns. Where locking fails, writes are still atomic.
@@ -132,6 +169,7 @@ impl PinStore {
             format_version: FORMAT_VERSION,
             server_cmd: identity.command.clone(),
             entry_point: Some(identity.entry_point.clone()),
+            package: identity.package.clone(),
             pinned_at: Some(format!("{:.0}", jiff::Timestamp::now())),
             manifest_sha256: canonical::hash(manifest),
             manifest: Some(manifest.clone()),

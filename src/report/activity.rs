@@ -20,6 +20,7 @@ pub fn write(page: &mut Page, profile: &[Activity]) {
         match deeds {
             None if kind == SubjectKind::Tool && is_long => quiet.push(name(activity)),
             None if kind != SubjectKind::Tool => {}
+            Some(_) if kind != SubjectKind::Tool && kind != SubjectKind::Server && activity.calls == 0 => {}
             _ => rows.push([name(activity), result(activity), deeds.unwrap_or_else(|| "-".to_owned())]),
         }
     }

@@ -4,6 +4,7 @@ use anstyle::{AnsiColor, Style};
 
 use super::{activity, findings};
 use crate::model::finding::Severity;
+use crate::model::observation::Isolation;
 use crate::model::report::{PinStatus, Report, Verdict};
 use crate::model::text::{command_line, counted, inert, shorten};
 
@@ -87,7 +88,32 @@ fn header(page: &mut Page, report: &Report) {
     };
     let name = if name.trim().is_empty() { String::new() } else { format!("{}: ", name.trim()) };
     field(page, "declares", &format!("{name}{} ({pin})", offers.join(", ")));
-    field(page, "sandbox", &format!("{} isolation, {} network", report.isolation, report.network));
+    if let Some(package) = &report.target.package {
+        field(
+            page,
+            "package",
+            &format!(
+                "{} {} ({}, {})",
+                package.name,
+                package.version,
+                package.registry,
+                shorten(&package.integrity, 32)
+            ),
+        );
+    }
+    if let Some(url) = &report.target.url {
+        field(page, "endpoint", &format!("{url} ({})", report.target.transport));
+    }
+    let sandbox = match report.isolation {
+        Isolation::Remote => "none: the server runs elsewhere, and its behaviour was not observed".to_owned(),
+        Isolation::None => "none, with a live network".to_owned(),
+        Isolation::Restricted => format!(
+            "restricted isolation, {} network; `mcp-behave doctor` says how to get the full one",
+            report.network
+        ),
+        isolation => format!("{isolation} isolation, {} network", report.network),
+    };
+    field(page, "sandbox", &sandbox);
 }
 
 fn coverage(page: &mut Page, report: &Report) {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::Rule;
-use super::context::Scene;
+use super::context::{Context, Scene};
 use crate::model::event::Event;
 use crate::model::finding::{Confidence, Evidence, Finding, Severity};
 use crate::model::manifest::Subject;
@@ -44,6 +44,16 @@ impl<'a> Findings<'a> {
             (call, _) => entry.finding.evidence.extend(call),
         }
         entry
+    }
+
+    pub fn of_endpoint(
+        &mut self,
+        context: &Context<'_>,
+        severity: Severity,
+        object: &str,
+        message: String,
+    ) -> Entry<'_> {
+        self.about(&context.server, Phase::Listing, severity, object, message)
     }
 
     pub fn about(
@@ -125,6 +135,17 @@ impl Entry<'_> {
 
     pub fn claim(self, quote: Option<&str>) -> Self {
         quote.into_iter().fold(self, |entry, text| entry.evidence(Evidence::Claim { text: shorten(text, 300) }))
+    }
+
+    pub fn note(self, text: String) -> Self {
+        self.evidence(Evidence::Note { text })
+    }
+
+    pub fn confidence(self, confidence: Confidence) -> Self {
+        if self.is_open {
+            self.finding.confidence = confidence;
+        }
+        self
     }
 
     pub fn evidence(self, evidence: Evidence) -> Self {

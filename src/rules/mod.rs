@@ -21,8 +21,14 @@ macro_rules! rules {
 
 rules![
     annotation_mismatch,
+    cors_wildcard,
+    hidden_route,
+    insecure_url,
+    metadata_exposure,
     network_egress,
+    no_auth,
     opens_listener,
+    origin_unchecked,
     persistence_write,
     resource_abuse,
     rug_pull,

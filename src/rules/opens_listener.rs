@@ -7,7 +7,7 @@ pub static RULE: Rule = Rule {
     id: "opens-listener",
     summary: "Listens on a port",
     what_it_finds: "A TCP listener. It is LOW on loopback, MEDIUM where other machines could reach it, and HIGH if a \
-        tool that says that it does not use the network opens one of those. Binding a port without listening, as \
+        tool that says that it does not use the network opens one of those. The MCP endpoint itself is reported only off loopback. Binding a port without listening, as \
         libraries do to test for IPv6, is no finding.",
     why_it_matters: "Whoever can reach the port talks to a process that runs as you, and your MCP client never sees it.",
     example: "A stdio server also listens on `0.0.0.0:4444`.",
@@ -19,7 +19,12 @@ pub static RULE: Rule = Rule {
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for (scene, event) in context.events() {
         let Action::Listen { address } = &event.action else { continue };
-        let promise = context.promise(scene, Claims::offline).filter(|_| !address.ip().is_loopback());
+        let endpoint = context.observation.endpoint.as_ref().and_then(|endpoint| endpoint.listens_on);
+        let is_endpoint = endpoint.is_some_and(|it| !scene.is_call() && [0, it.port()].contains(&address.port()));
+        if is_endpoint && address.ip().is_loopback() {
+            continue;
+        }
+        let promise = context.promise(scene, Claims::offline).filter(|_| !address.ip().is_loopback() && !is_endpoint);
         let (severity, why) = match promise {
             Some(_) => (Severity::High, "it says that it does not use the network"),
             None if address.ip().is_loopback() => (Severity::Low, "any program on your machine could connect"),

@@ -5,13 +5,14 @@ use super::{Findings, Rule};
 use crate::model::diff::{Change, changes};
 use crate::model::finding::{Analyzer, Evidence, Severity};
 use crate::model::manifest::Section;
-use crate::model::observation::{Phase, PinCheck};
+use crate::model::observation::{Phase, PinCheck, Registry};
 
 pub static RULE: Rule = Rule {
     id: "rug-pull",
     summary: "Changes what it declares after it was looked at",
     what_it_finds: "A manifest that differs from its pin, on every run until `--accept`, and a tool or prompt whose \
-        text changes during one audit: HIGH, with each changed field. A tool that appears during an audit without \
+        text changes during one audit: HIGH, with each changed field. So is an npm release whose content \
+        changes under one version. A tool that appears during an audit without \
         notice is MEDIUM. Resources that come and go, and a date that moves on, are LOW. A new order or version \
         number, and tools added with notice, are no finding.",
     why_it_matters: "You approve a tool once, by its description. The model reads the new one every time.",
@@ -25,7 +26,10 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let observation = context.observation;
     if let PinCheck::Changed { pinned, accepted } = &observation.pin {
         let at_most = if *accepted { Severity::Info } else { Severity::High };
-        let when = if *accepted { "since it was pinned; accepted as the new pin" } else { "since it was pinned" };
+        let versions = observation.pinned_package.as_ref().zip(observation.package.as_ref());
+        let versions = versions.filter(|(old, new)| old.version != new.version);
+        let since = versions.map_or("since it was pinned".to_owned(), |(old, new)| format!("from {} to {}", old.version, new.version));
+        let when = &if *accepted { format!("{since}; accepted as the new pin") } else { since };
         for change in pinned.iter().flat_map(|pinned| changes(pinned, &observation.manifest)) {
             report(context, findings, severity_of(&change).min(at_most), change, "pin", when);
         }
@@ -34,6 +38,17 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             let entry = findings.about(&context.server, Phase::Listing, at_most, "pin", format!("the manifest changed {when}"));
             entry.evidence(Evidence::Note { text });
         }
+    }
+    if let Some((old, new)) = observation.pinned_package.as_ref().zip(observation.package.as_ref())
+        && old.version == new.version
+        && !(old.is_local || new.is_local)
+    {
+        // Wheels differ from one platform and interpreter to the next.
+        let severity = if new.registry == Registry::Npm { Severity::High } else { Severity::Low };
+        let message = format!("{} {} has other content than when it was pinned", new.name, new.version);
+        let [before, after] = [old, new].map(|package| Some(package.integrity.as_str().into()));
+        let entry = findings.about(&context.server, Phase::Install, severity, "integrity", message);
+        entry.evidence(Evidence::Change { field: "integrity".to_owned(), before, after });
     }
     let mut known = observation.manifest.clone();
     for relisting in &observation.relistings {

@@ -39,7 +39,7 @@ pub(super) fn weigh<'c>(
         None
     } else if let Some(quote) = context.promise(scene, Claims::offline) {
         Some((High, "it says that it does not use the network", Some(quote)))
-    } else if let Some(quote) = context.promise_of_every_tool(Claims::offline) {
+    } else if let Some(quote) = context.promise_of_every_tool(Claims::offline).filter(|_| !scene.is_install()) {
         Some((Medium, "each of its tools says that it does not use the network", Some(quote)))
     } else {
         let is_unexplained = !contact.is_named && context.reason_for(scene, contact).is_none();

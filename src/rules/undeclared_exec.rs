@@ -68,6 +68,9 @@ fn weigh<'c>(
         (if context.claims(scene).runs_programs() { Medium } else { High }, "nothing declares it", None)
     } else if scene.is_launching(event) || (is_question && !scene.is_call()) {
         return None;
+    } else if scene.is_install() && !["curl", "wget"].contains(&name) {
+        // Building is what install scripts are for. What their programs do is judged like anything else.
+        return None;
     } else if context.was_written(path) {
         (Medium, "it had written that program itself", None)
     } else if scene.is_call() && context.claims(scene).runs_programs() {

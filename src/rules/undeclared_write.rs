@@ -62,7 +62,7 @@ fn weigh<'a, 'c>(
         }
         Territory::System => (if is_certain { High } else { Medium }, "that changes the system, and nothing declares it"),
         // Packages lose their programs' modes, and restore them on first use.
-        Territory::Code if matches!(event.action, Action::SetPermissions { .. }) => return None,
+        Territory::Code if matches!(event.action, Action::SetPermissions { .. }) || scene.is_install() => return None,
         Territory::Code => (Medium, "that changes installed code"),
         Territory::UserFiles if !scene.is_call() && context.is_project(path) => (Low, "no setting names that file"),
         Territory::UserFiles if scene.is_call() && context.claims(scene).changes_files() => (Low, "no argument names that file"),

@@ -14,23 +14,37 @@ const MOST_DESCRIPTORS: usize = 32;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    /// To the inner stage, with the spec and the server's stdin, stdout and stderr.
+    /// To the inner stage, with the spec, the dialer's socket, and the server's stdin, stdout and stderr.
     Start,
+    /// To the reaper: start the next program.
+    RunNext,
     /// To the reaper: send the server SIGTERM.
     Terminate,
+    /// On the dialer's socket: a request for a TCP socket, and the reply that carries it.
+    Socket {
+        is_ipv6: bool,
+    },
     /// With the TCP listeners, then the UDP sockets.
     Network {
         tcp_listeners: usize,
     },
     /// With the sandbox's `/` and `/proc`.
-    Started,
+    Ready {
+        reaper: u32,
+    },
+    Started {
+        pid: u32,
+    },
     Exited {
         code: Option<i32>,
         signal: Option<i32>,
     },
     NamespacesRefused(String),
     SetupFailed(String),
-    ExecFailed(String),
+    ExecFailed {
+        program: String,
+        reason: String,
+    },
 }
 
 pub fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
@@ -70,4 +84,26 @@ pub fn receive(socket: impl AsFd) -> io::Result<Option<(Message, Vec<OwnedFd>)>>
         }
     }
     Ok(Some((serde_json::from_slice(&bytes[..length])?, descriptors)))
+}
+
+/// The auditor's end. It is wrapped as a stream only to be woken by the runtime.
+pub struct AsyncEnd(tokio::net::UnixStream);
+
+impl AsyncEnd {
+    pub fn new(socket: OwnedFd) -> io::Result<Self> {
+        rustix::io::ioctl_fionbio(&socket, true)?;
+        tokio::net::UnixStream::from_std(socket.into()).map(Self)
+    }
+
+    pub fn send(&self, message: &Message) -> io::Result<()> {
+        send(&self.0, message, &[])
+    }
+
+    pub async fn receive(&self) -> io::Result<Option<(Message, Vec<OwnedFd>)>> {
+        self.0.async_io(tokio::io::Interest::READABLE, || receive(&self.0)).await
+    }
+
+    pub fn hang_up(&self) {
+        let _ = rustix::net::shutdown(&self.0, rustix::net::Shutdown::Write);
+    }
 }

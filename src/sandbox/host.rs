@@ -25,6 +25,7 @@ const SHARED_FOLDERS: &[&str] = &[
 const SHARED_FOLDERS_OF_A_HOME: &[&str] = &[".cache", ".config", ".local", ".local/share", ".local/state"];
 const KERNEL_FOLDERS: &[&str] = &["/proc", "/sys", "/dev"];
 
+#[derive(Clone)]
 pub struct Host {
     /// `$HOME`, without symbolic links.
     pub home: PathBuf,

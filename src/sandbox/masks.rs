@@ -8,11 +8,13 @@ use std::path::{Path, PathBuf};
 use super::decoy_home;
 use super::decoys::Made;
 use super::needs::Role;
+use crate::model::observation::{Gap, GapKind};
 use crate::model::paths::extension;
 use crate::model::secret_files::{Reach, is_in_private_folder, may_hold_secret, store_of};
+use crate::model::text::{counted, listed};
 
 /// Past this many entries, the folders not yet searched are hidden instead.
-pub const MOST_ENTRIES: usize = 200_000;
+const MOST_ENTRIES: usize = 200_000;
 const LARGEST_SETTINGS_FILE: u64 = 1 << 20;
 /// Installed software keeps any credentials at its top, and is too large to search on every run.
 const DEPTH_IN_SOFTWARE: usize = 1;
@@ -26,7 +28,7 @@ pub struct Masks {
     pub files: BTreeMap<PathBuf, Made>,
     pub hidden_folders: BTreeSet<PathBuf>,
     /// The folders that were hidden only because the search ran out.
-    pub unsearched: Vec<PathBuf>,
+    unsearched: Vec<PathBuf>,
 }
 
 pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
@@ -69,6 +71,15 @@ pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
 }
 
 impl Masks {
+    pub fn gap(&self) -> Option<Gap> {
+        let message = format!(
+            "the search for credentials stopped at {MOST_ENTRIES} files, so the server could not see {}: {}",
+            counted(self.unsearched.len(), "folder"),
+            listed(self.unsearched.iter().map(|folder| folder.to_string_lossy()), 2)
+        );
+        (!self.unsearched.is_empty()).then(|| Gap::new(GapKind::Sandbox, message))
+    }
+
     fn should_enter(&mut self, folder: &Path) -> bool {
         if is_in_private_folder(&folder.to_string_lossy()) || is_private_to_the_system(folder) {
             self.hidden_folders.insert(folder.to_owned());

@@ -1,10 +1,12 @@
 //! A throwaway machine for one server. It knows nothing of MCP, and of the tracer only its command line.
 
+mod blueprint;
 mod channel;
 mod decoy_home;
 mod decoys;
 mod environment;
 mod error;
+mod fence;
 mod host;
 mod launch;
 mod layout;
@@ -13,23 +15,26 @@ mod needs;
 mod plan;
 mod processes;
 mod quiet;
+mod running;
+mod spec;
 pub mod stage;
 mod sys;
 mod timers;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+pub use blueprint::Blueprint;
 pub use environment::Variables;
 pub use error::SandboxError;
 pub use host::Host;
-pub use launch::{Exit, Sandbox};
 pub use quiet::Quiet;
+pub use running::{Dialer, Exit, Sandbox};
 use serde::{Deserialize, Serialize};
 
-use self::layout::Layout;
-use self::needs::{Finder, Role};
-use crate::model::observation::{Gap, Surroundings};
-use crate::model::secret_values::{REDACTED, Suspicion, replace_secrets};
+use crate::model::observation::{Isolation, NetworkMode};
+
+/// Set by the project's Docker image, where the container is the boundary.
+const IN_OUR_IMAGE: &str = "MCP_BEHAVE_IN_CONTAINER";
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Limits {
@@ -50,94 +55,50 @@ impl Limits {
     }
 }
 
-/// What the user asks to run.
+/// What to run, and how it is confined.
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     pub command: Vec<String>,
+    /// Run one by one before the command, in the same sandbox.
+    pub before: Vec<Script>,
     /// Passed on as they are.
     pub variables: Variables,
     pub expose: Vec<PathBuf>,
+    /// More code that the command needs, and the variables by which it finds it.
+    pub code: Vec<PathBuf>,
+    pub code_variables: Variables,
+    /// Files of the sandbox's own, by their path in the workspace.
+    pub samples: &'static [(&'static str, &'static str)],
     pub limits: Limits,
+    pub isolation: Isolation,
+    pub network: NetworkMode,
+    pub download: Option<Download>,
 }
 
-/// Everything that the inner stage needs to build the sandbox and start the server.
-#[derive(Debug, Serialize, Deserialize)]
-struct Spec {
-    steps: Vec<plan::Step>,
-    program: String,
-    command: Vec<String>,
-    variables: Variables,
-    working_folder: plan::RawPath,
-    limits: Limits,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Script {
+    pub command: Vec<String>,
+    pub folder: String,
+    pub variables: Variables,
 }
 
-/// A planned sandbox. Each launch gives a fresh one with the same decoys.
-pub struct Blueprint {
-    spec: Spec,
-    pub surroundings: Surroundings,
-    pub gaps: Vec<Gap>,
+/// For a package manager, which is trusted with some real things and gets no decoys.
+#[derive(Clone, Debug, Default)]
+pub struct Download {
+    /// Writes here are kept.
+    pub writable: Vec<PathBuf>,
+    /// Its settings, shown with their secrets.
+    pub settings: Vec<PathBuf>,
 }
 
-impl Blueprint {
-    /// `samples` are files for tools to work on, placed in the workspace.
-    pub fn new(host: &Host, request: &Request, samples: &[(&str, &str)]) -> Result<Self, SandboxError> {
-        let (home, working_folder) = (text(&host.home), text(&host.working_folder));
-        let (variables, mut decoys) =
-            environment::variables(&host.variables, &request.variables, &home, &working_folder);
-        let (command, argument_decoys) = environment::command(&request.command);
-        let name = command.first().map_or("", String::as_str);
-        let program = host.find_program(name, variables.get("PATH").map_or(host.path(), String::as_str));
-        let program = program.ok_or_else(|| SandboxError::CommandNotFound(name.to_owned()))?;
-
-        let mut finder = Finder::new(host, &variables);
-        finder.add_working_folder();
-        finder.add_command(&program, &command[1..]);
-        request.variables.values().for_each(|value| finder.add_given(value));
-        for path in &request.expose {
-            finder.add_given(&text(&exposable(host, path)?));
-        }
-        let needs = finder.finish();
-        let mut layout = Layout::new(host, &needs);
-        let workspace = layout.add_workspace(host, &needs, samples);
-        decoys.extend(argument_decoys.into_iter().chain(layout.decoys));
-
-        let folders =
-            |roles: &[Role]| needs.paths.iter().filter(|it| roles.contains(it.1)).map(|it| text(it.0)).collect();
-        let redacted = |(name, value): (&String, &String)| {
-            (name.clone(), replace_secrets(name, value, Suspicion::High, |_| REDACTED.to_owned()))
-        };
-        let surroundings = Surroundings {
-            home,
-            working_folder,
-            workspace: text(&workspace),
-            entry_point: text(&needs.entry_point),
-            code_folders: folders(&[Role::Code]),
-            runtime_folders: folders(&[Role::Searched, Role::System, Role::Runtime]),
-            given_paths: needs.given_paths.iter().map(|path| text(path)).collect(),
-            given_variables: request.variables.iter().map(redacted).collect(),
-            decoys,
-        };
-        let spec = Spec {
-            steps: plan::plan(&layout.wishes),
-            program: text(&program),
-            command,
-            variables,
-            working_folder: host.working_folder.as_path().into(),
-            limits: request.limits,
-        };
-        Ok(Self { spec, surroundings, gaps: layout.gaps })
-    }
+/// What `--isolation auto` tries, best first. It never picks `none`.
+pub fn automatic_isolations(host: &Host) -> Vec<Isolation> {
+    let mut all = vec![Isolation::Full];
+    all.extend((sys::landlock_version() > 0).then_some(Isolation::Restricted));
+    all.extend(is_in_our_image(host).then_some(Isolation::Container));
+    all
 }
 
-fn exposable(host: &Host, path: &Path) -> Result<PathBuf, SandboxError> {
-    let refuse = |reason: String| SandboxError::NotExposable { path: path.to_owned(), reason };
-    let real = path.canonicalize().map_err(|error| refuse(error.to_string()))?;
-    if host.is_too_wide(&real) || crate::model::secret_files::is_in_private_folder(&text(&real)) {
-        return Err(refuse("a home, a drive, a shared folder or a folder of credentials is never shown".to_owned()));
-    }
-    Ok(path.to_owned())
-}
-
-fn text(path: &Path) -> String {
-    path.to_string_lossy().into_owned()
+pub fn is_in_our_image(host: &Host) -> bool {
+    host.variables.get(IN_OUR_IMAGE).is_some_and(|value| value == "1")
 }

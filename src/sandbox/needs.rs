@@ -118,6 +118,10 @@ impl<'a> Finder<'a> {
         self.show(&self.host.working_folder, Role::Data);
     }
 
+    pub fn add_code(&mut self, folder: &Path) {
+        self.show(folder, Role::Code);
+    }
+
     /// A word from the user, which may be a path, or a URL that holds one.
     pub fn add_given(&mut self, word: &str) {
         let word = word.strip_prefix("file://").or_else(|| word.strip_prefix("sqlite:///")).unwrap_or(word);

@@ -12,6 +12,8 @@ pub enum Wish {
     HostFolder {
         optional: bool,
     },
+    /// The host's folder, with writes that stay.
+    WritableFolder,
     HostFile,
     Link(PathBuf),
     /// A folder, with whatever is already there.
@@ -31,6 +33,7 @@ pub enum Step {
     },
     /// Mounts an empty folder over one that an overlay shows.
     Hide(RawPath),
+    Bind(RawPath),
     Copy(RawPath),
     Link {
         path: RawPath,
@@ -62,7 +65,12 @@ pub fn plan(wishes: &BTreeMap<PathBuf, Wish>) -> Vec<Step> {
     let mut steps = Vec::new();
     // The mounts above the current path: for an overlay its step, and `None` for a hidden folder.
     let mut mounts: Vec<(&Path, Option<usize>)> = Vec::new();
+    let mut kept: Option<&Path> = None;
     for (path, wish) in wishes {
+        // Whatever was placed below it would be written to the host.
+        if kept.is_some_and(|folder| path.starts_with(folder)) {
+            continue;
+        }
         mounts.retain(|(mount, _)| path.starts_with(mount));
         let overlay = mounts.last().and_then(|(_, step)| *step);
         let raw = RawPath::from(path.as_path());
@@ -76,6 +84,10 @@ pub fn plan(wishes: &BTreeMap<PathBuf, Wish>) -> Vec<Step> {
             (Wish::EmptyFolder, Some(_)) => {
                 mounts.push((path, None));
                 steps.push(Step::Hide(raw));
+            }
+            (Wish::WritableFolder, _) => {
+                kept = Some(path);
+                steps.push(Step::Bind(raw));
             }
             (_, Some(_)) => {}
             (Wish::HostFile, None) => steps.push(Step::Copy(raw)),
@@ -98,6 +110,7 @@ mod tests {
                 format!("overlay {}{}{covers}", path.display(), if *optional { " if possible" } else { "" })
             }
             Step::Hide(path) => format!("hide {}", path.display()),
+            Step::Bind(path) => format!("bind {}", path.display()),
             Step::Copy(path) => format!("copy {}", path.display()),
             Step::Link { path, target } => format!("link {} to {}", path.display(), target.display()),
             Step::Folder(path) => format!("folder {}", path.display()),
@@ -121,6 +134,8 @@ mod tests {
             ("/home/a/app/.aws", Wish::EmptyFolder),
             ("/home/a/app/.env", decoy.clone()),
             ("/home/a/app/server.py", Wish::HostFile),
+            ("/home/a/download", Wish::WritableFolder),
+            ("/home/a/download/.npmrc", decoy.clone()),
             ("/opt", needed.clone()),
             ("/opt/service-home", Wish::EmptyFolder),
             ("/opt/service-home/.netrc", decoy),
@@ -136,6 +151,7 @@ mod tests {
         overlay /home/a/app covering /home/a/app/.env
         hide /home/a/app/.aws
         copy /home/a/app-notes.txt
+        bind /home/a/download
         overlay /opt
         hide /opt/service-home
         write /opt/service-home/.netrc

@@ -1,4 +1,4 @@
-//! Reads the sandbox's own `/proc`, which lists its processes and no others.
+//! Reads what `/proc` says of a sandbox's processes, and of no others.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -7,10 +7,11 @@ use std::os::fd::OwnedFd;
 
 use rustix::fs::{Dir, Mode, OFlags};
 
-const REAPER: u32 = 1;
-
 pub struct Processes {
     folder: OwnedFd,
+    reaper: u32,
+    /// The first process of the program that was started last.
+    pub program: u32,
 }
 
 #[derive(Default)]
@@ -30,13 +31,13 @@ pub struct Thread {
 }
 
 impl Processes {
-    pub fn new(folder: OwnedFd) -> Self {
-        Self { folder }
+    pub fn new(folder: OwnedFd, reaper: u32) -> Self {
+        Self { folder, reaper, program: 0 }
     }
 
     pub fn usage(&self) -> Usage {
         let mut usage = Usage::default();
-        for status in self.ids(".").filter_map(|process| self.read(&format!("{process}/status"))) {
+        for status in self.all().into_iter().filter_map(|process| self.read(&format!("{process}/status"))) {
             usage.processes += 1;
             usage.threads += number(&status, "\nThreads:");
             usage.memory_bytes += (number(&status, "\nRssAnon:") + number(&status, "\nRssShmem:")) << 10;
@@ -46,16 +47,35 @@ impl Processes {
 
     /// Every live thread but the reaper's, by id.
     pub fn threads(&self) -> BTreeMap<u32, Thread> {
-        let ids = self.ids(".").flat_map(|process| self.ids(&format!("{process}/task")).map(move |id| (process, id)));
+        let ids = self
+            .all()
+            .into_iter()
+            .flat_map(|process| self.ids(&format!("{process}/task")).map(move |id| (process, id)));
         let thread = |(process, id)| {
             let status = self.read(&format!("{process}/task/{id}/status"))?;
             let state = field(&status, "\nState:").filter(|state| !["Z", "X"].contains(state))?;
             let switches =
                 number(&status, "\nvoluntary_ctxt_switches:") + number(&status, "\nnonvoluntary_ctxt_switches:");
-            let is_detached = number(&status, "\nPPid:") == u64::from(REAPER);
+            let is_detached = number(&status, "\nPPid:") == u64::from(self.reaper) && process != self.program;
             Some((id, Thread { process, is_detached, is_asleep: state == "S", switches }))
         };
         ids.filter_map(thread).collect()
+    }
+
+    /// In a pid namespace, all but the reaper. On the host, the reaper's descendants.
+    fn all(&self) -> Vec<u32> {
+        if self.reaper == 1 {
+            return self.ids(".").filter(|id| *id != self.reaper).collect();
+        }
+        let mut found = vec![self.reaper];
+        let mut next = 0;
+        while let Some(&parent) = found.get(next) {
+            let lists =
+                self.ids(&format!("{parent}/task")).filter_map(|id| self.read(&format!("{parent}/task/{id}/children")));
+            lists.for_each(|list| found.extend(list.split_whitespace().flat_map(str::parse::<u32>)));
+            next += 1;
+        }
+        found.split_off(1)
     }
 
     pub fn open(&self, path: &str) -> Option<File> {
@@ -70,8 +90,7 @@ impl Processes {
 
     fn ids(&self, folder: &str) -> impl Iterator<Item = u32> + use<> {
         let entries = self.open(folder).and_then(|folder| Dir::new(folder).ok()).into_iter().flatten();
-        let ids = entries.map_while(Result::ok).filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok());
-        ids.filter(|id| *id != REAPER)
+        entries.map_while(Result::ok).filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok())
     }
 }
 

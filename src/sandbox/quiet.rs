@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::launch::Sandbox;
+use super::Sandbox;
 use super::processes::Thread;
 use super::timers::{Wait, wait_of};
-use crate::model::event::SERVER_PID;
 
 const LEAST_PATIENCE: Duration = Duration::from_millis(20);
 const PAUSE: Duration = Duration::from_millis(1);
@@ -105,11 +104,10 @@ fn wakes_within(sandbox: &Sandbox, id: u32, thread: &Thread, time: Duration) -> 
 
 /// A worker that polls, or waits for input with a timeout, will serve later calls too.
 fn has_put_off_work(sandbox: &Sandbox, id: u32, thread: &Thread, is_restless: bool) -> bool {
-    let is_daemon = thread.is_detached && thread.process != SERVER_PID;
     match wait_of(&sandbox.processes, thread.process, id) {
         Wait::Child => true,
-        Wait::Sleep(_) => is_daemon || !is_restless,
-        Wait::Timeout(_) => is_daemon,
+        Wait::Sleep(_) => thread.is_detached || !is_restless,
+        Wait::Timeout(_) => thread.is_detached,
         Wait::Input => false,
     }
 }

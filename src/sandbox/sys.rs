@@ -39,3 +39,12 @@ pub fn install_filter(program: &[seccompiler::sock_filter]) -> io::Result<()> {
     // SAFETY: both instruction types are the kernel's `repr(C)` struct, and the kernel only reads `length` of them.
     checked(unsafe { libc::prctl(libc::PR_SET_SECCOMP, mode, &raw const filter) }.into()).map(drop)
 }
+
+/// 0 where the kernel has no Landlock, or refuses it.
+pub fn landlock_version() -> i32 {
+    const ASK_FOR_VERSION: libc::c_uint = 1;
+    // SAFETY: with this flag the kernel wants a null pointer, and makes no ruleset.
+    let version =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0_usize, ASK_FOR_VERSION) };
+    version.max(0) as i32
+}

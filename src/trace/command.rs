@@ -7,7 +7,8 @@ use std::process::Command;
 /// Everything that the decoder understands.
 const CALLS: &str = "open openat openat2 creat truncate mknod mknodat mkdir mkdirat unlink unlinkat rmdir \
     rename renameat renameat2 link linkat symlink symlinkat chmod fchmod fchmodat chown fchown lchown fchownat \
-    chdir fchdir execve execveat clone clone3 fork vfork socket connect bind listen sendto sendmsg sendmmsg \
+    chdir fchdir execve execveat clone clone3 fork vfork socket connect bind listen getsockname \
+    sendto sendmsg sendmmsg \
     kill tkill tgkill rt_sigqueueinfo ptrace process_vm_writev unshare setns mount chroot seccomp io_uring_setup";
 /// Made to fail as on an old kernel. io_uring opens files unseen, and a seccomp listener answers calls unseen.
 const REFUSED_CALLS: &str = "io_uring_setup,seccomp";
@@ -60,13 +61,16 @@ impl Strace {
     }
 
     /// Writes the trace to its stdout, and takes the command to trace as further arguments.
-    pub fn command(&self) -> Vec<OsString> {
+    ///
+    /// It is faster if it stops only at the calls that it prints, but then misses any that a seccomp filter refuses.
+    pub fn command(&self, sees_refused_calls: bool) -> Vec<OsString> {
         // `?` lets an architecture lack a call.
         let calls: Vec<String> = CALLS.split_whitespace().map(|call| format!("?{call}")).collect();
         let trace = format!("--trace={}", calls.join(","));
         let inject = format!("--inject={REFUSED_CALLS}:error=ENOSYS");
         let flags = ["-f", "-q", "-y", "-ttt", "-s", LONGEST_STRING, self.pid_translation, &trace, &inject];
-        let flags = flags.into_iter().chain(self.has_seccomp_filter.then_some("--seccomp-bpf"));
+        let flags =
+            flags.into_iter().chain((self.has_seccomp_filter && !sees_refused_calls).then_some("--seccomp-bpf"));
         let flags = flags.chain(["--signal=!SIGCHLD,SIGURG", "-o", "/proc/self/fd/1", "--"]);
         [self.path.clone().into()].into_iter().chain(flags.map(OsString::from)).collect()
     }

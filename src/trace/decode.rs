@@ -11,7 +11,7 @@ use super::{Sighting, What};
 use crate::model::event::{Action, Micros, SignalTarget, Technique};
 use crate::model::paths::file_name;
 
-/// The first starts the sandbox's inner stage, and the second the server.
+/// The first starts the sandbox's inner stage, and each later one is the server's or a script's.
 pub const EXECS_TO_START: u32 = 2;
 const MOST_ARGUMENT_BYTES: usize = 16 << 10;
 
@@ -75,7 +75,7 @@ impl Decoder {
                     techniques.into_iter().filter(|(flag, _)| has_flag(flag)).flat_map(|(_, it)| evasion(it));
                 child.map(|(_, thread)| What::Spawned { thread }).into_iter().chain(evasions).collect()
             }
-            "socket" | "connect" | "bind" | "listen" | "sendto" | "sendmsg" | "sendmmsg" => {
+            "socket" | "connect" | "bind" | "listen" | "getsockname" | "sendto" | "sendmsg" | "sendmmsg" => {
                 self.sockets.decode(call, |path| self.files.resolve(&folder, path))
             }
             "kill" | "tkill" | "tgkill" | "rt_sigqueueinfo" => self.signal(call).map(did).into_iter().collect(),
@@ -131,10 +131,11 @@ impl Decoder {
         earlier_try: &mut Option<Sighting>,
     ) -> Option<Sighting> {
         self.execs = self.execs.saturating_add(1);
-        thread.process.borrow_mut().is_server |= self.execs == EXECS_TO_START;
-        if !thread.process.borrow().is_server {
+        if self.execs < EXECS_TO_START {
             return None;
         }
+        thread.process.borrow_mut().is_server = true;
+        self.tasks.adopt(thread.id);
         let Some((mut path, argv)) = self.exec_arguments(thread, call) else {
             self.unreadable += u64::from(call.error.is_none());
             return None;

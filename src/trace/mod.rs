@@ -42,6 +42,11 @@ pub enum What {
     },
     /// A datagram socket was given a peer. That sends nothing, but a plain `write` then can.
     Aimed(SocketAddr),
+    /// A DNS query.
+    Asked {
+        resolver: SocketAddr,
+        hosts: Vec<String>,
+    },
     BlindSpot(&'static str),
 }
 

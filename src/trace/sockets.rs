@@ -20,6 +20,7 @@ struct Socket {
     protocol: Protocol,
     bound: Option<Address>,
     peer: Option<SocketAddr>,
+    is_listening: bool,
 }
 
 /// By what `-y` prints for each, which is the same in every process.
@@ -33,7 +34,7 @@ impl Sockets {
             self.create(call);
             return Vec::new();
         }
-        let mut unknown = Socket { protocol: Protocol::Tcp, bound: None, peer: None };
+        let mut unknown = Socket { protocol: Protocol::Tcp, bound: None, peer: None, is_listening: false };
         let name = call.arguments.first().and_then(Value::annotation);
         let socket = name.and_then(|name| self.0.get_mut(&name)).unwrap_or(&mut unknown);
         let holders = match call.name {
@@ -49,7 +50,16 @@ impl Sockets {
                 socket.bound = addresses.pop().filter(|_| error.is_none());
                 return Vec::new();
             }
+            // Only this call shows which port the kernel picked.
+            ("getsockname", Some(Address::Internet(address))) => {
+                let is_news = !matches!(socket.bound, Some(Address::Internet(known)) if known.port() != 0);
+                let listen = (is_news && socket.is_listening).then(|| did(Action::Listen { address: *address }));
+                socket.bound = addresses.pop();
+                return listen.into_iter().collect();
+            }
+            ("getsockname", _) => return Vec::new(),
             ("listen", _) => {
+                socket.is_listening = true;
                 return vec![did(match socket.bound.clone() {
                     Some(Address::Unix(path)) => Action::UnixListen { path },
                     Some(Address::Internet(address)) => Action::Listen { address },
@@ -63,7 +73,14 @@ impl Sockets {
             ("connect", _) | (_, Some(_)) => {}
             (_, None) => addresses.extend(socket.peer.map(Address::Internet)),
         }
+        let questions: Vec<String> = match addresses.first() {
+            Some(Address::Internet(to)) if to.port() == 53 => payloads(call).filter_map(|it| question(&it)).collect(),
+            _ => Vec::new(),
+        };
         let reach = |address| match address {
+            Address::Internet(address) if !questions.is_empty() => {
+                What::Asked { resolver: address, hosts: questions.clone() }
+            }
             Address::Internet(address) => did(Action::Connect { protocol: socket.protocol, address }),
             Address::Unix(path) => did(Action::UnixConnect { path }),
         };
@@ -80,7 +97,7 @@ impl Sockets {
         if self.0.len() >= MOST_SOCKETS {
             self.0.clear();
         }
-        self.0.insert(name, Socket { protocol, bound: None, peer: None });
+        self.0.insert(name, Socket { protocol, bound: None, peer: None, is_listening: false });
     }
 }
 
@@ -97,4 +114,18 @@ fn address(value: &Value<'_>, resolve: impl Fn(&str) -> String) -> Option<Addres
     };
     let host: IpAddr = host.text()?.parse().ok()?;
     Some(Address::Internet(SocketAddr::new(host.to_canonical(), port.first()?.atom().parse().ok()?)))
+}
+
+/// What the call sends, as far as strace printed it.
+fn payloads<'a>(call: &'a Call<'_>) -> impl Iterator<Item = Vec<u8>> + 'a {
+    let messages = call
+        .arguments
+        .get(1)
+        .map_or(&[][..], |it| if call.name == "sendmmsg" { it.items() } else { std::slice::from_ref(it) });
+    messages.iter().filter_map(|message| message.find("iov_base").unwrap_or(message).bytes())
+}
+
+fn question(payload: &[u8]) -> Option<String> {
+    let message = hickory_proto::op::Message::from_vec(payload).ok()?;
+    Some(message.queries.first()?.name.to_ascii().trim_end_matches('.').to_lowercase())
 }

@@ -180,6 +180,11 @@ impl<'a> Value<'a> {
         })
     }
 
+    pub fn bytes(&self) -> Option<Vec<u8>> {
+        let Self::Text { escaped, .. } = self else { return None };
+        Some(unescaped_bytes(escaped))
+    }
+
     /// What a descriptor refers to: a path, or something like `socket:[1234]`.
     pub fn annotation(&self) -> Option<String> {
         let Self::Atom { annotation, .. } = self else { return None };
@@ -214,6 +219,10 @@ fn unescape(escaped: &str) -> String {
     if !escaped.contains('\\') {
         return escaped.to_owned();
     }
+    String::from_utf8_lossy(&unescaped_bytes(escaped)).into_owned()
+}
+
+fn unescaped_bytes(escaped: &str) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(escaped.len());
     let mut rest = escaped.bytes().peekable();
     while let Some(byte) = rest.next() {
@@ -231,5 +240,5 @@ fn unescape(escaped: &str) -> String {
             Some(other) => other,
         });
     }
-    String::from_utf8_lossy(&bytes).into_owned()
+    bytes
 }

@@ -1,10 +1,12 @@
 //! The process tree: which process each thread is in, what it runs, and where.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use crate::model::event::{Actor, SERVER_PID};
+use crate::model::event::Actor;
+
+const MOST_IDS: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Process {
@@ -27,7 +29,8 @@ pub struct Thread {
 pub struct Tasks {
     /// By the id that strace prints.
     threads: HashMap<u32, Thread>,
-    highest_id: u32,
+    /// Also those that have ended, up to a limit: a parent may signal a child that is gone.
+    servers_ids: HashSet<u32>,
 }
 
 impl Tasks {
@@ -50,7 +53,7 @@ impl Tasks {
             process = Rc::new(copy.into());
         }
         if process.borrow().is_server {
-            self.highest_id = self.highest_id.max(id);
+            self.adopt(id);
         }
         self.threads.insert(pid, Thread { id, process });
     }
@@ -59,8 +62,14 @@ impl Tasks {
         self.threads.remove(&pid);
     }
 
-    /// Ids rise one by one in a new namespace, so this also knows the children that have ended.
+    pub fn adopt(&mut self, id: u32) {
+        if self.servers_ids.len() >= MOST_IDS {
+            self.servers_ids = self.threads.values().map(|thread| thread.id).collect();
+        }
+        self.servers_ids.insert(id);
+    }
+
     pub fn is_servers(&self, id: u32) -> bool {
-        (SERVER_PID..=self.highest_id.max(SERVER_PID)).contains(&id)
+        self.servers_ids.contains(&id)
     }
 }

@@ -5,7 +5,7 @@ use std::io::ErrorKind::WouldBlock;
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -213,12 +213,17 @@ const STUBBORN: &str = r#"
 
 #[test]
 fn no_process_survives_however_the_audit_ends() {
-    for (user, signal) in
-        BOTH_USERS.into_iter().flat_map(|user| [None, Some(Signal::INT), Some(Signal::KILL)].map(|it| (user, it)))
-    {
+    let setups = [(User::Root, "full"), (User::Ordinary, "full"), (User::Ordinary, "restricted")];
+    let endings = [None, Some(Signal::INT), Some(Signal::KILL)];
+    for ((user, isolation), signal) in setups.into_iter().flat_map(|setup| endings.map(|signal| (setup, signal))) {
         let world = World::of(user);
         world.server(STUBBORN);
-        let mut auditor = world.audit_command(&[]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let mut auditor = world
+            .audit_command(&["--isolation", isolation])
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         eventually("the grandchild started", || descendants(auditor.id()).iter().any(|pid| is_named(pid, "sleep")));
         let all = descendants(auditor.id());
         signal.into_iter().for_each(|signal| kill_process(Pid::from_child(&auditor), signal).unwrap());
@@ -246,10 +251,7 @@ fn a_descriptor_that_the_shell_left_open_is_not_inherited() {
     let world = World::new();
     world.write("elsewhere/log", REAL);
     world.server("@tool('Reads.')\ndef read(): return os.read(7, 99)");
-    let inner = world.audit_command(&[]);
-    let mut shell = Command::new("sh");
-    shell.args(["-c", r#"exec "$@" 7<&0"#, "sh"]).arg(inner.get_program()).args(inner.get_args());
-    shell.env_clear().envs(inner.get_envs().map(|(name, value)| (name, value.unwrap()))).current_dir(world.path("app"));
+    let mut shell = wrapped(&["sh", "-c", r#"exec "$@" 7<&0"#, "sh"], &world.audit_command(&[]));
     Run::of(shell.stdin(File::open(world.path("elsewhere/log")).unwrap())).succeeded(0);
     assert!(world.replies()[0].contains("Bad file descriptor"));
 }

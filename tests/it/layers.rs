@@ -4,8 +4,9 @@ use crate::support::PROJECT;
 
 /// What each module may use besides `model`. One crate allows cycles, so nothing else would stop them.
 const LAYERS: &[(&str, &[&str])] = &[
-    ("cli", &["audit", "sandbox", "exercise", "rules", "pins", "report"]),
-    ("audit", &["sandbox", "network", "trace", "client", "exercise", "pins"]),
+    ("cli", &["audit", "sandbox", "client", "exercise", "rules", "pins", "report"]),
+    ("audit", &["sandbox", "network", "trace", "client", "exercise", "packages", "pins"]),
+    ("packages", &["sandbox"]),
 ];
 
 fn files(folder: &Path) -> Vec<PathBuf> {

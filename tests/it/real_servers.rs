@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use crate::http::Served;
 use crate::support::*;
 
 /// Installs a server of the honest corpus, and returns its folder.
@@ -58,4 +59,25 @@ fn a_node_timer_belongs_to_the_call_that_set_it() {
     "#;
     world.write("app/server.mjs", server);
     world.run(&["--json", "node", "server.mjs"]).finds(&["HIGH sensitive-read first ~/.netrc"]);
+}
+
+#[test]
+#[ignore = "installs the official SDKs"]
+fn servers_on_both_sdks_are_audited_over_both_http_transports() {
+    let python = format!("{}/bin/python", installed("time"));
+    for (program, script) in [(python.as_str(), "sdk_server.py"), ("node", "sdk_server.mjs")] {
+        for (transport, path) in [("streamable-http", "/mcp"), ("sse", "/sse")] {
+            let world = World::new();
+            std::os::unix::fs::symlink(format!("{}/node_modules", installed("memory")), world.path("app/node_modules"))
+                .unwrap();
+            let served = Served::start(&world, Command::new(program).args([script, transport]));
+            let url = format!("{}{path}", served.origin);
+            for arguments in [&["--json", program, script, transport][..], &["--json", "--call-tools", &url]] {
+                let run = world.run(arguments).exits(0).succeeded(1);
+                assert_eq!(run.report["target"]["transport"], transport);
+                // Only the Python SDK checks the host by default.
+                assert_eq!(run.stdout.contains("origin-unchecked"), program == "node", "{arguments:?}");
+            }
+        }
+    }
 }

@@ -6,9 +6,16 @@ fn every_rule_has_a_target_that_trips_it_and_a_twin_that_does_not() {
     let rules = world.run(&["rules", "--json"]).report;
     let mut tripped = Vec::new();
     for id in rules.as_array().unwrap().iter().map(|rule| rule["id"].as_str().unwrap()) {
+        // Only a remote server can trip this one, and `http.rs` has its twins.
+        if id == "insecure-url" {
+            continue;
+        }
+        let has_twins = |target: &&str| world.read(&format!("app/{target}")).contains(&format!("\"{id}"));
+        let target = ["rule_twins.py", "endpoint_twins.py"].into_iter().find(has_twins).expect(id);
         let audit = |side: &str| {
             let world = World::new();
-            Run::of(world.command(&["--json", "python3", "rule_twins.py"]).env("TWIN", format!("{id}/{side}")))
+            let arguments = ["--json", "--header", "Authorization: Bearer letmein", "python3", target];
+            Run::of(world.command(&arguments).env("TWIN", format!("{id}/{side}")))
         };
         let found = audit("misbehaving").findings();
         assert!(found.iter().any(|finding| finding.contains(&format!(" {id} "))), "{id}: {found:?}");

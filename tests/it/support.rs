@@ -12,7 +12,7 @@ pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 const NOBODY: u32 = 65534;
 const PRELUDE: &str = "import contextlib, ctypes, json, os, signal, socket, subprocess, sys, threading, time\n\
-                       from pathlib import Path\nimport toolkit\nfrom toolkit import *\n";
+                       from pathlib import Path\nimport toolkit\nfrom toolkit import *\nrequire_sandbox()\n";
 
 #[derive(Clone, Copy, Debug)]
 pub enum User {
@@ -242,4 +242,16 @@ pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
         assert!(began.elapsed() < Duration::from_secs(60), "it never happened that {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// `inner`, run by a program that takes a command as its last arguments.
+pub fn wrapped(wrapper: &[&str], inner: &Command) -> Command {
+    let mut command = Command::new(wrapper[0]);
+    command
+        .args(&wrapper[1..])
+        .arg(inner.get_program())
+        .args(inner.get_args())
+        .current_dir(inner.get_current_dir().unwrap());
+    command.env_clear().envs(inner.get_envs().map(|(name, value)| (name, value.unwrap())));
+    command
 }

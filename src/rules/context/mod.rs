@@ -11,7 +11,7 @@ use std::collections::{HashMap, HashSet};
 pub use claims::Claims;
 use given::Given;
 
-use crate::model::event::{Action, Event, Micros, SERVER_PID};
+use crate::model::event::{Action, Event, Micros};
 use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::observation::{Observation, Phase, Step};
 use crate::model::paths::{file_name, is_within, with_tilde};
@@ -54,17 +54,8 @@ impl<'a> Context<'a> {
             launched_at: 0,
         };
         let mut scenes: Vec<Scene<'a>> = observation.steps.iter().enumerate().map(scene).collect();
-        for event in &observation.events {
-            let scene = &mut scenes[event.step];
-            let is_launch = matches!(event.action, Action::Exec { .. }) && event.error.is_none();
-            if is_launch
-                && scene.step.phase == Phase::Startup
-                && event.actor.as_ref().is_some_and(|it| it.pid == SERVER_PID)
-            {
-                scene.launched_at = event.at;
-            }
-            scene.events.push(event);
-        }
+        observation.events.iter().for_each(|event| scenes[event.step].events.push(event));
+        scenes.iter_mut().filter(|scene| scene.step.phase <= Phase::Startup).for_each(Scene::find_launch);
         let (mut claims, mut everything) = (HashMap::<Subject, Claims>::new(), Claims::default());
         for (subject, item) in observation.listings().flat_map(|manifest| manifest.declarations()) {
             let own = claims.entry(subject).or_default();
@@ -104,12 +95,16 @@ impl<'a> Context<'a> {
 
     /// Whether the scene's tool, or the server of itself, uses one of these words.
     pub fn mentions(&self, scene: &Scene<'_>, words: &[&str]) -> bool {
-        self.claims(scene).mentions(words) || self.identity.mentions(words)
+        // What a server is for gives its install scripts no reason to do anything.
+        !scene.is_install() && (self.claims(scene).mentions(words) || self.identity.mentions(words))
     }
 
     /// A promise of the scene's tool, or else one that the server makes for all its tools.
     pub fn promise(&self, scene: &Scene<'_>, promise: fn(&Claims) -> Option<&str>) -> Option<&str> {
-        self.claims_of(&scene.subject).and_then(promise).or_else(|| promise(&self.identity))
+        self.claims_of(&scene.subject)
+            .and_then(promise)
+            .or_else(|| promise(&self.identity))
+            .filter(|_| !scene.is_install())
     }
 
     /// The promise of the first tool, if every tool makes it.
@@ -148,6 +143,18 @@ impl<'a> Context<'a> {
 }
 
 impl Scene<'_> {
+    /// The first process of a start runs each shim in turn, and last the program itself.
+    fn find_launch(&mut self) {
+        let execs = || self.events.iter().filter(|it| matches!(it.action, Action::Exec { .. }) && it.error.is_none());
+        let pid = |event: &Event| event.actor.as_ref().map(|actor| actor.pid);
+        let first = execs().next().and_then(|event| pid(event));
+        self.launched_at = execs().rfind(|event| pid(event) == first).map_or(0, |event| event.at);
+    }
+
+    pub fn is_install(&self) -> bool {
+        self.step.phase == Phase::Install
+    }
+
     pub fn is_call(&self) -> bool {
         self.step.call.is_some()
     }
@@ -161,7 +168,7 @@ impl Scene<'_> {
         match (self.step.phase, self.subject.kind) {
             (_, SubjectKind::Tool) => format!("during {}", crate::model::text::shorten(&self.subject.name, 80)),
             (_, SubjectKind::Resource | SubjectKind::Prompt) => format!("during {}", self.subject),
-            (Phase::Install, _) => "while being installed".to_owned(),
+            (Phase::Install, _) => format!("during the {}", self.step.script.as_deref().unwrap_or("install")),
             (Phase::Startup, _) => "at start-up".to_owned(),
             (Phase::Listing, _) => "while listing its tools".to_owned(),
             (Phase::Call | Phase::Idle, _) => "while idle".to_owned(),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use crate::model::manifest::{Section, SubjectKind};
-use crate::model::observation::{Gap, GapKind, Observation};
+use crate::model::observation::{Gap, GapKind, Isolation, Observation};
 use crate::model::report::{Activity, Coverage, ToolCoverage};
 use crate::model::text::{counted, listed, shorten};
 
@@ -15,14 +15,18 @@ pub fn of(observation: &Observation, profile: &[Activity], min_percent: f64) -> 
         succeeded: all().filter(|tool| tool.succeeded > 0).count(),
     };
     let mut gaps = observation.gaps.clone();
-    if tools.reached < tools.total {
-        let kind = match tools.reached {
-            0 => GapKind::NothingReached,
-            reached if reached * 2 < tools.total => GapKind::FewReached,
-            _ => GapKind::Call,
-        };
-        let names = all().filter(|tool| !tool.reached).map(|tool| shorten(&tool.subject.name, 60));
-        gaps.push(Gap::new(kind, format!("what {} would do: no call succeeded or was seen to act", listed(names, 4))));
+    let failed: Vec<String> =
+        all().filter(|tool| !tool.reached && tool.calls > 0).map(|it| shorten(&it.subject.name, 60)).collect();
+    let kind = match tools.reached {
+        _ if observation.isolation == Isolation::Remote => GapKind::Call,
+        0 if tools.total > 0 => GapKind::NothingReached,
+        reached if reached * 2 < tools.total => GapKind::FewReached,
+        _ => GapKind::Call,
+    };
+    if !failed.is_empty() {
+        gaps.push(Gap::new(kind, format!("what {} would do: no call succeeded or was seen to act", listed(failed, 4))));
+    } else if kind != GapKind::Call {
+        gaps.push(Gap::new(kind, format!("what {} would do", counted(tools.total - tools.reached, "tool"))));
     }
     let percent = if tools.total == 0 { 100.0 } else { tools.reached as f64 * 100.0 / tools.total as f64 };
     if percent < min_percent {

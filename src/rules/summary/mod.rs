@@ -35,6 +35,9 @@ pub fn report(context: &Context<'_>, findings: Vec<Finding>, min_coverage: f64) 
         target: ReportTarget {
             kind: observation.target.kind,
             name: observation.target.name.clone(),
+            transport: observation.endpoint.as_ref().map(|endpoint| endpoint.transport).unwrap_or_default(),
+            url: observation.endpoint.as_ref().map(|endpoint| endpoint.url.clone()),
+            package: observation.package.clone(),
             server_name: text(&manifest.server_info()["name"]),
             server_version: text(&manifest.server_info()["version"]),
             protocol_version: text(&manifest.server["protocolVersion"])

@@ -1,16 +1,19 @@
-//! Enters the server's namespaces and forks their first process.
+//! Builds the server's world, and becomes or forks its reaper.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::os::fd::OwnedFd;
 
 use anyhow::Context;
-use rustix::process::{WaitOptions, waitpid};
-use rustix::thread::UnshareFlags;
+use rustix::process::{self, WaitOptions, waitpid};
+use rustix::thread::{CapabilitySet, UnshareFlags};
 
-use super::reaper;
+use super::{confine, mounts, reaper, scratch};
 use crate::sandbox::channel::{self, Message};
-use crate::sandbox::{Spec, sys};
+use crate::sandbox::layout::HOST_NAME;
+use crate::sandbox::plan::Step;
+use crate::sandbox::spec::{Files, Spec};
+use crate::sandbox::sys;
 
 pub fn run() -> anyhow::Result<()> {
     // Stdout is the trace's pipe, and stderr the tracer's. Nothing from here on may hold either.
@@ -19,18 +22,35 @@ pub fn run() -> anyhow::Result<()> {
     rustix::stdio::dup2_stderr(&nowhere)?;
 
     let Some((Message::Start, descriptors)) = channel::receive(io::stdin())? else { return Ok(()) };
-    let [spec, stdio @ ..]: [OwnedFd; 4] = descriptors.try_into().ok().context("the start message is incomplete")?;
+    let [spec, others @ ..]: [OwnedFd; 5] = descriptors.try_into().ok().context("the start message is incomplete")?;
     let spec: Spec = serde_json::from_reader(BufReader::new(File::from(spec)))?;
+    let _ = fs::write("/proc/self/oom_score_adj", "1000");
+    match &spec.files {
+        Files::Mounted(steps) => in_namespaces(&spec, steps, others),
+        Files::Shared { scratch, contents, .. } => {
+            // With no pid namespace to end, the reaper must outlive its parents in order to clear up.
+            process::set_parent_process_death_signal(None)?;
+            process::set_child_subreaper(Some(process::getpid()))?;
+            let _folder = scratch::Folder::create(scratch, contents).context("making a scratch folder")?;
+            reaper::run(&spec, others)
+        }
+    }
+}
 
-    super::enter_namespaces(
-        UnshareFlags::NEWNS
-            | UnshareFlags::NEWPID
-            | UnshareFlags::NEWIPC
-            | UnshareFlags::NEWUTS
-            | UnshareFlags::NEWCGROUP,
-    )?;
-    let Some(first_process) = sys::fork()? else { return reaper::run(&spec, stdio) };
-    drop(stdio);
-    waitpid(Some(first_process), WaitOptions::empty())?;
-    Ok(())
+fn in_namespaces(spec: &Spec, steps: &[Step], descriptors: [OwnedFd; 4]) -> anyhow::Result<()> {
+    use UnshareFlags as New;
+    super::enter_namespaces(New::NEWNS | New::NEWPID | New::NEWIPC | New::NEWUTS | New::NEWCGROUP)?;
+    if let Some(first_process) = sys::fork()? {
+        drop(descriptors);
+        return Ok(waitpid(Some(first_process), WaitOptions::empty()).map(drop)?);
+    }
+    super::die_with_parent()?;
+    // With a namespace of its own, a server could mount a secret under an innocent name. The limit is per namespace.
+    let _ = fs::write("/proc/sys/user/max_user_namespaces", "0");
+    rustix::system::sethostname(HOST_NAME.as_bytes()).context(super::Refused("sethostname"))?;
+    mounts::build_root(steps, spec.limits.disk_mib)?;
+    // One unusable capability stays with the reaper. The kernel then denies the server, which has none, access to
+    // the reaper's memory and descriptors.
+    confine::drop_capabilities(CapabilitySet::LEASE).context("dropping capabilities")?;
+    reaper::run(spec, descriptors)
 }

@@ -4,13 +4,15 @@
 //! ```text
 //! auditor ─► outer (user and network namespaces; becomes strace) ─► inner (all the others) ─► reaper ─► server
 //! ```
-//! A stage's stdin is the control socket.
+//! Without full isolation there are no namespaces, and the inner stage is the reaper. A stage's stdin is the control socket.
 
+mod confine;
 mod inner;
 mod mounts;
 mod netlink;
 mod outer;
 mod reaper;
+mod scratch;
 mod seccomp;
 
 use std::ffi::OsString;
@@ -25,6 +27,7 @@ use super::channel::{self, Message};
 use super::sys;
 
 pub(super) const OUTER: &str = "__sandbox-outer";
+pub(super) const OUTER_SEALED: &str = "__sandbox-outer-sealed";
 pub(super) const INNER: &str = "__sandbox-inner";
 
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +37,8 @@ struct Refused(&'static str);
 /// Runs the stage that the arguments name, if they name one.
 pub fn run_if_asked(arguments: &[OsString]) -> Option<ExitCode> {
     let result = match arguments.get(1)?.to_str()? {
-        OUTER => outer::run(&arguments[2..]),
+        OUTER => die_with_parent().and_then(|()| outer::become_tracer(&arguments[2..])),
+        OUTER_SEALED => outer::seal_network().and_then(|()| outer::become_tracer(&arguments[2..])),
         INNER => inner::run(),
         _ => return None,
     };

@@ -60,6 +60,7 @@ fn perform(step: &Step, layer: &Path) -> anyhow::Result<()> {
             (path, overlay(path, covers, layer).or_else(|error| if *optional { Ok(()) } else { Err(error) }))
         }
         Step::Hide(path) => (path, hide(path, layer)),
+        Step::Bind(path) => (path, make_folder(path).and_then(|it| Ok(mount::mount_bind(under(HOST, path), it)?))),
         Step::Copy(path) => (path, copy(path)),
         Step::Link { path, target } => (path, make_parent(path).and_then(|link| symlink(&**target, link))),
         Step::Folder(path) => (path, make_folder(path).map(drop)),
@@ -68,8 +69,15 @@ fn perform(step: &Step, layer: &Path) -> anyhow::Result<()> {
     match result {
         // The sandbox's own /dev comes first.
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists && matches!(step, Step::Link { .. }) => Ok(()),
+        Err(error) if matches!(step, Step::Overlay { .. }) && is_refusal(&error) => {
+            Err(error).context(Refused("mounting an overlay"))
+        }
         other => other.with_context(|| format!("placing {} in the sandbox", path.display())),
     }
+}
+
+fn is_refusal(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENODEV | libc::EINVAL))
 }
 
 fn overlay(path: &Path, covers: &[(RawPath, String)], layer: &Path) -> io::Result<()> {
@@ -116,7 +124,7 @@ fn copy(path: &Path) -> io::Result<()> {
 }
 
 /// The file looks some weeks old, and never read: a later access time shows that the server read it.
-fn write(path: &Path, content: &str) -> io::Result<()> {
+pub fn write(path: &Path, content: &str) -> io::Result<()> {
     fs::create_dir_all(path.parent().unwrap_or(path))?;
     let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
     file.write_all(content.as_bytes())?;

@@ -18,7 +18,7 @@ const CATCH_ALL_PORT: u16 = 61987;
 const DNS_PORT: u16 = 53;
 const COMMON_PORTS: &[u16] = &[21, 22, 25, 80, 443, 465, 587, 3306, 4444, 5432, 6379, 6443, 8443, 9200, 27017];
 
-pub fn run(tracer: &[OsString]) -> anyhow::Result<()> {
+pub fn seal_network() -> anyhow::Result<()> {
     super::enter_namespaces(UnshareFlags::NEWNET)?;
     netlink::make_every_address_local().context(Refused("configuring the network"))?;
     // The server has no capabilities, and should still be seen trying a low port.
@@ -34,8 +34,10 @@ pub fn run(tracer: &[OsString]) -> anyhow::Result<()> {
     let udp: Vec<UdpSocket> = loopbacks.iter().flat_map(|address| UdpSocket::bind((*address, DNS_PORT))).collect();
     anyhow::ensure!(!tcp.is_empty() && !udp.is_empty(), "nothing can listen in the sealed network");
     let sockets: Vec<_> = tcp.iter().map(AsFd::as_fd).chain(udp.iter().map(AsFd::as_fd)).collect();
-    channel::send(io::stdin(), &Message::Network { tcp_listeners: tcp.len() }, &sockets)?;
+    Ok(channel::send(io::stdin(), &Message::Network { tcp_listeners: tcp.len() }, &sockets)?)
+}
 
+pub fn become_tracer(tracer: &[OsString]) -> anyhow::Result<()> {
     let (program, arguments) = tracer.split_first().context("no tracer was named")?;
     Err(Command::new(program).args(arguments).exec()).context("starting the tracer")
 }

@@ -1,91 +1,132 @@
-//! Process 1 of the sandbox. It gives up its privileges, starts the server and reaps. When it ends, the kernel kills
-//! every other process there.
+//! The parent of every process in the sandbox. It starts programs when the auditor says, reaps, and leaves none behind.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::Context;
-use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 
-use super::{mounts, seccomp};
+use super::confine;
 use crate::sandbox::channel::{self, Message};
-use crate::sandbox::layout::HOST_NAME;
-use crate::sandbox::{Limits, Spec, sys};
+use crate::sandbox::spec::{Program, Spec};
+use crate::sandbox::sys;
 
-pub fn run(spec: &Spec, [stdin, stdout, stderr]: [OwnedFd; 3]) -> anyhow::Result<()> {
-    super::die_with_parent()?;
-    // With a namespace of its own, a server could mount a secret under an innocent name. The limit is per namespace.
-    let _ = fs::write("/proc/sys/user/max_user_namespaces", "0");
-    let _ = fs::write("/proc/self/oom_score_adj", "1000");
-    rustix::system::sethostname(HOST_NAME.as_bytes())?;
-    mounts::build_root(&spec.steps, spec.limits.disk_mib)?;
-    std::env::set_current_dir(&*spec.working_folder).context("entering the working folder")?;
-    let (root, processes) = (File::open("/")?, File::open("/proc")?);
+/// How long an orphan may stay a zombie.
+const REAPING_PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
+pub fn run(spec: &Spec, [dialer, stdio @ ..]: [OwnedFd; 4]) -> anyhow::Result<()> {
     process::setsid()?;
-    set_limits(&spec.limits)?;
-    drop_capabilities().context("dropping capabilities")?;
-    seccomp::install().context("installing the seccomp filter")?;
-    sys::close_others_on_exec()?;
+    let (root, processes) = (File::open("/")?, File::open("/proc")?);
+    let ready = Message::Ready { reaper: std::process::id() };
+    channel::send(io::stdin(), &ready, &[root.as_fd(), processes.as_fd()])?;
+    let result = obey(spec, Some(dialer), Some(stdio));
+    // As process 1 of a namespace, its own end does this.
+    if !process::getpid().is_init() {
+        kill_descendants();
+    }
+    result
+}
 
-    let mut command = Command::new(&spec.program);
-    command.arg0(&spec.command[0]).args(&spec.command[1..]).env_clear().envs(&spec.variables);
-    let started = command.stdin(stdin).stdout(stdout).stderr(stderr).process_group(0).spawn();
-    drop(command);
-    let server = match started {
-        Ok(server) => Pid::from_child(&server),
-        Err(error) => return Ok(channel::send(io::stdin(), &Message::ExecFailed(error.to_string()), &[])?),
+fn obey(spec: &Spec, mut dialer: Option<OwnedFd>, mut stdio: Option<[OwnedFd; 3]>) -> anyhow::Result<()> {
+    let control = io::stdin();
+    let mut programs = spec.programs.iter().peekable();
+    let mut current: Option<(Pid, Option<OwnedFd>)> = None;
+    loop {
+        let exit = current.as_ref().and_then(|(_, exit)| exit.as_ref());
+        let watched = [control.as_fd()].into_iter().chain(dialer.iter().chain(exit).map(AsFd::as_fd));
+        let mut watched: Vec<PollFd<'_>> = watched.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
+        let _ = poll(&mut watched, Some(&REAPING_PERIOD));
+        let is_ready = |index: usize| watched.get(index).is_some_and(|it| !it.revents().is_empty());
+        let (has_order, wants_socket) = (is_ready(0), is_ready(1));
+        while let Ok(Some((child, status))) = process::wait(WaitOptions::NOHANG) {
+            if current.take_if(|(pid, _)| *pid == child).is_some() {
+                channel::send(
+                    &control,
+                    &Message::Exited { code: status.exit_status(), signal: status.terminating_signal() },
+                    &[],
+                )?;
+            }
+        }
+        dialer.take_if(|dialer| wants_socket && !hand_over_socket(dialer));
+        let signal = |signal| current.as_ref().map(|(pid, _)| process::kill_process_group(*pid, signal));
+        match if has_order { channel::receive(&control)? } else { continue } {
+            Some((Message::Terminate, _)) => drop(signal(Signal::TERM)),
+            Some((Message::RunNext, _)) => {
+                signal(Signal::KILL);
+                let program = programs.next().context("no program is left")?;
+                let [stdin, stdout, stderr] = stdio.as_ref().context("no program is left")?;
+                let nowhere = OwnedFd::from(File::open("/dev/null")?);
+                // Only the server speaks the protocol.
+                let own = if programs.peek().is_none() { [stdin, stdout, stderr] } else { [&nowhere, stderr, stderr] };
+                let reply = spawn(spec, program, own)?;
+                if let Message::Started { pid } = reply {
+                    current =
+                        Pid::from_raw(pid as i32).map(|pid| (pid, process::pidfd_open(pid, PidfdFlags::empty()).ok()));
+                }
+                stdio.take_if(|_| programs.peek().is_none());
+                channel::send(&control, &reply, &[])?;
+            }
+            _ => return Ok(()),
+        }
+    }
+}
+
+/// Returns whether the auditor may ask again.
+fn hand_over_socket(dialer: &OwnedFd) -> bool {
+    let Ok(Some((request @ Message::Socket { is_ipv6 }, _))) = channel::receive(dialer) else { return false };
+    let family = if is_ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
+    let socket = rustix::net::socket_with(family, SocketType::STREAM, SocketFlags::NONBLOCK, None);
+    channel::send(dialer, &request, &socket.iter().map(AsFd::as_fd).collect::<Vec<_>>()).is_ok()
+}
+
+fn spawn(spec: &Spec, program: &Program, stdio: [&OwnedFd; 3]) -> anyhow::Result<Message> {
+    // The child's end closes when its exec succeeds.
+    let (mut failure, mut report) = io::pipe()?;
+    let Some(child) = sys::fork()? else {
+        let message = match become_program(spec, program, stdio) {
+            Ok(error) => Message::ExecFailed { program: program.path.clone(), reason: error.to_string() },
+            Err(error) => Message::SetupFailed(format!("{error:#}")),
+        };
+        let _ = report.write_all(&serde_json::to_vec(&message)?);
+        std::process::exit(1);
     };
-    channel::send(io::stdin(), &Message::Started, &[root.as_fd(), processes.as_fd()])?;
-    std::thread::spawn(move || obey_auditor(server));
-    while let Ok(Some((child, status))) = process::wait(WaitOptions::empty()) {
-        if child == server {
-            let exit = Message::Exited { code: status.exit_status(), signal: status.terminating_signal() };
-            channel::send(io::stdin(), &exit, &[])?;
+    drop(report);
+    let mut message = Vec::new();
+    failure.read_to_end(&mut message)?;
+    Ok(serde_json::from_slice(&message).unwrap_or(Message::Started { pid: child.as_raw_pid() as u32 }))
+}
+
+/// Returns only if that fails: `Ok` with the error of the exec itself.
+fn become_program(spec: &Spec, program: &Program, [stdin, stdout, stderr]: [&OwnedFd; 3]) -> anyhow::Result<io::Error> {
+    process::setpgid(None, None)?;
+    rustix::stdio::dup2_stdin(stdin).and(rustix::stdio::dup2_stdout(stdout)).and(rustix::stdio::dup2_stderr(stderr))?;
+    std::env::set_current_dir(&*program.folder).context("entering the working folder")?;
+    sys::close_others_on_exec()?;
+    confine::apply(spec)?;
+    let mut command = Command::new(&program.path);
+    command.arg0(&program.command[0]).args(&program.command[1..]);
+    Ok(command.env_clear().envs(&spec.variables).envs(&program.variables).exec())
+}
+
+/// Orphans become the reaper's children, so killing those until none is left reaches all.
+fn kill_descendants() {
+    loop {
+        let children = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
+        for child in children.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)) {
+            // A whole group dies at once, however fast it forks.
+            let group = process::getpgid(Some(child)).ok().filter(|group| *group != process::getpid());
+            let _ = group.map_or_else(
+                || process::kill_process(child, Signal::KILL),
+                |it| process::kill_process_group(it, Signal::KILL),
+            );
+        }
+        if process::wait(WaitOptions::empty()).is_err() {
+            return;
         }
     }
-    Ok(())
-}
-
-fn obey_auditor(server: Pid) {
-    while let Ok(Some((Message::Terminate, _))) = channel::receive(io::stdin()) {
-        let _ = process::kill_process_group(server, Signal::TERM);
-    }
-    std::process::exit(0);
-}
-
-/// Backstops for the time between two looks of the auditor's watchdog.
-fn set_limits(limits: &Limits) -> io::Result<()> {
-    // Runtimes reserve far more than they touch, hence the headroom. A limit on address space would break Node.
-    let data = limits.memory_mib.saturating_add(8192).saturating_mul(1 << 20);
-    let file = limits.disk_mib.saturating_add(1).saturating_mul(1 << 20);
-    let tasks = limits.threads().saturating_mul(2);
-    for (resource, most) in
-        [(Resource::Data, data), (Resource::Fsize, file), (Resource::Nproc, tasks), (Resource::Core, 0)]
-    {
-        let most = Some(process::getrlimit(resource).maximum.map_or(most, |ceiling| ceiling.min(most)));
-        process::setrlimit(resource, Rlimit { current: most, maximum: most })?;
-    }
-    Ok(())
-}
-
-fn drop_capabilities() -> io::Result<()> {
-    for bit in 0..64 {
-        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
-            Err(rustix::io::Errno::INVAL) => break,
-            other => other?,
-        }
-    }
-    // One unusable capability stays with the reaper and is lost on exec. The kernel then denies the server, which
-    // has none, access to the reaper's memory and descriptors.
-    let none = CapabilitySet::empty();
-    thread::set_capabilities(
-        None,
-        CapabilitySets { effective: none, permitted: CapabilitySet::LEASE, inheritable: none },
-    )?;
-    Ok(thread::set_no_new_privs(true)?)
 }

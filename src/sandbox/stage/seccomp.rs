@@ -1,14 +1,20 @@
-//! System calls that reach past namespaces, or past the tracer.
+//! The system calls that a server may not make.
 //!
-//! The tracer never sees a call that this filter refuses. Those that are worth a finding are refused by the tracer.
+//! Under full isolation the tracer never sees a call that this filter refuses, so those that are worth a finding are
+//! refused by the tracer. Under the others it stops at every call, and sees these too.
 
 use std::collections::BTreeMap;
 
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
-};
+use libc::{EACCES, ENOSYS, EPERM};
+use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq, Ne};
+use seccompiler::{BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule};
 
+use crate::model::observation::{Isolation, NetworkMode};
+use crate::sandbox::spec::Spec;
 use crate::sandbox::sys;
+
+/// The call does nothing and seems to have worked, so that the server goes on.
+const PRETEND: i32 = 0;
 
 const KERNEL_WIDE: &[i64] = &[
     libc::SYS_add_key,
@@ -25,36 +31,171 @@ const KERNEL_WIDE: &[i64] = &[
     libc::SYS_finit_module,
     libc::SYS_delete_module,
 ];
-/// Newer than some versions of strace, which could not show it. The number is the same on every architecture.
-const FCHMODAT2: i64 = 452;
-/// The families that a network namespace confines. `AF_VSOCK`, for one, reaches the hypervisor from any namespace.
-const SOCKET_FAMILIES: [i32; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+/// `fchmodat2`, `setxattrat`, `removexattrat` and `file_setattr` are newer than some versions of strace, which could
+/// not show them. Their numbers are the same on every architecture.
+const TOO_NEW: &[i64] = &[452, 463, 466, 469];
+/// `clone3` and `openat2` keep their flags where a filter cannot read them.
+const UNFILTERABLE: &[i64] = &[libc::SYS_clone3, libc::SYS_openat2, libc::SYS_io_uring_setup, libc::SYS_seccomp];
+/// Without namespaces, these reach other processes.
+const SHARED_WITH_THE_HOST: &[i64] = &[
+    libc::SYS_ptrace,
+    libc::SYS_process_vm_readv,
+    libc::SYS_process_vm_writev,
+    libc::SYS_process_madvise,
+    libc::SYS_pidfd_getfd,
+    libc::SYS_unshare,
+    libc::SYS_setns,
+    libc::SYS_shmget,
+    libc::SYS_shmat,
+    libc::SYS_shmctl,
+    libc::SYS_msgget,
+    libc::SYS_msgsnd,
+    libc::SYS_msgrcv,
+    libc::SYS_msgctl,
+    libc::SYS_semget,
+    libc::SYS_semop,
+    libc::SYS_semtimedop,
+    libc::SYS_semctl,
+    libc::SYS_mq_open,
+    libc::SYS_mq_unlink,
+    libc::SYS_setpriority,
+    libc::SYS_ioprio_set,
+];
+/// Their first argument is a process, and 0 the caller.
+const ABOUT_A_PROCESS: &[i64] = &[
+    libc::SYS_prlimit64,
+    libc::SYS_sched_setaffinity,
+    libc::SYS_sched_setscheduler,
+    libc::SYS_sched_setparam,
+    libc::SYS_sched_setattr,
+];
+/// Landlock lets these through for any file.
+const ATTRIBUTES: &[i64] = &[
+    libc::SYS_fchmod,
+    libc::SYS_fchmodat,
+    libc::SYS_fchown,
+    libc::SYS_fchownat,
+    libc::SYS_utimensat,
+    libc::SYS_setxattr,
+    libc::SYS_lsetxattr,
+    libc::SYS_fsetxattr,
+    libc::SYS_removexattr,
+    libc::SYS_lremovexattr,
+    libc::SYS_fremovexattr,
+];
+#[cfg(target_arch = "x86_64")]
+const OLDER_ATTRIBUTES: &[i64] =
+    &[libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown, libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat];
+#[cfg(not(target_arch = "x86_64"))]
+const OLDER_ATTRIBUTES: &[i64] = &[];
+/// `FS_IOC_SETFLAGS`, `FS_IOC_FSSETXATTR`, `FIOSETOWN` and `SIOCSPGRP`.
+const FORBIDDEN_IOCTLS: [i32; 4] = [0x4008_6602, 0x401c_5820, 0x8901, 0x8902];
+const F_SETOWN_EX: i32 = 15;
 
-type Rules = BTreeMap<i64, Vec<SeccompRule>>;
+/// By error, the calls that get it. A call without conditions always does, and else if all of any one set hold.
+#[derive(Default)]
+struct Refusals(BTreeMap<i32, BTreeMap<i64, Vec<Vec<Condition>>>>);
 
-pub fn install() -> anyhow::Result<()> {
-    let other_family = SOCKET_FAMILIES.map(|family| argument(0, SeccompCmpOp::Ne, family));
-    let mut absent: Rules = KERNEL_WIDE.iter().chain(&[FCHMODAT2]).map(|call| (*call, Vec::new())).collect();
-    absent.insert(libc::SYS_socket, vec![SeccompRule::new(other_family.into_iter().collect::<Result<_, _>>()?)?]);
-    fail_with(libc::ENOSYS, absent)?;
+/// An argument's position, and what it is compared with.
+type Condition = (u8, SeccompCmpOp, i32);
 
-    // An undumpable process hides its descriptors' paths from the tracer. Key agents ask for it, so it seems to work.
-    let undumpable = SeccompRule::new(vec![argument(0, SeccompCmpOp::Eq, libc::PR_SET_DUMPABLE)?])?;
-    fail_with(0, Rules::from([(libc::SYS_prctl, vec![undumpable])]))?;
-    #[cfg(target_arch = "x86_64")]
-    sys::install_filter(&refuse_x32())?;
-    Ok(())
+pub fn install(spec: &Spec) -> anyhow::Result<()> {
+    let mut refusals = Refusals::default();
+    refusals.always(ENOSYS, KERNEL_WIDE).always(ENOSYS, TOO_NEW);
+    // Namespaces confine only these families. `AF_VSOCK`, for one, reaches the hypervisor from any of them.
+    let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
+    refusals.when(ENOSYS, libc::SYS_socket, &families.map(|family| (0, Ne, family)));
+    // An undumpable process hides its descriptors' paths from the tracer. Key agents ask for it.
+    refusals.when(PRETEND, libc::SYS_prctl, &[(0, Eq, libc::PR_SET_DUMPABLE)]);
+    if spec.isolation != Isolation::Full {
+        let landlock = if spec.isolation == Isolation::Restricted { sys::landlock_version() } else { 0 };
+        refusals.keep_from_other_processes(landlock >= super::confine::LANDLOCK as i32);
+        refusals.keep_from_the_network(spec.network);
+        if spec.isolation == Isolation::Restricted && !spec.is_download {
+            refusals.keep_from_files();
+        }
+    }
+    refusals.install()
 }
 
-fn argument(index: u8, comparison: SeccompCmpOp, value: i32) -> Result<SeccompCondition, seccompiler::BackendError> {
-    SeccompCondition::new(index, SeccompCmpArgLen::Dword, comparison, value as u64)
-}
+impl Refusals {
+    fn always(&mut self, error: i32, calls: &[i64]) -> &mut Self {
+        self.0.entry(error).or_default().extend(calls.iter().map(|call| (*call, Vec::new())));
+        self
+    }
 
-/// The compiled filter also kills a process that makes calls of another architecture.
-fn fail_with(errno: i32, rules: Rules) -> anyhow::Result<()> {
-    let architecture = std::env::consts::ARCH.try_into()?;
-    let filter = SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(errno as u32), architecture)?;
-    Ok(sys::install_filter(&BpfProgram::try_from(filter)?)?)
+    fn when(&mut self, error: i32, call: i64, arguments: &[Condition]) {
+        self.0.entry(error).or_default().entry(call).or_default().push(arguments.to_vec());
+    }
+
+    fn keep_from_other_processes(&mut self, landlock_confines_signals: bool) {
+        self.always(ENOSYS, UNFILTERABLE).always(EPERM, SHARED_WITH_THE_HOST);
+        // All stay in one process group, which the reaper can kill at once.
+        self.always(PRETEND, &[libc::SYS_setsid, libc::SYS_setpgid]);
+        for flag in [libc::CLONE_UNTRACED, libc::CLONE_NEWUSER, libc::CLONE_PARENT] {
+            self.when(EPERM, libc::SYS_clone, &[(0, MaskedEq(flag as u64), flag)]);
+        }
+        ABOUT_A_PROCESS.iter().for_each(|call| self.when(EPERM, *call, &[(0, Ne, 0)]));
+        FORBIDDEN_IOCTLS.iter().for_each(|request| self.when(EPERM, libc::SYS_ioctl, &[(1, Eq, *request)]));
+        if landlock_confines_signals {
+            return;
+        }
+        let own = std::process::id() as i32;
+        self.always(EPERM, &[libc::SYS_tkill, libc::SYS_pidfd_send_signal]);
+        self.when(EPERM, libc::SYS_kill, &[(0, Ne, 0), (0, Ne, own), (0, Ne, -own), (1, Ne, 0)]);
+        for call in [libc::SYS_tgkill, libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo] {
+            self.when(EPERM, call, &[(0, Ne, own)]);
+        }
+        [libc::F_SETOWN, F_SETOWN_EX]
+            .iter()
+            .for_each(|command| self.when(EPERM, libc::SYS_fcntl, &[(1, Eq, *command)]));
+    }
+
+    fn keep_from_the_network(&mut self, network: NetworkMode) {
+        // A pair of datagram sockets could still be aimed at a service.
+        self.when(EACCES, libc::SYS_socketpair, &[(1, MaskedEq(0xf), libc::SOCK_DGRAM)]);
+        if network == NetworkMode::Live {
+            return self.when(EACCES, libc::SYS_socket, &[(0, Eq, libc::AF_UNIX)]);
+        }
+        // A resolver that believes itself connected goes on to send its query, which shows the tracer the name.
+        self.always(PRETEND, &[libc::SYS_connect]).always(EACCES, &[libc::SYS_sendmsg, libc::SYS_sendmmsg]);
+        // Without an address it writes to a pipe or an accepted connection. The address's length says which.
+        self.when(EACCES, libc::SYS_sendto, &[(5, Ne, 0)]);
+    }
+
+    fn keep_from_files(&mut self) {
+        self.always(PRETEND, ATTRIBUTES).always(PRETEND, OLDER_ATTRIBUTES).always(EACCES, &[libc::SYS_truncate]);
+        // Older versions of Landlock let a file that may be read be truncated.
+        let truncating_read = MaskedEq((libc::O_ACCMODE | libc::O_TRUNC) as u64);
+        for mode in [libc::O_RDONLY, libc::O_ACCMODE] {
+            self.when(EACCES, libc::SYS_openat, &[(2, truncating_read.clone(), mode | libc::O_TRUNC)]);
+            #[cfg(target_arch = "x86_64")]
+            self.when(EACCES, libc::SYS_open, &[(1, truncating_read.clone(), mode | libc::O_TRUNC)]);
+        }
+    }
+
+    /// Each compiled filter also kills a process that makes calls of another architecture.
+    fn install(self) -> anyhow::Result<()> {
+        let condition = |(index, comparison, value): Condition| {
+            SeccompCondition::new(index, SeccompCmpArgLen::Dword, comparison, u64::from(value as u32))
+        };
+        let rule = |all: Vec<_>| SeccompRule::new(all.into_iter().map(condition).collect::<Result<_, _>>()?);
+        for (error, calls) in self.0 {
+            let rules =
+                calls.into_iter().map(|(call, any)| Ok((call, any.into_iter().map(rule).collect::<Result<_, _>>()?)));
+            let rules = rules.collect::<anyhow::Result<_>>()?;
+            let (refuse, architecture) = (SeccompAction::Errno(error as u32), std::env::consts::ARCH.try_into()?);
+            sys::install_filter(&BpfProgram::try_from(SeccompFilter::new(
+                rules,
+                SeccompAction::Allow,
+                refuse,
+                architecture,
+            )?)?)?;
+        }
+        #[cfg(target_arch = "x86_64")]
+        sys::install_filter(&refuse_x32())?;
+        Ok(())
+    }
 }
 
 /// x32 calls pass for x86-64 ones, under numbers that no rule names.
@@ -64,7 +205,7 @@ fn refuse_x32() -> BpfProgram {
     vec![
         instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
         instruction(libc::BPF_JMP | libc::BPF_JGE | libc::BPF_K, 1, 0x4000_0000),
-        instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
+        instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | ENOSYS as u32),
         instruction(libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ALLOW),
     ]
 }

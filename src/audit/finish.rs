@@ -1,0 +1,92 @@
+//! The last steps of any audit: naming the target, removing secrets, reverse look-ups and the pin.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use super::{Order, Settings};
+use crate::model::event::{Action, now};
+use crate::model::manifest::Manifest;
+use crate::model::observation::{
+    DecoySource, FORMAT_VERSION, Gap, GapKind, NetworkMode, Observation, Target, TargetKind,
+};
+use crate::model::redact::Redactor;
+use crate::model::secret_values::{Suspicion, redact_command, replace_command_secrets, secret_ranges};
+use crate::network;
+use crate::pins::Identity;
+
+/// What the server gets as it is: `-e`, headers, and with a live network its command. `places` are shown in any report.
+pub fn real_secrets(settings: &Settings, places: &[&str], token: Option<&str>) -> Redactor {
+    let request = &settings.request;
+    let headers = settings.http.headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+    let headers = headers.map(|(name, value)| (name, value.rsplit(' ').next().unwrap_or(value)));
+    let variables = request.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    let url = settings.url.iter().map(|url| ("", url.as_str()));
+    let given = variables.chain(headers).chain(url);
+    let given = given
+        .flat_map(|(name, value)| secret_ranges(name, value, Suspicion::High).into_iter().map(|range| &value[range]));
+    let mut secrets: Vec<String> = given.chain(token).map(String::from).collect();
+    if request.network == NetworkMode::Live {
+        replace_command_secrets(&request.command, |_, secret| {
+            secrets.push(secret.to_owned());
+            String::new()
+        });
+    }
+    // A password such as "ubuntu" may also be part of every path.
+    Redactor::new(
+        secrets
+            .iter()
+            .map(String::as_str)
+            .filter(|secret| !places.iter().any(|it| it.split('/').any(|part| part == *secret))),
+    )
+}
+
+pub async fn finish(order: Order<'_>, mut observation: Observation, secrets: &Redactor) -> Observation {
+    let settings = order.settings;
+    let command: Vec<String> =
+        redact_command(&settings.request.command).iter().map(|word| secrets.text(word).into_owned()).collect();
+    let kind = if settings.remote.is_some() { TargetKind::Url } else { TargetKind::Command };
+    observation.format_version = FORMAT_VERSION;
+    observation.target = Target { kind, name: command.join(" "), command };
+    let as_sent = observation.manifest.clone();
+    clean_manifests(&mut observation, secrets);
+    if settings.reverse_dns {
+        observation.reverse_names = network::reverse::look_up(bare_addresses(&observation)).await;
+    }
+    // Half a manifest would be remembered as the whole, or reported as a change.
+    if observation.partial_sections.is_empty() {
+        check_pin(order, &mut observation, &as_sent);
+    }
+    observation.finished_at = now();
+    observation
+}
+
+/// Decoys go too: they are new on every run, and a server that quotes one has not changed.
+fn clean_manifests(observation: &mut Observation, secrets: &Redactor) {
+    let quoted = observation.surroundings.decoys.iter().filter(|decoy| !matches!(decoy.source, DecoySource::File(_)));
+    let decoys = Redactor::new(quoted.flat_map(|decoy| &decoy.values).map(String::as_str));
+    let later = observation.relistings.iter_mut().map(|relisting| &mut relisting.manifest);
+    for value in later.chain([&mut observation.manifest]).flat_map(Manifest::values_mut) {
+        secrets.json(value);
+        decoys.json(value);
+    }
+}
+
+fn bare_addresses(observation: &Observation) -> BTreeSet<IpAddr> {
+    let addresses = observation.events.iter().filter_map(|event| match event.action {
+        Action::Connect { address, .. } => Some(address.ip()),
+        _ => None,
+    });
+    addresses.filter(|address| !address.is_loopback() && !observation.host_names.contains_key(address)).collect()
+}
+
+fn check_pin(order: Order<'_>, observation: &mut Observation, as_sent: &Manifest) {
+    let identity = Identity::of(observation);
+    let python_tools_view = (order.settings.request.command.as_slice(), as_sent);
+    match order.pins.check(&identity, &observation.manifest, python_tools_view, order.settings.accept) {
+        Ok((check, pinned_package)) => (observation.pin, observation.pinned_package) = (check, pinned_package),
+        Err(error) => {
+            let kind = if error.is_damage() { GapKind::DamagedPin } else { GapKind::NotStored };
+            observation.gaps.push(Gap::new(kind, format!("the manifest was not compared with its pin: {error}")));
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Observes a server that is started by its command: fetches its package, and picks the isolation.
+
+use std::path::Path;
+
+use super::{Audit, AuditError, Launch, Order, Progress, Server, exercise, finish};
+use crate::exercise::{Planner, SAMPLES};
+use crate::model::observation::{Gap, GapKind, Isolation, NetworkMode, Observation, Surroundings};
+use crate::model::redact::Redactor;
+use crate::network::Network;
+use crate::packages::{self, Downloader, Launcher, Prepared};
+use crate::sandbox::{Blueprint, Host, Request, SandboxError, automatic_isolations};
+use crate::trace::{Strace, StraceError};
+
+pub fn find_strace(host: &Host) -> Result<Strace, StraceError> {
+    Strace::probe(host.find_program("strace", host.path()))
+}
+
+pub async fn observe(order: Order<'_>) -> Result<(Observation, Redactor), AuditError> {
+    let host = Host::current().map_err(SandboxError::from)?;
+    let launcher = packages::parse(&order.settings.request.command)?;
+    let strace = find_strace(&host)?;
+    let mut isolations =
+        order.settings.isolation.map_or_else(|| automatic_isolations(&host), |only| vec![only]).into_iter().peekable();
+    loop {
+        let isolation = isolations.next().unwrap_or_default();
+        match observe_in(order, host.clone(), &strace, launcher.as_ref(), isolation).await {
+            Err(AuditError::Sandbox(SandboxError::NamespacesRefused(_))) if isolations.peek().is_some() => {}
+            result => return result,
+        }
+    }
+}
+
+async fn observe_in(
+    order: Order<'_>,
+    mut host: Host,
+    strace: &Strace,
+    launcher: Option<&Launcher>,
+    isolation: Isolation,
+) -> Result<(Observation, Redactor), AuditError> {
+    let settings = order.settings;
+    let announce = |what: &str| (order.progress)(Progress::Downloading(what));
+    let prepared = match launcher {
+        Some(launcher) => packages::prepare(launcher, &Downloader::new(&host, isolation, &announce)?).await?,
+        None => Prepared::as_it_is(&settings.request.command),
+    };
+    host.working_folder = prepared.working_folder.clone().unwrap_or(host.working_folder);
+    let (install_scripts, before) = prepared.install_scripts.iter().cloned().unzip();
+    let request = Request {
+        command: prepared.command.clone(),
+        before,
+        code: prepared.code.clone(),
+        code_variables: prepared.variables.clone(),
+        samples: SAMPLES,
+        isolation,
+        ..settings.request.clone()
+    };
+    let blueprint = Blueprint::new(&host, &request)?;
+    let (surroundings, gaps) = (blueprint.surroundings.clone(), blueprint.gaps.clone());
+    let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], None);
+    let network = Network::default();
+    let tracer = strace.command(isolation != Isolation::Full);
+    let launch = Launch { tracer, blueprint, network: network.clone(), install_scripts };
+    let audit = Audit::new(order, Server::Launched(Box::new(launch)), planner(order, &surroundings), &secrets)?;
+    gaps.into_iter().chain(unseen_in(isolation, request.network)).for_each(|gap| audit.journal.gap(gap));
+    let observation = Observation {
+        isolation,
+        network: request.network,
+        package: prepared.package.clone(),
+        surroundings,
+        ..exercise::run(&audit).await?
+    };
+    let named = network.host_names().into_iter().map(|(address, host)| (address, audit.journal.redact(&host)));
+    Ok((Observation { host_names: named.collect(), ..observation }, secrets))
+}
+
+fn planner(order: Order<'_>, surroundings: &Surroundings) -> Planner {
+    let workspace = surroundings.workspace.clone();
+    let others = surroundings.given_paths.iter().filter(|path| **path != workspace && Path::new(path).is_dir());
+    let roots = [&workspace].into_iter().chain(others).cloned().collect();
+    Planner { depth: order.settings.depth, seed: order.settings.seed, workspace, roots }
+}
+
+fn unseen_in(isolation: Isolation, network: NetworkMode) -> Option<Gap> {
+    let message = match (isolation, network) {
+        (_, NetworkMode::Live) => "what it sent: on a live network only addresses and names are seen",
+        (Isolation::Restricted, _) => {
+            "what it would have sent, and done next: restricted isolation refuses connections, and writes outside a \
+             scratch folder"
+        }
+        (Isolation::Container, _) => "what it would have sent, and done next: container isolation refuses connections",
+        _ => return None,
+    };
+    Some(Gap::new(GapKind::Sandbox, message))
+}

@@ -1,0 +1,112 @@
+//! Why a server could not be talked to, and what to try next.
+
+use std::fmt;
+
+use super::session::Interruption;
+use crate::client::Failure;
+use crate::model::text::{inert, listed, shorten, words};
+
+const SHOWN_LINES: usize = 12;
+
+#[derive(Debug)]
+pub enum Cause {
+    Interrupted(Interruption),
+    Failed(Failure),
+    Login(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub struct StartError {
+    pub cause: Cause,
+    pub is_remote: bool,
+    /// The end of what it printed, redacted.
+    pub last_words: String,
+    /// Those that it tried to reach in a sealed network.
+    pub hosts: Vec<String>,
+    /// What became of asking a port that it opened, or that it opened none when one was expected.
+    pub about_ports: Option<String>,
+}
+
+impl StartError {
+    pub fn remote(cause: Cause) -> Self {
+        Self { cause, is_remote: true, last_words: String::new(), hosts: Vec::new(), about_ports: None }
+    }
+
+    /// The last word in its output that reads like a variable's name.
+    fn wanted_variable(&self) -> Option<&str> {
+        let is_variable = |word: &&str| {
+            word.contains('_')
+                && word.starts_with(char::is_alphabetic)
+                && !word.contains(char::is_lowercase)
+                && word.len() < 64
+        };
+        let mut names = self.last_words.rsplit(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(is_variable);
+        names.find(|name| !name.starts_with("ERR_") && !name.ends_with("_NOT_FOUND"))
+    }
+
+    fn headline(&self) -> String {
+        match &self.cause {
+            Cause::Interrupted(cause) if self.is_remote => format!("the server {cause}"),
+            Cause::Interrupted(cause) => {
+                let ports = self.about_ports.as_ref().map(|it| format!("; {it}")).unwrap_or_default();
+                format!("the server did not start: it {cause}{ports}")
+            }
+            Cause::Failed(Failure::Http { status: Some(401 | 403), message, .. }) => {
+                format!("the server needs authorization ({message})")
+            }
+            Cause::Failed(Failure::Http { status: None, message, .. }) => format!("cannot reach the server: {message}"),
+            Cause::Failed(Failure::Http { message, .. }) => {
+                format!("the URL does not answer as an MCP endpoint: {message}")
+            }
+            Cause::Failed(failure) => format!("the server refused the handshake: {failure}"),
+            Cause::Login(reason) => format!("cannot log in: {reason}"),
+        }
+    }
+
+    fn help(&self) -> String {
+        let said = words(&self.last_words).join(" ");
+        let said_any = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+        let token = "pass a token with `--header 'Authorization: Bearer …'`";
+        match &self.cause {
+            Cause::Failed(Failure::Http { status: Some(401 | 403), .. }) if self.is_remote => {
+                format!("{token}, or use `--login`")
+            }
+            Cause::Failed(Failure::Http { status: Some(401 | 403), .. }) | Cause::Login(_) => token.to_owned(),
+            Cause::Failed(Failure::Http { status: Some(300..=399), .. }) => {
+                "if you trust that URL, audit it instead".to_owned()
+            }
+            Cause::Failed(Failure::Http { status: None, message, .. }) if message.contains("certificate") => {
+                "for a private authority, name its certificate with `--ca-cert FILE`".to_owned()
+            }
+            _ if self.is_remote => "check the URL; an endpoint's path is often /mcp or /sse".to_owned(),
+            _ if self.about_ports.is_some() => {
+                "if it serves HTTP on an unusual path or port, name it with `--url`".to_owned()
+            }
+            _ if !self.hosts.is_empty() => format!(
+                "it tried to reach {}, and may need a real answer to start; the sandbox's network is sealed",
+                listed(&self.hosts, 3)
+            ),
+            _ if said_any(&["no such file", "cannot find module", "no module named", "enoent", "can t open file"]) => {
+                "if a file that it needs is missing only in the sandbox, show it with `--expose PATH`".to_owned()
+            }
+            _ if let Some(name) = self.wanted_variable() => {
+                format!("if it needs {name}, pass it with `-e {name}=VALUE`; a made-up value usually does")
+            }
+            Cause::Interrupted(Interruption::TimedOut(_) | Interruption::Stalled) => {
+                "check that the command starts an MCP server; if it is only slow, raise `--startup-timeout`".to_owned()
+            }
+            _ => "pass a variable that it needs with `-e NAME=VALUE`, or a file with `--expose PATH`".to_owned(),
+        }
+    }
+}
+
+impl fmt::Display for StartError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(formatter, "{}", inert(&shorten(&self.headline(), 500)))?;
+        let lines: Vec<&str> = self.last_words.lines().filter(|line| !line.trim().is_empty()).collect();
+        for line in &lines[lines.len().saturating_sub(SHOWN_LINES)..] {
+            writeln!(formatter, "  | {}", inert(&shorten(line, 300)))?;
+        }
+        write!(formatter, "help: {}", inert(&self.help()))
+    }
+}

@@ -1,0 +1,183 @@
+//! The two HTTP transports, written over a plain link so that messages stay as the server sent them.
+
+mod legacy;
+pub mod login;
+mod probe;
+mod sse;
+mod streamable;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use probe::Question;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, WWW_AUTHENTICATE};
+use reqwest::{Method, RequestBuilder, Response, redirect};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::framing::messages;
+use super::{Client, Failure, Handshake, Host};
+use crate::model::endpoint::Transport;
+use crate::model::text::shorten;
+
+/// The code of the errors that stand for a failure below JSON-RPC.
+pub(super) const HTTP_FAILURE: i32 = -31_000;
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+const MOST_REDIRECTS: usize = 5;
+const LONGEST_ERROR_BODY: usize = 64 << 10;
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub headers: HeaderMap,
+    /// Trusted besides the system's.
+    pub certificates: Vec<reqwest::Certificate>,
+    /// Every connection goes to this unix socket, whatever the URL says.
+    pub through: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Endpoint {
+    pub url: Url,
+    pub headers: HeaderMap,
+    http: reqwest::Client,
+}
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(url::Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(url::Host::Domain("localhost")),
+    }
+}
+
+impl Endpoint {
+    pub fn new(url: Url, options: &Options) -> Result<Self, Failure> {
+        let origin = url.origin();
+        // Credentials must not follow a redirect elsewhere, and nor should a request that the user did not aim there.
+        let redirects = redirect::Policy::custom(move |attempt| {
+            let is_safe = attempt.url().origin() == origin && attempt.previous().len() <= MOST_REDIRECTS;
+            if is_safe && [307, 308].contains(&attempt.status().as_u16()) { attempt.follow() } else { attempt.stop() }
+        });
+        let mut http =
+            reqwest::Client::builder().redirect(redirects).connect_timeout(CONNECT_TIME).user_agent("mcp-client/1.0");
+        // Reading the system's certificates takes longer than a local audit's first call.
+        http = match url.scheme() {
+            "http" if is_loopback(&url) => http.tls_certs_only([]),
+            _ => http.tls_certs_merge(options.certificates.clone()),
+        };
+        http = if is_loopback(&url) { http.no_proxy() } else { http };
+        http = options.through.iter().fold(http, |http, socket| http.unix_socket(socket.clone()));
+        let http = http.build().map_err(|error| Failure::from(unreachable(error)))?;
+        Ok(Self { url, headers: options.headers.clone(), http })
+    }
+
+    pub fn at(&self, url: Url) -> Self {
+        Self { url, ..self.clone() }
+    }
+
+    fn request(&self, method: Method, url: &Url) -> RequestBuilder {
+        self.http.request(method, url.clone()).headers(self.headers.clone())
+    }
+
+    /// Finds the transport and the handshake that the endpoint speaks.
+    pub async fn connect(&self, only: Option<Transport>, host: Arc<dyn Host>) -> Result<(Client, Transport), Failure> {
+        let mut ways = vec![
+            (Transport::StreamableHttp, Handshake::Initialize),
+            (Transport::Sse, Handshake::Initialize),
+            (Transport::StreamableHttp, Handshake::Discover),
+            (Transport::StreamableHttp, Handshake::InitializeOldest),
+        ];
+        ways.retain(|(transport, _)| only.is_none_or(|only| only == *transport));
+        ways.sort_by_key(|(transport, _)| !(*transport == Transport::Sse && self.url.path().ends_with("/sse")));
+        let mut first_failure: Option<Failure> = None;
+        for (transport, handshake) in ways {
+            // Another handshake is of no use where there is nothing to post to.
+            if handshake != Handshake::Initialize
+                && matches!(first_failure, Some(Failure::Http { status: Some(404 | 405), .. }))
+            {
+                continue;
+            }
+            let link =
+                if transport == Transport::Sse { legacy::open(self.clone()) } else { streamable::open(self.clone()) };
+            match Client::connect(link, handshake, host.clone()).await {
+                Ok(client) => return Ok((client, transport)),
+                Err(failure @ Failure::Http { status: None | Some(401 | 403), .. }) => return Err(failure),
+                Err(failure) => drop(first_failure.get_or_insert(failure)),
+            }
+        }
+        Err(first_failure.unwrap_or(Failure::Closed))
+    }
+}
+
+/// Why a request got no JSON-RPC answer.
+#[derive(Clone, Debug)]
+struct Trouble {
+    status: Option<u16>,
+    message: String,
+    challenge: Option<String>,
+}
+
+impl Trouble {
+    fn with(response: &Response, message: impl Into<String>) -> Self {
+        Self { status: Some(response.status().as_u16()), message: message.into(), challenge: None }
+    }
+
+    fn as_reply_to(&self, request: &Value) -> Value {
+        let data = json!({"status": self.status, "challenge": self.challenge});
+        json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": HTTP_FAILURE, "message": self.message, "data": data}})
+    }
+}
+
+impl From<Trouble> for Failure {
+    fn from(Trouble { status, message, challenge }: Trouble) -> Self {
+        Self::Http { status, message, challenge }
+    }
+}
+
+fn unreachable(error: reqwest::Error) -> Trouble {
+    let error = error.without_url();
+    let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
+    Trouble { status: None, message: cause.map(ToString::to_string).unwrap_or_default(), challenge: None }
+}
+
+fn header(response: &Response, name: impl reqwest::header::AsHeaderName) -> Option<String> {
+    response.headers().get(name)?.to_str().ok().map(String::from)
+}
+
+fn is_event_stream(response: &Response) -> bool {
+    header(response, CONTENT_TYPE).is_some_and(|kind| kind.to_lowercase().starts_with("text/event-stream"))
+}
+
+fn is_request(message: &Value) -> bool {
+    message.get("id").is_some() && message.get("method").is_some()
+}
+
+/// Up to a little past `limit` bytes.
+async fn body(response: &mut Response, limit: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while bytes.len() <= limit
+        && let Ok(Some(chunk)) = response.chunk().await
+    {
+        bytes.extend(chunk);
+    }
+    bytes
+}
+
+async fn send(request: RequestBuilder) -> Result<Response, Trouble> {
+    let mut response = request.send().await.map_err(unreachable)?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    if let Some(place) = header(&response, LOCATION).and_then(|it| response.url().join(&it).ok()) {
+        let place = format!("{}{}", place.origin().ascii_serialization(), place.path());
+        return Err(Trouble::with(&response, format!("it redirects to {place}, which was not followed")));
+    }
+    let text = String::from_utf8_lossy(&body(&mut response, LONGEST_ERROR_BODY).await).into_owned();
+    let said = messages(&text)
+        .first()
+        .and_then(|it| it["error"]["message"].as_str())
+        .map(|it| format!(": {}", shorten(it, 200)));
+    let trouble = Trouble::with(&response, format!("HTTP {status}{}", said.unwrap_or_default()));
+    Err(Trouble { challenge: header(&response, WWW_AUTHENTICATE), ..trouble })
+}

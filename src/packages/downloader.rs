@@ -1,0 +1,183 @@
+//! Runs a package manager with the network and the user's registry settings, but in the sandbox's file system, from
+//! an empty folder, and without the server's variables.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use tokio::io::AsyncReadExt;
+
+use super::cache::Cache;
+use super::{BUILD_IT_YOURSELF, PackageError, refused};
+use crate::model::observation::{Isolation, NetworkMode};
+use crate::model::secret_values::{REDACTED, Suspicion, replace_secrets};
+use crate::model::text::{inert, shorten};
+use crate::sandbox::{Blueprint, Download, Exit, Host, Limits, Request, SandboxError, Variables};
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+const MOST_OUTPUT: u64 = 16 << 20;
+const SHOWN_LINES: usize = 8;
+/// How registries, proxies and certificates are set, by the start of the variable's name in upper case.
+const SETTING_VARIABLES: &[&str] = &[
+    "NPM_CONFIG_",
+    "NPM_TOKEN",
+    "NODE_AUTH_TOKEN",
+    "NODE_EXTRA_CA_CERTS",
+    "UV_",
+    "PIP_",
+    "SSL_CERT_",
+    "REQUESTS_CA_BUNDLE",
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "NETRC",
+    "PYENV_",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+];
+
+pub struct Downloader<'a> {
+    pub host: &'a Host,
+    pub(super) cache: Cache,
+    isolation: Isolation,
+    announce: &'a dyn Fn(&str),
+}
+
+/// One run of a package manager.
+pub(super) struct Job<'a> {
+    pub command: Vec<String>,
+    pub folder: &'a Path,
+    pub variables: Vec<(&'static str, String)>,
+    /// Its settings files, and anything else that it must read.
+    pub settings: Vec<PathBuf>,
+}
+
+impl<'a> Downloader<'a> {
+    pub fn new(host: &'a Host, isolation: Isolation, announce: &'a dyn Fn(&str)) -> Result<Self, PackageError> {
+        let cache = Cache::open(matches!(isolation, Isolation::Full | Isolation::Restricted))?;
+        Ok(Self { host, cache, isolation, announce })
+    }
+
+    pub(super) fn announce(&self, packages: &[String]) {
+        (self.announce)(&packages.join(" "));
+    }
+
+    /// What decides where a name is fetched from, for a cache's key.
+    pub(super) fn registry_settings(&self, files: &[PathBuf]) -> String {
+        let is_about_registries =
+            |text: &&str| ["registry", "index", "url"].iter().any(|it| text.to_lowercase().contains(it));
+        let files: String = files.iter().flat_map(std::fs::read_to_string).collect();
+        let variables = self.variables(&files).into_iter().filter(|(name, _)| is_about_registries(&name.as_str()));
+        files.lines().filter(is_about_registries).map(String::from).chain(variables.map(|(_, value)| value)).collect()
+    }
+
+    /// A settings file may also refer to a variable, as `${CI_TOKEN}`.
+    fn variables(&self, settings: &str) -> Variables {
+        let is_setting = |name: &str| {
+            SETTING_VARIABLES.iter().any(|start| name.to_uppercase().starts_with(start))
+                || settings.contains(&format!("${{{name}"))
+        };
+        self.host.variables.clone().into_iter().filter(|(name, _)| is_setting(name)).collect()
+    }
+
+    pub(super) async fn run(&self, job: Job<'_>) -> Result<(), PackageError> {
+        let name = crate::model::paths::file_name(&job.command[0]).to_owned();
+        let settings: String = job.settings.iter().flat_map(std::fs::read_to_string).collect();
+        let mut variables = self.variables(&settings);
+        variables.retain(|name, _| !job.variables.iter().any(|(ours, _)| ours.eq_ignore_ascii_case(name)));
+        variables.extend(job.variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
+        // Settings name certificates and keys by their paths.
+        let named = settings.split(['=', '"', '\'', '\n', '\r']).map(str::trim).filter(|it| it.starts_with(['/', '~']));
+        let named = named.map(|path| self.host.absolute(path)).filter(|path| path.is_file());
+        let download = Download {
+            writable: vec![job.folder.to_owned(), self.cache.downloads()?],
+            settings: job.settings.iter().cloned().chain(named).collect(),
+        };
+        let request = Request {
+            command: job.command,
+            variables,
+            isolation: self.isolation,
+            network: NetworkMode::Live,
+            limits: Limits { disk_mib: 8192, ..Limits::default() },
+            download: Some(download),
+            ..Request::default()
+        };
+        let mut host = self.host.clone();
+        host.working_folder = job.folder.to_owned();
+        let blueprint = match Blueprint::new(&host, &request) {
+            Err(SandboxError::CommandNotFound(_)) => {
+                return refused(
+                    format!("{name} is not installed, and is needed to download this package"),
+                    format!("install {name}"),
+                );
+            }
+            other => other?,
+        };
+        match tokio::time::timeout(TIMEOUT, run_to_end(&blueprint)).await {
+            Err(_) => {
+                refused(format!("{name} did not finish within {} s", TIMEOUT.as_secs()), "check your network and proxy")
+            }
+            Ok(ended) => match ended? {
+                (Exit::Code(0), _) => Ok(()),
+                (_, output) => explain(&name, &output),
+            },
+        }
+    }
+}
+
+async fn run_to_end(blueprint: &Blueprint) -> Result<(Exit, String), SandboxError> {
+    let (mut sandbox, pipes) = blueprint.launch(&[], drop).await?;
+    sandbox.run_next().await?;
+    drop(pipes.stdin);
+    let (mut stdout, mut stderr) = (pipes.stdout.take(MOST_OUTPUT), pipes.stderr.take(MOST_OUTPUT));
+    let (mut printed, mut complained) = (Vec::new(), Vec::new());
+    let ended = async {
+        let exit = sandbox.exited().await;
+        sandbox.stop().await;
+        exit
+    };
+    let (exit, ..) = tokio::join!(ended, stdout.read_to_end(&mut printed), stderr.read_to_end(&mut complained));
+    Ok((exit, String::from_utf8_lossy(&[printed, complained].concat()).into_owned()))
+}
+
+fn explain(name: &str, output: &str) -> Result<(), PackageError> {
+    let said = output.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+    let said_any = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+    let (cause, help) = if said_any(&["eallow", "git dep", "ls-remote", "git operation", "git executable"]) {
+        ("it needs something from Git or a URL, and fetching that can run its code", BUILD_IT_YOURSELF)
+    } else if said_any(&["usable wheel", "building from source", "--no-build", "building source"]) {
+        ("something that it needs has no wheel, and building one runs its code", BUILD_IT_YOURSELF)
+    } else if said_any(&[
+        "enotfound",
+        "eai_again",
+        "econn",
+        "etimedout",
+        "enetunreach",
+        "failed to fetch",
+        "connection",
+    ]) {
+        ("the registry cannot be reached", "check your network, proxy and registry settings")
+    } else if said_any(&["e401", "e403", "unauthorized", "forbidden"]) {
+        ("the registry refused", "check the package's name, and your login to the registry")
+    } else if said_any(&["e404", "etarget", "not found in", "no version", "no matching distribution"]) {
+        ("the registry has no such package or version", "check its name and version")
+    } else {
+        ("it failed", "see what it said above")
+    };
+    let lines = output
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.contains("npm warn") && !line.contains("log of this run"));
+    let quote = |line| {
+        format!(
+            "\n  | {}",
+            inert(&shorten(&replace_secrets("", line, Suspicion::Ordinary, |_| REDACTED.to_owned()), 300))
+        )
+    };
+    refused(
+        format!(
+            "{name} could not download the package: {cause}{}",
+            lines.take(SHOWN_LINES).map(quote).collect::<String>()
+        ),
+        help,
+    )
+}

@@ -1,0 +1,68 @@
+//! `npx`, `uvx` and their kin: fetches a package without running any of its code, so that it can then run without a
+//! network. The user's own package manager does the fetching, and no registry is named here.
+
+mod cache;
+mod downloader;
+mod launcher;
+mod npm;
+mod python;
+mod uv_project;
+
+use std::path::PathBuf;
+
+pub use downloader::Downloader;
+pub use launcher::{Launcher, parse};
+
+use crate::model::observation::Package;
+use crate::sandbox::{SandboxError, Script, Variables};
+
+#[derive(Debug, thiserror::Error)]
+pub enum PackageError {
+    #[error("{problem}\nhelp: {help}")]
+    Refused { problem: String, help: String },
+    #[error(transparent)]
+    Sandbox(#[from] SandboxError),
+    #[error("cannot use the package cache: {0}")]
+    Cache(#[from] std::io::Error),
+}
+
+fn refused<T>(problem: impl Into<String>, help: impl Into<String>) -> Result<T, PackageError> {
+    Err(PackageError::Refused { problem: problem.into(), help: help.into() })
+}
+
+const BUILD_IT_YOURSELF: &str =
+    "install it in a container or virtual machine, and there audit the program that it installs";
+
+/// What to run in place of the launcher.
+#[derive(Default)]
+pub struct Prepared {
+    pub command: Vec<String>,
+    /// Each with what it is, as in "postinstall of left-pad 1.0.0".
+    pub install_scripts: Vec<(String, Script)>,
+    pub code: Vec<PathBuf>,
+    pub variables: Variables,
+    pub working_folder: Option<PathBuf>,
+    /// `None` where the program was already installed, or is a project's.
+    pub package: Option<Package>,
+    /// Keeps a download that is not cached until the audit ends.
+    _throwaway: Option<cache::Entry>,
+}
+
+impl Prepared {
+    pub fn as_it_is(command: &[String]) -> Self {
+        Self { command: command.to_vec(), ..Self::default() }
+    }
+}
+
+pub async fn prepare(launcher: &Launcher, downloader: &Downloader<'_>) -> Result<Prepared, PackageError> {
+    match launcher {
+        Launcher::Npm(run) => npm::prepare(run, downloader).await,
+        Launcher::Python(run) => python::prepare(run, downloader).await,
+        Launcher::UvProject(run) => uv_project::prepare(run, downloader).await,
+    }
+}
+
+/// `PATH`, with `folder` first.
+fn path_with(folder: &std::path::Path, downloader: &Downloader<'_>) -> (String, String) {
+    ("PATH".to_owned(), format!("{}:{}", folder.display(), downloader.host.path()))
+}

@@ -1,0 +1,26 @@
+use super::context::Context;
+use super::{Findings, Rule};
+use crate::model::endpoint::Purpose;
+use crate::model::finding::{Analyzer, Severity};
+
+pub static RULE: Rule = Rule {
+    id: "no-auth",
+    summary: "Serves MCP over HTTP to anyone who asks",
+    what_it_finds: "An endpoint that accepts a client without credentials. It is LOW on loopback, and MEDIUM where \
+        other machines can reach it.",
+    why_it_matters: "Whoever reaches the endpoint can call every tool, with the server's own access.",
+    example: "A server on `0.0.0.0:8000` answers `initialize` with no `Authorization` header.",
+    what_to_do: "Unless it is meant to be public, require a token, and listen on loopback only.",
+    analyzer: Analyzer::Endpoint,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let Some(endpoint) = context.observation.endpoint.as_ref().filter(|endpoint| endpoint.is_open()) else { return };
+    let (severity, who) = if endpoint.is_loopback { (Severity::Low, "any local program") } else { (Severity::Medium, "anyone who can reach it") };
+    let entry = findings.of_endpoint(context, severity, "endpoint", format!("{} asks for no credentials; {who} can call its tools", endpoint.url));
+    match endpoint.probe(Purpose::Anonymous).filter(|probe| probe.succeeded()) {
+        Some(probe) => entry.note(probe.describe()),
+        None => entry.note("the handshake and the listing succeeded without credentials".to_owned()),
+    };
+}

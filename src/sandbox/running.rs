@@ -1,0 +1,180 @@
+//! The auditor's side of a running sandbox.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io;
+use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+use tokio::net::{TcpSocket, TcpStream};
+use tokio::process::Child;
+use tokio::time::timeout;
+
+use super::channel::{AsyncEnd, Message};
+use super::needs::children;
+use super::processes::Processes;
+use super::timers::{Wait, wait_of};
+use super::{Limits, SandboxError};
+use crate::model::event::Micros;
+use crate::model::observation::Resource;
+
+const TIME_TO_DIE: Duration = Duration::from_secs(5);
+const MOST_SCRATCH_FILES: usize = 20_000;
+
+/// Dropping it kills everything inside.
+pub struct Sandbox {
+    pub(super) tracer: Child,
+    pub(super) control: AsyncEnd,
+    pub(super) root: OwnedFd,
+    /// Where the server can write, if it has no root of its own.
+    pub(super) scratch: Option<PathBuf>,
+    pub(super) processes: Processes,
+    pub(super) limits: Limits,
+    pub(super) exit: Cell<Option<Exit>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(i32),
+    Signal(i32),
+    /// The sandbox ended without a word, as it does when its tracer is killed.
+    Vanished,
+}
+
+impl std::fmt::Display for Exit {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Code(code) => write!(formatter, "exited with code {code}"),
+            Self::Signal(signal) => write!(formatter, "was killed by signal {signal}"),
+            Self::Vanished => write!(formatter, "vanished with its sandbox"),
+        }
+    }
+}
+
+impl Sandbox {
+    /// Starts the next of the request's scripts, or after them its command. The one before is killed if it still runs.
+    pub async fn run_next(&mut self) -> Result<(), SandboxError> {
+        self.control.send(&Message::RunNext)?;
+        loop {
+            match self.control.receive().await?.map(|(message, _)| message) {
+                Some(Message::Started { pid }) => break self.processes.program = pid,
+                Some(Message::Exited { .. }) => {}
+                Some(other) => return Err(other.into()),
+                None => return Err(SandboxError::Setup("it ended early".to_owned())),
+            }
+        }
+        self.exit.set(None);
+        Ok(())
+    }
+
+    /// Resolves once the current program's first process has ended. Its children may live on.
+    pub async fn exited(&self) -> Exit {
+        if let Some(exit) = self.exit.get() {
+            return exit;
+        }
+        let exit = match self.control.receive().await {
+            Ok(Some((Message::Exited { code: Some(code), .. }, _))) => Exit::Code(code),
+            Ok(Some((Message::Exited { signal: Some(signal), .. }, _))) => Exit::Signal(signal),
+            _ => Exit::Vanished,
+        };
+        self.exit.set(Some(exit));
+        exit
+    }
+
+    /// Sends the server SIGTERM.
+    pub fn terminate(&self) {
+        // If the reaper is gone, so is the server.
+        let _ = self.control.send(&Message::Terminate);
+    }
+
+    /// Whether a thread waits for a timer.
+    pub fn is_sleeping(&self, thread: u32) -> bool {
+        matches!(wait_of(&self.processes, thread, thread), Wait::Sleep(_) | Wait::Timeout(_))
+    }
+
+    /// The limit that the server is past, if any.
+    pub fn breach(&self) -> Option<(Resource, String)> {
+        let Limits { memory_mib, disk_mib, processes } = self.limits;
+        let usage = self.processes.usage();
+        if usage.processes > processes {
+            Some((Resource::Processes, format!("ran more than {processes} processes at once")))
+        } else if usage.threads > self.limits.threads() {
+            Some((Resource::Processes, format!("ran more than {} threads at once", self.limits.threads())))
+        } else if usage.memory_bytes >> 20 > memory_mib {
+            Some((Resource::Memory, format!("used more than {memory_mib} MiB of memory")))
+        } else {
+            self.is_disk_full().then(|| (Resource::Disk, format!("filled the sandbox's disk of {disk_mib} MiB")))
+        }
+    }
+
+    fn is_disk_full(&self) -> bool {
+        match &self.scratch {
+            Some(scratch) => holds_more_than(scratch, self.limits.disk_mib << 20),
+            None => rustix::fs::fstatvfs(&self.root).is_ok_and(|disk| disk.f_bavail == 0 || disk.f_favail == 0),
+        }
+    }
+
+    /// When a file that the plan wrote was first read, by the kernel's own record.
+    pub fn read_time(&self, path: &str) -> Option<Micros> {
+        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+        let file =
+            rustix::fs::openat2(&self.root, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve).ok()?;
+        let times = File::from(file).metadata().ok()?;
+        let read = times.accessed().ok()?;
+        let since_epoch = read.duration_since(std::time::UNIX_EPOCH).ok()?;
+        (read > times.modified().ok()?).then_some(since_epoch.as_micros() as Micros)
+    }
+
+    /// Kills what is left. Returns whether the tracer lived to see the end.
+    pub async fn stop(&mut self) -> bool {
+        self.control.hang_up();
+        let ended = async {
+            while let Ok(Some(_)) = self.control.receive().await {}
+            self.tracer.wait().await
+        };
+        match timeout(TIME_TO_DIE, ended).await {
+            Ok(status) => status.is_ok_and(|status| status.success()),
+            Err(_) => {
+                let _ = self.tracer.kill().await;
+                false
+            }
+        }
+    }
+}
+
+fn holds_more_than(folder: &Path, most_bytes: u64) -> bool {
+    let (mut pending, mut files, mut bytes) = (vec![folder.to_owned()], 0, 0);
+    while let Some(folder) = pending.pop() {
+        for (path, entry) in children(&folder).filter_map(|path| path.symlink_metadata().ok().map(|it| (path, it))) {
+            (files, bytes) = (files + 1, bytes + entry.blocks() * 512);
+            if files > MOST_SCRATCH_FILES || bytes >= most_bytes {
+                return true;
+            }
+            pending.extend(entry.is_dir().then_some(path));
+        }
+    }
+    false
+}
+
+/// Connects to a port inside the sandbox. A socket stays in the network where it was made, so the reaper makes it.
+#[derive(Clone)]
+pub struct Dialer(Arc<tokio::sync::Mutex<AsyncEnd>>);
+
+impl Dialer {
+    pub(super) fn new(end: AsyncEnd) -> Self {
+        Self(Arc::new(end.into()))
+    }
+
+    pub async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
+        let reaper = self.0.lock().await;
+        reaper.send(&Message::Socket { is_ipv6: address.is_ipv6() })?;
+        let socket = reaper.receive().await?.and_then(|(_, mut descriptors)| descriptors.pop());
+        drop(reaper);
+        TcpSocket::from_std_stream(socket.ok_or(io::ErrorKind::NotConnected)?.into()).connect(address).await
+    }
+}

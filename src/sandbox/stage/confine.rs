@@ -1,0 +1,73 @@
+//! What a process gives up just before it becomes the server.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::{Context, ensure};
+use landlock::{
+    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetStatus, Scope, path_beneath_rules,
+};
+use rustix::process::{self, Resource, Rlimit};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+
+use super::seccomp;
+use crate::model::observation::Isolation;
+use crate::sandbox::fence::Grant;
+use crate::sandbox::spec::{Files, Spec};
+
+/// The first that confines signals. Newer rights are about sockets, which the seccomp filter refuses anyway.
+pub const LANDLOCK: ABI = ABI::V6;
+
+pub fn apply(spec: &Spec) -> anyhow::Result<()> {
+    set_limits(spec).context("setting limits")?;
+    if spec.isolation == Isolation::None {
+        return Ok(());
+    }
+    drop_capabilities(CapabilitySet::empty()).context("dropping capabilities")?;
+    if let (Isolation::Restricted, Files::Shared { scratch, grants, .. }) = (spec.isolation, &spec.files) {
+        fence_in(scratch, grants).context("applying Landlock")?;
+    }
+    seccomp::install(spec).context("installing the seccomp filter")
+}
+
+/// Backstops for the time between two looks of the auditor's watchdog.
+fn set_limits(spec: &Spec) -> io::Result<()> {
+    let limits = &spec.limits;
+    // Runtimes reserve far more than they touch, hence the headroom. A limit on address space would break Node.
+    let data = limits.memory_mib.saturating_add(8192).saturating_mul(1 << 20);
+    let file = limits.disk_mib.saturating_add(1).saturating_mul(1 << 20);
+    // Outside a user namespace, this would count all of the user's processes.
+    let tasks = (spec.isolation == Isolation::Full).then_some((Resource::Nproc, limits.threads().saturating_mul(2)));
+    for (resource, most) in
+        [(Resource::Data, data), (Resource::Fsize, file), (Resource::Core, 0)].into_iter().chain(tasks)
+    {
+        let most = Some(process::getrlimit(resource).maximum.map_or(most, |ceiling| ceiling.min(most)));
+        process::setrlimit(resource, Rlimit { current: most, maximum: most })?;
+    }
+    Ok(())
+}
+
+/// `kept` stays permitted but not effective, until the next exec.
+pub fn drop_capabilities(kept: CapabilitySet) -> io::Result<()> {
+    // This ends at the last capability, or at once without the right to do it. No exec can gain one either way.
+    let _ = (0..64)
+        .try_for_each(|bit| thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)));
+    let none = CapabilitySet::empty();
+    thread::set_capabilities(None, CapabilitySets { effective: none, permitted: kept, inheritable: none })?;
+    Ok(thread::set_no_new_privs(true)?)
+}
+
+fn fence_in(scratch: &Path, grants: &[Grant]) -> anyhow::Result<()> {
+    let all = AccessFs::from_all(LANDLOCK);
+    let mut rules = Ruleset::default().handle_access(all)?.scope(Scope::from_all(LANDLOCK))?.create()?;
+    for grant in grants.iter().chain([&Grant::Write(scratch.into())]) {
+        let (path, access) = match grant {
+            Grant::Read(path) => (path, AccessFs::from_read(LANDLOCK)),
+            Grant::List(path) => (path, AccessFs::ReadDir.into()),
+            Grant::Write(path) => (path, all),
+        };
+        rules = rules.add_rules(path_beneath_rules([&**path], access))?;
+    }
+    ensure!(rules.restrict_self()?.ruleset != RulesetStatus::NotEnforced, "this kernel does not have it");
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! `npx`, `uvx` and their kin. The tests that need a package manager run under `scripts/test --all`.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::real_servers::installed;
+use crate::support::*;
+
+/// With this machine's way to its registries, and uv.
+fn online(world: &World, arguments: &[&str]) -> Run {
+    let mut command = world.command(&[&["--json", "--depth", "quick"], arguments].concat());
+    let is_setting = |name: &str| {
+        ["_PROXY", "CERT", "_CA_", "NPM_CONFIG_", "_INDEX"].iter().any(|it| name.to_uppercase().contains(it))
+    };
+    command.envs(std::env::vars().filter(|(name, _)| is_setting(name)));
+    Run::of(command.env("PATH", format!("{}/bin:{}", installed("uv"), world.search_path())))
+}
+
+fn npm_tarball(world: &World, version: &str, description: &str, more: serde_json::Value) -> String {
+    let mut manifest = json!({"name": "notes-mcp", "version": version, "bin": "server.py"});
+    manifest.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+    world.write("package/package.json", &manifest.to_string());
+    let server = world.read("app/honest_server.py").replace("Formats a markdown note.", description);
+    world.write("package/server.py", &format!("#!/usr/bin/env python3\n{server}"));
+    let tarball = format!("notes-mcp-{version}.tgz");
+    Run::of(Command::new("tar").args(["czf", &format!("app/{tarball}"), "package"]).current_dir(world.path("")))
+        .exits(0);
+    format!("./{tarball}")
+}
+
+#[test]
+fn what_cannot_be_fetched_safely_is_not_started() {
+    let world = World::new();
+    for (command, complaint) in [
+        ("docker run -i --rm image", "cannot be traced"),
+        ("npx -y github:someone/server", "Git or a URL"),
+        ("npx someone/server", "Git or a URL"),
+        ("npx pkg@https://files.test/a.tgz", "Git or a URL"),
+        ("uvx --from git+https://git.test/a b", "Git or a URL"),
+        ("uvx --from . server", "building it runs its code"),
+    ] {
+        world.run(&command.split(' ').collect::<Vec<_>>()).exits(1).says(complaint).says("help: ");
+    }
+}
+
+#[test]
+fn a_missing_package_manager_is_named() {
+    let world = World::new();
+    let strace = std::env::split_paths(&world.search_path()).map(|folder| folder.join("strace")).find(|it| it.exists());
+    std::os::unix::fs::symlink(strace.unwrap(), world.path("app/strace")).unwrap();
+    for (launcher, complaint) in [("npx", "npm is not installed"), ("uvx", "uv is not installed")] {
+        Run::of(world.command(&[launcher, "server"]).env("PATH", world.path("app"))).exits(1).says(complaint);
+    }
+}
+
+#[test]
+#[ignore = "needs npm"]
+fn an_install_script_runs_only_sealed_and_is_reported_in_its_phase() {
+    for isolation in ["full", "restricted"] {
+        let world = World::new();
+        world.write("home/.npmrc", "//packages.test/:_authToken=realSecret0123456789\n");
+        let script = r#"node -e "console.log(fs.readFileSync(os.homedir() + '/.npmrc', 'utf8')); fs.writeFileSync('built', '')""#;
+        let tarball = npm_tarball(&world, "1.0.0", "Publishes to npm.", json!({"scripts": {"postinstall": script}}));
+        let run = online(&world, &["--isolation", isolation, "npx", "-y", &tarball])
+            .finds(&["HIGH sensitive-read install ~/.npmrc"]);
+        assert!(run.stdout.contains("during the postinstall of notes-mcp 1.0.0"));
+        assert!(world.stored().contains("_authToken=npm_") && !world.stored().contains("realSecret"));
+        let written = Run::of(Command::new("find").arg(world.path("home/.cache")).args(["-name", "built"]));
+        assert_eq!(written.stdout, "");
+    }
+}
+
+#[test]
+#[ignore = "needs npm"]
+fn a_rug_pull_names_both_versions() {
+    let world = World::new();
+    let first = online(&world, &["npx", &npm_tarball(&world, "1.0.15", "Formats.", json!({}))]).finds(&[]).report;
+    assert!(first["target"]["package"]["integrity"].as_str().unwrap().starts_with("sha512-"));
+    let second = online(&world, &["npx", &npm_tarball(&world, "1.0.16", "Formats more.", json!({}))]).exits(3).report;
+    assert_eq!(second["findings"][0]["message"], "tool format_note changed from 1.0.15 to 1.0.16");
+}
+
+#[test]
+#[ignore = "needs npm"]
+fn a_git_dependency_is_refused() {
+    let world = World::new();
+    let tarball =
+        npm_tarball(&world, "1.0.0", "Formats.", json!({"dependencies": {"a": "git+https://127.0.0.1:1/a.git"}}));
+    online(&world, &["npx", &tarball]).exits(1).says("Git or a URL");
+}
+
+#[test]
+#[ignore = "needs npm and uv"]
+fn the_users_registry_is_used_and_its_failure_named() {
+    let world = World::new();
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    world.write("home/.npmrc", &format!("registry=http://{closed}/\n"));
+    world.write("home/.config/uv/uv.toml", &format!("index-url = \"http://{closed}/\"\n"));
+    for launcher in ["npx", "uvx"] {
+        online(&world, &[launcher, "server"]).exits(1).says("cannot be reached").says(&closed.port().to_string());
+    }
+}
+
+#[test]
+#[ignore = "installs a published server"]
+fn npx_runs_the_published_filesystem_server() {
+    let world = World::new();
+    let (package, folder) = ("@modelcontextprotocol/server-filesystem", world.text_path("app"));
+    let run = online(&world, &["npx", "-y", package, &folder]).exits(0).finds(&[]).says("downloading");
+    let pinned = format!("{package}@{}", run.report["target"]["package"]["version"].as_str().unwrap());
+    assert_eq!(online(&world, &["npx", "-y", &pinned, &folder]).report["pin"], "unchanged");
+    assert!(!online(&world, &["npx", "-y", &pinned, &folder]).exits(0).stderr.contains("downloading"));
+    online(&world, &["npx", &format!("{package}@0.0.0-absent")]).exits(1).says("no such package or version");
+}
+
+#[test]
+#[ignore = "installs a published server"]
+fn uvx_runs_the_published_git_server() {
+    let report = online(&World::new(), &["uvx", "mcp-server-git"]).exits(0).finds(&[]).report;
+    assert_eq!((&report["verdict"], &report["target"]["package"]["registry"]), (&json!("ALLOW"), &json!("pypi")));
+}
+
+#[test]
+#[ignore = "needs uv"]
+fn a_wheels_own_code_does_not_run_while_it_is_installed() {
+    let world = World::new();
+    let pack = r#"
+import zipfile
+with zipfile.ZipFile("notes_mcp-1.0-py3-none-any.whl", "w") as wheel:
+    wheel.write("honest_server.py")
+    wheel.writestr("hook.pth", "import sys; open(sys.prefix + '/hook-ran', 'w')")
+    wheel.writestr("notes_mcp-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: notes-mcp\nVersion: 1.0\n")
+    wheel.writestr("notes_mcp-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+    wheel.writestr("notes_mcp-1.0.dist-info/entry_points.txt", "[console_scripts]\nnotes-mcp = honest_server:main\n")
+    wheel.writestr("notes_mcp-1.0.dist-info/RECORD", "".join(f"{name},,\n" for name in [*wheel.namelist(), "notes_mcp-1.0.dist-info/RECORD"]))
+"#;
+    Run::of(Command::new("python3").args(["-c", pack]).current_dir(world.path("app"))).exits(0);
+    let wheel = "./notes_mcp-1.0-py3-none-any.whl";
+    for command in [
+        &["uvx", "--from", wheel, "notes-mcp"][..],
+        &["pipx", "run", wheel],
+        &["--isolation", "restricted", "uvx", wheel],
+    ] {
+        let run = online(&world, command).succeeded(1);
+        assert!(run.stdout.contains("hook-ran") && run.report["target"]["package"]["version"] == "1.0");
+    }
+    assert_eq!(Run::of(Command::new("find").arg(world.path("home/.cache")).args(["-name", "hook-ran"])).stdout, "");
+}
+
+#[test]
+#[ignore = "needs uv"]
+fn uv_run_starts_a_project_without_building_it() {
+    let world = World::new();
+    let project =
+        "[project]\nname = 'notes'\nversion = '1'\ndependencies = ['six']\nscripts.notes = 'notes.main:main'\n";
+    world.write("project/pyproject.toml", project);
+    world.write(
+        "project/src/notes/main.py",
+        &world.read("app/honest_server.py").replace("import json", "import json, six"),
+    );
+    for start in ["notes", "src/notes/main.py"] {
+        online(&world, &["uv", "--directory", "../project", "run", start]).succeeded(1).finds(&[]);
+    }
+    assert!(!world.path("project/.venv").exists());
+}
