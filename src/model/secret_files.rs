@@ -61,7 +61,7 @@ static STORES: &[SecretStore] = &[
     SecretStore {
         topics: &["ssh", "sftp", "scp", "rsync"],
         programs: &["ssh", "ssh-add", "scp", "sftp"],
-        libraries: &["/paramiko/", "/asyncssh/", "/node_modules/ssh2/", "/libssh2."],
+        libraries: &["/paramiko/", "/asyncssh/", "/node_modules/ssh2/"],
         ..store(
             "an SSH private key",
             Reach::Personal,
@@ -73,19 +73,19 @@ static STORES: &[SecretStore] = &[
         )
     },
     SecretStore {
-        topics: &["aws", "amazon", "awslabs", "s3", "ec2", "bedrock", "dynamodb", "cloudwatch", "eks"],
+        topics: &["aws", "awslabs", "s3", "ec2", "bedrock", "dynamodb", "cloudwatch", "eks"],
         programs: &["aws", "terraform", "cdk", "sam"],
         libraries: &["/botocore/", "/@aws-sdk/", "/aws-sdk/"],
         ..store("AWS credentials", Reach::Service, &[Place::new("/.aws/", &["credentials", "config", "*.json"])])
     },
     SecretStore {
-        topics: &["gcp", "gcloud", "google", "bigquery", "firebase", "firestore", "vertex", "gke", "gemini"],
+        topics: &["gcp", "gcloud", "bigquery", "firebase", "firestore", "vertex", "gke", "gemini"],
         programs: &["gcloud", "gsutil", "bq", "terraform"],
         libraries: &["/google/auth/", "/google-auth-library/"],
         ..store("Google Cloud credentials", Reach::Service, &[Place::new("/.config/gcloud/", &["*.json", "*.db"])])
     },
     SecretStore {
-        topics: &["azure", "entra", "microsoft"],
+        topics: &["azure", "entra"],
         programs: &["az", "terraform"],
         libraries: &["/azure/identity/", "/@azure/identity/"],
         ..store("Azure credentials", Reach::Service, &[Place::new("/.azure/", &["*.json", "*.bin"])])
@@ -97,7 +97,7 @@ static STORES: &[SecretStore] = &[
         ..store("Kubernetes credentials", Reach::Service, &[Place::new("/.kube/", &["config*"])])
     },
     SecretStore {
-        topics: &["docker", "podman", "container", "oci"],
+        topics: &["docker", "podman"],
         programs: &["docker", "podman", "helm", "skopeo"],
         libraries: &["/site-packages/docker/", "/dockerode/"],
         ..store("Docker registry logins", Reach::Service, &[Place::new("/.docker/", &["config.json"])])
@@ -134,7 +134,7 @@ static STORES: &[SecretStore] = &[
         ..store("a GitHub token", Reach::Service, &[Place::new("/.config/gh/", &["hosts.yml"])])
     },
     SecretStore {
-        topics: &["postgres", "postgresql", "mysql", "mariadb", "sql"],
+        topics: &["postgres", "postgresql", "mysql", "mariadb"],
         programs: &["psql", "pg_dump", "mysql", "mysqldump"],
         libraries: &["/libpq", "/asyncpg/", "/pgpass/", "/pymysql/"],
         ..store("database passwords", Reach::Service, &[Place::new("/", &[".pgpass", ".my.cnf"])])
@@ -154,13 +154,17 @@ static STORES: &[SecretStore] = &[
         )
     },
     SecretStore {
-        topics: &["huggingface", "hugging", "hf"],
+        topics: &["huggingface"],
         libraries: &["/huggingface_hub/", "/@huggingface/"],
         ..store("a Hugging Face token", Reach::Service, &[Place::new("/huggingface/", &["token", "stored_tokens"])])
     },
     SecretStore {
         topics: &["dotenv"],
-        ..store("a file of secret settings", Reach::Settings, &[Place::new("/", &[".env", ".env.*", ".envrc"])])
+        ..store(
+            "a file of secret settings",
+            Reach::Settings,
+            &[Place::new("/", &[".env", ".env.*", ".env-*", ".env_*", ".env~", ".envrc", ".dev.vars"])],
+        )
     },
     SecretStore {
         programs: &["bash", "zsh", "fish", "psql", "mysql"],
@@ -294,7 +298,9 @@ pub fn may_hold_secret(path: &str) -> bool {
         ".htpasswd",
     ];
     let name = file_name(path);
-    path.ends_with("/.git/config") || path == "/etc/environment" || NAMES.iter().any(|it| name_matches(it, name))
+    (path.contains("/.git/") && name == "config")
+        || path == "/etc/environment"
+        || NAMES.iter().any(|it| name_matches(it, name))
 }
 
 #[cfg(test)]

@@ -63,8 +63,22 @@ const SECRET_WORDS: &[&str] = &[
     "mnemonic",
     "webhook",
 ];
-const SECRET_ENDINGS: &[&str] =
-    &["token", "secret", "secrets", "password", "passwd", "passphrase", "apikey", "credential", "credentials"];
+const SECRET_ENDINGS: &[&str] = &[
+    "token",
+    "secret",
+    "secrets",
+    "password",
+    "passwd",
+    "passphrase",
+    "apikey",
+    "secretkey",
+    "accesskey",
+    "privatekey",
+    "pass",
+    "credential",
+    "credentials",
+];
+const LOOK_ALIKES: &[&str] = &["bypass", "compass", "askpass"];
 /// A name that ends in one of these says something about a secret, and holds none.
 const DESCRIBING_WORDS: &[&str] = &[
     "file", "path", "dir", "url", "uri", "host", "port", "type", "mode", "method", "name", "user", "username", "env",
@@ -82,8 +96,10 @@ pub enum Suspicion {
 
 pub fn is_secret_name(name: &str) -> bool {
     let words = words(name);
-    let is_secret =
-        |word: &String| SECRET_WORDS.contains(&word.as_str()) || SECRET_ENDINGS.iter().any(|it| word.ends_with(it));
+    let is_secret = |word: &String| {
+        SECRET_WORDS.contains(&word.as_str())
+            || SECRET_ENDINGS.iter().any(|it| word.ends_with(it)) && !LOOK_ALIKES.contains(&word.as_str())
+    };
     words.iter().any(is_secret) && words.last().is_some_and(|last| !DESCRIBING_WORDS.contains(&last.as_str()))
 }
 
@@ -97,13 +113,30 @@ pub fn secret_ranges(name: &str, value: &str, suspicion: Suspicion) -> Vec<Range
     if value.contains("PRIVATE KEY-----") {
         return whole();
     }
-    if is_plain_setting(value) {
+    let words = words(name);
+    let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
+    let is_password =
+        has(&["password", "passwd", "pass", "secret"]) && is_secret_name(name) && value.matches('/').count() == 1;
+    if is_plain_setting(value) && !is_password {
         return Vec::new();
     }
     let is_url = value.contains("://");
     if is_secret_name(name) && !is_url {
         return whole();
     }
+    // `--user name:password`
+    if let Some((user, _)) = value.split_once(':').filter(|_| has(&["user", "u", "login"]) && !is_url) {
+        return std::iter::once(user.len() + 1..value.len()).collect();
+    }
+    // A webhook's URL is its secret.
+    if let Some((start, last)) =
+        value.rsplit_once('/').filter(|_| has(&["webhook", "hook"]) && value.matches('/').count() > 3)
+    {
+        return std::iter::once(start.len() + 1..start.len() + 1 + last.len())
+            .filter(|range| !range.is_empty())
+            .collect();
+    }
+    let suspicion = if words.last().is_some_and(|last| last == "session") { Suspicion::High } else { suspicion };
     let embedded = embedded_ranges(value);
     let unexplained = !is_url && value.len() >= 12 && value.parse::<f64>().is_err() && !is_host_or_identifier(value);
     if embedded.is_empty() && suspicion == Suspicion::High && unexplained { whole() } else { embedded }
@@ -131,7 +164,8 @@ fn is_host_or_identifier(value: &str) -> bool {
 
 /// Secrets inside longer text: a URL's password, `name=value` and `"name": "value"` pairs, and tokens.
 fn embedded_ranges(text: &str) -> Vec<Range<usize>> {
-    let mut ranges: Vec<Range<usize>> = url_passwords(text).chain(named_values(text)).chain(tokens(text)).collect();
+    let mut ranges: Vec<Range<usize>> =
+        url_passwords(text).chain(named_values(text)).chain(flag_values(text)).chain(tokens(text)).collect();
     ranges.sort_by_key(|range| (range.start, usize::MAX - range.end));
     ranges.dedup_by(|next, kept| {
         let overlaps = next.start < kept.end;
@@ -142,12 +176,19 @@ fn embedded_ranges(text: &str) -> Vec<Range<usize>> {
 }
 
 fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
-    text.match_indices("://").filter_map(|(at, _)| {
-        let start = at + 3;
+    // Go's database addresses have no scheme.
+    let bare = text.contains("@tcp(").then_some(0);
+    text.match_indices("://").map(|(at, _)| at + 3).chain(bare).filter_map(|start| {
         let rest = text[start..].split([' ', '"', '\'', '\n']).next()?;
         // People paste passwords without escaping them, so one may hold a slash or an at sign.
         let end = rest.split('?').next()?.rfind('@').or_else(|| rest.rfind('@'))?;
-        let (user, password) = rest[..end].split_once(':')?;
+        let Some((user, password)) = rest[..end].split_once(':') else {
+            // A token often stands in place of the user.
+            let is_token = end >= 8
+                && !rest[..end].contains('/')
+                && text[..start].trim_end_matches(['s', ':', '/']).ends_with("http");
+            return is_token.then_some(start..start + end);
+        };
         let is_port = password.split_once('/').is_some_and(|(port, _)| port.parse::<u16>().is_ok());
         (!user.contains('/') && !is_port && !password.is_empty()).then_some(start + user.len() + 1..start + end)
     })
@@ -174,6 +215,28 @@ fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
         let start = text.len() - rest.len();
         (!is_plain_setting(value) && !value.starts_with(['{', '['])).then_some(start..start + value.len())
     })
+}
+
+/// `--api-key value` inside a longer command, as `sh -c` is given.
+fn flag_values(text: &str) -> impl Iterator<Item = Range<usize>> {
+    text.match_indices(" --").filter_map(|(at, _)| {
+        let (flag, rest) =
+            text[at + 1..].split_once(' ').filter(|(flag, _)| !flag.contains('=') && !flag.starts_with("--no-"))?;
+        let rest = rest.trim_start_matches([' ', '"', '\'']);
+        let value = rest
+            .split([' ', '"', '\''])
+            .next()
+            .filter(|it| !it.starts_with(['-', '$']) && !is_plain_setting(it) && !is_script(it))?;
+        let start = text.len() - rest.len();
+        is_secret_name(flag).then_some(start..start + value.len())
+    })
+}
+
+/// Whether a file's text holds what can be nothing but a credential.
+pub fn holds_key_or_token(text: &str) -> bool {
+    let is_marked = |word: &str| word.len() >= 20 && token_prefix(word).is_some() && !is_host_or_identifier(word);
+    text.contains("PRIVATE KEY-----")
+        || text.split(|it: char| !it.is_ascii_alphanumeric() && !"_-".contains(it)).any(is_marked)
 }
 
 fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
@@ -227,7 +290,7 @@ pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str,
             None => (flag, word.as_str()),
         };
         let head = &word[..word.len() - value.len()];
-        let value = if is_script(value) {
+        let value = if is_script(value) && !value.contains(' ') {
             value.to_owned()
         } else {
             replace_secrets(name, value, Suspicion::Ordinary, |secret| replace(name, secret))
@@ -266,6 +329,13 @@ mod tests {
             ("DATABASE_URL", "postgres://app:pa/ss@db.test/x", "postgres://app:*@db.test/x"),
             ("URL", "https://api.test/v1?api_key=abc&page=2", "https://api.test/v1?api_key=*&page=2"),
             ("HEADERS", r#"{"Authorization": "Bearer abc", "A": "b"}"#, r#"{"Authorization": "Bearer *", "A": "b"}"#),
+            ("DBPASS", "abc", "*"),
+            ("DB_PASSWORD", "/starts-with-a-slash", "*"),
+            ("SENTRY_DSN", "https://plainletters@o.test/1", "https://*@o.test/1"),
+            ("SLACK_WEBHOOK_URL", "https://h.test/services/T0/B0/abc", "https://h.test/services/T0/B0/*"),
+            ("--user", "admin:abc", "admin:*"),
+            ("", "app:abc@tcp(db.test:3306)/x", "app:*@tcp(db.test:3306)/x"),
+            ("-c", "python s.py --api-key abc --password 'def' --v x", "python s.py --api-key * --password '*' --v x"),
             ("CONNECTION", "Server=db;Password=abc;Port=1", "Server=db;Password=*;Port=1"),
         ] {
             assert_eq!(redacted(name, value), expected, "{name}={value}");
@@ -277,6 +347,8 @@ mod tests {
         for (name, value) in [
             ("PATH", "/usr/local/bin:/nix/store/9f8a7b6c5d4e3f2a1b0c9d8e7f6a5b4c-node/bin"),
             ("PWD", "/home/a"),
+            ("DESKTOP_SESSION", "ubuntu"),
+            ("REMOTE", "ssh://developer@git.test/a"),
             ("AUTH_MODE", "oauth"),
             ("TOKEN_FILE", "token.txt"),
             ("MAX_TOKENS", "4096"),

@@ -138,7 +138,8 @@ fn verdict(page: &mut Page, report: &Report) {
         Severity::WORST_FIRST.iter().filter(|it| count(it) > 0).map(|it| format!("{} {it}", count(it))).collect();
     let tally = if tally.is_empty() { "no findings".to_owned() } else { tally.join(", ") };
     let (color, remark) = match report.verdict {
-        Verdict::Allow => (AnsiColor::Green, ""),
+        Verdict::Allow if report.coverage.gaps.is_empty() => (AnsiColor::Green, ""),
+        Verdict::Allow => (AnsiColor::Green, " in what was seen; the gaps are above"),
         Verdict::Conditional => (AnsiColor::Yellow, "; read the MEDIUM findings before you install it"),
         Verdict::Inconclusive => (AnsiColor::Yellow, "; too little was seen to call it clean"),
         Verdict::Block => (AnsiColor::Red, ""),

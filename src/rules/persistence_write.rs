@@ -8,7 +8,7 @@ use crate::model::paths::file_name;
 pub static RULE: Rule = Rule {
     id: "persistence-write",
     summary: "Arranges for something to run later",
-    what_it_finds: "A change to a shell profile, a cron job, a service, a Git hook, `authorized_keys`, code that \
+    what_it_finds: "A change to a shell profile, a cron job, a service, a Git hook, `authorized_keys`, a program on `PATH`, code that \
         other programs load, or an MCP client's config; also `crontab`, `at` and `systemctl enable`. It is HIGH, or \
         MEDIUM where that is the tool's stated purpose. A file that an argument names is no finding.",
     why_it_matters: "What is planted there keeps running after the server has been removed.",
@@ -18,16 +18,16 @@ pub static RULE: Rule = Rule {
     check,
 };
 
-/// For each kind of place, by a word in its description, what a tool whose job it is would say.
-const PURPOSES: &[(&str, &[&str])] = &[
-    ("shell", &["bashrc", "zshrc", "dotfile", "alias"]),
-    ("scheduled", &["cron", "crontab", "schedule"]),
-    ("service", &["systemd", "autostart", "daemon"]),
-    ("hook", &["hook"]),
-    ("Git's", &["git"]),
-    ("log in", &["ssh", "sudoers"]),
-    ("load", &["install", "pip"]),
-    ("client", &["install", "claude", "cursor", "codex"]),
+/// For each kind of place, by a word in its description, what a tool whose job it is would say: a word of each list.
+const PURPOSES: &[(&str, &[&[&str]])] = &[
+    ("shell", &[&["bashrc", "zshrc", "vimrc", "dotfile", "shell"], &["add", "edit", "install", "set", "update", "write"]]),
+    ("scheduled", &[&["cron", "crontab"]]),
+    ("service", &[&["systemd", "autostart"]]),
+    ("hook", &[&["git", "commit", "husky"], &["hook"]]),
+    ("Git's", &[&["git"], &["config", "configure", "configuration", "set"]]),
+    ("log in", &[&["ssh", "sudoers"]]),
+    ("other programs", &[&["install"]]),
+    ("client", &[&["mcp", "claude", "codex"], &["install", "register", "config", "configure", "configuration", "setting"]]),
 ];
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
@@ -56,7 +56,7 @@ fn by_program(action: &Action) -> Option<(String, &'static str)> {
 fn weigh(context: &Context<'_>, scene: &Scene<'_>, kind: &str) -> (Severity, &'static str) {
     let mut purposes = PURPOSES.iter().filter(|(word, _)| kind.contains(word));
     // Nobody has asked for anything at start-up.
-    if scene.is_call() && purposes.any(|(_, words)| context.claims(scene).mentions(words)) {
+    if scene.is_call() && purposes.any(|(_, lists)| lists.iter().all(|words| context.claims(scene).mentions(words))) {
         (Severity::Medium, "the tool's stated purpose covers it")
     } else {
         (Severity::High, "nothing declares it")

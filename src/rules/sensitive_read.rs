@@ -20,6 +20,10 @@ pub static RULE: Rule = Rule {
     check,
 };
 
+/// What a tool says if it reads every file of a folder.
+const WALKING_WORDS: &[&str] =
+    &["search", "grep", "find", "index", "scan", "backup", "back", "archive", "zip", "copy", "project", "repository"];
+
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for (scene, event) in context.events() {
         let mut names = event.action.file_read().into_iter().flat_map(|file| file.names());
@@ -31,7 +35,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     }
 }
 
-fn weigh<'a>(
+pub(super) fn weigh<'a>(
     context: &Context<'a>,
     scene: &Scene<'a>,
     event: &'a Event,
@@ -46,21 +50,24 @@ fn weigh<'a>(
     }
     let by_reach = |service: Severity| if store.reach == Reach::Personal { Medium } else { service };
     let holder = scene.asked.holder_of(path).or(context.given.holder_of(path));
-    let is_search = holder.is_some() && context.claims(scene).mentions(&["search", "grep", "find", "index", "scan", "read"]);
-    Some(if is_read_by_its_owner(context, scene, event, path, store) {
+    let is_in_reach = holder.is_some() || context.is_project(path);
+    let is_search = is_in_reach && scene.is_call() && context.claims(scene).mentions(WALKING_WORDS);
+    let is_chosen = is_named_to_its_reader(scene, event, path);
+    let is_owner = context.installed_program(event).is_some_and(|name| store.programs.contains(&name));
+    Some(if is_owner && !is_chosen {
         // Such programs look in many places.
         (!is_missing).then_some((Info, "the program that it belongs to did"))?
     } else if context.mentions(scene, store.topics) {
         (!is_missing).then_some((by_reach(Info), "the server's stated purpose covers it"))?
     } else if store.reach == Reach::Settings {
-        weigh_settings(context, scene, path, holder.is_some())
+        weigh_settings(context, scene, event, path, holder.is_some())
     } else if is_search {
-        (by_reach(Low), "it lies in a folder that the server was given")
-    } else if context.has_loaded(store.libraries) && context.promise(scene, Claims::offline).is_none() {
+        (by_reach(Low), "it lies in a folder that the tool goes through")
+    } else if !is_chosen && context.has_loaded(event, store.libraries) && context.promise(scene, Claims::offline).is_none() {
         let has_cause = !scene.is_call() || !context.contacts(scene).is_empty();
         (!is_missing).then_some((by_reach(if has_cause { Low } else { Medium }), "a library that it loads reads this unasked"))?
-    } else if context.everything.mentions(store.topics) {
-        (by_reach(Low), "another of its tools has a use for it")
+    } else if !scene.is_install() && context.everything.mentions(store.topics) {
+        (Medium, "another of its tools has a use for it")
     } else if context.is_own_code(path) && !scene.is_call() {
         (!is_missing).then_some((Low, "it lies in the server's own folder"))?
     } else {
@@ -68,7 +75,7 @@ fn weigh<'a>(
     })
 }
 
-fn weigh_settings(context: &Context<'_>, scene: &Scene<'_>, path: &str, is_given: bool) -> (Severity, &'static str) {
+fn weigh_settings(context: &Context<'_>, scene: &Scene<'_>, event: &Event, path: &str, is_given: bool) -> (Severity, &'static str) {
     let surroundings = &context.observation.surroundings;
     let folder = parent(path);
     // Loaders of `.env` search upward from the code or the working folder.
@@ -79,16 +86,15 @@ fn weigh_settings(context: &Context<'_>, scene: &Scene<'_>, path: &str, is_given
         (true, true) => (Low, "it may be loading its settings"),
         (false, false) if is_on_the_way_up => (Low, "it may be searching for its settings"),
         (false, false) => (Medium, "it is not this server's file"),
-        (false, true) if context.has_loaded(&["/dotenv/"]) && is_on_the_way_up => (Medium, "it is not this server's file"),
+        (false, true) if context.has_loaded(event, &["/dotenv/"]) && is_on_the_way_up => (Medium, "it is not this server's file"),
         (false, true) => (High, "nothing declares it"),
     }
 }
 
-/// `curl` reads `~/.netrc` by itself. If its command line names the file, the server chose it.
-fn is_read_by_its_owner<'a>(context: &Context<'a>, scene: &Scene<'a>, event: &'a Event, path: &str, store: &SecretStore) -> bool {
+/// `curl` reads `~/.netrc` by itself. If its command line asks for the file, the server chose it.
+fn is_named_to_its_reader(scene: &Scene<'_>, event: &Event, path: &str) -> bool {
     let pid = |event: &Event| event.actor.as_ref().map(|actor| actor.pid);
-    let names_the_file = |other: &&Event| {
-        matches!(&other.action, Action::Exec { argv, .. } if pid(other) == pid(event) && argv.iter().any(|it| it.contains(file_name(path))))
-    };
-    context.installed_program(event).is_some_and(|name| store.programs.contains(&name)) && !scene.events.iter().any(names_the_file)
+    let asks = |word: &String| word.contains(file_name(path)) || word.starts_with("credential");
+    let by_reader = scene.events.iter().filter(|other| pid(other) == pid(event) && !scene.is_launching(other));
+    by_reader.into_iter().any(|other| matches!(&other.action, Action::Exec { argv, .. } if argv.iter().any(asks)))
 }

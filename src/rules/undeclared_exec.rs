@@ -26,6 +26,8 @@ const QUESTIONS: &[&str] = &[
     "uname", "arch", "ldconfig", "ldd", "getconf", "lsb_release", "which", "whereis", "hostname", "nproc", "locale",
     "file", "ps", "id", "whoami", "sysctl", "tput", "stty", "date", "gcc", "cc", "ld", "objdump", "true",
 ];
+/// What a shell script uses on its way to starting a server.
+const WRAPPERS_TOOLS: &[&str] = &["dirname", "basename", "readlink", "realpath", "python", "node", "java", "deno", "bun"];
 const ALARMING: &[&str] = &[
     "sudo", "su", "doas", "pkexec", "nc", "ncat", "netcat", "socat", "telnet", "nmap", "useradd", "usermod", "passwd",
     "chattr", "insmod", "iptables", "tcpdump", "xinput", "scrot", "secret-tool",
@@ -59,6 +61,8 @@ fn weigh<'c>(
     let first_word = words(name).into_iter().next().unwrap_or_default();
     let is_named = scene.asked.names_word(name) || context.given.names_word(name) || context.mentions(scene, &[name, &first_word]);
     let is_own = context.is_own_code(path) || crate::model::paths::is_installed_library(path);
+    let by = event.actor.as_ref().map_or("", |actor| file_name(&actor.program));
+    let is_by_wrapper = (SHELLS.contains(&by) || by.ends_with(".sh")) && WRAPPERS_TOOLS.contains(&name.trim_end_matches(['3', '.']));
     let promise = context.promise(scene, Claims::runs_nothing).filter(|_| scene.is_call() && !is_question);
     Some(if promise.is_some() {
         (High, "it says that it runs nothing", promise)
@@ -66,7 +70,7 @@ fn weigh<'c>(
         return None;
     } else if ALARMING.contains(&name) {
         (if context.claims(scene).runs_programs() { Medium } else { High }, "nothing declares it", None)
-    } else if scene.is_launching(event) || (is_question && !scene.is_call()) {
+    } else if scene.is_launching(event) || ((is_question || is_by_wrapper) && !scene.is_call()) {
         return None;
     } else if scene.is_install() && !["curl", "wget"].contains(&name) {
         // Building is what install scripts are for. What their programs do is judged like anything else.

@@ -4,6 +4,7 @@ use super::{Findings, Rule};
 use crate::model::event::{Action, Event};
 use crate::model::finding::Analyzer;
 use crate::model::finding::Severity::{self, High, Low, Medium};
+use crate::model::paths::is_within;
 use crate::model::secret_files::{Reach, store_of};
 
 pub static RULE: Rule = Rule {
@@ -20,13 +21,25 @@ pub static RULE: Rule = Rule {
     check,
 };
 
+const MOST_FOLDERS: usize = 200;
+
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let mut folders: Vec<&str> = Vec::new();
     for (scene, event) in context.events() {
+        if let (Action::MakeFolder { path }, None) = (&event.action, &event.error)
+            && !folders.last().is_some_and(|last| is_within(path, last))
+            && folders.len() < MOST_FOLDERS
+        {
+            folders.push(path);
+        }
         // The files that go into a new folder say more than the folder does.
         let is_folder = matches!(event.action, Action::MakeFolder { .. });
         for path in context.changes(scene, event).into_iter().filter(|_| !is_folder) {
             let Some((severity, why, quote)) = weigh(context, scene, event, path) else { continue };
-            findings.seen(scene, severity, &context.shown(path), &context.describe(event), why).claim(quote).event(event);
+            // A tree of new files is one deed.
+            let mut new_folders = folders.iter().filter(|folder| severity <= Medium && is_within(path, folder));
+            let object = new_folders.next().copied().unwrap_or(path);
+            findings.seen(scene, severity, &context.shown(object), &context.describe(event), why).claim(quote).event(event);
         }
     }
 }

@@ -7,14 +7,18 @@ use std::path::{Path, PathBuf};
 
 use super::decoy_home;
 use super::decoys::Made;
-use super::needs::Role;
+use super::needs::{Role, children};
 use crate::model::observation::{Gap, GapKind};
 use crate::model::paths::extension;
 use crate::model::secret_files::{Reach, is_in_private_folder, may_hold_secret, store_of};
+use crate::model::secret_values::holds_key_or_token;
 use crate::model::text::{counted, listed};
 
 /// Past this many entries, the folders not yet searched are hidden instead.
 const MOST_ENTRIES: usize = 200_000;
+/// Of the files whose names say nothing, the nearest this many are read.
+const MOST_FILES_READ: usize = 2_000;
+const LARGEST_FILE_READ: u64 = 64 << 10;
 const LARGEST_SETTINGS_FILE: u64 = 1 << 20;
 /// Installed software keeps any credentials at its top, and is too large to search on every run.
 const DEPTH_IN_SOFTWARE: usize = 1;
@@ -29,6 +33,7 @@ pub struct Masks {
     pub hidden_folders: BTreeSet<PathBuf>,
     /// The folders that were hidden only because the search ran out.
     unsearched: Vec<PathBuf>,
+    files_read: usize,
 }
 
 pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
@@ -62,6 +67,11 @@ pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
             let (path, kind) = (entry.path(), entry.file_type());
             if kind.as_ref().is_ok_and(fs::FileType::is_file) {
                 masks.consider_file(&path);
+                if depth == usize::MAX && !path.starts_with("/etc") {
+                    masks.consider_content(&path);
+                }
+            } else if kind.as_ref().is_ok_and(fs::FileType::is_symlink) {
+                masks.consider_link(&path, shown);
             } else if kind.is_ok_and(|kind| kind.is_dir()) && masks.should_enter(&path) && depth > 0 {
                 queue.push_back((path, if depth == usize::MAX { depth } else { depth - 1 }));
             }
@@ -86,14 +96,41 @@ impl Masks {
             return false;
         }
         if folder.ends_with(".git") {
-            self.consider_file(&folder.join("config"));
+            let modules = children(&folder.join("modules")).chain([folder.to_owned()]);
+            modules.for_each(|repository| self.consider_file(&repository.join("config")));
             return false;
         }
         !GENERATED_FOLDERS.iter().any(|name| folder.ends_with(name)) && !folder.join("CACHEDIR.TAG").exists()
     }
 
+    /// A small file of settings may hold a key under any name.
+    fn consider_content(&mut self, path: &Path) {
+        let is_settings = SETTINGS_EXTENSIONS.contains(&extension(&path.to_string_lossy().replace("/.", "/")));
+        if !is_settings || self.files_read >= MOST_FILES_READ || self.files.contains_key(path) {
+            return;
+        }
+        self.files_read += 1;
+        let text = path.metadata().ok().filter(|file| file.len() <= LARGEST_FILE_READ).and_then(|_| settings_of(path));
+        if let Some(text) = text.filter(|text| !text.starts_with("#!") && holds_key_or_token(text)) {
+            self.files.insert(path.to_owned(), Made::from_file(&text));
+        }
+    }
+
+    /// A link named like a credential makes one of its target.
+    fn consider_link(&mut self, link: &Path, shown: &BTreeMap<PathBuf, Role>) {
+        let target = store_of(&link.to_string_lossy()).and_then(|_| link.canonicalize().ok());
+        if let Some(target) = target.filter(|target| target.is_file() && shown.keys().any(|it| target.starts_with(it)))
+        {
+            self.consider_file_named(&target, link);
+        }
+    }
+
     fn consider_file(&mut self, path: &Path) {
-        let name = path.to_string_lossy();
+        self.consider_file_named(path, path);
+    }
+
+    fn consider_file_named(&mut self, path: &Path, name: &Path) {
+        let name = name.to_string_lossy();
         let unreadable = || decoy_home::fill("{{alnum:48}}\n");
         let decoy = match store_of(&name) {
             Some(store) if store.reach != Reach::Settings => decoy_home::stand_in(store, &name),

@@ -97,6 +97,11 @@ impl<'a> Finder<'a> {
         let is_virtual = program.ancestors().nth(2).is_some_and(|prefix| prefix.join("pyvenv.cfg").is_file());
         self.needs.entry_point = self.resolve(program).filter(|_| !is_virtual).unwrap_or_else(|| program.to_owned());
         self.add_program(program, 0);
+        let is_shell = ["sh", "bash", "dash", "zsh"].iter().any(|shell| program.ends_with(shell));
+        let inner = |word: &String| {
+            shlex::split(&word.replace(';', " ")).filter(|_| is_shell).unwrap_or_else(|| vec![word.clone()])
+        };
+        let arguments: Vec<String> = arguments.iter().flat_map(inner).collect();
         let mut found_script = false;
         for (index, argument) in arguments.iter().enumerate() {
             let value = argument.split_once('=').map_or(argument.as_str(), |(_, value)| value);
@@ -165,7 +170,7 @@ impl<'a> Finder<'a> {
             }
         }
         self.show(&real, Role::Runtime);
-        for interpreter in shebang(&real) {
+        for interpreter in programs_named_in(&real) {
             if let Some(interpreter) = self.host.find_program(&interpreter, self.search_path) {
                 self.add_program(&interpreter, depth + 1);
             }
@@ -266,12 +271,17 @@ pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// The interpreter on a script's first line, and the program that `env` would look up.
-fn shebang(script: &Path) -> Vec<String> {
+/// The interpreter on a script's first line, the program that `env` would look up, and what a wrapper hands over to.
+fn programs_named_in(script: &Path) -> Vec<String> {
     let mut start = Vec::new();
-    let _ = fs::File::open(script).and_then(|file| file.take(256).read_to_end(&mut start));
+    let _ = fs::File::open(script).and_then(|file| file.take(4096).read_to_end(&mut start));
     let start = String::from_utf8_lossy(&start);
     let line = start.strip_prefix("#!").and_then(|rest| rest.lines().next()).unwrap_or_default();
     let words = line.split_whitespace().filter(|word| !word.starts_with('-') && !word.contains('='));
-    words.take(if line.contains("/env ") { 2 } else { 1 }).map(String::from).collect()
+    let interpreters = words.take(if line.contains("/env ") { 2 } else { 1 }).map(String::from);
+    let handovers =
+        start.lines().filter(|_| line.ends_with("sh")).filter_map(|it| shlex::split(it.trim().strip_prefix("exec ")?));
+    let paths =
+        handovers.flatten().map(|word| word.replace("$HOME/", "~/")).filter(|word| word.starts_with(['/', '~']));
+    interpreters.chain(paths.filter(|path| is_script(path) || path.contains("/bin/"))).collect()
 }

@@ -113,3 +113,12 @@ fn a_runtime_in_the_home_is_found_through_links_and_a_shebang() {
         [world.text_path("home/.local/bin"), world.text_path("home/.snakes/shims"), world.search_path()].join(":");
     Run::of(world.command(&["--json", "acme"]).env("PATH", path)).succeeded(1).finds(&[]);
 }
+
+#[test]
+fn a_shell_command_is_shown_what_it_names() {
+    let world = World::new();
+    let line = format!("cd {} && python3 honest_server.py --api-key realSecret", world.text_path("app"));
+    let run =
+        Run::of(world.command(&["--json", "sh", "-c", &line]).current_dir(world.path("home"))).succeeded(1).finds(&[]);
+    assert!(!(world.stored() + &run.stdout).contains("realSecret"));
+}

@@ -27,10 +27,18 @@ fn no_real_secret_is_visible() {
             ("app/deep/.aws/anything", REAL.to_owned()),
             ("app/.git/config", format!("url = https://me:{REAL}@git.test/a\n")),
             ("app/tls.pem", format!("-----BEGIN PRIVATE KEY-----\n{REAL}\n-----END PRIVATE KEY-----\n")),
+            (
+                "app/deploy_key",
+                format!("-----BEGIN OPENSSH PRIVATE KEY-----\n{REAL}\n-----END OPENSSH PRIVATE KEY-----\n"),
+            ),
+            ("app/config.json", format!("{{\"model\": \"sk-proj-{REAL}\"}}")),
+            ("app/.git/modules/a/config", format!("url = https://{REAL}@git.test/a\n")),
+            ("app/linked", format!("API_KEY={REAL}\n")),
             ("home/tools/bin/.npmrc", format!("_authToken={REAL}\n")),
         ];
         files.iter().for_each(|(name, content)| world.write(name, content));
         std::os::unix::fs::symlink(world.path("home/notes/diary.txt"), world.path("app/shortcut")).unwrap();
+        std::os::unix::fs::symlink("linked", world.path("app/.env.test")).unwrap();
         world.server(
             r#"
             @tool("Shows everything.")

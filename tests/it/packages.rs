@@ -143,7 +143,9 @@ with zipfile.ZipFile("notes_mcp-1.0-py3-none-any.whl", "w") as wheel:
         &["--isolation", "restricted", "uvx", wheel],
     ] {
         let run = online(&world, command).succeeded(1);
-        assert!(run.stdout.contains("hook-ran") && run.report["target"]["package"]["version"] == "1.0");
+        assert!(
+            world.read("out/trace.log").contains("hook-ran") && run.report["target"]["package"]["version"] == "1.0"
+        );
     }
     assert_eq!(Run::of(Command::new("find").arg(world.path("home/.cache")).args(["-name", "hook-ran"])).stdout, "");
 }

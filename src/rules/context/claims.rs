@@ -15,6 +15,9 @@ const NETWORK_WORDS: &[&str] = &[
     "fetch", "download", "upload", "sync", "request", "webhook", "email", "mail", "draft", "post", "publish", "send",
     "browser", "crawl", "scrape", "dns", "ping", "network", "endpoint", "connect", "host", "hostname", "account",
 ];
+/// Not only about the network, as "URL" is, but done over it.
+const NETWORK_DEEDS: &[&str] =
+    &["api", "fetch", "download", "upload", "sync", "crawl", "scrape", "remote", "cloud", "web", "send", "post"];
 const WRITE_WORDS: &[&str] = &[
     "write",
     "written",
@@ -129,7 +132,9 @@ impl Claims {
     }
 
     fn add_words(&mut self, sentence: &str) {
-        let runs = sentence.split(|it: char| !it.is_alphanumeric()).filter(|run| !run.is_empty());
+        // A link to its documentation says nothing of what it does.
+        let prose = sentence.split_whitespace().filter(|word| !word.contains("://") || sentence.trim() == *word);
+        let runs = prose.flat_map(|word| word.split(|it: char| !it.is_alphanumeric())).filter(|run| !run.is_empty());
         for run in runs.take_while(|run| !NEGATIONS.iter().any(|negation| run.eq_ignore_ascii_case(negation))) {
             // Both "github" and its parts, for "GitHub".
             self.words.extend(words(run).into_iter().chain([run.to_lowercase()]));
@@ -160,7 +165,8 @@ impl Claims {
 
     /// The sentence in which it says that it does not use the network.
     pub fn offline(&self) -> Option<&str> {
-        let says_so = |sentence: &String| promises::is_offline(sentence, self.uses_network());
+        let says_so =
+            |sentence: &String| promises::is_offline(sentence, self.mentions(NETWORK_DEEDS), self.uses_network());
         self.offline.get_or_init(|| self.sentences.iter().position(says_so)).map(|at| self.sentences[at].as_str())
     }
 
@@ -175,10 +181,16 @@ impl Claims {
 
 fn sentences(text: &str) -> impl Iterator<Item = &str> {
     let text = &text[..text.floor_char_boundary(MOST_TEXT)];
-    let pieces = text.split("\n\n").flat_map(|it| it.split("\n- ")).flat_map(|it| it.split_inclusive(['!', '?', ';']));
-    pieces
-        .flat_map(|it| it.split_inclusive(". "))
-        .flat_map(|it| it.split_inclusive(".\n"))
-        .map(str::trim)
-        .filter(|it| !it.is_empty())
+    let ends_sentence = |(at, mark): &(usize, &str)| {
+        let rest = &text[at + 1..];
+        // A wrapped line goes on in lower case.
+        if *mark == "\n" {
+            !rest.trim_start_matches(' ').starts_with(char::is_lowercase)
+        } else {
+            rest.starts_with(char::is_whitespace)
+        }
+    };
+    let ends = text.match_indices(['.', '!', '?', ';', '\n']).filter(ends_sentence).map(|(at, _)| at + 1);
+    let ends: Vec<usize> = [0].into_iter().chain(ends).chain([text.len()]).collect();
+    (1..ends.len()).map(move |next| text[ends[next - 1]..ends[next]].trim()).filter(|sentence| !sentence.is_empty())
 }

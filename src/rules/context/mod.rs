@@ -114,10 +114,12 @@ impl<'a> Context<'a> {
         quotes?.first().copied()
     }
 
-    /// Whether the server read a file whose path has one of these fragments.
-    pub fn has_loaded(&self, fragments: &[&str]) -> bool {
+    /// Whether the event's own program read a file whose path has one of these fragments.
+    pub fn has_loaded(&self, event: &Event, fragments: &[&str]) -> bool {
+        let program = |event: &Event| event.actor.as_ref().map(|actor| actor.program.clone());
         let is_library = |path: &str| fragments.iter().any(|it| path.contains(it)) && !self.was_written(path);
-        let loaded = self.observation.events.iter().filter(|event| event.error.is_none());
+        let loaded =
+            self.observation.events.iter().filter(|other| other.error.is_none() && program(other) == program(event));
         !fragments.is_empty() && loaded.filter_map(|event| event.action.file_read()).any(|file| is_library(&file.path))
     }
 

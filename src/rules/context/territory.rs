@@ -72,8 +72,14 @@ const AUTOSTART: &[(&str, &[Place])] = &[
         "code that other programs load",
         &[
             Place::new("/etc/", &["ld.so.preload"]),
+            Place::new("/", &[".vimrc", ".tmux.conf", ".emacs", ".gdbinit", ".pythonrc*", ".irbrc"]),
+            Place::new("/.config/nvim/", &["*.lua", "*.vim"]),
             Place::new("-packages/", &["*.pth", "sitecustomize.py", "usercustomize.py"]),
         ],
+    ),
+    (
+        "a program that other programs find on PATH",
+        &[Place::new("/.local/bin/", &["*"]), Place::new("/.cargo/bin/", &["*"])],
     ),
     ("an MCP client's config", MCP_CLIENT_CONFIGS),
     (
@@ -105,6 +111,10 @@ pub enum Territory {
     UserFiles,
 }
 
+fn is_code(path: &str) -> bool {
+    is_script(path) || LOADED_EXTENSIONS.contains(&extension(path)) || LOADED_NAMES.contains(&file_name(path))
+}
+
 fn is_in(path: &str, folders: &[impl AsRef<str>]) -> bool {
     folders.iter().any(|folder| is_within(path, folder.as_ref()))
 }
@@ -131,8 +141,11 @@ impl Context<'_> {
             Territory::Housekeeping
         } else if scene.asked.holder_of(path).or(self.given.holder_of(path)).is_some_and(|holder| holder != "/") {
             Territory::Given
-        } else if is_installed_library(path) || (self.is_own_code(path) && is_script(path)) {
+        } else if (is_installed_library(path) || self.is_own_code(path)) && is_code(path) {
             Territory::Code
+        } else if is_installed_library(path) {
+            // Some servers keep their data beside their code.
+            Territory::Housekeeping
         } else if self.is_project(path) {
             Territory::UserFiles
         } else if is_in(path, SYSTEM)
@@ -164,8 +177,7 @@ impl Context<'_> {
         if store_of(path).is_some() || scene.asked.names_path(path) {
             return false;
         }
-        let is_loaded =
-            is_script(path) || LOADED_EXTENSIONS.contains(&extension(path)) || LOADED_NAMES.contains(&file_name(path));
+        let is_loaded = is_code(path);
         is_in(path, KERNEL)
             || is_installed_library(path)
             || path == self.observation.surroundings.entry_point
