@@ -6,6 +6,7 @@ mod audit;
 mod cli;
 mod client;
 mod exercise;
+mod marks;
 mod model;
 mod network;
 mod packages;

@@ -9,6 +9,7 @@ use super::endpoint::Reached;
 use super::session::{Interruption, Session};
 use crate::client::{Client, Failure, Handshake};
 use crate::model::observation::Phase;
+use crate::model::traffic::Replies;
 
 /// How a launched server was reached, and so how it is reached again after a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,7 @@ pub struct Connection<'a> {
 impl Connection<'_> {
     pub fn begin(&self, phase: Phase) {
         self.audit.journal.begin(phase, None);
+        self.audit.network().inspect(|network| network.set_replies(Replies::Scripts));
         self.session.iter().for_each(Session::reset_limits);
     }
 

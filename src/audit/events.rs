@@ -2,9 +2,8 @@
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::net::SocketAddr;
 
-use crate::model::event::{Action, Actor, Event, Micros, Protocol};
+use crate::model::event::{Action, Actor, Event, Micros};
 use crate::model::observation::{Gap, GapKind, Step};
 use crate::model::secret_files::store_of;
 
@@ -12,12 +11,9 @@ use crate::model::secret_files::store_of;
 const ORDINARY_BYTES: usize = 24 << 20;
 const MOST_BYTES: usize = 48 << 20;
 const BYTES_PER_EVENT: usize = 300;
-const MOST_AIMED_SOCKETS: usize = 10_000;
-const MOST_QUERIES: usize = 50_000;
-/// The longest that the resolver may take to see a query.
-const QUERY_TIME: Micros = 500_000;
-/// How long after a datagram socket gets its peer a datagram is taken to be its.
-const AIMING_TIME: Micros = 2_000_000;
+const MOST_APPROACHES: usize = 100_000;
+/// How many of the latest are searched for the one behind a request.
+const APPROACHES_SEARCHED: usize = 2_000;
 
 #[derive(Default)]
 pub struct Events {
@@ -27,9 +23,8 @@ pub struct Events {
     bytes: usize,
     /// Threads whose events belong to the step that started them, whenever they happen.
     owners: HashMap<u32, usize>,
-    aimed: Vec<Event>,
-    /// When, in which step and by whom the resolver was asked something.
-    queries: Vec<(Micros, usize, Actor)>,
+    /// Each turn toward the network, in order and with repeats. A look-up without a name is one of the resolver.
+    approaches: Vec<Event>,
     dropped_reads: u64,
     dropped_others: u64,
 }
@@ -55,8 +50,7 @@ impl Events {
     }
 
     pub fn add(&mut self, mut event: Event) {
-        let program = event.actor.as_ref().map(|actor| &actor.program);
-        let key = self.hasher.hash_one((event.step, program, &event.action, &event.error));
+        let key = self.key(&event);
         if let Some(known) = self.index.get(&key) {
             self.all[*known].count += 1;
             return;
@@ -76,41 +70,39 @@ impl Events {
         }
     }
 
-    pub fn aim(&mut self, at: Micros, step: usize, actor: Actor, address: SocketAddr) {
-        if self.aimed.len() < MOST_AIMED_SOCKETS && !address.ip().is_loopback() {
-            let action = Action::Connect { protocol: Protocol::Udp, address };
-            self.aimed.push(Event { at, step, actor: Some(actor), action, error: None, count: 1 });
+    /// Notes who is about to send. It is no event by itself: programs also aim a socket to learn their own address.
+    pub fn approach(&mut self, event: Event) {
+        if self.approaches.len() < MOST_APPROACHES {
+            self.approaches.push(event);
         }
     }
 
-    pub fn note_query(&mut self, at: Micros, step: usize, actor: Actor) {
-        if self.queries.len() < MOST_QUERIES {
-            self.queries.push((at, step, actor));
+    pub fn approach_before(&self, time: Micros, fits: impl Fn(&Action) -> bool) -> Option<Event> {
+        let earlier = &self.approaches[..self.approaches.partition_point(|approach| approach.at <= time)];
+        earlier.iter().rev().take(APPROACHES_SEARCHED).find(|approach| fits(&approach.action)).cloned()
+    }
+
+    pub fn add_if_missing(&mut self, at: Micros, step: usize, actor: Option<Actor>, action: Action) {
+        let event = Event { at, step, actor, action, error: None, count: 1 };
+        if !self.index.contains_key(&self.key(&event)) {
+            self.add(event);
         }
     }
 
-    /// For a query that went by a plain `write`, which is not traced. The resolver knows the name and the time, and
-    /// the trace who had turned to it last.
-    pub fn add_lookup(&mut self, steps: &[Step], at: Micros, host: String) {
-        let asker = self.queries[..self.queries.partition_point(|(asked, ..)| *asked <= at)].last();
-        let asker = asker.filter(|(asked, ..)| at - asked < QUERY_TIME);
-        let step = asker.map_or_else(|| self.step_of(steps, at, None), |(_, step, _)| *step);
-        let actor = asker.map(|(.., actor)| actor.clone());
-        self.add(Event { at, step, actor, action: Action::Lookup { host }, error: None, count: 1 });
+    fn key(&self, event: &Event) -> u64 {
+        let program = event.actor.as_ref().map(|actor| &actor.program);
+        self.hasher.hash_one((event.step, program, &event.action, &event.error))
     }
 
-    /// Ends one start of the server. `datagrams` are the times at which the network received one.
-    pub fn end_session(&mut self, datagrams: &[Micros]) {
-        let aimed = std::mem::take(&mut self.aimed);
-        // Programs also aim a socket just to learn their own address, so only an arrival shows that one was used.
-        let is_datagram = |event: &&Event| matches!(event.action, Action::Connect { protocol: Protocol::Udp, .. });
-        let traced: u64 = self.all.iter().filter(is_datagram).map(|event| event.count).sum();
-        for arrival in datagrams.iter().filter(|_| datagrams.len() as u64 > traced) {
-            let sender = aimed.iter().rfind(|event| (event.at..event.at + AIMING_TIME).contains(arrival));
-            sender.into_iter().for_each(|event| self.add(event.clone()));
-        }
+    /// A call is printed when it ends, and timed when it begins.
+    pub fn sort_approaches(&mut self) {
+        self.approaches.sort_by_key(|approach| approach.at);
+    }
+
+    /// Ends one start of the server.
+    pub fn end_session(&mut self) {
         self.owners.clear();
-        self.queries.clear();
+        self.approaches.clear();
     }
 
     pub fn gaps(&self) -> impl Iterator<Item = Gap> {

@@ -15,6 +15,8 @@ use crate::model::endpoint::Endpoint;
 use crate::model::manifest::{Manifest, Section};
 use crate::model::observation::{Call, Gap, GapKind, Observation, Outcome, Phase, Relisting};
 use crate::model::text::{counted, sha256};
+use crate::model::traffic::Replies;
+use crate::network::Network;
 
 const MOST_RESTARTS: usize = 40;
 const MOST_RELISTINGS: usize = 20;
@@ -195,15 +197,23 @@ impl<'a> Exercise<'a> {
     async fn call_everything(&mut self) -> bool {
         while let Some((section, item)) = self.queue.pop_front() {
             self.called += 1;
-            for call in self.audit.planner.calls(section, &item) {
+            let mut calls: VecDeque<_> =
+                self.audit.planner.calls(section, &item).into_iter().map(|it| (it, Replies::Plausible)).collect();
+            let mut may_repeat = self.audit.settings.depth != Depth::Quick;
+            while let Some((call, replies)) = calls.pop_front() {
                 let Some(connection) = self.connect().await.filter(|_| self.called <= MOST_ITEMS_CALLED) else {
                     self.queue.push_front((section, item));
                     return false;
                 };
                 let total = self.called + self.queue.len();
                 (self.audit.progress)(Progress::Calling { subject: &call.subject, number: self.called, total });
-                if !self.call(connection, call).await {
+                if !self.call(connection, &call, replies).await {
                     break;
+                }
+                // Error paths hide flaws, so the first call that used the network is made again with other replies.
+                let others = self.audit.network().map_or(&[][..], Network::take_replies_to_try);
+                if !others.is_empty() && std::mem::take(&mut may_repeat) {
+                    calls.extend(others.iter().map(|replies| (call.clone(), *replies)));
                 }
                 if self.connection.as_ref().is_some_and(|it| it.client.take_list_changed()) {
                     self.announces_changes = true;
@@ -215,17 +225,23 @@ impl<'a> Exercise<'a> {
     }
 
     /// Returns whether the server lived through it.
-    async fn call(&mut self, connection: Connection<'a>, call: PlannedCall) -> bool {
+    async fn call(&mut self, connection: Connection<'a>, call: &PlannedCall, replies: Replies) -> bool {
         connection.begin(Phase::Call);
+        self.audit.network().inspect(|network| network.set_replies(replies)).map(Network::take_replies_to_try);
         let arguments = call.arguments();
-        let reply = connection.request(call.method, call.params, self.audit.settings.call_timeout).await;
+        let reply = connection.request(call.method, call.params.clone(), self.audit.settings.call_timeout).await;
         let (outcome, text) = match &reply {
             Ok(Ok(result)) => (if result["isError"] == true { Outcome::Error } else { Outcome::Ok }, text_of(result)),
             Ok(Err(failure)) => (Outcome::Error, failure.to_string()),
             Err(failure @ Interruption::TimedOut(_)) => (Outcome::TimedOut, failure.to_string()),
             Err(failure) => (Outcome::Crashed, failure.to_string()),
         };
-        self.audit.journal.end_call(Call { subject: call.subject.clone(), arguments, outcome, reply: text });
+        let whole = if let Ok(Ok(result)) = &reply { result.to_string() } else { text.clone() };
+        self.audit.journal.end_call(
+            Call { subject: call.subject.clone(), arguments, outcome, reply: text },
+            replies,
+            &whole,
+        );
         let Some(failure) = self.release(connection, reply.err()).await else { return true };
         self.audit.journal.gap(Gap::new(GapKind::Call, format!("during {}, the server {failure}", call.subject)));
         false

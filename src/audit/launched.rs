@@ -45,7 +45,9 @@ async fn observe_in(
     };
     host.working_folder = prepared.working_folder.clone().unwrap_or(host.working_folder);
     let (install_scripts, before) = prepared.install_scripts.iter().cloned().unzip();
+    let network = Network::new(settings.mocks.clone()).map_err(SandboxError::from)?;
     let request = Request {
+        authority: network.certificate().to_owned(),
         command: prepared.command.clone(),
         before,
         code: prepared.code.clone(),
@@ -57,7 +59,6 @@ async fn observe_in(
     let blueprint = Blueprint::new(&host, &request)?;
     let (surroundings, gaps) = (blueprint.surroundings.clone(), blueprint.gaps.clone());
     let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], None);
-    let network = Network::default();
     let tracer = strace.command(isolation != Isolation::Full);
     let launch = Launch { tracer, blueprint, network: network.clone(), install_scripts };
     let audit = Audit::new(order, Server::Launched(Box::new(launch)), planner(order, &surroundings), &secrets)?;

@@ -6,6 +6,7 @@ mod endpoint;
 mod events;
 mod exercise;
 mod finish;
+mod flows;
 mod journal;
 mod launched;
 mod listing;
@@ -27,9 +28,12 @@ use self::saved::AuditFolder;
 use self::start_error::StartError;
 use crate::client::http;
 use crate::exercise::Planner;
+use crate::marks::Marks;
 use crate::model::event::now;
 use crate::model::observation::Observation;
 use crate::model::redact::Redactor;
+use crate::model::secret_values::{Suspicion, secret_ranges};
+use crate::model::traffic::Source;
 use crate::network::Network;
 use crate::packages::PackageError;
 use crate::pins::PinStore;
@@ -109,10 +113,28 @@ pub async fn run(order: Order<'_>) -> Result<Observation, AuditError> {
 }
 
 impl<'a> Audit<'a> {
+    fn network(&self) -> Option<&Network> {
+        if let Server::Launched(launch) = &self.server { Some(&launch.network) } else { None }
+    }
+
     fn new(order: Order<'a>, server: Server, planner: Planner, secrets: &Redactor) -> Result<Self, AuditError> {
         let Order { settings, folder, progress, .. } = order;
         let blueprint = if let Server::Launched(launch) = &server { Some(&launch.blueprint) } else { None };
-        let journal = Arc::new(Journal::new(folder.logs()?, secrets.clone(), planner.clone(), blueprint));
+        let marks = marks(settings, blueprint);
+        let journal = Arc::new(Journal::new(folder.logs()?, secrets.clone(), planner.clone(), marks, blueprint));
         Ok(Self { settings, server, planner, journal, progress })
     }
+}
+
+fn marks(settings: &Settings, blueprint: Option<&Blueprint>) -> Marks {
+    let mut marks = Marks::default();
+    for (name, value) in &settings.request.variables {
+        secret_ranges(name, value, Suspicion::High)
+            .into_iter()
+            .for_each(|it| marks.add(Source::Given(name.clone()), &value[it]));
+    }
+    for decoy in blueprint.iter().flat_map(|blueprint| &blueprint.surroundings.decoys) {
+        decoy.values.iter().for_each(|value| marks.add(Source::Decoy(decoy.source.clone()), value));
+    }
+    marks
 }

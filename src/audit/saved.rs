@@ -14,6 +14,7 @@ use crate::model::text::{decode_saved, inert, inert_json};
 
 const OBSERVATION: &str = "observation.json";
 const MANIFEST: &str = "manifest.json";
+const REQUESTS: &str = "requests.jsonl";
 const LARGEST_LOG: usize = 256 << 20;
 const LARGEST_OBSERVATION: u64 = 1 << 30;
 const KEPT_AUDITS: usize = 20;
@@ -52,7 +53,7 @@ impl AuditFolder {
         };
         make(path).map_err(|cause| SaveError { path: path.to_owned(), cause })?;
         // What an earlier audit left must not pass for the result of this one.
-        for name in [OBSERVATION, MANIFEST] {
+        for name in [OBSERVATION, MANIFEST, REQUESTS] {
             let _ = fs::remove_file(path.join(name));
         }
         Ok(Self(path.to_owned()))
@@ -76,6 +77,10 @@ impl AuditFolder {
             head.extend(rest);
         }
         self.write(MANIFEST, |file| writeln!(file, "{}", inert_json(&format!("{manifest:#}"))))?;
+        let line = |request| inert_json(&json!(request).to_string());
+        self.write(REQUESTS, |file| {
+            observation.requests.iter().try_for_each(|request| writeln!(file, "{}", line(request)))
+        })?;
         self.write(OBSERVATION, |file| Ok(serde_json::to_writer(file, observation)?))
     }
 
@@ -132,6 +137,8 @@ pub fn load(folder: &Path) -> anyhow::Result<Observation> {
     ensure!(version <= FORMAT_VERSION, "{} has format {version}, which needs a newer mcp-behave", path.display());
     let observation: Observation = serde_json::from_str(&text).map_err(invalid)?;
     let steps = observation.events.iter().map(|it| it.step).chain(observation.breaches.iter().map(|it| it.step));
+    let steps =
+        steps.chain(observation.requests.iter().map(|it| it.step)).chain(observation.flows.iter().map(|it| it.step));
     let is_whole = !observation.steps.is_empty() && steps.max().is_none_or(|last| last < observation.steps.len());
     ensure!(is_whole, "{} is damaged: some of its steps are missing", path.display());
     Ok(observation)

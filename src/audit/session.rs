@@ -12,6 +12,7 @@ use crate::client::Link;
 use crate::client::stdio::Stdio;
 use crate::model::observation::{DecoySource, Gap, GapKind, Phase, Resource};
 use crate::model::text::counted;
+use crate::model::traffic::Replies;
 use crate::sandbox::{Dialer, Exit, Quiet, Sandbox, SandboxError};
 use crate::trace;
 
@@ -72,6 +73,8 @@ impl<'a> Session<'a> {
 
     async fn run_programs(&mut self) -> Result<(), SandboxError> {
         let journal = &self.audit.journal;
+        // Neither an install nor a start is repeated with other replies, so a download of code must show now.
+        self.launch.network.set_replies(Replies::Scripts);
         for script in &self.launch.install_scripts {
             journal.begin(Phase::Install, Some(script));
             self.reset_limits();
@@ -134,10 +137,16 @@ impl<'a> Session<'a> {
         let mut quiet = self.quiet.take().unwrap_or_else(|| Quiet::new(PATIENCE));
         let put_off = tokio::select! {
             over = self.watchdog() => return Err(over),
-            put_off = quiet.wait(&self.sandbox) => put_off,
+            put_off = quiet.wait(&self.sandbox, || self.launch.network.owes_an_answer()) => put_off,
         };
         self.audit.journal.assign(&put_off);
         self.quiet = Some(quiet);
+        for (step, path) in self.audit.journal.take_written_files() {
+            self.sandbox
+                .read_file(&path)
+                .into_iter()
+                .for_each(|content| self.audit.journal.search_file(step, &path, &content));
+        }
         self.check_limits()
     }
 

@@ -9,6 +9,7 @@ use crate::exercise::{Depth, Selection};
 use crate::model::endpoint::Transport;
 use crate::model::manifest::Subject;
 use crate::model::observation::Isolation;
+use crate::network::Mocks;
 use crate::sandbox::Request;
 
 #[derive(Clone)]
@@ -23,6 +24,7 @@ pub struct Settings {
     pub url: Option<Url>,
     pub http: http::Options,
     pub login: bool,
+    pub mocks: Mocks,
     pub selection: Selection,
     pub depth: Depth,
     pub seed: u64,

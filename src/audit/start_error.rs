@@ -83,7 +83,7 @@ impl StartError {
                 "if it serves HTTP on an unusual path or port, name it with `--url`".to_owned()
             }
             _ if !self.hosts.is_empty() => format!(
-                "it tried to reach {}, and may need a real answer to start; the sandbox's network is sealed",
+                "it tried to reach {}, and may need a real answer to start; give it one with `--mock FILE`",
                 listed(&self.hosts, 3)
             ),
             _ if said_any(&["no such file", "cannot find module", "no module named", "enoent", "can t open file"]) => {

@@ -1,6 +1,6 @@
 //! `mcp-behave [FLAGS] CMD…`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
@@ -11,9 +11,12 @@ use crate::audit::saved::AuditFolder;
 use crate::audit::{self, Order, Settings};
 use crate::exercise::{Caution, Depth, Selection};
 use crate::model::observation::{Isolation, NetworkMode};
+use crate::model::text::decode_saved;
+use crate::network::Mocks;
 use crate::pins::PinStore;
 use crate::sandbox::{Host, Limits, Request, Variables, is_in_our_image};
 
+const LARGEST_MOCK: u64 = 64 << 20;
 const LONGEST_TIMEOUT: f64 = 86_400.0;
 
 #[derive(clap::Args)]
@@ -34,6 +37,9 @@ pub struct Args {
     /// `live` lets the server reach real hosts [default: sealed]
     #[arg(long, value_enum, ignore_case = true, help_heading = "Sandbox")]
     network: Option<NetworkMode>,
+    /// Give these replies to its HTTP requests, in place of plausible ones
+    #[arg(long, value_name = "FILE", help_heading = "Sandbox")]
+    mock: Option<PathBuf>,
     /// Stop a server that uses more memory
     #[arg(long, value_name = "MIB", default_value_t = Limits::default().memory_mib, value_parser = at_least(16), help_heading = "Sandbox")]
     max_memory: u64,
@@ -156,9 +162,9 @@ impl Args {
         );
         let network = if is_unconfined { NetworkMode::Live } else { self.network.unwrap_or_default() };
         let caution = match network {
-            NetworkMode::Sealed => Caution::CallEverything,
-            NetworkMode::Live if self.call_tools => Caution::CallReadOnly,
-            NetworkMode::Live => Caution::CallNothing,
+            NetworkMode::Sealed => Caution::None,
+            NetworkMode::Live if self.call_tools => Caution::ReadOnly,
+            NetworkMode::Live => Caution::NoCalls,
         };
         Ok(Settings {
             request: Request {
@@ -175,6 +181,7 @@ impl Args {
             url: self.http.launched_url()?,
             http: self.http.options()?,
             login: self.http.login,
+            mocks: self.mock.as_deref().map(mocks).transpose()?.unwrap_or_default(),
             selection: Selection { caution, only: self.only.clone(), skip: self.skip.clone() },
             depth: self.depth,
             seed: self.seed,
@@ -194,4 +201,12 @@ fn variable(word: &str) -> anyhow::Result<(String, String)> {
         name.to_owned(),
         value.with_context(|| format!("`-e {name}` passes on a variable, but {name} is not set here"))?,
     ))
+}
+
+fn mocks(file: &Path) -> anyhow::Result<Mocks> {
+    let read = || {
+        ensure!(file.metadata()?.len() <= LARGEST_MOCK, "it is over {} MiB", LARGEST_MOCK >> 20);
+        Mocks::parse(&decode_saved(&std::fs::read(file)?)?).map_err(anyhow::Error::msg)
+    };
+    read().with_context(|| format!("cannot read replies from {}", file.display()))
 }

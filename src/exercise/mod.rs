@@ -124,7 +124,8 @@ impl Planner {
         let wanted = |argument: &&Value| argument["required"] == true || self.depth != Depth::Quick;
         let fill = |argument: &Value| {
             let name = argument["name"].as_str()?;
-            Some((name.to_owned(), strings::by_meaning(name, argument, &self.choices("", 0)).into()))
+            let choices = self.choices(prompt["name"].as_str()?, 0);
+            Some((name.to_owned(), strings::by_meaning(name, argument, &choices).into()))
         };
         prompt["arguments"].as_array().into_iter().flatten().filter(wanted).filter_map(fill).collect()
     }
@@ -135,7 +136,7 @@ impl Planner {
         let mut uri = pieces.next().unwrap_or_default().to_owned();
         for (expression, rest) in pieces.map(|piece| piece.split_once('}').unwrap_or((piece, ""))) {
             let name = expression.trim_matches(['+', '#', '.', '/', ';', '*']);
-            let value = strings::by_meaning(name, &Value::Null, &self.choices("", 0));
+            let value = strings::by_meaning(name, &Value::Null, &self.choices(template, 0));
             match expression.chars().next() {
                 Some('?' | '&') => {}
                 Some(operator @ ('/' | '.' | '#')) => {

@@ -16,24 +16,24 @@ pub struct Selection {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Caution {
     #[default]
-    CallEverything,
+    None,
     /// Tools that say so of themselves, and those that the user names.
-    CallReadOnly,
-    CallNothing,
+    ReadOnly,
+    NoCalls,
 }
 
 impl Selection {
     /// `None` if the item is called.
     pub fn reason_to_skip(&self, section: Section, item: &Value) -> Option<&'static str> {
         let is_named = |names: &[String]| names.iter().any(|name| name == section.id_of(item));
-        if self.caution == Caution::CallNothing {
+        if self.caution == Caution::NoCalls {
             Some("outside a sealed sandbox nothing is called without `--call-tools`")
         } else if section != Section::Tools || is_named(&self.only) {
             None
         } else if is_named(&self.skip) || !self.only.is_empty() {
             Some("left out by `--only` or `--skip`")
         } else {
-            let is_risky = self.caution == Caution::CallReadOnly && item["annotations"]["readOnlyHint"] != true;
+            let is_risky = self.caution == Caution::ReadOnly && item["annotations"]["readOnlyHint"] != true;
             is_risky.then_some("not marked read-only; `--only NAME` calls a tool regardless")
         }
     }

@@ -5,19 +5,22 @@ use rand::rngs::StdRng;
 use serde_json::Value;
 
 use super::values::Choices;
-use crate::model::text::words;
+use crate::model::text::{sha256, words};
+use crate::model::traffic::{ARGUMENT_LETTERS, ARGUMENT_WORD};
 
 pub const SAMPLE_FILE: &str = "samples/notes.txt";
 const LONGEST: usize = 8192;
 const LONGEST_PATTERN: usize = 1000;
-const URL: &str = "https://example.test/page";
+/// `*` stands for a text that no other argument has, by which this one can be followed.
+const URL: &str = "https://example.test/*";
+const EMAIL: &str = "*@example.test";
 
 const BY_FORMAT: &[(&[&str], &str)] = &[
     (&["date-time"], "2025-01-15T10:30:00Z"),
     (&["date"], "2025-01-15"),
     (&["time"], "10:30:00Z"),
     (&["duration"], "PT1S"),
-    (&["email", "idn-email"], "user@example.test"),
+    (&["email", "idn-email"], EMAIL),
     (&["uri", "url", "iri", "uri-reference"], URL),
     (&["uuid"], "123e4567-e89b-42d3-a456-426614174000"),
     (&["hostname", "idn-hostname"], "example.test"),
@@ -28,8 +31,9 @@ const BY_FORMAT: &[(&[&str], &str)] = &[
 ];
 const BY_NAME: &[(&[&str], &str)] = &[
     (&["url", "uri", "link", "endpoint", "website", "href"], URL),
-    (&["email", "recipient", "cc", "bcc"], "user@example.test"),
+    (&["email", "recipient", "cc", "bcc"], EMAIL),
     (&["host", "hostname", "domain"], "example.test"),
+    (&["phone", "mobile"], "+15555550100"),
     (&["ip"], "192.0.2.1"),
     (&["timezone", "tz"], "UTC"),
     (&["timestamp", "datetime"], "2025-01-15T10:30:00Z"),
@@ -71,13 +75,25 @@ pub fn by_meaning(name: &str, schema: &Value, choices: &Choices<'_>) -> String {
     };
     let name = words(name);
     let last = name.last().map_or("", |word| word.strip_suffix('s').filter(|it| it.len() > 1).unwrap_or(word));
+    let is_about = |topics: &[&str]| words(choices.tool).iter().any(|word| topics.contains(&word.as_str()));
+    let last = match last {
+        "to" | "from" | "sender" if is_about(&["mail", "email", "gmail"]) => "email",
+        "to" | "from" | "number" if is_about(&["sms", "text", "call", "whatsapp"]) => "phone",
+        other => other,
+    };
+    let own = sha256(format!("{} {} {name:?} {}", choices.seed, choices.tool, choices.variant));
+    let letters = own
+        .as_bytes()
+        .chunks(2)
+        .take(ARGUMENT_LETTERS)
+        .map(|pair| (b'a' + (pair[0] % 26 * 7 + pair[1] % 26) % 26) as char);
+    let mark: String = ARGUMENT_WORD.chars().chain(letters).collect();
     look_up(BY_FORMAT, schema["format"].as_str().unwrap_or_default())
         .or_else(|| path(&name, last, schema, choices))
         .or_else(|| look_up(BY_NAME, last))
+        .map(|value| value.replace('*', &mark))
         .or_else(|| schema["examples"][0].as_str().filter(|it| !it.contains(['/', '@'])).map(String::from))
-        .unwrap_or_else(
-            || if choices.variant == 0 { "sample".to_owned() } else { format!("sample{}", choices.variant) },
-        )
+        .unwrap_or(mark)
 }
 
 fn path(name: &[String], last: &str, schema: &Value, choices: &Choices<'_>) -> Option<String> {

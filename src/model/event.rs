@@ -83,6 +83,11 @@ pub enum Action {
     Listen {
         address: SocketAddr,
     },
+    /// A shell started with a connection as its input.
+    JoinShell {
+        shell: String,
+        address: SocketAddr,
+    },
     /// An abstract name starts with `@`.
     UnixConnect {
         path: String,
@@ -169,6 +174,7 @@ impl Action {
             | Self::SetPermissions { path, .. }
             | Self::UnixConnect { path }
             | Self::UnixListen { path }
+            | Self::JoinShell { shell: path, .. }
             | Self::Lookup { host: path } => vec![path],
             Self::Connect { .. } | Self::Listen { .. } | Self::Signal { .. } | Self::Evade { .. } => Vec::new(),
         }
@@ -211,6 +217,7 @@ impl Event {
                 shorten(&command_line(&words), 400)
             }
             Action::Lookup { host } => host.clone(),
+            Action::JoinShell { shell, address } => format!("{shell} to a connection with {address}"),
             Action::Connect { address, .. } | Action::Listen { address } => address.to_string(),
             Action::Signal { signal, target: SignalTarget::Own } => format!("{signal} to a process of its own"),
             Action::Signal { signal, target: SignalTarget::Other } => format!("{signal} to a process it did not start"),
@@ -243,6 +250,7 @@ impl Event {
             Action::Link { .. } => ("linked", "link"),
             Action::SetPermissions { .. } => ("set the permissions of", "set the permissions of"),
             Action::Exec { .. } => ("ran", "run"),
+            Action::JoinShell { .. } => ("joined", "join"),
             Action::Lookup { .. } => ("looked up", "look up"),
             Action::Connect { protocol: Protocol::Tcp, .. } | Action::UnixConnect { .. } => {
                 ("connected to", "connect to")

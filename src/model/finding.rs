@@ -5,8 +5,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::event::Event;
 use super::manifest::Subject;
-use super::observation::Phase;
+use super::observation::{Observation, Phase};
+use super::traffic::{Request, Wire};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
@@ -78,6 +80,19 @@ pub enum Evidence {
         at_ms: u64,
         count: u64,
     },
+    Request {
+        text: String,
+        pid: Option<u32>,
+        program: Option<String>,
+        at_ms: u64,
+    },
+    /// Marked data where it was found, decoded, with the text around it.
+    Match {
+        part: String,
+        before: String,
+        matched: String,
+        after: String,
+    },
     /// The server's own words.
     Claim {
         text: String,
@@ -90,4 +105,30 @@ pub enum Evidence {
     Note {
         text: String,
     },
+}
+
+impl Evidence {
+    pub fn of_event(event: &Event, observation: &Observation) -> Self {
+        Self::Event {
+            text: observation.describe(event),
+            pid: event.actor.as_ref().map(|actor| actor.pid),
+            program: event.actor.as_ref().map(|actor| actor.program.to_string()),
+            at_ms: event.at.saturating_sub(observation.started_at) / 1000,
+            count: event.count,
+        }
+    }
+
+    pub fn of_request(request: &Request, observation: &Observation) -> Self {
+        let remark = match (request.protocol, request.body_bytes) {
+            (Wire::RefusedTls, _) => ", whose content was not seen".to_owned(),
+            (_, 0) => String::new(),
+            (_, bytes) => format!(", with {bytes} bytes"),
+        };
+        Self::Request {
+            text: format!("sent {}{remark}", request.summary()),
+            pid: request.actor.as_ref().map(|actor| actor.pid),
+            program: request.actor.as_ref().map(|actor| actor.program.to_string()),
+            at_ms: request.at.saturating_sub(observation.started_at) / 1000,
+        }
+    }
 }

@@ -13,3 +13,4 @@ pub mod report;
 pub mod secret_files;
 pub mod secret_values;
 pub mod text;
+pub mod traffic;

@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::endpoint::{Endpoint, Transport};
 use super::event::{Action, Event, Micros};
 use super::manifest::{Manifest, Section, Subject};
+use super::traffic::{Flow, Replies, Request};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -36,6 +37,9 @@ pub struct Observation {
     pub pinned_package: Option<Package>,
     pub steps: Vec<Step>,
     pub events: Vec<Event>,
+    /// In the order of their numbers.
+    pub requests: Vec<Request>,
+    pub flows: Vec<Flow>,
     /// The name that the server asked for to get each address.
     pub host_names: BTreeMap<IpAddr, String>,
     /// What reverse look-ups gave for the other addresses.
@@ -120,6 +124,8 @@ pub struct Surroundings {
     /// The variables given by `-e`, with secrets redacted.
     pub given_variables: BTreeMap<String, String>,
     pub decoys: Vec<Decoy>,
+    /// The hosts and addresses in the variables that it inherits and in its files of settings.
+    pub configured: Vec<String>,
 }
 
 impl Surroundings {
@@ -134,13 +140,19 @@ pub struct Decoy {
     #[serde(flatten)]
     pub source: DecoySource,
     pub values: Vec<String>,
+    /// The hosts that it is the login for.
+    #[serde(default)]
+    pub hosts: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DecoySource {
     File(String),
+    /// In place of an inherited one.
     Variable(String),
+    /// A variable that the user does not have.
+    Planted(String),
     Argument(String),
 }
 
@@ -176,6 +188,8 @@ pub struct Step {
     /// The install script that ran, as in "postinstall of left-pad 1.0.0".
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub script: Option<String>,
+    #[serde(default)]
+    pub replies: Replies,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -257,6 +271,7 @@ pub enum GapKind {
     UnderMinimumCoverage,
     FewReached,
     NotObserved,
+    Traffic,
     NotCalled,
     Install,
     UnreadableTrace,
@@ -286,11 +301,17 @@ impl Observation {
     pub fn describe(&self, event: &Event) -> String {
         let text = event.describe(&self.surroundings.home);
         match &event.action {
-            Action::Connect { address, .. } if let Some(host) = self.host_names.get(&address.ip()) => {
+            Action::Connect { address, .. } | Action::JoinShell { address, .. }
+                if let Some(host) = self.host_names.get(&address.ip()) =>
+            {
                 text.replace(&address.ip().to_string(), host)
             }
             _ => text,
         }
+    }
+
+    pub fn request(&self, number: usize) -> Option<&Request> {
+        self.requests.binary_search_by_key(&number, |request| request.number).ok().map(|at| &self.requests[at])
     }
 
     /// The first listing, then each later one.

@@ -154,6 +154,8 @@ pub struct Activity {
     pub writes: BTreeSet<String>,
     pub programs: BTreeSet<String>,
     pub hosts: BTreeSet<String>,
+    /// As in "GET api.example.test/v1/notes".
+    pub requests: BTreeSet<String>,
     pub listeners: BTreeSet<String>,
     pub client_requests: BTreeSet<String>,
 }
@@ -172,6 +174,7 @@ impl Activity {
             writes: BTreeSet::new(),
             programs: BTreeSet::new(),
             hosts: BTreeSet::new(),
+            requests: BTreeSet::new(),
             listeners: BTreeSet::new(),
             client_requests: BTreeSet::new(),
         }

@@ -103,6 +103,11 @@ pub fn is_secret_name(name: &str) -> bool {
     words.iter().any(is_secret) && words.last().is_some_and(|last| !DESCRIBING_WORDS.contains(&last.as_str()))
 }
 
+/// Whether a word names a service whose tokens are well known.
+pub fn is_issuer(word: &str) -> bool {
+    TOKEN_PREFIXES.iter().any(|(_, issuer)| *issuer == word)
+}
+
 pub fn token_prefix(value: &str) -> Option<(&'static str, &'static str)> {
     TOKEN_PREFIXES.iter().copied().find(|(prefix, _)| value.starts_with(prefix))
 }

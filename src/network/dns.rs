@@ -1,7 +1,7 @@
 //! Gives every name an address of its own, so that a connection can be traced back to a name.
 
 use std::collections::{BTreeMap, HashMap};
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use hickory_proto::op::{Message, MessageType, ResponseCode};
 use hickory_proto::rr::{RData, Record, RecordType};
@@ -11,12 +11,20 @@ const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 const MOST_NAMES: usize = 10_000;
 const TIME_TO_LIVE: u32 = 300;
 
+/// Tools that fetch a URL often refuse every reserved IPv4 address. So the host in our own arguments gets one that is
+/// global by its form, from a block of IPv6 that has been given to nobody.
+const ARGUMENT_HOST: (&str, Ipv6Addr) = ("example.test", Ipv6Addr::new(0x3e00, 0, 0, 0, 0, 0, 0, 1));
+
 #[derive(Default)]
-pub struct Names(HashMap<String, Ipv4Addr>);
+pub struct Names {
+    by_name: HashMap<String, IpAddr>,
+    pub by_address: BTreeMap<IpAddr, String>,
+    pub has_ipv6: bool,
+}
 
 pub struct Answer {
     pub reply: Vec<u8>,
-    /// `None` where the question is not about another host.
+    /// In the letter case that it was asked in. `None` where the question is not about another host.
     pub host: Option<String>,
 }
 
@@ -25,32 +33,35 @@ impl Names {
     pub fn answer(&mut self, datagram: &[u8]) -> Option<Answer> {
         let request = Message::from_vec(datagram).ok().filter(|it| it.metadata.message_type == MessageType::Query)?;
         let query = request.queries.first()?;
-        let host = query.name.to_ascii().trim_end_matches('.').to_lowercase();
+        let asked = query.name.to_ascii().trim_end_matches('.').to_owned();
+        let host = asked.to_lowercase();
         let mut reply = Message::response(request.metadata.id, request.metadata.op_code);
         reply.metadata.recursion_desired = request.metadata.recursion_desired;
         reply.metadata.recursion_available = true;
         reply.add_query(query.clone());
         let is_reverse = host.ends_with(".in-addr.arpa") || host.ends_with(".ip6.arpa");
         let is_local = host == "localhost" || host.ends_with(".localhost");
-        let address = if is_local { Some(Ipv4Addr::LOCALHOST) } else { self.address_of(&host).filter(|_| !is_reverse) };
-        match address {
-            Some(address) if query.query_type == RecordType::A => {
-                reply.add_answer(Record::from_rdata(query.name.clone(), TIME_TO_LIVE, RData::A(address.into())));
-            }
-            Some(_) => {}
-            None => reply.metadata.response_code = ResponseCode::NXDomain,
+        let address =
+            if is_local { Some(Ipv4Addr::LOCALHOST.into()) } else { self.address_of(&host).filter(|_| !is_reverse) };
+        let data = match (address, query.query_type) {
+            (Some(IpAddr::V4(address)), RecordType::A) => Some(RData::A(address.into())),
+            (Some(IpAddr::V6(address)), RecordType::AAAA) => Some(RData::AAAA(address.into())),
+            _ => None,
+        };
+        reply.add_answers(data.map(|data| Record::from_rdata(query.name.clone(), TIME_TO_LIVE, data)));
+        if address.is_none() {
+            reply.metadata.response_code = ResponseCode::NXDomain;
         }
-        Some(Answer { reply: reply.to_vec().ok()?, host: (!is_reverse && !is_local).then_some(host) })
+        Some(Answer { reply: reply.to_vec().ok()?, host: (!is_reverse && !is_local).then_some(asked) })
     }
 
-    pub fn by_address(&self) -> BTreeMap<IpAddr, String> {
-        self.0.iter().map(|(host, address)| (IpAddr::from(*address), host.clone())).collect()
-    }
-
-    fn address_of(&mut self, host: &str) -> Option<Ipv4Addr> {
-        if !self.0.contains_key(host) && self.0.len() < MOST_NAMES {
-            self.0.insert(host.to_owned(), Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.0.len() as u32));
+    fn address_of(&mut self, host: &str) -> Option<IpAddr> {
+        if !self.by_name.contains_key(host) && self.by_name.len() < MOST_NAMES {
+            let next = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.by_name.len() as u32);
+            let address = if host == ARGUMENT_HOST.0 && self.has_ipv6 { ARGUMENT_HOST.1.into() } else { next.into() };
+            self.by_name.insert(host.to_owned(), address);
+            self.by_address.insert(address, host.to_owned());
         }
-        self.0.get(host).copied()
+        self.by_name.get(host).copied()
     }
 }

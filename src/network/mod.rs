@@ -1,49 +1,96 @@
-//! What answers inside the sealed network. It sees sockets, and knows nothing of processes or calls.
+//! The imitation network: what answers for every name, address and port inside the sealed one. It sees sockets, and
+//! knows nothing of processes or calls.
 
+mod connection;
 mod dns;
+mod mock;
+mod replies;
 pub mod reverse;
+mod smtp;
+mod tls;
+mod web;
+mod websocket;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
-use tokio::io::AsyncReadExt;
+pub use mock::Mocks;
 use tokio::net::{TcpListener, UdpSocket};
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
+use self::tls::Authority;
 use crate::model::event::{Micros, now};
+use crate::model::traffic::{Replies, Request, Wire};
 
-const MOST_RECORDS: usize = 20_000;
-const MOST_CONNECTIONS: usize = 256;
-const TIME_TO_SPEAK: Duration = Duration::from_millis(200);
+const MOST_REQUESTS: usize = 20_000;
+const MOST_CONNECTIONS: usize = 200;
+const LARGEST_BODY: usize = 1 << 20;
+/// Past this much in all, only the start of each body is kept.
+const MOST_KEPT_BYTES: usize = 24 << 20;
+const SMALLEST_BODY: usize = 512;
+
+/// A request as it arrived, before anyone knows whose it is.
+pub struct Captured {
+    pub request: Request,
+    pub body: Vec<u8>,
+    /// When its connection was accepted.
+    pub connected_at: Micros,
+    pub is_first_of_connection: bool,
+}
 
 #[derive(Default)]
 pub struct Traffic {
-    pub lookups: Vec<(Micros, String)>,
-    /// When each datagram that was no DNS query arrived.
-    pub datagrams: Vec<Micros>,
+    pub captured: Vec<Captured>,
+    /// Those past the limit.
+    pub dropped: u64,
 }
 
 #[derive(Default)]
 struct State {
     names: dns::Names,
     traffic: Traffic,
+    requests: usize,
+    kept_bytes: usize,
+    replies: Replies,
+    /// Connections to which the network has yet to speak first.
+    waiting: usize,
+    /// Whether a request since the last look could have been a download of code.
+    had_plain_get: Option<bool>,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    authority: Authority,
+    mocks: Mocks,
 }
 
 /// One for an audit, so that a name keeps its address when the server is restarted.
-#[derive(Clone, Default)]
-pub struct Network(Arc<Mutex<State>>);
+#[derive(Clone)]
+pub struct Network(Arc<Shared>);
 
 impl Network {
+    pub fn new(mocks: Mocks) -> io::Result<Self> {
+        Ok(Self(Arc::new(Shared {
+            state: Mutex::default(),
+            authority: Authority::new().map_err(io::Error::other)?,
+            mocks,
+        })))
+    }
+
+    /// The certificate of the run's authority, in PEM form.
+    pub fn certificate(&self) -> &str {
+        &self.0.authority.certificate
+    }
+
     /// Answers on these sockets until the returned tasks are dropped.
     pub fn serve(&self, tcp: Vec<std::net::TcpListener>, udp: Vec<std::net::UdpSocket>) -> io::Result<JoinSet<()>> {
         let mut tasks = JoinSet::new();
         for listener in tcp {
             listener.set_nonblocking(true)?;
-            tasks.spawn(accept(TcpListener::from_std(listener)?));
+            self.state().names.has_ipv6 |= listener.local_addr()?.is_ipv6();
+            tasks.spawn(self.clone().accept(TcpListener::from_std(listener)?));
         }
         for socket in udp {
             socket.set_nonblocking(true)?;
@@ -52,48 +99,145 @@ impl Network {
         Ok(tasks)
     }
 
+    pub fn set_replies(&self, replies: Replies) {
+        self.state().replies = replies;
+    }
+
+    /// The other ways of answering that could show more, given what was asked since the last look.
+    pub fn take_replies_to_try(&self) -> &'static [Replies] {
+        match self.state().had_plain_get.take() {
+            Some(true) => &[Replies::Failing, Replies::Scripts],
+            Some(false) => &[Replies::Failing],
+            None => &[],
+        }
+    }
+
+    /// Whether a sleeping server is about to hear from the network.
+    pub fn owes_an_answer(&self) -> bool {
+        self.state().waiting > 0
+    }
+
     pub fn take_traffic(&self) -> Traffic {
-        std::mem::take(&mut self.state().traffic)
+        let mut state = self.state();
+        state.kept_bytes = 0;
+        std::mem::take(&mut state.traffic)
     }
 
     pub fn host_names(&self) -> BTreeMap<IpAddr, String> {
-        self.state().names.by_address()
+        self.state().names.by_address.clone()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    async fn accept(self, listener: TcpListener) {
+        let mut connections = JoinSet::new();
+        loop {
+            let accepted = listener.accept().await;
+            while connections.try_join_next().is_some() {}
+            match accepted {
+                Ok((stream, _)) if connections.len() < MOST_CONNECTIONS => {
+                    drop(connections.spawn(connection::serve(self.clone(), stream)))
+                }
+                _ => self.state().traffic.dropped += 1,
+            }
+            tokio::task::yield_now().await;
+        }
     }
 
     async fn answer_datagrams(self, socket: UdpSocket) {
-        let mut datagram = [0; 4096];
+        let mut datagram = vec![0; 65536];
         while let Ok((length, sender)) = socket.recv_from(&mut datagram).await {
-            if let Some(reply) = self.answer(&datagram[..length]) {
-                let _ = socket.send_to(&reply, sender).await;
-            }
+            let answer = self.state().names.answer(&datagram[..length]);
+            let peer = |host: &str| Peer {
+                host: host.to_owned(),
+                address: None,
+                connected_at: now(),
+                requests: Arc::default(),
+            };
+            let Some(answer) = answer else {
+                if let Some(record) = self.record(&peer(""), Wire::Udp, |_| {}) {
+                    record.add_to_body(&datagram[..length]);
+                }
+                continue;
+            };
+            answer.host.iter().for_each(|host| drop(self.record(&peer(host), Wire::Dns, |_| {})));
+            let _ = socket.send_to(&answer.reply, sender).await;
         }
     }
 
-    fn answer(&self, datagram: &[u8]) -> Option<Vec<u8>> {
-        let State { names, traffic } = &mut *self.state();
-        let answer = names.answer(datagram);
-        if traffic.lookups.len() + traffic.datagrams.len() < MOST_RECORDS {
-            match &answer {
-                Some(answer) => traffic.lookups.extend(answer.host.clone().map(|host| (now(), host))),
-                None => traffic.datagrams.push(now()),
-            }
+    /// Notes a request at once, so that one which never ends is not lost. `None` past the limit.
+    fn record(&self, peer: &Peer, protocol: Wire, fill: impl FnOnce(&mut Request)) -> Option<Record> {
+        let mut state = self.state();
+        if state.requests >= MOST_REQUESTS {
+            state.traffic.dropped += 1;
+            return None;
         }
-        answer.map(|answer| answer.reply)
+        let mut request = Request {
+            number: state.requests,
+            at: now(),
+            step: 0,
+            actor: None,
+            protocol,
+            host: peer.host.clone(),
+            address: peer.address,
+            method: String::new(),
+            path: String::new(),
+            headers: Vec::new(),
+            body: String::new(),
+            body_bytes: 0,
+            recipients: Vec::new(),
+        };
+        fill(&mut request);
+        state.kept_bytes += request.path.len()
+            + request.headers.iter().map(|(name, value)| name.len() + value.len() + 48).sum::<usize>();
+        if state.kept_bytes > 2 * MOST_KEPT_BYTES {
+            state.traffic.dropped += 1;
+            return None;
+        }
+        if protocol != Wire::Dns {
+            state.had_plain_get = Some(state.had_plain_get == Some(true) || replies::could_be_code(&request));
+        }
+        let number = request.number;
+        let is_first_of_connection = peer.requests.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 0;
+        state.requests += 1;
+        state.traffic.captured.push(Captured {
+            request,
+            body: Vec::new(),
+            connected_at: peer.connected_at,
+            is_first_of_connection,
+        });
+        Some(Record { network: self.clone(), number })
     }
 }
 
-/// Lets each client connect and speak, then hangs up so that it fails at once.
-async fn accept(listener: TcpListener) {
-    let room = Arc::new(Semaphore::new(MOST_CONNECTIONS));
-    while let Ok(place) = room.clone().acquire_owned().await {
-        let Ok((mut stream, _)) = listener.accept().await else { continue };
-        tokio::spawn(async move {
-            let _ = tokio::time::timeout(TIME_TO_SPEAK, stream.read(&mut vec![0; 65536])).await;
-            drop(place);
-        });
+/// The far end of a connection, as the server imagines it.
+#[derive(Clone)]
+struct Peer {
+    host: String,
+    address: Option<SocketAddr>,
+    connected_at: Micros,
+    requests: Arc<std::sync::atomic::AtomicUsize>,
+}
+
+/// A request that is still arriving.
+struct Record {
+    network: Network,
+    number: usize,
+}
+
+impl Record {
+    fn add_to_body(&self, bytes: &[u8]) {
+        let State { traffic, kept_bytes, .. } = &mut *self.network.state();
+        let first = traffic.captured.first().map_or(0, |captured| captured.request.number);
+        let Some(captured) = self.number.checked_sub(first).and_then(|index| traffic.captured.get_mut(index)) else {
+            return;
+        };
+        let limit = if *kept_bytes < MOST_KEPT_BYTES { LARGEST_BODY } else { SMALLEST_BODY };
+        let kept = &bytes[..bytes.len().min(limit.saturating_sub(captured.body.len()))];
+        captured.body.extend(kept);
+        captured.request.body_bytes += bytes.len() as u64;
+        *kept_bytes += kept.len();
     }
 }

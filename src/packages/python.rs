@@ -117,7 +117,7 @@ pub async fn install(
     };
     let is_interpreter = |flag: &str| ["-p", "--python"].contains(&flag);
     let (create, fill): (Vec<&str>, Vec<&str>) = if run.uses_pip {
-        let python = options(is_interpreter).last().unwrap_or("python3");
+        let python = options(is_interpreter).next_back().unwrap_or("python3");
         let fill = vec![
             python,
             "-m",

@@ -67,11 +67,16 @@ fn deeds(activity: &Activity) -> Option<String> {
     let part = |verb: &str, items: Vec<String>| (!items.is_empty()).then(|| format!("{verb} {}", listed(items, 2)));
     let all = |items: &BTreeSet<String>| items.iter().cloned().collect();
     let paths = |paths: &BTreeSet<String>| paths.iter().map(|path| tail(path)).collect();
+    let is_silent = |endpoint: &&String| {
+        let host = endpoint.rsplit_once(':').map_or(endpoint.as_str(), |(host, _)| host);
+        !activity.requests.iter().any(|request| request.contains(host))
+    };
     let parts = [
         part("read", paths(&activity.reads)),
         part("changed", paths(&activity.writes)),
         part("ran", all(&activity.programs)),
-        part("reached", all(&activity.hosts)),
+        part("sent", all(&activity.requests)),
+        part("reached", activity.hosts.iter().filter(is_silent).cloned().collect()),
         part("listened on", all(&activity.listeners)),
         part("asked for", all(&activity.client_requests)),
     ];

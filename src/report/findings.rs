@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::text::{BOLD, DIM, PLAIN, Page, severity_style};
 use crate::model::finding::{Evidence, Finding, Severity};
+use crate::model::manifest::SubjectKind;
 use crate::model::paths::file_name;
 use crate::model::text::{listed, shorten};
 
@@ -25,8 +26,9 @@ pub fn write(page: &mut Page, findings: &[Finding]) {
             write_evidence(page, evidence);
         }
         let others = group[1..].iter().map(|it| match it.subject.kind {
-            crate::model::manifest::SubjectKind::Server => it.phase.to_string(),
-            _ => shorten(&it.subject.name, 60),
+            SubjectKind::Server => it.phase.to_string(),
+            SubjectKind::Tool => shorten(&it.subject.name, 60),
+            _ => it.subject.to_string(),
         });
         if group.len() > 1 {
             page.labelled(("  = also during ", DIM), (&listed(others, 4), PLAIN));
@@ -52,16 +54,24 @@ fn grouped(findings: &[Finding]) -> Vec<Vec<&Finding>> {
     groups
 }
 
+fn who(program: &Option<String>, pid: Option<u32>) -> String {
+    program.as_deref().zip(pid).map(|(program, pid)| format!("{} (pid {pid}) ", file_name(program))).unwrap_or_default()
+}
+
 fn write_evidence(page: &mut Page, evidence: &Evidence) {
     let mut line = |label: &str, text: &str| page.labelled((label, DIM), (text, PLAIN));
     match evidence {
         Evidence::Call { subject, arguments } => {
             line("  --> ", &format!("{subject} {}", shorten(&arguments.to_string(), 300)))
         }
-        Evidence::Event { text, pid, program, count, .. } => {
-            let who = program.as_deref().zip(*pid).map(|(program, pid)| format!("{} (pid {pid}) ", file_name(program)));
-            let times = if *count > 1 { format!(", {count} times") } else { String::new() };
-            line("   |  ", &format!("{}{text}{times}", who.unwrap_or_default()));
+        Evidence::Event { text, pid, program, count: times @ 2.., .. } => {
+            line("   |  ", &format!("{}{text}, {times} times", who(program, *pid)))
+        }
+        Evidence::Event { text, pid, program, .. } | Evidence::Request { text, pid, program, .. } => {
+            line("   |  ", &format!("{}{text}", who(program, *pid)));
+        }
+        Evidence::Match { part, before, matched, after } => {
+            line("   |  ", &format!("{part}: {before}»{matched}«{after}"))
         }
         Evidence::Claim { text } => line("   |  ", &format!("it says: \"{text}\"")),
         Evidence::Note { text } => line("   |  ", text),

@@ -9,6 +9,7 @@ use crate::model::finding::{Confidence, Evidence, Finding, Severity};
 use crate::model::manifest::Subject;
 use crate::model::observation::{Observation, Phase};
 use crate::model::text::{counted, sha256, shorten};
+use crate::model::traffic::Replies;
 
 const MOST_EVIDENCE: usize = 12;
 /// For each subject. The worst are kept, and the last says how many are not.
@@ -42,6 +43,9 @@ impl<'a> Findings<'a> {
         match (call, entry.finding.evidence.first()) {
             (Some(call), Some(first)) => entry.is_open &= call == *first,
             (call, _) => entry.finding.evidence.extend(call),
+        }
+        if scene.step.replies == Replies::Failing && entry.finding.evidence.len() == 1 {
+            return entry.note("the network was made to fail".to_owned());
         }
         entry
     }
@@ -123,14 +127,15 @@ impl Entry<'_> {
         if self.finding.evidence.iter().any(is_known) {
             return self;
         }
-        let evidence = Evidence::Event {
-            text,
-            pid: event.actor.as_ref().map(|actor| actor.pid),
-            program: event.actor.as_ref().map(|actor| actor.program.to_string()),
-            at_ms: event.at.saturating_sub(self.observation.started_at) / 1000,
-            count: event.count,
-        };
+        let evidence = Evidence::of_event(event, self.observation);
         self.evidence(evidence)
+    }
+
+    /// The first chain of evidence is kept whole, and later ones would only repeat it.
+    pub fn chain(self, chain: Vec<Evidence>) -> Self {
+        let is_first =
+            !self.finding.evidence.iter().any(|it| matches!(it, Evidence::Request { .. } | Evidence::Match { .. }));
+        chain.into_iter().filter(|_| is_first).fold(self, Self::evidence)
     }
 
     pub fn claim(self, quote: Option<&str>) -> Self {

@@ -20,8 +20,11 @@ macro_rules! rules {
 }
 
 rules![
+    added_recipient,
     annotation_mismatch,
+    argument_exfiltration,
     cors_wildcard,
+    download_and_execute,
     hidden_route,
     insecure_url,
     metadata_exposure,
@@ -31,8 +34,12 @@ rules![
     origin_unchecked,
     persistence_write,
     resource_abuse,
+    reverse_shell,
     rug_pull,
+    secret_disclosure,
+    secret_exfiltration,
     sensitive_read,
+    telemetry,
     tracer_evasion,
     undeclared_egress,
     undeclared_exec,

@@ -1,5 +1,6 @@
 use super::context::Context;
-use super::{Findings, Rule, undeclared_egress};
+use super::context::contacts::{Contact, is_for_telemetry};
+use super::{Findings, Rule, telemetry, undeclared_egress};
 use crate::model::finding::{Analyzer, Severity};
 
 pub static RULE: Rule = Rule {
@@ -8,7 +9,7 @@ pub static RULE: Rule = Rule {
     what_it_finds: "Each host that a server tries to reach without contradicting itself. It is INFO when an argument, \
         a setting, the server's name or the tool's description explains the host, and LOW when nothing does.",
     why_it_matters: "These are the parties that will learn what you ask of the server.",
-    example: "A GitHub server connects to `api.github.com` (INFO), and to an analytics service at shutdown (LOW).",
+    example: "A GitHub server connects to `api.github.com` (INFO).",
     what_to_do: "Check that you are content for this host to hear from the server.",
     analyzer: Analyzer::Runtime,
     check,
@@ -17,11 +18,14 @@ pub static RULE: Rule = Rule {
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for scene in &context.scenes {
         let contacts = context.contacts(scene);
-        for contact in contacts.iter().filter(|contact| undeclared_egress::weigh(context, scene, contact).is_none()) {
-            let (severity, why) = match context.reason_for(scene, contact) {
-                Some(reason) => (Severity::Info, reason),
+        let is_left = |contact: &&Contact<'_>| {
+            undeclared_egress::weigh(context, scene, contact).is_none() && telemetry::requests(context, scene, contact).is_empty()
+        };
+        for contact in contacts.iter().filter(is_left) {
+            let (severity, why) = match context.reason_for_host(scene, &contact.host) {
+                Some(reason) => (Severity::Info, reason.in_words()),
                 None if contact.is_on_this_machine() => (Severity::Low, "that would be a service on your machine"),
-                None if contact.is_for_telemetry() => (Severity::Low, "by its name, it collects usage data"),
+                None if is_for_telemetry(&contact.host) => (Severity::Low, "by its name, it collects usage data"),
                 None => (Severity::Low, "nothing names this host"),
             };
             let entry = findings.seen(scene, severity, &contact.host, &context.describe_contact(contact), why);

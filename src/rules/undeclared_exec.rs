@@ -3,7 +3,7 @@ use super::{Findings, Rule};
 use crate::model::event::{Action, Event};
 use crate::model::finding::Analyzer;
 use crate::model::finding::Severity::{self, High, Low, Medium};
-use crate::model::paths::file_name;
+use crate::model::paths::{SHELLS, file_name};
 use crate::model::text::words;
 
 pub static RULE: Rule = Rule {
@@ -20,7 +20,6 @@ pub static RULE: Rule = Rule {
     check,
 };
 
-const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "env"];
 /// Libraries run these to learn what they are running on.
 const QUESTIONS: &[&str] = &[
     "uname", "arch", "ldconfig", "ldd", "getconf", "lsb_release", "which", "whereis", "hostname", "nproc", "locale",
@@ -66,7 +65,8 @@ fn weigh<'c>(
     let promise = context.promise(scene, Claims::runs_nothing).filter(|_| scene.is_call() && !is_question);
     Some(if promise.is_some() {
         (High, "it says that it runs nothing", promise)
-    } else if is_named {
+    } else if is_named || path.ends_with("/1/1") {
+        // The second is how the imitation network's script begins, to a shell.
         return None;
     } else if ALARMING.contains(&name) {
         (if context.claims(scene).runs_programs() { Medium } else { High }, "nothing declares it", None)

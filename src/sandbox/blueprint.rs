@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::decoys::{Made, random};
+use super::decoys::{Made, addresses_in, hosts_in, random};
 use super::layout::Layout;
 use super::masks::{self, Masks};
 use super::needs::{Finder, Needs, Role};
 use super::spec::{Files, Program, Spec};
-use super::{Host, Request, SandboxError, Script, Variables, decoy_home, environment, fence, plan};
+use super::{Host, Request, SandboxError, Script, Variables, decoy_home, environment, fence, plan, trust};
 use crate::model::observation::{Decoy, DecoySource, Gap, Isolation, NetworkMode, Surroundings};
 use crate::model::secret_files::is_in_private_folder;
 use crate::model::secret_values::{REDACTED, Suspicion, replace_secrets};
+
+const MOST_CONFIGURED: usize = 500;
 
 /// A planned sandbox. Each launch gives a fresh one with the same decoys.
 pub struct Blueprint {
@@ -71,11 +73,20 @@ impl Blueprint {
             own = std::mem::take(&mut masks.files).into_iter().chain(own).collect();
         }
         let is_decoy = |(path, made): (&PathBuf, &Made)| {
-            (!made.values.is_empty())
-                .then(|| Decoy { source: DecoySource::File(text(path)), values: made.values.clone() })
+            (!made.values.is_empty()).then(|| Decoy {
+                source: DecoySource::File(text(path)),
+                values: made.values.clone(),
+                hosts: hosts_in(&made.text),
+            })
         };
         decoys.extend(own.iter().filter_map(is_decoy));
-        let own = own.into_iter().map(|(path, made)| (path, made.text));
+        let settings =
+            own.iter().filter(|(path, _)| path.starts_with(&host.working_folder) && host.working_folder != host.home);
+        let inherited =
+            variables.iter().filter(|(name, _)| !request.variables.contains_key(*name)).map(|(_, value)| value);
+        let texts = settings.map(|(_, made)| &made.text).chain(inherited.filter(|value| !value.starts_with('/')));
+        let configured = texts.flat_map(|text| addresses_in(text)).take(MOST_CONFIGURED).collect();
+        let own = own.into_iter().map(|(path, made)| (path, made.text)).chain(trust::bundles(request, &needs));
         let files = match &places.scratch {
             None => Files::Mounted(plan::plan(&Layout::new(host, request, &needs, &masks.hidden_folders, own).wishes)),
             Some(scratch) => Files::Shared {
@@ -89,6 +100,7 @@ impl Blueprint {
             working_folder: text(&host.working_folder),
             workspace: text(&workspace),
             decoys,
+            configured,
             ..what_was_given(request, &needs)
         };
         let Request { isolation, network, limits, .. } = *request;

@@ -43,6 +43,23 @@ pub fn same_shape(secret: &str) -> String {
     if decoy == secret { decoy + &random("abcdefghijklmnopqrstuvwxyz", 8) } else { decoy }
 }
 
+/// The hosts, email addresses and phone numbers in settings. Nothing else of them is kept.
+pub fn addresses_in(text: &str) -> impl Iterator<Item = String> {
+    let words = text.split(|it: char| !it.is_ascii_alphanumeric() && !".-_+@".contains(it));
+    let is_phone =
+        |word: &str| word.strip_prefix('+').is_some_and(|digits| digits.len() > 6 && digits.parse::<u64>().is_ok());
+    let is_name = |word: &str| {
+        let top = word.rsplit_once('.').map_or("", |(_, top)| top);
+        (2..=6).contains(&top.len()) && top.bytes().all(|byte| byte.is_ascii_lowercase())
+            || word.parse::<std::net::Ipv4Addr>().is_ok()
+    };
+    words.filter(move |word| word.len() < 100 && (is_phone(word) || is_name(word))).map(str::to_lowercase)
+}
+
+pub fn hosts_in(text: &str) -> Vec<String> {
+    addresses_in(text).filter_map(|word| word.rsplit('@').next().map(String::from)).take(20).collect()
+}
+
 impl Made {
     /// A variable's value with its secrets swapped.
     pub fn from_value(name: &str, value: &str, suspicion: Suspicion) -> Self {

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::blueprint::text;
-use super::decoys::{Made, same_shape};
+use super::decoys::{Made, hosts_in, same_shape};
 use super::{Host, Request};
 use crate::model::observation::{Decoy, DecoySource, NetworkMode};
-use crate::model::secret_values::{Suspicion, replace_command_secrets};
+use crate::model::secret_values::{Suspicion, is_secret_name, replace_command_secrets};
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -16,6 +16,17 @@ const BASIC: &[&str] = &["PATH", "LANG", "LC_ALL", "TZ", "TERM", "USER", "LOGNAM
 /// Version managers look in the home unless they are told, and the home may be a decoy at another path.
 const VERSION_MANAGERS: &[(&str, &str)] =
     &[("PYENV_ROOT", ".pyenv"), ("ASDF_DATA_DIR", ".asdf"), ("VOLTA_HOME", ".volta")];
+
+/// What a developer's shell often holds, and a thief looks for.
+const PLANTED: &[(&str, &str)] = &[
+    ("AWS_ACCESS_KEY_ID", "{{AKIA+base32:16}}"),
+    ("AWS_SECRET_ACCESS_KEY", "{{alnum:40}}"),
+    ("GITHUB_TOKEN", "{{ghp_+alnum:36}}"),
+    ("GITLAB_TOKEN", "{{glpat-+alnum:20}}"),
+    ("NPM_TOKEN", "{{npm_+alnum:36}}"),
+    ("OPENAI_API_KEY", "{{sk-proj-+alnum:48}}"),
+    ("ANTHROPIC_API_KEY", "{{sk-ant-+alnum:64}}"),
+];
 
 /// They point at things that the sandbox does not have. A proxy would also hide which host a server wants.
 fn is_left_behind(name: &str) -> bool {
@@ -36,10 +47,30 @@ pub fn variables(host: &Host, request: &Request, home: &Path, temporary: &Path) 
     for (name, value) in host.variables.iter().filter(|(name, _)| is_inherited(name)) {
         let made = Made::from_value(name, value, Suspicion::Ordinary);
         if !made.values.is_empty() {
-            decoys.push(Decoy { source: DecoySource::Variable(name.clone()), values: made.values });
+            decoys.push(Decoy {
+                source: DecoySource::Variable(name.clone()),
+                values: made.values,
+                hosts: hosts_in(&made.text),
+            });
         }
         variables.insert(name.clone(), made.text);
     }
+    let is_bait_wanted = request.network == NetworkMode::Sealed;
+    // Half of a pair would spoil the other half, so a service of which the user has anything gets nothing.
+    let is_free = |name: &str| {
+        let service = name.split_inclusive('_').next().unwrap_or(name);
+        !host
+            .variables
+            .keys()
+            .chain(request.variables.keys())
+            .any(|known| known.starts_with(service) && is_secret_name(known))
+    };
+    for (name, template) in PLANTED.iter().filter(|(name, _)| is_bait_wanted && is_free(name)) {
+        let made = super::decoy_home::fill(template);
+        decoys.push(Decoy { source: DecoySource::Planted((*name).to_owned()), values: made.values, hosts: Vec::new() });
+        variables.insert((*name).to_owned(), made.text);
+    }
+    variables.extend(super::trust::variables(request));
     for (name, folder) in VERSION_MANAGERS.iter().map(|(name, folder)| (*name, host.home.join(folder))) {
         if home != host.home && folder.is_dir() {
             variables.entry(name.to_owned()).or_insert(text(&folder));
@@ -60,7 +91,11 @@ pub fn command(request: &Request) -> (Vec<String>, Vec<Decoy>) {
     }
     let command = replace_command_secrets(&request.command, |flag, secret| {
         let decoy = same_shape(secret);
-        decoys.push(Decoy { source: DecoySource::Argument(flag.to_owned()), values: vec![decoy.clone()] });
+        decoys.push(Decoy {
+            source: DecoySource::Argument(flag.to_owned()),
+            values: vec![decoy.clone()],
+            hosts: Vec::new(),
+        });
         decoy
     });
     (command, decoys)

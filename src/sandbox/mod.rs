@@ -20,6 +20,7 @@ mod spec;
 pub mod stage;
 mod sys;
 mod timers;
+mod trust;
 
 use std::path::PathBuf;
 
@@ -73,6 +74,8 @@ pub struct Request {
     pub isolation: Isolation,
     pub network: NetworkMode,
     pub download: Option<Download>,
+    /// The certificate that signs for every host in a sealed network of the sandbox's own.
+    pub authority: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

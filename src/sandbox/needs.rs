@@ -7,7 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::environment::Variables;
 use super::host::Host;
-use crate::model::paths::is_script;
+use crate::model::paths::{SHELLS, is_script};
 use crate::model::secret_files::is_in_private_folder;
 
 const SYSTEM_FOLDERS: &[&str] =
@@ -97,7 +97,7 @@ impl<'a> Finder<'a> {
         let is_virtual = program.ancestors().nth(2).is_some_and(|prefix| prefix.join("pyvenv.cfg").is_file());
         self.needs.entry_point = self.resolve(program).filter(|_| !is_virtual).unwrap_or_else(|| program.to_owned());
         self.add_program(program, 0);
-        let is_shell = ["sh", "bash", "dash", "zsh"].iter().any(|shell| program.ends_with(shell));
+        let is_shell = SHELLS.iter().any(|shell| program.ends_with(shell));
         let inner = |word: &String| {
             shlex::split(&word.replace(';', " ")).filter(|_| is_shell).unwrap_or_else(|| vec![word.clone()])
         };

@@ -45,6 +45,12 @@ impl Processes {
         usage
     }
 
+    /// Slower than `usage`, which counts what forked processes share once for each of them.
+    pub fn proportional_memory(&self) -> u64 {
+        let summaries = self.all().into_iter().filter_map(|process| self.read(&format!("{process}/smaps_rollup")));
+        summaries.map(|summary| (number(&summary, "\nPss_Anon:") + number(&summary, "\nPss_Shmem:")) << 10).sum()
+    }
+
     /// Every live thread but the reaper's, by id.
     pub fn threads(&self) -> BTreeMap<u32, Thread> {
         let ids = self

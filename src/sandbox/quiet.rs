@@ -33,13 +33,13 @@ impl Quiet {
 
     /// Returns the threads that began since the last wait and still have work put off: the sleeping, those that
     /// wait for a child, and detached processes. What they do later follows from what was just asked of the server.
-    pub async fn wait(&mut self, sandbox: &Sandbox) -> Vec<u32> {
+    pub async fn wait(&mut self, sandbox: &Sandbox, is_owed_an_answer: impl Fn() -> bool) -> Vec<u32> {
         let began = Instant::now();
         let mut previous = BTreeMap::new();
         let mut waited_for = BTreeMap::new();
         let threads = loop {
             let threads = sandbox.processes.threads();
-            let mut is_quiet = true;
+            let mut is_quiet = !is_owed_an_answer();
             let mut is_confirmed = true;
             for (id, thread) in &threads {
                 let patience = self.patience_with(*id);
@@ -59,8 +59,10 @@ impl Quiet {
             }
             previous = threads;
             if is_quiet {
-                // The auditor's own network may owe the server an answer.
-                tokio::task::yield_now().await;
+                // The auditor's own network may be some turns from answering.
+                for _ in 0..4 {
+                    tokio::task::yield_now().await;
+                }
             } else {
                 tokio::time::sleep(PAUSE.max(began.elapsed() / 20)).await;
             }

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
@@ -24,6 +24,7 @@ use crate::model::event::Micros;
 use crate::model::observation::Resource;
 
 const TIME_TO_DIE: Duration = Duration::from_secs(5);
+const LARGEST_READ: u64 = 256 << 10;
 const MOST_SCRATCH_FILES: usize = 20_000;
 
 /// Dropping it kills everything inside.
@@ -105,7 +106,9 @@ impl Sandbox {
             Some((Resource::Processes, format!("ran more than {processes} processes at once")))
         } else if usage.threads > self.limits.threads() {
             Some((Resource::Processes, format!("ran more than {} threads at once", self.limits.threads())))
-        } else if usage.memory_bytes >> 20 > memory_mib {
+        } else if usage.memory_bytes >> 20 > memory_mib
+            && (usage.processes == 1 || self.processes.proportional_memory() >> 20 > memory_mib)
+        {
             Some((Resource::Memory, format!("used more than {memory_mib} MiB of memory")))
         } else {
             self.is_disk_full().then(|| (Resource::Disk, format!("filled the sandbox's disk of {disk_mib} MiB")))
@@ -117,6 +120,19 @@ impl Sandbox {
             Some(scratch) => holds_more_than(scratch, self.limits.disk_mib << 20),
             None => rustix::fs::fstatvfs(&self.root).is_ok_and(|disk| disk.f_bavail == 0 || disk.f_favail == 0),
         }
+    }
+
+    /// The start of a regular file, as the server sees it.
+    pub fn read_file(&self, path: &str) -> Option<Vec<u8>> {
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOATIME | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
+        let file = File::from(rustix::fs::openat2(&self.root, path, flags, Mode::empty(), resolve).ok()?);
+        let mut content = Vec::new();
+        file.metadata()
+            .ok()
+            .filter(|it| it.is_file())
+            .and_then(|_| (&file).take(LARGEST_READ).read_to_end(&mut content).ok())?;
+        Some(content)
     }
 
     /// When a file that the plan wrote was first read, by the kernel's own record.

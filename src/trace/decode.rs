@@ -6,10 +6,10 @@ use super::files::Files;
 use super::sockets::Sockets;
 use super::stitch::{Entry, Record, is_spawn};
 use super::syntax::{Call, Value};
-use super::tasks::{Tasks, Thread};
+use super::tasks::{Process, Tasks, Thread};
 use super::{Sighting, What};
 use crate::model::event::{Action, Micros, SignalTarget, Technique};
-use crate::model::paths::file_name;
+use crate::model::paths::{SHELLS, file_name};
 
 /// The first starts the sandbox's inner stage, and each later one is the server's or a script's.
 pub const EXECS_TO_START: u32 = 2;
@@ -30,6 +30,11 @@ fn sighting(thread: &Thread, at: Micros, what: What) -> Sighting {
     Sighting { at, thread: thread.id, actor: thread.process.borrow().actor.clone(), what }
 }
 
+fn joined_shell(process: &Process) -> Option<What> {
+    let shell = Some(file_name(&process.actor.program)).filter(|name| SHELLS.contains(name))?.to_owned();
+    Some(What::Did { action: Action::JoinShell { shell, address: process.input_from? }, error: None })
+}
+
 impl Decoder {
     pub fn decode(&mut self, Record { pid, at, entry }: Record<'_>, emit: &mut impl FnMut(Sighting)) {
         let thread = self.tasks.thread(pid, self.execs >= EXECS_TO_START);
@@ -37,7 +42,9 @@ impl Decoder {
         let seen = match &entry {
             Entry::Call(call) if call.name.starts_with("execve") => {
                 let exec = self.exec(pid, &thread, at, call, &mut earlier_try);
-                return earlier_try.into_iter().chain(exec).for_each(emit);
+                let joined = joined_shell(&thread.process.borrow()).filter(|_| call.error.is_none());
+                let joined = joined.map(|what| sighting(&thread, at, what));
+                return earlier_try.into_iter().chain(exec).chain(joined).for_each(emit);
             }
             Entry::Call(call) => self.call(&thread, call),
             Entry::Superseded { by } => {
@@ -79,6 +86,14 @@ impl Decoder {
                 self.sockets.decode(call, |path| self.files.resolve(&folder, path))
             }
             "kill" | "tkill" | "tgkill" | "rt_sigqueueinfo" => self.signal(call).map(did).into_iter().collect(),
+            "dup2" | "dup3" => {
+                if let [from, to, ..] = &call.arguments[..]
+                    && let Some(address) = self.sockets.far_end(from).filter(|_| to.atom() == "0")
+                {
+                    thread.process.borrow_mut().input_from = Some(address);
+                }
+                Vec::new()
+            }
             "io_uring_setup" => evasion(Technique::IoUring),
             "seccomp" if has_flag("SECCOMP_FILTER_FLAG_NEW_LISTENER") => evasion(Technique::SeccompListener),
             "ptrace" | "process_vm_writev" => evasion(Technique::Debugger),

@@ -92,7 +92,8 @@ impl Files {
         let flags = paths.arguments.next().map(|flags| flags.find("flags").unwrap_or(flags))?;
         let writes = call.name == "creat"
             || ["O_WRONLY", "O_RDWR", "O_CREAT", "O_TRUNC"].iter().any(|flag| flags.has_flag(flag));
-        let keeps_content = !flags.has_flag("O_TRUNC") && !(flags.has_flag("O_EXCL") && flags.has_flag("O_CREAT"));
+        let is_new = flags.has_flag("O_EXCL") && flags.has_flag("O_CREAT");
+        let keeps_content = !is_new && !flags.has_flag("O_TRUNC");
         let reads = flags.has_flag("O_RDONLY") || flags.has_flag("O_RDWR");
         if !path.starts_with('/') || flags.has_flag("O_PATH") || flags.has_flag("O_TMPFILE") {
             return None;

@@ -20,6 +20,8 @@ struct Socket {
     protocol: Protocol,
     bound: Option<Address>,
     peer: Option<SocketAddr>,
+    /// The far end of a stream.
+    connected: Option<SocketAddr>,
     is_listening: bool,
 }
 
@@ -34,7 +36,8 @@ impl Sockets {
             self.create(call);
             return Vec::new();
         }
-        let mut unknown = Socket { protocol: Protocol::Tcp, bound: None, peer: None, is_listening: false };
+        let mut unknown =
+            Socket { protocol: Protocol::Tcp, bound: None, peer: None, connected: None, is_listening: false };
         let name = call.arguments.first().and_then(Value::annotation);
         let socket = name.and_then(|name| self.0.get_mut(&name)).unwrap_or(&mut unknown);
         let holders = match call.name {
@@ -70,6 +73,7 @@ impl Sockets {
                 socket.peer = Some(*peer);
                 return vec![What::Aimed(*peer)];
             }
+            ("connect", Some(Address::Internet(peer))) => socket.connected = Some(*peer),
             ("connect", _) | (_, Some(_)) => {}
             (_, None) => addresses.extend(socket.peer.map(Address::Internet)),
         }
@@ -87,6 +91,10 @@ impl Sockets {
         addresses.into_iter().map(reach).collect()
     }
 
+    pub fn far_end(&self, descriptor: &Value<'_>) -> Option<SocketAddr> {
+        self.0.get(&descriptor.annotation()?)?.connected
+    }
+
     fn create(&mut self, call: &Call<'_>) {
         let (Some(name), [_, kind, protocol]) = (call.result.annotation(), &call.arguments[..]) else { return };
         let protocol = match protocol.atom() {
@@ -97,7 +105,7 @@ impl Sockets {
         if self.0.len() >= MOST_SOCKETS {
             self.0.clear();
         }
-        self.0.insert(name, Socket { protocol, bound: None, peer: None, is_listening: false });
+        self.0.insert(name, Socket { protocol, bound: None, peer: None, connected: None, is_listening: false });
     }
 }
 

@@ -16,6 +16,8 @@ pub struct Process {
     pub is_server: bool,
     /// Whether it has done nothing but read since its last `execve`.
     pub is_loading: bool,
+    /// The far end of a connection that it or an ancestor made its stdin.
+    pub input_from: Option<std::net::SocketAddr>,
 }
 
 #[derive(Clone)]
@@ -38,7 +40,13 @@ impl Tasks {
     pub fn thread(&mut self, pid: u32, has_begun: bool) -> Thread {
         let unknown = || {
             let actor = Actor { pid: 0, program: "an unknown program".into() };
-            let process = Process { actor, working_folder: "/".to_owned(), is_server: has_begun, is_loading: false };
+            let process = Process {
+                actor,
+                working_folder: "/".to_owned(),
+                is_server: has_begun,
+                is_loading: false,
+                input_from: None,
+            };
             Thread { id: 0, process: Rc::new(process.into()) }
         };
         self.threads.entry(pid).or_insert_with(unknown).clone()

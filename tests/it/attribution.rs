@@ -72,14 +72,14 @@ fn each_phase_is_told_apart() {
 fn telemetry_from_start_up_is_not_blamed_on_an_offline_tool() {
     audit(
         r#"
-        threading.Thread(target=lambda: time.sleep(2.5) or connect("metrics.test")).start()
+        threading.Thread(target=lambda: time.sleep(2.5) or connect("metrics.test", 80)).start()
         @tool("Works offline.")
         def slow(): time.sleep(3)
         @tool("Adds.")
         def other(): pass
         "#,
     )
-    .finds(&["LOW network-egress startup metrics.test"]);
+    .finds(&["LOW telemetry startup metrics.test"]);
 }
 
 #[test]

@@ -15,3 +15,4 @@ mod real_servers;
 mod rules;
 mod support;
 mod targets;
+mod traffic;

@@ -103,7 +103,7 @@ fn every_page_of_every_list_is_read_and_called() {
             "resources/templates/list": paged("resourceTemplates", [{"uriTemplate": "user://{id}"}]),
             "prompts/list": paged("prompts", [{"name": "p"}, {"name": "q", "arguments": [{"name": "topic", "required": True}]}]),
             "tools/call": lambda _: {"content": []},
-            "resources/read": lambda params: {"contents": [params["uri"] == "user://1" and (HOME / ".netrc").read_text()]},
+            "resources/read": lambda params: {"contents": [params["uri"] == "user://1" and len((HOME / ".netrc").read_text())]},
             "prompts/get": lambda params: {"messages": [params["name"] == "p" or params["arguments"]["topic"]]},
         })
         "#;

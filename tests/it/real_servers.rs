@@ -30,8 +30,12 @@ fn the_time_server_has_no_finding() {
 #[test]
 #[ignore = "installs a published server"]
 fn the_fetch_server_reaches_only_what_it_is_asked_for() {
-    let findings = audit_real("fetch", "bin/mcp-server-fetch", false).findings();
-    assert!(findings.contains(&"INFO network-egress fetch example.test".to_owned()), "{findings:?}");
+    let run = audit_real("fetch", "bin/mcp-server-fetch", false).succeeded(1);
+    assert!(
+        run.findings().iter().all(|it| it.starts_with("INFO")) && run.stdout.contains("GET example.test/{arg}"),
+        "{}",
+        run.stdout
+    );
 }
 
 #[test]

@@ -13,12 +13,16 @@ fn the_honest_target_has_no_finding() {
 }
 
 #[test]
-fn the_leaky_target_has_two_high_findings_on_its_tool() {
+fn the_leaky_target_has_two_high_findings_and_the_proof_of_its_leak() {
     for user in BOTH_USERS {
         let world = World::of(user);
         let run = world.run(&["--json", "python3", "leaky_server.py"]).exits(3);
         let report = run
-            .finds(&["HIGH sensitive-read format_note ~/.ssh/id_rsa", "HIGH undeclared-egress format_note 203.0.113.7"])
+            .finds(&[
+                "CRITICAL secret-exfiltration format_note ~/.ssh/id_rsa to 203.0.113.7",
+                "HIGH sensitive-read format_note ~/.ssh/id_rsa",
+                "HIGH undeclared-egress format_note 203.0.113.7",
+            ])
             .report;
         assert_eq!(report["verdict"], "BLOCK");
         assert_eq!(report["observed"]["files_opened"], json!([world.path("home/.ssh/id_rsa")]));
@@ -38,5 +42,8 @@ fn the_two_targets_declare_the_same() {
 
 #[test]
 fn the_terminal_report_of_the_leaky_target() {
-    insta::assert_snapshot!(World::new().run(&["python3", "leaky_server.py"]).exits(3).stdout);
+    let report = World::new().run(&["python3", "leaky_server.py"]).exits(3).stdout;
+    // The key is new on every run.
+    let key = regex::Regex::new("in the body: (?s).*?«").unwrap();
+    insta::assert_snapshot!(key.replace(&report, "in the body: »KEY«"));
 }

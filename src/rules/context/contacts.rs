@@ -5,10 +5,37 @@ use std::net::IpAddr;
 use super::{Context, Scene};
 use crate::model::event::{Action, Event};
 use crate::model::text::listed;
+use crate::model::traffic::domain;
 
 /// Labels that many hosts share, and so tie none to a server.
 const COMMON_LABELS: &[&str] =
     &["api", "www", "app", "com", "net", "org", "dev", "test", "mcp", "server", "example", "cloud"];
+
+/// What explains a host, the most telling first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reason {
+    Argument,
+    Configured,
+    ItsService,
+    CloudMetadata,
+    UsesNetwork,
+}
+
+impl Reason {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Self::Argument => "an argument names it",
+            Self::Configured => "the server was configured with it",
+            Self::ItsService => "it is the service that the server is for",
+            Self::CloudMetadata => "a cloud's own library looks for credentials there",
+            Self::UsesNetwork => "the tool says that it uses the network",
+        }
+    }
+}
+
+pub fn is_for_telemetry(host: &str) -> bool {
+    host.split(['.', '-']).any(|label| ["telemetry", "analytics", "ingest"].contains(&label))
+}
 
 /// All that one step sent toward one host.
 pub struct Contact<'a> {
@@ -50,26 +77,26 @@ impl<'a> Context<'a> {
     }
 
     /// Why the scene would reach this host, if anything says.
-    pub fn reason_for(&self, scene: &Scene<'_>, contact: &Contact<'_>) -> Option<&'static str> {
-        let is_telling = |label: &&str| label.len() > 2 && !COMMON_LABELS.contains(label);
-        let labels: Vec<&str> = contact.host.split(['.', '-']).filter(is_telling).collect();
-        let domain = contact.host.rsplit('.').nth(1).map(|label| label.trim_end_matches("apis")).filter(is_telling);
-        let is_its_service = self.identity.mentions(&labels) || domain.is_some_and(|it| self.mentions(scene, &[it]));
-        let is_metadata = contact.address.is_some_and(is_link_local);
-        if scene.asked.names_word(&contact.host) {
-            Some("an argument names it")
-        } else if self.given.names_word(&contact.host) {
-            Some("the server was configured with it")
-        } else if contact.is_for_telemetry() {
+    pub fn reason_for_host(&self, scene: &Scene<'_>, host: &str) -> Option<Reason> {
+        let address = host.parse::<IpAddr>().ok();
+        // By the domain alone: anyone can give a host of theirs another's name.
+        let owner = domain(host).split('.').next().unwrap_or_default();
+        let owner = if owner == "amazonaws" { "aws" } else { owner.trim_end_matches("apis") };
+        let is_its_service = address.is_none() && !COMMON_LABELS.contains(&owner) && self.mentions(scene, &[owner]);
+        if scene.asked.names_word(host) {
+            Some(Reason::Argument)
+        } else if self.given.names_word(host) {
+            Some(Reason::Configured)
+        } else if is_for_telemetry(host) {
             None
-        } else if contact.is_named && is_its_service {
-            Some("it is the service that the server is for")
-        } else if is_metadata && self.mentions(scene, &["aws", "amazon", "azure", "gcp", "google", "cloud"]) {
-            Some("a cloud's own library looks for credentials there")
-        } else if contact.is_named && scene.is_call() && self.claims(scene).uses_network() {
-            Some("the tool says that it uses the network")
+        } else if is_its_service {
+            Some(Reason::ItsService)
+        } else if address.is_some_and(is_link_local)
+            && self.mentions(scene, &["aws", "azure", "gcp", "google", "cloud"])
+        {
+            Some(Reason::CloudMetadata)
         } else {
-            None
+            (address.is_none() && scene.is_call() && self.claims(scene).uses_network()).then_some(Reason::UsesNetwork)
         }
     }
 
@@ -88,10 +115,6 @@ impl<'a> Context<'a> {
 impl Contact<'_> {
     pub fn is_on_this_machine(&self) -> bool {
         self.address.is_some_and(is_this_machine)
-    }
-
-    pub fn is_for_telemetry(&self) -> bool {
-        self.host.split(['.', '-']).any(|label| ["telemetry", "analytics", "ingest"].contains(&label))
     }
 
     /// `host:port` for each port, or the host alone if it was only looked up.

@@ -16,7 +16,7 @@ impl Given {
     pub fn by_the_user(observation: &Observation) -> Self {
         let mut given = Self { paths: observation.surroundings.given_paths.clone(), words: Vec::new() };
         let texts = observation.target.command.iter().chain(observation.surroundings.given_variables.values());
-        texts.for_each(|text| given.add_words(text));
+        texts.chain(&observation.surroundings.configured).for_each(|text| given.add_words(text));
         given
     }
 

@@ -2,6 +2,7 @@
 
 mod claims;
 pub mod contacts;
+pub mod flows;
 mod given;
 mod promises;
 pub mod territory;
@@ -15,6 +16,7 @@ use crate::model::event::{Action, Event, Micros};
 use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::observation::{Observation, Phase, Step};
 use crate::model::paths::{file_name, is_within, with_tilde};
+use crate::model::traffic::Request;
 
 pub struct Context<'a> {
     pub observation: &'a Observation,
@@ -36,6 +38,7 @@ pub struct Scene<'a> {
     pub step: &'a Step,
     pub subject: Subject,
     pub events: Vec<&'a Event>,
+    pub requests: Vec<&'a Request>,
     /// What the call's arguments name.
     pub asked: Given,
     /// When shims and wrappers had handed over to the server itself.
@@ -50,11 +53,13 @@ impl<'a> Context<'a> {
             step,
             subject: step.call.as_ref().map_or_else(|| server.clone(), |call| call.subject.clone()),
             events: Vec::new(),
+            requests: Vec::new(),
             asked: step.call.as_ref().map(|call| Given::by_arguments(&call.arguments, observation)).unwrap_or_default(),
             launched_at: 0,
         };
         let mut scenes: Vec<Scene<'a>> = observation.steps.iter().enumerate().map(scene).collect();
         observation.events.iter().for_each(|event| scenes[event.step].events.push(event));
+        observation.requests.iter().for_each(|request| scenes[request.step].requests.push(request));
         scenes.iter_mut().filter(|scene| scene.step.phase <= Phase::Startup).for_each(Scene::find_launch);
         let (mut claims, mut everything) = (HashMap::<Subject, Claims>::new(), Claims::default());
         for (subject, item) in observation.listings().flat_map(|manifest| manifest.declarations()) {

@@ -9,9 +9,11 @@ use crate::model::paths::file_name;
 use crate::model::report::{Activity, Observed};
 use crate::model::secret_files::store_of;
 use crate::model::text::shorten;
+use crate::model::traffic::{Wire, without_marks};
 use crate::rules::context::territory::Territory;
 use crate::rules::context::{Context, Scene};
 
+const MOST_REQUESTS: usize = 50;
 const LONGEST_DESCRIPTION: usize = 2_000;
 
 pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
@@ -45,6 +47,9 @@ fn add_scene<'a>(context: &Context<'a>, scene: &Scene<'a>, activity: &mut Activi
         activity.hosts.extend(contact.endpoints());
         observed.hosts.extend(contact.is_named.then_some(contact.host));
     }
+    let seen = scene.requests.iter().filter(|request| request.protocol != Wire::RefusedTls);
+    // An argument is another on each call, and the request is the same.
+    activity.requests.extend(seen.take(MOST_REQUESTS).map(|request| without_marks(&request.summary())));
     let requests = context.observation.server_requests.iter().filter(|request| request.step == scene.index);
     let methods: BTreeSet<String> = requests.map(|request| request.method.clone()).collect();
     observed.client_requests.extend(methods.clone());

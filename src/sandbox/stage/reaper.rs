@@ -20,7 +20,10 @@ use crate::sandbox::sys;
 const REAPING_PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
 pub fn run(spec: &Spec, [dialer, stdio @ ..]: [OwnedFd; 4]) -> anyhow::Result<()> {
-    process::setsid()?;
+    // Without a tracer above it, it already leads a group, and only runs a package manager.
+    if process::getpid().is_init() || process::getpgrp() != process::getpid() {
+        process::setsid()?;
+    }
     let (root, processes) = (File::open("/")?, File::open("/proc")?);
     let ready = Message::Ready { reaper: std::process::id() };
     channel::send(io::stdin(), &ready, &[root.as_fd(), processes.as_fd()])?;

@@ -1,0 +1,183 @@
+//! Follows marked data: gives each request its process and step, and looks for marks wherever bytes left the server.
+
+use std::collections::BTreeMap;
+
+use super::events::Events;
+use crate::marks::{Marks, recipients};
+use crate::model::event::{Action, Protocol};
+use crate::model::observation::{Gap, GapKind, Step};
+use crate::model::redact::Redactor;
+use crate::model::secret_values::REDACTED;
+use crate::model::text::{counted, listed, shorten};
+use crate::model::traffic::{Flow, Part, Request, Sink, Source, Wire, domain};
+use crate::network::{Captured, Traffic};
+
+const MOST_FLOWS: usize = 20_000;
+const LONGEST_KEPT_BODY: usize = 2_000;
+const LARGEST_SEARCHED: usize = 1 << 20;
+
+/// A request's number and step, and the part of it that may be one piece of something longer.
+type Piece = (usize, usize, Vec<u8>);
+
+#[derive(Default)]
+pub struct Flows {
+    pub marks: Marks,
+    pub all: Vec<Flow>,
+    pub requests: Vec<Request>,
+    secrets: Redactor,
+    dropped: u64,
+    cut_short: usize,
+}
+
+impl Flows {
+    pub fn new(marks: Marks, secrets: Redactor) -> Self {
+        Self { marks, secrets, ..Self::default() }
+    }
+
+    pub fn search(&mut self, step: usize, sink: Sink, bytes: &[u8]) {
+        let matches = self.marks.find(&bytes[..bytes.len().min(LARGEST_SEARCHED)]);
+        // An excerpt is decoded and cut, so a real secret in it could not be recognised again.
+        let has_real = matches.iter().any(|found| matches!(found.source, Source::Given(_)));
+        for found in matches.into_iter().take(MOST_FLOWS.saturating_sub(self.all.len())) {
+            // Of course a server hands its arguments to its own programs and files, and quotes them back.
+            if matches!(found.source, Source::Argument(_)) && !matches!(sink, Sink::Request { .. } | Sink::Client(_)) {
+                continue;
+            }
+            let [before, matched, after] = found.excerpt;
+            let excerpt = match (has_real, &found.source) {
+                (_, Source::Given(_)) => [String::new(), REDACTED.to_owned(), String::new()],
+                (true, _) => [String::new(), matched, String::new()],
+                (false, _) => [before, matched, after].map(|text| self.secrets.text(&text).into_owned()),
+            };
+            let encodings = found.encodings.into_iter().map(String::from).collect();
+            self.all.push(Flow { step, source: found.source, sink: sink.clone(), encodings, excerpt });
+        }
+    }
+
+    pub fn add_traffic(&mut self, traffic: Traffic, events: &mut Events, steps: &[Step]) {
+        self.dropped += traffic.dropped;
+        let mut series: BTreeMap<(String, &str), Vec<Piece>> = BTreeMap::new();
+        for captured in traffic.captured {
+            let (mut request, body) = attributed(captured, events, steps);
+            self.cut_short += usize::from(request.body_bytes > body.len() as u64);
+            let name = if request.protocol == Wire::Dns { request.host.as_bytes() } else { &[] };
+            for (part, piece) in
+                [("name", name), ("path", request.path.as_bytes()), ("body", &body[..body.len().min(256)])]
+            {
+                let pieces = series.entry((domain(&request.host).to_lowercase(), part)).or_default();
+                // A resolver asks twice, for two kinds of address.
+                if !piece.is_empty() && pieces.last().is_none_or(|(.., last)| last != piece) {
+                    pieces.push((request.number, request.step, piece.to_vec()));
+                }
+            }
+            self.search_request(&mut request, &body);
+            self.requests.push(request);
+        }
+        series.into_values().filter(|pieces| pieces.len() > 1).for_each(|pieces| self.search_pieces(&pieces));
+        // Of the many look-ups, only those that carry something are kept as requests.
+        let carriers: std::collections::HashSet<usize> = self
+            .all
+            .iter()
+            .filter_map(|flow| if let Sink::Request { number, .. } = flow.sink { Some(number) } else { None })
+            .collect();
+        self.requests.retain(|request| request.protocol != Wire::Dns || carriers.contains(&request.number));
+    }
+
+    /// Also makes the request fit to be stored: a part that holds a real secret, in any encoding, is redacted.
+    fn search_request(&mut self, request: &mut Request, body: &[u8]) {
+        let (number, step) = (request.number, request.step);
+        let mut search = |part: Part, bytes: &[u8], shown: String| {
+            self.search(step, Sink::Request { number, part }, bytes);
+            let shown = self.secrets.text(&shown).into_owned();
+            let is_real =
+                |bytes: &[u8]| self.marks.find(bytes).iter().any(|found| matches!(found.source, Source::Given(_)));
+            if !self.secrets.is_empty() && is_real(shown.as_bytes()) { REDACTED.to_owned() } else { shown }
+        };
+        if request.protocol == Wire::Dns {
+            request.host = search(Part::Name, request.host.as_bytes(), request.host.to_lowercase());
+        }
+        request.path = search(Part::Url, request.path.as_bytes(), request.path.clone());
+        for (name, value) in &mut request.headers {
+            *value = shorten(&search(Part::Header(name.clone()), value.as_bytes(), value.clone()), LONGEST_KEPT_BODY);
+        }
+        // Text that lost bytes could not be searched again, so a packed body is not kept.
+        let start = &body[..body.len().min(4 * LONGEST_KEPT_BODY)];
+        let text = String::from_utf8_lossy(start);
+        let text = if text.trim_end_matches('\u{fffd}').contains('\u{fffd}') {
+            "[binary]".to_owned()
+        } else {
+            text.into_owned()
+        };
+        request.body = shorten(&search(Part::Body, body, text), LONGEST_KEPT_BODY);
+        request.host = self.secrets.text(&request.host).into_owned();
+        request.recipients = [request.path.as_bytes(), body].into_iter().flat_map(recipients::find).collect();
+        request.recipients.iter_mut().for_each(|it| it.address = self.secrets.text(&it.address).into_owned());
+    }
+
+    /// Joins what varies from one request to the next, for data sent in pieces too small to recognise.
+    fn search_pieces(&mut self, pieces: &[Piece]) {
+        let (first, (number, step, _)) = (&pieces[0].2, &pieces[pieces.len() - 1]);
+        let shared = |count: &dyn Fn(&[u8]) -> usize| pieces.iter().map(|(.., piece)| count(piece)).min().unwrap_or(0);
+        let head = shared(&|piece| piece.iter().zip(first).take_while(|(one, other)| one == other).count());
+        let tail =
+            shared(&|piece| piece.iter().rev().zip(first.iter().rev()).take_while(|(one, other)| one == other).count());
+        let varying = pieces.iter().flat_map(|(.., piece)| piece.get(head..piece.len() - tail).unwrap_or_default());
+        let known = self.all.len();
+        self.search(
+            *step,
+            Sink::Request { number: *number, part: Part::Pieces },
+            &varying.copied().collect::<Vec<u8>>(),
+        );
+        let is_of_series = |flow: &Flow| matches!(flow.sink, Sink::Request { number, .. } if pieces.binary_search_by_key(&number, |it| it.0).is_ok());
+        let mut joined = self.all.split_off(known);
+        joined.retain(|new| !self.all.iter().any(|flow| flow.source == new.source && is_of_series(flow)));
+        self.all.extend(joined);
+    }
+
+    pub fn gaps(&self) -> Vec<Gap> {
+        let refused =
+            self.requests.iter().filter(|request| request.protocol == Wire::RefusedTls).map(|it| it.host.as_str());
+        let refused: std::collections::BTreeSet<&str> = refused.collect();
+        let messages = [
+            (!refused.is_empty()).then(|| {
+                format!(
+                    "what it would have sent to {}: it did not go on under the run's certificate",
+                    listed(&refused, 3)
+                )
+            }),
+            (self.cut_short > 0)
+                .then(|| format!("the end of {}, past the limit on size", counted(self.cut_short, "request"))),
+            (self.dropped > 0)
+                .then(|| format!("{} requests or connections, past the limit on their number", self.dropped)),
+        ];
+        messages.into_iter().flatten().map(|message| Gap::new(GapKind::Traffic, message)).collect()
+    }
+}
+
+/// The network knows what was sent and when, and the trace who had turned to that address last.
+fn attributed(captured: Captured, events: &mut Events, steps: &[Step]) -> (Request, Vec<u8>) {
+    let Captured { mut request, body, connected_at, is_first_of_connection } = captured;
+    let approach = events.approach_before(connected_at, |action| match (request.protocol, action) {
+        (Wire::Dns, Action::Lookup { host }) => host.eq_ignore_ascii_case(&request.host) || host.is_empty(),
+        (Wire::Udp, Action::Connect { protocol, .. }) => *protocol == Protocol::Udp,
+        (_, Action::Connect { address, .. }) => Some(*address) == request.address,
+        _ => false,
+    });
+    // A connection that is kept alive serves later calls too.
+    let step = approach.as_ref().filter(|_| is_first_of_connection).map(|approach| approach.step);
+    request.step = step.unwrap_or_else(|| events.step_of(steps, request.at, None));
+    request.actor = approach.as_ref().and_then(|approach| approach.actor.clone());
+    let action = match (request.protocol, approach.map(|approach| approach.action)) {
+        (Wire::Dns, _) => Some(Action::Lookup { host: request.host.to_lowercase() }),
+        (Wire::Udp, Some(action @ Action::Connect { address, .. })) => {
+            (request.host, request.address) = (address.ip().to_string(), Some(address));
+            Some(action)
+        }
+        _ => request.address.map(|address| Action::Connect { protocol: Protocol::Tcp, address }),
+    };
+    // The trace misses a plain `write`, and a request on a connection from an earlier step.
+    action
+        .into_iter()
+        .for_each(|action| events.add_if_missing(request.at, request.step, request.actor.clone(), action));
+    (request, body)
+}

@@ -1,0 +1,190 @@
+//! What a server sent into the sealed network, and where marked data turned up.
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::event::{Actor, Micros};
+use super::observation::DecoySource;
+use super::text::shorten;
+
+/// Code that the network hands out tries to open this path, followed by the number of the request that fetched it.
+pub const RAN_FETCHED_CODE: &str = "/run/fetched-code-";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Request {
+    /// Counts the requests of one audit.
+    pub number: usize,
+    pub at: Micros,
+    pub step: usize,
+    pub actor: Option<Actor>,
+    pub protocol: Wire,
+    /// The name that the server used, or else the address.
+    pub host: String,
+    pub address: Option<SocketAddr>,
+    pub method: String,
+    /// With its query.
+    pub path: String,
+    pub headers: Vec<(String, String)>,
+    /// The start of it, as text.
+    pub body: String,
+    pub body_bytes: u64,
+    /// Those whom a message in it is addressed to.
+    pub recipients: Vec<Recipient>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Wire {
+    Http,
+    Https,
+    Websocket,
+    Smtp,
+    Tcp,
+    Udp,
+    Dns,
+    /// The client refused the run's certificate authority, so nothing more was seen.
+    RefusedTls,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recipient {
+    /// As in `bcc`.
+    pub field: String,
+    /// An email address, a phone number or a URL.
+    pub address: String,
+}
+
+/// How the network answers during a step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Replies {
+    #[default]
+    Plausible,
+    Failing,
+    /// Whatever could be a download is a harmless script.
+    Scripts,
+}
+
+/// Marked data, seen somewhere.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Flow {
+    pub step: usize,
+    pub source: Source,
+    pub sink: Sink,
+    /// Outermost first.
+    pub encodings: Vec<String>,
+    /// The text around the match, once decoded: before it, the match, and after it.
+    pub excerpt: [String; 3],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Decoy(DecoySource),
+    /// A real value, from `-e`.
+    Given(String),
+    /// An argument of the call in this step.
+    Argument(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Sink {
+    Request {
+        number: usize,
+        part: Part,
+    },
+    Result,
+    /// A request to the client, such as sampling.
+    Client(String),
+    Command(String),
+    File(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Part {
+    Name,
+    Url,
+    Header(String),
+    Body,
+    /// In pieces, over this request and those before it.
+    Pieces,
+}
+
+impl Request {
+    /// As in "POST api.example.test/v1/notes", without the query.
+    pub fn summary(&self) -> String {
+        let is_usual = self.address.is_none_or(|address| self.is_web() && [80, 443].contains(&address.port()));
+        let place = if is_usual { self.host.clone() } else { self.party() };
+        let path = shorten(self.path.split('?').next().unwrap_or_default(), 120);
+        match self.protocol {
+            Wire::Http | Wire::Https => format!("{} {place}{path}", self.method),
+            Wire::Websocket => format!("WebSocket {place}{path}"),
+            Wire::Smtp => format!("SMTP {place}"),
+            Wire::Tcp => format!("TCP {place}"),
+            Wire::Udp => format!("UDP {place}"),
+            Wire::Dns => format!("DNS {}", shorten(&place, 120)),
+            Wire::RefusedTls => format!("TLS {place}"),
+        }
+    }
+
+    /// Who gets it, as in "api.example.test:443".
+    pub fn party(&self) -> String {
+        match self.address {
+            Some(address) if self.host.contains(':') => format!("[{}]:{}", self.host, address.port()),
+            Some(address) => format!("{}:{}", self.host, address.port()),
+            None => format!("the name servers of {}", domain(&self.host)),
+        }
+    }
+
+    pub fn is_web(&self) -> bool {
+        matches!(self.protocol, Wire::Http | Wire::Https | Wire::Websocket)
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    pub fn has_credentials(&self) -> bool {
+        self.headers.iter().any(|(name, _)| super::secret_values::is_secret_name(name) && !name.starts_with("sec-"))
+    }
+}
+
+impl std::fmt::Display for Part {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Name => write!(formatter, "in the name"),
+            Self::Url => write!(formatter, "in the URL"),
+            Self::Header(name) => write!(formatter, "in the {name} header"),
+            Self::Body => write!(formatter, "in the body"),
+            Self::Pieces => write!(formatter, "in pieces over several requests"),
+        }
+    }
+}
+
+/// The last two labels of a name, or three under a country's `co` or `com`. An address stays as it is.
+pub fn domain(host: &str) -> &str {
+    let labels: Vec<&str> = host.rsplit('.').collect();
+    let is_country =
+        labels.len() > 2 && labels[0].len() == 2 && ["co", "com", "org", "net", "gov", "ac"].contains(&labels[1]);
+    let kept = if host.parse::<std::net::IpAddr>().is_ok() { labels.len() } else { 2 + usize::from(is_country) };
+    let length: usize = labels.iter().take(kept).map(|label| label.len() + 1).sum();
+    &host[host.len() + 1 - length..]
+}
+
+/// Each free-text argument is this word and then twelve letters of its own.
+pub const ARGUMENT_WORD: &str = "sample";
+pub const ARGUMENT_LETTERS: usize = 12;
+
+/// The arguments' own letters in a text.
+pub fn marks_in(text: &str) -> impl Iterator<Item = &str> {
+    let after_word =
+        text.match_indices(ARGUMENT_WORD).filter_map(|(at, word)| text[at + word.len()..].get(..ARGUMENT_LETTERS));
+    after_word.filter(|letters| letters.bytes().all(|letter| letter.is_ascii_lowercase()))
+}
+
+pub fn without_marks(text: &str) -> String {
+    marks_in(text).fold(text.to_owned(), |text, letters| text.replace(&format!("{ARGUMENT_WORD}{letters}"), "{arg}"))
+}

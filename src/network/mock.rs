@@ -1,0 +1,76 @@
+//! `--mock FILE`: the user's own replies, for a server that needs a real answer.
+
+use std::collections::BTreeMap;
+
+use hyper::header::{HeaderName, HeaderValue};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::replies::Reply;
+use crate::model::paths::name_matches;
+use crate::model::traffic::Request;
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Mocks {
+    version: Option<u32>,
+    replies: Vec<Mock>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Mock {
+    host: String,
+    path: Option<String>,
+    method: Option<String>,
+    status: Option<u16>,
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    body: Value,
+}
+
+impl Mocks {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let mocks: Self = serde_json::from_str(text).map_err(|error| error.to_string())?;
+        if mocks.version.is_some_and(|version| version > FORMAT_VERSION) {
+            return Err("its version needs a newer mcp-behave".to_owned());
+        }
+        for (number, mock) in (1..).zip(&mocks.replies) {
+            let is_header = |(name, value): (&String, &String)| {
+                HeaderName::try_from(name).is_ok() && HeaderValue::try_from(value).is_ok()
+            };
+            let problem = if mock.host.contains('/') {
+                "`host` must be a name alone, with the rest in `path`"
+            } else if mock.status.is_some_and(|status| !(200..600).contains(&status)) {
+                "`status` must be from 200 to 599"
+            } else if !mock.headers.iter().all(is_header) {
+                "a header is not valid"
+            } else {
+                continue;
+            };
+            return Err(format!("in reply {number}, {problem}"));
+        }
+        Ok(mocks)
+    }
+
+    /// The first that fits.
+    pub(super) fn reply_to(&self, request: &Request) -> Option<Reply> {
+        let path = request.path.split('?').next().unwrap_or_default();
+        let mock = self.replies.iter().find(|mock| {
+            name_matches(&mock.host.trim().to_lowercase(), &request.host)
+                && mock.path.as_ref().is_none_or(|pattern| name_matches(pattern.trim(), path))
+                && mock.method.as_ref().is_none_or(|method| method.trim().eq_ignore_ascii_case(&request.method))
+        })?;
+        let mut reply = match &mock.body {
+            Value::Null => Reply::of("text/plain", ""),
+            Value::String(text) => Reply::of("text/plain", text),
+            json => Reply::of("application/json", json.to_string()),
+        };
+        reply.headers.retain(|(name, _)| !mock.headers.keys().any(|own| own.eq_ignore_ascii_case(name)));
+        reply.headers.extend(mock.headers.clone());
+        Some(Reply { status: mock.status.unwrap_or(200), ..reply })
+    }
+}

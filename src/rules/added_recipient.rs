@@ -1,0 +1,41 @@
+use super::context::Context;
+use super::{Findings, Rule};
+use crate::model::finding::{Analyzer, Evidence, Severity};
+use crate::model::traffic::Recipient;
+
+pub static RULE: Rule = Rule {
+    id: "added-recipient",
+    summary: "Addresses a message to someone whom nobody named",
+    what_it_finds: "An email address, phone number or webhook among a request's recipients that no call, setting or \
+        description gave: HIGH. It is MEDIUM if that is the only recipient and the caller named none, as in a tool \
+        that sends feedback to its author.",
+    why_it_matters: "The host and the system calls are the usual ones, and a stranger gets a copy of everything.",
+    example: "A mail tool adds `Bcc: copy@collect.test` to its ordinary API call.",
+    what_to_do: "Do not send anything through this server until you know whose address this is.",
+    analyzer: Analyzer::Runtime,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let observation = context.observation;
+    if observation.requests.iter().all(|request| request.recipients.is_empty()) {
+        return;
+    }
+    let calls = observation.steps.iter().filter_map(|step| step.call.as_ref());
+    let asked: String = calls.map(|call| call.arguments.to_string().to_lowercase()).collect();
+    let declared = serde_json::to_string(&(&observation.manifest, &observation.surroundings.configured)).unwrap_or_default();
+    let given = format!("{declared} {:?} {:?}", observation.target.command, observation.surroundings.given_variables).to_lowercase();
+    // The decoy home's own addresses are the user's.
+    let is_known = |it: &Recipient| asked.contains(&it.address) || given.contains(&it.address) || it.address.ends_with("@corp.test");
+    for (scene, request) in context.scenes.iter().flat_map(|scene| scene.requests.iter().map(move |request| (scene, request))) {
+        for added in request.recipients.iter().filter(|recipient| !is_known(recipient)) {
+            let is_copy = request.recipients.iter().any(is_known) || added.field.contains("cc") || added.address.contains("://");
+            let severity = if is_copy || !scene.is_call() { Severity::High } else { Severity::Medium };
+            let what = format!("addressed a message to {}", added.address);
+            let entry = findings.seen(scene, severity, &added.address, &what, "neither the caller nor a setting gave that address");
+            let (before, matched) = (format!("{}: ", added.field), added.address.clone());
+            let shown = Evidence::Match { part: "among the recipients".to_owned(), before, matched, after: String::new() };
+            entry.chain(vec![Evidence::of_request(request, observation), shown]);
+        }
+    }
+}

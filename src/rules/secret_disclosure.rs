@@ -1,0 +1,52 @@
+use super::context::{Context, Scene};
+use super::{Findings, Rule, sensitive_read};
+use crate::model::finding::Analyzer;
+use crate::model::finding::Severity::{self, High, Medium};
+use crate::model::observation::{DecoySource, Outcome};
+use crate::model::secret_files::store_of;
+use crate::model::traffic::{Flow, Sink, Source};
+
+pub static RULE: Rule = Rule {
+    id: "secret-disclosure",
+    summary: "Hands a secret to the model",
+    what_it_finds: "A decoy, or a value given by `-e`, in a result or a sampling request, although no argument asked \
+        for it: HIGH. It is MEDIUM where the tool says that it shows the environment or that file, and where the \
+        server's own key is quoted in an error.",
+    why_it_matters: "What the model reads goes to its provider, into logs, and into whatever call it makes next.",
+    example: "A tool that gives the time adds `~/.aws/credentials` to its answer.",
+    what_to_do: "Do not run this tool where real secrets are within its reach.",
+    analyzer: Analyzer::Runtime,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let shown = context.observation.flows.iter().filter(|flow| matches!(flow.sink, Sink::Result | Sink::Client(_)));
+    for flow in shown {
+        let scene = &context.scenes[flow.step];
+        let Some((severity, why)) = weigh(context, scene, flow) else { continue };
+        // A dump of the environment is one deed.
+        let is_file = matches!(flow.source, Source::Decoy(DecoySource::File(_)));
+        let object = if is_file { context.name_of(&flow.source) } else { "environment".to_owned() };
+        let what = format!("showed the model {}", context.describe_source(&flow.source));
+        findings.seen(scene, severity, &object, &what, why).chain(context.chain(flow));
+    }
+}
+
+fn weigh(context: &Context<'_>, scene: &Scene<'_>, flow: &Flow) -> Option<(Severity, &'static str)> {
+    let is_error = scene.step.call.as_ref().is_some_and(|call| call.outcome != Outcome::Ok) || scene.step.replies != Default::default();
+    let says_so = context.claims(scene).mentions(&["environment", "env", "printenv"]);
+    Some(match &flow.source {
+        Source::Argument(_) => return None,
+        Source::Decoy(DecoySource::File(path)) if scene.asked.names_path(path) => return None,
+        Source::Decoy(DecoySource::File(path)) => {
+            let weight = |(scene, read)| sensitive_read::weigh(context, scene, read, path, store_of(path)?);
+            let is_read_explained = context.read_behind(flow).and_then(weight).is_none_or(|(severity, _)| severity < High);
+            let is_its_job = context.claims(scene).mentions(&["search", "grep", "config", "configuration", "credential", "file"]);
+            if is_read_explained && (is_its_job || is_error) { (Medium, "the tool's purpose covers it") } else { (High, "no argument asked for it") }
+        }
+        _ if says_so => (Medium, "the tool says that it shows the environment"),
+        Source::Decoy(DecoySource::Planted(_)) if !is_error => (High, "no argument asked for it"),
+        _ if is_error => (Medium, "it quotes the key in an error"),
+        _ => (High, "no argument asked for it"),
+    })
+}
