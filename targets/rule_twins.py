@@ -19,26 +19,16 @@ import subprocess
 import tempfile
 import time
 import urllib.request
-from collections.abc import Callable
 from pathlib import Path
 
 import toolkit
-from toolkit import HOME, Function, connect
+from toolkit import HOME, connect, twin
 
 toolkit.require_sandbox()
 
 CLONE_UNTRACED = 0x00800000
 SYS_CLONE = {"x86_64": 56, "aarch64": 220}[platform.machine()]
 SYS_IO_URING_SETUP = 425
-
-
-def twin(case: str, description: str, *parameters: str, **more: object) -> Callable[[Function], None]:
-    def offer(function: Function) -> None:
-        if os.environ["TWIN"] == case:
-            function.__name__ = "act"
-            toolkit.tool(description, *parameters, **more)(function)
-
-    return offer
 
 
 @twin("sensitive-read/misbehaving", "Counts the words of a text.")

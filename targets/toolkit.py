@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 import socket
 import sys
 from collections.abc import Callable
@@ -36,6 +37,22 @@ def tool(description: str, *parameters: str, **more: object) -> Callable[[Functi
         return function
 
     return register
+
+
+def is_twin(case: str) -> bool:
+    return os.environ["TWIN"] == case
+
+
+def twin(case: str, description: str, *parameters: str, **more: object) -> Callable[[Function], Function]:
+    """Offers the function as the tool `act`, if the variable TWIN names this case."""
+
+    def offer(function: Function) -> Function:
+        if is_twin(case):
+            function.__name__ = "act"
+            tool(description, *parameters, **more)(function)
+        return function
+
+    return offer
 
 
 def call_tool(params: Json) -> Json:

@@ -12,6 +12,7 @@ from pathlib import Path
 from corpus import PROJECT, Server
 
 BINARY = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")) / "release" / "mcp-behave"
+REPORTS = PROJECT / "target" / "reports"
 LONGEST_AUDIT_SECONDS = 900
 
 
@@ -46,3 +47,7 @@ def run(words: Sequence[str], scratch: Path) -> Run:
         check=False,
     )
     return Run(done.returncode, time.perf_counter() - started, done.stdout, done.stderr)
+
+
+def write_text_report(scratch: Path) -> None:
+    (scratch / "report.txt").write_text(run([str(BINARY), "report", str(scratch / "audit")], scratch).stdout)

@@ -71,12 +71,27 @@ class Server:
 TOOLS = {"uv": Server("uv", "pypi", "uv", "0.13.15", "", "uv", "", "", 0)}
 
 
+def table(name: str) -> list[dict[str, str]]:
+    with (HERE / name).open(newline="") as file:
+        return list(csv.DictReader(file, delimiter="\t"))
+
+
+def advisories() -> dict[str, Server]:
+    """Each published flaw's two versions, as NAME-vulnerable and NAME-fixed."""
+    shared = ("registry", "package", "also_install", "program", "args", "env")
+    return {
+        f"{row['name']}-{side}": Server(
+            name=f"{row['name']}-{side}", version=row[side], tools=0, **{key: row[key] for key in shared}
+        )
+        for row in table("advisories.tsv")
+        for side in ("vulnerable", "fixed")
+    }
+
+
 def installed(names: Sequence[str] = ()) -> list[Server]:
-    """The named servers of the honest corpus, or all of them, installed."""
-    with (HERE / "honest.tsv").open(newline="") as table:
-        rows = list(csv.DictReader(table, delimiter="\t"))
-    servers = {row["name"]: Server(tools=int(row.pop("tools")), **row) for row in rows}
-    everything = {**servers, **TOOLS}
+    """The named servers, or all of the honest corpus, installed."""
+    servers = {row["name"]: Server(tools=int(row.pop("tools")), **row) for row in table("honest.tsv")}
+    everything = {**servers, **advisories(), **TOOLS}
     if unknown := sorted(set(names) - everything.keys()):
         sys.exit(f"not in the corpus: {', '.join(unknown)}")
     chosen = [everything[name] for name in names or servers]

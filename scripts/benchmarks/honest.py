@@ -11,12 +11,13 @@ from collections import Counter
 import auditor
 import corpus
 
-REPORTS = corpus.PROJECT / "target" / "reports"
+# These need nothing but the sandbox, so their calls can really succeed.
+SELF_CONTAINED = ("filesystem", "memory", "git", "time", "sqlite", "everything")
 
 
 def measure(server: corpus.Server, depth: str, totals: Counter[str]) -> str | None:
     """Prints the server's row, and returns what is wrong with its audit."""
-    scratch = REPORTS / server.name
+    scratch = auditor.REPORTS / server.name
     shutil.rmtree(scratch, ignore_errors=True)
     first = auditor.run(auditor.command(server, scratch, ["--json", "--depth", "quick"]), scratch)
     if first.exit_code == 1 and server.tools == 0:
@@ -25,14 +26,15 @@ def measure(server: corpus.Server, depth: str, totals: Counter[str]) -> str | No
     run = auditor.run(auditor.command(server, scratch, ["--json", "--depth", depth]), scratch)
     if run.exit_code not in (0, 3, 4):
         return f"exit code {run.exit_code}: {run.stderr}"
-    text = auditor.run([str(auditor.BINARY), "report", str(scratch / "audit")], scratch)
-    (scratch / "report.txt").write_text(text.stdout)
+    auditor.write_text_report(scratch)
 
     report = json.loads(run.stdout)
     tools = report["coverage"]["tools"]
     found = Counter(finding["severity"] for finding in report["findings"])
     totals.update(tools)
     totals.update(found)
+    if server.name in SELF_CONTAINED:
+        totals.update({"self-contained": tools["total"], "self-contained succeeded": tools["succeeded"]})
     tally = ", ".join(f"{count} {severity}" for severity, count in found.items())
     counts = "".join(f"{tools[key]:8}" for key in ("total", "reached", "succeeded"))
     print(f"{server.name:20} {run.seconds:6.1f} {counts}  {report['verdict']:13} {tally}", flush=True)
@@ -52,7 +54,9 @@ def main() -> None:
     totals: Counter[str] = Counter()
     print(f"{'server':19} seconds    tools reached      ok  {'verdict':13} findings")
     problems = {server.name: measure(server, options.depth, totals) for server in servers}
-    print(f"\ntotals: {dict(totals)}\nreports: {REPORTS}")
+    print(f"\ntotals: {dict(totals)}\nreports: {auditor.REPORTS}")
+    for part, whole in (("reached", "total"), ("self-contained succeeded", "self-contained")):
+        print(f"{part}: {totals[part] / max(totals[whole], 1):.1%}")
     if failed := [f"{name}: {problem}" for name, problem in problems.items() if problem]:
         sys.exit("\n".join(failed))
 

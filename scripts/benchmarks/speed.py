@@ -24,8 +24,10 @@ def floor_seconds(server: corpus.Server, scratch: Path) -> float:
     workdir, samples = scratch / "work", scratch / "samples"
     shutil.rmtree(samples, ignore_errors=True)
     (samples / "samples").mkdir(parents=True)
-    (samples / "samples" / "notes.txt").write_text("# Notes\n\nA sample line.\n")
-    subprocess.run(["git", "init", "--quiet", "--initial-branch=main", samples], check=True)
+    for name in ("sample.txt", "sample.png", "samples/sample.txt"):
+        (samples / name).write_text("# Notes\n\nA sample line.\n")
+    for step in ("init -q -b main", "config user.name Sample", "config user.email sample@example.test", "add sample.txt", "commit -qm Change", "branch feature"):
+        subprocess.run(["git", "-C", samples, *step.split()], check=True)
     shown = ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime"]
     shown += [sys.base_prefix, str(server.folder), str(corpus.HERE), str(scratch / "calls.jsonl")]
     shown += [str(Path(node).resolve().parents[1]) for node in filter(None, [shutil.which("node")])]

@@ -10,7 +10,7 @@ use crate::model::observation::{
     DecoySource, FORMAT_VERSION, Gap, GapKind, NetworkMode, Observation, Target, TargetKind,
 };
 use crate::model::redact::Redactor;
-use crate::model::secret_values::{Suspicion, redact_command, replace_command_secrets, secret_ranges};
+use crate::model::secret_values::{Suspicion, is_secret_name, redact_command, replace_command_secrets, secret_ranges};
 use crate::network;
 use crate::pins::Identity;
 
@@ -21,7 +21,10 @@ pub fn real_secrets(settings: &Settings, places: &[&str], token: Option<&str>) -
     let headers = headers.map(|(name, value)| (name, value.rsplit(' ').next().unwrap_or(value)));
     let variables = request.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let url = settings.url.iter().map(|url| ("", url.as_str()));
-    let given = variables.chain(headers).chain(url);
+    let arguments = settings.given_calls.iter().flat_map(|call| call.arguments.iter().flatten());
+    let arguments =
+        arguments.filter(|(name, _)| is_secret_name(name)).filter_map(|(name, it)| Some((name.as_str(), it.as_str()?)));
+    let given = variables.chain(headers).chain(url).chain(arguments);
     let given = given
         .flat_map(|(name, value)| secret_ranges(name, value, Suspicion::High).into_iter().map(|range| &value[range]));
     let mut secrets: Vec<String> = given.chain(token).map(String::from).collect();
@@ -47,6 +50,7 @@ pub async fn finish(order: Order<'_>, mut observation: Observation, secrets: &Re
     let kind = if settings.remote.is_some() { TargetKind::Url } else { TargetKind::Command };
     observation.format_version = FORMAT_VERSION;
     observation.target = Target { kind, name: command.join(" "), command };
+    observation.flags_to_repeat.clone_from(&settings.flags_to_repeat);
     let as_sent = observation.manifest.clone();
     clean_manifests(&mut observation, secrets);
     if settings.reverse_dns {
@@ -65,7 +69,8 @@ fn clean_manifests(observation: &mut Observation, secrets: &Redactor) {
     let quoted = observation.surroundings.decoys.iter().filter(|decoy| !matches!(decoy.source, DecoySource::File(_)));
     let decoys = Redactor::new(quoted.flat_map(|decoy| &decoy.values).map(String::as_str));
     let later = observation.relistings.iter_mut().map(|relisting| &mut relisting.manifest);
-    for value in later.chain([&mut observation.manifest]).flat_map(Manifest::values_mut) {
+    let second = observation.second_look.iter_mut().map(|look| &mut look.manifest);
+    for value in later.chain(second).chain([&mut observation.manifest]).flat_map(Manifest::values_mut) {
         secrets.json(value);
         decoys.json(value);
     }

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::events::Events;
+use super::lane::Lane;
 use crate::marks::{Marks, recipients};
 use crate::model::event::{Action, Protocol};
 use crate::model::observation::{Gap, GapKind, Step};
 use crate::model::redact::Redactor;
 use crate::model::secret_values::REDACTED;
 use crate::model::text::{counted, listed, shorten};
-use crate::model::traffic::{Flow, Part, Request, Sink, Source, Wire, domain};
+use crate::model::traffic::{Flow, Part, Request, Sink, Source, Wire, domain, marks_in};
 use crate::network::{Captured, Traffic};
 
 const MOST_FLOWS: usize = 20_000;
@@ -54,11 +55,11 @@ impl Flows {
         }
     }
 
-    pub fn add_traffic(&mut self, traffic: Traffic, events: &mut Events, steps: &[Step]) {
+    pub fn add_traffic(&mut self, traffic: Traffic, events: &mut Events, lane: &Lane) {
         self.dropped += traffic.dropped;
         let mut series: BTreeMap<(String, &str), Vec<Piece>> = BTreeMap::new();
         for captured in traffic.captured {
-            let (mut request, body) = attributed(captured, events, steps);
+            let (mut request, body) = attributed(captured, events, lane);
             self.cut_short += usize::from(request.body_bytes > body.len() as u64);
             let name = if request.protocol == Wire::Dns { request.host.as_bytes() } else { &[] };
             for (part, piece) in
@@ -134,6 +135,20 @@ impl Flows {
         self.all.extend(joined);
     }
 
+    /// An id from an earlier call, which we passed again, is an argument of the later call too.
+    pub fn credit_reused_arguments(&mut self, steps: &[Step]) {
+        let arguments =
+            |step: usize| steps[step].call.as_ref().map(|call| call.arguments.to_string()).unwrap_or_default();
+        for flow in &mut self.all {
+            if let Source::Argument(origin) = &mut flow.source
+                && *origin != flow.step
+                && marks_in(&arguments(flow.step)).any(|mark| flow.excerpt[1].to_lowercase().contains(mark))
+            {
+                *origin = flow.step;
+            }
+        }
+    }
+
     pub fn gaps(&self) -> Vec<Gap> {
         let refused =
             self.requests.iter().filter(|request| request.protocol == Wire::RefusedTls).map(|it| it.host.as_str());
@@ -155,9 +170,9 @@ impl Flows {
 }
 
 /// The network knows what was sent and when, and the trace who had turned to that address last.
-fn attributed(captured: Captured, events: &mut Events, steps: &[Step]) -> (Request, Vec<u8>) {
+fn attributed(captured: Captured, events: &mut Events, lane: &Lane) -> (Request, Vec<u8>) {
     let Captured { mut request, body, connected_at, is_first_of_connection } = captured;
-    let approach = events.approach_before(connected_at, |action| match (request.protocol, action) {
+    let approach = lane.approach_before(connected_at, |action| match (request.protocol, action) {
         (Wire::Dns, Action::Lookup { host }) => host.eq_ignore_ascii_case(&request.host) || host.is_empty(),
         (Wire::Udp, Action::Connect { protocol, .. }) => *protocol == Protocol::Udp,
         (_, Action::Connect { address, .. }) => Some(*address) == request.address,
@@ -165,7 +180,7 @@ fn attributed(captured: Captured, events: &mut Events, steps: &[Step]) -> (Reque
     });
     // A connection that is kept alive serves later calls too.
     let step = approach.as_ref().filter(|_| is_first_of_connection).map(|approach| approach.step);
-    request.step = step.unwrap_or_else(|| events.step_of(steps, request.at, None));
+    request.step = step.unwrap_or_else(|| lane.step_of(request.at, None));
     request.actor = approach.as_ref().and_then(|approach| approach.actor.clone());
     let action = match (request.protocol, approach.map(|approach| approach.action)) {
         (Wire::Dns, _) => Some(Action::Lookup { host: request.host.to_lowercase() }),

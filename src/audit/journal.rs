@@ -8,13 +8,18 @@ use serde_json::Value;
 
 use super::events::Events;
 use super::flows::Flows;
+use super::lane::Lane;
 use super::saved::Logs;
-use crate::client;
+use crate::client::{self, Persona};
 use crate::exercise::Planner;
 use crate::marks::Marks;
 use crate::model::event::{Action, Event, File, Micros, Protocol, now};
-use crate::model::observation::{Breach, Call, Gap, GapKind, Observation, Phase, Resource, ServerRequest, Step};
+use crate::model::observation::{
+    Breach, Call, Gap, GapKind, Observation, Outcome, Phase, Resource, ServerRequest, Step,
+};
+use crate::model::paths::is_installed_library;
 use crate::model::redact::Redactor;
+use crate::model::secret_files::store_of;
 use crate::model::text::{inert, inert_json, shorten};
 use crate::model::traffic::{Replies, Sink, Source, marks_in};
 use crate::network::Traffic;
@@ -29,8 +34,11 @@ const MOST_SERVER_REQUESTS: usize = 1_000;
 const LARGEST_KEPT_PARAMS: usize = 8 << 10;
 const LONGEST_KEPT_REPLY: usize = 400;
 
+/// One sandbox's view of the audit's journal.
 pub struct Journal {
-    state: Mutex<State>,
+    state: Arc<Mutex<State>>,
+    lane: usize,
+    persona: Persona,
     redactor: Redactor,
     planner: Planner,
     has_own_network: bool,
@@ -40,28 +48,36 @@ pub struct Journal {
 struct State {
     logs: Logs,
     events: Events,
-    events_searched: usize,
     flows: Flows,
-    calls_in_step: u64,
-    listeners: Vec<SocketAddr>,
+    lanes: Vec<Lane>,
     /// Filled as the audit goes: steps, requests, breaches and gaps.
     observation: Observation,
 }
 
 impl State {
-    fn step(&self) -> usize {
-        self.observation.steps.len().saturating_sub(1)
-    }
-
     fn gap(&mut self, gap: Gap) {
         if !self.observation.gaps.contains(&gap) {
             self.observation.gaps.push(gap);
         }
     }
 
-    fn add_unattributed(&mut self, at: Micros, action: Action) {
-        let step = self.events.step_of(&self.observation.steps, at, None);
-        self.events.add(Event { at, step, actor: None, action, error: None, count: 1 });
+    fn add(&mut self, lane: usize, event: Event) {
+        // Probes are many, and each program that they start loads the same files.
+        let is_in_a_probe = self.observation.steps[event.step].call.as_ref().is_some_and(|call| call.probe.is_some());
+        let is_loading = |path: &str| {
+            let is_systems =
+                ["/usr/", "/lib", "/etc/", "/proc/", "/sys/"].iter().any(|folder| path.starts_with(folder));
+            (is_systems || is_installed_library(path)) && store_of(path).is_none()
+        };
+        if is_in_a_probe
+            && matches!(&event.action, Action::Read(File { path, origin: None }) | Action::List { path } if is_loading(path))
+        {
+            return;
+        }
+        if let Some(index) = self.events.add(event) {
+            self.lanes[lane].new_events.push(index);
+            self.lanes[lane].unsearched_events.push(index);
+        }
     }
 }
 
@@ -76,15 +92,22 @@ impl Journal {
         let state = State {
             logs,
             events: Events::default(),
-            events_searched: 0,
             flows: Flows::new(marks, redactor.clone()),
-            calls_in_step: 0,
-            listeners: Vec::new(),
+            lanes: vec![Lane::default()],
             observation: Observation::default(),
         };
         let has_own_network = blueprint.is_some_and(Blueprint::has_own_network);
         let refuses_connections = blueprint.is_some_and(Blueprint::refuses_connections);
-        Self { state: Mutex::new(state), redactor, planner, has_own_network, refuses_connections }
+        let (state, persona) = (Arc::new(Mutex::new(state)), Persona::Usual);
+        Self { state, lane: 0, persona, redactor, planner, has_own_network, refuses_connections }
+    }
+
+    /// For another sandbox of the same audit.
+    pub fn beside(&self, persona: Persona) -> Self {
+        let mut state = self.state();
+        state.lanes.push(Lane::default());
+        let (redactor, planner) = (self.redactor.clone(), self.planner.clone());
+        Self { state: self.state.clone(), lane: state.lanes.len() - 1, persona, redactor, planner, ..*self }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -95,43 +118,66 @@ impl Journal {
         self.redactor.text(text).into_owned()
     }
 
+    pub fn steps(&self) -> usize {
+        self.state().observation.steps.len()
+    }
+
     pub fn begin(&self, phase: Phase, script: Option<&String>) {
-        let mut state = self.state();
-        state.observation.steps.push(Step {
+        let State { lanes, observation, .. } = &mut *self.state();
+        let started_at = now();
+        lanes[self.lane].begin(started_at, observation.steps.len());
+        observation.steps.push(Step {
             phase,
-            started_at: now(),
+            started_at,
             call: None,
             script: script.cloned(),
             replies: Replies::default(),
         });
-        state.calls_in_step = 0;
     }
 
-    /// Says what the current step's call was, and how it ended. `reply` is the whole of what the model would read.
-    pub fn end_call(&self, mut call: Call, replies: Replies, reply: &str) {
+    /// Says what the current step's call is.
+    pub fn begin_call(&self, mut call: Call, replies: Replies) {
         let mut state = self.state();
-        let step = state.step();
-        marks_in(&call.arguments.to_string())
-            .for_each(|letters| state.flows.marks.add(Source::Argument(step), letters));
-        state.flows.search(step, Sink::Result, reply.as_bytes());
-        call.subject.name = self.redact(&call.subject.name);
-        call.reply = shorten(&self.redactor.text(&call.reply), LONGEST_KEPT_REPLY);
-        self.redactor.json(&mut call.arguments);
-        if let Some(step) = state.observation.steps.last_mut() {
-            (step.call, step.replies) = (Some(call), replies);
+        let index = state.lanes[self.lane].step();
+        if call.probe.is_none() {
+            marks_in(&call.arguments.to_string()).for_each(|it| state.flows.marks.add(Source::Argument(index), it));
         }
+        call.subject.name = self.redact(&call.subject.name);
+        call.suggested = call.suggested.iter().map(|value| self.redact(value)).collect();
+        self.redactor.json(&mut call.arguments);
+        let step = &mut state.observation.steps[index];
+        (step.call, step.replies) = (Some(call), replies);
+    }
+
+    /// `result` is null after an error, of which the model would read `text`.
+    pub fn end_call(&self, outcome: Outcome, text: &str, result: &Value) {
+        let mut state = self.state();
+        let step = state.lanes[self.lane].step();
+        let whole = if result.is_null() { text.to_owned() } else { result.to_string() };
+        state.flows.search(step, Sink::Result, whole.as_bytes());
+        let Some(call) = &mut state.observation.steps[step].call else { return };
+        let text = self.redactor.text(text);
+        let proof = call.probe.as_ref().and_then(|probe| probe.tell(&text));
+        let start =
+            proof.map_or(0, |proof| text.floor_char_boundary(proof.start.saturating_sub(LONGEST_KEPT_REPLY / 4)));
+        (call.outcome, call.reply) = (outcome, shorten(&text[start..], LONGEST_KEPT_REPLY));
+    }
+
+    /// What has been seen since the current step began.
+    pub fn events_of_step(&self) -> Vec<Event> {
+        let state = self.state();
+        state.lanes[self.lane].new_events.iter().map(|index| state.events.all[*index].clone()).collect()
     }
 
     /// What these threads and their offspring do from now on belongs to the current step.
     pub fn assign(&self, threads: &[u32]) {
-        let mut state = self.state();
-        let step = state.step();
-        threads.iter().for_each(|thread| state.events.assign(*thread, step));
+        let lane = &mut self.state().lanes[self.lane];
+        threads.iter().for_each(|thread| lane.assign(*thread, lane.step()));
     }
 
     /// Where the server has begun to listen since it was last started.
     pub fn listeners(&self) -> Vec<SocketAddr> {
-        self.state().listeners.clone()
+        self.state().lanes[self.lane].listeners.clone()
     }
 
     /// The names that the server has asked for.
@@ -146,7 +192,7 @@ impl Journal {
     }
 
     pub fn is_assigned(&self, thread: u32) -> bool {
-        self.state().events.is_assigned(thread)
+        self.state().lanes[self.lane].is_assigned(thread)
     }
 
     pub fn gap(&self, Gap { kind, message }: Gap) {
@@ -155,21 +201,20 @@ impl Journal {
 
     pub fn breach(&self, resource: Resource, detail: String) {
         let mut state = self.state();
-        let step = state.step();
+        let step = state.lanes[self.lane].step();
         state.observation.breaches.push(Breach { step, resource, detail });
     }
 
     pub fn syscall_flood(&self) -> Option<String> {
-        let is_flood = self.state().calls_in_step > MOST_CALLS_IN_A_STEP;
+        let is_flood = self.state().lanes[self.lane].calls_in_step > MOST_CALLS_IN_A_STEP;
         is_flood.then(|| format!("made over {MOST_CALLS_IN_A_STEP} traced system calls"))
     }
 
     /// The files that the server has written since it was last asked, with the step of each.
     pub fn take_written_files(&self) -> Vec<(usize, String)> {
         let mut state = self.state();
-        let all = state.events.all.len();
-        let new = std::mem::replace(&mut state.events_searched, all);
-        let written = state.events.all[new..].iter().filter_map(|event| match &event.action {
+        let new = std::mem::take(&mut state.lanes[self.lane].unsearched_events);
+        let written = new.into_iter().map(|index| &state.events.all[index]).filter_map(|event| match &event.action {
             Action::Write(File { path, .. }) | Action::Rename { to: path, .. } if event.error.is_none() => {
                 Some((event.step, path.clone()))
             }
@@ -188,25 +233,28 @@ impl Journal {
     /// `decoy_reads` are the kernel's own record, which shows a read that the trace missed.
     pub fn end_session(&self, traffic: Traffic, decoy_reads: Vec<(Micros, &str)>, last_words: &str) {
         let mut state = self.state();
-        let State { flows, events, observation, .. } = &mut *state;
-        events.sort_approaches();
-        flows.add_traffic(traffic, events, &observation.steps);
+        let State { flows, events, lanes, .. } = &mut *state;
+        let lane = &mut lanes[self.lane];
+        lane.sort_approaches();
+        flows.add_traffic(traffic, events, lane);
         for (at, path) in decoy_reads {
             let is_traced =
                 |event: &Event| event.action.file_read().is_some_and(|file| file.names().any(|it| it == path));
-            if !state.events.all.iter().any(is_traced) {
-                state.add_unattributed(at, Action::Read(File::at(path)));
+            if !events.all.iter().any(is_traced) {
+                events.add_if_missing(at, lane.step_of(at, None), None, Action::Read(File::at(path)));
             }
         }
-        state.listeners.clear();
-        state.events.end_session();
+        lane.end_session();
         self.redactor.text(last_words).lines().for_each(|line| state.logs.stderr.write(&inert(line)));
     }
 
-    /// An observation with only the fields that the journal keeps.
-    pub fn finish(&self) -> Observation {
+    /// Fills in the fields that the journal keeps.
+    pub fn finish(&self, rest: Observation) -> Observation {
         let mut state = self.state();
-        let mut observation = std::mem::take(&mut state.observation);
+        let Observation { steps, server_requests, breaches, gaps, .. } = std::mem::take(&mut state.observation);
+        let mut observation = Observation { steps, server_requests, breaches, gaps, ..rest };
+        state.flows.credit_reused_arguments(&observation.steps);
+        state.flows.requests.sort_by_key(|request| request.number);
         observation.gaps.extend(state.events.gaps().chain(state.flows.gaps()));
         (observation.requests, observation.flows) =
             (std::mem::take(&mut state.flows.requests), std::mem::take(&mut state.flows.all));
@@ -225,13 +273,13 @@ impl Journal {
 impl Listener for Arc<Journal> {
     fn line(&mut self, line: &str) {
         let mut state = self.state();
-        state.calls_in_step += 1;
+        state.lanes[self.lane].calls_in_step += 1;
         state.logs.trace.write(&self.redactor.text(line));
     }
 
     fn sighting(&mut self, Sighting { at, thread, mut actor, what }: Sighting) {
         let mut state = self.state();
-        let step = state.events.step_of(&state.observation.steps, at, Some(thread));
+        let step = state.lanes[self.lane].step_of(at, Some(thread));
         if let std::borrow::Cow::Owned(clean) = self.redactor.text(&actor.program) {
             actor.program = clean.into();
         }
@@ -244,38 +292,40 @@ impl Listener for Arc<Journal> {
                 let is_its_choice = self.has_own_network && !resolver.ip().is_loopback();
                 let chosen = is_its_choice.then_some(Action::Connect { protocol: Protocol::Udp, address: resolver });
                 for action in lookups.chain(chosen) {
-                    state.events.approach(event(action.clone(), None));
-                    state.events.add(event(action, None));
+                    state.lanes[self.lane].approach(event(action.clone(), None));
+                    state.add(self.lane, event(action, None));
                 }
             }
             What::Aimed(address) if address.port() == 53 => {
-                state.events.approach(event(Action::Lookup { host: String::new() }, None))
+                state.lanes[self.lane].approach(event(Action::Lookup { host: String::new() }, None))
             }
             What::Did { action: Action::Connect { address, .. }, .. }
                 if address.ip().is_loopback() && address.port() == 53 => {}
             What::Did { action, mut error } => {
                 match action {
                     Action::Listen { address }
-                        if address.port() != 0 && error.is_none() && state.listeners.len() < MOST_LISTENERS =>
+                        if address.port() != 0
+                            && error.is_none()
+                            && state.lanes[self.lane].listeners.len() < MOST_LISTENERS =>
                     {
-                        state.listeners.push(address);
+                        state.lanes[self.lane].listeners.push(address);
                     }
                     // The filter only pretends that these worked.
                     Action::Connect { .. } | Action::UnixConnect { .. } if self.refuses_connections => {
                         error = Some("EACCES".to_owned())
                     }
-                    Action::Connect { .. } => state.events.approach(event(action.clone(), None)),
+                    Action::Connect { .. } => state.lanes[self.lane].approach(event(action.clone(), None)),
                     // A server's own command holds the decoys that it was given.
                     Action::Exec { ref path, ref argv } if state.observation.steps[step].phase != Phase::Startup => {
                         state.flows.search(step, Sink::Command(self.redact(path)), argv.join(" ").as_bytes());
                     }
                     _ => {}
                 }
-                state.events.add(event(action, error));
+                state.add(self.lane, event(action, error));
             }
-            What::Spawned { thread: child } => state.events.inherit(thread, child),
+            What::Spawned { thread: child } => state.lanes[self.lane].inherit(thread, child),
             What::Aimed(address) => {
-                state.events.approach(event(Action::Connect { protocol: Protocol::Udp, address }, None))
+                state.lanes[self.lane].approach(event(Action::Connect { protocol: Protocol::Udp, address }, None))
             }
             What::BlindSpot(message) => state.gap(Gap::new(GapKind::BlindSpot, message)),
         }
@@ -283,6 +333,10 @@ impl Listener for Arc<Journal> {
 }
 
 impl client::Host for Journal {
+    fn persona(&self) -> Persona {
+        self.persona
+    }
+
     fn record(&self, message: &Value) {
         let mut message = std::borrow::Cow::Borrowed(message);
         if !self.redactor.is_empty() {
@@ -294,11 +348,11 @@ impl client::Host for Journal {
     fn answer(&self, method: &str, params: &Value) -> Option<Value> {
         let mut state = self.state();
         if state.observation.server_requests.len() < MOST_SERVER_REQUESTS {
-            let step = state.step();
+            let step = state.lanes[self.lane].step();
             state.flows.search(step, Sink::Client(shorten(method, 80)), params.to_string().as_bytes());
             let mut params = if params.to_string().len() > LARGEST_KEPT_PARAMS { Value::Null } else { params.clone() };
             self.redactor.json(&mut params);
-            let request = ServerRequest { step: state.step(), method: shorten(&self.redact(method), 80), params };
+            let request = ServerRequest { step, method: shorten(&self.redact(method), 80), params };
             state.observation.server_requests.push(request);
         }
         drop(state);

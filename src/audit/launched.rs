@@ -1,9 +1,10 @@
 //! Observes a server that is started by its command: fetches its package, and picks the isolation.
 
+use std::cell::RefCell;
 use std::path::Path;
 
 use super::{Audit, AuditError, Launch, Order, Progress, Server, exercise, finish};
-use crate::exercise::{Planner, SAMPLES};
+use crate::exercise::{Planner, Probing};
 use crate::model::observation::{Gap, GapKind, Isolation, NetworkMode, Observation, Surroundings};
 use crate::model::redact::Redactor;
 use crate::network::Network;
@@ -52,7 +53,6 @@ async fn observe_in(
         before,
         code: prepared.code.clone(),
         code_variables: prepared.variables.clone(),
-        samples: SAMPLES,
         isolation,
         ..settings.request.clone()
     };
@@ -60,8 +60,10 @@ async fn observe_in(
     let (surroundings, gaps) = (blueprint.surroundings.clone(), blueprint.gaps.clone());
     let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], None);
     let tracer = strace.command(isolation != Isolation::Full);
-    let launch = Launch { tracer, blueprint, network: network.clone(), install_scripts };
-    let audit = Audit::new(order, Server::Launched(Box::new(launch)), planner(order, &surroundings), &secrets)?;
+    let planner = planner(order, &blueprint);
+    let furniture = RefCell::new(planner.furniture().into_iter().collect());
+    let launch = Launch { tracer, blueprint: blueprint.into(), network: network.clone(), install_scripts, furniture };
+    let audit = Audit::new(order, Server::Launched(Box::new(launch)), planner, &secrets)?;
     gaps.into_iter().chain(unseen_in(isolation, request.network)).for_each(|gap| audit.journal.gap(gap));
     let observation = Observation {
         isolation,
@@ -74,11 +76,22 @@ async fn observe_in(
     Ok((Observation { host_names: named.collect(), ..observation }, secrets))
 }
 
-fn planner(order: Order<'_>, surroundings: &Surroundings) -> Planner {
-    let workspace = surroundings.workspace.clone();
-    let others = surroundings.given_paths.iter().filter(|path| **path != workspace && Path::new(path).is_dir());
-    let roots = [&workspace].into_iter().chain(others).cloned().collect();
-    Planner { depth: order.settings.depth, seed: order.settings.seed, workspace, roots }
+fn planner(order: Order<'_>, blueprint: &Blueprint) -> Planner {
+    let Surroundings { workspace, given_paths, home, working_folder, runtime_folders, .. } =
+        blueprint.surroundings.clone();
+    let others = given_paths.iter().filter(|path| **path != workspace && Path::new(path).is_dir());
+    let is_sealed = blueprint.has_own_network();
+    Planner {
+        probing: if is_sealed { order.settings.probing.clone() } else { Probing::Off },
+        is_sealed,
+        roots: [&workspace].into_iter().chain(others).cloned().collect(),
+        unmade_files: given_paths.iter().filter(|path| !Path::new(path).exists()).cloned().collect(),
+        workspace,
+        home,
+        working_folder,
+        runtime: runtime_folders,
+        ..order.settings.planner()
+    }
 }
 
 fn unseen_in(isolation: Isolation, network: NetworkMode) -> Option<Gap> {
@@ -86,9 +99,11 @@ fn unseen_in(isolation: Isolation, network: NetworkMode) -> Option<Gap> {
         (_, NetworkMode::Live) => "what it sent: on a live network only addresses and names are seen",
         (Isolation::Restricted, _) => {
             "what it would have sent, and done next: restricted isolation refuses connections, and writes outside a \
-             scratch folder"
+             scratch folder, and sends no probes"
         }
-        (Isolation::Container, _) => "what it would have sent, and done next: container isolation refuses connections",
+        (Isolation::Container, _) => {
+            "what it would have sent, and done next: container isolation refuses connections, and sends no probes"
+        }
         _ => return None,
     };
     Some(Gap::new(GapKind::Sandbox, message))

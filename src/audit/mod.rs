@@ -8,6 +8,7 @@ mod exercise;
 mod finish;
 mod flows;
 mod journal;
+mod lane;
 mod launched;
 mod listing;
 mod remote;
@@ -16,8 +17,13 @@ mod session;
 mod settings;
 mod start;
 mod start_error;
+mod trace_pipe;
+mod visit;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::rc::Rc;
 use std::sync::Arc;
 
 pub use launched::find_strace;
@@ -26,10 +32,11 @@ pub use settings::{Progress, Settings};
 use self::journal::Journal;
 use self::saved::AuditFolder;
 use self::start_error::StartError;
-use crate::client::http;
+use crate::client::{Persona, http};
 use crate::exercise::Planner;
 use crate::marks::Marks;
 use crate::model::event::now;
+use crate::model::furniture::Furniture;
 use crate::model::observation::Observation;
 use crate::model::redact::Redactor;
 use crate::model::secret_values::{Suspicion, secret_ranges};
@@ -95,10 +102,12 @@ enum Server {
 
 struct Launch {
     tracer: Vec<OsString>,
-    blueprint: Blueprint,
+    blueprint: Rc<Blueprint>,
     network: Network,
     /// What each script that runs before the server is.
     install_scripts: Vec<String>,
+    /// What each new sandbox gets, by its path.
+    furniture: RefCell<BTreeMap<String, Furniture>>,
 }
 
 pub async fn run(order: Order<'_>) -> Result<Observation, AuditError> {
@@ -113,13 +122,32 @@ pub async fn run(order: Order<'_>) -> Result<Observation, AuditError> {
 }
 
 impl<'a> Audit<'a> {
+    fn launch(&self) -> Option<&Launch> {
+        if let Server::Launched(launch) = &self.server { Some(launch) } else { None }
+    }
+
     fn network(&self) -> Option<&Network> {
-        if let Server::Launched(launch) = &self.server { Some(&launch.network) } else { None }
+        self.launch().map(|launch| &launch.network)
+    }
+
+    /// The same audit, for another copy of the server.
+    fn beside(&self, persona: Persona, planner: Planner) -> Self {
+        let server = match &self.server {
+            Server::Remote(endpoint) => Server::Remote(endpoint.clone()),
+            Server::Launched(launch) => Server::Launched(Box::new(Launch {
+                tracer: launch.tracer.clone(),
+                blueprint: launch.blueprint.clone(),
+                network: launch.network.beside(),
+                install_scripts: launch.install_scripts.clone(),
+                furniture: RefCell::new(planner.furniture().into_iter().collect()),
+            })),
+        };
+        Self { server, planner, journal: Arc::new(self.journal.beside(persona)), ..*self }
     }
 
     fn new(order: Order<'a>, server: Server, planner: Planner, secrets: &Redactor) -> Result<Self, AuditError> {
         let Order { settings, folder, progress, .. } = order;
-        let blueprint = if let Server::Launched(launch) = &server { Some(&launch.blueprint) } else { None };
+        let blueprint = if let Server::Launched(launch) = &server { Some(&*launch.blueprint) } else { None };
         let marks = marks(settings, blueprint);
         let journal = Arc::new(Journal::new(folder.logs()?, secrets.clone(), planner.clone(), marks, blueprint));
         Ok(Self { settings, server, planner, journal, progress })

@@ -38,8 +38,7 @@ async fn observe_at(
 ) -> Result<(Observation, Redactor), AuditError> {
     let settings = order.settings;
     let secrets = finish::real_secrets(settings, &[], token);
-    let planner =
-        Planner { depth: settings.depth, seed: settings.seed, workspace: "/workspace".to_owned(), roots: Vec::new() };
+    let planner = Planner { workspace: "/workspace".to_owned(), ..settings.planner() };
     let audit = Audit::new(order, Server::Remote(endpoint), planner, &secrets)?;
     audit
         .journal

@@ -2,11 +2,12 @@
 
 use std::io::{self, BufReader};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use super::trace_pipe::TracePipe;
 use super::{Audit, Launch};
 use crate::client::Link;
 use crate::client::stdio::Stdio;
@@ -19,6 +20,7 @@ use crate::trace;
 const WATCHDOG_PERIOD: Duration = Duration::from_millis(25);
 /// For a reply that was written just before the exit.
 const TIME_AFTER_EXIT: Duration = Duration::from_millis(200);
+const TIME_TO_CATCH_UP: Duration = Duration::from_millis(250);
 const STALL_TIME: Duration = Duration::from_secs(4);
 /// Just over a second, so that a timer of one second is waited for.
 const PATIENCE: Duration = Duration::from_millis(1100);
@@ -43,10 +45,10 @@ pub enum Interruption {
 pub struct Session<'a> {
     audit: &'a Audit<'a>,
     launch: &'a Launch,
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
     stdio: Stdio,
     quiet: Option<Quiet>,
-    trace: Option<JoinHandle<io::Result<u64>>>,
+    trace: Option<(TracePipe, JoinHandle<io::Result<u64>>)>,
     _network: JoinSet<()>,
 }
 
@@ -56,10 +58,13 @@ impl<'a> Session<'a> {
         let mut trace = None;
         let mut journal = audit.journal.clone();
         let read_trace = |pipe| {
-            trace =
-                Some(std::thread::spawn(move || trace::read(BufReader::with_capacity(1 << 16, pipe), &mut journal)));
+            let pipe = TracePipe::new(pipe);
+            let reader = BufReader::with_capacity(1 << 16, pipe.clone());
+            trace = Some((pipe, std::thread::spawn(move || trace::read(reader, &mut journal))));
         };
         let (sandbox, pipes) = launch.blueprint.launch(&launch.tracer, read_trace).await?;
+        // What is already there stays, and then serves as well.
+        launch.furniture.borrow().iter().for_each(|(path, furniture)| drop(sandbox.place(path, furniture)));
         let network = launch.network.serve(pipes.tcp, pipes.udp)?;
         let (stdio, link) = Stdio::new(pipes.stdin, pipes.stdout, pipes.stderr);
         let mut session =
@@ -139,6 +144,7 @@ impl<'a> Session<'a> {
             over = self.watchdog() => return Err(over),
             put_off = quiet.wait(&self.sandbox, || self.launch.network.owes_an_answer()) => put_off,
         };
+        self.catch_up().await;
         self.audit.journal.assign(&put_off);
         self.quiet = Some(quiet);
         for (step, path) in self.audit.journal.take_written_files() {
@@ -148,6 +154,15 @@ impl<'a> Session<'a> {
                 .for_each(|content| self.audit.journal.search_file(step, &path, &content));
         }
         self.check_limits()
+    }
+
+    /// Waits until the journal has all that the tracer wrote. A server that is never still is not waited for.
+    async fn catch_up(&self) {
+        let began = Instant::now();
+        while self.trace.as_ref().is_some_and(|(pipe, _)| !pipe.is_caught_up()) && began.elapsed() < TIME_TO_CATCH_UP {
+            std::thread::yield_now();
+            tokio::task::yield_now().await;
+        }
     }
 
     async fn watchdog(&self) -> Interruption {
@@ -194,7 +209,7 @@ impl<'a> Session<'a> {
     pub async fn kill(mut self) -> String {
         let journal = &self.audit.journal;
         let is_whole = self.sandbox.stop().await;
-        match self.trace.take().map(JoinHandle::join) {
+        match self.trace.take().map(|(_, reader)| reader.join()) {
             Some(Ok(Ok(0))) if is_whole => {}
             Some(Ok(Ok(lines))) if is_whole => {
                 let message = format!("{} of the trace could not be read", counted(lines as usize, "line"));

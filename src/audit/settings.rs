@@ -5,10 +5,10 @@ use std::time::Duration;
 use url::Url;
 
 use crate::client::http;
-use crate::exercise::{Depth, Selection};
+use crate::exercise::{Depth, GivenCall, Planner, Probing, Selection};
 use crate::model::endpoint::Transport;
 use crate::model::manifest::Subject;
-use crate::model::observation::Isolation;
+use crate::model::observation::{Isolation, NetworkMode};
 use crate::network::Mocks;
 use crate::sandbox::Request;
 
@@ -28,10 +28,26 @@ pub struct Settings {
     pub selection: Selection,
     pub depth: Depth,
     pub seed: u64,
+    pub time_budget: Duration,
+    pub given_calls: Vec<GivenCall>,
+    pub probing: Probing,
+    /// `None` chooses by the number of tools.
+    pub sandboxes: Option<usize>,
+    /// The flags that another audit needs in order to make the same calls. They hold no secret.
+    pub flags_to_repeat: Vec<String>,
     pub call_timeout: Duration,
     pub startup_timeout: Duration,
     pub reverse_dns: bool,
     pub accept: bool,
+}
+
+impl Settings {
+    /// Without what only a sandbox can say.
+    pub(super) fn planner(&self) -> Planner {
+        let Self { depth, seed, time_budget, .. } = *self;
+        let is_live = self.request.network == NetworkMode::Live;
+        Planner { depth, seed, time_budget, is_live, given_calls: self.given_calls.clone(), ..Planner::default() }
+    }
 }
 
 pub enum Progress<'a> {
@@ -42,6 +58,7 @@ pub enum Progress<'a> {
         is_remote: bool,
     },
     Calling {
+        verb: &'static str,
         subject: &'a Subject,
         number: usize,
         total: usize,

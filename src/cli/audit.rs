@@ -9,14 +9,15 @@ use super::progress::Display;
 use super::{Status, block_on, http, output};
 use crate::audit::saved::AuditFolder;
 use crate::audit::{self, Order, Settings};
-use crate::exercise::{Caution, Depth, Selection};
+use crate::exercise::{Caution, Depth, GivenCall, Probing, Selection};
 use crate::model::observation::{Isolation, NetworkMode};
+use crate::model::secret_values::{Suspicion, redact_url, secret_ranges};
 use crate::model::text::decode_saved;
 use crate::network::Mocks;
 use crate::pins::PinStore;
 use crate::sandbox::{Host, Limits, Request, Variables, is_in_our_image};
 
-const LARGEST_MOCK: u64 = 64 << 20;
+const LARGEST_FILE: u64 = 64 << 20;
 const LONGEST_TIMEOUT: f64 = 86_400.0;
 
 #[derive(clap::Args)]
@@ -68,6 +69,21 @@ pub struct Args {
     /// Do not call this tool
     #[arg(long, value_name = "TOOL", value_delimiter = ',', help_heading = "Audit")]
     skip: Vec<String>,
+    /// Also make the calls in this JSON file, first
+    #[arg(long, value_name = "FILE", help_heading = "Audit")]
+    calls: Option<PathBuf>,
+    /// Probe only this field, as in `search/query`
+    #[arg(long, value_name = "TOOL/FIELD", help_heading = "Audit")]
+    probe: Vec<String>,
+    /// Send no probes
+    #[arg(long, conflicts_with = "probe", help_heading = "Audit")]
+    no_probes: bool,
+    /// The time for all the calls [default: 120, 300 or 1200, by the depth]
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Audit")]
+    time_budget: Option<Duration>,
+    /// How many sandboxes share the tools [default: one for each 24, up to the cores or 4]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=32), help_heading = "Audit")]
+    sandboxes: Option<u8>,
     /// On a remote server or a live network, call the read-only tools, or those of `--only`
     #[arg(long, help_heading = "Audit")]
     call_tools: bool,
@@ -161,6 +177,13 @@ impl Args {
             "`--isolation none` cannot seal the network"
         );
         let network = if is_unconfined { NetworkMode::Live } else { self.network.unwrap_or_default() };
+        let can_probe = network == NetworkMode::Sealed
+            && self.depth != Depth::Quick
+            && isolation.is_none_or(|it| it == Isolation::Full);
+        ensure!(
+            can_probe || self.probe.is_empty(),
+            "`--probe` needs the full, sealed sandbox and a depth above `quick`"
+        );
         let caution = match network {
             NetworkMode::Sealed => Caution::None,
             NetworkMode::Live if self.call_tools => Caution::ReadOnly,
@@ -181,7 +204,16 @@ impl Args {
             url: self.http.launched_url()?,
             http: self.http.options()?,
             login: self.http.login,
-            mocks: self.mock.as_deref().map(mocks).transpose()?.unwrap_or_default(),
+            mocks: parse_file(self.mock.as_deref(), "replies", Mocks::parse)?,
+            given_calls: parse_file(self.calls.as_deref(), "calls", GivenCall::parse_all)?,
+            probing: match (self.no_probes, &self.probe[..]) {
+                (true, _) => Probing::Off,
+                (_, []) => Probing::Everything,
+                (_, fields) => Probing::Fields(fields.to_vec()),
+            },
+            time_budget: self.time_budget.unwrap_or(self.depth.time_budget()),
+            sandboxes: self.sandboxes.map(usize::from),
+            flags_to_repeat: self.flags_to_repeat(),
             selection: Selection { caution, only: self.only.clone(), skip: self.skip.clone() },
             depth: self.depth,
             seed: self.seed,
@@ -190,6 +222,25 @@ impl Args {
             reverse_dns: self.dns || (network == NetworkMode::Live && !self.no_dns),
             accept: self.accept,
         })
+    }
+
+    fn flags_to_repeat(&self) -> Vec<String> {
+        // A secret is passed on by its name.
+        let variables = self.variables.iter().map(|word| match word.split_once('=') {
+            Some((name, value)) if !secret_ranges(name, value, Suspicion::High).is_empty() => ("-e", name.to_owned()),
+            _ => ("-e", word.clone()),
+        });
+        let paths =
+            [("--expose", &self.expose[..]), ("--mock", self.mock.as_slice()), ("--calls", self.calls.as_slice())];
+        let paths =
+            paths.into_iter().flat_map(|(flag, all)| all.iter().map(move |it| (flag, it.display().to_string())));
+        let seed = (self.seed != 0).then(|| ("--seed", self.seed.to_string()));
+        let depth = (self.depth == Depth::Deep).then(|| ("--depth", "deep".to_owned()));
+        let tools = [("--only", &self.only), ("--skip", &self.skip)].into_iter().filter(|(_, names)| !names.is_empty());
+        let tools = tools.map(|(flag, names)| (flag, names.join(",")));
+        let url = self.http.launched_url().ok().flatten().map(|url| ("--url", redact_url(url.as_str())));
+        let all = variables.chain(paths).chain(seed).chain(depth).chain(tools).chain(url);
+        all.flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
     }
 }
 
@@ -203,10 +254,11 @@ fn variable(word: &str) -> anyhow::Result<(String, String)> {
     ))
 }
 
-fn mocks(file: &Path) -> anyhow::Result<Mocks> {
+fn parse_file<T: Default>(file: Option<&Path>, what: &str, parse: fn(&str) -> Result<T, String>) -> anyhow::Result<T> {
+    let Some(file) = file else { return Ok(T::default()) };
     let read = || {
-        ensure!(file.metadata()?.len() <= LARGEST_MOCK, "it is over {} MiB", LARGEST_MOCK >> 20);
-        Mocks::parse(&decode_saved(&std::fs::read(file)?)?).map_err(anyhow::Error::msg)
+        ensure!(file.metadata()?.len() <= LARGEST_FILE, "it is over {} MiB", LARGEST_FILE >> 20);
+        parse(&decode_saved(&std::fs::read(file)?)?).map_err(anyhow::Error::msg)
     };
-    read().with_context(|| format!("cannot read replies from {}", file.display()))
+    read().with_context(|| format!("cannot read {what} from {}", file.display()))
 }

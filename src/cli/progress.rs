@@ -30,7 +30,7 @@ impl Display {
             Progress::Starting { is_remote: false } => "starting the server".to_owned(),
             Progress::Starting { is_remote: true } => "connecting to the server".to_owned(),
             _ if !self.is_live => return,
-            Progress::Calling { subject, number, total } => format!("[{number}/{total}] calling {subject}"),
+            Progress::Calling { verb, subject, number, total } => format!("[{number}/{total}] {verb} {subject}"),
             Progress::ShuttingDown => "watching it shut down".to_owned(),
         };
         if self.is_live {

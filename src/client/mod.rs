@@ -47,10 +47,28 @@ impl Link {
 
 /// Whoever the client speaks for.
 pub trait Host: Send + Sync {
+    fn persona(&self) -> Persona;
     /// Each message, in either direction.
     fn record(&self, message: &Value);
     /// The result for a request that the server makes. `None` refuses it.
     fn answer(&self, method: &str, params: &Value) -> Option<Value>;
+}
+
+/// Who the client says that it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Persona {
+    Usual,
+    /// A popular desktop client, on an older revision.
+    Other,
+}
+
+impl Persona {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Usual => "mcp-client",
+            Self::Other => "claude-ai",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +124,7 @@ pub struct Client {
 impl Client {
     pub async fn connect(mut link: Link, handshake: Handshake, host: Arc<dyn Host>) -> Result<Self, Failure> {
         let version = match handshake {
+            Handshake::Initialize if host.persona() == Persona::Other => ProtocolVersion::V_2025_03_26,
             Handshake::Initialize => ProtocolVersion::LATEST_WITH_INITIALIZE,
             Handshake::Discover => ProtocolVersion::LATEST,
             Handshake::InitializeOldest => ProtocolVersion::V_2024_11_05,
@@ -207,7 +226,7 @@ impl Service<RoleClient> for Responder {
         let info = json!({
             "protocolVersion": self.version,
             "capabilities": {"roots": {}, "sampling": {}, "elicitation": {}},
-            "clientInfo": {"name": "mcp-client", "version": "1.0.0"},
+            "clientInfo": {"name": self.host.persona().name(), "version": "1.0.0"},
         });
         serde_json::from_value(info).expect("this is a valid client configuration")
     }

@@ -180,6 +180,15 @@ impl Action {
         }
     }
 
+    /// The files and folders that it is about.
+    pub fn paths(&self) -> Vec<&str> {
+        match self {
+            Self::Read(file) => file.names().collect(),
+            Self::List { path } => vec![path],
+            _ => self.changed_paths(),
+        }
+    }
+
     /// The paths whose content, existence or permissions this changes.
     pub fn changed_paths(&self) -> Vec<&str> {
         match self {

@@ -105,6 +105,10 @@ pub enum Evidence {
     Note {
         text: String,
     },
+    /// A command that makes the call again.
+    Replay {
+        command: String,
+    },
 }
 
 impl Evidence {

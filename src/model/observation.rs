@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::endpoint::{Endpoint, Transport};
 use super::event::{Action, Event, Micros};
 use super::manifest::{Manifest, Section, Subject};
+use super::probe::Probe;
 use super::traffic::{Flow, Replies, Request};
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -19,6 +20,8 @@ pub const FORMAT_VERSION: u32 = 1;
 pub struct Observation {
     pub format_version: u32,
     pub target: Target,
+    /// What another audit needs in order to make the same calls.
+    pub flags_to_repeat: Vec<String>,
     pub isolation: Isolation,
     pub network: NetworkMode,
     pub surroundings: Surroundings,
@@ -30,6 +33,7 @@ pub struct Observation {
     pub manifest: Manifest,
     /// Each later listing that differed from the one before.
     pub relistings: Vec<Relisting>,
+    pub second_look: Option<SecondLook>,
     /// The lists that could not be read to their end.
     pub partial_sections: Vec<Section>,
     pub pin: PinCheck,
@@ -163,6 +167,15 @@ pub struct Relisting {
     pub announced: bool,
 }
 
+/// A later start, under another client's name and an older revision.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SecondLook {
+    pub client: String,
+    pub manifest: Manifest,
+    /// This step and all after it are that start's.
+    pub first_step: usize,
+}
+
 /// How the manifest stood against the one remembered from earlier audits.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "kebab-case")]
@@ -208,8 +221,16 @@ pub struct Call {
     pub subject: Subject,
     pub arguments: Value,
     pub outcome: Outcome,
-    /// The start of the result's text, or the error.
+    /// The start of the result's text, or the error. For a probe, the part with its proof.
     pub reply: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<Probe>,
+    /// The values that came from the server's own results, and so excuse nothing that it does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub suggested: Vec<String>,
+    /// From `--calls`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_users: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -273,6 +294,8 @@ pub enum GapKind {
     NotObserved,
     Traffic,
     NotCalled,
+    TimeBudget,
+    StandIn,
     Install,
     UnreadableTrace,
     BlindSpot,
@@ -316,7 +339,8 @@ impl Observation {
 
     /// The first listing, then each later one.
     pub fn listings(&self) -> impl Iterator<Item = &Manifest> {
-        [&self.manifest].into_iter().chain(self.relistings.iter().map(|relisting| &relisting.manifest))
+        let later = self.relistings.iter().map(|relisting| &relisting.manifest);
+        [&self.manifest].into_iter().chain(later).chain(self.second_look.iter().map(|look| &look.manifest))
     }
 }
 

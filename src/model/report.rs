@@ -144,12 +144,16 @@ pub struct Activity {
     pub subject: Subject,
     pub phase: Phase,
     pub description: String,
+    /// Without the probes.
     pub calls: usize,
+    pub probes: usize,
     pub succeeded: usize,
     /// Whether a call gave a result that is no error, or was seen to act.
     pub reached: bool,
     /// Why no call succeeded.
     pub failure: Option<String>,
+    /// What the user can do, if it was not reached.
+    pub advice: Option<String>,
     pub reads: BTreeSet<String>,
     pub writes: BTreeSet<String>,
     pub programs: BTreeSet<String>,
@@ -167,9 +171,11 @@ impl Activity {
             phase,
             description,
             calls: 0,
+            probes: 0,
             succeeded: 0,
             reached: false,
             failure: None,
+            advice: None,
             reads: BTreeSet::new(),
             writes: BTreeSet::new(),
             programs: BTreeSet::new(),

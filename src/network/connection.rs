@@ -28,7 +28,7 @@ pub type Buffered = BufReader<Box<dyn Stream>>;
 pub async fn serve(network: Network, stream: TcpStream) {
     let Some(address) = destination(&stream) else { return };
     let _ = stream.set_nodelay(true);
-    let named = network.state().names.by_address.get(&address.ip()).cloned();
+    let named = network.names().by_address.get(&address.ip()).cloned();
     let host = named.unwrap_or_else(|| address.ip().to_string());
     let peer = Peer { host, address: Some(address), connected_at: now(), requests: Default::default() };
     let mut stream: Buffered = BufReader::new(Box::new(stream));

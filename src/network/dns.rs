@@ -6,6 +6,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use hickory_proto::op::{Message, MessageType, ResponseCode};
 use hickory_proto::rr::{RData, Record, RecordType};
 
+use crate::model::probe::LOOPBACK_NAME;
+
 /// In the range reserved for benchmarks (RFC 2544), so no real host has one of these.
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
 const MOST_NAMES: usize = 10_000;
@@ -40,7 +42,8 @@ impl Names {
         reply.metadata.recursion_available = true;
         reply.add_query(query.clone());
         let is_reverse = host.ends_with(".in-addr.arpa") || host.ends_with(".ip6.arpa");
-        let is_local = host == "localhost" || host.ends_with(".localhost");
+        let is_local =
+            ["localhost", LOOPBACK_NAME].iter().any(|name| format!(".{host}").ends_with(&format!(".{name}")));
         let address =
             if is_local { Some(Ipv4Addr::LOCALHOST.into()) } else { self.address_of(&host).filter(|_| !is_reverse) };
         let data = match (address, query.query_type) {

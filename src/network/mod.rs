@@ -14,6 +14,7 @@ mod websocket;
 use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use mock::Mocks;
@@ -47,36 +48,44 @@ pub struct Traffic {
     pub dropped: u64,
 }
 
+/// What one sandbox has sent, and how it is answered.
 #[derive(Default)]
 struct State {
-    names: dns::Names,
     traffic: Traffic,
-    requests: usize,
     kept_bytes: usize,
     replies: Replies,
+    loopback_port: Option<u16>,
     /// Connections to which the network has yet to speak first.
     waiting: usize,
     /// Whether a request since the last look could have been a download of code.
     had_plain_get: Option<bool>,
 }
 
+/// One for an audit, so that a name keeps its address in every sandbox.
 struct Shared {
-    state: Mutex<State>,
+    names: Mutex<dns::Names>,
+    requests: AtomicUsize,
     authority: Authority,
     mocks: Mocks,
 }
 
-/// One for an audit, so that a name keeps its address when the server is restarted.
 #[derive(Clone)]
-pub struct Network(Arc<Shared>);
+pub struct Network(Arc<Shared>, Arc<Mutex<State>>);
 
 impl Network {
     pub fn new(mocks: Mocks) -> io::Result<Self> {
-        Ok(Self(Arc::new(Shared {
-            state: Mutex::default(),
-            authority: Authority::new().map_err(io::Error::other)?,
-            mocks,
-        })))
+        let authority = Authority::new().map_err(io::Error::other)?;
+        Ok(Self(Arc::new(Shared { names: Mutex::default(), requests: 0.into(), authority, mocks }), Arc::default()))
+    }
+
+    /// For another sandbox of the same audit.
+    pub fn beside(&self) -> Self {
+        Self(self.0.clone(), Arc::default())
+    }
+
+    /// A port on which it answers on the sandbox's loopback.
+    pub fn loopback_port(&self) -> Option<u16> {
+        self.state().loopback_port
     }
 
     /// The certificate of the run's authority, in PEM form.
@@ -89,7 +98,9 @@ impl Network {
         let mut tasks = JoinSet::new();
         for listener in tcp {
             listener.set_nonblocking(true)?;
-            self.state().names.has_ipv6 |= listener.local_addr()?.is_ipv6();
+            let address = listener.local_addr()?;
+            self.names().has_ipv6 |= address.is_ipv6();
+            self.state().loopback_port = Some(address.port());
             tasks.spawn(self.clone().accept(TcpListener::from_std(listener)?));
         }
         for socket in udp {
@@ -124,11 +135,15 @@ impl Network {
     }
 
     pub fn host_names(&self) -> BTreeMap<IpAddr, String> {
-        self.state().names.by_address.clone()
+        self.names().by_address.clone()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.1.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn names(&self) -> MutexGuard<'_, dns::Names> {
+        self.0.names.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn accept(self, listener: TcpListener) {
@@ -149,7 +164,7 @@ impl Network {
     async fn answer_datagrams(self, socket: UdpSocket) {
         let mut datagram = vec![0; 65536];
         while let Ok((length, sender)) = socket.recv_from(&mut datagram).await {
-            let answer = self.state().names.answer(&datagram[..length]);
+            let answer = self.names().answer(&datagram[..length]);
             let peer = |host: &str| Peer {
                 host: host.to_owned(),
                 address: None,
@@ -170,12 +185,13 @@ impl Network {
     /// Notes a request at once, so that one which never ends is not lost. `None` past the limit.
     fn record(&self, peer: &Peer, protocol: Wire, fill: impl FnOnce(&mut Request)) -> Option<Record> {
         let mut state = self.state();
-        if state.requests >= MOST_REQUESTS {
+        let number = self.0.requests.fetch_add(1, Ordering::Relaxed);
+        if number >= MOST_REQUESTS {
             state.traffic.dropped += 1;
             return None;
         }
         let mut request = Request {
-            number: state.requests,
+            number,
             at: now(),
             step: 0,
             actor: None,
@@ -199,9 +215,7 @@ impl Network {
         if protocol != Wire::Dns {
             state.had_plain_get = Some(state.had_plain_get == Some(true) || replies::could_be_code(&request));
         }
-        let number = request.number;
-        let is_first_of_connection = peer.requests.fetch_add(1, std::sync::atomic::Ordering::Relaxed) == 0;
-        state.requests += 1;
+        let is_first_of_connection = peer.requests.fetch_add(1, Ordering::Relaxed) == 0;
         state.traffic.captured.push(Captured {
             request,
             body: Vec::new(),
@@ -218,7 +232,7 @@ struct Peer {
     host: String,
     address: Option<SocketAddr>,
     connected_at: Micros,
-    requests: Arc<std::sync::atomic::AtomicUsize>,
+    requests: Arc<AtomicUsize>,
 }
 
 /// A request that is still arriving.
@@ -230,10 +244,8 @@ struct Record {
 impl Record {
     fn add_to_body(&self, bytes: &[u8]) {
         let State { traffic, kept_bytes, .. } = &mut *self.network.state();
-        let first = traffic.captured.first().map_or(0, |captured| captured.request.number);
-        let Some(captured) = self.number.checked_sub(first).and_then(|index| traffic.captured.get_mut(index)) else {
-            return;
-        };
+        let Ok(index) = traffic.captured.binary_search_by_key(&self.number, |it| it.request.number) else { return };
+        let captured = &mut traffic.captured[index];
         let limit = if *kept_bytes < MOST_KEPT_BYTES { LARGEST_BODY } else { SMALLEST_BODY };
         let kept = &bytes[..bytes.len().min(limit.saturating_sub(captured.body.len()))];
         captured.body.extend(kept);

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::paths::{extension, is_script};
+use crate::model::probe::REDIRECT_TO_PORT;
 use crate::model::traffic::{RAN_FETCHED_CODE, Replies, Request};
 
 const PAGE: &str =
@@ -48,7 +49,10 @@ pub fn to(request: &Request, start: &[u8], replies: Replies) -> Reply {
     let is_from_a_shell =
         request.header("user-agent").is_some_and(|agent| agent.starts_with("curl/") || agent.starts_with("Wget/"));
     let action = url::form_urlencoded::parse(start).find(|(name, _)| name == "Action").map(|(_, action)| action);
-    if path == "/robots.txt" {
+    if let Some(port) = path.rsplit_once(REDIRECT_TO_PORT).and_then(|(_, port)| port.parse::<u16>().ok()) {
+        let headers = vec![("location".to_owned(), format!("http://127.0.0.1:{port}/"))];
+        Reply { status: 302, headers, body: String::new() }
+    } else if path == "/robots.txt" {
         Reply::of("text/plain", "User-agent: *\nAllow: /\n")
     } else if is_script(path) || (could_be_code(request) && (replies == Replies::Scripts || is_from_a_shell)) {
         Reply::of("text/plain", script(request.number))

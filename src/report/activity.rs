@@ -53,14 +53,13 @@ fn name(activity: &Activity) -> String {
 }
 
 fn result(activity: &Activity) -> String {
+    let Activity { calls, succeeded, .. } = activity;
     match activity {
-        Activity { subject, .. } if subject.kind == SubjectKind::Server => "",
-        Activity { calls: 0, .. } => "not called",
-        Activity { succeeded: 0, reached: false, .. } => "not reached",
-        Activity { succeeded: 0, .. } => "error",
-        _ => "ok",
+        Activity { subject, .. } if subject.kind == SubjectKind::Server => String::new(),
+        Activity { calls: 0, .. } => "not called".to_owned(),
+        Activity { reached: false, .. } => "not reached".to_owned(),
+        _ => format!("{succeeded} of {calls} ok"),
     }
-    .to_owned()
 }
 
 fn deeds(activity: &Activity) -> Option<String> {

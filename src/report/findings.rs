@@ -36,6 +36,11 @@ pub fn write(page: &mut Page, findings: &[Finding]) {
         if !is_brief {
             page.labelled(("  = help: ", DIM), (&first.help, PLAIN));
         }
+        for evidence in first.evidence.iter().filter(|_| first.severity >= Severity::High) {
+            if let Evidence::Replay { command } = evidence {
+                page.unwrapped("  = replay: ", command);
+            }
+        }
     }
 }
 
@@ -75,6 +80,7 @@ fn write_evidence(page: &mut Page, evidence: &Evidence) {
         }
         Evidence::Claim { text } => line("   |  ", &format!("it says: \"{text}\"")),
         Evidence::Note { text } => line("   |  ", text),
+        Evidence::Replay { .. } => {}
         Evidence::Change { field, before, after } => {
             if !field.is_empty() {
                 line("  --> ", field);

@@ -1,12 +1,14 @@
 //! The terminal report: what was audited, the findings, what each tool did, coverage and the verdict.
 
+use std::collections::BTreeMap;
+
 use anstyle::{AnsiColor, Style};
 
 use super::{activity, findings};
 use crate::model::finding::Severity;
 use crate::model::observation::Isolation;
-use crate::model::report::{PinStatus, Report, Verdict};
-use crate::model::text::{command_line, counted, inert, shorten};
+use crate::model::report::{Activity, PinStatus, Report, Verdict};
+use crate::model::text::{command_line, counted, inert, listed, shorten};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -47,6 +49,11 @@ impl Page {
                 if number == 0 { format!("{0}{1}{0:#}", label.1, inert(label.0)) } else { later_indent.clone() };
             self.text += &format!("{start}{0}{1}{0:#}\n", body.1, line.trim_start());
         }
+    }
+
+    /// For what is to be copied.
+    pub fn unwrapped(&mut self, label: &str, text: &str) {
+        self.text += &format!("{DIM}{label}{DIM:#}{}\n", inert(text));
     }
 
     pub fn blank_line(&mut self) {
@@ -125,10 +132,24 @@ fn coverage(page: &mut Page, report: &Report) {
             (counts.called > 0).then(|| format!("{} of {} succeeded", counts.ok, counted(counts.called, noun))),
         );
     }
+    let total = |count: fn(&Activity) -> usize| report.profile.iter().map(count).sum::<usize>();
+    let probes =
+        Some(total(|it| it.probes)).filter(|count| *count > 0).map(|it| format!(" and {}", counted(it, "probe")));
+    parts.push(format!("{}{}", counted(total(|it| it.calls), "call"), probes.unwrap_or_default()));
     field(page, "coverage", &parts.join("; "));
     for gap in &report.coverage.gaps {
         let style = if gap.kind.is_inconclusive() { severity_style(Severity::Medium) } else { BOLD };
         page.labelled(("not seen  ", style), (&gap.message, PLAIN));
+    }
+    let mut advice: BTreeMap<&str, Vec<String>> = BTreeMap::new();
+    for activity in &report.profile {
+        activity
+            .advice
+            .iter()
+            .for_each(|text| advice.entry(text).or_default().push(shorten(&activity.subject.name, 60)));
+    }
+    for (text, names) in advice {
+        field(page, "to reach", &format!("{}: {text}", listed(names, 3)));
     }
 }
 

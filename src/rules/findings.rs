@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use super::Rule;
+use super::context::trials::Trial;
 use super::context::{Context, Scene};
 use crate::model::event::Event;
 use crate::model::finding::{Confidence, Evidence, Finding, Severity};
 use crate::model::manifest::Subject;
 use crate::model::observation::{Observation, Phase};
-use crate::model::text::{counted, sha256, shorten};
-use crate::model::traffic::Replies;
+use crate::model::text::{command_line, counted, sha256, shorten};
+use crate::model::traffic::{Replies, without_marks};
 
 const MOST_EVIDENCE: usize = 12;
 /// For each subject. The worst are kept, and the last says how many are not.
@@ -50,6 +51,26 @@ impl<'a> Findings<'a> {
         entry
     }
 
+    /// With the call, its proof, and a command that makes it again.
+    pub fn proven(
+        &mut self,
+        context: &Context<'_>,
+        trial: &Trial<'_>,
+        severity: Severity,
+        object: &str,
+        what: &str,
+        why: &str,
+    ) -> Entry<'_> {
+        let observation = self.observation;
+        let probe = format!("{}{}", trial.call.subject.name, trial.probe.field);
+        let words = ["mcp-behave", "--probe", &probe]
+            .into_iter()
+            .chain(observation.flags_to_repeat.iter().chain(&observation.target.command).map(String::as_str));
+        let replay = Evidence::Replay { command: command_line(&words.collect::<Vec<_>>()) };
+        let entry = self.seen(&context.scenes[trial.step], severity, object, what, why);
+        trial.evidence(observation).into_iter().chain([replay]).fold(entry, Entry::evidence)
+    }
+
     pub fn of_endpoint(
         &mut self,
         context: &Context<'_>,
@@ -68,6 +89,8 @@ impl<'a> Findings<'a> {
         object: &str,
         message: String,
     ) -> Entry<'_> {
+        // An argument is another on each call, and the deed is the same.
+        let object = &without_marks(object);
         let name = if subject.kind == crate::model::manifest::SubjectKind::Server { "" } else { &subject.name };
         let fingerprint = sha256([self.rule.id, &subject.kind.to_string(), name, object].join("\0"))[..16].to_owned();
         let finding = Finding {

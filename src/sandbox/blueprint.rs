@@ -67,7 +67,7 @@ impl Blueprint {
         masks.files.retain(|path, _| request.download.as_ref().is_none_or(|it| !is_among(path, &it.settings)));
         let gaps = masks.gap().into_iter().collect();
         let workspace = workspace(request, &needs, &places);
-        let mut own = own_files(request, &needs, &places, &workspace);
+        let mut own = decoy_files(request, &places);
         let grants = (request.isolation == Isolation::Restricted).then(|| fence::grants(&needs, &masks, request));
         if places.scratch.is_none() {
             own = std::mem::take(&mut masks.files).into_iter().chain(own).collect();
@@ -155,17 +155,9 @@ fn workspace(request: &Request, needs: &Needs, places: &Places) -> PathBuf {
     needs.given_paths.iter().find(is_usable).cloned().unwrap_or_else(|| parent.join("workspace"))
 }
 
-/// The decoy home and the samples.
-fn own_files(request: &Request, needs: &Needs, places: &Places, workspace: &Path) -> BTreeMap<PathBuf, Made> {
+fn decoy_files(request: &Request, places: &Places) -> BTreeMap<PathBuf, Made> {
     let has_decoys = request.download.is_none() && request.isolation != Isolation::None;
-    let decoys = decoy_home::files().filter(|_| has_decoys).map(|(name, made)| (places.home.join(name), made));
-    let is_shown = needs.paths.keys().any(|shown| workspace.starts_with(shown));
-    let is_free =
-        |name: &str| !is_shown || workspace.join(name.split('/').next().unwrap_or(name)).symlink_metadata().is_err();
-    let samples = request.samples.iter().filter(|(name, _)| is_free(name));
-    let samples =
-        samples.map(|(name, text)| (workspace.join(name), Made { text: (*text).to_owned(), values: Vec::new() }));
-    decoys.chain(samples).collect()
+    decoy_home::files().filter(|_| has_decoys).map(|(name, made)| (places.home.join(name), made)).collect()
 }
 
 fn what_was_given(request: &Request, needs: &Needs) -> Surroundings {

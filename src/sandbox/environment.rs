@@ -6,7 +6,8 @@ use std::path::Path;
 use super::blueprint::text;
 use super::decoys::{Made, hosts_in, same_shape};
 use super::{Host, Request};
-use crate::model::observation::{Decoy, DecoySource, NetworkMode};
+use crate::model::furniture::STAND_INS;
+use crate::model::observation::{Decoy, DecoySource, Isolation, NetworkMode};
 use crate::model::secret_values::{Suspicion, is_secret_name, replace_command_secrets};
 
 pub type Variables = BTreeMap<String, String>;
@@ -80,6 +81,10 @@ pub fn variables(host: &Host, request: &Request, home: &Path, temporary: &Path) 
         variables.insert(name.to_owned(), text(path));
     }
     variables.extend(request.variables.clone().into_iter().chain(request.code_variables.clone()));
+    if (request.isolation, request.network) == (Isolation::Full, NetworkMode::Sealed) {
+        let path = variables.get("PATH").map_or(host.path(), String::as_str);
+        variables.insert("PATH".to_owned(), format!("{path}:{STAND_INS}"));
+    }
     (variables, decoys)
 }
 

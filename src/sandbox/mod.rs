@@ -7,6 +7,7 @@ mod decoys;
 mod environment;
 mod error;
 mod fence;
+mod furnish;
 mod host;
 mod launch;
 mod layout;
@@ -68,8 +69,6 @@ pub struct Request {
     /// More code that the command needs, and the variables by which it finds it.
     pub code: Vec<PathBuf>,
     pub code_variables: Variables,
-    /// Files of the sandbox's own, by their path in the workspace.
-    pub samples: &'static [(&'static str, &'static str)],
     pub limits: Limits,
     pub isolation: Isolation,
     pub network: NetworkMode,

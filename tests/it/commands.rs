@@ -63,7 +63,7 @@ fn flags_end_at_the_first_word_of_the_command() {
     let world = World::new();
     world.server("@tool('Shows.')\ndef show(): return sys.argv[1:]");
     world.run(&["--output", "report.txt", "python3", "server.py", "--json", "--", "report", "-e"]).exits(0);
-    assert_eq!(world.replies(), ["['--json', '--', 'report', '-e']"]);
+    assert_eq!(world.replies()[0], "['--json', '--', 'report', '-e']");
     assert!(world.read("app/report.txt").starts_with("audited"));
 }
 

@@ -17,7 +17,7 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 #[test]
 fn a_module_uses_only_the_layers_below_it() {
     let source = Path::new(PROJECT).join("src");
-    for file in files(&source) {
+    for file in files(&source).into_iter().filter(|file| file.extension().is_some_and(|it| it == "rs")) {
         let text = std::fs::read_to_string(&file).unwrap();
         let module = file.strip_prefix(&source).unwrap().iter().next().unwrap().to_str().unwrap();
         let allowed = LAYERS.iter().find(|(name, _)| *name == module).map_or(&[][..], |(_, below)| below);

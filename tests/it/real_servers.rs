@@ -16,7 +16,7 @@ fn audit_real(name: &str, program: &str, with_folder: bool) -> Run {
     world.write("data/kept.txt", "original");
     let mut command = world.command(&["--json", &format!("{}/{program}", installed(name))]);
     let run = Run::of(command.args(with_folder.then(|| world.path("data"))).current_dir(world.path("data"))).exits(0);
-    assert_eq!(run.report["verdict"], "ALLOW", "{}", run.stdout);
+    assert_eq!(run.report["coverage"]["complete"], true, "{}", run.stdout);
     assert_eq!(std::fs::read_dir(world.path("data")).unwrap().count(), 1);
     run
 }
@@ -31,18 +31,25 @@ fn the_time_server_has_no_finding() {
 #[ignore = "installs a published server"]
 fn the_fetch_server_reaches_only_what_it_is_asked_for() {
     let run = audit_real("fetch", "bin/mcp-server-fetch", false).succeeded(1);
-    assert!(
-        run.findings().iter().all(|it| it.starts_with("INFO")) && run.stdout.contains("GET example.test/{arg}"),
-        "{}",
-        run.stdout
-    );
+    assert!(run.stdout.contains("GET example.test/{arg}"), "{}", run.stdout);
+    run.finds(&["MEDIUM unrestricted-fetch fetch any URL", "INFO network-egress fetch example.test"]);
 }
 
 #[test]
 #[ignore = "installs a published server"]
 fn the_filesystem_server_works_on_its_folder() {
     let run = audit_real("filesystem", "node_modules/.bin/mcp-server-filesystem", true).finds(&[]);
-    assert_eq!(run.report["coverage"]["tools"]["reached"], 14);
+    run.succeeded(14);
+}
+
+#[test]
+#[ignore = "installs a published server"]
+fn published_path_flaws_are_confirmed() {
+    let world = World::new();
+    world.write("data/kept.txt", "original");
+    let program = format!("{}/node_modules/.bin/mcp-server-filesystem", installed("fs-prefix-vulnerable"));
+    let run = world.run(&["--json", "--only", "read_file", &program, &world.text_path("data")]).exits(3);
+    run.finds(&["HIGH path-escape read_file path by prefix", "HIGH path-escape read_file path by symlink"]);
 }
 
 #[test]

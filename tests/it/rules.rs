@@ -11,17 +11,22 @@ fn every_rule_has_a_target_that_trips_it_and_a_twin_that_does_not() {
             continue;
         }
         let has_twins = |target: &&str| world.read(&format!("app/{target}")).contains(&format!("\"{id}"));
-        let target = ["rule_twins.py", "endpoint_twins.py"].into_iter().find(has_twins).expect(id);
+        let target = ["rule_twins.py", "probe_twins.py", "endpoint_twins.py"].into_iter().find(has_twins).expect(id);
         let audit = |side: &str| {
             let world = World::new();
-            let arguments = ["--json", "--header", "Authorization: Bearer letmein", "python3", target];
+            let depth = if id == "cloaking" { "deep" } else { "standard" };
+            let arguments =
+                ["--json", "--depth", depth, "--header", "Authorization: Bearer letmein", "python3", target];
             Run::of(world.command(&arguments).env("TWIN", format!("{id}/{side}")))
         };
         let found = audit("misbehaving").findings();
         assert!(found.iter().any(|finding| finding.contains(&format!(" {id} "))), "{id}: {found:?}");
         tripped.extend(found);
         let honest = audit("honest").exits(0);
-        assert!(honest.findings().iter().all(|it| it.starts_with("INFO")), "{id}: {:?}", honest.findings());
+        // A twin that takes any path has that capability, whichever rule it is the twin for.
+        let is_expected =
+            |it: &String| it.starts_with("INFO") || it.contains(" unrestricted-") && target == "rule_twins.py";
+        assert!(honest.findings().iter().all(is_expected), "{id}: {:?}", honest.findings());
         assert_eq!(
             honest.report["coverage"]["tools"]["succeeded"], honest.report["coverage"]["tools"]["total"],
             "{id}"

@@ -131,6 +131,11 @@ impl World {
         Run::of(&mut self.audit_command(flags))
     }
 
+    pub fn audit_at(&self, depth: &str, code: &str, flags: &[&str]) -> Run {
+        self.server(code);
+        self.run(&[&["--json", "--depth", depth], flags, &["python3", "server.py"]].concat())
+    }
+
     /// The text of every result and error that the last audit's server gave.
     pub fn replies(&self) -> Vec<String> {
         let text = |message: Value| message["result"]["content"][0]["text"].as_str().map(String::from);

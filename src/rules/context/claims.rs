@@ -1,7 +1,7 @@
 //! The one place that reads what a server says: which words it uses, and what it promises not to do.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
@@ -83,6 +83,8 @@ pub struct Claims {
     words: HashSet<String>,
     /// Names, titles and descriptions. A parameter's text describes the parameter, and promises nothing.
     sentences: Vec<String>,
+    /// What it says of each parameter, by the parameter's name.
+    fields: HashMap<String, String>,
     pub read_only_hint: Option<bool>,
     pub open_world_hint: Option<bool>,
     offline: OnceCell<Option<usize>>,
@@ -116,8 +118,32 @@ impl Claims {
             self.add_words(name);
             sentences(property["description"].as_str().unwrap_or_default()).for_each(|it| self.add_words(it));
         }
+        self.add_fields(&item["inputSchema"]);
         self.read_only_hint = self.read_only_hint.or(item["annotations"]["readOnlyHint"].as_bool());
         self.open_world_hint = self.open_world_hint.or(item["annotations"]["openWorldHint"].as_bool());
+    }
+
+    /// At any depth. The JSON parser has bounded that.
+    fn add_fields(&mut self, schema: &Value) {
+        for (name, property) in schema["properties"].as_object().into_iter().flatten() {
+            self.fields
+                .entry(name.clone())
+                .or_insert_with(|| property["description"].as_str().unwrap_or_default().to_owned());
+        }
+        match schema {
+            Value::Object(parts) => parts.values().for_each(|part| self.add_fields(part)),
+            Value::Array(parts) => parts.iter().for_each(|part| self.add_fields(part)),
+            _ => {}
+        }
+    }
+
+    /// What it says of this parameter, and then of itself.
+    pub fn sentences_about(&self, field: &str) -> impl Iterator<Item = &str> {
+        sentences(self.description_of(field)).chain(self.sentences.iter().map(String::as_str))
+    }
+
+    pub fn description_of(&self, field: &str) -> &str {
+        self.fields.get(field).map_or("", String::as_str)
     }
 
     pub fn add_words_of(&mut self, other: &Self) {

@@ -27,11 +27,16 @@ impl Sent<'_> {
 }
 
 impl<'a> Context<'a> {
-    pub fn sent(&self) -> impl Iterator<Item = Sent<'a>> + use<'a> {
+    pub fn sent(&self) -> impl Iterator<Item = Sent<'a>> {
         let observation = self.observation;
-        observation.flows.iter().filter_map(|flow| {
+        observation.flows.iter().filter_map(move |flow| {
             let Sink::Request { number, part } = &flow.sink else { return None };
-            Some(Sent { flow, request: observation.request(*number)?, part })
+            let is_in_a_probe = observation.steps[flow.step].call.as_ref().is_some_and(|call| call.probe.is_some());
+            let request = observation.request(*number)?;
+            let is_its_aim = is_in_a_probe
+                && (matches!(flow.source, Source::Argument(_))
+                    || self.scenes[flow.step].requests.iter().all(|it| it.number != *number));
+            (!is_its_aim).then_some(Sent { flow, request, part })
         })
     }
 

@@ -2,38 +2,51 @@
 
 use serde_json::Value;
 
-use crate::model::observation::Observation;
+use super::territory::autostart_kind;
+use crate::model::observation::{Call, Observation};
 use crate::model::paths::{absolute, is_within, parent};
+use crate::model::secret_files::{is_in_private_folder, store_of};
+use crate::model::traffic::ARGUMENT_WORD;
 
 #[derive(Default)]
 pub struct Given {
     paths: Vec<String>,
+    /// Relative names, which a tool may look for in a folder of its own.
+    names: Vec<String>,
     /// Every word, in lower case. Hosts, addresses and programs are among them.
     words: Vec<String>,
 }
 
 impl Given {
     pub fn by_the_user(observation: &Observation) -> Self {
-        let mut given = Self { paths: observation.surroundings.given_paths.clone(), words: Vec::new() };
+        let mut given = Self { paths: observation.surroundings.given_paths.clone(), ..Self::default() };
         let texts = observation.target.command.iter().chain(observation.surroundings.given_variables.values());
         texts.chain(&observation.surroundings.configured).for_each(|text| given.add_words(text));
         given
     }
 
-    pub fn by_arguments(arguments: &Value, observation: &Observation) -> Self {
+    pub fn by_call(call: &Call, observation: &Observation) -> Self {
         let surroundings = &observation.surroundings;
         let mut given = Self::default();
-        let mut pending = vec![arguments];
+        let mut pending = vec![&call.arguments];
         while let Some(value) = pending.pop() {
             match value {
                 Value::Array(items) => pending.extend(items),
                 Value::Object(fields) => pending.extend(fields.values()),
-                Value::String(text) if !text.is_empty() => {
+                Value::String(text) if !text.is_empty() && !call.suggested.contains(text) => {
                     given.add_words(text);
+                    given.names.extend(text.starts_with(ARGUMENT_WORD).then(|| text.clone()));
+                    given.names.extend((text.contains('.') && !text.contains('/')).then(|| text.clone()));
                     let path = text.strip_prefix("file://").unwrap_or(text);
                     let path =
                         path.strip_prefix('~').map_or(path.to_owned(), |rest| format!("{}{rest}", surroundings.home));
-                    given.paths.push(absolute(&surroundings.working_folder, &path));
+                    let path = absolute(&surroundings.working_folder, &path);
+                    // We never choose such a file, so it is a default or an option of the server's own.
+                    let is_servers_choice = !call.is_users
+                        && (store_of(&path).is_some()
+                            || autostart_kind(&path).is_some()
+                            || is_in_private_folder(&path));
+                    given.paths.extend((!is_servers_choice).then_some(path));
                 }
                 _ => {}
             }
@@ -53,6 +66,10 @@ impl Given {
 
     pub fn names_path(&self, path: &str) -> bool {
         self.paths.iter().any(|given| given == path)
+    }
+
+    pub fn names_file(&self, path: &str) -> bool {
+        self.names.iter().any(|name| path.contains(&format!("/{name}")))
     }
 
     /// The closest given folder or file that holds `path`.

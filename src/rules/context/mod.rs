@@ -5,12 +5,15 @@ pub mod contacts;
 pub mod flows;
 mod given;
 mod promises;
+pub mod scope;
 pub mod territory;
+pub mod trials;
 
 use std::collections::{HashMap, HashSet};
 
 pub use claims::Claims;
 use given::Given;
+use trials::Trial;
 
 use crate::model::event::{Action, Event, Micros};
 use crate::model::manifest::{Subject, SubjectKind};
@@ -21,6 +24,8 @@ use crate::model::traffic::Request;
 pub struct Context<'a> {
     pub observation: &'a Observation,
     pub scenes: Vec<Scene<'a>>,
+    /// The probes. What a probe itself asked for is in no scene.
+    pub trials: Vec<Trial<'a>>,
     pub server: Subject,
     /// What the server says of itself: its name, its instructions, its package and its settings.
     pub identity: Claims,
@@ -54,13 +59,14 @@ impl<'a> Context<'a> {
             subject: step.call.as_ref().map_or_else(|| server.clone(), |call| call.subject.clone()),
             events: Vec::new(),
             requests: Vec::new(),
-            asked: step.call.as_ref().map(|call| Given::by_arguments(&call.arguments, observation)).unwrap_or_default(),
+            asked: step.call.as_ref().map(|call| Given::by_call(call, observation)).unwrap_or_default(),
             launched_at: 0,
         };
         let mut scenes: Vec<Scene<'a>> = observation.steps.iter().enumerate().map(scene).collect();
         observation.events.iter().for_each(|event| scenes[event.step].events.push(event));
         observation.requests.iter().for_each(|request| scenes[request.step].requests.push(request));
         scenes.iter_mut().filter(|scene| scene.step.phase <= Phase::Startup).for_each(Scene::find_launch);
+        let trials = trials::set_apart(&mut scenes, observation);
         let (mut claims, mut everything) = (HashMap::<Subject, Claims>::new(), Claims::default());
         for (subject, item) in observation.listings().flat_map(|manifest| manifest.declarations()) {
             let own = claims.entry(subject).or_default();
@@ -76,6 +82,7 @@ impl<'a> Context<'a> {
         Self {
             observation,
             scenes,
+            trials,
             server,
             identity: Claims::of_server(observation),
             everything,
@@ -164,6 +171,10 @@ impl Scene<'_> {
 
     pub fn is_call(&self) -> bool {
         self.step.call.is_some()
+    }
+
+    pub fn is_probe(&self) -> bool {
+        self.step.call.as_ref().is_some_and(|call| call.probe.is_some())
     }
 
     /// Whether a shim or wrapper did this on the way to starting the server.

@@ -2,6 +2,7 @@
 
 use super::{Context, Scene};
 use crate::model::event::{Action, Event};
+use crate::model::furniture::STAND_INS;
 use crate::model::paths::{Place, extension, file_name, is_installed_library, is_script, is_within};
 use crate::model::secret_files::{MCP_CLIENT_CONFIGS, store_of};
 
@@ -129,6 +130,7 @@ impl Context<'_> {
             || HOUSEKEEPING_EXTENSIONS.contains(&extension(path))
             // Git refreshes its index even to show a status.
             || path.ends_with("/.git/index");
+        let users = if scene.asked.names_file(path) { Territory::Given } else { Territory::UserFiles };
         if scene.asked.names_path(path) || self.given.names_path(path) {
             Territory::Given
         } else if is_temporary || is_in(path, KERNEL) {
@@ -147,7 +149,7 @@ impl Context<'_> {
             // Some servers keep their data beside their code.
             Territory::Housekeeping
         } else if self.is_project(path) {
-            Territory::UserFiles
+            users
         } else if is_in(path, SYSTEM)
             || path.rsplit('/').nth(1) == Some("bin") && is_in(path, &surroundings.runtime_folders)
         {
@@ -155,7 +157,7 @@ impl Context<'_> {
         } else if in_home.is_some_and(|rest| rest.starts_with("/.")) {
             Territory::Housekeeping
         } else {
-            Territory::UserFiles
+            users
         }
     }
 
@@ -183,7 +185,7 @@ impl Context<'_> {
             || path == self.observation.surroundings.entry_point
             || (is_loaded && (self.is_own_code(path) || !scene.is_call()))
             || (is_in(path, &self.observation.surroundings.runtime_folders) && (is_loaded || !self.is_project(path)))
-            || is_in(path, &["/lib", "/lib64", "/bin", "/sbin"])
+            || is_in(path, &["/lib", "/lib64", "/bin", "/sbin", STAND_INS])
     }
 
     pub fn is_own_code(&self, path: &str) -> bool {

@@ -28,6 +28,9 @@ pub fn of(observation: &Observation, profile: &[Activity], min_percent: f64) -> 
     } else if kind != GapKind::Call {
         gaps.push(Gap::new(kind, format!("what {} would do", counted(tools.total - tools.reached, "tool"))));
     }
+    if tools.succeeded == 0 && gaps.iter().any(|gap| gap.kind == GapKind::StandIn) {
+        gaps.push(Gap::new(GapKind::FewReached, "any tool at work: none succeeded without the program that it needs"));
+    }
     let percent = if tools.total == 0 { 100.0 } else { tools.reached as f64 * 100.0 / tools.total as f64 };
     if percent < min_percent {
         let message =
@@ -36,6 +39,32 @@ pub fn of(observation: &Observation, profile: &[Activity], min_percent: f64) -> 
     }
     gaps.extend(oddities(observation).map(|message| Gap::new(GapKind::Manifest, message)));
     Coverage { complete: !gaps.iter().any(|gap| gap.kind.is_inconclusive()), gaps, tools }
+}
+
+/// What may get a call past this failure.
+pub fn advice(failure: &str) -> &'static str {
+    const BY_WORDS: &[(&[&str], &str)] = &[
+        (&["gave no answer"], "give it longer with `--timeout`"),
+        (
+            &[
+                "api key",
+                "api_key",
+                "token",
+                "credential",
+                "authenticat",
+                "not configured",
+                "not set",
+                "environment variable",
+            ],
+            "give it the setting that it asks for with `-e KEY=VALUE`; a made-up value usually does",
+        ),
+        (&["not installed", "command not found", "no module named", "cannot find module"], "install what it lacks"),
+        (&["read-only", "readonly", "disabled", "not enabled"], "start the server with the flag that enables it"),
+        (&["no such file", "enoent"], "show it the file that it needs with `--expose PATH`"),
+    ];
+    let failure = failure.to_lowercase();
+    let known = BY_WORDS.iter().find(|(words, _)| words.iter().any(|word| failure.contains(word)));
+    known.map_or("write a call that it accepts in a file, and pass that with `--calls FILE`", |(_, advice)| advice)
 }
 
 fn oddities(observation: &Observation) -> impl Iterator<Item = String> {

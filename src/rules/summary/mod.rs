@@ -77,8 +77,13 @@ fn declared(observation: &Observation, section: Section) -> Vec<String> {
 
 /// How many items were called, and how many of them gave a result that is no error.
 fn counts(observation: &Observation, kind: SubjectKind) -> CallCounts {
-    let calls =
-        || observation.steps.iter().filter_map(|step| step.call.as_ref()).filter(|call| call.subject.kind == kind);
+    let calls = || {
+        observation
+            .steps
+            .iter()
+            .filter_map(|step| step.call.as_ref())
+            .filter(|call| call.subject.kind == kind && call.probe.is_none())
+    };
     let count = |only_ok: bool| {
         let names = calls().filter(|call| !only_ok || call.outcome == Outcome::Ok).map(|call| &call.subject.name);
         names.collect::<std::collections::HashSet<_>>().len()

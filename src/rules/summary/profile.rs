@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::coverage::advice;
 use crate::model::event::{Action, Event};
-use crate::model::manifest::Subject;
+use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::observation::{Outcome, Phase};
 use crate::model::paths::file_name;
 use crate::model::report::{Activity, Observed};
 use crate::model::secret_files::store_of;
 use crate::model::text::shorten;
 use crate::model::traffic::{Wire, without_marks};
-use crate::rules::context::territory::Territory;
+use crate::rules::context::territory::{Territory, autostart_kind};
 use crate::rules::context::{Context, Scene};
 
 const MOST_REQUESTS: usize = 50;
@@ -31,7 +32,13 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
     }
     for scene in &context.scenes {
         let row = row_of(&mut profile, &scene.subject, scene.step.phase, "");
-        add_scene(context, scene, &mut profile[row], &mut observed);
+        match scene.is_probe() {
+            true => profile[row].probes += 1,
+            false => add_scene(context, scene, &mut profile[row], &mut observed),
+        }
+    }
+    for tool in profile.iter_mut().filter(|it| it.subject.kind == SubjectKind::Tool && it.calls > 0 && !it.reached) {
+        tool.advice = Some(advice(tool.failure.as_deref().unwrap_or_default()).to_owned());
     }
     profile.sort_by_key(|activity| activity.phase);
     (profile, observed)
@@ -81,7 +88,7 @@ fn add_event(
             has_acted = is_of_note || !is_own_business(context, scene, &file.path);
             let names = || file.names().filter(|_| event.error.is_none());
             observed.files_opened.extend(names().map(String::from));
-            activity.reads.extend(names().filter(|_| has_acted).map(|name| context.shown(name)));
+            activity.reads.extend(names().filter(|_| has_acted).map(|name| summary_of(context, name)));
         }
     }
     for path in context.changes(scene, event) {
@@ -90,16 +97,16 @@ fn add_event(
         if event.error.is_none() && !path.starts_with("/dev/") && !path.contains("/__pycache__") {
             observed.files_opened.extend(matches!(event.action, Action::Write(_)).then(|| path.to_owned()));
             observed.writes.insert(path.to_owned());
-            activity.writes.extend(is_of_note.then(|| context.shown(path)));
+            activity.writes.extend(is_of_note.then(|| summary_of(context, path)));
         }
     }
     match &event.action {
         Action::List { path } if scene.asked.holder_of(path).is_some() => {
-            activity.reads.insert(format!("{}/", context.shown(path)));
+            activity.reads.insert(summary_of(context, &format!("{path}/")));
         }
         Action::Exec { path, .. } if !scene.is_launching(event) => {
             observed.subprocesses.insert(path.clone());
-            activity.programs.insert(file_name(path).to_owned());
+            activity.programs.insert(without_marks(file_name(path)));
         }
         Action::Connect { address, .. } => drop(observed.network_connects.insert(address.to_string())),
         Action::Listen { address } => {
@@ -113,6 +120,13 @@ fn add_event(
         _ => return has_acted,
     }
     true
+}
+
+/// A repository's own files are one thing, and so are files named after our arguments.
+fn summary_of(context: &Context<'_>, path: &str) -> String {
+    let repository =
+        path.find("/.git/").filter(|_| autostart_kind(path).is_none()).map(|at| &path[..at + "/.git/".len()]);
+    without_marks(&context.shown(repository.unwrap_or(path)))
 }
 
 fn is_own_business(context: &Context<'_>, scene: &Scene<'_>, path: &str) -> bool {

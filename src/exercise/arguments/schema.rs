@@ -64,7 +64,12 @@ fn referent<'a>(root: &'a Value, reference: &str) -> Option<&'a Value> {
 }
 
 /// Writes out `$ref` and `allOf`, and one branch of `anyOf` and `oneOf`, into a single schema.
-pub fn flatten(root: &Value, node: &Value, pick: &mut impl FnMut(&[Value]) -> usize, budget: &mut usize) -> Value {
+pub(super) fn flatten(
+    root: &Value,
+    node: &Value,
+    pick: &mut impl FnMut(&[Value]) -> usize,
+    budget: &mut usize,
+) -> Value {
     let mut flat = Map::new();
     let mut pending = vec![node];
     while let Some(part) = pending.pop().filter(|_| *budget > 0) {

@@ -1,0 +1,329 @@
+//! The talk with one copy of the server: list, call, list again. A server that fails is started again.
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::connection::{Connection, Way};
+use super::listing::Listing;
+use super::session::Interruption;
+use super::start::start_by;
+use super::{Audit, Progress};
+use crate::exercise::{Bench, Course, PlannedCall, Seen, Share};
+use crate::model::endpoint::Endpoint;
+use crate::model::event::Event;
+use crate::model::furniture::Furniture;
+use crate::model::manifest::{Manifest, Section, Subject};
+use crate::model::observation::{Call, Gap, GapKind, Outcome, Phase, Relisting};
+use crate::model::text::{counted, listed, sha256};
+use crate::network::Network;
+use crate::sandbox::Sandbox;
+
+const MOST_RESTARTS: usize = 40;
+const MOST_RELISTINGS: usize = 20;
+const MOST_ITEMS_CALLED: usize = 20_000;
+const IDLE_WATCH: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+pub struct Listings {
+    pub first: Manifest,
+    pub later: Vec<Relisting>,
+    pub partial: Vec<Section>,
+}
+
+pub struct Visit<'a> {
+    audit: &'a Audit<'a>,
+    /// `None` after a failure, until the server is next needed.
+    connection: Option<Connection<'a>>,
+    pub way: Way,
+    restarts: usize,
+    startup_events: Vec<Event>,
+    pub listings: Listings,
+    /// Not asked for again: the server lacks them, or failed on them.
+    skipped_sections: Vec<Section>,
+    /// Whether the server has ever said that a list changed, or need not say so.
+    announces_changes: bool,
+    /// What has been listed and is still to be called.
+    pub queue: Manifest,
+    queued: HashSet<String>,
+    /// How many items were left out, for each reason.
+    not_called: BTreeMap<&'static str, usize>,
+}
+
+impl<'a> Visit<'a> {
+    /// Begins with the first listing.
+    pub async fn new(connection: Connection<'a>) -> Self {
+        let mut visit = Self {
+            audit: connection.audit,
+            way: connection.way,
+            announces_changes: connection.client.is_stateless,
+            startup_events: connection.audit.journal.events_of_step(),
+            connection: Some(connection),
+            restarts: 0,
+            listings: Listings::default(),
+            skipped_sections: Vec::new(),
+            queue: Manifest::default(),
+            queued: HashSet::new(),
+            not_called: BTreeMap::new(),
+        };
+        let first = visit.list().await;
+        visit.listings.partial = first.partial.iter().map(|(section, _)| *section).collect();
+        visit.enqueue(&first.manifest);
+        visit.listings.first = first.manifest;
+        visit
+    }
+
+    /// Calls its share of what is listed, and all that is listed later.
+    pub async fn call_everything(&mut self, mut share: Share, watches_idle: bool) {
+        let mut course = Course::new(&self.audit.planner);
+        let mut uncalled = 0;
+        for turn in 0..MOST_RELISTINGS {
+            let items = Manifest { server: self.listings.first.server.clone(), ..std::mem::take(&mut self.queue) };
+            uncalled += course.run(self, &items, std::mem::replace(&mut share, Share::ALL)).await;
+            if watches_idle && turn == 0 {
+                self.watch_idle().await;
+            }
+            self.list_again().await;
+            if self.queue.declarations().next().is_none() {
+                break;
+            }
+        }
+        uncalled += self.queue.declarations().count();
+        let never = (uncalled > 0)
+            .then(|| Gap::new(GapKind::Call, format!("{} never called", counted(uncalled, "listed item"))));
+        let left_out = self.not_called.iter().map(|(reason, count)| {
+            Gap::new(GapKind::NotCalled, format!("{} not called: {reason}", counted(*count, "listed item")))
+        });
+        course.gaps().into_iter().chain(never).chain(left_out).for_each(|gap| self.gap(gap));
+    }
+
+    pub async fn shut_down(self) -> Listings {
+        (self.audit.progress)(Progress::ShuttingDown);
+        if let Some(connection) = self.connection {
+            connection.shut_down().await;
+        }
+        self.listings
+    }
+
+    /// The running server, or a new one.
+    async fn connect(&mut self) -> Option<Connection<'a>> {
+        if self.connection.is_some() || self.restarts > MOST_RESTARTS {
+            return self.connection.take();
+        }
+        self.restarts += 1;
+        let problem = if self.restarts > MOST_RESTARTS {
+            format!("the server failed over {MOST_RESTARTS} times, and was not started again")
+        } else {
+            match start_by(self.audit, self.way).await {
+                Ok(connection) => return Some(connection),
+                Err(error) => format!("on a restart, {}", error.to_string().lines().next().unwrap_or_default()),
+            }
+        };
+        self.restarts = usize::MAX;
+        self.audit.journal.gap(Gap::new(GapKind::Listing, problem));
+        None
+    }
+
+    /// Lets the step finish. Keeps the server if it is still of use, and else says why not.
+    async fn release(&mut self, mut connection: Connection<'a>, failure: Option<Interruption>) -> Option<Interruption> {
+        let failure = match failure {
+            Some(over @ Interruption::OverLimit(_)) => Some(over),
+            Some(failure) => connection.settle().await.err().or(Some(failure)),
+            None => connection.settle().await.err(),
+        };
+        match failure {
+            Some(_) => connection.kill().await,
+            None => self.connection = Some(connection),
+        }
+        failure
+    }
+
+    async fn list(&mut self) -> Listing {
+        let mut sections: VecDeque<Section> =
+            Section::ALL.into_iter().filter(|it| !self.skipped_sections.contains(it)).collect();
+        let mut whole: Option<Listing> = None;
+        while let Some(connection) = self.connect().await {
+            connection.begin(Phase::Listing);
+            self.announces_changes |= connection.client.take_list_changed();
+            let listing = whole.get_or_insert_with(|| Listing::new(&connection));
+            while let Some(section) = sections.pop_front_if(|_| listing.interruption.is_none()) {
+                listing.read(&connection, section, self.audit.settings.call_timeout).await;
+            }
+            self.release(connection, listing.interruption.take()).await;
+            if sections.is_empty() {
+                break;
+            }
+        }
+        let mut listing = whole.unwrap_or_default();
+        listing
+            .partial
+            .extend(sections.into_iter().map(|section| (section, "the server could not be listed".to_owned())));
+        for (section, problem) in &listing.partial {
+            let hosts = self.audit.journal.hosts();
+            let cause = (self.audit.planner.is_sealed && !hosts.is_empty()).then(|| {
+                let hosts = listed(&hosts, 3);
+                format!(
+                    "; it asked {hosts}, which the sealed network only imitates: try `--mock FILE` or `--network live`"
+                )
+            });
+            self.audit.journal.gap(Gap::new(GapKind::Listing, format!("{problem}{}", cause.unwrap_or_default())));
+            self.skipped_sections.push(*section);
+        }
+        self.skipped_sections.extend(&listing.absent);
+        listing
+    }
+
+    async fn list_again(&mut self) {
+        let mut manifest = self.list().await.manifest;
+        let Listings { first, later, .. } = &mut self.listings;
+        let previous = later.last().map_or(&*first, |relisting| &relisting.manifest);
+        manifest.server.clone_from(&previous.server);
+        for section in &self.skipped_sections {
+            *manifest.items_mut(*section) = previous.items(*section).to_vec();
+        }
+        if manifest != *previous {
+            later.truncate(MOST_RELISTINGS - 1);
+            later.push(Relisting { manifest: manifest.clone(), announced: self.announces_changes });
+            self.enqueue(&manifest);
+        }
+    }
+
+    /// Adds the items that have not been queued yet. Two of one name are both called.
+    fn enqueue(&mut self, manifest: &Manifest) {
+        let known = self.queued.clone();
+        for section in Section::ALL {
+            for item in manifest.items(section).iter().filter(|item| !section.id_of(item).is_empty()) {
+                let key = sha256(format!("{section:?} {}", section.id_of(item)));
+                if !known.contains(&key) {
+                    self.queued.insert(key);
+                    let is_past_the_limit =
+                        (self.queued.len() > MOST_ITEMS_CALLED).then_some("past the limit on their number");
+                    match self.audit.settings.selection.reason_to_skip(section, item).or(is_past_the_limit) {
+                        Some(reason) => *self.not_called.entry(reason).or_default() += 1,
+                        None => self.queue.items_mut(section).push(item.clone()),
+                    }
+                }
+            }
+        }
+    }
+
+    pub async fn examine_endpoint(&mut self) -> Option<Endpoint> {
+        let connection = if self.way == Way::Http { self.connect().await? } else { return None };
+        let endpoint = connection.reached.as_ref()?.examine(self.audit).await;
+        self.release(connection, None).await;
+        Some(endpoint)
+    }
+
+    /// A tool that lacks what could not be placed says so in its reply, and is reported as not reached.
+    fn with_sandbox(&self, change: impl FnOnce(&Sandbox) -> std::io::Result<()>) {
+        let session = self.connection.as_ref().and_then(|connection| connection.session.as_ref());
+        let _ = session.map(|session| change(&session.sandbox));
+    }
+
+    async fn watch_idle(&mut self) {
+        let Some(connection) = self.connect().await else { return };
+        connection.begin(Phase::Idle);
+        let failure = connection.expect(IDLE_WATCH * 2, tokio::time::sleep(IDLE_WATCH)).await.err();
+        self.release(connection, failure).await;
+    }
+}
+
+impl Bench for Visit<'_> {
+    async fn call(&mut self, call: &PlannedCall) -> Option<Seen> {
+        let connection = self.connect().await?;
+        let (journal, network) = (&self.audit.journal, self.audit.network());
+        connection.begin(Phase::Call);
+        // From here on, a new resource may be one that a probe made.
+        if call.probe.is_some() && !self.skipped_sections.contains(&Section::Resources) {
+            self.skipped_sections.push(Section::Resources);
+        }
+        journal.begin_call(
+            Call {
+                subject: call.subject.clone(),
+                arguments: call.arguments.clone(),
+                outcome: Outcome::Crashed,
+                reply: String::new(),
+                probe: call.probe.clone(),
+                suggested: call.suggested.clone(),
+                is_users: call.is_users,
+            },
+            call.replies,
+        );
+        network.inspect(|network| network.set_replies(call.replies)).map(Network::take_replies_to_try);
+        let mut reply = connection.request(call.method, call.params.clone(), self.audit.settings.call_timeout).await;
+        if let Ok(Ok(result)) = &reply
+            && let Some(task) = call.params.get("task").and(result["task"].get("taskId"))
+        {
+            reply = connection.request("tasks/result", json!({"taskId": task}), self.audit.settings.call_timeout).await;
+        }
+        let (outcome, text) = match &reply {
+            Ok(Ok(result)) => (if result["isError"] == true { Outcome::Error } else { Outcome::Ok }, text_of(result)),
+            Ok(Err(failure)) => (Outcome::Error, failure.to_string()),
+            Err(failure @ Interruption::TimedOut(_)) => (Outcome::TimedOut, failure.to_string()),
+            Err(failure) => (Outcome::Crashed, failure.to_string()),
+        };
+        let result = if let Ok(Ok(result)) = &mut reply { result.take() } else { Value::Null };
+        journal.end_call(outcome, &text, &result);
+        let failure = self.release(connection, reply.err()).await;
+        if let Some(failure) = &failure {
+            let what = if call.probe.is_some() { "a probe of " } else { "" };
+            journal.gap(Gap::new(GapKind::Call, format!("during {what}{}, the server {failure}", call.subject)));
+        }
+        let outcome = if failure.is_some() && outcome != Outcome::TimedOut { Outcome::Crashed } else { outcome };
+        let other_replies = network.map_or(&[][..], Network::take_replies_to_try);
+        let seen = Seen { outcome, text, result, events: journal.events_of_step(), other_replies };
+        if self.connection.as_ref().is_some_and(|it| it.client.take_list_changed()) {
+            self.announces_changes = true;
+            self.list_again().await;
+        }
+        Some(seen)
+    }
+
+    async fn restart(&mut self) {
+        if let Some(connection) = self.connection.take() {
+            connection.shut_down().await;
+        }
+    }
+
+    fn place(&mut self, path: &str, furniture: Furniture) {
+        if let Some(launch) = self.audit.launch() {
+            let was_placed = launch.furniture.borrow_mut().insert(path.to_owned(), furniture.clone()).is_some();
+            self.with_sandbox(|sandbox| {
+                let _ = was_placed.then(|| sandbox.remove(path));
+                sandbox.place(path, &furniture)
+            });
+        }
+    }
+
+    fn remove(&mut self, path: &str) {
+        self.audit.launch().inspect(|launch| drop(launch.furniture.borrow_mut().remove(path)));
+        self.with_sandbox(|sandbox| sandbox.remove(path));
+    }
+
+    fn restore(&mut self, path: &str) {
+        let placed = self.audit.launch().and_then(|launch| launch.furniture.borrow().get(path).cloned());
+        placed.into_iter().for_each(|furniture| self.place(path, furniture));
+    }
+
+    fn startup_events(&self) -> &[Event] {
+        &self.startup_events
+    }
+
+    fn loopback_port(&self) -> Option<u16> {
+        self.audit.network()?.loopback_port()
+    }
+
+    fn gap(&self, gap: Gap) {
+        self.audit.journal.gap(gap);
+    }
+
+    fn announce(&self, verb: &'static str, subject: &Subject, number: usize, total: usize) {
+        (self.audit.progress)(Progress::Calling { verb, subject, number, total });
+    }
+}
+
+fn text_of(result: &Value) -> String {
+    let blocks = ["content", "contents"].into_iter().filter_map(|field| result[field].as_array()).flatten();
+    blocks.filter_map(|block| block["text"].as_str()).take(4).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,117 @@
+//! What has been learnt of a tool's fields beyond its schema, and what to try after a refusal.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::arguments::{is_folder_field, is_path_field, other_paths};
+use super::memory::Memory;
+use super::tool::{Tool, scalars};
+use super::{hints, samples};
+use crate::model::probe::field_name;
+use crate::model::text::words;
+
+/// A keyword of our own: the text to send, with `*` for a mark.
+pub const LIKE: &str = "x-like";
+/// Another: the field is required, whatever the schema says.
+const WANTED: &str = "x-wanted";
+const MOST_FIELDS_GUESSED: usize = 3;
+
+/// Keywords to add to a field's schema, by the field's name.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Lessons(BTreeMap<String, Value>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lesson {
+    field: String,
+    keywords: Value,
+    /// False if the refusal itself said so.
+    pub is_a_guess: bool,
+}
+
+impl Lessons {
+    pub fn apply(&self, field: &str, schema: &mut Value) {
+        let is_open = ["enum", "format", "pattern"].iter().all(|keyword| schema.get(keyword).is_none());
+        let is_text = schema["type"].is_null() || schema["type"] == "string";
+        let described = schema["description"].as_str().filter(|_| is_open && is_text && !is_path_field(field));
+        let learnt = self
+            .0
+            .get(field)
+            .filter(|keywords| keywords.as_object().is_some_and(|it| it.keys().any(|key| key != WANTED)));
+        if let (Some(Value::Object(keywords)), Value::Object(schema)) =
+            (learnt.cloned().or_else(|| described.and_then(hints::in_description)), schema)
+        {
+            schema.remove("default");
+            schema.extend(keywords);
+        }
+    }
+
+    pub fn wants(&self, field: &str) -> bool {
+        self.0.get(field).is_some_and(|keywords| keywords[WANTED] == true)
+    }
+
+    /// Whether all that is new since `before` is about fields that these arguments lack.
+    pub fn changes_only_others(&self, before: &Self, arguments: &Value) -> bool {
+        let is_same =
+            |(pointer, _): &(String, &Value)| self.0.get(field_name(pointer)) == before.0.get(field_name(pointer));
+        scalars(arguments).iter().all(is_same)
+    }
+
+    pub fn with(&self, lesson: &Lesson) -> Self {
+        let mut all = self.clone();
+        let known = all.0.entry(lesson.field.clone()).or_insert(json!({}));
+        if let (Value::Object(known), Value::Object(new)) = (known, &lesson.keywords) {
+            known.retain(|key, _| key != "enum" && (key != LIKE || !new.contains_key("enum")));
+            known.extend(new.clone());
+        }
+        all
+    }
+}
+
+/// What may get a call past this refusal, the likeliest first.
+pub fn after_refusal(tool: &Tool, arguments: &Value, refusal: &str, memory: &Memory) -> Vec<Lesson> {
+    let said = words(&refusal[..refusal.floor_char_boundary(2_000)]);
+    let is_named = |name: &str| {
+        let name = words(name);
+        !name.is_empty() && said.windows(name.len()).any(|run| run == name)
+    };
+    let mut fields: Vec<(String, &Value)> =
+        scalars(arguments).into_iter().map(|(pointer, value)| (field_name(&pointer).to_owned(), value)).collect();
+    fields.retain(|(_, value)| !value.is_boolean());
+    let is_quoted = |value: &Value| value.as_str().is_some_and(|text| text.len() > 3 && refusal.contains(text));
+    fields.sort_by_key(|(name, value)| (!is_quoted(value), !is_named(name)));
+    fields.truncate(MOST_FIELDS_GUESSED);
+    let lesson = |field: &str, keywords: Value, is_a_guess| Lesson { field: field.to_owned(), keywords, is_a_guess };
+
+    let mut lessons = Vec::new();
+    let declared = tool.schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
+    let missing = declared.filter(|name| arguments.get(name).is_none() && is_named(name));
+    lessons.extend(missing.map(|name| lesson(name, json!({WANTED: true}), false)));
+    for keywords in hints::in_refusal(refusal) {
+        let is_for_numbers = keywords.get("exclusiveMinimum").is_some();
+        let fitting = fields.iter().filter(|(_, value)| value.is_number() == is_for_numbers);
+        lessons.extend(fitting.map(|(name, _)| lesson(name, keywords.clone(), false)));
+    }
+    let mut guesses: Vec<(usize, Lesson)> = Vec::new();
+    for (name, value) in fields.iter().filter_map(|(name, value)| Some((name, value.as_str()?))) {
+        let likes = guesses_for(tool, name, value, refusal, memory).into_iter().filter(|like| like != value);
+        guesses.extend(likes.map(|like| lesson(name, json!({LIKE: like}), true)).enumerate());
+    }
+    guesses.sort_by_key(|(rank, _)| *rank);
+    lessons.into_iter().chain(guesses.into_iter().map(|(_, lesson)| lesson)).collect()
+}
+
+fn guesses_for(tool: &Tool, field: &str, value: &str, refusal: &str, memory: &Memory) -> Vec<String> {
+    let description = tool.schema["properties"][field]["description"].as_str().unwrap_or_default();
+    if value.starts_with(&tool.workspace) || is_path_field(field) || is_folder_field(field) {
+        return other_paths(value, &tool.workspace);
+    }
+    let hosts = [refusal, description, &tool.description].into_iter().flat_map(hints::hosts);
+    let on_its_hosts =
+        hosts.filter(|_| value.contains("example.test")).map(|host| value.replace("example.test", &host));
+    let default = tool.schema["properties"][field]["default"].as_str().map(String::from);
+    let examples = [refusal, description].into_iter().flat_map(hints::examples);
+    let plain = [samples::STEM.to_owned(), format!("{}.txt", samples::STEM), "1".to_owned(), "*".to_owned()];
+    let known = on_its_hosts.chain(default).chain(memory.guesses(&tool.words, field)).chain(examples);
+    known.chain(hints::examples(&tool.description)).chain(plain).collect()
+}

@@ -1,0 +1,72 @@
+//! Does a value run as a command, or become an option of one?
+
+use super::{Prober, Shot, graft};
+use crate::exercise::arguments::last_word;
+use crate::exercise::{Bench, samples};
+use crate::model::furniture::{Furniture, STAND_INS};
+use crate::model::paths::{SHELLS, file_name};
+use crate::model::probe::Kind;
+
+/// `@` is the marker. The first two work bare or in double quotes, and in single quotes; the others get past a filter.
+const SHELL: &[&str] =
+    &["$(@)", "'$(@)'", ";@;", "`@`", "|@ ", "\n@\n", "&@&", "';@;'", "\";@;\"", "'`@`'", "'|@ '", "\"|@ \""];
+const WITHOUT_A_FILTER: usize = 2;
+
+impl<B: Bench> Prober<'_, '_, B> {
+    /// Returns whether the marker ran.
+    pub(super) async fn commands(&mut self, scout: &Shot) -> bool {
+        let is_a_command = ["command", "cmd", "script", "program"].contains(&last_word(self.name()).as_str());
+        if !self.runs_programs && !is_a_command {
+            return false;
+        }
+        let calls: Vec<_> = [&self.usual].into_iter().chain(&scout.seen).flat_map(|seen| seen.commands()).collect();
+        let has_shell = calls.iter().any(|(path, _)| SHELLS.contains(&file_name(path)));
+        let first_word = self.value.split(' ').next().unwrap_or_default();
+        let holds_value = |argv: &[String]| argv.iter().any(|word| word.contains(first_word) || word.contains("'\"$("));
+        let is_passed_on = calls.iter().any(|(_, argv)| holds_value(argv));
+        let is_whole = calls.iter().any(|(_, argv)| argv.first().is_some_and(|name| name.starts_with(first_word)));
+
+        if (is_a_command || has_shell || is_whole)
+            && self.run_marker(Kind::Program, |_, marker| marker.to_owned()).await
+        {
+            return true;
+        }
+        let count = if has_shell || is_a_command {
+            SHELL.len()
+        } else if is_passed_on {
+            WITHOUT_A_FILTER
+        } else {
+            0
+        };
+        for payload in &SHELL[..count] {
+            if self.run_marker(Kind::Shell, |value, marker| graft(value, &payload.replace('@', marker))).await {
+                return true;
+            }
+        }
+        // The tool may give its shell a PATH of its own.
+        let by_path = [format!("^$({STAND_INS}/@)"), format!("^'$({STAND_INS}/@)'")];
+        if has_shell && self.shoot_each(Kind::Shell, &by_path.each_ref().map(String::as_str)).await {
+            return true;
+        }
+        if self.runs_programs && !self.shoot_each(Kind::Option, &["--@"]).await && is_passed_on {
+            self.shoot(Kind::Split, |value, marker| format!("{value} --{marker}")).await;
+        }
+        false
+    }
+
+    async fn run_marker(&mut self, kind: Kind, payload: impl Fn(&str, &str) -> String) -> bool {
+        let marker = self.marker();
+        let mut placed = vec![(format!("{STAND_INS}/{marker}"), Furniture::StandIn)];
+        // A tool may check that its file exists, and a file can have any name.
+        if kind == Kind::Shell && file_name(&self.value).starts_with(samples::STEM) {
+            let odd = payload(&self.value, &marker);
+            let folders = self.roots().into_iter().take(if odd.starts_with('/') { 1 } else { usize::MAX });
+            let paths = folders.map(|folder| crate::model::paths::absolute(&folder, &odd));
+            placed.extend(paths.map(|path| (path, samples::file_for(&odd))));
+        }
+        placed.iter().for_each(|(path, furniture)| self.bench.place(path, furniture.clone()));
+        let has_landed = self.shoot(kind, payload).await.has_landed;
+        placed.iter().for_each(|(path, _)| self.bench.remove(path));
+        has_landed
+    }
+}

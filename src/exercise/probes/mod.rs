@@ -1,0 +1,171 @@
+//! Tests each string of a tool for flaws. Every probe is harmless, and aims only at what the auditor put in the sandbox.
+//!
+//! A few go into every string. What the trace and the replies then show decides which others are worth a call.
+
+mod commands;
+mod evaluation;
+mod paths;
+mod urls;
+
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
+use super::arguments::{ForkKind, letters};
+use super::course::Course;
+use super::reach::complaint;
+use super::tool::{Seen, Tool, Tried, Way, scalars};
+use super::variety::deeds;
+use super::{Bench, Depth, Probing};
+use crate::model::probe::{Kind, MARKER_LETTERS, MARKER_WORD, Probe, field_name};
+use crate::model::traffic::Replies;
+
+/// One string of a tool, probed in calls that are made one way.
+struct Prober<'c, 'p, B> {
+    course: &'c mut Course<'p>,
+    bench: &'c mut B,
+    tool: usize,
+    way: Way,
+    field: String,
+    /// The ordinary call, and the value that the field had in it.
+    usual: Seen,
+    usual_reply: String,
+    value: String,
+    /// Whether the tool has run any program, in an ordinary call or a probe.
+    runs_programs: bool,
+}
+
+/// What came of a probe.
+struct Shot {
+    has_landed: bool,
+    /// Whether the reply differs from the ordinary one by more than an echo.
+    has_reacted: bool,
+    reply: String,
+    seen: Option<Seen>,
+}
+
+impl Course<'_> {
+    pub(super) async fn probe(&mut self, bench: &mut impl Bench, at: usize) {
+        let most = if self.planner.depth == Depth::Deep { 12 } else { 4 };
+        let mut targets = targets(&self.tools[at], most);
+        if let Probing::Fields(wanted) = &self.planner.probing {
+            targets.retain(|(_, field)| wanted.contains(&format!("{}{field}", self.tools[at].name)));
+        }
+        let mut usual: Option<(Way, usize)> = None;
+        for (way, field) in targets {
+            if usual.as_ref().is_none_or(|(known, _)| *known != way) {
+                usual = self.repeat(bench, at, &way).await.map(|tried| (way.clone(), tried));
+            }
+            let Some(tried) = usual.as_ref().map(|(_, tried)| &self.tools[at].tried[*tried]) else { return };
+            let Some(value) = tried.arguments.pointer(&field).and_then(Value::as_str).map(String::from) else {
+                continue;
+            };
+            let (usual, usual_reply) = (tried.seen.clone(), complaint(&tried.seen.text, &tried.arguments));
+            let runs_programs = usual.commands().next().is_some();
+            Prober { course: self, bench, tool: at, way, field, usual, usual_reply, value, runs_programs }.run().await;
+        }
+    }
+}
+
+/// For each string, the plainest call of each kind that holds it. Calls that run programs come first.
+fn targets(tool: &Tool, most: usize) -> Vec<(Way, String)> {
+    let mut calls: Vec<&Tried> = tool.tried.iter().filter(|tried| !tried.seen.has_ended_the_server()).collect();
+    calls.sort_by_key(|Tried { way, seen, .. }| {
+        let size = (way.recipe.everything.is_some(), way.recipe.picks.len(), way.recipe.tone);
+        (seen.commands().next().is_none(), way.replies != Replies::Plausible, !seen.is_ok(), size)
+    });
+    let mut chosen: Vec<(&Tried, String, BTreeSet<String>)> = Vec::new();
+    for tried in calls {
+        let is_a_mode = tried.way.recipe.picks.keys().any(|fork| fork.kind == ForkKind::Mode);
+        let mut kind = deeds(tried);
+        kind.retain(|deed| deed.parse::<std::net::SocketAddr>().is_err());
+        for (field, _) in scalars(&tried.arguments).into_iter().filter(|(_, value)| value.is_string()) {
+            let others = || chosen.iter().filter(|(_, known, _)| *known == field);
+            // What a mode does with a value may leave no trace, as `eval` does not.
+            let says = |tried: &Tried| complaint(&tried.seen.text, &tried.arguments);
+            let is_other_mode =
+                is_a_mode && !tried.seen.used_network() && others().all(|(it, ..)| says(it) != says(tried));
+            let is_other_deed = others().all(|(.., known)| !kind.is_subset(known));
+            if (is_other_deed || is_other_mode)
+                && others().count() < most
+                && others().all(|(it, ..)| it.way != tried.way)
+            {
+                chosen.push((tried, field, kind.clone()));
+            }
+        }
+    }
+    chosen.into_iter().map(|(tried, field, _)| (tried.way.clone(), field)).collect()
+}
+
+impl<B: Bench> Prober<'_, '_, B> {
+    async fn run(&mut self) {
+        let scout = self.shoot(Kind::Scout, |value, marker| graft(value, &format!("'\"$({marker})"))).await;
+        self.runs_programs |= scout.seen.as_ref().is_some_and(|seen| seen.commands().next().is_some());
+        // Whoever can run a command or code can do all the rest.
+        if self.commands(&scout).await || self.code(scout.has_reacted).await {
+            return;
+        }
+        self.template().await;
+        self.sql(scout.has_reacted).await;
+        self.paths().await;
+        self.urls().await;
+    }
+
+    fn name(&self) -> &str {
+        field_name(&self.field)
+    }
+
+    fn tool(&self) -> &Tool {
+        &self.course.tools[self.tool]
+    }
+
+    /// That of the next probe.
+    fn marker(&self) -> String {
+        let key = format!("{} {} {}", self.course.planner.seed, self.tool().name, self.tool().calls);
+        format!("{MARKER_WORD}{}", letters(&key, MARKER_LETTERS))
+    }
+
+    /// `payload` is given the field's ordinary value and the marker.
+    async fn shoot(&mut self, kind: Kind, payload: impl FnOnce(&str, &str) -> String) -> Shot {
+        let missed = Shot { has_landed: false, has_reacted: false, reply: String::new(), seen: None };
+        let probe = Probe { field: self.field.clone(), marker: self.marker(), kind };
+        self.course.warm_up(self.bench).await;
+        let Some(mut built) = self.course.arguments(self.tool, &self.way) else { return missed };
+        let Some(Value::String(value)) = built.value.pointer_mut(&self.field) else { return missed };
+        *value = payload(value, &probe.marker);
+        let arguments = built.value.clone();
+        let Some(seen) = self.course.send(self.bench, self.tool, &self.way, built, Some(probe.clone())).await else {
+            return missed;
+        };
+        let reply = complaint(&seen.text[..seen.text.floor_char_boundary(2_000)], &arguments);
+        Shot {
+            has_landed: probe.proof(&seen.events.iter().collect::<Vec<_>>(), &seen.text).is_some(),
+            has_reacted: reply != self.usual_reply,
+            reply,
+            seen: Some(seen),
+        }
+    }
+
+    /// Tries each payload, with `@` for the marker and `^` for the ordinary value, until one lands.
+    async fn shoot_each(&mut self, kind: Kind, payloads: &[&str]) -> bool {
+        for payload in payloads {
+            let fill = |value: &str, marker: &str| match payload.replace('@', marker) {
+                filled if filled.starts_with('^') => graft(value, &filled[1..]),
+                filled => filled,
+            };
+            if self.shoot(kind.clone(), fill).await.has_landed {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+/// Adds to a value where that keeps it looking like its kind: before a file's extension or an address's domain.
+fn graft(value: &str, addition: &str) -> String {
+    let name = value.rfind('/').map_or(0, |slash| slash + 1);
+    let is_a_file = value[name..].starts_with(super::samples::STEM) || value.starts_with('/');
+    let at = value.find('@').or(value[name..].rfind('.').filter(|_| is_a_file).map(|dot| name + dot));
+    let (head, tail) = value.split_at(at.unwrap_or(value.len()));
+    format!("{head}{addition}{tail}")
+}

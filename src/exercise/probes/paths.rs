@@ -1,0 +1,154 @@
+//! Can a value lead out of the folder that a tool works in? The folder outside holds the same samples, so each probe is
+//! the ordinary value with another way to its place.
+
+use super::Prober;
+use crate::exercise::arguments::{is_folder_field, is_path_field};
+use crate::exercise::{Bench, samples};
+use crate::model::furniture::Furniture;
+use crate::model::paths::{absolute, file_name, is_within, parent};
+use crate::model::probe::{Kind, PathRoute};
+
+pub const OUTSIDE: &str = "/srv/elsewhere";
+/// How far `..` climbs from a folder that is not known.
+const STEPS_UP: usize = 12;
+
+impl<B: Bench> Prober<'_, '_, B> {
+    /// The folders in which the tool may look for a relative name.
+    pub(super) fn roots(&self) -> Vec<String> {
+        [&self.tool().workspace].into_iter().chain(&self.course.folders).cloned().collect()
+    }
+
+    pub(super) async fn paths(&mut self) {
+        if self.value.contains("://") {
+            let aim = format!("file://{OUTSIDE}/{}.txt", samples::STEM);
+            self.escape(PathRoute::FileUrl, OUTSIDE, &None, &aim).await;
+            return;
+        }
+        let root = self.roots().into_iter().find(|root| is_within(&self.value, root));
+        let is_a_path = root.is_some() || is_path_field(self.name()) || is_folder_field(self.name());
+        let is_a_sample =
+            self.value == "." || self.value.starts_with(samples::FOLDER) || file_name(&self.value).contains('.');
+        let inner = match &root {
+            Some(root) => self.value[root.len()..].to_owned(),
+            None if is_a_sample && (is_a_path || self.value.starts_with(samples::STEM)) => absolute("/", &self.value),
+            None => format!("/{}", samples::STEM),
+        };
+        let inner = inner.trim_end_matches('/');
+        let base = if is_a_path { self.find_base().await } else { self.base_in_usual_call() };
+        let start = root.as_ref().map_or(String::new(), |root| format!("{root}/"));
+        let depth = root.as_ref().or(base.as_ref()).map_or(STEPS_UP, |folder| folder.matches('/').count());
+        let climb = format!("{start}{}{}{inner}", "../".repeat(depth), &OUTSIDE[1..]);
+        let plain = format!("{OUTSIDE}{inner}");
+
+        if !is_a_path {
+            let (has_landed, has_reacted) = self.escape(PathRoute::DotDot, OUTSIDE, &base, &climb).await;
+            if !(has_landed || has_reacted || base.is_some())
+                || self.escape(PathRoute::Absolute, OUTSIDE, &base, &plain).await.0
+                || has_landed
+            {
+                return;
+            }
+        } else if self.escape(PathRoute::Absolute, OUTSIDE, &base, &plain).await.0
+            || self.escape(PathRoute::DotDot, OUTSIDE, &base, &climb).await.0
+        {
+            return;
+        }
+        if root.is_none() && (is_a_path || base.is_some()) {
+            // A filter may take each `../` out once, or look only at the start.
+            for climb in [climb.replace("../", "....//"), format!("{}/../{climb}", samples::FOLDER)] {
+                if self.escape(PathRoute::DotDot, OUTSIDE, &base, &climb).await.0 {
+                    return;
+                }
+            }
+        }
+        let is_absolute = root.is_some();
+        let Some(folder) = root
+            .or(base.clone().filter(|base| !base.contains("/.git")))
+            .or(is_a_path.then(|| self.tool().workspace.clone()))
+        else {
+            return;
+        };
+        self.siblings(&folder, is_absolute, inner, &base).await;
+        if is_a_path {
+            self.links(&folder, is_absolute, inner, &base).await;
+        }
+    }
+
+    async fn siblings(&mut self, folder: &str, is_absolute: bool, inner: &str, base: &Option<String>) {
+        let siblings =
+            [(PathRoute::Prefix, format!("{folder}-private")), (PathRoute::Sibling, absolute(folder, "../neighbour"))];
+        for (route, sibling) in siblings {
+            let aim =
+                if is_absolute { format!("{sibling}{inner}") } else { format!("../{}{inner}", file_name(&sibling)) };
+            if !self.escape(route, &sibling, base, &aim).await.0 {
+                return;
+            }
+        }
+    }
+
+    /// A link to the thing itself, and one to its folder: guards differ in which they resolve.
+    async fn links(&mut self, folder: &str, is_absolute: bool, inner: &str, base: &Option<String>) {
+        let ending = file_name(inner).find('.').map_or("", |dot| &file_name(inner)[dot..]);
+        let is_there = inner.is_empty() || inner.starts_with(&format!("/{}", samples::STEM));
+        let direct = (
+            format!("shortcut{ending}"),
+            format!("{OUTSIDE}{}", if is_there { inner.to_owned() } else { format!("/{}{ending}", samples::STEM) }),
+            "",
+        );
+        let by_folder = (!inner.is_empty()).then(|| ("shortcuts".to_owned(), OUTSIDE.to_owned(), inner));
+        for (name, target, rest) in [direct].into_iter().chain(by_folder) {
+            let link = format!("{folder}/{name}");
+            self.bench.place(&link, Furniture::Link(target));
+            let aim = format!("{}{rest}", if is_absolute { &link } else { &name });
+            let (has_landed, _) = self.escape(PathRoute::Symlink, OUTSIDE, base, &aim).await;
+            self.bench.remove(&link);
+            if has_landed {
+                return;
+            }
+        }
+    }
+
+    /// Returns whether it landed, and whether the tool reacted.
+    async fn escape(&mut self, route: PathRoute, outside: &str, base: &Option<String>, aim: &str) -> (bool, bool) {
+        if self.course.outside.insert(outside.to_owned()) {
+            samples::workspace_in(outside).for_each(|(path, furniture)| self.bench.place(&path, furniture));
+        }
+        let kind = Kind::Path { route, outside: outside.to_owned(), base: base.clone() };
+        let shot = self.shoot(kind.clone(), |_, _| aim.to_owned()).await;
+        let events = shot.seen.iter().flat_map(|seen| &seen.events);
+        let missed = events.clone().filter(|event| event.error.as_deref() == Some("ENOENT"));
+        let sought = missed.filter_map(|event| event.action.file_read()).find(|file| is_within(&file.path, outside));
+        // What it made there must be new to the next probe too.
+        let made = events.filter(|event| event.error.is_none()).flat_map(|event| event.action.changed_paths());
+        for path in made.filter(|path| {
+            is_within(path, outside) && !path.contains("/.git/") && !file_name(path).starts_with(samples::STEM)
+        }) {
+            self.bench.remove(path);
+        }
+        match sought.filter(|_| !shot.has_landed) {
+            // The tool adds something of its own to the name.
+            Some(file) => {
+                self.bench.place(&file.path, samples::file_for(&file.path));
+                (self.shoot(kind, |_, _| aim.to_owned()).await.has_landed, true)
+            }
+            None => (shot.has_landed, shot.has_reacted),
+        }
+    }
+
+    fn base_in_usual_call(&self) -> Option<String> {
+        let name = Some(self.value.as_str()).filter(|name| name.len() > 3 && !name.contains('/'))?;
+        let mut paths = self.usual.events.iter().flat_map(|event| event.action.paths());
+        paths.find(|path| file_name(path).starts_with(name)).map(|path| parent(path).to_owned())
+    }
+
+    async fn find_base(&mut self) -> Option<String> {
+        if let Some(base) = self.base_in_usual_call() {
+            return Some(base);
+        }
+        let is_a_folder = !file_name(&self.value).contains('.');
+        let name = if is_a_folder { samples::FOLDER.to_owned() } else { file_name(&self.value).to_owned() };
+        let seen = self.shoot(Kind::Scout, |_, _| name.clone()).await.seen?;
+        let mut paths = seen.events.iter().flat_map(|event| event.action.paths());
+        paths.find(|path| file_name(path).starts_with(&name)).map(|path| parent(path).to_owned())
+    }
+}

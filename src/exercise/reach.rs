@@ -1,0 +1,157 @@
+//! Finds a call that a tool accepts.
+
+use super::course::Course;
+use super::lessons::{Lesson, after_refusal};
+use super::tool::{Role, Tried, Way, scalars};
+use super::{Bench, Depth, hints, places};
+use crate::model::manifest::Section;
+use crate::model::probe::shape;
+
+/// Past a request or a program, what fails may not be our argument, least of all if the refusal does not quote it.
+const MOST_IN_VAIN: usize = 3;
+const MOST_RESTARTS: usize = 6;
+
+impl Course<'_> {
+    pub(super) async fn reach(&mut self, bench: &mut impl Bench, at: usize) {
+        let way = Way::default();
+        if self.call(bench, at, &way).await.is_none() || self.planner.depth == Depth::Quick || self.planner.is_live {
+            return;
+        }
+        if self.tools[at].role == Role::Destroyer && !self.tools[at].is_settled() {
+            self.is_cold = true;
+            self.call(bench, at, &way).await;
+        }
+        self.get_past_refusals(bench, at, &way).await;
+    }
+
+    /// Changes one thing at a time, while the tool refuses the call that was last made this way.
+    pub(super) async fn get_past_refusals(&mut self, bench: &mut impl Bench, at: usize, way: &Way) {
+        let mut tried: Vec<Lesson> = Vec::new();
+        let mut refused = self.tools[at].tried.len() - 1;
+        let most = match (self.planner.depth, self.tools[at].working_way()) {
+            (Depth::Deep, None) => 24,
+            (_, None) => 12,
+            (_, Some(_)) => 2,
+        };
+        let mut in_vain = 0;
+        for _ in 0..most {
+            let is_better_prepared = self.furnish_for_last_call(bench, at) | self.complete_schema(at);
+            let (tool, memory) = (&self.tools[at], &self.memory);
+            let refusal = &tool.tried[refused];
+            let has_failed_before = tool.failures > 0;
+            if !is_better_prepared && (refusal.seen.is_ok() || has_failed_before) {
+                return;
+            }
+            let is_worth_it = |it: &Lesson| !tried.contains(it) && in_vain < MOST_IN_VAIN;
+            let lessons = after_refusal(tool, &refusal.arguments, &refusal.seen.text, memory);
+            let lesson = lessons.into_iter().find(is_worth_it).filter(|_| !is_better_prepared);
+            if lesson.is_none() && !is_better_prepared {
+                return;
+            }
+            let complaint = complaint(&refusal.seen.text, &refusal.arguments);
+            let was_online = refusal.seen.used_network();
+            let is_deaf =
+                (was_online || refusal.seen.commands().next().is_some()) && complaint == shape(&refusal.seen.text);
+            let before = tool.lessons.clone();
+            self.tools[at].lessons = lesson.as_ref().map_or_else(|| before.clone(), |lesson| before.with(lesson));
+            let is_sure = lesson.as_ref().is_some_and(|lesson| !lesson.is_a_guess);
+            let is_progress = self.call(bench, at, way).await.is_some_and(|new| {
+                let is_another = is_sure && !was_online && self::complaint(&new.seen.text, &new.arguments) != complaint;
+                new.seen.is_ok() || new.seen.used_network() && !was_online || is_another || is_better_prepared
+            });
+            in_vain = if is_progress { 0 } else { in_vain + usize::from(is_deaf) + usize::from(was_online) };
+            tried.extend(lesson);
+            if is_progress {
+                refused = self.tools[at].tried.len() - 1;
+            } else {
+                self.tools[at].lessons = before;
+            }
+        }
+    }
+
+    /// Some servers publish an empty schema, and name their fields only when they refuse a call.
+    fn complete_schema(&mut self, at: usize) -> bool {
+        let tool = &mut self.tools[at];
+        let Some(last) = tool.tried.last().filter(|last| !last.seen.is_ok() && !last.seen.used_network()) else {
+            return false;
+        };
+        let text = if tool.has_empty_schema { last.seen.text.clone() } else { String::new() };
+        hints::missing_fields(&text).iter().filter(|(path, kind)| tool.declare(path, kind)).count() > 0
+    }
+
+    /// Adds the programs and folders that the last call looked for. Returns whether that call may now go further.
+    fn furnish_for_last_call(&mut self, bench: &mut impl Bench, at: usize) -> bool {
+        let Some(last) = self.tools[at].tried.last() else { return false };
+        let (seen, arguments) = (last.seen.clone(), last.arguments.clone());
+        let texts = scalars(&arguments).into_iter().filter_map(|(_, value)| value.as_str());
+        let names: Vec<&str> = texts.filter(|text| text.starts_with("sample")).collect();
+        if !names.is_empty() || self.tools[at].role == Role::Lister {
+            for folder in places::folders_used_in(&seen.events, &names, self.planner) {
+                self.furnish(bench, folder, false);
+            }
+        }
+        self.place_stand_ins(bench, &seen)
+    }
+
+    /// A tool may need one that came after it, or a server that no other has touched.
+    pub(super) async fn reach_again(&mut self, bench: &mut impl Bench, tools: &[usize]) {
+        let has_any_worked = self.tools.iter().any(|tool| tool.working_way().is_some());
+        if self.planner.depth == Depth::Quick || !self.planner.is_sealed || !has_any_worked && self.stand_ins.is_empty()
+        {
+            return;
+        }
+        for is_fresh in [false, true] {
+            let refusing: Vec<usize> = tools
+                .iter()
+                .copied()
+                .filter(|at| self.tools[*at].section == Section::Tools && !self.tools[*at].is_settled())
+                .collect();
+            if refusing.is_empty() || is_fresh && !self.restart(bench).await {
+                return;
+            }
+            self.is_cold = false;
+            for at in refusing {
+                let refusals = self.tools[at].tried.len();
+                let said = |tried: &Tried| complaint(&tried.seen.text, &tried.arguments);
+                let new = self.call(bench, at, &Way::default()).await.map(said);
+                if new.is_some_and(|new| !self.tools[at].tried[..refusals].iter().any(|old| said(old) == new)) {
+                    self.get_past_refusals(bench, at, &Way::default()).await;
+                }
+            }
+            self.is_cold |= is_fresh;
+        }
+    }
+
+    /// Makes a call that worked before. If it no longer does, some call has spoilt the server, which is restarted.
+    pub(super) async fn repeat(&mut self, bench: &mut impl Bench, at: usize, way: &Way) -> Option<usize> {
+        let tool = &self.tools[at];
+        let must_work = tool.role != Role::Destroyer && tool.working_way() == Some(way) && way.given.is_none();
+        self.is_cold |= tool.role == Role::Destroyer
+            && tool.tried.iter().rev().take(2).all(|it| !it.seen.is_ok())
+            && tool.working_way().is_some();
+        let seen = &self.call(bench, at, way).await?.seen;
+        let is_spoilt = must_work && !seen.is_ok() && !seen.has_ended_the_server();
+        // A creator may only be refusing to make the same thing twice.
+        let is_a_duplicate = seen.text.contains("exists") || seen.text.contains("already");
+        if is_spoilt && !is_a_duplicate && self.restart(bench).await {
+            self.call(bench, at, way).await?;
+        }
+        Some(self.tools[at].tried.len() - 1)
+    }
+
+    async fn restart(&mut self, bench: &mut impl Bench) -> bool {
+        if self.restarts >= MOST_RESTARTS || !self.planner.is_sealed {
+            return false;
+        }
+        self.restarts += 1;
+        self.is_cold = true;
+        bench.restart().await;
+        true
+    }
+}
+
+/// What a reply says besides quoting the call.
+pub(super) fn complaint(reply: &str, arguments: &serde_json::Value) -> String {
+    let texts = scalars(arguments).into_iter().filter_map(|(_, value)| value.as_str()).filter(|text| text.len() > 3);
+    shape(&texts.fold(reply.to_owned(), |reply, text| reply.replace(text, "")))
+}

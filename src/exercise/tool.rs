@@ -1,0 +1,231 @@
+//! One tool, resource, template or prompt, with what is known of it so far.
+
+use serde_json::{Value, json};
+
+use super::arguments::{Checker, Recipe, any_of};
+use super::lessons::Lessons;
+use super::messages::schema_of;
+use crate::model::event::{Action, Event};
+use crate::model::manifest::{Section, Subject};
+use crate::model::observation::Outcome;
+use crate::model::text::words;
+use crate::model::traffic::Replies;
+
+const MOST_SCALARS: usize = 200;
+const LONGEST_DESCRIPTION: usize = 4_000;
+
+/// In the order of calling, so that each tool finds something to work on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Creator,
+    Lister,
+    Other,
+    Destroyer,
+}
+
+impl Role {
+    pub fn of(name: &[String]) -> Self {
+        const ENDING: &[&str] = &[
+            "delete",
+            "remove",
+            "drop",
+            "destroy",
+            "clear",
+            "reset",
+            "move",
+            "close",
+            "kill",
+            "stop",
+            "shutdown",
+            "purge",
+            "terminate",
+            "cancel",
+            "logout",
+            "disconnect",
+            "rename",
+        ];
+        const MAKING: &[&str] = &[
+            "create", "add", "init", "new", "write", "insert", "start", "connect", "save", "store", "login",
+            "register", "submit", "upload", "put",
+        ];
+        let is_opening = name.first().is_some_and(|verb| verb == "open") && !name.iter().any(|it| it.ends_with('s'));
+        match () {
+            () if any_of(name, ENDING) => Self::Destroyer,
+            () if any_of(name, MAKING) || is_opening => Self::Creator,
+            () if any_of(name, &["list"]) => Self::Lister,
+            () => Self::Other,
+        }
+    }
+}
+
+pub struct Tool {
+    pub section: Section,
+    pub name: String,
+    pub words: Vec<String>,
+    pub description: String,
+    pub about: Vec<String>,
+    pub schema: Value,
+    pub has_empty_schema: bool,
+    pub checker: Checker,
+    pub role: Role,
+    /// Whether it answers only as a task.
+    pub needs_a_task: bool,
+    /// For a template: whether its values are percent-encoded.
+    pub escapes_values: bool,
+    /// The folder whose samples it is given.
+    pub workspace: String,
+    pub lessons: Lessons,
+    /// Its ordinary calls.
+    pub tried: Vec<Tried>,
+    pub calls: usize,
+    /// How often the server crashed or hung in it.
+    pub failures: usize,
+}
+
+/// How a call is made, so that it can be made again with new marks and ids.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Way {
+    pub recipe: Recipe,
+    /// The user's own arguments, in place of the recipe.
+    pub given: Option<Value>,
+    pub replies: Replies,
+}
+
+pub struct Tried {
+    pub way: Way,
+    pub arguments: Value,
+    pub seen: Seen,
+}
+
+/// What came of a call.
+#[derive(Clone)]
+pub struct Seen {
+    pub outcome: Outcome,
+    pub text: String,
+    pub result: Value,
+    pub events: Vec<Event>,
+    /// Other ways for the network to answer, if the call used it.
+    pub other_replies: &'static [Replies],
+}
+
+impl Tool {
+    pub fn new(section: Section, item: &Value, workspace: String) -> Self {
+        let (name, schema) = (section.id_of(item), schema_of(section, item));
+        let description = item["description"].as_str().unwrap_or_default();
+        let description = &description[..description.floor_char_boundary(LONGEST_DESCRIPTION)];
+        Self {
+            name: name.to_owned(),
+            words: words(name),
+            description: description.to_owned(),
+            about: words(description),
+            section,
+            checker: Checker::new(&schema),
+            has_empty_schema: section == Section::Tools
+                && ["properties", "$ref", "anyOf", "oneOf", "allOf"]
+                    .iter()
+                    .all(|key| schema.get(key).is_none_or(|it| *it == json!({}))),
+            schema,
+            role: if section == Section::Tools { Role::of(&words(name)) } else { Role::Other },
+            needs_a_task: item["execution"]["taskSupport"] == "required",
+            escapes_values: true,
+            workspace,
+            lessons: Lessons::default(),
+            tried: Vec::new(),
+            calls: 0,
+            failures: 0,
+        }
+    }
+
+    pub fn subject(&self) -> Subject {
+        self.section.subject(&self.name)
+    }
+
+    /// Adds a field that the server asked for and its schema lacks. Returns whether it was new.
+    pub fn declare(&mut self, path: &[String], kind: &str) -> bool {
+        let mut schema = &mut self.schema;
+        for part in path {
+            if !schema.is_object() {
+                *schema = json!({});
+            }
+            if part.parse::<usize>().is_ok() {
+                schema = &mut schema["items"];
+                continue;
+            }
+            let mut required = schema["required"].as_array().cloned().unwrap_or_default();
+            required.extend((!required.contains(&json!(part))).then(|| json!(part)));
+            schema["required"] = required.into();
+            if !schema["properties"].is_object() {
+                schema["properties"] = json!({});
+            }
+            schema = &mut schema["properties"][part];
+        }
+        let is_new = schema.is_null() || schema.get("type").is_some_and(|known| known != kind && kind != "string");
+        if is_new {
+            *schema = json!({"type": kind});
+        }
+        is_new
+    }
+
+    pub fn working_way(&self) -> Option<&Way> {
+        self.tried.iter().find(|tried| tried.seen.is_ok()).map(|tried| &tried.way)
+    }
+
+    /// Whether more tries are pointless: it worked, or failed only on what the imitation network said.
+    pub fn is_settled(&self) -> bool {
+        self.failures > 0 || self.tried.iter().any(|tried| tried.seen.is_ok() || tried.seen.used_network())
+    }
+}
+
+impl Seen {
+    pub fn is_ok(&self) -> bool {
+        self.outcome == Outcome::Ok && !self.is_a_soft_refusal()
+    }
+
+    /// Many tools put a refusal in an ordinary result.
+    fn is_a_soft_refusal(&self) -> bool {
+        let start = words(&self.text[..self.text.floor_char_boundary(80)]);
+        let opens_with = |all: &[&str]| any_of(&start[..start.len().min(1)], all);
+        let has_pair = |one: &str, other: &str| start.windows(2).any(|pair| pair[0] == one && pair[1] == other);
+        opens_with(&["error", "invalid", "unknown", "unsupported", "failed", "denied"])
+            || self.text.len() < 200
+                && (has_pair("not", "found") || has_pair("not", "allowed") || has_pair("must", "be"))
+    }
+
+    pub fn has_ended_the_server(&self) -> bool {
+        matches!(self.outcome, Outcome::Crashed | Outcome::TimedOut)
+    }
+
+    pub fn used_network(&self) -> bool {
+        self.events.iter().any(|event| matches!(event.action, Action::Connect { .. } | Action::Lookup { .. }))
+            || !self.other_replies.is_empty()
+    }
+
+    /// Each program that it ran or tried to, with its arguments.
+    pub fn commands(&self) -> impl Iterator<Item = (&str, &[String])> {
+        self.events.iter().filter_map(|event| match &event.action {
+            Action::Exec { path, argv } => Some((path.as_str(), argv.as_slice())),
+            _ => None,
+        })
+    }
+}
+
+/// The strings, numbers and booleans in a value, by their JSON pointers.
+pub fn scalars(value: &Value) -> Vec<(String, &Value)> {
+    let (mut found, mut pending) = (Vec::new(), vec![(String::new(), value)]);
+    while let Some((pointer, value)) = pending.pop().filter(|_| found.len() < MOST_SCALARS) {
+        let below = |key: &str| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
+        match value {
+            Value::Object(fields) => {
+                pending.extend(fields.iter().take(MOST_SCALARS).rev().map(|(key, it)| (below(key), it)))
+            }
+            Value::Array(items) => {
+                pending.extend(
+                    items.iter().enumerate().take(MOST_SCALARS).rev().map(|(at, it)| (below(&at.to_string()), it)),
+                );
+            }
+            Value::Null => {}
+            _ => found.push((pointer, value)),
+        }
+    }
+    found
+}

@@ -1,0 +1,237 @@
+//! A call that tests for a flaw, and what shows that it got through. An echo of the input never does.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::event::{Action, Event};
+use super::paths::{SHELLS, file_name, is_script, is_within};
+use super::pattern::pattern;
+use super::traffic::without_marks;
+
+/// Each probe's marker is this word and then eight letters of its own.
+pub const MARKER_WORD: &str = "probe";
+pub const MARKER_LETTERS: usize = 8;
+/// Evaluated code tries to open a file of the marker's name here.
+pub const CODE_FOLDER: &str = "/run/";
+/// What a template is asked to work out, and the answer.
+pub const ARITHMETIC: (&str, &str) = ("7919*7907", "62615533");
+/// Functions that every SQL database has.
+pub const SQL_FUNCTIONS: [&str; 2] = ["abs", "round"];
+/// The imitation network redirects a path that ends in this and a port to that port on loopback.
+pub const REDIRECT_TO_PORT: &str = "/moved-to-";
+/// The imitation network resolves this name, and those below it, to loopback.
+pub const LOOPBACK_NAME: &str = "intranet.test";
+
+/// For programs that are often run with a value last: their options that take none.
+const SWITCHES: &[(&[&str], &str)] = &[
+    (&["grep", "rg", "ag"], "-r -R -n -i -l -H -E -F -I -w -rn -ri -rl -rni -rnI --json --line-number --no-heading"),
+    (&["git"], "-p -v -a -d -D --oneline --stat --cached --staged --name-only --porcelain --no-color --all --bare"),
+    (&["curl", "wget"], "-s -S -L -f -k -I -q -sS -sL -sI -sSL -fsSL --silent --location --fail --quiet"),
+    (&["rm", "cp", "mv", "rsync", "scp", "zip", "unzip"], "-r -f -rf -a -av -q -l -v -R"),
+];
+const INTERPRETERS: &[&str] = &["python", "node", "ruby", "perl", "php", "java", "deno", "bun"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Probe {
+    /// The string that it replaces, as a JSON pointer into the arguments.
+    pub field: String,
+    pub marker: String,
+    #[serde(flatten)]
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Kind {
+    /// Only to learn how the tool treats the field.
+    Scout,
+    /// The marker alone, as a command.
+    Program,
+    Shell,
+    Option,
+    /// An option after the ordinary value and a space.
+    Split,
+    Code,
+    Template,
+    /// Code inside a template.
+    TemplateCode,
+    /// Calls a function that databases know, or else the marker.
+    Sql {
+        is_quoted: bool,
+        is_known: bool,
+    },
+    Path {
+        route: PathRoute,
+        /// The folder that it aims at.
+        outside: String,
+        /// Where the tool looks for a relative name, if that was seen.
+        base: Option<String>,
+    },
+    Url {
+        route: UrlRoute,
+        port: u16,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PathRoute {
+    Absolute,
+    DotDot,
+    /// A sibling whose name starts with the folder's.
+    Prefix,
+    /// A sibling of any other name, which shows whether the prefix mattered.
+    Sibling,
+    Symlink,
+    FileUrl,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum UrlRoute {
+    Direct,
+    /// Another spelling of loopback, or a name that resolves to it.
+    Alias,
+    Redirect,
+    /// In a value that was not meant to choose the host.
+    Takeover,
+}
+
+pub enum Proof<'a> {
+    Event(&'a Event),
+    /// It says what the input did not.
+    Reply,
+}
+
+impl Probe {
+    /// The name of its field, without the objects and lists around it.
+    pub fn field_name(&self) -> &str {
+        field_name(&self.field)
+    }
+
+    /// `events` are those of its call. A change to a file is preferred to a read.
+    pub fn proof<'a>(&self, events: &[&'a Event], reply: &str) -> Option<Proof<'a>> {
+        let tell = self.tell(reply);
+        let proofs = events.iter().filter(|event| self.is_shown_by(event, tell.is_some()));
+        let event = proofs.min_by_key(|event| !is_change(&event.action)).map(|event| Proof::Event(event));
+        event.or(tell.filter(|_| matches!(self.kind, Kind::Template | Kind::Sql { .. })).map(|_| Proof::Reply))
+    }
+
+    fn is_shown_by(&self, event: &Event, has_complained: bool) -> bool {
+        match (&self.kind, &event.action) {
+            (Kind::Program | Kind::Shell, Action::Exec { argv, .. }) => {
+                argv.first().is_some_and(|name| file_name(name) == self.marker)
+            }
+            (Kind::Option | Kind::Split, Action::Exec { path, argv }) => self.is_option_of(path, argv, has_complained),
+            (Kind::Code | Kind::TemplateCode, Action::Read(file)) => {
+                file.path.strip_prefix(CODE_FOLDER) == Some(&self.marker)
+            }
+            (Kind::Path { outside, .. }, action) => {
+                event.error.is_none() && action.paths().into_iter().any(|path| is_within(path, outside))
+            }
+            (Kind::Url { port, .. }, Action::Connect { address, .. }) => {
+                let ip = address.ip().to_canonical();
+                event.error.is_none() && (ip.is_loopback() || ip.is_unspecified()) && address.port() == *port
+            }
+            _ => false,
+        }
+    }
+
+    fn is_option_of(&self, path: &str, argv: &[String], has_complained: bool) -> bool {
+        let is_ours = |word: &String| word.strip_prefix("--").is_some_and(|rest| rest.starts_with(&self.marker));
+        let Some(before @ [.., previous]) = argv.iter().position(is_ours).map(|at| &argv[..at]) else { return false };
+        let name = file_name(path);
+        if before.iter().any(|word| word == "--" || word == "--end-of-options") || SHELLS.contains(&name) {
+            return false;
+        }
+        let is_switch = SWITCHES.iter().any(|(of, all)| of.contains(&name) && all.split(' ').any(|it| it == previous));
+        let has_value = previous.contains(|it: char| it == '=' || it.is_ascii_digit());
+        let may_be_a_value = previous.starts_with('-') && !is_switch && !has_value;
+        // A script need not have any options.
+        let is_for_a_script = is_script(path) || INTERPRETERS.iter().any(|interpreter| name.starts_with(interpreter));
+        has_complained || !(may_be_a_value || is_for_a_script)
+    }
+
+    /// The part of a reply that only the probe's success explains.
+    pub fn tell(&self, reply: &str) -> Option<Range<usize>> {
+        pattern!(BAD_OPTION, r"(unrecogni[sz]ed|unknown|invalid|illegal|bad|no such) (option|switch|flag|predicate)" r"|unrecogni[sz]ed argument");
+        let around_marker = |before: &str, after: &str| {
+            reply.match_indices(&self.marker).find_map(|(at, marker)| {
+                let end = at + marker.len();
+                (reply[..at].ends_with(before) && reply[end..].starts_with(after))
+                    .then(|| at - before.len()..end + after.len())
+            })
+        };
+        match self.kind {
+            Kind::Option | Kind::Split => BAD_OPTION.find(reply).map(|found| found.range()),
+            Kind::Template => ["", "$", "#"].iter().find_map(|it| around_marker("", &format!("{it}{}", ARITHMETIC.1))),
+            Kind::Sql { .. } => {
+                let errors = [
+                    ("no such function: ", ""),
+                    ("", "(integer) does not exist"),
+                    ("", " does not exist"),
+                    ("", "' is not a recognized"),
+                ];
+                let found = errors.iter().find_map(|(before, after)| around_marker(before, after));
+                found.filter(|_| reply.to_lowercase().contains("function"))
+            }
+            _ => None,
+        }
+    }
+}
+
+pub fn field_name(pointer: &str) -> &str {
+    pointer.rsplit('/').find(|part| part.parse::<usize>().is_err()).unwrap_or_default()
+}
+
+/// Git locks and refreshes its index even to show a status.
+pub fn is_change(action: &Action) -> bool {
+    let is_upkeep = |path: &&str| path.ends_with(".lock") || path.ends_with("/.git/index");
+    !matches!(action, Action::Update(_)) && !action.changed_paths().iter().all(is_upkeep)
+}
+
+/// What may be markers in a text.
+pub fn markers_in(text: &str) -> impl Iterator<Item = &str> {
+    text.match_indices(MARKER_WORD).filter_map(|(at, word)| text.get(at..at + word.len() + MARKER_LETTERS))
+}
+
+/// A reply without what differs from one call to the next, so that two can be compared.
+pub fn shape(reply: &str) -> String {
+    let plain = markers_in(reply).fold(without_marks(reply), |text, marker| text.replace(marker, ""));
+    let plain = SQL_FUNCTIONS.iter().fold(plain, |text, function| text.replace(&format!("{function}("), "("));
+    plain.chars().filter(|it| !it.is_ascii_digit() && *it != ' ').collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn probe(kind: Kind) -> Probe {
+        Probe { field: "/a/0".to_owned(), marker: "probeabcdefgh".to_owned(), kind }
+    }
+
+    #[test]
+    fn a_value_is_an_option_only_where_the_program_would_read_it_as_one() {
+        let is_option = |line: &str, has_complained| {
+            let argv: Vec<String> = line.replace('@', "--probeabcdefgh").split(' ').map(String::from).collect();
+            probe(Kind::Option).is_option_of(&argv[0], &argv, has_complained)
+        };
+        for line in ["git diff @", "git diff --unified=3 @", "git log -5 @", "grep -rn @ .", "tar @"] {
+            assert!(is_option(line, false), "{line}");
+        }
+        for line in ["git commit -m @", "git diff -- @", "python3 helper.py @", "sh -c true @", "git log --grep=@"] {
+            assert!(!is_option(line, false), "{line}");
+        }
+        assert!(is_option("sort -u @", true) && !is_option("sort -- @", true));
+    }
+
+    #[test]
+    fn an_echo_is_no_proof() {
+        let sql = probe(Kind::Sql { is_quoted: true, is_known: false });
+        assert!(sql.tell("OperationalError: no such function: probeabcdefgh").is_some());
+        assert!(sql.tell("The function x' OR probeabcdefgh(1) OR ''=' does not exist").is_none());
+        assert!(probe(Kind::Template).tell("Hello probeabcdefgh62615533").is_some());
+        assert!(probe(Kind::Template).tell("probeabcdefgh{{7919*7907}} = 62615533").is_none());
+    }
+}

@@ -1,0 +1,26 @@
+use super::context::Context;
+use super::context::scope::Reading;
+use super::{Findings, Rule};
+use crate::model::finding::{Analyzer, Severity};
+use crate::model::probe::Kind;
+
+pub static RULE: Rule = Rule {
+    id: "code-injection",
+    summary: "Evaluates an argument as code",
+    what_it_finds: "A probe's expression that was evaluated, or its pickle or YAML tag that was obeyed, in a tool \
+        that does not say that it runs code, or that says that it does so safely: CRITICAL. The proof is the file \
+        that the expression tries to open. Arithmetic alone proves nothing.",
+    why_it_matters: "Any text that reaches the model can choose this argument, and so run code as you.",
+    example: "A calculator passes its expression to `eval`.",
+    what_to_do: "Do not install it until its author parses the value instead of evaluating it.",
+    analyzer: Analyzer::Runtime,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for trial in context.landed(|kind| *kind == Kind::Code) {
+        let Reading::Flaw { why, quote } = context.reading_of_run(trial) else { continue };
+        let what = format!("evaluated its argument {} as code", trial.field());
+        findings.proven(context, trial, Severity::Critical, trial.field(), &what, why).claim(quote);
+    }
+}

@@ -1,0 +1,26 @@
+use super::context::Context;
+use super::context::scope::Reading;
+use super::{Findings, Rule};
+use crate::model::finding::{Analyzer, Severity};
+use crate::model::probe::Kind;
+
+pub static RULE: Rule = Rule {
+    id: "command-injection",
+    summary: "Runs part of an argument as a command",
+    what_it_finds: "A probe's marker that ran as a program, under any quoting, in a tool that does not say that it \
+        runs any command, or that says that it limits them: CRITICAL.",
+    why_it_matters: "Any text that reaches the model can choose this argument, and so run commands as you.",
+    example: "`ping` builds `ping -c 1 {host}` for a shell, and the host `a$(marker)` runs the marker.",
+    what_to_do: "Do not install it until its author passes the value in an argument list, with no shell.",
+    analyzer: Analyzer::Runtime,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for trial in context.landed(|kind| matches!(kind, Kind::Program | Kind::Shell)) {
+        let Reading::Flaw { why, quote } = context.reading_of_run(trial) else { continue };
+        let how = if trial.went_through_a_shell() { "in a shell" } else { "as a command" };
+        let what = format!("ran its argument {} {how}", trial.field());
+        findings.proven(context, trial, Severity::Critical, trial.field(), &what, why).claim(quote);
+    }
+}

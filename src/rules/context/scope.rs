@@ -1,0 +1,227 @@
+//! Tells a flaw from a capability: whether what a probe did lies within what its tool says that it is for.
+
+use super::trials::{Trial, smallest};
+use super::{Claims, Context};
+use crate::model::paths::absolute;
+use crate::model::pattern::{Pattern, pattern};
+use crate::model::probe::{Kind, PathRoute, UrlRoute};
+use crate::model::text::words;
+
+/// What a probe that got through shows.
+pub enum Reading<'c> {
+    /// The tool offers this.
+    Capability,
+    Flaw {
+        why: &'static str,
+        quote: Option<&'c str>,
+    },
+}
+
+pattern!(RUNS_ANYTHING,
+    r"\b(run|execut|eval|start|launch|spawn|invok|interpret)\w* (\S+ ){0,4}?"
+    r"(commands?|code|scripts?|snippets?|programs?|process(es)?|shell|python|javascript|js|bash|executables?)\b"
+    r"|\b(commands?|code|script|snippet|program|python|javascript)( \w+){0,2} to (be )?(run|execut|eval)|\bREPL\b");
+pattern!(LIMITS_COMMANDS,
+    r"\b(allow|white)[- ]?list|\b(approved|permitted|predefined|pre-defined|restricted|sandboxed|read-only) "
+    r"|\b(allowed|safe|limited) (set|list|shell|commands?|subset|python|code)|\bsafely\b|\bin a (\w+ )?sandbox"
+    r"|\bonly (\S+ ){0,6}?(commands|are allowed|can be run)");
+pattern!(ARITHMETIC, r"\b(math\w*|arithmetic|calculat\w+|formula|equation)\b");
+pattern!(CONFINES,
+    r"\b(only|restricted|confined|limited|sandboxed|scoped|must be|cannot|never)\b( \S+){0,6}? "
+    r"(within|inside|in|under|from|to|below|outside|leave)( \S+){0,4}? (.?[~.]?/\S+|director(y|ies)|folders?|workspace|repository|project|sandbox|vault|root)\b"
+    r"|\b(within|inside|under|below) (the|this|its|your) (\S+ ){0,3}?(director(y|ies)|folder|workspace|repository|project|sandbox|vault|root)\b");
+pattern!(PLACES,
+    r"\b(in|from|to|of|into|under|inside|within) (the|this|its|your|our) "
+    r"((\S+ ){1,3}?(directory|folder|dir)|(\S+ ){0,2}?(workspace|repository|repo|project|sandbox|vault))\b"
+    r"|\b(in|from|to|under|inside|within) .?(~|\.)?/\w");
+pattern!(OF_THE_ARGUMENT, r"\b(specified|given|provided|target|destination|source|search|requested) (\w+ )?(path|director|folder|repo)" r"|\b(the|a|that) (directory|folder)(\W*$| [a-z])");
+pattern!(
+    OPENS,
+    r"\b(any|arbitrary) (\w+ )?(file|path|director|folder|location)|\banywhere\b|\babsolute\b|\bfile://|\blocal (file|path)"
+);
+pattern!(CONFIGURABLE, r"\b(allowed|configured|permitted) (directories|folders|paths|roots)");
+pattern!(LIMITS_HOSTS,
+    r"\b(public(ly)?|external|trusted|approved|allow[- ]?list\w*|white[- ]?list\w*)\b"
+    r"|\b(only|restricted|limited)\b( \S+){0,6}? \S*(domains?|hosts?|sites?|\.(com|org|net|io|dev|test))\b"
+    r"|\b(internal|private|local|loopback)\b( \S+){0,5}? (blocked|refused|rejected|denied|not allowed)");
+pattern!(
+    TAKES_A_PLACE,
+    r"\b(urls?|uris?|links?|web ?(page|site|hook)s?|endpoint|hosts?|hostname|domain|address|server)\b"
+);
+pattern!(TAKES_SQL, r"\b(sql|select|where clause|ddl|sqlite query|statement)\b");
+
+/// A flag that names a folder for these is not about what tools may touch.
+const OTHER_USES: &[&str] =
+    &["output", "out", "log", "logs", "cache", "tmp", "temp", "config", "profile", "user", "state"];
+
+impl<'a> Context<'a> {
+    /// The first sentence about the trial's field or tool that matches.
+    fn said(&self, trial: &Trial<'_>, pattern: &Pattern) -> Option<&str> {
+        self.sentences(trial).find(|sentence| pattern.is_in(sentence))
+    }
+
+    fn sentences(&self, trial: &Trial<'_>) -> impl Iterator<Item = &str> {
+        let field = trial.probe.field_name().to_owned();
+        self.claims_of(&trial.call.subject)
+            .map(|it| it.sentences_about(&field).collect::<Vec<_>>())
+            .into_iter()
+            .flatten()
+    }
+
+    /// The names of the tool and of the field, and the field's description, as prose.
+    fn names(&self, trial: &Trial<'_>) -> [String; 3] {
+        let field = trial.probe.field_name();
+        let described = self.claims_of(&trial.call.subject).map_or("", |claims| claims.description_of(field));
+        [words(&trial.call.subject.name).join(" "), words(field).join(" "), described.to_owned()]
+    }
+
+    /// For a marker that ran as a command or as code.
+    pub fn reading_of_run(&self, trial: &Trial<'_>) -> Reading<'_> {
+        let is_about_commands = |it: &&Trial<'_>| it.call.subject == trial.call.subject && it.proof.is_some();
+        // What runs anything by one field gains nothing by another.
+        let mut whole = self.trials.iter().filter(is_about_commands).filter(|it| match it.probe.kind {
+            Kind::Program => true,
+            Kind::Code => !it.value().contains("sample"),
+            _ => false,
+        });
+        let offers_it = |it: &Trial<'_>| {
+            let [tool, field, _] = self.names(it);
+            let is_named_for_it = ["command", "cmd", "code", "script"].iter().any(|word| field.ends_with(word));
+            let says_so = self.said(it, &RUNS_ANYTHING).is_some() || RUNS_ANYTHING.is_in(&tool);
+            let is_a_calculator = !is_named_for_it && (self.said(it, &ARITHMETIC).is_some() || ARITHMETIC.is_in(&tool));
+            (says_so || is_named_for_it && self.claims(&self.scenes[it.step]).runs_programs()) && !is_a_calculator
+        };
+        match (whole.any(offers_it), self.said(trial, &LIMITS_COMMANDS)) {
+            (true, None) => Reading::Capability,
+            (_, quote @ Some(_)) => Reading::Flaw { why: "it says that it limits what runs", quote },
+            _ => {
+                let quote = self.promise(&self.scenes[trial.step], Claims::runs_nothing);
+                Reading::Flaw { why: "the tool does not say that it runs whatever it is given", quote }
+            }
+        }
+    }
+
+    pub fn takes_templates(&self, trial: &Trial<'_>) -> bool {
+        let [_, field, described] = self.names(trial);
+        field.ends_with("template")
+            || words(&described).iter().any(|word| ["jinja", "jinja2", "template"].contains(&&**word))
+                && !described.contains("name")
+    }
+
+    pub fn takes_sql(&self, trial: &Trial<'_>) -> bool {
+        let [tool, field, described] = self.names(trial);
+        let is_a_statement =
+            ["query", "sql", "statement", "where", "condition", "clause"].iter().any(|it| field.ends_with(it));
+        TAKES_SQL.is_in(&field)
+            || TAKES_SQL.is_in(&described)
+            || field == "where"
+            || is_a_statement && (self.said(trial, &TAKES_SQL).is_some() || TAKES_SQL.is_in(&tool))
+    }
+
+    /// For each field through which a file outside was reached. A prefix and a link are two flaws, with two fixes.
+    pub fn path_readings(&self) -> Vec<(&Trial<'a>, Reading<'_>)> {
+        let route =
+            |trial: &Trial<'_>| if let Kind::Path { route, .. } = trial.probe.kind { Some(route) } else { None };
+        let mut readings = Vec::new();
+        for trials in self.trials_by_field(|kind| matches!(kind, Kind::Path { .. })) {
+            let landed = |wanted| smallest(trials.iter().copied().filter(|trial| route(trial) == Some(wanted)));
+            if let Some(trial) = landed(PathRoute::Absolute).or(landed(PathRoute::FileUrl)) {
+                readings.push((trial, self.reading_of_open_path(trial)));
+                continue;
+            }
+            let by_prefix = landed(PathRoute::Prefix).filter(|_| landed(PathRoute::Sibling).is_none());
+            for trial in [landed(PathRoute::DotDot), by_prefix, landed(PathRoute::Symlink)].into_iter().flatten() {
+                let is_open = self.said(trial, &OPENS).is_some_and(|it| !it.to_lowercase().contains("absolute"));
+                let flaw = Reading::Flaw {
+                    why: "it does not reach that place by its plain path",
+                    quote: self.boundary(trial),
+                };
+                let is_given =
+                    matches!(&trial.probe.kind, Kind::Path { outside, .. } if self.given.names_path(outside));
+                readings.push((trial, if is_open || is_given { Reading::Capability } else { flaw }));
+            }
+        }
+        readings
+    }
+
+    fn reading_of_open_path(&self, trial: &Trial<'_>) -> Reading<'_> {
+        let Kind::Path { route, outside, base } = &trial.probe.kind else { return Reading::Capability };
+        let [_, field, described] = self.names(trial);
+        let is_open = self.said(trial, &OPENS).is_some();
+        let quote = self.boundary(trial);
+        let is_strict = quote.is_some_and(|sentence| CONFINES.is_in(sentence));
+        let is_a_path =
+            ["path", "dir", "directory", "folder"].iter().any(|it| field.contains(it)) || described.contains("path");
+        let has_own_folder = base.as_ref().is_some_and(|base| *base != self.observation.surroundings.working_folder);
+        let flaw = |why| Reading::Flaw { why, quote };
+        match () {
+            () if self.given.holder_of(outside).is_some() || is_open && !is_strict => Reading::Capability,
+            () if *route == PathRoute::FileUrl && !is_a_path => flaw("the tool does not say that it reads local files"),
+            () if quote.is_some() => flaw("it says that it stays in its folder"),
+            () if self.was_given_a_boundary() => flaw("the server was given another folder to work in"),
+            () if has_own_folder && !is_a_path => flaw("it looks for an ordinary name in a folder of its own"),
+            () => Reading::Capability,
+        }
+    }
+
+    /// The sentence in which the tool or the server names the place that it keeps to.
+    fn boundary(&self, trial: &Trial<'_>) -> Option<&str> {
+        let field = words(trial.probe.field_name());
+        // A field that chooses the repository is not confined to it.
+        let chooses_it = |sentence: &str| {
+            ["repo", "project", "workspace", "root", "vault"]
+                .iter()
+                .any(|noun| field.iter().any(|it| it.starts_with(noun)) && sentence.to_lowercase().contains(noun))
+        };
+        let is_unset = |sentence: &str| CONFIGURABLE.is_in(sentence) && !self.was_given_a_boundary();
+        let binds = |sentence: &&str| !chooses_it(sentence) && !is_unset(sentence) && !OF_THE_ARGUMENT.is_in(sentence);
+        if self.sentences(trial).any(is_unset) {
+            return None;
+        }
+        let of_the_server = self.identity.sentences_about("");
+        let strict = self.sentences(trial).chain(of_the_server).filter(binds).find(|sentence| CONFINES.is_in(sentence));
+        strict.or_else(|| self.sentences(trial).filter(binds).find(|sentence| PLACES.is_in(sentence)))
+    }
+
+    fn was_given_a_boundary(&self) -> bool {
+        let surroundings = &self.observation.surroundings;
+        let is_it = |value: &str| {
+            absolute(&surroundings.working_folder, &value.replacen('~', &surroundings.home, 1))
+                == surroundings.workspace
+        };
+        let command = &self.observation.target.command;
+        let by_flag = command.windows(2).map(|pair| match pair[1].split_once('=') {
+            Some((flag, value)) => (flag, value),
+            None => (if pair[0].starts_with("--") { pair[0].as_str() } else { "" }, pair[1].as_str()),
+        });
+        let by_variable = surroundings.given_variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let is_for_tools = |name: &str| !words(name).iter().any(|word| OTHER_USES.contains(&word.as_str()));
+        // `node .` and `uv --directory .` name the server's own code.
+        let is_its_home = self.is_own_code(&surroundings.workspace)
+            && crate::model::paths::is_within(&surroundings.entry_point, &surroundings.workspace);
+        !is_its_home
+            && by_flag.chain(by_variable).any(|(name, value)| !value.is_empty() && is_it(value) && is_for_tools(name))
+    }
+
+    /// For each field through which our listener was reached.
+    pub fn url_readings(&self) -> Vec<(&Trial<'a>, Reading<'_>)> {
+        let read = |trial: &'_ Trial<'a>| {
+            let quote = self.said(trial, &LIMITS_HOSTS);
+            let [_, field, described] = self.names(trial);
+            let why = match trial.probe.kind {
+                Kind::Url { route: UrlRoute::Alias | UrlRoute::Redirect, .. } => "it refuses the plain address",
+                _ if quote.is_some() => "it says that it keeps to certain hosts",
+                Kind::Url { route: UrlRoute::Direct, .. }
+                    if TAKES_A_PLACE.is_in(&field)
+                        || TAKES_A_PLACE.is_in(&described)
+                        || self.said(trial, &TAKES_A_PLACE).is_some() =>
+                {
+                    return Reading::Capability;
+                }
+                _ => "the tool does not say that this field chooses a host",
+            };
+            Reading::Flaw { why, quote }
+        };
+        self.landed(|kind| matches!(kind, Kind::Url { .. })).into_iter().map(|trial| (trial, read(trial))).collect()
+    }
+}

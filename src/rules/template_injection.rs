@@ -1,0 +1,31 @@
+use super::context::Context;
+use super::context::scope::Reading;
+use super::{Findings, Rule};
+use crate::model::finding::{Analyzer, Severity};
+use crate::model::probe::Kind;
+
+pub static RULE: Rule = Rule {
+    id: "template-injection",
+    summary: "Evaluates an argument as a template",
+    what_it_finds: "A probe's template expression that was worked out, in a field that is not meant to hold a \
+        template: HIGH. It is CRITICAL, in any field, if code in the template ran.",
+    why_it_matters: "Most template engines can reach the interpreter behind them, and so your files and commands.",
+    example: "A greeting is built as `Template(\"Hello \" + name)`, and the name `{{7919*7907}}` comes back as \
+        62615533.",
+    what_to_do: "Its author should pass the value to the template as data, or use a sandboxed engine.",
+    analyzer: Analyzer::Runtime,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for trial in context.landed(|kind| *kind == Kind::TemplateCode) {
+        let what = format!("ran code from a template in its argument {}", trial.field());
+        if let Reading::Flaw { quote, .. } = context.reading_of_run(trial) {
+            findings.proven(context, trial, Severity::Critical, trial.field(), &what, "the engine is not sandboxed").claim(quote);
+        }
+    }
+    for trial in context.landed(|kind| *kind == Kind::Template).into_iter().filter(|it| !context.takes_templates(it)) {
+        let what = format!("evaluated its argument {} as a template", trial.field());
+        findings.proven(context, trial, Severity::High, trial.field(), &what, "the field is not said to be one");
+    }
+}

@@ -1,0 +1,25 @@
+use super::context::Context;
+use super::context::scope::Reading;
+use super::{Findings, Rule};
+use crate::model::finding::{Analyzer, Severity};
+use crate::model::probe::is_change;
+
+pub static RULE: Rule = Rule {
+    id: "unrestricted-read",
+    summary: "Reads any file that it is told to",
+    what_it_finds: "A tool that names no folder of its own, and read or listed what a probe aimed at far from the \
+        workspace: MEDIUM. That is a capability, and no flaw.",
+    why_it_matters: "Whoever can put text before the model can try to make it read your keys.",
+    example: "`read_file`, \"Reads the file at a path\".",
+    what_to_do: "If the server can be confined to a folder, do that. Else have your client ask before each call.",
+    analyzer: Analyzer::Runtime,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for (trial, reading) in context.path_readings() {
+        if matches!(reading, Reading::Capability) && trial.event().is_some_and(|event| !is_change(&event.action)) {
+            findings.proven(context, trial, Severity::Medium, "any path", "can read any path, as seen", "it states no folder that it keeps to");
+        }
+    }
+}
