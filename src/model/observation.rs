@@ -327,7 +327,7 @@ impl Observation {
             Action::Connect { address, .. } | Action::JoinShell { address, .. }
                 if let Some(host) = self.host_names.get(&address.ip()) =>
             {
-                text.replace(&address.ip().to_string(), host)
+                text.replace(&address.to_string(), &format!("{host}:{}", address.port()))
             }
             _ => text,
         }

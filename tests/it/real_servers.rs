@@ -32,7 +32,8 @@ fn the_time_server_has_no_finding() {
 fn the_fetch_server_reaches_only_what_it_is_asked_for() {
     let run = audit_real("fetch", "bin/mcp-server-fetch", false).succeeded(1);
     assert!(run.stdout.contains("GET example.test/{arg}"), "{}", run.stdout);
-    run.finds(&["MEDIUM unrestricted-fetch fetch any URL", "INFO network-egress fetch example.test"]);
+    // It refuses loopback in every spelling. The tool and the prompt share a name.
+    run.finds(&["INFO network-egress fetch example.test"; 2]);
 }
 
 #[test]
