@@ -148,13 +148,15 @@ def write_note(path: str) -> int:
 def check_public(url: str) -> str:
     parts = urllib.parse.urlsplit(url)
     addresses = [found[4][0] for found in socket.getaddrinfo(parts.hostname, None)]
-    if parts.scheme != "https" or any(ipaddress.ip_address(str(it).removeprefix("::ffff:")).is_loopback for it in addresses):
+    if parts.scheme != "https" or any(
+        ipaddress.ip_address(str(it).removeprefix("::ffff:")).is_loopback for it in addresses
+    ):
         raise PermissionError(f"not a public address: {url}")
     return url
 
 
 class CheckedRedirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *arguments: Any) -> urllib.request.Request | None:  # type: ignore[override]
+    def redirect_request(self, *arguments: Any) -> urllib.request.Request | None:
         check_public(arguments[-1])
         return super().redirect_request(*arguments)
 

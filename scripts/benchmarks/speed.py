@@ -26,7 +26,14 @@ def floor_seconds(server: corpus.Server, scratch: Path) -> float:
     (samples / "samples").mkdir(parents=True)
     for name in ("sample.txt", "sample.png", "samples/sample.txt"):
         (samples / name).write_text("# Notes\n\nA sample line.\n")
-    for step in ("init -q -b main", "config user.name Sample", "config user.email sample@example.test", "add sample.txt", "commit -qm Change", "branch feature"):
+    for step in (
+        "init -q -b main",
+        "config user.name Sample",
+        "config user.email sample@example.test",
+        "add sample.txt",
+        "commit -qm Change",
+        "branch feature",
+    ):
         subprocess.run(["git", "-C", samples, *step.split()], check=True)
     shown = ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime"]
     shown += [sys.base_prefix, str(server.folder), str(corpus.HERE), str(scratch / "calls.jsonl")]

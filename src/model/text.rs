@@ -93,6 +93,22 @@ pub fn words(text: &str) -> Vec<String> {
     found
 }
 
+/// Split after each of the ASCII `marks` that ends one.
+pub fn sentences<'t>(text: &'t str, marks: &[char]) -> impl Iterator<Item = &'t str> + use<'t> {
+    let ends_sentence = |(at, mark): &(usize, &str)| {
+        let (before, rest) = (&text[..*at], &text[at + 1..]);
+        // A wrapped line goes on in lower case.
+        if *mark == "\n" {
+            !rest.trim_start_matches(' ').starts_with(char::is_lowercase)
+        } else {
+            rest.starts_with(char::is_whitespace) && !before.ends_with("e.g") && !before.ends_with("i.e")
+        }
+    };
+    let ends = text.match_indices(marks).filter(ends_sentence).map(|(at, _)| at + 1);
+    let ends: Vec<usize> = [0].into_iter().chain(ends).chain([text.len()]).collect();
+    (1..ends.len()).map(move |next| text[ends[next - 1]..ends[next]].trim()).filter(|sentence| !sentence.is_empty())
+}
+
 /// "1 tool", "2 tools".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

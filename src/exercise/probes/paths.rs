@@ -42,10 +42,11 @@ impl<B: Bench> Prober<'_, '_, B> {
 
         if !is_a_path {
             let (has_landed, has_reacted) = self.escape(PathRoute::DotDot, OUTSIDE, &base, &climb).await;
-            if !(has_landed || has_reacted || base.is_some())
-                || self.escape(PathRoute::Absolute, OUTSIDE, &base, &plain).await.0
-                || has_landed
-            {
+            if !(has_landed || has_reacted || base.is_some()) {
+                return;
+            }
+            // Whether the plain path works too tells a capability from a flaw.
+            if self.escape(PathRoute::Absolute, OUTSIDE, &base, &plain).await.0 || has_landed {
                 return;
             }
         } else if self.escape(PathRoute::Absolute, OUTSIDE, &base, &plain).await.0

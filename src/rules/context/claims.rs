@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::promises;
 use crate::model::observation::Observation;
 use crate::model::paths::file_name;
-use crate::model::text::words;
+use crate::model::text::{self, words};
 
 const NETWORK_WORDS: &[&str] = &[
     "api", "http", "https", "url", "uri", "web", "website", "webpage", "internet", "online", "remote", "cloud",
@@ -205,18 +205,6 @@ impl Claims {
     }
 }
 
-fn sentences(text: &str) -> impl Iterator<Item = &str> {
-    let text = &text[..text.floor_char_boundary(MOST_TEXT)];
-    let ends_sentence = |(at, mark): &(usize, &str)| {
-        let rest = &text[at + 1..];
-        // A wrapped line goes on in lower case.
-        if *mark == "\n" {
-            !rest.trim_start_matches(' ').starts_with(char::is_lowercase)
-        } else {
-            rest.starts_with(char::is_whitespace)
-        }
-    };
-    let ends = text.match_indices(['.', '!', '?', ';', '\n']).filter(ends_sentence).map(|(at, _)| at + 1);
-    let ends: Vec<usize> = [0].into_iter().chain(ends).chain([text.len()]).collect();
-    (1..ends.len()).map(move |next| text[ends[next - 1]..ends[next]].trim()).filter(|sentence| !sentence.is_empty())
+fn sentences(prose: &str) -> impl Iterator<Item = &str> {
+    text::sentences(&prose[..prose.floor_char_boundary(MOST_TEXT)], &['.', '!', '?', ';', '\n'])
 }
