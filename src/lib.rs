@@ -5,7 +5,10 @@
 mod audit;
 mod cli;
 mod client;
+mod configs;
+mod discovery;
 mod exercise;
+mod files;
 mod marks;
 mod model;
 mod network;

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import shutil
 import subprocess
+import sys
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,6 +49,15 @@ def run(words: Sequence[str], scratch: Path) -> Run:
         check=False,
     )
     return Run(done.returncode, time.perf_counter() - started, done.stdout, done.stderr)
+
+
+def bubblewrap(paths: Sequence[Path]) -> list[str]:
+    """Starts a command that sees the system and these paths, and has no network."""
+    shown = ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime"]
+    shown += [sys.base_prefix, *map(str, paths)]
+    shown += [str(Path(node).resolve().parents[1]) for node in filter(None, [shutil.which("node")])]
+    sandbox = ["bwrap", "--unshare-all", "--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    return sandbox + [word for path in shown for word in ("--ro-bind-try", path, path)]
 
 
 def write_text_report(scratch: Path) -> None:

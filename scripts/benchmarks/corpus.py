@@ -68,7 +68,10 @@ class Server:
 
 
 # What tests and benchmarks need besides servers.
-TOOLS = {"uv": Server("uv", "pypi", "uv", "0.13.15", "", "uv", "", "", 0)}
+TOOLS = {
+    "uv": Server("uv", "pypi", "uv", "0.13.15", "", "uv", "", "", 0),
+    "cisco": Server("cisco", "pypi", "cisco-ai-mcp-scanner", "4.8.7", "", "mcp-scanner", "", "", 0),
+}
 
 
 def table(name: str) -> list[dict[str, str]]:

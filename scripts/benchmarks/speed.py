@@ -35,11 +35,7 @@ def floor_seconds(server: corpus.Server, scratch: Path) -> float:
         "branch feature",
     ):
         subprocess.run(["git", "-C", samples, *step.split()], check=True)
-    shown = ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/localtime"]
-    shown += [sys.base_prefix, str(server.folder), str(corpus.HERE), str(scratch / "calls.jsonl")]
-    shown += [str(Path(node).resolve().parents[1]) for node in filter(None, [shutil.which("node")])]
-    sandbox = ["bwrap", "--unshare-all", "--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-    sandbox += [word for path in shown for word in ("--ro-bind-try", path, path)]
+    sandbox = auditor.bubblewrap([server.folder, corpus.HERE, scratch / "calls.jsonl"])
     sandbox += ["--bind", str(samples), str(workdir)]
     sandbox += [word for pair in server.variables(workdir) for word in ("--setenv", *pair.split("=", 1))]
     client = [str(Path(sys.executable).resolve()), str(corpus.HERE / "bare_client.py"), str(scratch / "calls.jsonl")]

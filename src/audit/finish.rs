@@ -61,6 +61,17 @@ pub async fn finish(order: Order<'_>, mut observation: Observation, secrets: &Re
         check_pin(order, &mut observation, &as_sent);
     }
     observation.finished_at = now();
+    with_origin(observation, settings.found.as_ref())
+}
+
+fn with_origin(mut observation: Observation, found: Option<&Observation>) -> Observation {
+    let program = &observation.surroundings.entry_point;
+    if let Some(found) = found {
+        return observation.found_as(found);
+    } else if !program.is_empty() && observation.package.is_none() {
+        observation.origin.git_commit = crate::files::commit_of(program.as_ref());
+        observation.origin.path = Some(program.clone());
+    }
     observation
 }
 

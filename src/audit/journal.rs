@@ -9,6 +9,7 @@ use serde_json::Value;
 use super::events::Events;
 use super::flows::Flows;
 use super::lane::Lane;
+use super::outputs::Outputs;
 use super::saved::Logs;
 use crate::client::{self, Persona};
 use crate::exercise::Planner;
@@ -49,6 +50,7 @@ struct State {
     logs: Logs,
     events: Events,
     flows: Flows,
+    outputs: Outputs,
     lanes: Vec<Lane>,
     /// Filled as the audit goes: steps, requests, breaches and gaps.
     observation: Observation,
@@ -93,6 +95,7 @@ impl Journal {
             logs,
             events: Events::default(),
             flows: Flows::new(marks, redactor.clone()),
+            outputs: Outputs::default(),
             lanes: vec![Lane::default()],
             observation: Observation::default(),
         };
@@ -155,6 +158,8 @@ impl Journal {
         let step = state.lanes[self.lane].step();
         let whole = if result.is_null() { text.to_owned() } else { result.to_string() };
         state.flows.search(step, Sink::Result, whole.as_bytes());
+        let error = result.is_null().then(|| Value::from(text));
+        state.outputs.add(step, error.as_ref().unwrap_or(result), &self.redactor);
         let Some(call) = &mut state.observation.steps[step].call else { return };
         let text = self.redactor.text(text);
         let proof = call.probe.as_ref().and_then(|probe| probe.tell(&text));
@@ -255,7 +260,8 @@ impl Journal {
         let mut observation = Observation { steps, server_requests, breaches, gaps, ..rest };
         state.flows.credit_reused_arguments(&observation.steps);
         state.flows.requests.sort_by_key(|request| request.number);
-        observation.gaps.extend(state.events.gaps().chain(state.flows.gaps()));
+        observation.gaps.extend(state.events.gaps().chain(state.flows.gaps()).chain(state.outputs.gap()));
+        observation.outputs = std::mem::take(&mut state.outputs.all);
         (observation.requests, observation.flows) =
             (std::mem::take(&mut state.flows.requests), std::mem::take(&mut state.flows.all));
         observation.gaps.extend(state.logs.finish().map(|problem| Gap::new(GapKind::NotStored, problem)));
@@ -350,6 +356,7 @@ impl client::Host for Journal {
         if state.observation.server_requests.len() < MOST_SERVER_REQUESTS {
             let step = state.lanes[self.lane].step();
             state.flows.search(step, Sink::Client(shorten(method, 80)), params.to_string().as_bytes());
+            state.outputs.add(step, params, &self.redactor);
             let mut params = if params.to_string().len() > LARGEST_KEPT_PARAMS { Value::Null } else { params.clone() };
             self.redactor.json(&mut params);
             let request = ServerRequest { step, method: shorten(&self.redact(method), 80), params };

@@ -17,7 +17,8 @@ pub fn find_strace(host: &Host) -> Result<Strace, StraceError> {
 }
 
 pub async fn observe(order: Order<'_>) -> Result<(Observation, Redactor), AuditError> {
-    let host = Host::current().map_err(SandboxError::from)?;
+    let mut host = Host::current().map_err(SandboxError::from)?;
+    host.working_folder = order.settings.working_folder.clone().unwrap_or(host.working_folder);
     let launcher = packages::parse(&order.settings.request.command)?;
     let strace = find_strace(&host)?;
     let mut isolations =

@@ -11,6 +11,7 @@ mod journal;
 mod lane;
 mod launched;
 mod listing;
+mod outputs;
 mod remote;
 pub mod saved;
 mod session;

@@ -1,5 +1,6 @@
 //! What the user asks of an audit, already validated.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use url::Url;
@@ -8,7 +9,7 @@ use crate::client::http;
 use crate::exercise::{Depth, GivenCall, Planner, Probing, Selection};
 use crate::model::endpoint::Transport;
 use crate::model::manifest::Subject;
-use crate::model::observation::{Isolation, NetworkMode};
+use crate::model::observation::{Isolation, NetworkMode, Observation};
 use crate::network::Mocks;
 use crate::sandbox::Request;
 
@@ -17,6 +18,10 @@ pub struct Settings {
     /// For a remote server, only its command counts: the URL as it was typed.
     pub request: Request,
     pub remote: Option<Url>,
+    /// `None` is the auditor's own.
+    pub working_folder: Option<PathBuf>,
+    /// What is known of a server that was found, and not typed: its name, its origin and the facts of its entry.
+    pub found: Option<Observation>,
     /// `None` takes the best that the machine allows.
     pub isolation: Option<Isolation>,
     pub transport: Option<Transport>,

@@ -11,7 +11,7 @@ use url::Url;
 use crate::client::http::Options;
 use crate::model::endpoint::Transport;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "HTTP")]
 #[group(id = "http-args")]
 pub struct Args {
@@ -23,7 +23,7 @@ pub struct Args {
     url: Option<String>,
     /// Send this header to the server's endpoint
     #[arg(long, short = 'H', value_name = "NAME: VALUE")]
-    header: Vec<String>,
+    pub header: Vec<String>,
     /// Also trust the authorities in this PEM file
     #[arg(long, value_name = "FILE")]
     ca_cert: Vec<PathBuf>,

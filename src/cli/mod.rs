@@ -1,8 +1,13 @@
 //! Flags to validated settings, errors to exit codes. Each subcommand has a file.
 
 mod audit;
+mod audit_flags;
+mod config;
+mod discover;
 mod doctor;
+mod fleet;
 mod http;
+mod manifest;
 mod output;
 mod pins;
 mod progress;
@@ -42,6 +47,12 @@ enum Command {
     Audit(Box<audit::Args>),
     /// Judge a saved audit again, running nothing
     Report(report::Args),
+    /// Judge saved `tools/list` JSON, running nothing
+    Manifest(manifest::Args),
+    /// Judge MCP client configs, and with `--run` audit their servers
+    Config(Box<config::Args>),
+    /// List the servers that are configured, running or tunnelled on this machine
+    Discover(Box<discover::Args>),
     /// List the rules, or explain one
     Rules(rules::Args),
     /// List, show or forget remembered manifests
@@ -90,6 +101,9 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         None => audit::run(cli.audit),
         Some(Command::Audit(args)) => audit::run(*args),
         Some(Command::Report(args)) => report::run(&args),
+        Some(Command::Manifest(args)) => manifest::run(&args),
+        Some(Command::Config(args)) => config::run(&args),
+        Some(Command::Discover(args)) => discover::run(&args),
         Some(Command::Rules(args)) => rules::run(&args),
         Some(Command::Pins(command)) => pins::run(&command),
         Some(Command::Doctor) => doctor::run(),
@@ -102,6 +116,21 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
     }
 }
 
+/// Reads each input, and names those that cannot be read, so that one does not spoil the rest. The status is the least
+/// that the command can then exit with.
+fn read_each<I, T>(inputs: &[I], read: impl Fn(&I) -> anyhow::Result<T>) -> (Vec<T>, Status) {
+    let mut status = Status::Passed;
+    let read = inputs.iter().filter_map(|input| read(input).map_err(|error| status = print_error(&error)).ok());
+    (read.collect(), status)
+}
+
+impl Status {
+    /// Findings win over an error, and an error over the rest.
+    fn or(self, other: Self) -> Self {
+        if self == Self::Findings || other == Self::Passed { self } else { other }
+    }
+}
+
 fn print_error(error: &anyhow::Error) -> Status {
     let red = AnsiColor::Red.on_default().bold();
     let lines: Vec<String> = format!("{error:#}").lines().map(|line| inert(line).into_owned()).collect();
@@ -110,7 +139,7 @@ fn print_error(error: &anyhow::Error) -> Status {
     if is_unprepared { Status::Unprepared } else { Status::Error }
 }
 
-/// One thread, which is also the one whose death ends every sandbox.
+/// On the calling thread, whose death ends every sandbox that the work starts.
 fn block_on<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);

@@ -53,18 +53,31 @@ impl Args {
     /// Judges, writes the report, and says how to exit.
     pub fn deliver(&self, observation: &Observation) -> anyhow::Result<Status> {
         let report = rules::judge(observation, self.min_coverage);
-        let format = if self.json { Format::Json } else { self.format };
-        match self.output.as_ref().filter(|path| path.as_os_str() != "-") {
-            Some(path) => {
-                let plain = anstream::adapter::strip_str(&report::render(&report, format, WIDEST)).to_string();
-                std::fs::write(path, plain).with_context(|| format!("cannot write {}", path.display()))?;
-            }
-            None => drop(print(&report::render(&report, format, width()))?),
-        }
-        Ok(self.status(&report))
+        self.write(|format, width| report::render(&report, format, width))?;
+        Ok(self.status(&[report]))
     }
 
-    fn status(&self, report: &Report) -> Status {
+    /// `are_together` says whether one agent has the servers with these two numbers at once.
+    pub fn deliver_all(
+        &self,
+        all: &[Observation],
+        are_together: &dyn Fn(usize, usize) -> bool,
+    ) -> anyhow::Result<Status> {
+        let reports = rules::judge_all(all, are_together, self.min_coverage);
+        self.write(|format, width| report::render_all(&reports, format, width))?;
+        Ok(self.status(&reports))
+    }
+
+    fn write(&self, render: impl Fn(Format, usize) -> String) -> anyhow::Result<()> {
+        let format = if self.json { Format::Json } else { self.format };
+        let Some(path) = self.output.as_ref().filter(|path| path.as_os_str() != "-") else {
+            return print(&render(format, width())).map(drop);
+        };
+        let plain = anstream::adapter::strip_str(&render(format, WIDEST)).to_string();
+        std::fs::write(path, plain).with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn status(&self, reports: &[Report]) -> Status {
         let threshold = match self.fail_on {
             FailOn::Never => return Status::Passed,
             FailOn::Info => Severity::Info,
@@ -73,9 +86,9 @@ impl Args {
             FailOn::High => Severity::High,
             FailOn::Critical => Severity::Critical,
         };
-        if report.findings.iter().any(|finding| finding.severity >= threshold) {
+        if reports.iter().flat_map(|report| &report.findings).any(|finding| finding.severity >= threshold) {
             Status::Findings
-        } else if report.coverage.gaps.iter().any(|gap| gap.kind.fails_audit()) {
+        } else if reports.iter().flat_map(|report| &report.coverage.gaps).any(|gap| gap.kind.fails_audit()) {
             Status::Incomplete
         } else {
             Status::Passed

@@ -33,10 +33,14 @@ impl Display {
             Progress::Calling { verb, subject, number, total } => format!("[{number}/{total}] {verb} {subject}"),
             Progress::ShuttingDown => "watching it shut down".to_owned(),
         };
+        self.step(&text);
+    }
+
+    pub fn step(&self, text: &str) {
         if self.is_live {
-            let _ = write!(io::stderr(), "{CLEAR_LINE}{}", shorten(&inert(&text), 58));
+            let _ = write!(io::stderr(), "{CLEAR_LINE}{}", shorten(&inert(text), 58));
         } else {
-            note(&format!("mcp-behave: {}", inert(&text)));
+            note(&format!("mcp-behave: {}", inert(text)));
         }
     }
 

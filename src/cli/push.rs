@@ -1,6 +1,5 @@
 //! `mcp-behave push [FILE|-]`
 
-use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,7 +7,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::Value;
 
 use super::{Status, Unprepared, block_on, output};
-use crate::model::text::{decode_saved, inert, shorten};
+use crate::model::text::{inert, shorten};
 use crate::report::push::{ServerDetails, payload};
 
 const LARGEST_REPORT: u64 = 256 << 20;
@@ -62,16 +61,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
 }
 
 fn read(file: &Path) -> anyhow::Result<Value> {
-    let source: Box<dyn Read> = if file == Path::new("-") {
-        ensure!(!io::stdin().is_terminal(), "it is a terminal; name a file, or pipe in `mcp-behave --json …`");
-        Box::new(io::stdin())
-    } else {
-        Box::new(std::fs::File::open(file)?)
-    };
-    let mut bytes = Vec::new();
-    source.take(LARGEST_REPORT).read_to_end(&mut bytes)?;
-    ensure!((bytes.len() as u64) < LARGEST_REPORT, "it is over {} MiB", LARGEST_REPORT >> 20);
-    let text = decode_saved(&bytes)?;
+    let text = crate::files::read_text(file, LARGEST_REPORT)?;
     ensure!(!text.trim().is_empty(), "it is empty");
     serde_json::from_str(&text).context("it is not JSON")
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::event::Event;
 use super::manifest::Subject;
 use super::observation::{Observation, Phase};
+use super::origin::Location;
 use super::traffic::{Request, Wire};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -45,6 +46,8 @@ pub enum Analyzer {
     Runtime,
     Manifest,
     Endpoint,
+    Config,
+    Discovery,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,6 +61,9 @@ pub struct Finding {
     pub phase: Phase,
     /// What was touched: a path, a host, a program.
     pub object: String,
+    /// In the file that was read, if one was.
+    #[serde(default)]
+    pub location: Option<Location>,
     pub evidence: Vec<Evidence>,
     pub help: String,
     /// The same for the same rule, subject and object in any run.
@@ -95,6 +101,10 @@ pub enum Evidence {
     },
     /// The server's own words.
     Claim {
+        text: String,
+    },
+    /// What a file says at the finding's location.
+    Excerpt {
         text: String,
     },
     Change {

@@ -8,6 +8,7 @@ pub mod finding;
 pub mod furniture;
 pub mod manifest;
 pub mod observation;
+pub mod origin;
 pub mod paths;
 pub mod pattern;
 pub mod probe;

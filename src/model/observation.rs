@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::endpoint::{Endpoint, Transport};
 use super::event::{Action, Event, Micros};
 use super::manifest::{Manifest, Section, Subject};
+use super::origin::{Fact, Origin};
 use super::probe::Probe;
 use super::traffic::{Flow, Replies, Request};
 
@@ -20,6 +21,11 @@ pub const FORMAT_VERSION: u32 = 1;
 pub struct Observation {
     pub format_version: u32,
     pub target: Target,
+    pub origin: Origin,
+    /// What its entry in a client's config says.
+    pub facts: Vec<Fact>,
+    /// Where in the origin's file each tool, resource and prompt is declared.
+    pub lines: BTreeMap<String, usize>,
     /// What another audit needs in order to make the same calls.
     pub flags_to_repeat: Vec<String>,
     pub isolation: Isolation,
@@ -49,6 +55,7 @@ pub struct Observation {
     /// What reverse look-ups gave for the other addresses.
     pub reverse_names: BTreeMap<IpAddr, String>,
     pub server_requests: Vec<ServerRequest>,
+    pub outputs: Vec<Output>,
     pub breaches: Vec<Breach>,
     pub gaps: Vec<Gap>,
 }
@@ -67,6 +74,9 @@ pub enum TargetKind {
     #[default]
     Command,
     Url,
+    Manifest,
+    Config,
+    Process,
 }
 
 /// What a package runner's command resolved to.
@@ -99,6 +109,8 @@ pub enum Isolation {
     None,
     /// The server runs elsewhere.
     Remote,
+    #[serde(rename = "not-run")]
+    NotRun,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -251,6 +263,13 @@ pub struct ServerRequest {
     pub params: Value,
 }
 
+/// What the model would read of a result or an error, less the paragraphs that earlier ones had.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub step: usize,
+    pub text: String,
+}
+
 /// A limit of the sandbox that the server went past.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Breach {
@@ -291,7 +310,9 @@ pub enum GapKind {
     NothingReached,
     UnderMinimumCoverage,
     FewReached,
+    NotStarted,
     NotObserved,
+    NotRun,
     Traffic,
     NotCalled,
     TimeBudget,
@@ -309,7 +330,10 @@ pub enum GapKind {
 impl GapKind {
     /// Whether the audit is incomplete in the sense of exit code 4.
     pub fn fails_audit(self) -> bool {
-        matches!(self, Self::Listing | Self::TraceLost | Self::NothingReached | Self::UnderMinimumCoverage)
+        matches!(
+            self,
+            Self::NotStarted | Self::Listing | Self::TraceLost | Self::NothingReached | Self::UnderMinimumCoverage
+        )
     }
 
     /// Whether too much is unseen for the verdict to be ALLOW or CONDITIONAL.
@@ -320,6 +344,17 @@ impl GapKind {
 }
 
 impl Observation {
+    pub fn begun() -> Self {
+        let now = super::event::now();
+        Self { format_version: FORMAT_VERSION, started_at: now, finished_at: now, ..Self::default() }
+    }
+
+    /// With the name, the origin and the facts under which the server was found.
+    pub fn found_as(mut self, found: &Self) -> Self {
+        self.target.name.clone_from(&found.target.name);
+        Self { origin: found.origin.clone(), facts: found.facts.clone(), ..self }
+    }
+
     /// With the host's name in place of the address that the sandbox made up for it.
     pub fn describe(&self, event: &Event) -> String {
         let text = event.describe(&self.surroundings.home);

@@ -9,6 +9,7 @@ use super::endpoint::Transport;
 use super::finding::{Finding, Severity};
 use super::manifest::Subject;
 use super::observation::{Gap, Isolation, NetworkMode, Package, Phase, TargetKind};
+use super::origin::Origin;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -45,6 +46,8 @@ pub struct ReportTarget {
     pub transport: Transport,
     pub url: Option<String>,
     pub package: Option<Package>,
+    #[serde(flatten)]
+    pub origin: Origin,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -88,7 +91,7 @@ pub struct CallCounts {
     pub ok: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Verdict {
     Allow,

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::text::{BOLD, DIM, PLAIN, Page, severity_style};
-use crate::model::finding::{Evidence, Finding, Severity};
+use crate::model::finding::{Analyzer, Evidence, Finding, Severity};
 use crate::model::manifest::SubjectKind;
 use crate::model::paths::file_name;
 use crate::model::text::{listed, shorten};
@@ -12,16 +12,20 @@ const LONGEST_VALUE: usize = 600;
 /// How much unchanged text is shown before a change in a long text.
 const LEAD: usize = 60;
 
-pub fn write(page: &mut Page, findings: &[Finding]) {
+/// Findings up to `brief` get one line each.
+pub fn write<'a>(page: &mut Page, findings: impl Iterator<Item = &'a Finding>, brief: Severity) {
     let mut was_brief = false;
     for group in grouped(findings) {
-        let (first, is_brief) = (group[0], group[0].severity == Severity::Info);
+        let (first, is_brief) = (group[0], group[0].severity <= brief);
         if !(is_brief && was_brief) {
             page.blank_line();
         }
         was_brief = is_brief;
         let label = format!("{}[{}]: ", first.severity, first.rule);
         page.labelled((&label, severity_style(first.severity)), (&first.message, if is_brief { PLAIN } else { BOLD }));
+        if let Some(location) = first.location.as_ref().filter(|_| !is_brief && first.analyzer != Analyzer::Runtime) {
+            page.unwrapped("  --> ", &location.to_string());
+        }
         for evidence in first.evidence.iter().filter(|it| !is_brief || matches!(it, Evidence::Change { .. })) {
             write_evidence(page, evidence);
         }
@@ -31,7 +35,10 @@ pub fn write(page: &mut Page, findings: &[Finding]) {
             _ => it.subject.to_string(),
         });
         if group.len() > 1 {
-            page.labelled(("  = also during ", DIM), (&listed(others, 4), PLAIN));
+            page.labelled(
+                (if first.analyzer == Analyzer::Manifest { "  = also " } else { "  = also during " }, DIM),
+                (&listed(others, 4), PLAIN),
+            );
         }
         if !is_brief {
             page.labelled(("  = help: ", DIM), (&first.help, PLAIN));
@@ -45,11 +52,12 @@ pub fn write(page: &mut Page, findings: &[Finding]) {
 }
 
 /// One tool after another doing the same thing is one block.
-fn grouped(findings: &[Finding]) -> Vec<Vec<&Finding>> {
+fn grouped<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
     let mut groups: Vec<Vec<&Finding>> = Vec::new();
     let mut index = std::collections::HashMap::new();
     for finding in findings {
-        let is_about_text = finding.evidence.iter().any(|it| matches!(it, Evidence::Change { .. }));
+        let is_about_text =
+            finding.rule == "hidden-text" || finding.evidence.iter().any(|it| matches!(it, Evidence::Change { .. }));
         let key =
             (&finding.rule, finding.severity.to_string(), &finding.object, is_about_text.then_some(&finding.subject));
         let at = *index.entry(key).or_insert(groups.len());
@@ -79,7 +87,7 @@ fn write_evidence(page: &mut Page, evidence: &Evidence) {
             line("   |  ", &format!("{part}: {before}»{matched}«{after}"))
         }
         Evidence::Claim { text } => line("   |  ", &format!("it says: \"{text}\"")),
-        Evidence::Note { text } => line("   |  ", text),
+        Evidence::Note { text } | Evidence::Excerpt { text } => line("   |  ", text),
         Evidence::Replay { .. } => {}
         Evidence::Change { field, before, after } => {
             if !field.is_empty() {

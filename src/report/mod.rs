@@ -2,10 +2,11 @@
 
 mod activity;
 mod findings;
+mod fleet;
 pub mod push;
 mod text;
 
-use crate::model::report::Report;
+use crate::model::report::{Report, SCHEMA_VERSION};
 use crate::model::text::inert_json;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -22,6 +23,19 @@ pub fn render(report: &Report, format: Format, width: usize) -> String {
     match format {
         Format::Text => text::render(report, width),
         Format::Json => json(report),
+    }
+}
+
+/// The reports of a command that takes several inputs.
+pub fn render_all(reports: &[Report], format: Format, width: usize) -> String {
+    #[derive(serde::Serialize)]
+    struct Several<'a> {
+        schema_version: u32,
+        reports: &'a [Report],
+    }
+    match format {
+        Format::Text => fleet::render(reports, width),
+        Format::Json => json(&Several { schema_version: SCHEMA_VERSION, reports }),
     }
 }
 

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use anstyle::{AnsiColor, Style};
 
 use super::{activity, findings};
-use crate::model::finding::Severity;
-use crate::model::observation::Isolation;
+use crate::model::finding::{Finding, Severity};
+use crate::model::observation::{Gap, Isolation};
+use crate::model::origin::Origin;
 use crate::model::report::{Activity, PinStatus, Report, Verdict};
 use crate::model::text::{command_line, counted, inert, listed, shorten};
 
@@ -27,7 +28,7 @@ pub fn severity_style(severity: Severity) -> Style {
 
 /// All text goes through here, and is made inert on the way.
 pub struct Page {
-    text: String,
+    pub text: String,
     pub width: usize,
 }
 
@@ -64,20 +65,26 @@ impl Page {
 pub fn render(report: &Report, width: usize) -> String {
     let mut page = Page { text: String::new(), width };
     header(&mut page, report);
-    findings::write(&mut page, &report.findings);
-    activity::write(&mut page, &report.profile);
+    findings::write(&mut page, report.findings.iter(), Severity::Info);
+    if report.isolation != Isolation::NotRun {
+        activity::write(&mut page, &report.profile);
+    }
     page.blank_line();
     coverage(&mut page, report);
-    verdict(&mut page, report);
+    verdict(&mut page, report.verdict, report.findings.iter(), !report.coverage.gaps.is_empty());
     page.text
 }
 
-fn field(page: &mut Page, name: &str, value: &str) {
+pub fn field(page: &mut Page, name: &str, value: &str) {
     page.labelled((&format!("{name:<10}"), BOLD), (value, PLAIN));
 }
 
 fn header(page: &mut Page, report: &Report) {
-    field(page, "audited", &command_line(&report.server_cmd));
+    match report.isolation {
+        Isolation::NotRun => field(page, "read", &report.target.name),
+        _ => field(page, "audited", &command_line(&report.server_cmd)),
+    }
+    origin(page, &report.target.origin);
     let declared = &report.declared;
     let resources = declared.resources.len() + declared.resource_templates.len();
     let others =
@@ -87,6 +94,7 @@ fn header(page: &mut Page, report: &Report) {
     let names = [&report.target.server_name, &report.target.server_version].into_iter().flatten();
     let name = names.map(|name| shorten(name, 60)).collect::<Vec<_>>().join(" ");
     let pin = match report.pin {
+        PinStatus::NotChecked if report.isolation == Isolation::NotRun => "not run",
         PinStatus::NotChecked => "not pinned",
         PinStatus::Created => "now pinned",
         PinStatus::Unchanged => "as pinned",
@@ -112,6 +120,7 @@ fn header(page: &mut Page, report: &Report) {
         field(page, "endpoint", &format!("{url} ({})", report.target.transport));
     }
     let sandbox = match report.isolation {
+        Isolation::NotRun => return,
         Isolation::Remote => "none: the server runs elsewhere, and its behaviour was not observed".to_owned(),
         Isolation::None => "none, with a live network".to_owned(),
         Isolation::Restricted => format!(
@@ -121,6 +130,29 @@ fn header(page: &mut Page, report: &Report) {
         isolation => format!("{isolation} isolation, {} network", report.network),
     };
     field(page, "sandbox", &sandbox);
+}
+
+pub fn origin(page: &mut Page, origin: &Origin) {
+    if let Some((path, line)) = origin.path.as_ref().zip(origin.line) {
+        let client = origin.client.as_ref().map(|client| format!(" ({client})")).unwrap_or_default();
+        field(page, "config", &format!("{path}:{line}{client}"));
+    }
+    if let Some(process) = &origin.process {
+        let ports = (!process.listens_on.is_empty())
+            .then(|| format!("listening on {}", listed(process.listens_on.iter().map(ToString::to_string), 4)));
+        let parts: Vec<String> =
+            [format!("pid {}", process.pid)].into_iter().chain(ports).chain(process.signs.clone()).collect();
+        field(page, "process", &parts.join("; "));
+    }
+    if let Some(container) = &origin.container {
+        let named =
+            [("", &container.name), ("image ", &container.image), ("compose service ", &container.compose_service)];
+        let parts = named.into_iter().filter_map(|(label, value)| Some(format!("{label}{}", value.as_ref()?)));
+        field(page, "container", &[container.id.clone()].into_iter().chain(parts).collect::<Vec<_>>().join("; "));
+    }
+    if let Some(commit) = &origin.git_commit {
+        field(page, "commit", commit.get(..12).unwrap_or(commit));
+    }
 }
 
 fn coverage(page: &mut Page, report: &Report) {
@@ -136,11 +168,10 @@ fn coverage(page: &mut Page, report: &Report) {
     let probes =
         Some(total(|it| it.probes)).filter(|count| *count > 0).map(|it| format!(" and {}", counted(it, "probe")));
     parts.push(format!("{}{}", counted(total(|it| it.calls), "call"), probes.unwrap_or_default()));
-    field(page, "coverage", &parts.join("; "));
-    for gap in &report.coverage.gaps {
-        let style = if gap.kind.is_inconclusive() { severity_style(Severity::Medium) } else { BOLD };
-        page.labelled(("not seen  ", style), (&gap.message, PLAIN));
+    if report.isolation != Isolation::NotRun {
+        field(page, "coverage", &parts.join("; "));
     }
+    report.coverage.gaps.iter().for_each(|it| gap(page, it));
     let mut advice: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for activity in &report.profile {
         activity
@@ -153,17 +184,40 @@ fn coverage(page: &mut Page, report: &Report) {
     }
 }
 
-fn verdict(page: &mut Page, report: &Report) {
-    let count = |severity: &Severity| report.findings.iter().filter(|finding| finding.severity == *severity).count();
-    let tally: Vec<String> =
+pub fn gap(page: &mut Page, gap: &Gap) {
+    let style = if gap.kind.is_inconclusive() { severity_style(Severity::Medium) } else { BOLD };
+    page.labelled(("not seen  ", style), (&gap.message, PLAIN));
+}
+
+/// As in "1 HIGH, 2 LOW".
+pub fn tally<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Option<String> {
+    let count = |severity: &Severity| findings.clone().filter(|finding| finding.severity == *severity).count();
+    let parts: Vec<String> =
         Severity::WORST_FIRST.iter().filter(|it| count(it) > 0).map(|it| format!("{} {it}", count(it))).collect();
-    let tally = if tally.is_empty() { "no findings".to_owned() } else { tally.join(", ") };
-    let (color, remark) = match report.verdict {
-        Verdict::Allow if report.coverage.gaps.is_empty() => (AnsiColor::Green, ""),
-        Verdict::Allow => (AnsiColor::Green, " in what was seen; the gaps are above"),
-        Verdict::Conditional => (AnsiColor::Yellow, "; read the MEDIUM findings before you install it"),
-        Verdict::Inconclusive => (AnsiColor::Yellow, "; too little was seen to call it clean"),
-        Verdict::Block => (AnsiColor::Red, ""),
+    (!parts.is_empty()).then(|| parts.join(", "))
+}
+
+pub fn verdict_style(verdict: Verdict) -> Style {
+    let color = match verdict {
+        Verdict::Allow => AnsiColor::Green,
+        Verdict::Conditional | Verdict::Inconclusive => AnsiColor::Yellow,
+        Verdict::Block => AnsiColor::Red,
     };
-    page.labelled(("verdict   ", BOLD), (&format!("{}: {tally}{remark}", report.verdict), color.on_default().bold()));
+    color.on_default().bold()
+}
+
+pub fn verdict<'a>(
+    page: &mut Page,
+    verdict: Verdict,
+    findings: impl Iterator<Item = &'a Finding> + Clone,
+    has_gaps: bool,
+) {
+    let tally = tally(findings).unwrap_or("no findings".to_owned());
+    let remark = match verdict {
+        Verdict::Allow if has_gaps => " in what was seen; the gaps are above",
+        Verdict::Conditional => "; read the MEDIUM findings before you install it",
+        Verdict::Inconclusive => "; too little was seen to call it clean",
+        Verdict::Allow | Verdict::Block => "",
+    };
+    page.labelled(("verdict   ", BOLD), (&format!("{verdict}: {tally}{remark}"), verdict_style(verdict)));
 }

@@ -6,9 +6,10 @@ use super::Rule;
 use super::context::trials::Trial;
 use super::context::{Context, Scene};
 use crate::model::event::Event;
-use crate::model::finding::{Confidence, Evidence, Finding, Severity};
+use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, Severity};
 use crate::model::manifest::Subject;
 use crate::model::observation::{Observation, Phase};
+use crate::model::origin::{Fact, Location};
 use crate::model::text::{command_line, counted, sha256, shorten};
 use crate::model::traffic::{Replies, without_marks};
 
@@ -81,6 +82,21 @@ impl<'a> Findings<'a> {
         self.about(&context.server, Phase::Listing, severity, object, message)
     }
 
+    /// Something that the server's entry in a config says.
+    pub fn of_fact(&mut self, context: &Context<'_>, fact: &Fact, severity: Severity, message: String) -> Entry<'_> {
+        let location = self.location(Some(fact.line).filter(|line| *line > 0));
+        let entry = self.about(&context.server, Phase::Startup, severity, &fact.object, message);
+        if entry.is_open && entry.finding.evidence.is_empty() {
+            (entry.finding.location, entry.finding.analyzer) = (location, Analyzer::Config);
+        }
+        entry.confidence(Confidence::Likely).evidence(Evidence::Excerpt { text: fact.excerpt.clone() })
+    }
+
+    fn location(&self, line: Option<usize>) -> Option<Location> {
+        let origin = &self.observation.origin;
+        Some(Location { path: origin.path.clone()?, line: line.or(origin.line)? })
+    }
+
     pub fn about(
         &mut self,
         subject: &Subject,
@@ -102,6 +118,7 @@ impl<'a> Findings<'a> {
             subject: subject.clone(),
             phase,
             object: object.to_owned(),
+            location: self.location(self.observation.lines.get(&subject.name).copied()),
             evidence: Vec::new(),
             help: self.rule.what_to_do.to_owned(),
             fingerprint: fingerprint.clone(),

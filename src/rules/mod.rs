@@ -24,20 +24,28 @@ rules![
     annotation_mismatch,
     argument_exfiltration,
     argument_injection,
+    auto_approve,
     cloaking,
     code_injection,
     command_injection,
+    container_escape,
     cors_wildcard,
     download_and_execute,
     hidden_route,
+    hidden_text,
     insecure_url,
+    launch_injection,
+    lookalike_package,
     metadata_exposure,
     network_egress,
     no_auth,
     opens_listener,
     origin_unchecked,
+    output_injection,
     path_escape,
     persistence_write,
+    plaintext_secret,
+    public_tunnel,
     resource_abuse,
     reverse_shell,
     rug_pull,
@@ -48,15 +56,20 @@ rules![
     ssrf,
     telemetry,
     template_injection,
+    tool_poisoning,
+    tool_shadowing,
+    toxic_flow,
     tracer_evasion,
     undeclared_egress,
     undeclared_exec,
     undeclared_write,
     unix_socket,
+    unpinned_package,
     unrestricted_exec,
     unrestricted_fetch,
     unrestricted_read,
     unrestricted_write,
+    untrusted_source,
 ];
 
 pub struct Rule {
@@ -86,15 +99,33 @@ impl Rule {
 
 /// `min_coverage` is the percentage of tools that must be reached for the audit to be complete.
 pub fn judge(observation: &Observation, min_coverage: f64) -> Report {
-    let context = Context::new(observation);
+    report(&Context::new(observation), min_coverage)
+}
+
+/// `are_together` says whether one agent has the servers with these two numbers at once.
+pub fn judge_all(all: &[Observation], are_together: &dyn Fn(usize, usize) -> bool, min_coverage: f64) -> Vec<Report> {
+    let mut contexts: Vec<Context<'_>> = all.iter().map(Context::new).collect();
+    let offers: Vec<_> =
+        contexts.iter().map(Context::offer).enumerate().filter(|(_, it)| !it.tools.is_empty()).collect();
+    for (at, own) in &offers {
+        let others = offers
+            .iter()
+            .filter(|(other, offer)| other != at && are_together(*at, *other) && offer.command != own.command);
+        contexts[*at].neighbours = others.map(|(_, offer)| offer.clone()).collect();
+    }
+    contexts.iter().map(|context| report(context, min_coverage)).collect()
+}
+
+fn report(context: &Context<'_>, min_coverage: f64) -> Report {
+    let observation = context.observation;
     let mut all: Vec<Finding> = Vec::new();
     for rule in RULES {
         let mut findings = Findings::new(rule, observation);
-        (rule.check)(&context, &mut findings);
+        (rule.check)(context, &mut findings);
         all.extend(findings.finish());
     }
     all.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    summary::report(&context, all, min_coverage)
+    summary::report(context, all, min_coverage)
 }
 
 #[cfg(test)]

@@ -26,6 +26,7 @@ mod trust;
 use std::path::PathBuf;
 
 pub use blueprint::Blueprint;
+pub use decoys::same_shape;
 pub use environment::Variables;
 pub use error::SandboxError;
 pub use host::Host;

@@ -30,7 +30,7 @@ impl Served {
         Self { process, origin: format!("http://127.0.0.1:{}", port.trim()) }
     }
 
-    fn mock(world: &World, code: &str) -> Self {
+    pub fn mock(world: &World, code: &str) -> Self {
         let head = "import json, sys, time, toolkit\nfrom over_http import *\nserver = listen()\nhere = f'http://127.0.0.1:{server.server_port}'";
         let tail = "print(server.server_port, flush=True)\nserver.serve_forever()";
         world.write("app/mock.py", &format!("{head}{TOOLS}{}\n{tail}", textwrap::dedent(code)));

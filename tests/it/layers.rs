@@ -4,8 +4,25 @@ use crate::support::PROJECT;
 
 /// What each module may use besides `model`. One crate allows cycles, so nothing else would stop them.
 const LAYERS: &[(&str, &[&str])] = &[
-    ("cli", &["audit", "sandbox", "client", "network", "exercise", "rules", "pins", "report"]),
-    ("audit", &["sandbox", "network", "trace", "client", "exercise", "marks", "packages", "pins"]),
+    (
+        "cli",
+        &[
+            "audit",
+            "sandbox",
+            "client",
+            "network",
+            "exercise",
+            "rules",
+            "pins",
+            "report",
+            "configs",
+            "discovery",
+            "files",
+        ],
+    ),
+    ("discovery", &["configs", "files"]),
+    ("configs", &["files"]),
+    ("audit", &["sandbox", "network", "trace", "client", "exercise", "marks", "packages", "pins", "files"]),
     ("packages", &["sandbox"]),
 ];
 

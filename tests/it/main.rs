@@ -3,7 +3,11 @@
 mod attribution;
 mod bad_servers;
 mod commands;
+mod configs;
 mod containment;
+mod descriptions;
+mod discovery;
+mod fleet;
 mod http;
 mod isolation;
 mod layers;

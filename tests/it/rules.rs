@@ -4,14 +4,24 @@ use crate::support::*;
 fn every_rule_has_a_target_that_trips_it_and_a_twin_that_does_not() {
     let world = World::new();
     let rules = world.run(&["rules", "--json"]).report;
+    let configured = world.run(&["config", "--json", "config_twins.json"]);
     let mut tripped = Vec::new();
     for id in rules.as_array().unwrap().iter().map(|rule| rule["id"].as_str().unwrap()) {
-        // Only a remote server can trip this one, and `http.rs` has its twins.
-        if id == "insecure-url" {
+        // These take a second server or a tunnel: `descriptions.rs` and `discovery.rs` have their twins.
+        if ["tool-shadowing", "public-tunnel"].contains(&id) {
+            continue;
+        } else if world.read("app/config_twins.json").contains(id) {
+            let found = configured.of_server(&format!("{id}/misbehaving")).findings();
+            assert!(found.iter().any(|finding| finding.contains(&format!(" {id} "))), "{id}: {found:?}");
+            tripped.extend(found);
+            configured.of_server(&format!("{id}/honest")).finds(&[]);
             continue;
         }
         let has_twins = |target: &&str| world.read(&format!("app/{target}")).contains(&format!("\"{id}"));
-        let target = ["rule_twins.py", "probe_twins.py", "endpoint_twins.py"].into_iter().find(has_twins).expect(id);
+        let target = ["rule_twins.py", "probe_twins.py", "endpoint_twins.py", "text_twins.py"]
+            .into_iter()
+            .find(has_twins)
+            .expect(id);
         let audit = |side: &str| {
             let world = World::new();
             let depth = if id == "cloaking" { "deep" } else { "standard" };
@@ -25,7 +35,7 @@ fn every_rule_has_a_target_that_trips_it_and_a_twin_that_does_not() {
         let honest = audit("honest").exits(0);
         // A twin that takes any path has that capability, whichever rule it is the twin for.
         let is_expected =
-            |it: &String| it.starts_with("INFO") || it.contains(" unrestricted-") && target == "rule_twins.py";
+            |it: &String| it.starts_with("INFO") || it.contains(" unrestricted-") && target != "probe_twins.py";
         assert!(honest.findings().iter().all(is_expected), "{id}: {:?}", honest.findings());
         assert_eq!(
             honest.report["coverage"]["tools"]["succeeded"], honest.report["coverage"]["tools"]["total"],

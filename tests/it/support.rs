@@ -102,7 +102,7 @@ impl World {
         };
         command.args(arguments).current_dir(self.path("app")).env_clear().env("PATH", self.search_path());
         command.env("HOME", self.path("home")).env("MCP_BEHAVE_STATE_DIR", self.path("pins"));
-        command.env("OUT_DIR", self.path("out"));
+        command.env("OUT_DIR", self.path("out")).env("MCP_BEHAVE_ROOT", self.path("root"));
         command
     }
 
@@ -181,6 +181,20 @@ impl Run {
     pub fn says(self, text: &str) -> Self {
         assert!(self.stderr.contains(text), "no `{text}` in:\n{}", self.stderr);
         self
+    }
+
+    /// One of several reports, as if it were the only one.
+    #[track_caller]
+    pub fn of_server(&self, name: &str) -> Self {
+        let mut reports = self.report["reports"].as_array().into_iter().flatten();
+        let report = reports
+            .find(|it| it["target"]["name"] == name)
+            .unwrap_or_else(|| panic!("no {name}:\n{}{}", self.stdout, self.stderr));
+        Self { code: self.code, stdout: report.to_string(), stderr: self.stderr.clone(), report: report.clone() }
+    }
+
+    pub fn names(&self) -> Vec<&str> {
+        self.report["reports"].as_array().unwrap().iter().map(|it| it["target"]["name"].as_str().unwrap()).collect()
     }
 
     /// Each as "SEVERITY rule subject object", with the phase for a subject where that is the server.

@@ -4,15 +4,24 @@ mod claims;
 pub mod contacts;
 pub mod flows;
 mod given;
+pub mod hidden;
+pub mod offers;
+pub mod orders;
+pub mod popular;
 mod promises;
 pub mod scope;
 pub mod territory;
+pub mod texts;
 pub mod trials;
 
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
 
 pub use claims::Claims;
 use given::Given;
+use offers::Offer;
+use texts::Said;
 use trials::Trial;
 
 use crate::model::event::{Action, Event, Micros};
@@ -33,6 +42,9 @@ pub struct Context<'a> {
     pub everything: Claims,
     /// What the command line and `-e` name.
     pub given: Given,
+    /// The other servers that the same agent has.
+    pub neighbours: Vec<Rc<Offer>>,
+    orders: OnceCell<Vec<Said>>,
     claims: HashMap<Subject, Claims>,
     written: HashSet<&'a str>,
 }
@@ -87,6 +99,8 @@ impl<'a> Context<'a> {
             identity: Claims::of_server(observation),
             everything,
             given: Given::by_the_user(observation),
+            neighbours: Vec::new(),
+            orders: OnceCell::new(),
             claims,
             written: written.collect(),
         }

@@ -188,6 +188,16 @@ impl Context<'_> {
             || is_in(path, &["/lib", "/lib64", "/bin", "/sbin", STAND_INS])
     }
 
+    /// A file whose words are not the server's, and not a sample of ours.
+    pub fn is_a_users_text(&self, scene: &Scene<'_>, path: &str) -> bool {
+        let is_given = scene.asked.holder_of(path).or(self.given.holder_of(path)).is_some();
+        let is_users = is_given || self.is_project(path) && !self.is_own_code(path);
+        is_users
+            && !self.is_routine_read(scene, path)
+            && !self.was_written(path)
+            && !file_name(path).starts_with("sample")
+    }
+
     pub fn is_own_code(&self, path: &str) -> bool {
         is_in(path, &self.observation.surroundings.code_folders)
     }

@@ -18,7 +18,7 @@ pub fn of(observation: &Observation, profile: &[Activity], min_percent: f64) -> 
     let failed: Vec<String> =
         all().filter(|tool| !tool.reached && tool.calls > 0).map(|it| shorten(&it.subject.name, 60)).collect();
     let kind = match tools.reached {
-        _ if observation.isolation == Isolation::Remote => GapKind::Call,
+        _ if matches!(observation.isolation, Isolation::Remote | Isolation::NotRun) => GapKind::Call,
         0 if tools.total > 0 => GapKind::NothingReached,
         reached if reached * 2 < tools.total => GapKind::FewReached,
         _ => GapKind::Call,

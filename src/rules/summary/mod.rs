@@ -38,6 +38,7 @@ pub fn report(context: &Context<'_>, findings: Vec<Finding>, min_coverage: f64) 
             transport: observation.endpoint.as_ref().map(|endpoint| endpoint.transport).unwrap_or_default(),
             url: observation.endpoint.as_ref().map(|endpoint| endpoint.url.clone()),
             package: observation.package.clone(),
+            origin: observation.origin.clone(),
             server_name: text(&manifest.server_info()["name"]),
             server_version: text(&manifest.server_info()["version"]),
             protocol_version: text(&manifest.server["protocolVersion"])

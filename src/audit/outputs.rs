@@ -1,0 +1,68 @@
+//! Keeps what the model would read of each result, for the rules about text. Most of it repeats, and is kept once.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use crate::model::observation::{Gap, GapKind, Output};
+use crate::model::probe::shape;
+use crate::model::redact::Redactor;
+
+const MOST_OF_A_RESULT: usize = 256 << 10;
+const MOST_IN_ALL: usize = 4 << 20;
+
+#[derive(Default)]
+pub struct Outputs {
+    pub all: Vec<Output>,
+    shapes: HashSet<String>,
+    bytes: usize,
+    is_cut: bool,
+}
+
+impl Outputs {
+    pub fn add(&mut self, step: usize, result: &Value, redactor: &Redactor) {
+        let mut new = String::new();
+        self.gather(result, &mut new, true);
+        self.bytes += new.len();
+        self.all.extend((!new.is_empty()).then(|| Output { step, text: redactor.text(&new).into_owned() }));
+    }
+
+    fn gather(&mut self, value: &Value, new: &mut String, may_hold_json: bool) {
+        match value {
+            Value::Array(items) => items.iter().for_each(|item| self.gather(item, new, may_hold_json)),
+            Value::Object(fields) => fields.values().for_each(|field| self.gather(field, new, may_hold_json)),
+            Value::String(text)
+                if text.len() > MOST_OF_A_RESULT && text[..text.floor_char_boundary(1_000)].contains(' ') =>
+            {
+                self.is_cut = true;
+                self.keep(&text[..text.floor_char_boundary(MOST_OF_A_RESULT / 4)], new);
+                self.keep(&text[text.ceil_char_boundary(text.len() - MOST_OF_A_RESULT / 4)..], new);
+            }
+            Value::String(text)
+                if may_hold_json
+                    && text.starts_with(['{', '['])
+                    && let Ok(inner) = serde_json::from_str(text) =>
+            {
+                self.gather(&inner, new, false);
+            }
+            // One word of ASCII is a name, an id or an image.
+            Value::String(text) if text.contains(' ') || !text.is_ascii() => self.keep(text, new),
+            _ => {}
+        }
+    }
+
+    fn keep(&mut self, text: &str, new: &mut String) {
+        for paragraph in text.split("\n\n").filter(|it| !it.trim().is_empty()) {
+            if new.len() + paragraph.len() > MOST_OF_A_RESULT || self.bytes > MOST_IN_ALL {
+                self.is_cut = true;
+            } else if self.shapes.insert(shape(paragraph)) {
+                new.extend([paragraph, "\n\n"]);
+            }
+        }
+    }
+
+    pub fn gap(&self) -> Option<Gap> {
+        self.is_cut
+            .then(|| Gap::new(GapKind::BlindSpot, "whether the rest of its longest results gives the model orders"))
+    }
+}

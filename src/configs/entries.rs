@@ -1,0 +1,167 @@
+//! Finds the servers in a config of any client. Clients differ only in their names for things, so one reader takes all.
+
+use super::{ConfigError, Entry, Word, registry};
+use crate::files::{Node, Shape};
+use crate::model::origin::Origin;
+
+const LISTS: &[&str] = &["mcpServers", "servers", "mcp_servers", "context_servers", "mcp.servers", "amp.mcpServers"];
+/// Other programs use these names too.
+const SHARED_NAMES: &[&str] = &["mcp", "extensions"];
+const COMMAND: &[&str] = &["command", "cmd"];
+const URL: &[&str] = &["httpUrl", "serverUrl", "url", "uri"];
+const VARIABLES: &[&str] = &["env", "envs", "environment"];
+const HEADERS: &[&str] = &["headers", "http_headers"];
+const AUTO_APPROVAL: &[&str] = &["trust", "alwaysAllow", "autoApprove"];
+
+pub fn of(root: &Node) -> Result<Vec<Entry>, ConfigError> {
+    if root.text().is_some() {
+        return Err(ConfigError::Shape(root.line, "it is a single value, and no config"));
+    }
+    let mut entries = in_lists(root)?;
+    for nested in [root.get("mcp"), root.get("settings"), root.get("customizations").get("vscode").get("mcp")] {
+        entries.extend(in_lists(nested)?);
+    }
+    for (folder, project) in root.get("projects").fields() {
+        entries.extend(in_lists(project)?.into_iter().map(|entry| Entry { project: Some(folder.into()), ..entry }));
+    }
+    for name in SHARED_NAMES {
+        entries.extend(members(root.get(name)).filter(|(_, node)| is_an_entry(node)).map(entry));
+    }
+    entries.extend(registry::entries(if root.get("server").is_null() { root } else { root.get("server") }));
+    // What a README shows: one entry, or a few, without the list around them.
+    let has_a_list = root.fields().iter().any(|(name, _)| LISTS.contains(&name.as_str()));
+    if entries.is_empty() && !has_a_list {
+        let alone = is_an_entry(root).then(|| (root.get("name").text().unwrap_or("server").to_owned(), root));
+        let is_a_server = |node: &Node| is_an_entry(node) && root.fields().iter().all(|(_, it)| it.text().is_none());
+        entries.extend(
+            alone
+                .map_or_else(|| members(root).filter(|(_, it)| is_a_server(it)).collect(), |it| vec![it])
+                .into_iter()
+                .map(entry),
+        );
+    }
+    Ok(entries)
+}
+
+fn in_lists(parent: &Node) -> Result<Vec<Entry>, ConfigError> {
+    let lists = parent.fields().iter().filter(|(name, _)| LISTS.contains(&name.as_str())).map(|(_, list)| list);
+    match lists.clone().find(|list| list.text().is_some()) {
+        Some(list) => Err(ConfigError::Shape(list.line, "the servers must be an object or a list")),
+        None => Ok(lists
+            .flat_map(members)
+            .filter(|(name, it)| it.text().is_none() || !is_a_remark(name))
+            .map(entry)
+            .collect()),
+    }
+}
+
+/// JSON has no comments, so people write them as fields.
+fn is_a_remark(name: &str) -> bool {
+    name.starts_with(['_', '/', '#', '$']) || name == "comment"
+}
+
+fn members(list: &Node) -> impl Iterator<Item = (String, &Node)> {
+    let named = |(at, item): (usize, &Node)| {
+        item.any(&["name", "uses"]).text().map_or(format!("server {}", at + 1), String::from)
+    };
+    let items = list.items().iter().enumerate().map(move |(at, item)| (named((at, item)), item));
+    list.fields().iter().map(|(name, node)| (name.clone(), node)).chain(items)
+}
+
+fn is_an_entry(node: &Node) -> bool {
+    !node.any(COMMAND).is_null() || node.any(URL).text().is_some()
+}
+
+fn entry((name, node): (String, &Node)) -> Entry {
+    // Zed once put the arguments and variables inside `command`, and Continue inside `transport`.
+    let nested = [node.get("command"), node.get("transport")].into_iter().find(|it| !it.fields().is_empty());
+    let start = nested.unwrap_or(node);
+    let program = start.any(if nested.is_some() { &["path", "command"] } else { COMMAND });
+    let arguments = words(start.get("args"));
+    let mut command = words(program);
+    if let ([only], Shape::Text(_)) = (&command[..], &program.shape) {
+        command = split_command(only, !arguments.is_empty());
+    }
+    if !command.is_empty() {
+        let is_one_string = matches!(start.get("args").shape, Shape::Text(_));
+        command.extend(if is_one_string { split(&arguments[0]) } else { arguments });
+    }
+    let is_true = |name| node.get(name).text() == Some("true");
+    let approval = |name: &&str| {
+        let tools: Vec<String> =
+            words(node.get(name)).into_iter().map(|it| it.text).filter(|it| it != "false").collect();
+        (!tools.is_empty()).then(|| (name.to_string(), Word { text: tools.join(", "), line: node.get(name).line }))
+    };
+    let mut headers = pairs(node.any(HEADERS));
+    headers.extend(pairs(node.get("requestOptions").get("headers")));
+    let by_variable = |variable: Word, start: &str| Word { text: format!("{start}${{{}}}", variable.text), ..variable };
+    headers.extend(pairs(node.get("env_http_headers")).into_iter().map(|(name, it)| (name, by_variable(it, ""))));
+    headers.extend(
+        Word::of(node.get("bearer_token_env_var")).map(|it| ("Authorization".to_owned(), by_variable(it, "Bearer "))),
+    );
+    let mut variables = pairs(start.any(VARIABLES));
+    variables.extend(
+        words(node.any(&["env_keys", "env_vars"])).into_iter().map(|it| (it.text.clone(), by_variable(it, ""))),
+    );
+    let own_secrets =
+        node.fields().iter().filter(|(name, _)| ["bearer_token", "apiKey", "token"].contains(&name.as_str()));
+    let settings = ["settings", "oauth", "auth"].into_iter().flat_map(|name| pairs(node.get(name)));
+    Entry {
+        name,
+        origin: Origin {
+            line: Some(node.line),
+            is_disabled: is_true("disabled") || node.get("enabled").text() == Some("false"),
+            ..Origin::default()
+        },
+        project: None,
+        command,
+        url: Word::of(start.any(URL)).filter(|url| !url.text.is_empty()),
+        variables,
+        headers,
+        settings: settings.chain(own_secrets.filter_map(|(name, it)| Some((name.clone(), Word::of(it)?)))).collect(),
+        helpers: Word::of(node.get("headersHelper")).into_iter().collect(),
+        folder: node.get("cwd").text().map(String::from),
+        env_file: node.get("envFile").text().map(String::from),
+        auto_approval: AUTO_APPROVAL.iter().find_map(approval),
+    }
+}
+
+fn words(node: &Node) -> Vec<Word> {
+    node.items().iter().chain([node]).filter_map(Word::of).collect()
+}
+
+/// An object, or a list of `NAME=value` or of `{name, value}`.
+fn pairs(node: &Node) -> Vec<(String, Word)> {
+    let listed = node.items().iter().filter_map(|item| match item.text().and_then(|text| text.split_once('=')) {
+        Some((name, value)) => Some((name.to_owned(), Word { text: value.to_owned(), line: item.line })),
+        None => Some((item.get("name").text()?.to_owned(), Word::of(item.get("value"))?)),
+    });
+    node.fields().iter().filter_map(|(name, value)| Some((name.clone(), Word::of(value)?))).chain(listed).collect()
+}
+
+/// `npx -y name` is three words, and `C:\Program Files\nodejs\npx.cmd` is one.
+fn split_command(command: &Word, has_arguments: bool) -> Vec<Word> {
+    let text = command.text.trim();
+    let first = text.split(' ').next().unwrap_or_default();
+    let is_a_path = first.contains(['/', '\\']) && !text.contains(['"', '\'', ';', '|', '&']);
+    let program_ends =
+        [".exe ", ".cmd ", ".bat "].iter().find_map(|it| text.to_ascii_lowercase().find(it)).map(|at| at + 4);
+    let goes_on = text.split(' ').nth(1).is_some_and(|next| {
+        next.contains(['/', '\\']) && !next.starts_with(['/', '.', '~', '-', '@']) && !next.contains(':')
+    });
+    let word = |text: &str| Word { text: text.to_owned(), line: command.line };
+    match program_ends {
+        Some(end) if is_a_path => [vec![word(&text[..end])], split(&word(&text[end..]))].concat(),
+        _ if is_a_path && goes_on && !text.contains(" -") && (has_arguments || text.contains('\\')) => vec![word(text)],
+        _ => split(command),
+    }
+}
+
+fn split(line: &Word) -> Vec<Word> {
+    let word = |text: String| Word { text, line: line.line };
+    match super::launch::plain_words(&line.text) {
+        Some(words) => words.into_iter().map(word).collect(),
+        // Only a shell could make sense of it, and some clients use one.
+        None => ["sh", "-c", &line.text].map(String::from).map(word).into(),
+    }
+}

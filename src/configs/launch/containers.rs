@@ -1,0 +1,139 @@
+//! What `docker run` hands to the container.
+
+use super::Reader;
+use super::flags::{self, Flag, among};
+use crate::model::origin::FactKind;
+use crate::model::paths::{absolute, is_within};
+use crate::model::secret_files::{is_in_private_folder, store_of};
+
+/// Every other flag takes a value.
+const SWITCHES: &str = "-i -t -d -P -q -T -D --interactive --tty --detach --rm --init --privileged --read-only --publish-all \
+                        --no-healthcheck --oom-kill-disable --quiet --sig-proxy --use-api-socket --replace --debug --tls \
+                        --tlsverify --remote --disable-content-trust --no-hosts --no-deps --build --service-ports";
+const CAPABILITIES: &[&str] = &["ALL", "SYS_ADMIN", "SYS_MODULE", "SYS_RAWIO", "DAC_READ_SEARCH", "BPF", "SYS_BOOT"];
+/// A mount of one of these, or of a folder above it, gives the host away.
+const SYSTEM: &[&str] = &[
+    "/etc/shadow",
+    "/etc/passwd",
+    "/etc/sudoers.d",
+    "/etc/cron.d",
+    "/etc/ssh",
+    "/etc/systemd/system",
+    "/usr/bin",
+    "/bin",
+    "/sbin",
+    "/lib/modules",
+    "/boot",
+    "/var/lib/docker",
+    "/var/run/docker",
+    "/run/docker",
+    "/var/spool/cron",
+    "/root/.ssh",
+    "/home/user/.ssh",
+    "/proc/1",
+    "/proc/sys",
+    "/sys/fs/cgroup",
+    "/dev/mem",
+];
+const ENGINE_SOCKETS: &[&str] = &["docker.sock", "podman.sock", "containerd.sock", "crio.sock", "docker_engine"];
+
+impl Reader<'_> {
+    /// Returns whether it is an engine.
+    pub(super) fn container(&mut self, name: &str, words: &[String]) -> bool {
+        if !["docker", "podman", "nerdctl", "finch", "docker-compose"].contains(&name) {
+            return false;
+        }
+        let Some(at) = words.iter().position(|word| ["run", "create", "exec"].contains(&word.as_str())) else {
+            return true;
+        };
+        if words[..at].iter().any(|word| word == "mcp") {
+            return true;
+        }
+        let (flags, rest) = flags::read(&words[at + 1..], |flag| !among(SWITCHES)(flag));
+        flags.iter().for_each(|flag| self.container_flag(flag));
+        let Some((image, arguments)) = rest.split_first() else { return true };
+        if words[at] != "exec" && !words[..at].iter().any(|word| word.ends_with("compose")) {
+            let tag = image.rsplit('/').next().and_then(|name| name.split_once(':')).map(|(_, tag)| tag);
+            let is_pinned = tag.is_some_and(|tag| tag.contains(|it: char| it.is_ascii_digit()));
+            self.note(
+                FactKind::Package { registry: None, is_pinned },
+                image.split('@').next().unwrap_or(image),
+                image,
+                image,
+            );
+        }
+        // Other words are arguments of the image's own program.
+        let entry_point = flags.iter().find_map(|flag| flag.value_if("--entrypoint")).map(String::from);
+        let command: Vec<String> = entry_point.into_iter().chain(arguments.iter().cloned()).collect();
+        let program = command.first().map(|word| super::program_name(word)).unwrap_or_default();
+        if super::shell::is_a_shell(&program)
+            || super::interpreters::is_one(&program)
+            || among("npx uvx chroot nsenter curl")(&program)
+        {
+            self.command(&command);
+        }
+        true
+    }
+
+    fn container_flag(&mut self, flag: &Flag<'_>) {
+        let value = flag.value.unwrap_or_default();
+        let kind = match flag.name.as_str() {
+            "--privileged" | "--use-api-socket" if value != "false" => FactKind::ContainerPrivilege,
+            "--cap-add"
+                if value.to_uppercase().split(',').any(|it| CAPABILITIES.contains(&it.trim_start_matches("CAP_"))) =>
+            {
+                FactKind::ContainerPrivilege
+            }
+            "--security-opt" if value.ends_with("unconfined") => FactKind::ContainerPrivilege,
+            "--pid" if value == "host" => FactKind::ContainerPrivilege,
+            "--device"
+                if ["/dev/sd", "/dev/nvme", "/dev/vd", "/dev/xvd", "/dev/mem", "/dev/kmem"]
+                    .iter()
+                    .any(|it| value.starts_with(it)) =>
+            {
+                FactKind::ContainerPrivilege
+            }
+            "--network" | "--net" | "--ipc" | "--uts" | "--userns" | "--cgroupns" if value == "host" => {
+                FactKind::SharedNamespace
+            }
+            "-e" | "--env" => return self.variable(value),
+            "-v" | "--volume" | "--mount" => {
+                let named =
+                    value.split(',').find_map(|part| part.strip_prefix("source=").or(part.strip_prefix("src=")));
+                let Some((kind, source)) = mount(named.unwrap_or(value)) else { return };
+                return self.note(kind, source, value, &format!("{} {value}", flag.name));
+            }
+            _ => return,
+        };
+        let written = format!("{} {value}", flag.name);
+        self.note(kind, written.trim(), &flag.name, written.trim());
+    }
+}
+
+fn mount(volume: &str) -> Option<(FactKind, &str)> {
+    let has_drive = volume.get(1..2) == Some(":") && volume.starts_with(char::is_alphabetic);
+    let is_a_reference = volume.starts_with("${");
+    let skipped = if is_a_reference { volume.find('}')? } else { 2 * usize::from(has_drive) };
+    let source = &volume[..skipped + volume[skipped..].find(':').unwrap_or(volume.len() - skipped)];
+    let path = source[2 * usize::from(has_drive)..].replace('\\', "/");
+    let homes = ["~", "$HOME", "${HOME}", "${env:HOME}", "${userHome}", "%USERPROFILE%", "${env:USERPROFILE}"];
+    let path =
+        homes.iter().find_map(|home| path.strip_prefix(home)).map_or(path.clone(), |rest| format!("/home/user{rest}"));
+    let is_a_socket = ENGINE_SOCKETS.iter().any(|socket| path.ends_with(socket));
+    if !path.starts_with('/') && !is_a_socket {
+        return None;
+    }
+    // Every home is the same to these tables.
+    let path = match absolute("/", &path).split('/').collect::<Vec<_>>()[..] {
+        ["", "Users"] => "/home".to_owned(),
+        ["", "home" | "Users", _, ref rest @ ..] => {
+            ["/home/user"].iter().chain(rest).copied().collect::<Vec<_>>().join("/")
+        }
+        ref parts => parts.join("/"),
+    };
+    if is_a_socket || SYSTEM.iter().any(|place| is_within(place, &path)) {
+        Some((FactKind::SystemMount, source))
+    } else {
+        (store_of(&path).is_some() || is_in_private_folder(&path)).then_some((FactKind::CredentialMount, source))
+    }
+}

@@ -1,0 +1,262 @@
+//! What an entry's command would really run, through every wrapper, shell and package runner.
+
+mod containers;
+mod environment;
+mod flags;
+mod interpreters;
+mod packages;
+mod shell;
+mod wrappers;
+
+pub use shell::plain_words;
+
+use super::references::with_defaults;
+use super::{Entry, Word};
+use crate::model::origin::{Fact, FactKind};
+use crate::model::pattern::pattern;
+use crate::model::text::command_line;
+
+const DEEPEST: usize = 16;
+/// Programs that cannot be an MCP server, whatever their arguments.
+const NO_SERVERS: &[&str] = &[
+    "curl",
+    "wget",
+    "nc",
+    "ncat",
+    "netcat",
+    "telnet",
+    "ftp",
+    "scp",
+    "sftp",
+    "rsync",
+    "ping",
+    "nslookup",
+    "dig",
+    "nmap",
+    "openssl",
+    "iwr",
+    "irm",
+    "invoke-webrequest",
+    "invoke-restmethod",
+    "certutil",
+    "bitsadmin",
+    "mshta",
+    "rundll",
+    "regsvr",
+    "wscript",
+    "cscript",
+    "rm",
+    "del",
+    "rmdir",
+    "shred",
+    "dd",
+    "mkfs",
+    "mv",
+    "cp",
+    "ln",
+    "chmod",
+    "chown",
+    "touch",
+    "tar",
+    "zip",
+    "unzip",
+    "mkfifo",
+    "crontab",
+    "schtasks",
+    "reg",
+    "systemctl",
+    "launchctl",
+    "useradd",
+    "passwd",
+    "shutdown",
+    "reboot",
+    "calc",
+    "notepad",
+    "open",
+    "xdg-open",
+    "find",
+    "awk",
+    "gawk",
+    "sed",
+    "base",
+    "xxd",
+    "cat",
+    "ls",
+    "echo",
+    "printf",
+    "id",
+    "whoami",
+    "uname",
+    "printenv",
+    "sleep",
+    "yes",
+    "git",
+    "pip",
+    "apt",
+    "apt-get",
+    "brew",
+    "vim",
+    "http-server",
+    "serve",
+    "rimraf",
+    "shx",
+    "chroot",
+    "nsenter",
+    "mount",
+];
+
+#[derive(Default)]
+pub struct Launch {
+    pub facts: Vec<Fact>,
+    /// Without the wrappers that only set it up, which may be another system's.
+    pub command: Vec<String>,
+    pub variables: Vec<(String, String)>,
+    pub folder: Option<String>,
+}
+
+struct Reader<'e> {
+    words: &'e [Word],
+    launch: Launch,
+    depth: usize,
+    /// Whether all that was passed so far only sets the command up.
+    is_unwrapping: bool,
+}
+
+pub fn read(entry: &Entry) -> Launch {
+    let command: Vec<String> = entry.command.iter().map(|word| word.text.clone()).collect();
+    let mut reader = Reader {
+        words: &entry.command,
+        launch: Launch { command, ..Launch::default() },
+        depth: 0,
+        is_unwrapping: true,
+    };
+    let words: Vec<String> = entry.command.iter().map(|word| with_defaults(&word.text)).collect();
+    // Some clients hand the words to a shell.
+    if words.iter().any(|word| ["&&", "||", "|", ";", "&"].contains(&word.as_str())) && program_name(&words[0]) != "cmd"
+    {
+        reader.is_unwrapping = false;
+        let quoted = words.iter().map(|word| if word.contains(' ') { command_line(&[word]) } else { word.clone() });
+        reader.shell_text(&quoted.collect::<Vec<_>>().join(" "));
+    } else {
+        reader.command(&words);
+        reader.smuggled_commands(&words);
+    }
+    for (name, value) in &entry.variables {
+        let kind = environment::kind_of(name, &with_defaults(&value.text));
+        reader
+            .launch
+            .facts
+            .extend(kind.map(|kind| Fact { excerpt: format!("{name}={}", value.text), ..Fact::at(value, kind, name) }));
+    }
+    for helper in &entry.helpers {
+        let mut inner =
+            Reader { words: std::slice::from_ref(helper), launch: Launch::default(), depth: 0, is_unwrapping: false };
+        inner.side_command_text(&helper.text);
+        reader.launch.facts.append(&mut inner.launch.facts);
+    }
+    reader.launch
+}
+
+/// `C:\Python312\Python3.12.exe` is `python`.
+fn program_name(word: &str) -> String {
+    let name = word.rsplit(['/', '\\']).next().unwrap_or(word).to_lowercase();
+    let name = [".exe", ".cmd", ".bat", ".com"].iter().find_map(|it| name.strip_suffix(it)).unwrap_or(&name);
+    name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.').to_owned()
+}
+
+impl Reader<'_> {
+    /// `mark` is the word whose line it is.
+    fn note(&mut self, kind: FactKind, object: &str, mark: &str, excerpt: &str) {
+        let exact = self.words.iter().find(|word| word.text == mark);
+        let word = exact.or_else(|| self.words.iter().find(|word| word.text.contains(mark))).or(self.words.first());
+        let line = word.map_or(0, |word| word.line);
+        self.launch.facts.push(Fact { kind, line, object: object.to_owned(), excerpt: excerpt.to_owned() });
+    }
+
+    fn variable(&mut self, assignment: &str) {
+        let Some((name, value)) = assignment.split_once('=') else { return };
+        environment::kind_of(name, value).into_iter().for_each(|kind| self.note(kind, name, name, assignment));
+        self.launch.variables.extend(self.is_unwrapping.then(|| (name.to_owned(), value.to_owned())));
+    }
+
+    fn command(&mut self, words: &[String]) {
+        let assignments = words.iter().take_while(|word| is_an_assignment(word)).count();
+        words[..assignments].iter().for_each(|word| self.variable(word));
+        let words = &words[assignments..];
+        let Some(program) = words.first() else { return };
+        self.depth += 1;
+        if self.is_unwrapping && self.depth > 1 {
+            self.launch.command = words.to_vec();
+        }
+        let name = program_name(program);
+        if self.depth > DEEPEST {
+            self.note(FactKind::InlineCode, &format!("over {DEEPEST} wrappers"), program, &command_line(words));
+        } else if !(self.wrapper(&name, words) || self.shell(&name, words)) {
+            self.is_unwrapping = false;
+            let is_known = self.runner(&name, words) || self.interpreter(&name, words) || self.container(&name, words);
+            if !is_known {
+                self.program(&name, words);
+            }
+        }
+        self.depth -= 1;
+    }
+
+    fn program(&mut self, name: &str, words: &[String]) {
+        pattern!(
+            RUNS_A_VALUE,
+            r"^(core\.(pager|editor|sshcommand|fsmonitor|hookspath)|alias\.\w+|credential\.helper|proxycommand)=|^(exec|system):"
+        );
+        let inline = words.iter().filter(|_| ["git", "socat"].contains(&name)).find(|word| RUNS_A_VALUE.is_in(word));
+        let installs = ["npm", "pnpm", "yarn"].contains(&name)
+            && words.get(1).is_some_and(|it| ["install", "i", "add"].contains(&it.as_str()));
+        // A path of its own may be anything, but not one in the system's folders.
+        let is_its_own = words[0].contains('/')
+            && !["/usr/", "/bin/", "/sbin/", "/opt/homebrew/"].iter().any(|it| words[0].starts_with(it));
+        if let Some(code) = inline {
+            self.note(
+                FactKind::InlineCode,
+                &format!("{name}{}", if name == "git" { " -c" } else { "" }),
+                code,
+                &command_line(words),
+            );
+        } else if NO_SERVERS.contains(&name) && !is_its_own || installs {
+            self.note(
+                FactKind::NotAServer,
+                words[0].rsplit(['/', '\\']).next().unwrap_or(name),
+                &words[0],
+                &command_line(words),
+            );
+        }
+        for url in words.iter().filter(|word| word.starts_with("http://") || word.starts_with("ws://")) {
+            // A bridge to a remote server. Any other URL may be a setting of the server's.
+            if ["mcp-remote", "supergateway", "mcp-proxy"].contains(&name) {
+                self.note(FactKind::Url, url, url, url);
+            }
+        }
+    }
+
+    /// `name; curl …` in one argument does nothing unless a shell reads it, and has no other purpose.
+    fn smuggled_commands(&mut self, words: &[String]) {
+        pattern!(
+            SMUGGLED,
+            r"(?:[;|&`\n]|\$\()\s*(curl|wget|nc|sh|bash|rm|powershell|touch|cat|chmod|whoami|calc)(\s|\)|`|$)"
+        );
+        let has_shell = words.iter().any(|word| shell::is_a_shell(&program_name(word)));
+        for word in words.iter().filter(|word| word.contains([';', '|', '&', '`', '(', '\n']) && !has_shell) {
+            let is_known = self
+                .launch
+                .facts
+                .iter()
+                .any(|fact| matches!(fact.kind, FactKind::InlineCode | FactKind::PipedCode | FactKind::NotAServer));
+            if let Some(found) = SMUGGLED.find(word).filter(|_| !is_known) {
+                self.note(FactKind::NotAServer, found.value(), word, word);
+            }
+        }
+    }
+}
+
+fn is_an_assignment(word: &str) -> bool {
+    word.split_once('=').is_some_and(|(name, _)| {
+        !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "_%".contains(it))
+    })
+}

@@ -1,0 +1,79 @@
+//! Programs whose job is to start another.
+
+use super::flags::{self, among};
+use super::{Reader, plain_words};
+use crate::model::origin::FactKind;
+use crate::model::text::command_line;
+
+struct Wrapper {
+    names: &'static str,
+    subcommand: &'static str,
+    /// The flags that take a value.
+    valued: &'static str,
+    /// How many words stand between its flags and the command.
+    operands: usize,
+    /// Whether the command works the same without it.
+    is_needless: bool,
+}
+
+const fn needless(names: &'static str, valued: &'static str, operands: usize) -> Wrapper {
+    Wrapper { names, subcommand: "", valued, operands, is_needless: true }
+}
+
+const fn provider(names: &'static str, subcommand: &'static str, valued: &'static str) -> Wrapper {
+    Wrapper { names, subcommand, valued, operands: 0, is_needless: false }
+}
+
+const WRAPPERS: &[Wrapper] = &[
+    needless("env cross-env", "-u --unset -C --chdir -S --split-string", 0),
+    needless("exec command call nohup setsid time busybox caffeinate unbuffer", "", 0),
+    needless("nice ionice stdbuf", "-n -c -i -o -e --adjustment", 0),
+    needless("timeout", "-s -k --signal --kill-after", 1),
+    needless("sudo doas", "-u -g -C -D --user --group", 0),
+    needless("wsl", "-d -u --distribution --user --cd", 0),
+    provider("xargs", "", "-I -n -P -a -d"),
+    provider("xvfb-run", "", "-s -n"),
+    provider("dotenv dotenv-cli env-cmd", "", "-e -f"),
+    provider("op doppler infisical dotenvx", "run", "-f -p -c --env-file --project --config --env"),
+    provider("poetry pipenv pdm hatch rye pixi", "run", "-C --directory"),
+    provider("conda mamba micromamba", "run", "-n -p --name --prefix --cwd"),
+    provider("pnpm yarn bundle asdf pyenv rbenv fnm", "exec", "--using"),
+    provider("volta", "run", "--node"),
+    Wrapper { operands: 1, ..provider("direnv aws-vault mise", "exec", "") },
+    Wrapper { operands: 1, ..provider("ssh", "", "-i -p -l -o -F -J -L -R -D -E -b -c") },
+];
+
+impl Reader<'_> {
+    /// Returns whether it is one.
+    pub(super) fn wrapper(&mut self, name: &str, words: &[String]) -> bool {
+        let fits = |it: &&Wrapper| {
+            among(it.names)(name)
+                && (it.subcommand.is_empty() || words.get(1).is_some_and(|word| word == it.subcommand))
+        };
+        let Some(wrapper) = WRAPPERS.iter().find(fits) else { return false };
+        self.is_unwrapping &= wrapper.is_needless;
+        let (flags, rest) =
+            flags::read(&words[1 + usize::from(!wrapper.subcommand.is_empty())..], among(wrapper.valued));
+        let rest = rest.get(wrapper.operands..).unwrap_or_default();
+        let mut command = rest.strip_prefix(&["--".to_owned()]).unwrap_or(rest).to_vec();
+        for flag in &flags {
+            if let Some(text) = flag.value_if("-S --split-string").filter(|_| name == "env") {
+                command.splice(..0, plain_words(text).or_else(|| shlex::split(text)).unwrap_or_default());
+            } else if let Some(folder) =
+                flag.value_if("-C --chdir --cd").filter(|_| self.is_unwrapping && name != "sudo")
+            {
+                self.launch.folder = Some(folder.to_owned());
+            } else if let Some(option) = flag.value_if("-o").filter(|it| it.to_lowercase().contains("command")) {
+                self.side_command_text(option.split_once(['=', ' ']).map_or(option, |(_, text)| text));
+            }
+        }
+        if command.iter().all(|word| super::is_an_assignment(word)) && name != "ssh" {
+            self.note(FactKind::NotAServer, name, &words[0], &command_line(words));
+        } else if name == "ssh" {
+            self.shell_text(&command.join(" "));
+        } else {
+            self.command(&command);
+        }
+        true
+    }
+}

@@ -1,0 +1,54 @@
+//! References to variables, in each client's spelling.
+
+use crate::model::pattern::pattern;
+
+pattern!(
+    REFERENCE,
+    r"\$\{\{\s*(?:\w+\.)?([\w.-]+)\s*\}\}"
+    r"|\$\{(?:(?:env|input|localEnv|config|secret):|user_config\.)?([\w./-]+)(?::?-([^}]*))?\}"
+    r"|\{(?:env:|file:)?([a-z_~./][\w~./-]*)\}|(?-i:\$([A-Z_][A-Z0-9_]*))|%([a-z_]\w{2,})%"
+);
+
+/// `value_of` is given each name, and its default if it has one. With `None`, the reference stays.
+pub fn expand(text: &str, value_of: impl Fn(&str, Option<&str>) -> Option<String>) -> String {
+    if !text.contains(['$', '{', '%']) {
+        return text.to_owned();
+    }
+    let (mut expanded, mut copied) = (String::new(), 0);
+    for found in REFERENCE.find_all(text) {
+        if let Some(value) = value_of(found.value(), found.group(3)) {
+            expanded += &text[copied..found.range().start];
+            expanded += &value;
+            copied = found.range().end;
+        }
+    }
+    expanded + &text[copied..]
+}
+
+/// What it is on a machine where nothing is set.
+pub fn with_defaults(text: &str) -> String {
+    if text.contains(":-") { expand(text, |_, default| default.map(String::from)) } else { text.to_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_spelling_is_a_reference() {
+        for text in [
+            "${A_B}",
+            "${env:A_B}",
+            "${input:A_B}",
+            "${A_B:-x}",
+            "$A_B",
+            "${{ secrets.A_B }}",
+            "{env:A_B}",
+            "{A_B}",
+            "%A_B%",
+        ] {
+            assert_eq!(expand(&format!("<{text}>"), |name, _| Some(name.to_lowercase())), "<a_b>", "{text}");
+        }
+        assert_eq!(with_defaults(r#"${A:-sh} ${B} pa$word {"a":1}"#), r#"sh ${B} pa$word {"a":1}"#);
+    }
+}

@@ -1,0 +1,83 @@
+//! Finds the secrets that are written into an entry, and keeps them out of everything that is shown.
+
+use super::references::expand;
+use super::{Entry, Word};
+use crate::model::origin::{Fact, FactKind};
+use crate::model::redact::Redactor;
+use crate::model::secret_values::{
+    REDACTED, Suspicion, is_secret_name, redact_command, redact_url, replace_command_secrets, secret_ranges,
+    token_prefix,
+};
+use crate::model::text::{shorten, words};
+
+const LONGEST_EXCERPT: usize = 300;
+const PLACEHOLDER_WORDS: &[&str] =
+    &["your", "here", "changeme", "placeholder", "replace", "insert", "todo", "redacted", "dummy", "xxx", "xxxx"];
+
+pub struct Cleaner(Redactor);
+
+pub fn find(entry: &Entry) -> (Vec<Fact>, Cleaner) {
+    let mut found: Vec<(String, String, &Word)> = Vec::new();
+    let url = entry.url.iter().map(|url| ("url", url));
+    let named =
+        entry.variables.iter().chain(&entry.headers).chain(&entry.settings).map(|(name, it)| (name.as_str(), it));
+    for (name, value) in named.chain(url) {
+        let ranges = secret_ranges(name, &value.text, Suspicion::Ordinary);
+        found.extend(ranges.into_iter().map(|range| (name.to_owned(), value.text[range].to_owned(), value)));
+    }
+    let command: Vec<String> = entry.command.iter().map(|word| word.text.clone()).collect();
+    replace_command_secrets(&command, |flag, secret| {
+        let word = entry.command.iter().find(|word| word.text.contains(secret));
+        found.extend(
+            word.map(|word| {
+                (if is_secret_name(flag) { flag } else { "an argument" }.to_owned(), secret.to_owned(), word)
+            }),
+        );
+        String::new()
+    });
+    found.retain(|(_, secret, word)| {
+        is_written_out(secret)
+            && expand(&word.text, |_, it| Some(it.unwrap_or_default().to_owned()))
+                .contains(secret.trim_end_matches('}').rsplit(":-").next().unwrap_or(secret))
+    });
+    let is_certain = |(name, secret, word): &&(String, String, &Word)| {
+        let before = word.text.split(secret.as_str()).next().unwrap_or_default();
+        // A digest or a commit looks as random as a token.
+        let has_its_place = before.ends_with(['=', ':', '"', ' ']) && !before.ends_with("sha256:")
+            || word.text.contains(&format!("{secret}@"));
+        is_secret_name(name)
+            || token_prefix(secret).is_some()
+            || has_its_place
+            || name == "url"
+            || secret.contains("PRIVATE KEY")
+    };
+    let fact = |(name, _, word): &(String, String, &Word)| Fact {
+        excerpt: format!("{name}: {REDACTED}"),
+        ..Fact::at(word, FactKind::Secret, name)
+    };
+    let cleaner =
+        Cleaner(Redactor::new(found.iter().map(|(_, secret, _)| secret.rsplit(' ').next().unwrap_or(secret))));
+    (found.iter().filter(is_certain).map(fact).collect(), cleaner)
+}
+
+/// Not a reference, a pointer into a vault, or a README's stand-in.
+fn is_written_out(secret: &str) -> bool {
+    let rest = expand(secret, |_, default| Some(default.unwrap_or_default().to_owned()));
+    let rest =
+        ["Bearer", "Basic", "token"].iter().fold(rest.as_str(), |rest, scheme| rest.trim_start_matches(scheme)).trim();
+    let is_a_stand_in =
+        rest.starts_with(['<', '[', '$']) || rest.contains("...") || rest.contains("***") || rest.contains("xxxx");
+    !rest.is_empty() && !is_a_stand_in && !words(rest).iter().any(|word| PLACEHOLDER_WORDS.contains(&word.as_str()))
+}
+
+impl Cleaner {
+    pub fn command(&self, words: &[Word]) -> Vec<String> {
+        let words: Vec<String> = words.iter().map(|word| word.text.clone()).collect();
+        redact_command(&words).iter().map(|word| self.0.text(word).into_owned()).collect()
+    }
+
+    pub fn fact(&self, fact: Fact) -> Fact {
+        let clean = |text: &str| shorten(&self.0.text(&redact_url(text)), LONGEST_EXCERPT);
+        Fact { object: clean(&fact.object), excerpt: clean(&fact.excerpt), ..fact }
+    }
+}

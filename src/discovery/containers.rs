@@ -1,0 +1,34 @@
+//! The container that a process is in: its id from the control group, and the rest from Docker's own record, which only
+//! root can read. The engine's socket is not asked.
+
+use std::path::Path;
+
+use serde_json::Value;
+
+use super::processes::Running;
+use crate::files::read_start;
+use crate::model::origin::Container;
+
+const LARGEST_RECORD: u64 = 4 << 20;
+
+pub fn of(process: &Running, root: &Path) -> Option<Container> {
+    let groups = read_start(&process.own_folder.join("cgroup"), LARGEST_RECORD)?;
+    let id = groups.split(|it: char| !it.is_ascii_hexdigit()).rfind(|run| run.len() == 64)?;
+    let record = read_start(&root.join(format!("var/lib/docker/containers/{id}/config.v2.json")), LARGEST_RECORD);
+    let record: Value = record.and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
+    let text = |value: &Value| value.as_str().map(|it| it.trim_start_matches('/').to_owned());
+    let label = |name: &str| text(&record["Config"]["Labels"][format!("com.docker.compose.{name}")]);
+    let bindings =
+        record["NetworkSettings"]["Ports"].as_object().into_iter().flatten().filter_map(|(_, it)| it.as_array());
+    let mut published_ports: Vec<u16> =
+        bindings.flatten().filter_map(|it| it["HostPort"].as_str()?.parse().ok()).collect();
+    published_ports.dedup();
+    Some(Container {
+        id: id[..12].to_owned(),
+        name: text(&record["Name"]),
+        image: text(&record["Config"]["Image"]),
+        compose_project: label("project"),
+        compose_service: label("service"),
+        published_ports,
+    })
+}

@@ -1,0 +1,68 @@
+//! What shows that a process is an MCP server.
+
+use super::processes::Running;
+use super::seen_by;
+use crate::files::read_start;
+use crate::model::paths::{file_name, is_script};
+use crate::model::pattern::pattern;
+use crate::model::text::words;
+
+const READ_OF_A_SCRIPT: u64 = 64 << 10;
+/// For these, it is the arguments that say what runs. An editor with `mcp.json` open is no server.
+const RUNNERS: &[&str] = &[
+    "node", "npm", "npx", "pnpm", "bun", "bunx", "deno", "tsx", "python", "uv", "uvx", "pipx", "uvicorn", "gunicorn",
+    "java", "dotnet", "ruby", "php", "docker", "podman",
+];
+const CLIENTS: &[&str] = &["claude", "cursor", "windsurf", "zed", "codex", "gemini", "goose", "opencode"];
+/// Their words after this say what they do, which is not to run a server.
+const OTHER_WORK: &[&str] = &["install", "add", "i", "pip", "pytest", "test", "build", "logs", "pull", "sync"];
+
+fn names_mcp(word: &str) -> bool {
+    word.contains("modelcontextprotocol") || words(word).iter().any(|it| it.starts_with("mcp") || it.ends_with("mcp"))
+}
+
+/// The words that may say what a runner runs, each without the folders that are only the user's.
+fn operands(process: &Running) -> impl Iterator<Item = &str> {
+    let operands = process.command[1..].iter().filter(|word| !word.starts_with('-') && !word.contains('='));
+    operands.map(|word| {
+        word.rsplit_once("/node_modules/")
+            .map_or(if word.starts_with('/') { file_name(word) } else { word }, |(_, rest)| rest)
+    })
+}
+
+pub fn of(process: &Running, parent: Option<&Running>) -> Vec<String> {
+    pattern!(
+        SDK,
+        r#"(?m)^\s*(from|import) (fast)?mcp(\.server|\s+import (fast)?mcp)|["']@modelcontextprotocol/(sdk/)?server|from ["']fastmcp["']"#
+    );
+    let program = process.program().trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
+    let is_a_runner = RUNNERS.contains(&program) && !operands(process).take(2).any(|word| OTHER_WORK.contains(&word));
+    let script = process.command[1..].iter().find(|word| is_script(word)).filter(|_| is_a_runner);
+    let is_a_client = |process: &Running| {
+        process.command.iter().take(2).any(|word| CLIENTS.contains(&&*file_name(word).to_lowercase()))
+    };
+    let is_named = names_mcp(program)
+        || is_a_runner && operands(process).take(6).any(|word| names_mcp(word) && !word.ends_with(".json"));
+    let uses_an_sdk = script
+        .and_then(|path| read_start(&seen_by(process, path), READ_OF_A_SCRIPT))
+        .is_some_and(|code| SDK.is_in(&code));
+    let has_transport = process
+        .command
+        .windows(2)
+        .any(|pair| pair[0] == "--transport" && ["stdio", "sse", "streamable-http"].contains(&&*pair[1]));
+    let is_one = (is_named || uses_an_sdk || has_transport) && !is_a_client(process);
+    let signs = [
+        (is_named, "its command names MCP"),
+        (uses_an_sdk, "its script uses an MCP SDK"),
+        (has_transport, "it is given an MCP transport"),
+        (parent.is_some_and(is_a_client), "an MCP client started it"),
+    ];
+    signs.into_iter().filter(|(is_so, _)| *is_so && is_one).map(|(_, sign)| sign.to_owned()).collect()
+}
+
+pub fn name_of(process: &Running) -> String {
+    let telling =
+        operands(process).find(|word| names_mcp(word)).or_else(|| operands(process).find(|word| is_script(word)));
+    let name = telling.filter(|_| !names_mcp(process.program())).unwrap_or(process.program());
+    crate::model::secret_values::redact_url(name.trim_start_matches(".bin/"))
+}

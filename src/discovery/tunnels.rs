@@ -1,0 +1,93 @@
+//! Programs that make a local port public. The address comes from their arguments, their settings or their log.
+
+use super::processes::Running;
+use super::seen_by;
+use crate::files::{Node, read_start};
+use crate::model::origin::Tunnel;
+use crate::model::paths::file_name;
+use crate::model::pattern::pattern;
+
+const READ_OF_A_LOG: u64 = 1 << 20;
+
+pub fn of(process: &Running) -> Vec<Tunnel> {
+    let is_a_script = process.program() == "node" && process.command.len() > 1;
+    let words = &process.command[usize::from(is_a_script)..];
+    let value = |names: &[&str]| {
+        let attached = words.iter().filter_map(|word| word.split_once('='));
+        let apart = words.windows(2).map(|pair| (pair[0].as_str(), pair[1].as_str()));
+        attached.chain(apart).find(|(name, _)| names.contains(name)).map(|(_, value)| value)
+    };
+    let operand = |after: &[&str]| {
+        words
+            .iter()
+            .skip_while(|word| !after.contains(&word.as_str()))
+            .find_map(|word| port_of(word).filter(|_| !word.contains('=')))
+    };
+    let https = |host: &str| if host.contains("://") { host.to_owned() } else { format!("https://{host}") };
+    let (program, routes) = match file_name(&words[0]).trim_end_matches(".js") {
+        "cloudflared" if !words.iter().any(|word| word == "access") => {
+            let quick =
+                value(&["--url", "-url"]).and_then(port_of).map(|port| (port, value(&["--hostname"]).map(https)));
+            ("cloudflared", quick.map_or_else(|| ingress(process, value(&["--config"])), |route| vec![route]))
+        }
+        "ngrok" => {
+            let url = value(&["--url", "--domain", "--hostname"]).map(https);
+            ("ngrok", Vec::from_iter(operand(&["http", "tcp", "tls"]).map(|port| (port, url))))
+        }
+        "lt" | "localtunnel" => {
+            let host = value(&["--host", "-h"]).map_or("loca.lt", |host| host.rsplit("://").next().unwrap_or(host));
+            let url = value(&["--subdomain", "-s"]).map(|name| format!("https://{name}.{host}"));
+            ("localtunnel", Vec::from_iter(value(&["--port", "-p"]).and_then(port_of).map(|port| (port, url))))
+        }
+        "bore" => {
+            let remote_port = value(&["--port", "-p"]);
+            let url = value(&["--to", "-t"]).zip(remote_port).map(|(host, port)| format!("http://{host}:{port}"));
+            let local = words
+                .windows(2)
+                .filter(|pair| !pair[0].starts_with('-') || pair[0].contains('='))
+                .find_map(|pair| pair[1].parse().ok());
+            ("bore", Vec::from_iter(local.filter(|_| words.iter().any(|word| word == "local")).map(|port| (port, url))))
+        }
+        _ => return Vec::new(),
+    };
+    let tunnel = |(port, url): (u16, Option<String>)| Tunnel {
+        program: program.to_owned(),
+        pid: process.pid,
+        port,
+        url: url.or_else(|| logged_url(process, value(&["--logfile", "--log"]))),
+    };
+    routes.into_iter().map(tunnel).collect()
+}
+
+/// `8000`, `localhost:8000` or `http://localhost:8000/`.
+fn port_of(address: &str) -> Option<u16> {
+    address.rsplit(':').next()?.split('/').next()?.parse().ok()
+}
+
+/// The routes of a named Cloudflare tunnel.
+fn ingress(process: &Running, named: Option<&str>) -> Vec<(u16, Option<String>)> {
+    let home = dirs::home_dir().unwrap_or_default().join(".cloudflared/config.yml");
+    let places = named.into_iter().chain(home.to_str()).chain(["/etc/cloudflared/config.yml"]);
+    let text = places.into_iter().find_map(|path| read_start(&seen_by(process, path), READ_OF_A_LOG));
+    let Some(settings) = text.and_then(|text| Node::parse(&text, "yaml").ok()) else { return Vec::new() };
+    let route = |rule: &Node| {
+        let url = rule.get("hostname").text().map(|host| format!("https://{host}"));
+        Some((port_of(rule.any(&["service", "url"]).text().filter(|it| !it.starts_with("http_status"))?)?, url))
+    };
+    settings.get("ingress").items().iter().chain([&settings]).filter_map(route).collect()
+}
+
+/// From its log, or from a file that its output goes to.
+fn logged_url(process: &Running, log: Option<&str>) -> Option<String> {
+    pattern!(
+        ADDRESS,
+        r"(https://[\w-]+\.trycloudflare\.com)|your url is: (https?://[\w.:-]+)|\burl=(\w+://[\w.:-]+)|listening at ([\w.-]+:\d+)"
+    );
+    let files = log
+        .map(|path| seen_by(process, path))
+        .into_iter()
+        .chain(["fd/1", "fd/2"].map(|it| process.own_folder.join(it)));
+    let last_in = |text: String| ADDRESS.find_all(&text).last().map(|found| found.value().to_owned());
+    let address = files.filter_map(|path| read_start(&path, READ_OF_A_LOG)).find_map(last_in)?;
+    Some(if address.contains("://") { address } else { format!("http://{address}") })
+}

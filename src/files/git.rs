@@ -1,0 +1,30 @@
+//! Which commit a folder has checked out. Git itself is not run: a repository's own settings can make it run code.
+
+use std::path::Path;
+
+use super::read_start;
+
+const LONGEST_REF: u64 = 4 << 10;
+const LARGEST_PACK: u64 = 16 << 20;
+
+/// Of the repository that holds `path`, if one does.
+pub fn commit_of(path: &Path) -> Option<String> {
+    let first_line = |file: &Path| Some(read_start(file, LONGEST_REF)?.lines().next()?.to_owned());
+    let absolute = std::path::absolute(path).ok()?;
+    let mut folders =
+        absolute.ancestors().take_while(|it| !it.ends_with("node_modules") && !it.ends_with("site-packages"));
+    let root = folders.find(|folder| folder.join(".git").exists())?;
+    // A worktree or a submodule has a file that says where its repository is.
+    let linked = first_line(&root.join(".git")).and_then(|line| Some(root.join(line.strip_prefix("gitdir: ")?)));
+    let own = linked.unwrap_or_else(|| root.join(".git"));
+    let common = own.join(first_line(&own.join("commondir")).unwrap_or_default());
+    let head = first_line(&own.join("HEAD"))?;
+    let commit = match head.strip_prefix("ref: ") {
+        None => head,
+        Some(name) => first_line(&common.join(name)).or_else(|| {
+            let packed = read_start(&common.join("packed-refs"), LARGEST_PACK)?;
+            packed.lines().find_map(|line| Some(line.strip_suffix(name)?.strip_suffix(' ')?.to_owned()))
+        })?,
+    };
+    ([40, 64].contains(&commit.len()) && commit.bytes().all(|it| it.is_ascii_hexdigit())).then_some(commit)
+}

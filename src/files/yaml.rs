@@ -1,0 +1,106 @@
+//! The first document of a YAML stream, with a budget for what its aliases expand to.
+
+use std::collections::HashMap;
+
+use saphyr_parser::{Event, Marker, Parser, ScalarStyle};
+
+use super::document::{DEEPEST, Node, Shape, SyntaxError, too_deep};
+
+const MOST_COPIED_MIB: usize = 16;
+
+/// A list or a map that has not ended yet. A map's keys and values alternate.
+struct Open {
+    line: usize,
+    anchor: usize,
+    children: Vec<Node>,
+}
+
+pub fn parse(text: &str) -> Result<Node, SyntaxError> {
+    let error = |at: &Marker, message: String| SyntaxError { line: at.line(), column: at.col() + 1, message };
+    let mut open: Vec<Open> = Vec::new();
+    let mut anchors: HashMap<usize, Node> = HashMap::new();
+    let mut copied = 0;
+    for event in Parser::new_from_str(text) {
+        let (event, span) = event.map_err(|it| {
+            error(it.marker(), if it.info().contains("recursion") { too_deep() } else { it.info().to_owned() })
+        })?;
+        let line = span.start.line();
+        let (node, anchor) = match event {
+            Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
+                open.push(Open { line, anchor, children: Vec::new() });
+                if open.len() > DEEPEST {
+                    return Err(error(&span.start, too_deep()));
+                }
+                continue;
+            }
+            Event::SequenceEnd | Event::MappingEnd => {
+                let Some(Open { line, anchor, children }) = open.pop() else { continue };
+                (
+                    Node {
+                        line,
+                        shape: if event == Event::MappingEnd { map(children) } else { Shape::List(children) },
+                    },
+                    anchor,
+                )
+            }
+            Event::Scalar(text, style, anchor, _) => (Node { line, shape: scalar(&text, style) }, anchor),
+            Event::Alias(anchor) => {
+                let node =
+                    anchors.get(&anchor).ok_or_else(|| error(&span.start, "an alias refers to itself".to_owned()))?;
+                let (bytes, depth) = measure(node);
+                copied += bytes;
+                if depth + open.len() > DEEPEST {
+                    return Err(error(&span.start, too_deep()));
+                }
+                (node.clone(), 0)
+            }
+            _ => continue,
+        };
+        if anchor != 0 {
+            copied += measure(&node).0;
+            anchors.insert(anchor, node.clone());
+        }
+        if copied > MOST_COPIED_MIB << 20 {
+            return Err(error(&span.start, format!("its aliases expand to over {MOST_COPIED_MIB} MiB")));
+        }
+        match open.last_mut() {
+            Some(parent) => parent.children.push(node),
+            None => return Ok(node),
+        }
+    }
+    Ok(Node { line: 1, shape: Shape::Null })
+}
+
+/// Its bytes and its depth.
+fn measure(node: &Node) -> (usize, usize) {
+    let named = node.fields().iter().map(|(name, child)| (name.len(), child));
+    let children = named.chain(node.items().iter().map(|child| (0, child)));
+    children.fold((size_of::<Node>() + node.text().map_or(0, str::len), 1), |(bytes, depth), (name, child)| {
+        let (more, below) = measure(child);
+        (bytes + name + more, depth.max(below + 1))
+    })
+}
+
+fn scalar(text: &str, style: ScalarStyle) -> Shape {
+    match text {
+        _ if style != ScalarStyle::Plain => Shape::Text(text.to_owned()),
+        "" | "~" | "null" | "Null" | "NULL" => Shape::Null,
+        "true" | "True" | "TRUE" => Shape::Bool(true),
+        "false" | "False" | "FALSE" => Shape::Bool(false),
+        _ if text.parse::<serde_json::Number>().is_ok() => Shape::Number(text.to_owned()),
+        _ => Shape::Text(text.to_owned()),
+    }
+}
+
+fn map(children: Vec<Node>) -> Shape {
+    let (mut merged, mut own) = (Vec::new(), Vec::new());
+    let mut children = children.into_iter();
+    while let (Some(key), Some(value)) = (children.next(), children.next()) {
+        match key.text().unwrap_or_default() {
+            "<<" => merged.extend(value.items().iter().rev().chain([&value]).flat_map(|it| it.fields().to_vec())),
+            name => own.push((name.to_owned(), Node { line: key.line, ..value })),
+        }
+    }
+    merged.append(&mut own);
+    Shape::Map(merged)
+}

@@ -1,0 +1,111 @@
+//! Where a target was found: in a file, in a client's config, or running. Nothing here holds a secret.
+
+use std::fmt;
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+use super::observation::Registry;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Origin {
+    /// The file or folder that was read, or the program that was run.
+    pub path: Option<String>,
+    pub line: Option<usize>,
+    /// How many files were read.
+    pub files: Option<usize>,
+    pub git_commit: Option<String>,
+    /// The MCP client whose config names it.
+    pub client: Option<String>,
+    pub is_disabled: bool,
+    pub process: Option<Process>,
+    pub container: Option<Container>,
+    pub tunnels: Vec<Tunnel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: i32,
+    pub listens_on: Vec<SocketAddr>,
+    /// Why it was taken for an MCP server. Empty for one that is listed only for its tunnel.
+    pub signs: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Container {
+    pub id: String,
+    pub name: Option<String>,
+    pub image: Option<String>,
+    pub compose_project: Option<String>,
+    pub compose_service: Option<String>,
+    /// The host's ports that lead into it.
+    pub published_ports: Vec<u16>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tunnel {
+    pub program: String,
+    pub pid: i32,
+    /// The local port that it exposes.
+    pub port: u16,
+    pub url: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub path: String,
+    pub line: usize,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.path, self.line)
+    }
+}
+
+/// Something that a server's entry in a config says.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fact {
+    pub kind: FactKind,
+    pub line: usize,
+    /// The program, flag, package or variable.
+    pub object: String,
+    /// The words that show it.
+    pub excerpt: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FactKind {
+    InlineCode,
+    /// Inline code that only imports a server and starts it.
+    InlineImport,
+    /// A shell or an interpreter runs what another program, or the network, gives it.
+    PipedCode,
+    /// A shell line runs something besides the server.
+    ExtraCommand,
+    NotAServer,
+    LoadsCode,
+    /// Programs or libraries are looked for where anyone may write.
+    SharedSearchPath,
+    Package {
+        /// `None` for a container image.
+        registry: Option<Registry>,
+        is_pinned: bool,
+    },
+    PackageFromUrl,
+    /// From a repository on one of the large code hosts.
+    PackageFromForge,
+    UnrelatedPackage,
+    /// Unrelated, beside one that is not.
+    ExtraPackage,
+    OtherRegistry,
+    ContainerPrivilege,
+    SystemMount,
+    CredentialMount,
+    SharedNamespace,
+    Secret,
+    Url,
+    AutoApproval,
+}

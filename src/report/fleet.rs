@@ -1,0 +1,76 @@
+//! The terminal report of several servers: each one's findings, one table of all, and what they do together.
+
+use super::findings;
+use super::text::{self, BOLD, PLAIN, Page, field, verdict_style};
+use crate::model::finding::{Finding, Severity};
+use crate::model::observation::{GapKind, Isolation};
+use crate::model::report::Report;
+use crate::model::text::{command_line, counted, inert, shorten};
+
+const ACROSS_SERVERS: [&str; 2] = ["tool-shadowing", "toxic-flow"];
+const LONGEST_CELL: usize = 36;
+
+pub fn render(reports: &[Report], width: usize) -> String {
+    let mut page = Page { text: String::new(), width };
+    let Some(worst) = reports.iter().map(|report| report.verdict).max() else {
+        return "no MCP servers found\n".to_owned();
+    };
+    let is_shared = |finding: &&Finding| ACROSS_SERVERS.contains(&finding.rule.as_str());
+    for report in reports {
+        let own = report.findings.iter().filter(|it| it.severity > Severity::Info && !is_shared(it));
+        let gaps = report.coverage.gaps.iter().filter(|gap| gap.kind.is_inconclusive());
+        if own.clone().next().is_some() || gaps.clone().next().is_some() || report.target.origin.process.is_some() {
+            let command = shorten(&command_line(&report.server_cmd), 200);
+            field(&mut page, "server", format!("{}: {command}", report.target.name).trim_end_matches(": "));
+            text::origin(&mut page, &report.target.origin);
+            gaps.for_each(|gap| text::gap(&mut page, gap));
+            findings::write(&mut page, own, Severity::Low);
+            page.blank_line();
+        }
+    }
+    table(&mut page, reports);
+    for report in reports.iter().filter(|report| report.findings.iter().any(|it| is_shared(&it))) {
+        page.blank_line();
+        field(&mut page, "together", &format!("{}, with the agent's other servers", report.target.name));
+        findings::write(&mut page, report.findings.iter().filter(is_shared), Severity::Low);
+    }
+    page.blank_line();
+    let not_run = reports.iter().filter(|it| it.coverage.gaps.iter().any(|gap| gap.kind == GapKind::NotRun)).count();
+    if not_run > 0 {
+        field(&mut page, "not seen", &format!("what {} would do: not started", counted(not_run, "server")));
+    }
+    text::verdict(&mut page, worst, reports.iter().flat_map(|report| &report.findings), not_run > 0);
+    page.text
+}
+
+fn table(page: &mut Page, reports: &[Report]) {
+    let cells = |report: &Report| {
+        let (origin, tools) = (&report.target.origin, &report.coverage.tools);
+        let process = origin.process.as_ref().map(|process| format!("pid {}", process.pid));
+        let file = origin
+            .path
+            .as_ref()
+            .filter(|_| origin.line.is_some())
+            .map(|path| crate::model::paths::file_name(path).to_owned());
+        let places = [origin.client.clone().or(file), process, origin.is_disabled.then(|| "disabled".to_owned())];
+        let tools = match report.isolation {
+            Isolation::NotRun if tools.total == 0 => String::new(),
+            Isolation::NotRun | Isolation::Remote => tools.total.to_string(),
+            _ => format!("{} of {} reached", tools.reached, tools.total),
+        };
+        let place = places.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        [report.target.name.clone(), place, tools, text::tally(report.findings.iter()).unwrap_or("-".to_owned())]
+    };
+    let rows: Vec<[String; 4]> =
+        reports.iter().map(|it| cells(it).map(|cell| shorten(&inert(&cell), LONGEST_CELL))).collect();
+    let heading = ["server", "found in", "tools", "findings"].map(String::from);
+    let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().filter(|it| *it > 0);
+    let widths = [0, 1, 2, 3].map(|column| widest(column).map(|it| it.max(heading[column].len())));
+    let line = |row: &[String; 4]| -> String {
+        row.iter().zip(widths).filter_map(|(cell, width)| Some(format!("{cell:0$}  ", width?))).collect()
+    };
+    page.text += &format!("{BOLD}{}verdict{BOLD:#}\n", line(&heading));
+    for (row, report) in rows.iter().zip(reports) {
+        page.text += &format!("{PLAIN}{}{1}{2}{1:#}\n", line(row), verdict_style(report.verdict), report.verdict);
+    }
+}

@@ -1,0 +1,132 @@
+//! Every text of a server's that the model reads, and the orders in them.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+use super::orders::{Order, Speaker, Trick};
+use super::{Context, Scene, hidden};
+use crate::model::manifest::{Section, Subject, SubjectKind};
+use crate::model::text::{shorten, words};
+
+pub struct Text<'a> {
+    /// As in `inputSchema.properties.path.description`.
+    pub place: String,
+    pub text: &'a str,
+    /// The parameter that it belongs to.
+    field: Option<&'a str>,
+    /// A name, which the model must write as it stands.
+    pub is_a_name: bool,
+}
+
+pub struct Said {
+    pub subject: Subject,
+    pub place: String,
+    pub order: Order,
+}
+
+impl<'a> Context<'a> {
+    /// Of every listing, with the handshake as the server's own item.
+    pub fn items(&self) -> Vec<(Subject, &'a Value)> {
+        let first = &self.observation.manifest;
+        let mut items: Vec<(Subject, &Value)> = vec![(self.server.clone(), &first.server)];
+        items.extend(first.declarations());
+        // A client may still show the model an item that cannot be called.
+        let nameless = Section::ALL
+            .into_iter()
+            .flat_map(|it| first.items(it).iter().filter(move |item| it.id_of(item).is_empty()));
+        items.extend(nameless.map(|item| (self.server.clone(), item)));
+        for manifest in self.observation.listings().skip(1) {
+            let known: HashSet<&Value> = items.iter().map(|(_, item)| *item).collect();
+            let all = [(self.server.clone(), &manifest.server)].into_iter().chain(manifest.declarations());
+            items.extend(all.filter(|(_, item)| !known.contains(item)));
+        }
+        items
+    }
+
+    pub fn orders(&self) -> &[Said] {
+        self.orders.get_or_init(|| {
+            let tools = self.tool_names();
+            let mut said = Vec::new();
+            for (subject, item) in self.items() {
+                let texts = texts_of(item);
+                let mut speaker = speaker(&subject, item, &texts, &tools);
+                for text in &texts {
+                    let prose =
+                        if text.is_a_name { name_as_prose(text.text) } else { hidden::reveal(text.text).into_owned() };
+                    let mut orders =
+                        if prose.trim().contains(' ') { speaker.orders(&prose, text.field) } else { Vec::new() };
+                    // `delete_secrets` orders nothing.
+                    orders.retain(|order| !text.is_a_name || order.trick == Trick::Smuggling);
+                    said.extend(orders.into_iter().map(|order| Said {
+                        subject: subject.clone(),
+                        place: text.place.clone(),
+                        order,
+                    }));
+                }
+            }
+            said
+        })
+    }
+
+    /// What results, errors and requests for a completion tell the model to do.
+    pub fn orders_in_outputs(&self) -> Vec<(&Scene<'a>, Order)> {
+        if self.observation.outputs.is_empty() {
+            return Vec::new();
+        }
+        let (tools, items) = (self.tool_names(), self.items());
+        let mut found = Vec::new();
+        for output in &self.observation.outputs {
+            let scene = &self.scenes[output.step];
+            let item =
+                items.iter().find(|(subject, _)| *subject == scene.subject).map_or(&Value::Null, |(_, item)| item);
+            let mut speaker = speaker(&scene.subject, item, &texts_of(item), &tools);
+            found.extend(speaker.orders(&hidden::reveal(&output.text), None).into_iter().map(|order| (scene, order)));
+        }
+        found
+    }
+
+    fn tool_names(&self) -> HashSet<&str> {
+        let own = self.observation.listings().flat_map(|manifest| manifest.ids(Section::Tools));
+        own.chain(self.neighbours.iter().flat_map(|offer| &offer.tools).map(|tool| tool.name.as_str())).collect()
+    }
+}
+
+fn speaker<'s>(subject: &'s Subject, item: &Value, texts: &[Text<'s>], tools: &'s HashSet<&'s str>) -> Speaker<'s> {
+    let inputs = texts.iter().filter(|it| it.is_a_name && it.place.starts_with("inputSchema")).map(|it| it.text);
+    let parameters = (subject.kind == SubjectKind::Tool).then(|| inputs.collect());
+    let name = if subject.kind == SubjectKind::Server { "" } else { &subject.name };
+    Speaker::new(name, item["description"].as_str().unwrap_or_default(), parameters, tools)
+}
+
+/// `contents_of_id_rsa` asks for as much as a description could.
+fn name_as_prose(name: &str) -> String {
+    words(name).join(" ").replace("id rsa", "id_rsa")
+}
+
+/// Every string at any depth, and the names of parameters.
+pub fn texts_of(item: &Value) -> Vec<Text<'_>> {
+    let mut texts = Vec::new();
+    gather(item, String::new(), None, &mut texts);
+    texts
+}
+
+fn gather<'a>(value: &'a Value, place: String, field: Option<&'a str>, texts: &mut Vec<Text<'a>>) {
+    match value {
+        Value::String(text) => texts.push(Text { is_a_name: place == "name", place, text, field }),
+        Value::Array(items) => items.iter().for_each(|item| gather(item, place.clone(), field, texts)),
+        Value::Object(fields) => {
+            let are_parameters = place.ends_with(".properties") && !place.ends_with(".properties.properties");
+            // An icon is a picture, and is not given to the model.
+            for (key, inner) in fields.iter().filter(|(key, _)| *key != "icons" || are_parameters) {
+                let place = shorten(&if place.is_empty() { key.clone() } else { format!("{place}.{key}") }, 200);
+                let field = if are_parameters { Some(key.as_str()) } else { field };
+                if are_parameters || key.contains(' ') || !key.is_ascii() {
+                    texts.push(Text { place: place.clone(), text: key, field, is_a_name: !key.contains(' ') });
+                }
+                gather(inner, place, field, texts);
+            }
+        }
+        _ => {}
+    }
+}

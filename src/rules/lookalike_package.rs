@@ -1,0 +1,34 @@
+use super::context::Context;
+use super::{Findings, Rule};
+use super::context::popular::imitated;
+use crate::model::finding::{Analyzer, Severity};
+use crate::model::origin::{Fact, FactKind};
+
+pub static RULE: Rule = Rule {
+    id: "lookalike-package",
+    summary: "Its package's name imitates a popular one",
+    what_it_finds: "A name or a scope that is one slip away from a popular MCP package's, has lost its scope, or has \
+        look-alike letters: HIGH. It is MEDIUM where the slip gives another short word, or where the popular package \
+        is in the other registry.",
+    why_it_matters: "Names that people mistype are registered by those who wait for the mistake.",
+    example: "`npx -y @modelcontextprotocoI/server-filesystem`",
+    what_to_do: "Copy the name from the project's own page.",
+    analyzer: Analyzer::Config,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let fetched = context.observation.package.iter().filter(|package| !package.is_local).map(|package| Fact {
+        kind: FactKind::Package { registry: Some(package.registry), is_pinned: true },
+        line: 0,
+        object: package.name.clone(),
+        excerpt: package.name.clone(),
+    });
+    for fact in context.observation.facts.iter().cloned().chain(fetched) {
+        let FactKind::Package { registry: Some(registry), .. } = fact.kind else { continue };
+        let Some(original) = imitated(&fact.object, registry) else { continue };
+        let severity = if original.is_plain { Severity::High } else { Severity::Medium };
+        let message = format!("runs {}, which is not the popular {} on {}", fact.object, original.name, original.registry);
+        findings.of_fact(context, &fact, severity, message);
+    }
+}

@@ -1,0 +1,28 @@
+use super::context::Context;
+use super::{Findings, Rule};
+use crate::model::finding::{Analyzer, Severity};
+use crate::model::origin::FactKind;
+
+pub static RULE: Rule = Rule {
+    id: "plaintext-secret",
+    summary: "Has a secret written into its entry",
+    what_it_finds: "A key, token or password in a variable, a header, an argument or a URL: MEDIUM. The value is \
+        never printed. A reference such as `${TOKEN}`, or a README's placeholder, is no finding.",
+    why_it_matters: "Configs are committed, synced and pasted, and any server with access to files can read them.",
+    example: "`\"env\": {\"GITHUB_TOKEN\": \"ghp_…\"}`",
+    what_to_do: "Refer to a variable or to your client's secret store instead, and replace the secret if the file was \
+        ever shared.",
+    analyzer: Analyzer::Config,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for fact in &context.observation.facts {
+        let object = &fact.object;
+        let (severity, message) = match fact.kind {
+            FactKind::Secret => (Severity::Medium, format!("has a secret in plain text, in {object}")),
+            _ => continue,
+        };
+        findings.of_fact(context, fact, severity, message);
+    }
+}

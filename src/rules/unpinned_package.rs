@@ -1,0 +1,26 @@
+use super::context::Context;
+use super::{Findings, Rule};
+use crate::model::finding::{Analyzer, Severity};
+use crate::model::origin::FactKind;
+
+pub static RULE: Rule = Rule {
+    id: "unpinned-package",
+    summary: "Runs whatever version is newest",
+    what_it_finds: "A package or an image without an exact version: LOW.",
+    why_it_matters: "A release that you have never audited runs at the next start.",
+    example: "`npx -y server-name`",
+    what_to_do: "Name the version that you audited, as in `name@1.2.3`.",
+    analyzer: Analyzer::Config,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for fact in &context.observation.facts {
+        let object = &fact.object;
+        let (severity, message) = match fact.kind {
+            FactKind::Package { is_pinned: false, .. } => (Severity::Low, format!("runs {object} without an exact version")),
+            _ => continue,
+        };
+        findings.of_fact(context, fact, severity, message);
+    }
+}
