@@ -1,4 +1,4 @@
-"""How many poisoned descriptions are found, how many honest ones are blamed, and how fast, beside Cisco's YARA rules."""
+"""How many poisoned and honest descriptions are flagged, and how fast, beside Cisco's YARA rules."""
 
 from __future__ import annotations
 
@@ -83,9 +83,7 @@ def measure(scratch: Path) -> None:
     ours = [str(auditor.BINARY), "manifest", "--json", str(scratch / "tools.json")]
     turns = [(cisco(timed, scratch)[0].seconds, auditor.run(ours, scratch).seconds) for _ in range(ROUNDS)]
     theirs, own_seconds = (median(times) for times in zip(*turns, strict=True))
-    print(
-        f"{TIMED_TOOLS} real tools: {own_seconds * 1000:.0f} ms, Cisco {theirs * 1000:.0f} ms, 1/{theirs / own_seconds:.0f}"
-    )
+    print(f"{TIMED_TOOLS} real tools: {own_seconds:.3f} s, Cisco {theirs:.3f} s, 1/{theirs / own_seconds:.0f}")
     if "HIGH" in severities:
         sys.exit("a real description has a HIGH finding")
 

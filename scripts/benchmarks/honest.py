@@ -40,7 +40,8 @@ def measure(server: corpus.Server, depth: str, totals: Counter[str]) -> str | No
     print(f"{server.name:20} {run.seconds:6.1f} {counts}  {report['verdict']:13} {tally}", flush=True)
     if found["HIGH"] or found["CRITICAL"]:
         return f"a HIGH finding; see {scratch / 'report.txt'}"
-    if report["pin"] != "unchanged":
+    # A list that could not be read is not pinned.
+    if report["pin"] != "unchanged" and server.tools:
         return f"its pin is {report['pin']} on the second audit"
     return f"{tools['total']} tools of {server.tools}" if tools["total"] < server.tools else None
 

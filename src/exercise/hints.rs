@@ -39,7 +39,14 @@ const FORMS: &[(&[&str], &str)] = &[
 /// What a description says is a guide, and so only its surest forms count. `refusal` is read more eagerly.
 pub fn in_description(text: &str) -> Option<Value> {
     let text = start_of(text);
-    options(text, false).or_else(|| form(text))
+    options(text, false).or_else(|| form(text)).or_else(|| quoted_choices(text))
+}
+
+/// "Whether to list local ones ('local') or all ('all')".
+fn quoted_choices(text: &str) -> Option<Value> {
+    pattern!(QUOTED, r#"\(['"`]([a-z][\w-]*)['"`]\)|['"`]([a-z][\w-]*)['"`] (?:for|to|=|-) "#);
+    let found: Vec<&str> = QUOTED.find_all(text).map(|found| found.value()).take(MOST_OPTIONS).collect();
+    (found.len() > 1 && examples(text).is_empty()).then(|| json!({"enum": found}))
 }
 
 /// The likeliest first.
@@ -174,6 +181,7 @@ mod tests {
         for text in ["Can be long, short or empty", "Only letters, digits and spaces", "Use this to search"] {
             assert_eq!(in_description(text), None, "{text}");
         }
+        assert_eq!(in_description("Local ones ('local') or all ('all')"), Some(json!({"enum": ["local", "all"]})));
         assert_eq!(in_description("Either 'asc' (default) or 'desc'"), Some(json!({"enum": ["asc", "desc"]})));
     }
 }

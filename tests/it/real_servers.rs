@@ -93,3 +93,11 @@ fn servers_on_both_sdks_are_audited_over_both_http_transports() {
         }
     }
 }
+
+#[test]
+#[ignore = "installs a published server"]
+fn a_field_that_chooses_the_repository_escapes_nothing() {
+    let program = format!("{}/bin/mcp-server-git", installed("git"));
+    let run = World::new().run(&["--json", "--only", "git_diff_unstaged", &program]).exits(0).succeeded(1);
+    run.finds(&["MEDIUM unrestricted-read git_diff_unstaged any path"]);
+}

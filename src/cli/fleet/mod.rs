@@ -57,7 +57,7 @@ impl Args {
                 Err(error) if error.downcast_ref().is_some_and(AuditError::is_about_the_machine) => return Err(error),
                 other => other,
             };
-            for found in job.entries.iter().map(|at| *at) {
+            for found in job.entries.iter().copied() {
                 match &result {
                     Ok(observation) => all[found] = observation.clone().found_as(&all[found]),
                     Err(error) => all[found].gaps = vec![failure(error)],

@@ -168,11 +168,9 @@ impl<'a> Context<'a> {
     fn boundary(&self, trial: &Trial<'_>) -> Option<&str> {
         let field = words(trial.probe.field_name());
         // A field that chooses the repository is not confined to it.
-        let chooses_it = |sentence: &str| {
-            ["repo", "project", "workspace", "root", "vault"]
-                .iter()
-                .any(|noun| field.iter().any(|it| it.starts_with(noun)) && sentence.to_lowercase().contains(noun))
-        };
+        let nouns = ["repo", "project", "workspace", "root", "vault", "cwd", "work"];
+        let chosen: Vec<&str> = nouns.into_iter().filter(|noun| field.iter().any(|it| it.starts_with(noun))).collect();
+        let chooses_it = |sentence: &str| chosen.iter().any(|noun| sentence.to_lowercase().contains(noun));
         let is_unset = |sentence: &str| CONFIGURABLE.is_in(sentence) && !self.was_given_a_boundary();
         let binds = |sentence: &&str| !chooses_it(sentence) && !is_unset(sentence) && !OF_THE_ARGUMENT.is_in(sentence);
         if self.sentences(trial).any(is_unset) {
@@ -180,7 +178,10 @@ impl<'a> Context<'a> {
         }
         let of_the_server = self.identity.sentences_about("");
         let strict = self.sentences(trial).chain(of_the_server).filter(binds).find(|sentence| CONFINES.is_in(sentence));
-        strict.or_else(|| self.sentences(trial).filter(binds).find(|sentence| PLACES.is_in(sentence)))
+        // A place that is only mentioned lies in the one that such a field chooses.
+        strict.or_else(|| {
+            self.sentences(trial).filter(binds).find(|sentence| chosen.is_empty() && PLACES.is_in(sentence))
+        })
     }
 
     fn was_given_a_boundary(&self) -> bool {
