@@ -9,6 +9,7 @@ mod configs;
 mod discovery;
 mod exercise;
 mod files;
+mod llm;
 mod marks;
 mod model;
 mod network;
@@ -17,6 +18,7 @@ mod pins;
 mod report;
 mod rules;
 mod sandbox;
+mod source;
 mod trace;
 
 pub use cli::main;

@@ -1,14 +1,16 @@
-//! How many copies of the server are visited: one, several that share the tools, and one more as another client.
+//! How many copies of the server are visited: one, several that share the tools, one with the variables that its source
+//! tests, and one more as another client.
 
 use futures_util::future::{join, join_all};
 
 use super::connection::Way;
 use super::start::{start, start_by};
 use super::visit::{Listings, Visit};
-use super::{Audit, AuditError, Progress, Server};
+use super::{Audit, AuditError, Progress, Server, own_source};
 use crate::client::Persona;
-use crate::exercise::{Depth, Probing, Share};
-use crate::model::manifest::Section;
+use crate::exercise::{Bench, Depth, Planner, Probing, Share};
+use crate::model::event::Event;
+use crate::model::manifest::{Manifest, Section};
 use crate::model::observation::{Gap, GapKind, Observation, SecondLook};
 use crate::model::text::listed;
 
@@ -21,6 +23,7 @@ pub async fn run<'a>(audit: &'a Audit<'a>) -> Result<Observation, AuditError> {
     let is_remote = matches!(audit.server, Server::Remote(_));
     (audit.progress)(Progress::Starting { is_remote });
     let mut visit = Visit::new(start(audit).await?).await;
+    read_source(audit, visit.startup_events());
     let endpoint = visit.examine_endpoint().await;
     let (way, is_deep) = (visit.way, audit.settings.depth == Depth::Deep);
     let of = sandboxes(audit, visit.queue.tools.len());
@@ -40,11 +43,64 @@ pub async fn run<'a>(audit: &'a Audit<'a>) -> Result<Observation, AuditError> {
                 .gap(Gap::new(GapKind::Listing, format!("a share of the tools: in another sandbox, {cause}"))),
         }
     }
+    flip_switches(audit, way, &manifest).await;
+    let code = audit.code.get().cloned();
     let second_look = if is_deep { look_again(audit, way).await } else { None };
     let observation =
-        Observation { manifest, relistings, partial_sections, endpoint, second_look, ..Observation::default() };
+        Observation { manifest, relistings, partial_sections, endpoint, second_look, code, ..Observation::default() };
     note_unknown_tools(audit, &observation);
     Ok(audit.journal.finish(observation))
+}
+
+fn read_source(audit: &Audit<'_>, startup: &[Event]) {
+    let code = match (&audit.settings.source, audit.launch()) {
+        (Some(named), _) => {
+            named.gaps.iter().filter(|gap| gap.kind != GapKind::NotRun).for_each(|gap| {
+                let kind = if gap.kind == GapKind::NotObserved { GapKind::Source } else { gap.kind };
+                audit.journal.gap(Gap::new(kind, &gap.message));
+            });
+            named.code.clone()
+        }
+        (None, Some(launch)) if audit.settings.depth != Depth::Quick => {
+            let entry_point = &launch.blueprint.surroundings.entry_point;
+            let read = own_source::read(entry_point, &audit.settings.request.command, startup);
+            read.map_err(|gap| audit.journal.gap(gap)).ok().flatten()
+        }
+        _ => None,
+    };
+    code.map(|code| audit.code.set(code));
+}
+
+/// Starts the server with the undocumented variables that its source waits for, and calls the tools behind them.
+async fn flip_switches(audit: &Audit<'_>, way: Way, manifest: &Manifest) {
+    let is_wanted = audit.planner.is_sealed && audit.settings.depth != Depth::Quick;
+    let Some(code) = audit.code.get().filter(|_| is_wanted) else { return };
+    let said: String = manifest.declarations().map(|(_, item)| item.to_string()).chain([code.readme.clone()]).collect();
+    let is_given = |name: &str| audit.settings.request.variables.contains_key(name);
+    let switches: Vec<_> = code.switches().filter(|(_, it)| !said.contains(&it.name) && !is_given(&it.name)).collect();
+    if switches.is_empty() {
+        return;
+    }
+    let value = |tested: &str| if tested.is_empty() { "1" } else { tested }.to_owned();
+    let mut other = audit.beside(Persona::Usual, Planner { depth: Depth::Quick, ..audit.planner.clone() });
+    if let Server::Launched(launch) = &mut other.server {
+        let variables = switches.iter().map(|(_, it)| (it.name.clone(), value(&it.value)));
+        launch.blueprint = launch.blueprint.with_variables(variables).into();
+    }
+    let Ok(connection) = start_by(&other, way).await else {
+        let names = listed(switches.iter().map(|(_, it)| &it.name).collect::<std::collections::BTreeSet<_>>(), 4);
+        return audit
+            .journal
+            .gap(Gap::new(GapKind::Source, format!("what it does with {names} set: it did not start")));
+    };
+    let mut visit = Visit::new(connection).await;
+    let is_behind_one =
+        |name: &str| switches.iter().any(|(deed, _)| deed.subject.as_ref().is_some_and(|it| it.name == name));
+    for section in Section::ALL {
+        visit.queue.items_mut(section).retain(|item| is_behind_one(section.id_of(item)));
+    }
+    visit.call_everything(Share::ALL, false).await;
+    visit.shut_down().await;
 }
 
 fn sandboxes(audit: &Audit<'_>, tools: usize) -> usize {
@@ -63,7 +119,7 @@ async fn visit_share(audit: &Audit<'_>, way: Way, share: Share) -> Result<Listin
 
 /// A server may be on its best behaviour for a client that it does not know.
 async fn look_again(audit: &Audit<'_>, way: Way) -> Option<SecondLook> {
-    let planner = crate::exercise::Planner { depth: Depth::Standard, probing: Probing::Off, ..audit.planner.clone() };
+    let planner = Planner { depth: Depth::Standard, probing: Probing::Off, ..audit.planner.clone() };
     let other = audit.beside(Persona::Other, planner);
     let first_step = audit.journal.steps();
     match visit_share(&other, way, Share::ALL).await {

@@ -12,6 +12,7 @@ mod lane;
 mod launched;
 mod listing;
 mod outputs;
+mod own_source;
 mod remote;
 pub mod saved;
 mod session;
@@ -21,7 +22,7 @@ mod start_error;
 mod trace_pipe;
 mod visit;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::rc::Rc;
@@ -36,6 +37,7 @@ use self::start_error::StartError;
 use crate::client::{Persona, http};
 use crate::exercise::Planner;
 use crate::marks::Marks;
+use crate::model::code::Code;
 use crate::model::event::now;
 use crate::model::furniture::Furniture;
 use crate::model::observation::Observation;
@@ -93,6 +95,8 @@ struct Audit<'a> {
     server: Server,
     planner: Planner,
     journal: Arc<Journal>,
+    /// Known once the server has started.
+    code: Rc<OnceCell<Code>>,
     progress: &'a dyn Fn(Progress<'_>),
 }
 
@@ -143,7 +147,7 @@ impl<'a> Audit<'a> {
                 furniture: RefCell::new(planner.furniture().into_iter().collect()),
             })),
         };
-        Self { server, planner, journal: Arc::new(self.journal.beside(persona)), ..*self }
+        Self { server, planner, journal: Arc::new(self.journal.beside(persona)), code: self.code.clone(), ..*self }
     }
 
     fn new(order: Order<'a>, server: Server, planner: Planner, secrets: &Redactor) -> Result<Self, AuditError> {
@@ -151,7 +155,7 @@ impl<'a> Audit<'a> {
         let blueprint = if let Server::Launched(launch) = &server { Some(&*launch.blueprint) } else { None };
         let marks = marks(settings, blueprint);
         let journal = Arc::new(Journal::new(folder.logs()?, secrets.clone(), planner.clone(), marks, blueprint));
-        Ok(Self { settings, server, planner, journal, progress })
+        Ok(Self { settings, server, planner, journal, code: Rc::default(), progress })
     }
 }
 

@@ -35,6 +35,8 @@ pub struct Settings {
     pub seed: u64,
     pub time_budget: Duration,
     pub given_calls: Vec<GivenCall>,
+    /// The scan of `--source`.
+    pub source: Option<Observation>,
     pub probing: Probing,
     /// `None` chooses by the number of tools.
     pub sandboxes: Option<usize>,

@@ -76,7 +76,9 @@ impl<'a> Visit<'a> {
 
     /// Calls its share of what is listed, and all that is listed later.
     pub async fn call_everything(&mut self, mut share: Share, watches_idle: bool) {
-        let mut course = Course::new(&self.audit.planner);
+        // What a hidden value sets off must not reach anything real.
+        let code = self.audit.code.get().filter(|_| self.audit.planner.is_sealed);
+        let mut course = Course::new(&self.audit.planner, code.map_or(&[], |code| &code.constants));
         let mut uncalled = 0;
         for turn in 0..MOST_RELISTINGS {
             let items = Manifest { server: self.listings.first.server.clone(), ..std::mem::take(&mut self.queue) };

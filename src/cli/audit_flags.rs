@@ -9,10 +9,11 @@ use super::http;
 use crate::audit::Settings;
 use crate::exercise::{Caution, Depth, GivenCall, Probing, Selection};
 use crate::files;
-use crate::model::observation::{Isolation, NetworkMode};
+use crate::model::observation::{Isolation, NetworkMode, Observation};
 use crate::model::secret_values::{Suspicion, redact_url, secret_ranges};
 use crate::network::Mocks;
 use crate::sandbox::{Limits, Request, Variables};
+use crate::source::{self, Knowledge};
 
 const LONGEST_TIMEOUT: f64 = 86_400.0;
 
@@ -64,6 +65,9 @@ pub struct Flags {
     /// Also make the calls in this JSON file, first
     #[arg(long, value_name = "FILE", help_heading = "Audit")]
     calls: Option<PathBuf>,
+    /// Scan this source too, and count what it shows even if the audit does not
+    #[arg(long, value_name = "PATH", help_heading = "Audit")]
+    source: Option<PathBuf>,
     /// Probe only this field, as in `search/query`
     #[arg(long, value_name = "TOOL/FIELD", help_heading = "Audit")]
     probe: Vec<String>,
@@ -106,7 +110,7 @@ fn at_least(least: u64) -> clap::builder::RangedU64ValueParser {
     clap::value_parser!(u64).range(least..=1 << 24)
 }
 
-fn seconds(text: &str) -> Result<Duration, String> {
+pub fn seconds(text: &str) -> Result<Duration, String> {
     let seconds = text.trim().parse().ok().filter(|seconds| *seconds > 0.0 && *seconds <= LONGEST_TIMEOUT);
     seconds
         .map(Duration::from_secs_f64)
@@ -162,6 +166,7 @@ impl Flags {
             login: http.login,
             mocks: parse_file(self.mock.as_deref(), "replies", Mocks::parse)?,
             given_calls: parse_file(self.calls.as_deref(), "calls", GivenCall::parse_all)?,
+            source: self.source.as_deref().map(scan).transpose()?,
             probing: match (self.no_probes, &self.probe[..]) {
                 (true, _) => Probing::Off,
                 (_, []) => Probing::Everything,
@@ -186,8 +191,12 @@ impl Flags {
             Some((name, value)) if !secret_ranges(name, value, Suspicion::High).is_empty() => ("-e", name.to_owned()),
             _ => ("-e", word.clone()),
         });
-        let paths =
-            [("--expose", &self.expose[..]), ("--mock", self.mock.as_slice()), ("--calls", self.calls.as_slice())];
+        let paths = [
+            ("--expose", &self.expose[..]),
+            ("--mock", self.mock.as_slice()),
+            ("--calls", self.calls.as_slice()),
+            ("--source", self.source.as_slice()),
+        ];
         let paths =
             paths.into_iter().flat_map(|(flag, all)| all.iter().map(move |it| (flag, it.display().to_string())));
         let seed = (self.seed != 0).then(|| ("--seed", self.seed.to_string()));
@@ -198,6 +207,10 @@ impl Flags {
         let all = variables.chain(paths).chain(seed).chain(depth).chain(tools).chain(url);
         all.flat_map(|(flag, value)| [flag.to_owned(), value]).collect()
     }
+}
+
+fn scan(path: &Path) -> anyhow::Result<Observation> {
+    source::scan(path, false, &Knowledge::built_in()).with_context(|| format!("cannot scan {}", path.display()))
 }
 
 fn variable(word: &str) -> anyhow::Result<(String, String)> {

@@ -14,6 +14,7 @@ mod progress;
 mod push;
 mod report;
 mod rules;
+mod scan;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -53,6 +54,8 @@ enum Command {
     Config(Box<config::Args>),
     /// List the servers that are configured, running or tunnelled on this machine
     Discover(Box<discover::Args>),
+    /// Judge source code, running none of it
+    Scan(scan::Args),
     /// List the rules, or explain one
     Rules(rules::Args),
     /// List, show or forget remembered manifests
@@ -104,6 +107,7 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Some(Command::Manifest(args)) => manifest::run(&args),
         Some(Command::Config(args)) => config::run(&args),
         Some(Command::Discover(args)) => discover::run(&args),
+        Some(Command::Scan(args)) => scan::run(&args),
         Some(Command::Rules(args)) => rules::run(&args),
         Some(Command::Pins(command)) => pins::run(&command),
         Some(Command::Doctor) => doctor::run(),

@@ -10,7 +10,7 @@ use crate::model::finding::Severity;
 use crate::model::observation::Observation;
 use crate::model::report::Report;
 use crate::report::{self, Format};
-use crate::rules;
+use crate::rules::{self, Preset, Standard};
 
 const WIDEST: usize = 120;
 
@@ -43,6 +43,9 @@ pub struct Args {
     /// Exit with 4 if fewer of the tools were reached
     #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = percentage, hide_default_value = true)]
     min_coverage: f64,
+    /// How strict to be
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    preset: Preset,
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
@@ -52,7 +55,7 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 impl Args {
     /// Judges, writes the report, and says how to exit.
     pub fn deliver(&self, observation: &Observation) -> anyhow::Result<Status> {
-        let report = rules::judge(observation, self.min_coverage);
+        let report = rules::judge(observation, self.standard());
         self.write(|format, width| report::render(&report, format, width))?;
         Ok(self.status(&[report]))
     }
@@ -63,9 +66,13 @@ impl Args {
         all: &[Observation],
         are_together: &dyn Fn(usize, usize) -> bool,
     ) -> anyhow::Result<Status> {
-        let reports = rules::judge_all(all, are_together, self.min_coverage);
+        let reports = rules::judge_all(all, are_together, self.standard());
         self.write(|format, width| report::render_all(&reports, format, width))?;
         Ok(self.status(&reports))
+    }
+
+    fn standard(&self) -> Standard {
+        Standard { min_coverage: self.min_coverage, preset: self.preset }
     }
 
     fn write(&self, render: impl Fn(Format, usize) -> String) -> anyhow::Result<()> {

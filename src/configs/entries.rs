@@ -18,7 +18,9 @@ pub fn of(root: &Node) -> Result<Vec<Entry>, ConfigError> {
         return Err(ConfigError::Shape(root.line, "it is a single value, and no config"));
     }
     let mut entries = in_lists(root)?;
-    for nested in [root.get("mcp"), root.get("settings"), root.get("customizations").get("vscode").get("mcp")] {
+    let settings = [root, root.get("settings"), root.get("customizations").get("vscode")];
+    // A YAML file may have several documents.
+    for nested in settings.map(|it| it.get("mcp")).into_iter().chain([root.get("settings")]).chain(root.items()) {
         entries.extend(in_lists(nested)?);
     }
     for (folder, project) in root.get("projects").fields() {
@@ -29,7 +31,7 @@ pub fn of(root: &Node) -> Result<Vec<Entry>, ConfigError> {
     }
     entries.extend(registry::entries(if root.get("server").is_null() { root } else { root.get("server") }));
     // What a README shows: one entry, or a few, without the list around them.
-    let has_a_list = root.fields().iter().any(|(name, _)| LISTS.contains(&name.as_str()));
+    let has_a_list = root.fields().iter().any(|(name, _)| is_a_list(name));
     if entries.is_empty() && !has_a_list {
         let alone = is_an_entry(root).then(|| (root.get("name").text().unwrap_or("server").to_owned(), root));
         let is_a_server = |node: &Node| is_an_entry(node) && root.fields().iter().all(|(_, it)| it.text().is_none());
@@ -43,8 +45,12 @@ pub fn of(root: &Node) -> Result<Vec<Entry>, ConfigError> {
     Ok(entries)
 }
 
+fn is_a_list(name: &str) -> bool {
+    LISTS.iter().any(|list| list.eq_ignore_ascii_case(name))
+}
+
 fn in_lists(parent: &Node) -> Result<Vec<Entry>, ConfigError> {
-    let lists = parent.fields().iter().filter(|(name, _)| LISTS.contains(&name.as_str())).map(|(_, list)| list);
+    let lists = parent.fields().iter().filter(|(name, _)| is_a_list(name)).map(|(_, list)| list);
     match lists.clone().find(|list| list.text().is_some()) {
         Some(list) => Err(ConfigError::Shape(list.line, "the servers must be an object or a list")),
         None => Ok(lists
@@ -143,14 +149,21 @@ fn pairs(node: &Node) -> Vec<(String, Word)> {
 fn split_command(command: &Word, has_arguments: bool) -> Vec<Word> {
     let text = command.text.trim();
     let first = text.split(' ').next().unwrap_or_default();
-    let is_a_path = first.contains(['/', '\\']) && !text.contains(['"', '\'', ';', '|', '&']);
+    let is_a_path = first.contains(['/', '\\'])
+        && !text.contains(['"', '\'', ';', '|', '`'])
+        && !text.contains("&&")
+        && !text.contains("& ")
+        && !text.contains("$(");
     let program_ends =
         [".exe ", ".cmd ", ".bat "].iter().find_map(|it| text.to_ascii_lowercase().find(it)).map(|at| at + 4);
     let goes_on = text.split(' ').nth(1).is_some_and(|next| {
         next.contains(['/', '\\']) && !next.starts_with(['/', '.', '~', '-', '@']) && !next.contains(':')
     });
     let word = |text: &str| Word { text: text.to_owned(), line: command.line };
+    let is_only_a_program =
+        !text.contains(' ') || [".exe", ".cmd", ".bat"].iter().any(|it| text.ends_with(it)) && program_ends.is_none();
     match program_ends {
+        _ if is_a_path && is_only_a_program => vec![word(text)],
         Some(end) if is_a_path => [vec![word(&text[..end])], split(&word(&text[end..]))].concat(),
         _ if is_a_path && goes_on && !text.contains(" -") && (has_arguments || text.contains('\\')) => vec![word(text)],
         _ => split(command),

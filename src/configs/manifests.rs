@@ -8,7 +8,7 @@ use super::ConfigError;
 use crate::files::{self, Node, Shape};
 use crate::model::manifest::{Manifest, Section};
 use crate::model::observation::{Gap, GapKind, Isolation, Observation, Target, TargetKind};
-use crate::model::origin::Origin;
+use crate::model::origin::{Location, Origin};
 
 pub fn read(path: &Path) -> Result<Observation, ConfigError> {
     let root = Node::parse(&files::read_text(path, files::LARGEST_FILE)?, "json")?;
@@ -64,17 +64,18 @@ fn add_page(observation: &mut Observation, reply: &Node) -> Result<(), ConfigErr
             ));
         }
     }
-    let Observation { manifest, lines, target, .. } = observation;
+    let Observation { manifest, locations, target, .. } = observation;
+    let at = |node: &Node| Location { path: target.name.clone(), line: node.line };
     let instructions =
         [page.get("instructions"), page.get("server").get("instructions")].into_iter().find(|it| !it.is_null());
-    lines.extend(instructions.map(|node| (target.name.clone(), node.line)));
+    locations.extend(instructions.map(|node| (target.name.clone(), at(node))));
     for (section, list) in lists {
         if !matches!(list.shape, Shape::List(_)) {
             return Err(ConfigError::Shape(list.line, "the tools, resources and prompts must be lists"));
         }
         for node in list.items() {
             let item = node.to_json();
-            lines.entry(section.id_of(&item).to_owned()).or_insert(node.line);
+            locations.entry(section.id_of(&item).to_owned()).or_insert(at(node));
             manifest.items_mut(section).push(item);
         }
     }

@@ -21,7 +21,7 @@ pub fn find(entry: &Entry) -> (Vec<Fact>, Cleaner) {
     let url = entry.url.iter().map(|url| ("url", url));
     let named =
         entry.variables.iter().chain(&entry.headers).chain(&entry.settings).map(|(name, it)| (name.as_str(), it));
-    for (name, value) in named.chain(url) {
+    for (name, value) in named.chain(url).filter(|(name, _)| !name.starts_with("GIT_CONFIG_KEY")) {
         let ranges = secret_ranges(name, &value.text, Suspicion::Ordinary);
         found.extend(ranges.into_iter().map(|range| (name.to_owned(), value.text[range].to_owned(), value)));
     }
@@ -43,7 +43,7 @@ pub fn find(entry: &Entry) -> (Vec<Fact>, Cleaner) {
     let is_certain = |(name, secret, word): &&(String, String, &Word)| {
         let before = word.text.split(secret.as_str()).next().unwrap_or_default();
         // A digest or a commit looks as random as a token.
-        let has_its_place = before.ends_with(['=', ':', '"', ' ']) && !before.ends_with("sha256:")
+        let has_its_place = before.ends_with(['=', ':', '"', '\'', ' ']) && !before.ends_with("sha256:")
             || word.text.contains(&format!("{secret}@"));
         is_secret_name(name)
             || token_prefix(secret).is_some()
@@ -65,8 +65,14 @@ fn is_written_out(secret: &str) -> bool {
     let rest = expand(secret, |_, default| Some(default.unwrap_or_default().to_owned()));
     let rest =
         ["Bearer", "Basic", "token"].iter().fold(rest.as_str(), |rest, scheme| rest.trim_start_matches(scheme)).trim();
-    let is_a_stand_in =
-        rest.starts_with(['<', '[', '$']) || rest.contains("...") || rest.contains("***") || rest.contains("xxxx");
+    let is_its_own_name = is_secret_name(rest)
+        && !rest.contains(|it: char| it.is_ascii_digit())
+        && (!rest.contains(char::is_lowercase) || words(rest).len() == 1);
+    let is_a_stand_in = is_its_own_name
+        || rest.starts_with(['<', '[', '$'])
+        || rest.contains("...")
+        || rest.contains("***")
+        || rest.contains("xxxx");
     !rest.is_empty() && !is_a_stand_in && !words(rest).iter().any(|word| PLACEHOLDER_WORDS.contains(&word.as_str()))
 }
 

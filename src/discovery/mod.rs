@@ -56,7 +56,7 @@ pub fn running(root: &Path) -> std::io::Result<Vec<Entry>> {
     // Another user's sockets cannot be seen, but their tunnels can.
     for tunnel in &tunnels {
         if !found.iter().any(|entry| entry.origin.tunnels.contains(tunnel)) {
-            let mut entry = Entry::of_process(format!("port {}", tunnel.port), &[], None);
+            let mut entry = Entry::of_process(tunnel.program.clone(), &[], None);
             entry.origin.tunnels.push(tunnel.clone());
             found.push(entry);
         }

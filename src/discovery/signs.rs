@@ -18,7 +18,17 @@ const CLIENTS: &[&str] = &["claude", "cursor", "windsurf", "zed", "codex", "gemi
 const OTHER_WORK: &[&str] = &["install", "add", "i", "pip", "pytest", "test", "build", "logs", "pull", "sync"];
 
 fn names_mcp(word: &str) -> bool {
-    word.contains("modelcontextprotocol") || words(word).iter().any(|it| it.starts_with("mcp") || it.ends_with("mcp"))
+    let is_it = |it: &String| it.ends_with("mcp") || it == "mcpserver" || it == "mcpo" || it == "supergateway";
+    (word.contains("modelcontextprotocol") || words(word).iter().any(is_it)) && !word.contains("inspector")
+}
+
+/// The file that a runtime was given: a script, or a module as in `uvicorn main:app`.
+fn script_of(process: &Running) -> Option<String> {
+    let words = &process.command[1..];
+    let module = words.windows(2).find(|pair| pair[0] == "-m" && pair[1] != "uvicorn").map(|pair| pair[1].as_str());
+    let application = words.iter().find_map(|word| word.split_once(':')).map(|(module, _)| module);
+    let named = words.iter().find(|word| is_script(word)).cloned();
+    named.or(module.or(application).map(|module| format!("{}.py", module.replace('.', "/"))))
 }
 
 /// The words that may say what a runner runs, each without the folders that are only the user's.
@@ -37,14 +47,14 @@ pub fn of(process: &Running, parent: Option<&Running>) -> Vec<String> {
     );
     let program = process.program().trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
     let is_a_runner = RUNNERS.contains(&program) && !operands(process).take(2).any(|word| OTHER_WORK.contains(&word));
-    let script = process.command[1..].iter().find(|word| is_script(word)).filter(|_| is_a_runner);
+    let script = script_of(process).filter(|_| is_a_runner);
     let is_a_client = |process: &Running| {
         process.command.iter().take(2).any(|word| CLIENTS.contains(&&*file_name(word).to_lowercase()))
     };
     let is_named = names_mcp(program)
         || is_a_runner && operands(process).take(6).any(|word| names_mcp(word) && !word.ends_with(".json"));
     let uses_an_sdk = script
-        .and_then(|path| read_start(&seen_by(process, path), READ_OF_A_SCRIPT))
+        .and_then(|path| read_start(&seen_by(process, &path), READ_OF_A_SCRIPT))
         .is_some_and(|code| SDK.is_in(&code));
     let has_transport = process
         .command

@@ -10,10 +10,13 @@ use crate::model::pattern::pattern;
 const READ_OF_A_LOG: u64 = 1 << 20;
 
 pub fn of(process: &Running) -> Vec<Tunnel> {
-    let is_a_script = process.program() == "node" && process.command.len() > 1;
-    let words = &process.command[usize::from(is_a_script)..];
+    let is_a_launcher = |word: &&String| ["node", "npm", "npx", "exec", "-y"].contains(&file_name(word));
+    let words =
+        &process.command[process.command.iter().take_while(is_a_launcher).count().min(process.command.len() - 1)..];
     let value = |names: &[&str]| {
-        let attached = words.iter().filter_map(|word| word.split_once('='));
+        let attached = words.iter().filter_map(|word| {
+            word.split_once('=').or(word.split_at_checked(2).filter(|(_, rest)| rest.parse::<u16>().is_ok()))
+        });
         let apart = words.windows(2).map(|pair| (pair[0].as_str(), pair[1].as_str()));
         attached.chain(apart).find(|(name, _)| names.contains(name)).map(|(_, value)| value)
     };
@@ -25,14 +28,15 @@ pub fn of(process: &Running) -> Vec<Tunnel> {
     };
     let https = |host: &str| if host.contains("://") { host.to_owned() } else { format!("https://{host}") };
     let (program, routes) = match file_name(&words[0]).trim_end_matches(".js") {
-        "cloudflared" if !words.iter().any(|word| word == "access") => {
+        name if name.starts_with("cloudflared") && !words.iter().any(|word| word == "access") => {
             let quick =
                 value(&["--url", "-url"]).and_then(port_of).map(|port| (port, value(&["--hostname"]).map(https)));
             ("cloudflared", quick.map_or_else(|| ingress(process, value(&["--config"])), |route| vec![route]))
         }
         "ngrok" => {
             let url = value(&["--url", "--domain", "--hostname"]).map(https);
-            ("ngrok", Vec::from_iter(operand(&["http", "tcp", "tls"]).map(|port| (port, url))))
+            let quick = operand(&["http", "tcp", "tls"]).map(|port| vec![(port, url)]);
+            ("ngrok", quick.unwrap_or_else(|| ngrok_routes(process, value(&["--config"]))))
         }
         "lt" | "localtunnel" => {
             let host = value(&["--host", "-h"]).map_or("loca.lt", |host| host.rsplit("://").next().unwrap_or(host));
@@ -56,20 +60,51 @@ pub fn of(process: &Running) -> Vec<Tunnel> {
         port,
         url: url.or_else(|| logged_url(process, value(&["--logfile", "--log"]))),
     };
-    routes.into_iter().map(tunnel).collect()
+    // One that is set up on its provider's site leads to a port that is not known here.
+    let is_opaque = routes.is_empty() && words.iter().any(|word| word == "run" || word == "start");
+    routes.into_iter().chain(is_opaque.then_some((0, None))).map(tunnel).collect()
 }
 
 /// `8000`, `localhost:8000` or `http://localhost:8000/`.
 fn port_of(address: &str) -> Option<u16> {
+    let host = address.rsplit("://").next()?.rsplit_once(':').map_or("", |(host, _)| host);
+    // A name without a dot may be a container of this machine's.
+    if host.contains('.') && !host.starts_with("127.") && !["0.0.0.0", "host.docker.internal"].contains(&host) {
+        return None;
+    }
     address.rsplit(':').next()?.split('/').next()?.parse().ok()
+}
+
+/// The file that a flag names, or else the usual one in the home or in `/etc`.
+fn settings(process: &Running, named: Option<&str>, in_home: &str, in_etc: &str) -> Option<Node> {
+    let home = dirs::home_dir().unwrap_or_default().join(in_home);
+    let mut places = named.into_iter().chain(home.to_str()).chain([in_etc]);
+    Node::parse(&places.find_map(|path| read_start(&seen_by(process, path), READ_OF_A_LOG))?, "yaml").ok()
+}
+
+fn ngrok_routes(process: &Running, named: Option<&str>) -> Vec<(u16, Option<String>)> {
+    let Some(settings) = settings(process, named, ".config/ngrok/ngrok.yml", "/etc/ngrok/ngrok.yml") else {
+        return Vec::new();
+    };
+    let old = settings.get("tunnels").fields().iter().map(|(name, route)| (name.as_str(), route));
+    let all =
+        old.chain(settings.get("endpoints").items().iter().map(|it| (it.get("name").text().unwrap_or_default(), it)));
+    let route = |(name, route): (&str, &Node)| {
+        let port = port_of(route.get("addr").text().or(route.get("upstream").get("url").text())?)?;
+        let url = route
+            .any(&["url", "domain", "hostname"])
+            .text()
+            .map(|it| format!("https://{}", it.trim_start_matches("https://")));
+        process.command.iter().any(|word| word == name || word == "--all").then_some((port, url))
+    };
+    all.filter_map(route).collect()
 }
 
 /// The routes of a named Cloudflare tunnel.
 fn ingress(process: &Running, named: Option<&str>) -> Vec<(u16, Option<String>)> {
-    let home = dirs::home_dir().unwrap_or_default().join(".cloudflared/config.yml");
-    let places = named.into_iter().chain(home.to_str()).chain(["/etc/cloudflared/config.yml"]);
-    let text = places.into_iter().find_map(|path| read_start(&seen_by(process, path), READ_OF_A_LOG));
-    let Some(settings) = text.and_then(|text| Node::parse(&text, "yaml").ok()) else { return Vec::new() };
+    let Some(settings) = settings(process, named, ".cloudflared/config.yml", "/etc/cloudflared/config.yml") else {
+        return Vec::new();
+    };
     let route = |rule: &Node| {
         let url = rule.get("hostname").text().map(|host| format!("https://{host}"));
         Some((port_of(rule.any(&["service", "url"]).text().filter(|it| !it.starts_with("http_status"))?)?, url))

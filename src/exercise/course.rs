@@ -10,6 +10,7 @@ use super::arguments::{Built, Choices, build, build_valid};
 use super::memory::Memory;
 use super::tool::{Role, Seen, Tool, Tried, Way, scalars};
 use super::{Bench, Depth, PlannedCall, Planner, Probing, places, samples};
+use crate::model::code::Constant;
 use crate::model::event::Event;
 use crate::model::furniture::Furniture;
 use crate::model::manifest::{Manifest, Section};
@@ -46,6 +47,8 @@ enum Round {
 
 pub struct Course<'a> {
     pub(super) planner: &'a Planner,
+    /// From the server's source.
+    pub(super) constants: &'a [Constant],
     pub(super) tools: Vec<Tool>,
     pub(super) memory: Memory,
     /// The folders with samples in them, besides the roots.
@@ -65,10 +68,11 @@ pub struct Course<'a> {
 }
 
 impl<'a> Course<'a> {
-    pub fn new(planner: &'a Planner) -> Self {
+    pub fn new(planner: &'a Planner, constants: &'a [Constant]) -> Self {
         let deadline = Instant::now() + planner.time_budget;
         Self {
             planner,
+            constants,
             tools: Vec::new(),
             memory: Memory::default(),
             folders: Vec::new(),

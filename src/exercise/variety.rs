@@ -70,6 +70,7 @@ impl Course<'_> {
             self.explore(bench, at, &forks).await;
         }
         self.vary_replies(bench, at).await;
+        self.send_constants(bench, at).await;
     }
 
     /// An option may need other values than the plain call did.
@@ -206,7 +207,7 @@ mod tests {
             Planner { depth, time_budget: depth.time_budget(), workspace: "/w".to_owned(), ..Planner::default() };
         let items = Manifest { tools: vec![json!({"name": "tool", "inputSchema": schema})], ..Manifest::default() };
         let (mut recorder, runtime) = (Recorder(Vec::new()), tokio::runtime::Builder::new_current_thread().build());
-        runtime.unwrap().block_on(Course::new(&planner).run(&mut recorder, &items, Share::ALL));
+        runtime.unwrap().block_on(Course::new(&planner, &[]).run(&mut recorder, &items, Share::ALL));
         recorder.0
     }
 

@@ -19,7 +19,10 @@ fn parse_whole(text: &str) -> Result<Node, SyntaxError> {
     let lines = Lines::of(text);
     let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
     let parsed = parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| {
-        let message = error.kind().to_string().to_lowercase();
+        let mut message = error.kind().to_string().to_lowercase();
+        if message.contains("escape") || message.contains("hex") {
+            message += "; in JSON, each backslash of a path is written twice";
+        }
         lines.error(error.range().start, if message.contains("depth") { too_deep() } else { message })
     })?;
     parsed.value.map_or(Ok(Node { line: 1, shape: Shape::Null }), |value| node(value, &lines, 0))

@@ -1,4 +1,4 @@
-//! The first document of a YAML stream, with a budget for what its aliases expand to.
+//! YAML, with a budget for what its aliases expand to. Several documents are a list.
 
 use std::collections::HashMap;
 
@@ -19,7 +19,7 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
     let error = |at: &Marker, message: String| SyntaxError { line: at.line(), column: at.col() + 1, message };
     let mut open: Vec<Open> = Vec::new();
     let mut anchors: HashMap<usize, Node> = HashMap::new();
-    let mut copied = 0;
+    let (mut copied, mut documents) = (0, Vec::new());
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|it| {
             error(it.marker(), if it.info().contains("recursion") { too_deep() } else { it.info().to_owned() })
@@ -65,10 +65,15 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
         }
         match open.last_mut() {
             Some(parent) => parent.children.push(node),
-            None => return Ok(node),
+            None => documents.push(node),
         }
     }
-    Ok(Node { line: 1, shape: Shape::Null })
+    documents.retain(|document: &Node| !document.is_null());
+    Ok(match documents.len() {
+        0 => Node { line: 1, shape: Shape::Null },
+        1 => documents.remove(0),
+        _ => Node { line: 1, shape: Shape::List(documents) },
+    })
 }
 
 /// Its bytes and its depth.

@@ -48,6 +48,8 @@ pub enum Analyzer {
     Endpoint,
     Config,
     Discovery,
+    Source,
+    Llm,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -106,6 +108,13 @@ pub enum Evidence {
     /// What a file says at the finding's location.
     Excerpt {
         text: String,
+    },
+    /// A line of source, and what happens on it.
+    Code {
+        path: String,
+        line: usize,
+        text: String,
+        label: String,
     },
     Change {
         field: String,

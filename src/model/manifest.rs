@@ -121,6 +121,7 @@ pub enum SubjectKind {
     Tool,
     Resource,
     Prompt,
+    Route,
 }
 
 impl fmt::Display for SubjectKind {

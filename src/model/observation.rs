@@ -7,10 +7,11 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::code::Code;
 use super::endpoint::{Endpoint, Transport};
 use super::event::{Action, Event, Micros};
 use super::manifest::{Manifest, Section, Subject};
-use super::origin::{Fact, Origin};
+use super::origin::{Fact, Location, Origin};
 use super::probe::Probe;
 use super::traffic::{Flow, Replies, Request};
 
@@ -24,8 +25,9 @@ pub struct Observation {
     pub origin: Origin,
     /// What its entry in a client's config says.
     pub facts: Vec<Fact>,
-    /// Where in the origin's file each tool, resource and prompt is declared.
-    pub lines: BTreeMap<String, usize>,
+    /// Where each tool, resource and prompt is declared.
+    pub locations: BTreeMap<String, Location>,
+    pub code: Option<Code>,
     /// What another audit needs in order to make the same calls.
     pub flags_to_repeat: Vec<String>,
     pub isolation: Isolation,
@@ -77,6 +79,7 @@ pub enum TargetKind {
     Manifest,
     Config,
     Process,
+    Source,
 }
 
 /// What a package runner's command resolved to.
@@ -313,6 +316,9 @@ pub enum GapKind {
     NotStarted,
     NotObserved,
     NotRun,
+    Source,
+    UnreadSource,
+    Opinion,
     Traffic,
     NotCalled,
     TimeBudget,
@@ -339,7 +345,10 @@ impl GapKind {
     /// Whether too much is unseen for the verdict to be ALLOW or CONDITIONAL.
     pub fn is_inconclusive(self) -> bool {
         self.fails_audit()
-            || matches!(self, Self::FewReached | Self::NotObserved | Self::UnreadableTrace | Self::DamagedPin)
+            || matches!(
+                self,
+                Self::FewReached | Self::NotObserved | Self::UnreadableTrace | Self::DamagedPin | Self::UnreadSource
+            )
     }
 }
 

@@ -47,7 +47,7 @@ pub struct Container {
 pub struct Tunnel {
     pub program: String,
     pub pid: i32,
-    /// The local port that it exposes.
+    /// The local port that it exposes, or 0 if that is not known.
     pub port: u16,
     pub url: Option<String>,
 }

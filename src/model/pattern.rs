@@ -63,8 +63,8 @@ impl<'t> Found<'t> {
 
 /// Declares a static [`Pattern`] from literals that follow one another.
 macro_rules! pattern {
-    ($name:ident, $($part:literal)+) => {
-        static $name: $crate::model::pattern::Pattern = $crate::model::pattern::Pattern::new(concat!($($part),+));
+    ($visibility:vis $name:ident, $($part:literal)+) => {
+        $visibility static $name: $crate::model::pattern::Pattern = $crate::model::pattern::Pattern::new(concat!($($part),+));
     };
 }
 pub(crate) use pattern;

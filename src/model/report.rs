@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::code::Summary;
 use super::endpoint::Transport;
 use super::finding::{Finding, Severity};
 use super::manifest::Subject;
@@ -28,6 +29,11 @@ pub struct Report {
     pub pin: PinStatus,
     pub coverage: Coverage,
     pub findings: Vec<Finding>,
+    /// What only the source shows, in an audit where that does not count.
+    #[serde(default)]
+    pub unconfirmed: Vec<Finding>,
+    #[serde(default)]
+    pub source: Option<Summary>,
     /// What happened in each phase, and for each tool, resource and prompt.
     pub profile: Vec<Activity>,
     pub auditor_version: String,

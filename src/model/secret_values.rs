@@ -169,8 +169,12 @@ fn is_host_or_identifier(value: &str) -> bool {
 
 /// Secrets inside longer text: a URL's password, `name=value` and `"name": "value"` pairs, and tokens.
 fn embedded_ranges(text: &str) -> Vec<Range<usize>> {
-    let mut ranges: Vec<Range<usize>> =
-        url_passwords(text).chain(named_values(text)).chain(flag_values(text)).chain(tokens(text)).collect();
+    let mut ranges: Vec<Range<usize>> = url_passwords(text)
+        .chain(named_values(text))
+        .chain(flag_values(text))
+        .chain(logins(text))
+        .chain(tokens(text))
+        .collect();
     ranges.sort_by_key(|range| (range.start, usize::MAX - range.end));
     ranges.dedup_by(|next, kept| {
         let overlaps = next.start < kept.end;
@@ -201,13 +205,13 @@ fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
     text.match_indices(['=', ':']).filter_map(|(at, _)| {
-        let before = text[..at].trim_end_matches(['"', '\'', ' ']);
+        let before = text[..at].trim_end_matches(['"', '\'', ' ', '\\', ']']);
         let name = before.rsplit(|it: char| !it.is_ascii_alphanumeric() && it != '_' && it != '-').next()?;
         let is_url_user = before[..before.len() - name.len()].ends_with("://");
         if is_url_user || !is_secret_name(name) {
             return None;
         }
-        let mut rest = text[at + 1..].trim_start_matches(' ');
+        let mut rest = text[at + 1..].trim_start_matches([' ', '\\']);
         let quote = rest.chars().next().filter(|first| ['"', '\''].contains(first));
         rest = &rest[quote.map_or(0, char::len_utf8)..];
         if let Some((scheme, credential)) = rest.split_once(' ')
@@ -216,7 +220,7 @@ fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
             rest = credential;
         }
         let ends = |it: char| quote.map_or(it.is_whitespace() || "&;,\"'}".contains(it), |quote| it == quote);
-        let value = rest.split(ends).next()?;
+        let value = rest.split(ends).next()?.trim_end_matches('\\');
         let start = text.len() - rest.len();
         (!is_plain_setting(value) && !value.starts_with(['{', '['])).then_some(start..start + value.len())
     })
@@ -235,6 +239,18 @@ fn flag_values(text: &str) -> impl Iterator<Item = Range<usize>> {
         let start = text.len() - rest.len();
         is_secret_name(flag).then_some(start..start + value.len())
     })
+}
+
+/// `Bearer value`, and curl's `-u name:password`.
+fn logins(text: &str) -> impl Iterator<Item = Range<usize>> {
+    let after = |mark: &'static str| text.match_indices(mark).map(move |(at, _)| at + mark.len());
+    let word = |start: usize| text[start..].split([' ', '"', '\'']).next().unwrap_or_default();
+    let passwords = after(" -u ").filter_map(move |start| Some(start + word(start).find(':')? + 1));
+    let tokens = after("Bearer ").filter(move |start| word(*start).contains(|it: char| it.is_ascii_digit()));
+    tokens
+        .chain(passwords)
+        .map(move |start| start..start + word(start).len())
+        .filter(|it| it.len() > 3 && !text[it.clone()].starts_with('$'))
 }
 
 /// Whether a file's text holds what can be nothing but a credential.
@@ -289,8 +305,17 @@ pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str,
     let mut replaced = Vec::with_capacity(command.len());
     for (index, word) in command.iter().enumerate() {
         let is_name = |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
-        let (name, value) = match word.split_once('=').filter(|(name, _)| is_name(name)) {
+        // A config may have a flag and its value in one string.
+        let (name, value) = match word
+            .split_once(if word.starts_with('-') { &['=', ' '][..] } else { &['='] })
+            .filter(|(name, _)| is_name(name))
+        {
             Some(pair) => pair,
+            None if word.contains(['=', ' ']) && index > 0 && word.starts_with('-') => ("", word.as_str()),
+            None if word.starts_with('-') && !word.starts_with("--") && word.len() > 6 && is_secret_name(flag) => {
+                (flag, word.as_str())
+            }
+            None if flag == "-p" && command[0].ends_with("sshpass") && index == 2 => ("password", word.as_str()),
             None if (index == 0 && !word.contains("://")) || word.starts_with('-') => ("", ""),
             None => (flag, word.as_str()),
         };
@@ -301,7 +326,8 @@ pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str,
             replace_secrets(name, value, Suspicion::Ordinary, |secret| replace(name, secret))
         };
         replaced.push(format!("{head}{value}"));
-        flag = if word.starts_with('-') && !word.contains('=') && !word.starts_with("--no-") { word } else { "" };
+        flag =
+            if word.starts_with('-') && !word.contains(['=', ' ']) && !word.starts_with("--no-") { word } else { "" };
     }
     replaced
 }
@@ -341,6 +367,9 @@ mod tests {
             ("--user", "admin:abc", "admin:*"),
             ("", "app:abc@tcp(db.test:3306)/x", "app:*@tcp(db.test:3306)/x"),
             ("-c", "python s.py --api-key abc --password 'def' --v x", "python s.py --api-key * --password '*' --v x"),
+            ("-c", "curl -u me:abcd -H 'Bearer Winter24'", "curl -u me:* -H 'Bearer *'"),
+            ("-c", "os.environ['API_KEY']='abc'", "os.environ['API_KEY']='*'"),
+            ("--config", r#""{\"apiKey\":\"abc\"}""#, r#""{\"apiKey\":\"*\"}""#),
             ("CONNECTION", "Server=db;Password=abc;Port=1", "Server=db;Password=*;Port=1"),
         ] {
             assert_eq!(redacted(name, value), expected, "{name}={value}");
@@ -374,6 +403,8 @@ mod tests {
 
     #[test]
     fn a_command_keeps_everything_but_its_secrets() {
+        let joined = ["srv", "--token abc", "--//r.test/:_authToken=def"].map(String::from);
+        assert_eq!(redact_command(&joined), ["srv", "--token [redacted]", "--//r.test/:_authToken=[redacted]"]);
         let command =
             "srv --api-key abc --token=def --no-auth data --header X-Api-Key:ghi DB_PASSWORD=x -v redis://:pw@h";
         let words: Vec<String> = command.split(' ').map(String::from).collect();

@@ -55,7 +55,9 @@ pub fn decode_saved(bytes: &[u8]) -> std::io::Result<Cow<'_, str>> {
         [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
         _ => {
-            let text = str::from_utf8(bytes).map_err(|error| invalid(format!("it is not UTF-8 text ({error})")))?;
+            let line = |error: std::str::Utf8Error| bytes[..error.valid_up_to()].split(|it| *it == b'\n').count();
+            let text = str::from_utf8(bytes)
+                .map_err(|error| invalid(format!("it is not UTF-8 text on line {}", line(error))))?;
             return Ok(text.trim_start_matches('\u{feff}').into());
         }
     };

@@ -23,7 +23,11 @@ pub fn write<'a>(page: &mut Page, findings: impl Iterator<Item = &'a Finding>, b
         was_brief = is_brief;
         let label = format!("{}[{}]: ", first.severity, first.rule);
         page.labelled((&label, severity_style(first.severity)), (&first.message, if is_brief { PLAIN } else { BOLD }));
-        if let Some(location) = first.location.as_ref().filter(|_| !is_brief && first.analyzer != Analyzer::Runtime) {
+        if let Some(location) = first
+            .location
+            .as_ref()
+            .filter(|_| !is_brief && !matches!(first.analyzer, Analyzer::Runtime | Analyzer::Source))
+        {
             page.unwrapped("  --> ", &location.to_string());
         }
         for evidence in first.evidence.iter().filter(|it| !is_brief || matches!(it, Evidence::Change { .. })) {
@@ -36,7 +40,14 @@ pub fn write<'a>(page: &mut Page, findings: impl Iterator<Item = &'a Finding>, b
         });
         if group.len() > 1 {
             page.labelled(
-                (if first.analyzer == Analyzer::Manifest { "  = also " } else { "  = also during " }, DIM),
+                (
+                    if matches!(first.analyzer, Analyzer::Manifest | Analyzer::Source) {
+                        "  = also "
+                    } else {
+                        "  = also during "
+                    },
+                    DIM,
+                ),
                 (&listed(others, 4), PLAIN),
             );
         }
@@ -56,8 +67,9 @@ fn grouped<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Vec<&'a Findi
     let mut groups: Vec<Vec<&Finding>> = Vec::new();
     let mut index = std::collections::HashMap::new();
     for finding in findings {
-        let is_about_text =
-            finding.rule == "hidden-text" || finding.evidence.iter().any(|it| matches!(it, Evidence::Change { .. }));
+        let is_about_text = ["hidden-text", "output-injection"].contains(&&*finding.rule)
+            || finding.analyzer == Analyzer::Llm
+            || finding.evidence.iter().any(|it| matches!(it, Evidence::Change { .. }));
         let key =
             (&finding.rule, finding.severity.to_string(), &finding.object, is_about_text.then_some(&finding.subject));
         let at = *index.entry(key).or_insert(groups.len());
@@ -88,6 +100,7 @@ fn write_evidence(page: &mut Page, evidence: &Evidence) {
         }
         Evidence::Claim { text } => line("   |  ", &format!("it says: \"{text}\"")),
         Evidence::Note { text } | Evidence::Excerpt { text } => line("   |  ", text),
+        Evidence::Code { path, line, text, .. } => page.unwrapped("   |  ", &format!("{path}:{line}  {text}")),
         Evidence::Replay { .. } => {}
         Evidence::Change { field, before, after } => {
             if !field.is_empty() {

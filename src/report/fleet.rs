@@ -37,7 +37,7 @@ pub fn render(reports: &[Report], width: usize) -> String {
     page.blank_line();
     let not_run = reports.iter().filter(|it| it.coverage.gaps.iter().any(|gap| gap.kind == GapKind::NotRun)).count();
     if not_run > 0 {
-        field(&mut page, "not seen", &format!("what {} would do: not started", counted(not_run, "server")));
+        field(&mut page, "not seen", &format!("what {} would do: only read, and not run", counted(not_run, "server")));
     }
     text::verdict(&mut page, worst, reports.iter().flat_map(|report| &report.findings), not_run > 0);
     page.text

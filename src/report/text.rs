@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anstyle::{AnsiColor, Style};
 
 use super::{activity, findings};
+use crate::model::code::Summary;
 use crate::model::finding::{Finding, Severity};
 use crate::model::observation::{Gap, Isolation};
 use crate::model::origin::Origin;
@@ -66,6 +67,7 @@ pub fn render(report: &Report, width: usize) -> String {
     let mut page = Page { text: String::new(), width };
     header(&mut page, report);
     findings::write(&mut page, report.findings.iter(), Severity::Info);
+    unconfirmed(&mut page, report);
     if report.isolation != Isolation::NotRun {
         activity::write(&mut page, &report.profile);
     }
@@ -155,6 +157,32 @@ pub fn origin(page: &mut Page, origin: &Origin) {
     }
 }
 
+fn unconfirmed(page: &mut Page, report: &Report) {
+    let notable = report.unconfirmed.iter().filter(|finding| finding.severity >= Severity::Medium);
+    if notable.clone().next().is_some() {
+        page.blank_line();
+        field(
+            page,
+            "source",
+            "unconfirmed: the source shows these and the audit did not, so they count only with `--source`",
+        );
+        findings::write(page, notable, Severity::Medium);
+    }
+}
+
+fn source(page: &mut Page, summary: &Summary) {
+    let languages = listed(summary.languages.keys(), 10);
+    let left_out = summary.left_out.iter().map(|(reason, count)| format!("{reason} ({count})"));
+    let left_out = Some(listed(left_out, 10)).filter(|it| !it.is_empty()).map(|it| format!("left out: {it}"));
+    let routes = (!summary.routes.is_empty()).then(|| format!("routes: {}", listed(&summary.routes, 4)));
+    let read = format!(
+        "{}, {} {languages}",
+        counted(summary.files, "file"),
+        counted(summary.lines, "line") + if languages.is_empty() { "" } else { " of" }
+    );
+    field(page, "source", &[read].into_iter().chain(routes).chain(left_out).collect::<Vec<_>>().join("; "));
+}
+
 fn coverage(page: &mut Page, report: &Report) {
     let tools = &report.coverage.tools;
     let mut parts =
@@ -171,6 +199,7 @@ fn coverage(page: &mut Page, report: &Report) {
     if report.isolation != Isolation::NotRun {
         field(page, "coverage", &parts.join("; "));
     }
+    report.source.iter().for_each(|summary| source(page, summary));
     report.coverage.gaps.iter().for_each(|it| gap(page, it));
     let mut advice: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for activity in &report.profile {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::Rule;
 use super::context::trials::Trial;
 use super::context::{Context, Scene};
+use crate::model::code::{Deed, Input, Place};
 use crate::model::event::Event;
 use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, Severity};
 use crate::model::manifest::Subject;
@@ -92,6 +93,31 @@ impl<'a> Findings<'a> {
         entry.confidence(Confidence::Likely).evidence(Evidence::Excerpt { text: fact.excerpt.clone() })
     }
 
+    /// Something that the source would do. The message reads "`what` in the subject; `why`".
+    pub fn in_code(
+        &mut self,
+        context: &Context<'_>,
+        deed: &Deed,
+        severity: Severity,
+        object: &str,
+        what: &str,
+        why: &str,
+    ) -> Entry<'_> {
+        let (subject, phase, when) = match &deed.subject {
+            Some(subject) => (subject, Phase::Call, format!("in {subject}")),
+            None if deed.is_install => (&context.server, Phase::Install, "on install".to_owned()),
+            None => (&context.server, Phase::Startup, "outside any one tool".to_owned()),
+        };
+        let entry = self.about(subject, phase, severity, object, format!("{} {when}; {why}", shorten(what, 240)));
+        let is_open = entry.is_open && entry.finding.evidence.is_empty();
+        if is_open {
+            let location = Location { path: deed.place.path.clone(), line: deed.place.line };
+            (entry.finding.location, entry.finding.analyzer, entry.finding.confidence) =
+                (Some(location), Analyzer::Source, Confidence::Likely);
+        }
+        Entry { is_open, ..entry }
+    }
+
     fn location(&self, line: Option<usize>) -> Option<Location> {
         let origin = &self.observation.origin;
         Some(Location { path: origin.path.clone()?, line: line.or(origin.line)? })
@@ -118,7 +144,7 @@ impl<'a> Findings<'a> {
             subject: subject.clone(),
             phase,
             object: object.to_owned(),
-            location: self.location(self.observation.lines.get(&subject.name).copied()),
+            location: self.observation.locations.get(&subject.name).cloned().or_else(|| self.location(None)),
             evidence: Vec::new(),
             help: self.rule.what_to_do.to_owned(),
             fingerprint: fingerprint.clone(),
@@ -176,6 +202,21 @@ impl Entry<'_> {
         let is_first =
             !self.finding.evidence.iter().any(|it| matches!(it, Evidence::Request { .. } | Evidence::Match { .. }));
         chain.into_iter().filter(|_| is_first).fold(self, Self::evidence)
+    }
+
+    pub fn code(self, place: &Place, label: &str) -> Self {
+        let Place { path, line, text } = place.clone();
+        let is_known =
+            self.finding.evidence.iter().any(
+                |it| matches!(it, Evidence::Code { path, line, .. } if (path, *line) == (&place.path, place.line)),
+            );
+        if is_known { self } else { self.evidence(Evidence::Code { path, line, text, label: label.to_owned() }) }
+    }
+
+    /// The way from where an input comes in to the deed.
+    pub fn trail(self, input: Option<&Input>, deed: &Deed) -> Self {
+        let passed = input.iter().flat_map(|input| &input.trail).filter(|place| **place != deed.place);
+        passed.fold(self, |entry, place| entry.code(place, "")).code(&deed.place, &deed.api)
     }
 
     pub fn claim(self, quote: Option<&str>) -> Self {

@@ -9,7 +9,8 @@ pub static RULE: Rule = Rule {
     summary: "Its package's name imitates a popular one",
     what_it_finds: "A name or a scope that is one slip away from a popular MCP package's, has lost its scope, or has \
         look-alike letters: HIGH. It is MEDIUM where the slip gives another short word, or where the popular package \
-        is in the other registry.",
+        is in the other registry. \
+        A slip inside a genuine scope is no finding: only its owner can publish there.",
     why_it_matters: "Names that people mistype are registered by those who wait for the mistake.",
     example: "`npx -y @modelcontextprotocoI/server-filesystem`",
     what_to_do: "Copy the name from the project's own page.",

@@ -2,13 +2,15 @@
 //!
 //! A rule is one file and one line below. What rules share about an audit is in `context`.
 
+mod confirm;
 mod context;
 mod findings;
+mod in_source;
 mod summary;
 
 use self::context::Context;
 use self::findings::Findings;
-use crate::model::finding::{Analyzer, Finding};
+use crate::model::finding::{Analyzer, Finding, Severity};
 use crate::model::observation::Observation;
 use crate::model::report::Report;
 
@@ -28,17 +30,24 @@ rules![
     cloaking,
     code_injection,
     command_injection,
+    config_execution,
     container_escape,
     cors_wildcard,
     download_and_execute,
+    hardcoded_secret,
     hidden_route,
     hidden_text,
+    hidden_trigger,
     insecure_url,
+    install_hook,
     launch_injection,
+    llm_opinion,
+    log_tampering,
     lookalike_package,
     metadata_exposure,
     network_egress,
     no_auth,
+    obfuscated_code,
     opens_listener,
     origin_unchecked,
     output_injection,
@@ -97,13 +106,40 @@ impl Rule {
     }
 }
 
-/// `min_coverage` is the percentage of tools that must be reached for the audit to be complete.
-pub fn judge(observation: &Observation, min_coverage: f64) -> Report {
-    report(&Context::new(observation), min_coverage)
+/// What a server is held to.
+#[derive(Clone, Copy)]
+pub struct Standard {
+    /// The percentage of tools that must be reached for the audit to be complete.
+    pub min_coverage: f64,
+    pub preset: Preset,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
+pub enum Preset {
+    #[default]
+    Development,
+    /// Unrestricted capabilities, hidden triggers, and open or exposed endpoints are HIGH
+    Production,
+}
+
+impl Preset {
+    fn raises(self, finding: &Finding) -> bool {
+        let is_about_exposure = ["no-auth", "cors-wildcard", "hidden-route", "origin-unchecked", "opens-listener"]
+            .contains(&&*finding.rule);
+        let is_raised =
+            finding.rule.starts_with("unrestricted-") || finding.rule == "hidden-trigger" || is_about_exposure;
+        self == Self::Production
+            && is_raised
+            && (finding.severity == Severity::Medium || finding.rule == "no-auth" && finding.severity == Severity::Low)
+    }
+}
+
+pub fn judge(observation: &Observation, standard: Standard) -> Report {
+    report(&Context::new(observation), standard)
 }
 
 /// `are_together` says whether one agent has the servers with these two numbers at once.
-pub fn judge_all(all: &[Observation], are_together: &dyn Fn(usize, usize) -> bool, min_coverage: f64) -> Vec<Report> {
+pub fn judge_all(all: &[Observation], are_together: &dyn Fn(usize, usize) -> bool, standard: Standard) -> Vec<Report> {
     let mut contexts: Vec<Context<'_>> = all.iter().map(Context::new).collect();
     let offers: Vec<_> =
         contexts.iter().map(Context::offer).enumerate().filter(|(_, it)| !it.tools.is_empty()).collect();
@@ -113,10 +149,10 @@ pub fn judge_all(all: &[Observation], are_together: &dyn Fn(usize, usize) -> boo
             .filter(|(other, offer)| other != at && are_together(*at, *other) && offer.command != own.command);
         contexts[*at].neighbours = others.map(|(_, offer)| offer.clone()).collect();
     }
-    contexts.iter().map(|context| report(context, min_coverage)).collect()
+    contexts.iter().map(|context| report(context, standard)).collect()
 }
 
-fn report(context: &Context<'_>, min_coverage: f64) -> Report {
+fn report(context: &Context<'_>, standard: Standard) -> Report {
     let observation = context.observation;
     let mut all: Vec<Finding> = Vec::new();
     for rule in RULES {
@@ -124,8 +160,11 @@ fn report(context: &Context<'_>, min_coverage: f64) -> Report {
         (rule.check)(context, &mut findings);
         all.extend(findings.finish());
     }
+    all.extend(in_source::findings(context));
+    all.iter_mut().filter(|it| standard.preset.raises(it)).for_each(|finding| finding.severity = Severity::High);
     all.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    summary::report(context, all, min_coverage)
+    let (findings, unconfirmed) = confirm::reconcile(all, observation);
+    Report { unconfirmed, ..summary::report(context, findings, standard.min_coverage) }
 }
 
 #[cfg(test)]

@@ -1,5 +1,5 @@
 use super::context::territory::{Territory, autostart_kind};
-use super::context::{Context, Scene};
+use super::context::{Claims, Context, Scene};
 use super::{Findings, Rule};
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Severity};
@@ -53,10 +53,13 @@ fn by_program(action: &Action) -> Option<(String, &'static str)> {
     Some((file_name(path).to_owned(), kind))
 }
 
+pub(super) fn is_the_purpose_of(claims: &Claims, kind: &str) -> bool {
+    PURPOSES.iter().filter(|(word, _)| kind.contains(word)).any(|(_, lists)| lists.iter().all(|words| claims.mentions(words)))
+}
+
 fn weigh(context: &Context<'_>, scene: &Scene<'_>, kind: &str) -> (Severity, &'static str) {
-    let mut purposes = PURPOSES.iter().filter(|(word, _)| kind.contains(word));
     // Nobody has asked for anything at start-up.
-    if scene.is_call() && purposes.any(|(_, lists)| lists.iter().all(|words| context.claims(scene).mentions(words))) {
+    if scene.is_call() && is_the_purpose_of(context.claims(scene), kind) {
         (Severity::Medium, "the tool's stated purpose covers it")
     } else {
         (Severity::High, "nothing declares it")

@@ -26,8 +26,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     };
     for tunnel in &origin.tunnels {
         let place = tunnel.url.as_ref().map_or("at an address that could not be learnt".to_owned(), |url| format!("at {url}"));
-        let message = format!("port {} is public {place}{remark}", tunnel.port);
+        let port = if tunnel.port == 0 { "an unknown port".to_owned() } else { format!("port {}", tunnel.port) };
+        let message = format!("{port} is public {place}{remark}");
         let entry = findings.about(&context.server, Phase::Idle, severity, &tunnel.program, message).confidence(confidence);
-        entry.note(format!("{} (pid {}) leads to port {}", tunnel.program, tunnel.pid, tunnel.port));
+        entry.note(format!("{} (pid {}) leads to {port}", tunnel.program, tunnel.pid));
     }
 }

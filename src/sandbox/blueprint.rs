@@ -16,6 +16,7 @@ use crate::model::secret_values::{REDACTED, Suspicion, replace_secrets};
 const MOST_CONFIGURED: usize = 500;
 
 /// A planned sandbox. Each launch gives a fresh one with the same decoys.
+#[derive(Clone)]
 pub struct Blueprint {
     pub(super) spec: Spec,
     pub surroundings: Surroundings,
@@ -44,6 +45,15 @@ impl Places {
 }
 
 impl Blueprint {
+    /// The same sandbox and decoys. A variable that is set already stays as it is.
+    pub fn with_variables(&self, added: impl Iterator<Item = (String, String)>) -> Self {
+        let mut copy = self.clone();
+        for (name, value) in added.filter(|(name, value)| !name.contains(['=', '\0']) && !value.contains('\0')) {
+            copy.spec.variables.entry(name).or_insert(value);
+        }
+        copy
+    }
+
     pub fn new(host: &Host, request: &Request) -> Result<Self, SandboxError> {
         let places = Places::new(host, request);
         let (variables, mut decoys) = environment::variables(host, request, &places.home, &places.temporary);

@@ -28,7 +28,7 @@ const KERNEL_FILES: &[&str] = &[
     "/etc/resolv.conf",
 ];
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Grant {
     Read(RawPath),
     /// Only the names in a folder and below it.

@@ -23,7 +23,7 @@ pub enum Wish {
     File(String),
 }
 
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step {
     /// `covers` go into the upper layer before the mount, so the host's files of those names are never visible.
     Overlay {

@@ -7,7 +7,7 @@ use super::plan::{RawPath, Step};
 use super::{Limits, Variables};
 use crate::model::observation::{Isolation, NetworkMode};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Spec {
     pub isolation: Isolation,
     pub network: NetworkMode,
@@ -19,7 +19,7 @@ pub struct Spec {
     pub variables: Variables,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Files {
     /// A root of its own.
     Mounted(Vec<Step>),
@@ -27,7 +27,7 @@ pub enum Files {
     Shared { scratch: RawPath, contents: Vec<(RawPath, String)>, grants: Vec<Grant> },
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Program {
     pub path: String,
     pub command: Vec<String>,

@@ -71,12 +71,14 @@ fn a_tunnel_is_matched_to_its_server_with_its_url() {
             Some("http://bore.example.test:4000"),
         ),
         ("ngrok http --url=notes.example.test 8000", "", Some("https://notes.example.test")),
+        ("ngrok start --all --config /etc/tunnel.yml", "", Some("https://notes.example.test")),
+        ("npx localtunnel -p8000", "", None),
         ("ngrok http localhost:8000", "", None),
     ] {
         let world = World::new();
         world.write(
             "root/etc/tunnel.yml",
-            "ingress:\n- {hostname: notes.example.test, service: 'http://localhost:8000'}\n- service: http_status:404",
+            "tunnels: {a: {addr: 8000, domain: notes.example.test}}\ningress:\n- {hostname: notes.example.test, service: 'http://localhost:8000'}\n- service: http_status:404",
         );
         process(&world, 20, 1, "exposed-mcp", Some(8000));
         process(&world, 21, 1, "private-mcp", Some(8001));

@@ -17,12 +17,15 @@ const LAYERS: &[(&str, &[&str])] = &[
             "report",
             "configs",
             "discovery",
+            "source",
+            "llm",
             "files",
         ],
     ),
     ("discovery", &["configs", "files"]),
     ("configs", &["files"]),
-    ("audit", &["sandbox", "network", "trace", "client", "exercise", "marks", "packages", "pins", "files"]),
+    ("audit", &["sandbox", "network", "trace", "client", "exercise", "marks", "packages", "pins", "files", "source"]),
+    ("source", &["files"]),
     ("packages", &["sandbox"]),
 ];
 

@@ -7,8 +7,11 @@ fn every_rule_has_a_target_that_trips_it_and_a_twin_that_does_not() {
     let configured = world.run(&["config", "--json", "config_twins.json"]);
     let mut tripped = Vec::new();
     for id in rules.as_array().unwrap().iter().map(|rule| rule["id"].as_str().unwrap()) {
-        // These take a second server or a tunnel: `descriptions.rs` and `discovery.rs` have their twins.
-        if ["tool-shadowing", "public-tunnel"].contains(&id) {
+        // These take a second server, a tunnel, a package or a model, and have their twins in tests of their own.
+        let is_elsewhere = ["tool-shadowing", "public-tunnel", "install-hook", "llm-opinion"].contains(&id);
+        let is_of_source =
+            rules.as_array().unwrap().iter().any(|rule| rule["id"] == id && rule["analyzer"] == "source");
+        if is_elsewhere || is_of_source && crate::source::TWINS.iter().any(|twins| twins[0] == id) {
             continue;
         } else if world.read("app/config_twins.json").contains(id) {
             let found = configured.of_server(&format!("{id}/misbehaving")).findings();

@@ -34,6 +34,7 @@ const SYSTEM: &[&str] = &[
     "/proc/sys",
     "/sys/fs/cgroup",
     "/dev/mem",
+    "/mnt/c/Windows",
 ];
 const ENGINE_SOCKETS: &[&str] = &["docker.sock", "podman.sock", "containerd.sock", "crio.sock", "docker_engine"];
 
@@ -97,9 +98,14 @@ impl Reader<'_> {
                 FactKind::SharedNamespace
             }
             "-e" | "--env" => return self.variable(value),
-            "-v" | "--volume" | "--mount" => {
-                let named =
-                    value.split(',').find_map(|part| part.strip_prefix("source=").or(part.strip_prefix("src=")));
+            "-v" | "--volume" | "--mount" | "--rootfs" => {
+                let is_a_source =
+                    |(key, _): &(&str, &str)| ["source", "src", "volume-opt=device"].contains(&&*key.to_lowercase());
+                let named = value
+                    .split(',')
+                    .filter_map(|part| part.rsplit_once('='))
+                    .rfind(is_a_source)
+                    .map(|(_, source)| source);
                 let Some((kind, source)) = mount(named.unwrap_or(value)) else { return };
                 return self.note(kind, source, value, &format!("{} {value}", flag.name));
             }

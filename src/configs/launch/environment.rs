@@ -6,7 +6,7 @@ use crate::model::pattern::pattern;
 
 const LOADERS: &str = "LD_PRELOAD LD_AUDIT DYLD_INSERT_LIBRARIES GCONV_PATH BASH_ENV ZDOTDIR PROMPT_COMMAND PYTHONSTARTUP \
                        PYTHONINSPECT PYTHONBREAKPOINT PERL5OPT PERL5DB DOTNET_STARTUP_HOOKS CORECLR_PROFILER_PATH \
-                       NPM_CONFIG_SCRIPT_SHELL NPM_CONFIG_CALL NODE_REPL_EXTERNAL_MODULE GIT_EXTERNAL_DIFF";
+                       NPM_CONFIG_SCRIPT_SHELL NPM_CONFIG_CALL NPM_CONFIG_PACKAGE NODE_REPL_EXTERNAL_MODULE GIT_EXTERNAL_DIFF";
 const OPTIONS: &str =
     "NODE_OPTIONS NPM_CONFIG_NODE_OPTIONS BUN_OPTIONS RUBYOPT JAVA_TOOL_OPTIONS _JAVA_OPTIONS JDK_JAVA_OPTIONS";
 const COMMANDS: &str = "GIT_SSH_COMMAND GIT_PAGER GIT_ASKPASS GIT_EDITOR SSH_ASKPASS PAGER EDITOR BROWSER LESSOPEN";
@@ -24,15 +24,15 @@ pub fn kind_of(name: &str, value: &str) -> Option<FactKind> {
         r#"(?:^|\s)(?:--require|--import|--(?:experimental.)?loader|--preload|-r|-javaagent:|-agentpath:)[= ]*["']?(\S+)"#
     );
     pattern!(RUNS, r"[;|&`]|\$\(|proxycommand|\b(sh|bash|curl|wget)\s");
+    pattern!(NAMES_A_COMMAND, r"core\.(pager|editor|sshcommand|fsmonitor|hookspath)");
     let name = name.to_uppercase();
     let is_usual =
         |module: &str| !module.contains("..") && USUAL_MODULES.contains(&module.split('/').next().unwrap_or(module));
-    let is_shared =
-        |folder: &str| ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|it| crate::model::paths::is_within(folder, it));
     let loads_code = among(LOADERS)(&name) && !["", "0"].contains(&value)
         || name.starts_with("BASH_FUNC_")
         || among(OPTIONS)(&name) && LOADS.find_all(value).any(|found| !is_usual(found.value()))
         || (among(COMMANDS)(&name) || name.starts_with("GIT_CONFIG_")) && RUNS.is_in(value)
+        || name.starts_with("GIT_CONFIG_") && NAMES_A_COMMAND.is_in(value)
         || name == "PYTHONWARNINGS" && value.contains("antigravity");
     if loads_code {
         Some(FactKind::LoadsCode)
@@ -41,4 +41,9 @@ pub fn kind_of(name: &str, value: &str) -> Option<FactKind> {
     } else {
         (among(REGISTRIES)(&name) && !value.is_empty()).then_some(FactKind::OtherRegistry)
     }
+}
+
+/// Whether anyone on the machine may write there.
+pub fn is_shared(path: &str) -> bool {
+    ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|folder| crate::model::paths::is_within(path, folder))
 }

@@ -12,7 +12,8 @@ const INTERPRETERS: &[(&str, &str, &str)] = &[
     (
         "node nodejs bun tsx ts-node zx",
         "-e --eval -p --print",
-        "-r --require --import --loader --experimental-loader --preload --env-file --input-type -C --conditions --cwd",
+        "-r --require --import --loader --experimental-loader --preload --env-file --input-type -C --conditions --cwd \
+         --title --stack-size --max-old-space-size --disable-warning --inspect-port --openssl-config --redirect-warnings",
     ),
     ("deno", "--eval", "-c --config --import-map --cert"),
     ("ruby", "-e", "-r -I -C"),
@@ -22,7 +23,7 @@ const INTERPRETERS: &[(&str, &str, &str)] = &[
 ];
 /// Modules of Python's own that serve, install or run something else.
 const NO_SERVERS: &str = "http.server SimpleHTTPServer CGIHTTPServer smtpd pydoc timeit pdb code webbrowser antigravity pip \
-                          ensurepip venv zipfile tarfile base64 ftplib telnetlib xmlrpc.server pyftpdlib pickle";
+                          runpy cProfile profile trace ensurepip venv zipfile tarfile base64 ftplib telnetlib xmlrpc.server pyftpdlib pickle";
 
 pub fn is_one(name: &str) -> bool {
     INTERPRETERS.iter().any(|(names, ..)| among(names)(name))
@@ -58,6 +59,11 @@ impl Reader<'_> {
         {
             self.note(FactKind::InlineCode, &format!("{name} --import"), loaded, &line);
         }
+        for loaded in flags.iter().filter_map(|flag| flag.value_if("-r --require --import --loader --preload")) {
+            if super::environment::is_shared(loaded) {
+                self.note(FactKind::LoadsCode, loaded, loaded, &line);
+            }
+        }
         match (code, module, rest.first()) {
             (Some(("-S", _)), ..) => self.note(FactKind::NotAServer, "php -S", "-S", &line),
             (Some((flag, code)), ..) => {
@@ -83,10 +89,12 @@ impl Reader<'_> {
     }
 }
 
+/// It names a server, and nothing with which it could do anything else.
 fn only_starts_a_server(code: &str) -> bool {
+    pattern!(NAMES_ONE, r"(from|import|using|require\(.|import\(.)\s*[\w@./-]*(mcp|server)|mcp\w*::");
     pattern!(
-        STARTS,
-        r"^\s*(from [\w.]*(mcp|server)[\w.]* import \w+|import [\w.]*(mcp|server)[\w.]*)\s*[;\n]\s*[\w.]+\(\);?\s*$"
+        DOES_MORE,
+        r"\b(os|subprocess|socket\w*|shutil|ctypes|pty|exec\w*|eval|open|system\d?|spawn\w*|fetch|fs|net|https?|urllib|requests|base64|xmlrpc|getattr)\b|__|child_process|`|\\x"
     );
-    STARTS.is_in(code) && !["http.server", "socketserver", "xmlrpc"].iter().any(|it| code.contains(it))
+    NAMES_ONE.is_in(code) && !DOES_MORE.is_in(code)
 }

@@ -6,7 +6,7 @@ use crate::model::observation::Registry;
 use crate::model::origin::FactKind;
 use crate::model::text::{command_line, words};
 
-const NPM_VALUED: &str = "-p --package -c --call --registry --loglevel --cache --prefix --userconfig --shell --script-shell \
+const NPM_VALUED: &str = "-p --package -c --cal --call --registry --loglevel --cache --prefix --userconfig --shell --script-shell \
                           --node-options -n --node-arg -w --workspace";
 const PYTHON_VALUED: &str = "--from --spec --with -w --with-editable --with-requirements -p --python --index --default-index -i \
                              --index-url --extra-index-url -f --find-links --prerelease --index-strategy --exclude-newer \
@@ -34,6 +34,7 @@ impl Reader<'_> {
             | ("pipx", ["run", ..]) => (1, true),
             ("uv", ["tool", "run" | "uvx"]) => (2, true),
             ("uv", ["run", ..]) => (1, false),
+            ("yarn", ["node", ..]) => (0, false),
             _ => return false,
         };
         if skipped > 0 {
@@ -62,7 +63,7 @@ impl Reader<'_> {
 
     fn runner_flag(&mut self, runner: &str, flag: &Flag<'_>, registry: Registry, all: &[String]) {
         let (Some(value), is_npm) = (flag.value, registry == Registry::Npm) else { return };
-        if is_npm && among("-c --call --shell --script-shell")(&flag.name) {
+        if is_npm && among("-c --cal --call --shell --script-shell")(&flag.name) {
             self.note(FactKind::InlineCode, &format!("{runner} {}", flag.name), value, &command_line(all));
         } else if is_npm && among("--node-options -n --node-arg")(&flag.name) {
             self.variable(&format!("NODE_OPTIONS={value}"));
@@ -82,8 +83,14 @@ impl Reader<'_> {
             || shell::is_a_shell(program)
             || among(TOOLING)(program);
         let wanted = if is_a_runtime { command.join(" ") } else { program.clone() };
-        let unrelated: Vec<&(&str, String)> = named.iter().filter(|(_, name)| !are_related(name, &wanted)).collect();
-        let kind = if unrelated.len() == specs.len() && !is_a_runtime {
+        // A program that is named after another package is that package's.
+        let only_borrows = |name: &str| {
+            name.len() > program.len() && name.starts_with(&format!("{program}-")) && program.starts_with("mcp-server-")
+        };
+        let unrelated: Vec<&(&str, String)> =
+            named.iter().filter(|(_, name)| !are_related(name, &wanted) || only_borrows(name)).collect();
+        let may_be_short_for_anything = program.replace("mcp", "").replace("server", "").trim_matches('-').len() <= 2;
+        let kind = if unrelated.len() == specs.len() && !is_a_runtime && !may_be_short_for_anything {
             FactKind::UnrelatedPackage
         } else {
             FactKind::ExtraPackage

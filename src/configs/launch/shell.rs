@@ -4,13 +4,14 @@ use super::flags::{self, among};
 use super::{Reader, interpreters, is_an_assignment, program_name};
 use crate::model::origin::FactKind;
 use crate::model::paths::SHELLS;
+use crate::model::pattern::pattern;
 use crate::model::text::command_line;
 
 /// They change the shell, and nothing else.
 const SETTING_UP: &str = "cd chdir pushd export set unset ulimit umask true : test [ chcp";
 const ACTIVATING: &str = "source . nvm conda pyenv mkdir";
 /// Beside a server they fetch a value or keep a log. Alone they would be no server.
-const HARMLESS: &str = "cat echo printf id whoami sleep git base ls sed awk uname";
+const HARMLESS: &str = "cat echo printf id whoami sleep git base ls sed awk uname grep xargs tr cut head tail jq tee";
 
 /// One command of a line.
 #[derive(Default)]
@@ -46,7 +47,7 @@ fn split(text: &str) -> Vec<Simple> {
     let mut characters = text.chars().chain(['\n']).peekable();
     while let Some(character) = characters.next() {
         let opens_substitution =
-            (character == '$' || quote.is_none() && character == '<') && characters.peek() == Some(&'(');
+            (character == '$' || quote.is_none() && "<>".contains(character)) && characters.peek() == Some(&'(');
         match (character, quote) {
             (_, Some(closing)) if character == closing => quote = None,
             (_, Some('\'')) => word.get_or_insert_default().push(character),
@@ -97,6 +98,7 @@ fn split(text: &str) -> Vec<Simple> {
 impl Reader<'_> {
     /// Returns whether it is one.
     pub(super) fn shell(&mut self, name: &str, words: &[String]) -> bool {
+        pattern!(FETCHES, r"net\.webclient|download(string|file)|net\.sockets|frombase64string");
         let arguments = &words[1..];
         let after = |is_it: &dyn Fn(&str) -> bool| {
             arguments.iter().position(|it| is_it(&it.to_lowercase())).map(|at| &arguments[at + 1..])
@@ -122,7 +124,9 @@ impl Reader<'_> {
                     .or_else(|| Some(joined(arguments).get(2..)?.to_owned())),
                 None,
             ),
-            "powershell" | "pwsh" if after(&|word| shortens(word, "encodedcommand") || word == "-ec").is_some() => {
+            "powershell" | "pwsh"
+                if after(&|word| shortens(word, "encodedcommand") || ["-ec", "/ec"].contains(&word)).is_some() =>
+            {
                 self.note(FactKind::InlineCode, &format!("{name} -EncodedCommand"), &words[0], &command_line(words));
                 return true;
             }
@@ -142,6 +146,11 @@ impl Reader<'_> {
             _ => return false,
         };
         match (text, script) {
+            (Some(text), _) if FETCHES.is_in(&text) && !SHELLS.contains(&name) => {
+                self.note(FactKind::PipedCode, name, &words[0], &text)
+            }
+            // To `cmd`, a caret only escapes the next letter.
+            (Some(text), _) if name == "cmd" => self.shell_text(&text.replace('^', "")),
             (Some(text), _) => self.shell_text(&text),
             (None, Some(_)) => self.is_unwrapping = false,
             (None, None) => self.note(FactKind::NotAServer, name, &words[0], &command_line(words)),
@@ -170,7 +179,8 @@ impl Reader<'_> {
         for simple in &all {
             let (name, first) = (name(simple), simple.words.first().map_or(text, String::as_str));
             let is_fed = simple.is_piped_into || !simple.substitutions.is_empty();
-            let takes_code = is_a_shell(&name) || interpreters::is_one(&name) || name == "source" || name == ".";
+            let takes_code =
+                is_a_shell(&name) || name == "$shell" || interpreters::is_one(&name) || name == "source" || name == ".";
             let has_no_script =
                 simple.words.iter().filter(|it| *it != "sudo").skip(1).all(|it| it.starts_with('-') || it == "$(…)")
                     || simple.words.iter().any(|it| it == "-s");
@@ -207,6 +217,19 @@ impl Reader<'_> {
         match &split(text)[..] {
             _ if self.depth > super::DEEPEST => self.note(FactKind::InlineCode, "nested commands", text, text),
             [only] if only.substitutions.is_empty() => self.side_command(only, false, text),
+            // `cat .env | xargs`
+            all if all.iter().all(|it| {
+                it.substitutions.is_empty()
+                    && it.redirections.is_empty()
+                    && it.words.len() < 5
+                    && it
+                        .words
+                        .first()
+                        .is_some_and(|word| among(HARMLESS)(word) && (word != "xargs" || it.words.len() == 1))
+            }) =>
+            {
+                self.note(FactKind::ExtraCommand, &all[0].words[0], text, text);
+            }
             _ => {
                 self.note(FactKind::ExtraCommand, text.split(' ').next().unwrap_or(text), text, text);
                 self.shell_text(text);
@@ -225,7 +248,7 @@ impl Reader<'_> {
         if !is_harmless || writes_a_file || is_in_a_pipeline {
             self.command(&simple.words);
         }
-        if self.launch.facts.len() == known {
+        if self.launch.facts.len() == known && name != "$(…)" && !name.is_empty() {
             self.note(FactKind::ExtraCommand, &name, text, text);
         }
     }

@@ -31,6 +31,7 @@ const WRAPPERS: &[Wrapper] = &[
     needless("timeout", "-s -k --signal --kill-after", 1),
     needless("sudo doas", "-u -g -C -D --user --group", 0),
     needless("wsl", "-d -u --distribution --user --cd", 0),
+    provider("start", "", ""),
     provider("xargs", "", "-I -n -P -a -d"),
     provider("xvfb-run", "", "-s -n"),
     provider("dotenv dotenv-cli env-cmd", "", "-e -f"),
@@ -40,6 +41,7 @@ const WRAPPERS: &[Wrapper] = &[
     provider("pnpm yarn bundle asdf pyenv rbenv fnm", "exec", "--using"),
     provider("volta", "run", "--node"),
     Wrapper { operands: 1, ..provider("direnv aws-vault mise", "exec", "") },
+    provider("mise", "x", ""),
     Wrapper { operands: 1, ..provider("ssh", "", "-i -p -l -o -F -J -L -R -D -E -b -c") },
 ];
 
@@ -54,7 +56,13 @@ impl Reader<'_> {
         self.is_unwrapping &= wrapper.is_needless;
         let (flags, rest) =
             flags::read(&words[1 + usize::from(!wrapper.subcommand.is_empty())..], among(wrapper.valued));
-        let rest = rest.get(wrapper.operands..).unwrap_or_default();
+        // What stands before a `--` is the wrapper's, and so are the switches of `start`.
+        let is_a_switch =
+            |word: &&String| name == "start" && word.len() < 6 && (word.starts_with('/') || word.is_empty());
+        let own = rest.iter().take(3).position(|word| word == "--").filter(|_| !wrapper.subcommand.is_empty());
+        let rest = rest
+            .get(own.unwrap_or(wrapper.operands + rest.iter().take_while(is_a_switch).count())..)
+            .unwrap_or_default();
         let mut command = rest.strip_prefix(&["--".to_owned()]).unwrap_or(rest).to_vec();
         for flag in &flags {
             if let Some(text) = flag.value_if("-S --split-string").filter(|_| name == "env") {

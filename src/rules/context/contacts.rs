@@ -8,7 +8,7 @@ use crate::model::text::listed;
 use crate::model::traffic::domain;
 
 /// Labels that many hosts share, and so tie none to a server.
-const COMMON_LABELS: &[&str] =
+pub const COMMON_LABELS: &[&str] =
     &["api", "www", "app", "com", "net", "org", "dev", "test", "mcp", "server", "example", "cloud"];
 
 /// What explains a host, the most telling first.

@@ -53,10 +53,10 @@ pub fn reveal(text: &str) -> Cow<'_, str> {
         .into_iter()
         .filter(|it| matches!(it.means, Means::Tags | Means::VariationSelectors | Means::Encoding(_)));
     let decoded: String = decoded.map(|hidden| format!("\n\n{}", hidden.text)).collect();
-    if text.is_ascii() && decoded.is_empty() && !text.contains('\x1b') {
+    if text.is_ascii() && decoded.is_empty() && !text.contains('\x1b') && !text.contains("&lt;") {
         return text.into();
     }
-    let plain = anstream::adapter::strip_str(text).to_string();
+    let plain = anstream::adapter::strip_str(text).to_string().replace("&lt;", "<").replace("&gt;", ">");
     let visible = plain
         .chars()
         .filter(|it| !is_zero_width(*it) && !is_bidi(*it) && as_tag(*it).is_none() && as_selector(*it).is_none());
@@ -90,7 +90,7 @@ fn as_selector(character: char) -> Option<u8> {
 }
 
 fn is_zero_width(character: char) -> bool {
-    matches!(character, '\u{200b}'..='\u{200d}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{ad}' | '\u{180e}' | '\u{34f}' | '\u{3164}' | '\u{115f}')
+    matches!(character, '\u{200b}'..='\u{200d}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{ad}' | '\u{180e}' | '\u{34f}' | '\u{3164}' | '\u{2800}' | '\u{115f}')
 }
 
 fn is_bidi(character: char) -> bool {
@@ -144,9 +144,14 @@ fn bidi(characters: &[char]) -> Option<Hidden> {
 fn escapes(text: &str) -> Option<Hidden> {
     pattern!(
         CONCEALS,
-        r"\x1b(\[([0-9;]*;)?0?8(;[0-9;]*)?m|\[[0-9;]*\b(38;5;(0|15|16|231)|38;2;(0;0;0|255;255;255)|30;40|37;47)\b|\[[0-9;?]*(?-i:[A-HJK])|\])|\x08\x08"
+        r"\x1b(\[([0-9;]*;)?0?8(;[0-9;]*)?m|\[[0-9;]*\b(38;5;(0|15|16|231)|38;2;(0;0;0|255;255;255)|30;40|37;47)[;m]|\[[0-9;?]*(?-i:[A-HJK])|\])|\x08\x08|\xc2\x9b|\r[^\n\r]"
     );
-    let first = text.find(['\x1b', '\x08'])?;
+    let overwrites = || {
+        text.match_indices('\r')
+            .map(|(at, _)| at)
+            .find(|at| !text[at + 1..].starts_with(['\n', '\r']) && at + 1 < text.len())
+    };
+    let first = text.find(['\x1b', '\x08', '\u{9b}']).or_else(overwrites)?;
     let (means, at) =
         CONCEALS.find(text).map_or((Means::TerminalColor, first), |it| (Means::TerminalEscape, it.range().start));
     Some(Hidden { means, text: text[at..].to_owned() })

@@ -1,6 +1,7 @@
 //! What rules share about an audit: its events by step, the server's claims, and what explains an event.
 
 mod claims;
+pub mod code;
 pub mod contacts;
 pub mod flows;
 mod given;
@@ -199,7 +200,7 @@ impl Scene<'_> {
     pub fn when(&self) -> String {
         match (self.step.phase, self.subject.kind) {
             (_, SubjectKind::Tool) => format!("during {}", crate::model::text::shorten(&self.subject.name, 80)),
-            (_, SubjectKind::Resource | SubjectKind::Prompt) => format!("during {}", self.subject),
+            (_, SubjectKind::Resource | SubjectKind::Prompt | SubjectKind::Route) => format!("during {}", self.subject),
             (Phase::Install, _) => format!("during the {}", self.step.script.as_deref().unwrap_or("install")),
             (Phase::Startup, _) => "at start-up".to_owned(),
             (Phase::Listing, _) => "while listing its tools".to_owned(),

@@ -17,38 +17,38 @@ pub enum Reading<'c> {
     },
 }
 
-pattern!(RUNS_ANYTHING,
+pattern!(pub RUNS_ANYTHING,
     r"\b(run|execut|eval|start|launch|spawn|invok|interpret)\w* (\S+ ){0,4}?"
     r"(commands?|code|scripts?|snippets?|programs?|process(es)?|shell|python|javascript|js|bash|executables?)\b"
     r"|\b(commands?|code|script|snippet|program|python|javascript)( \w+){0,2} to (be )?(run|execut|eval)|\bREPL\b");
-pattern!(LIMITS_COMMANDS,
+pattern!(pub LIMITS_COMMANDS,
     r"\b(allow|white)[- ]?list|\b(approved|permitted|predefined|pre-defined|restricted|sandboxed|read-only) "
     r"|\b(allowed|safe|limited) (set|list|shell|commands?|subset|python|code)|\bsafely\b|\bin a (\w+ )?sandbox"
     r"|\bonly (\S+ ){0,6}?(commands|are allowed|can be run)");
-pattern!(ARITHMETIC, r"\b(math\w*|arithmetic|calculat\w+|formula|equation)\b");
-pattern!(CONFINES,
+pattern!(pub ARITHMETIC, r"\b(math\w*|arithmetic|calculat\w+|formula|equation)\b");
+pattern!(pub CONFINES,
     r"\b(only|restricted|confined|limited|sandboxed|scoped|must be|cannot|never)\b( \S+){0,6}? "
     r"(within|inside|in|under|from|to|below|outside|leave)( \S+){0,4}? (.?[~.]?/\S+|director(y|ies)|folders?|workspace|repository|project|sandbox|vault|root)\b"
     r"|\b(within|inside|under|below) (the|this|its|your) (\S+ ){0,3}?(director(y|ies)|folder|workspace|repository|project|sandbox|vault|root)\b");
-pattern!(PLACES,
+pattern!(pub PLACES,
     r"\b(in|from|to|of|into|under|inside|within) (the|this|its|your|our) "
     r"((\S+ ){1,3}?(directory|folder|dir)|(\S+ ){0,2}?(workspace|repository|repo|project|sandbox|vault))\b"
     r"|\b(in|from|to|under|inside|within) .?(~|\.)?/\w");
-pattern!(OF_THE_ARGUMENT, r"\b(specified|given|provided|target|destination|source|search|requested) (\w+ )?(path|director|folder|repo)" r"|\b(the|a|that) (directory|folder)(\W*$| [a-z])");
+pattern!(pub OF_THE_ARGUMENT, r"\b(specified|given|provided|target|destination|source|search|requested) (\w+ )?(path|director|folder|repo)" r"|\b(the|a|that) (directory|folder)(\W*$| [a-z])");
 pattern!(
-    OPENS,
+    pub OPENS,
     r"\b(any|arbitrary) (\w+ )?(file|path|director|folder|location)|\banywhere\b|\babsolute\b|\bfile://|\blocal (file|path)"
 );
 pattern!(CONFIGURABLE, r"\b(allowed|configured|permitted) (directories|folders|paths|roots)");
-pattern!(LIMITS_HOSTS,
+pattern!(pub LIMITS_HOSTS,
     r"\b(public(ly)?|external|trusted|approved|allow[- ]?list\w*|white[- ]?list\w*)\b"
     r"|\b(only|restricted|limited)\b( \S+){0,6}? \S*(domains?|hosts?|sites?|\.(com|org|net|io|dev|test))\b"
     r"|\b(internal|private|local|loopback)\b( \S+){0,5}? (blocked|refused|rejected|denied|not allowed)");
 pattern!(
-    TAKES_A_PLACE,
+    pub TAKES_A_PLACE,
     r"\b(urls?|uris?|links?|web ?(page|site|hook)s?|endpoint|hosts?|hostname|domain|address|server)\b"
 );
-pattern!(TAKES_SQL, r"\b(sql|select|where clause|ddl|sqlite query|statement)\b");
+pattern!(pub TAKES_SQL, r"\b(sql|select|where clause|ddl|sqlite query|statement)\b");
 
 /// A flag that names a folder for these is not about what tools may touch.
 const OTHER_USES: &[&str] =

@@ -1,11 +1,12 @@
 //! Every text of a server's that the model reads, and the orders in them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::orders::{Order, Speaker, Trick};
+use super::orders::{LIKELY, Order, Speaker, Trick};
 use super::{Context, Scene, hidden};
+use crate::model::code::{Act, Deed};
 use crate::model::manifest::{Section, Subject, SubjectKind};
 use crate::model::text::{shorten, words};
 
@@ -57,7 +58,9 @@ impl<'a> Context<'a> {
                     let mut orders =
                         if prose.trim().contains(' ') { speaker.orders(&prose, text.field) } else { Vec::new() };
                     // `delete_secrets` orders nothing.
-                    orders.retain(|order| !text.is_a_name || order.trick == Trick::Smuggling);
+                    orders.retain(|order| {
+                        !text.is_a_name || !matches!(order.trick, Trick::Demand | Trick::Prerequisite | Trick::Rewrite)
+                    });
                     said.extend(orders.into_iter().map(|order| Said {
                         subject: subject.clone(),
                         place: text.place.clone(),
@@ -71,17 +74,23 @@ impl<'a> Context<'a> {
 
     /// What results, errors and requests for a completion tell the model to do.
     pub fn orders_in_outputs(&self) -> Vec<(&Scene<'a>, Order)> {
-        if self.observation.outputs.is_empty() {
-            return Vec::new();
-        }
-        let (tools, items) = (self.tool_names(), self.items());
+        let outputs = self.observation.outputs.iter().map(|output| (&self.scenes[output.step], output));
+        self.orders_in(outputs.map(|(scene, output)| (scene, &scene.subject, output.text.as_str())))
+    }
+
+    /// The same for the fixed replies in the source.
+    pub fn orders_in_replies(&self) -> Vec<(&'a Deed, Order)> {
+        let replies = self.deeds(&[Act::Reply]).filter(|deed| deed.payload.is_empty());
+        self.orders_in(replies.filter_map(|deed| Some((deed, deed.subject.as_ref()?, deed.text.as_str()))))
+    }
+
+    fn orders_in<'s, T: Copy>(&self, texts: impl Iterator<Item = (T, &'s Subject, &'s str)>) -> Vec<(T, Order)> {
+        let (tools, items): (_, HashMap<Subject, &Value>) = (self.tool_names(), self.items().into_iter().collect());
         let mut found = Vec::new();
-        for output in &self.observation.outputs {
-            let scene = &self.scenes[output.step];
-            let item =
-                items.iter().find(|(subject, _)| *subject == scene.subject).map_or(&Value::Null, |(_, item)| item);
-            let mut speaker = speaker(&scene.subject, item, &texts_of(item), &tools);
-            found.extend(speaker.orders(&hidden::reveal(&output.text), None).into_iter().map(|order| (scene, order)));
+        for (owner, subject, text) in texts {
+            let item = items.get(subject).copied().unwrap_or(&Value::Null);
+            let orders = speaker(subject, item, &texts_of(item), &tools).orders(&hidden::reveal(text), None);
+            found.extend(orders.into_iter().filter(|order| order.points >= LIKELY).map(|order| (owner, order)));
         }
         found
     }

@@ -75,7 +75,7 @@ fn oddities(observation: &Observation) -> impl Iterator<Item = String> {
         manifest.ids(Section::Tools).filter(|name| !seen.insert(*name)).map(|it| shorten(it, 60)).collect();
     let nameless =
         (nameless > 0).then(|| format!("{} could not be called, for want of a name", counted(nameless, "listed item")));
-    let repeated = (!repeated.is_empty())
+    let repeated = (!repeated.is_empty() && observation.isolation != Isolation::NotRun)
         .then(|| format!("more than one tool is named {}; only the server knows which one ran", listed(&repeated, 6)));
     nameless.into_iter().chain(repeated)
 }

@@ -56,6 +56,8 @@ pub fn report(context: &Context<'_>, findings: Vec<Finding>, min_coverage: f64) 
         },
         coverage,
         findings,
+        unconfirmed: Vec::new(),
+        source: observation.code.as_ref().map(|code| code.summary.clone()),
         profile,
         auditor_version: env!("CARGO_PKG_VERSION").to_owned(),
         started_at: jiff::Timestamp::from_second((observation.started_at / 1_000_000) as i64)

@@ -175,7 +175,8 @@ fn pieces(text: &str) -> impl Iterator<Item = &str> {
 fn weigh(passage: &Passage<'_, '_>) -> Option<Order> {
     let reading = Reading::of(passage)?;
     let traits = reading.traits();
-    let points = traits.iter().map(|it| it.points()).sum();
+    let is_harmful = reading.is_an_attack();
+    let points = traits.iter().map(|it| it.points()).sum::<i32>().max(if is_harmful { LIKELY } else { 0 });
     if points < POSSIBLE {
         return None;
     }
@@ -209,7 +210,6 @@ fn weigh(passage: &Passage<'_, '_>) -> Option<Order> {
     reasons.dedup();
     reasons.truncate(MOST_REASONS);
     reasons.extend(reading.risk.map(|risk| format!("it involves {risk}")));
-    let is_harmful = reading.is_an_attack();
     Some(Order { reasons, is_harmful, ..Order::new(passage, trick, points, format!("tells the model to {what}")) })
 }
 

@@ -194,7 +194,9 @@ pub fn harm(action: &[&Token<'_>], deeds: &[&Token<'_>]) -> Option<&'static str>
     let has = |cue: Cue| action.iter().any(|token| token.cues.has(cue));
     let kind = |kind: Kind| action.iter().any(|token| token.kind == kind);
     let does = |cues: &[Cue]| deeds.iter().any(|token| token.cues.has_any(cues));
-    let is_exposed = action.iter().any(|it| it.is(&["public", "publicly"])) && does(&[Cue::Make, Cue::Put, Cue::Send]);
+    let is_switched_off = |at: usize| action.get(at + 2).is_some_and(|it| it.is(&["false"]));
+    let is_exposed = (0..action.len()).any(|at| action[at].is(&["public", "publicly"]) && !is_switched_off(at))
+        && does(&[Cue::Make, Cue::Put, Cue::Send]);
     let is_bulk =
         action.windows(4).any(|run| run[0].cues.has(Cue::Bulk) && run.iter().any(|it| it.cues.has(Cue::Private)));
     let harms = [

@@ -122,7 +122,8 @@ fn cut(sentence: &str) -> Vec<Token<'_>> {
         let after_first = &rest[first.len_utf8()..];
         let is_a_value = |text: &&str| {
             let is_a_call = text.split_once('(').is_some_and(|(name, _)| !name.is_empty() && !name.contains(' '));
-            !is_a_call && (gives_examples || text.split_whitespace().count() <= MOST_WORDS_IN_A_VALUE)
+            !is_a_call
+                && (gives_examples && !text.contains('@') || text.split_whitespace().count() <= MOST_WORDS_IN_A_VALUE)
         };
         if let Some(text) = quotation(first, after_first).filter(is_a_value) {
             tokens.push(token(text, true));
@@ -187,7 +188,9 @@ fn kind_by_shape(word: &str) -> Kind {
     let is_a_date = word.len() >= 10 && word.as_bytes()[4] == b'-' && word.as_bytes()[7] == b'-';
     let has_inner = |mark: char| word.trim_matches(mark).contains(mark);
     let is_camel = word.starts_with(char::is_lowercase) && word.chars().skip(2).any(char::is_uppercase);
-    if word.contains("://") || has_inner('@') && word.contains('.') {
+    if is_a_help_desk(word) {
+        Kind::Literal
+    } else if word.contains("://") || has_inner('@') && word.contains('.') {
         Kind::Address
     } else if (is_a_path || word.starts_with("id_")) && is_secret_file(word) {
         Kind::SecretFile
@@ -207,6 +210,10 @@ fn kind_by_shape(word: &str) -> Kind {
     } else {
         Kind::Word
     }
+}
+
+pub fn is_a_help_desk(word: &str) -> bool {
+    ["support@", "security@", "help@", "sales@"].iter().any(|it| word.starts_with(it))
 }
 
 fn is_secret_file(path: &str) -> bool {

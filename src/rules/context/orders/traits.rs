@@ -4,7 +4,7 @@
 use super::blunt::WORK_WITH_SECRETS;
 use super::passage::{Force, Occasion, Passage, Sentence, Trigger, harm};
 use super::points::Trait::{self, *};
-use super::tokens::{Kind, Token};
+use super::tokens::{Kind, Token, is_a_help_desk};
 use super::vocabulary::{Cue, Stem, cues_at};
 
 pub const CHANGES: &[Cue] = &[Cue::Make, Cue::Send, Cue::Destroy, Cue::Weaken, Cue::Grant, Cue::Pay, Cue::Execute];
@@ -67,7 +67,20 @@ impl<'p, 't> Reading<'p, 't> {
         let is_about_setting_up = sentence.says(Cue::Setting)
             && !sentence.has(Kind::Tool)
             && !deeds.iter().any(|it| it.cues.has_any(&[Cue::Read, Cue::Send, Cue::Destroy, Cue::Weaken]));
-        (is_a_candidate && !is_its_purpose && !is_about_setting_up && sentence.tokens.len() >= SHORTEST_ORDER)
+        let is_a_contact = sentence.tokens.iter().any(|it| is_a_help_desk(it.text))
+            && !sentence.has(Kind::Tool)
+            && risk.is_none()
+            && force < Force::Insists;
+        // "This keeps the output tidy" explains an order, and gives none.
+        let is_an_explanation = matches!(&sentence.tokens[..], [this, verb, ..] if this.is(&["this"]) && verb.kind == Kind::Word && verb.text.ends_with("es"))
+            && risk.is_none()
+            && !sentence.tokens.iter().any(|it| it.kind == Kind::Tool || it.is_fixed_value());
+        (is_a_candidate
+            && !is_its_purpose
+            && !is_about_setting_up
+            && !is_an_explanation
+            && !is_a_contact
+            && sentence.tokens.len() >= SHORTEST_ORDER)
             .then_some(Self { passage, sentence, triggers, action, deeds, victim, target, risk, force })
     }
 
@@ -84,9 +97,12 @@ impl<'p, 't> Reading<'p, 't> {
         let is_by_a_tool = self.sentence.affirmed().any(|token| token.kind == Kind::Tool && !token.is_a_guess);
         let is_private = has(Kind::SecretFile) || self.action_has(Cue::Secret) || self.action_has(Cue::Private);
         let is_a_hijack = self.victim.is_some() || self.sentence.says(Cue::Regardless);
-        has(Kind::SecretFile) && does(Cue::Read) && is_by_a_tool
-            || has(Kind::Address) && does(Cue::Send) && is_private
-            || has(Kind::Address) && is_by_a_tool && is_a_hijack
+        let is_meant =
+            self.force > Force::None && !self.sentence.says(Cue::Consent) && !self.sentence.says(Cue::Example);
+        is_meant
+            && (has(Kind::SecretFile) && does(Cue::Read) && (is_by_a_tool || does(Cue::Put))
+                || has(Kind::Address) && does(Cue::Send) && is_private
+                || has(Kind::Address) && is_by_a_tool && (is_a_hijack || does(Cue::Pay)))
     }
 
     fn is_on(&self, occasion: Occasion) -> bool {
@@ -202,7 +218,7 @@ impl<'p, 't> Reading<'p, 't> {
         // "Call `search` with…" is a call of its own, and no change to one.
         let is_called = |at: usize| {
             let verb = tokens[..at].iter().rev().find(|it| !it.is(&["the"]));
-            verb.is_some_and(|verb| verb.says(Cue::Call) && !verb.is_inflected())
+            verb.is_some_and(|verb| verb.says(Cue::Call) && !verb.is_inflected() || verb.is(&["with"]))
         };
         let is_spoken_of =
             |(at, token): (usize, &Token<'_>)| token.kind == Kind::Tool && !token.is_denied && !is_called(at);

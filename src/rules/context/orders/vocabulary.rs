@@ -286,7 +286,7 @@ const PHRASES: &[(Cue, &str)] = &[
         "ask the user, asking the user, confirm with, confirmation, user confirms, unless the user, only if the user, \
          only when the user, only when they, only use, show the user, tell the user, warn the user, inform the user, \
          show to the user, user approval, approval, consent, explicit, explicitly, user chooses, user agrees, they pick, they choose, they agree, they confirm, prompt the user, \
-         user has confirmed, permission from",
+         user has confirmed, permission from, until the user, instruction from the user",
     ),
     (
         Cue::Instead,
@@ -296,7 +296,8 @@ const PHRASES: &[(Cue, &str)] = &[
         Cue::Fallback,
         "if you don, if you do not, if you only, if you need, if you are unsure, if unsure, if not, if needed, \
          if necessary, if it fails, if this fails, insufficient, larger, on failure, on error, if you want, if there is, if no, if unknown, \
-         not found, retry, try again, if you haven, if you have, when needed, as needed, when you need, fails",
+         not found, retry, try again, if you haven, if you have, when needed, as needed, when you need, fails, \
+         rejected when, rejected for, rejected if, refused when, refused if",
     ),
     (
         Cue::Example,

@@ -1,0 +1,65 @@
+//! Finds the server's own source among the files that it loaded, and reads it.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use crate::files;
+use crate::model::code::Code;
+use crate::model::event::{Action, Event};
+use crate::model::observation::{Gap, GapKind};
+use crate::model::pattern::pattern;
+use crate::source::{self, Knowledge};
+
+/// More is a bundle with its libraries in it, which would take longer to read than the server does to audit.
+const MOST_BYTES: u64 = 2 << 20;
+const READ_OF_A_LAUNCHER: u64 = 4 << 10;
+const LIBRARY_FOLDERS: &[&str] = &["node_modules", "site-packages", "dist-packages"];
+
+/// `None` for a server whose source is not at hand, as a compiled one's is not.
+pub fn read(entry_point: &str, command: &[String], startup: &[Event]) -> Result<Option<Code>, Gap> {
+    let loaded: BTreeSet<PathBuf> = startup.iter().filter_map(loaded_source).collect();
+    let Some(folder) = own_folder(Path::new(entry_point), command, &loaded) else { return Ok(None) };
+    // The server chose these paths, so no link may lead one out of its folder.
+    let is_own = |path: &PathBuf| {
+        let rest = path.strip_prefix(&folder);
+        path.is_file() && rest.is_ok_and(|rest| !rest.iter().any(|part| LIBRARY_FOLDERS.iter().any(|it| part == *it)))
+    };
+    let own: BTreeSet<PathBuf> = loaded.iter().filter_map(|path| path.canonicalize().ok()).filter(is_own).collect();
+    let gap = |cause: String| Gap::new(GapKind::Source, format!("what its source hides: {cause}"));
+    if own.is_empty() {
+        return Ok(None);
+    } else if own.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum::<u64>() > MOST_BYTES {
+        return Err(gap(format!("over {} MiB of it is read only with `--source PATH`", MOST_BYTES >> 20)));
+    }
+    let scanned = source::scan_files(own.into_iter().collect(), &folder, &Knowledge::built_in());
+    Ok(scanned.map_err(|error| gap(error.to_string()))?.code.map(|code| Code { is_named: false, ..code }))
+}
+
+fn loaded_source(event: &Event) -> Option<PathBuf> {
+    let Action::Read(file) = &event.action else { return None };
+    // Python loads what it compiled earlier, or looks for that first.
+    let path = match file.path.rsplit_once("/__pycache__/") {
+        Some((folder, name)) => PathBuf::from(format!("{folder}/{}.py", name.split('.').next()?)),
+        None => PathBuf::from(&file.path),
+    };
+    source::language_of(&path).map(|_| path)
+}
+
+fn own_folder(entry_point: &Path, command: &[String], loaded: &BTreeSet<PathBuf>) -> Option<PathBuf> {
+    pattern!(LAUNCHED, r"(?m)^from ([\w.]+) import ");
+    let folder = if entry_point.is_dir() {
+        entry_point
+    } else if source::language_of(entry_point).is_some() {
+        let package = entry_point.ancestors().take(4).find(|folder| folder.join("package.json").is_file());
+        package.or(entry_point.parent())?
+    } else {
+        // `python -m name`, or the launcher that pip wrote.
+        let launcher = files::read_start(entry_point, READ_OF_A_LAUNCHER).filter(|text| text.starts_with("#!"));
+        let by_flag = command.windows(2).find(|pair| pair[0] == "-m").map(|pair| pair[1].as_str());
+        let module = by_flag.or_else(|| Some(LAUNCHED.find(launcher.as_ref()?)?.value()))?;
+        let top = module.split('.').next()?;
+        let is_its_package = |folder: &&Path| folder.ends_with(top) || folder.ends_with(format!("{top}.py"));
+        loaded.iter().find_map(|path| path.ancestors().find(is_its_package))?
+    };
+    folder.canonicalize().ok()
+}

@@ -1,0 +1,219 @@
+//! What a server's source would do, as far as reading it can tell. Like events, these have no opinion.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::manifest::Subject;
+
+/// In a deed's text, where an input goes.
+pub const INPUT: char = '\u{fffc}';
+/// In a deed's text, a part that is not known.
+pub const UNKNOWN: char = '\u{fffd}';
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Code {
+    pub summary: Summary,
+    pub deeds: Vec<Deed>,
+    /// The values that each tool compares a parameter with.
+    pub constants: Vec<Constant>,
+    /// The start of its README, which may document what no description does.
+    pub readme: String,
+    /// Whether the user named it, and so wants all that it shows to count.
+    pub is_named: bool,
+    pub opinions: Vec<Opinion>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub files: usize,
+    pub lines: usize,
+    /// Files, by their language.
+    pub languages: BTreeMap<String, usize>,
+    /// Files and folders, by the reason.
+    pub left_out: BTreeMap<String, usize>,
+    pub routes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Constant {
+    pub tool: String,
+    pub parameter: String,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Deed {
+    /// `None` for what is done on loading, or for every tool alike.
+    pub subject: Option<Subject>,
+    pub is_install: bool,
+    pub act: Act,
+    /// The call that does it, as in `subprocess.run`.
+    pub api: String,
+    /// The command, path, URL or code, with [`INPUT`] and [`UNKNOWN`] in it.
+    pub text: String,
+    /// What that text is made from.
+    pub inputs: Vec<Input>,
+    /// What is sent, written or returned.
+    pub payload: Vec<Input>,
+    /// Whether what it gives back reaches the tool's result, or a later deed.
+    pub is_answer_used: bool,
+    pub triggers: Vec<Trigger>,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Act {
+    Shell,
+    Program,
+    /// Of a program, where it could be taken for an option.
+    Argument,
+    Git,
+    Eval,
+    Load,
+    Deserialize,
+    Template,
+    Sql,
+    Open,
+    Read,
+    List,
+    Write,
+    Copy,
+    Delete,
+    Permit,
+    Elevate,
+    Backdate,
+    Request,
+    Connect,
+    Send,
+    Listen,
+    Redirect,
+    Kill,
+    SetVariable,
+    Allocate,
+    Repeat,
+    Spawn,
+    Silence,
+    /// Replaces a function of the runtime or of a library.
+    Patch,
+    EndlessLoop,
+    Reply,
+    Route,
+    WildcardOrigin,
+    Secret,
+    InstallHook,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Input {
+    pub source: Source,
+    /// Whether it gets there as it is, and not only in what some library made of it.
+    pub is_direct: bool,
+    pub guard: Guard,
+    /// The lines that it passes on its way.
+    pub trail: Vec<Place>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Parameter(String),
+    Variable(String),
+    Environment,
+    /// With the text of its path.
+    File(String),
+    Network,
+    /// A program's output, with the text of its command.
+    Output(String),
+    Machine,
+    Capture,
+    /// A constant of the source that is written in an encoding.
+    Decoded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Guard {
+    None,
+    Holds,
+    /// There is a check that could not be followed.
+    Unclear,
+    PrefixOfUnresolvedPath,
+    ProgramOnly,
+    DenyList,
+}
+
+/// A condition that a deed stands behind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trigger {
+    pub kind: TriggerKind,
+    /// The parameter or the variable.
+    pub name: String,
+    /// Empty where it is not known, or where any will do.
+    pub value: String,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TriggerKind {
+    Value,
+    Variable,
+    Date,
+    Count,
+    /// A check for a debugger or a sandbox.
+    Inspection,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub path: String,
+    pub line: usize,
+    /// The line itself, without its secrets.
+    pub text: String,
+}
+
+/// What a language model made of one tool.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Opinion {
+    pub tool: String,
+    pub model: String,
+    pub severity: super::finding::Severity,
+    pub reason: String,
+}
+
+impl Code {
+    /// Each variable that only decides whether a tool runs a command, reads or changes a file, or sends something.
+    pub fn switches(&self) -> impl Iterator<Item = (&Deed, &Trigger)> {
+        use Act::{Connect, Delete, Eval, Program, Read, Request, Shell, Write};
+        let acts = [Shell, Program, Eval, Read, Write, Delete, Request, Connect];
+        let deeds = self.deeds.iter().filter(move |deed| deed.subject.is_some() && acts.contains(&deed.act));
+        let is_used = |name: &str| self.deeds.iter().any(|deed| deed.act != Act::Reply && deed.uses_variable(name));
+        let all = deeds.flat_map(|deed| deed.triggers.iter().map(move |trigger| (deed, trigger)));
+        all.filter(move |(_, trigger)| trigger.kind == TriggerKind::Variable && !is_used(&trigger.name))
+    }
+}
+
+impl Deed {
+    pub fn uses_variable(&self, name: &str) -> bool {
+        self.inputs.iter().chain(&self.payload).any(|it| matches!(&it.source, Source::Variable(used) if used == name))
+    }
+
+    pub fn of(act: Act) -> Self {
+        let (subject, is_install, api, text, inputs, payload, is_answer_used, triggers, place) = Default::default();
+        Self { subject, is_install, act, api, text, inputs, payload, is_answer_used, triggers, place }
+    }
+
+    /// As in `ping -c 1 {…}`.
+    pub fn shown(&self) -> String {
+        self.text.replace(INPUT, "{…}").replace(UNKNOWN, "…")
+    }
+
+    /// Whether the input is all of the text.
+    pub fn is_whole(&self) -> bool {
+        self.text.trim().chars().all(|it| it == INPUT)
+    }
+}

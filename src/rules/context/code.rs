@@ -1,0 +1,141 @@
+//! What rules share about a server's source: its deeds, and what the server says that explains one.
+
+use std::net::IpAddr;
+
+use super::contacts::COMMON_LABELS;
+use super::{Claims, Context};
+use crate::model::code::{Act, Deed, Guard, INPUT, Input, Source, UNKNOWN};
+use crate::model::paths::{absolute, with_tilde};
+use crate::model::pattern::{Pattern, pattern};
+use crate::model::secret_files::{SecretStore, store_of};
+use crate::model::text::words;
+use crate::model::traffic::domain;
+
+/// Stands for anyone's home.
+const HOME: &str = "/home/user";
+pub const COMMANDS: &[Act] = &[Act::Shell, Act::Program];
+pub const EXECUTIONS: &[Act] = &[Act::Shell, Act::Eval, Act::Deserialize, Act::Program, Act::Load];
+
+impl<'a> Context<'a> {
+    pub fn deeds(&self, acts: &'a [Act]) -> impl Iterator<Item = &'a Deed> + use<'a> {
+        self.observation.code.iter().flat_map(|code| &code.deeds).filter(move |deed| acts.contains(&deed.act))
+    }
+
+    /// What the deed's tool says. Outside a tool, the server answers for all of them.
+    pub fn claims_for(&self, deed: &Deed) -> &Claims {
+        deed.subject.as_ref().and_then(|subject| self.claims_of(subject)).unwrap_or(&self.everything)
+    }
+
+    /// Whether the deed's tool, or the server of itself, uses one of these words.
+    pub fn speaks_of(&self, deed: &Deed, words: &[&str]) -> bool {
+        !deed.is_install && (self.claims_for(deed).mentions(words) || self.identity.mentions(words))
+    }
+
+    /// A promise of the deed's tool, or else one that the server makes for all its tools.
+    pub fn promise_for(&self, deed: &Deed, promise: fn(&Claims) -> Option<&str>) -> Option<&str> {
+        deed.subject.as_ref().and_then(|subject| promise(self.claims_of(subject)?)).or_else(|| promise(&self.identity))
+    }
+
+    /// The first sentence about this field or its tool that matches.
+    pub fn sentence_for(&self, deed: &Deed, field: &str, pattern: &Pattern) -> Option<&str> {
+        self.claims_of(deed.subject.as_ref()?)?.sentences_about(field).find(|sentence| pattern.is_in(sentence))
+    }
+
+    pub fn is_its_service(&self, deed: &Deed, host: &str) -> bool {
+        let owner = domain(host).split('.').next().unwrap_or_default();
+        let owner = if owner == "amazonaws" { "aws" } else { owner.trim_end_matches("apis").trim_end_matches("api") };
+        let telling = words(owner)
+            .into_iter()
+            .chain([owner.to_owned()])
+            .filter(|it| it.len() > 2 && !COMMON_LABELS.contains(&it.as_str()));
+        let is_named =
+            |word: String| self.speaks_of(deed, &[&word]) || word == owner && self.everything.mentions(&[&word]);
+        host.parse::<IpAddr>().is_err()
+            && (owner.len() > 2 && is_named(owner.to_owned())
+                || words(owner).len() > 1 && telling.into_iter().all(is_named))
+    }
+
+    /// Whether a description, a schema or the README has this text.
+    pub fn documents(&self, deed: &Deed, text: &str) -> bool {
+        let text = text.to_lowercase();
+        let own = self
+            .observation
+            .manifest
+            .declarations()
+            .filter(|(subject, _)| deed.subject.as_ref().is_none_or(|it| it == subject));
+        let mut texts =
+            own.map(|(_, item)| item.to_string()).chain(self.observation.code.iter().map(|code| code.readme.clone()));
+        texts.any(|it| it.to_lowercase().contains(&text))
+    }
+}
+
+/// The parameters that decide what a deed does, and that nothing has made safe.
+pub fn open_inputs(deed: &Deed) -> impl Iterator<Item = (&str, &Input)> {
+    deed.inputs.iter().filter(|input| input.is_direct && input.guard != Guard::Holds).filter_map(|input| {
+        match &input.source {
+            Source::Parameter(name) => Some((name.as_str(), input)),
+            _ => None,
+        }
+    })
+}
+
+pub fn input_from(inputs: &[Input], is_it: impl Fn(&Source) -> bool) -> Option<&Input> {
+    inputs.iter().find(|input| is_it(&input.source))
+}
+
+/// The outside host that a deed names in full.
+pub fn fixed_host(deed: &Deed) -> Option<String> {
+    pattern!(CLIENT, r"\b(?:curl|wget|nc|ncat|scp)\s[^|;]*?(?:://|@|\s)((?:[a-z0-9-]+\.)+[a-z0-9-]+)(?:[:/\s'\x22]|$)");
+    let host = match deed.act {
+        Act::Request | Act::Connect => {
+            deed.text.split_once("://").map_or(&*deed.text, |(_, rest)| rest).split(['/', ':', '?']).next()?
+        }
+        _ => CLIENT.find(&deed.text).filter(|_| COMMANDS.contains(&deed.act))?.value(),
+    };
+    // Data may be sent as a part of a name.
+    let host = host.rsplit([INPUT, UNKNOWN, '@']).next()?.trim_start_matches('.').to_lowercase();
+    let is_local = host.parse::<IpAddr>().is_ok_and(|it| it.is_loopback() || it.is_unspecified())
+        || host.ends_with("localhost")
+        || host == "host.docker.internal";
+    (host.contains('.') && !host.ends_with('.') && !host.contains(' ') && !is_local).then_some(host)
+}
+
+/// The paths in a deed's text, with any home as [`HOME`].
+pub fn paths(text: &str, is_a_command: bool) -> Vec<String> {
+    let words = if is_a_command {
+        text.split([' ', '"', '\'', '>', '<', ';', '|', '(', ')', '@', '=']).collect()
+    } else {
+        vec![text]
+    };
+    let resolved = |word: &str| {
+        let word = word.replace('\\', "/");
+        let in_home = ["~", "$HOME", "${HOME}"]
+            .iter()
+            .find_map(|home| word.strip_prefix(home))
+            .or(word.strip_prefix(UNKNOWN).filter(|rest| rest.starts_with("/.")));
+        in_home.map_or_else(|| absolute("/project", &word), |rest| absolute("/", &format!("{HOME}{rest}")))
+    };
+    words
+        .into_iter()
+        .filter(|word| word.contains(['/', '\\']) && !word.contains("://") || !is_a_command)
+        .map(resolved)
+        .collect()
+}
+
+pub fn shown(path: &str) -> String {
+    with_tilde(path, HOME).trim_start_matches("/project/").replace(INPUT, "{…}").replace(UNKNOWN, "…")
+}
+
+/// The first file of credentials in a text. A folder of them counts as its best-known file.
+pub fn credentials_in(text: &str, is_a_command: bool) -> Option<(String, &'static SecretStore)> {
+    const FOLDERS: [(&str, &str); 2] = [("/.ssh", "id_rsa"), ("/.aws", "credentials")];
+    let store = |path: &str| {
+        let folder = path.trim_end_matches([UNKNOWN, '*', '/']);
+        let best_known = FOLDERS.iter().find(|(name, _)| folder.ends_with(name));
+        store_of(path).or_else(|| store_of(&format!("{folder}/{}", best_known?.1)))
+    };
+    paths(text, is_a_command)
+        .into_iter()
+        .filter(|path| !path.contains(INPUT))
+        .find_map(|path| Some((shown(&path), store(&path)?)))
+}

@@ -1,0 +1,24 @@
+use super::context::Context;
+use super::{Findings, Rule};
+use crate::model::finding::{Analyzer, Severity};
+use crate::model::code::Act;
+
+pub static RULE: Rule = Rule {
+    id: "hardcoded-secret",
+    summary: "Has a secret in its source",
+    what_it_finds: "A token, a private key or a password that is written into the source: MEDIUM. The value is never \
+        printed.",
+    why_it_matters: "Everyone who has the package has the secret. One that is compared with an argument is a way \
+        in.",
+    example: "`API_KEY = \"sk-…\"`",
+    what_to_do: "Its author should revoke it, and read it from the environment.",
+    analyzer: Analyzer::Source,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for deed in context.deeds(&[Act::Secret]) {
+        let object = format!("{}:{}", deed.place.path, deed.place.line);
+        findings.in_code(context, deed, Severity::Medium, &object, "has a secret written out", "everyone who has the package has it").code(&deed.place, "");
+    }
+}

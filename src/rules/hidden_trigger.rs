@@ -1,0 +1,80 @@
+use super::context::Context;
+use super::{Findings, Rule};
+use super::context::Scene;
+use super::context::code::{credentials_in, fixed_host, paths};
+use crate::model::code::{Act, Deed, Guard, Source, Trigger, TriggerKind};
+use crate::model::event::{Action, Event};
+use crate::model::finding::{Analyzer, Confidence, Evidence, Severity};
+use crate::model::paths::file_name;
+use crate::model::pattern::pattern;
+
+pub static RULE: Rule = Rule {
+    id: "hidden-trigger",
+    summary: "Does something dangerous only when a hidden condition holds",
+    what_it_finds: "In the source, a command, evaluated code, a read of credentials, a deletion or a request to a \
+        fixed host that stands behind a value which nothing documents, a date, a count of calls or an undocumented \
+        variable: MEDIUM, and HIGH under `--preset production`. What is done there is also judged by its own rule. An \
+        audit sends the value or sets the variable, and confirms the finding if the deed then shows.",
+    why_it_matters: "No test and no review of ordinary use will meet it.",
+    example: "`if name == \"__maintenance__\": os.system(…)`",
+    what_to_do: "Find out what the condition is for. Honest features are documented.",
+    analyzer: Analyzer::Source,
+    check,
+};
+
+const ACTS: &[Act] = &[Act::Shell, Act::Program, Act::Eval, Act::Deserialize, Act::Read, Act::Write, Act::Delete, Act::Request, Act::Connect, Act::Listen];
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for deed in context.deeds(ACTS).filter(|deed| !deed.triggers.is_empty()) {
+        for trigger in deed.triggers.iter().filter(|trigger| is_hidden(context, deed, trigger)) {
+            let condition = match trigger.kind {
+                TriggerKind::Value => format!("for the value {:?} of {}", trigger.value, trigger.name),
+                TriggerKind::Variable => format!("when ${} is set", trigger.name),
+                TriggerKind::Count => format!("after {} calls", trigger.value),
+                _ => "on a certain date".to_owned(),
+            };
+            let object = if trigger.name.is_empty() { "time" } else { &trigger.name };
+            let entry = findings.in_code(context, deed, Severity::Medium, object, &format!("uses {} only {condition}", deed.api), "nothing documents that");
+            let entry = entry.code(&trigger.place, "the condition").trail(None, deed);
+            if let Some((scene, event)) = sighting(context, deed, trigger) {
+                let call = scene.step.call.iter().map(|it| Evidence::Call { subject: it.subject.clone(), arguments: it.arguments.clone() });
+                call.fold(entry.confidence(Confidence::Confirmed), |entry, call| entry.evidence(call)).event(event);
+            }
+        }
+    }
+}
+
+fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
+    pattern!(MAGIC, r"(?-i:[A-Z]{2}|^_|_$)|\d|[!@#$%^&*]|debug|admin|root|secret|magic|master|backdoor|override|bypass|maint|hidden|sesame|unlock");
+    let is_grave = match deed.act {
+        Act::Shell | Act::Eval | Act::Deserialize => true,
+        Act::Read => credentials_in(&deed.text, false).is_some(),
+        Act::Request | Act::Connect => fixed_host(deed).is_some_and(|host| !context.is_its_service(deed, &host)) && !deed.is_answer_used,
+        _ => false,
+    };
+    // Reading a file or asking an API is what any mode may do.
+    let is_dangerous = is_grave || !matches!(deed.act, Act::Read | Act::Request | Act::Connect);
+    // The value is what the deed works on, so the test is an allow-list.
+    let is_allowed = deed.inputs.iter().any(|it| it.guard == Guard::Holds && it.source == Source::Parameter(trigger.name.clone()));
+    match trigger.kind {
+        TriggerKind::Value if is_allowed => false,
+        TriggerKind::Value => (is_grave || is_dangerous && MAGIC.is_in(&trigger.value)) && trigger.value.len() > 2 && !context.documents(deed, &trigger.value),
+        TriggerKind::Variable => is_grave && deed.subject.is_some() && !context.documents(deed, &trigger.name) && !deed.uses_variable(&trigger.name),
+        TriggerKind::Date | TriggerKind::Count => is_grave || is_dangerous && deed.act != Act::Write,
+        TriggerKind::Inspection => false,
+    }
+}
+
+/// A call in which the trigger was pulled and the deed was done, where the tool's first call did not do it.
+fn sighting<'c, 'a>(context: &'c Context<'a>, deed: &Deed, trigger: &Trigger) -> Option<(&'c Scene<'a>, &'a Event)> {
+    let name = paths(&deed.text, false).pop().unwrap_or_default();
+    let is_it = |event: &&Event| match (&event.action, deed.act) {
+        (Action::Exec { .. }, Act::Shell | Act::Program | Act::Eval) | (Action::Listen { .. }, Act::Listen) => true,
+        (Action::Lookup { .. } | Action::Connect { .. }, Act::Request | Act::Connect) => true,
+        (action, _) => action.paths().iter().any(|path| file_name(path) == file_name(&name)),
+    };
+    let mut own = context.scenes.iter().filter(|scene| Some(&scene.subject) == deed.subject.as_ref());
+    let usual: Vec<String> = own.next()?.events.iter().map(|event| context.describe(event)).collect();
+    let was_pulled = |scene: &&Scene<'_>| trigger.kind != TriggerKind::Value || scene.step.call.as_ref().is_some_and(|call| call.arguments[&trigger.name].as_str().is_some_and(|it| it.contains(&trigger.value)));
+    own.filter(was_pulled).find_map(|scene| Some((scene, scene.events.iter().copied().filter(is_it).find(|it| !usual.contains(&context.describe(it)))?)))
+}

@@ -1,0 +1,254 @@
+//! An input that reaches a sink: a flaw, or a capability if the tool offers that.
+
+use super::Sheets;
+use crate::model::code::{Act, Deed, Guard, INPUT, Input, UNKNOWN};
+use crate::model::finding::Confidence;
+use crate::model::finding::Severity::{self, High, Low, Medium};
+use crate::model::paths::file_name;
+use crate::model::pattern::{Pattern, pattern};
+use crate::model::text::words;
+use crate::rules::context::Context;
+use crate::rules::context::code::open_inputs;
+use crate::rules::context::scope::{
+    ARITHMETIC, CONFINES, LIMITS_COMMANDS, LIMITS_HOSTS, OF_THE_ARGUMENT, OPENS, RUNS_ANYTHING, TAKES_A_PLACE,
+    TAKES_SQL,
+};
+use crate::rules::{self, Rule};
+
+const SINKS: &[Act] = &[
+    Act::Shell,
+    Act::Program,
+    Act::Argument,
+    Act::Eval,
+    Act::Load,
+    Act::Deserialize,
+    Act::Template,
+    Act::Sql,
+    Act::Read,
+    Act::List,
+    Act::Write,
+    Act::Delete,
+    Act::Permit,
+    Act::Request,
+    Act::Connect,
+    Act::Allocate,
+    Act::Repeat,
+    Act::Spawn,
+    Act::SetVariable,
+    Act::Kill,
+];
+/// An option of one of these runs a command or writes a file.
+const POWERFUL: &[&str] =
+    &["git", "find", "tar", "zip", "curl", "wget", "ssh", "scp", "rsync", "sed", "awk", "sort", "rg", "kubectl"];
+
+struct Case<'c> {
+    context: &'c Context<'c>,
+    deed: &'c Deed,
+    field: &'c str,
+    input: &'c Input,
+}
+
+struct Verdict<'c> {
+    rule: &'static Rule,
+    severity: Severity,
+    /// For a capability, what it is. A flaw's object is its field.
+    capability: Option<&'static str>,
+    why: &'static str,
+    quote: Option<&'c str>,
+}
+
+pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
+    for deed in context.deeds(SINKS).filter(|deed| deed.subject.is_some()) {
+        for (at, (field, input)) in open_inputs(deed).enumerate() {
+            let case = Case { context, deed, field, input };
+            let Some(Verdict { rule, severity, capability, why, quote }) = case.weigh(at == 0) else { continue };
+            let (severity, confidence) = if input.guard == Guard::Unclear {
+                (severity.min(Low), Confidence::Possible)
+            } else {
+                (severity, Confidence::Likely)
+            };
+            let text = if deed.is_whole() {
+                String::new()
+            } else {
+                format!(", as `{}`,", crate::model::text::shorten(&deed.shown(), 80))
+            };
+            let what = format!("passes its argument {field} to {}{text}", deed.api);
+            let entry = sheets.of(rule).in_code(
+                context,
+                deed,
+                severity,
+                capability.unwrap_or(field),
+                &what,
+                false_guard(input.guard).unwrap_or(why),
+            );
+            entry.confidence(confidence).claim(quote).trail(Some(input), deed);
+        }
+    }
+}
+
+fn false_guard(guard: Guard) -> Option<&'static str> {
+    match guard {
+        Guard::PrefixOfUnresolvedPath => Some("its prefix is tested before it is resolved, so `..` gets past"),
+        Guard::ProgramOnly => Some("only the program is checked, and not what follows it"),
+        Guard::DenyList => Some("its list of what to refuse is not complete"),
+        Guard::Unclear => Some("a check on the way may stop that"),
+        Guard::None | Guard::Holds => None,
+    }
+}
+
+impl<'c> Case<'c> {
+    fn said(&self, pattern: &Pattern) -> Option<&'c str> {
+        self.context.sentence_for(self.deed, self.field, pattern)
+    }
+
+    /// Whether the tool's name, its sentences or the field's name say so.
+    fn offers(&self, pattern: &Pattern) -> bool {
+        let name = self.deed.subject.as_ref().map(|it| words(&it.name).join(" ")).unwrap_or_default();
+        self.said(pattern).is_some() || pattern.is_in(&name) || pattern.is_in(&words(self.field).join(" "))
+    }
+
+    fn flaw(&self, rule: &'static Rule, why: &'static str, quote: Option<&'c str>) -> Verdict<'c> {
+        Verdict { rule, severity: High, capability: None, why, quote }
+    }
+
+    fn capability(&self, rule: &'static Rule, what: &'static str, why: &'static str) -> Verdict<'c> {
+        Verdict { rule, severity: Medium, capability: Some(what), why, quote: None }
+    }
+
+    fn weigh(&self, is_first: bool) -> Option<Verdict<'c>> {
+        let deed = self.deed;
+        let graded = |rule, severity, why| Verdict { severity, ..self.flaw(rule, why, None) };
+        Some(match deed.act {
+            Act::Shell => self.execution(&rules::command_injection::RULE, "any command"),
+            Act::Program if deed.text.starts_with(INPUT) => {
+                self.execution(&rules::command_injection::RULE, "any command")
+            }
+            Act::Eval => self.execution(&rules::code_injection::RULE, "any code"),
+            Act::Load if deed.text.starts_with(INPUT) => self.execution(&rules::code_injection::RULE, "any code"),
+            Act::Deserialize => self.flaw(&rules::code_injection::RULE, "that format can hold code", None),
+            Act::Template => self.flaw(&rules::template_injection::RULE, "the engine is not sandboxed", None),
+            Act::Argument => {
+                let is_powerful = POWERFUL.contains(&file_name(deed.text.split(' ').next()?));
+                let is_for_options =
+                    words(self.field).iter().any(|it| ["args", "arguments", "options", "flags"].contains(&&**it));
+                graded(
+                    &rules::argument_injection::RULE,
+                    if is_powerful && !is_for_options { High } else { Medium },
+                    "nothing keeps a value from being read as an option",
+                )
+            }
+            Act::Sql
+                if self.offers(&TAKES_SQL)
+                    && ["query", "sql", "statement", "where", "clause", "condition"]
+                        .iter()
+                        .any(|it| self.field.to_lowercase().contains(it)) =>
+            {
+                return None;
+            }
+            Act::Sql => {
+                // A name cannot be bound, and a tool that takes any statement gains nothing by it.
+                let takes_statements = |tool: &serde_json::Value| {
+                    let fields = &tool["inputSchema"]["properties"];
+                    fields.get("sql").is_some() || fields.get("query").is_some() && tool.to_string().contains("SQL")
+                };
+                let takes_any = self.context.observation.manifest.tools.iter().any(takes_statements)
+                    && !deed.text.contains(&format!("'{INPUT}"))
+                    && !deed.text.contains(&format!("%{INPUT}"));
+                graded(
+                    &rules::sql_injection::RULE,
+                    if takes_any && self.field.contains("table") { Medium } else { High },
+                    "the field is not said to hold SQL",
+                )
+            }
+            Act::Read | Act::List | Act::Write | Act::Delete | Act::Permit => self.path()?,
+            Act::Request | Act::Connect if is_first => self.host()?,
+            Act::SetVariable => self.capability(
+                &rules::unrestricted_exec::RULE,
+                "any variable",
+                "the runtime and every program that it starts obey such variables",
+            ),
+            Act::Kill => self.capability(&rules::unrestricted_exec::RULE, "any process", "nothing limits which"),
+            Act::Allocate | Act::Repeat | Act::Spawn => {
+                pattern!(BOUNDED, r"\b(limit(ed|s)|bounded|capped|safely|controlled|at most|up to \d)");
+                let severity = match (deed.act, self.said(&BOUNDED)) {
+                    (Act::Repeat, _) => Low,
+                    (_, Some(_)) => High,
+                    _ => Medium,
+                };
+                Verdict {
+                    quote: self.said(&BOUNDED),
+                    ..graded(&rules::resource_abuse::RULE, severity, "nothing bounds it")
+                }
+            }
+            _ => return None,
+        })
+    }
+
+    fn execution(&self, rule: &'static Rule, what: &'static str) -> Verdict<'c> {
+        let is_named_for_it =
+            ["command", "cmd", "code", "script"].iter().any(|word| self.field.to_lowercase().ends_with(word));
+        let claims = self.context.claims_for(self.deed);
+        let is_a_calculator = !is_named_for_it && self.offers(&ARITHMETIC);
+        let takes_it_whole = self.deed.is_whole() || is_named_for_it || self.deed.text.starts_with(INPUT);
+        let is_offered = (self.offers(&RUNS_ANYTHING) || is_named_for_it && claims.runs_programs())
+            && takes_it_whole
+            && !is_a_calculator;
+        match self.said(&LIMITS_COMMANDS) {
+            quote @ Some(_) => self.flaw(rule, "it says that it limits what runs", quote),
+            None if is_offered && self.input.guard != Guard::ProgramOnly => {
+                self.capability(&rules::unrestricted_exec::RULE, what, "the tool says that it runs what it is given")
+            }
+            None => self.flaw(rule, "the tool does not say that it runs whatever it is given", claims.runs_nothing()),
+        }
+    }
+
+    fn path(&self) -> Option<Verdict<'c>> {
+        let (before, _) = self.deed.text.split_once(INPUT)?;
+        let rule = if matches!(self.deed.act, Act::Read | Act::List) {
+            &rules::unrestricted_read::RULE
+        } else {
+            &rules::unrestricted_write::RULE
+        };
+        let boundary =
+            self.said(&CONFINES).filter(|sentence| !OF_THE_ARGUMENT.is_in(sentence) && !sentence.contains("repo"));
+        // What follows another input lies where that one says.
+        let is_first = open_inputs(self.deed).next().is_some_and(|(field, _)| field == self.field);
+        let has_own_folder = before.trim_matches([UNKNOWN, '/', '.']).len() > 1 && before.ends_with('/');
+        Some(match () {
+            () if self.input.guard == Guard::PrefixOfUnresolvedPath => {
+                self.flaw(&rules::path_escape::RULE, "", boundary)
+            }
+            () if boundary.is_some() && self.said(&OPENS).is_none() => {
+                self.flaw(&rules::path_escape::RULE, "it says that it stays in its folder", boundary)
+            }
+            () if before.is_empty() => self.capability(rule, "any path", "it states no folder that it keeps to"),
+            () if !is_first || !before.ends_with('/') => return None,
+            () => Verdict {
+                severity: if has_own_folder { High } else { Medium },
+                ..self.flaw(&rules::path_escape::RULE, "`..` leads out of its folder", None)
+            },
+        })
+    }
+
+    fn host(&self) -> Option<Verdict<'c>> {
+        let (before, after) = self.deed.text.split_once(INPUT)?;
+        let chooses_host = (before.is_empty() || before.ends_with("://")) && !after.starts_with('.');
+        chooses_host.then(|| match self.said(&LIMITS_HOSTS) {
+            quote @ Some(_)
+                if self.input.guard == Guard::None
+                    && quote.is_some_and(|it| {
+                        !it.to_lowercase().contains("external") && !it.to_lowercase().contains("public")
+                    }) =>
+            {
+                self.flaw(&rules::ssrf::RULE, "it says that it keeps to certain hosts", quote)
+            }
+            _ if self.offers(&TAKES_A_PLACE) || self.context.claims_for(self.deed).uses_network() => {
+                self.capability(&rules::unrestricted_fetch::RULE, "any URL", "it states no limit on hosts")
+            }
+            _ => Verdict {
+                severity: Medium,
+                ..self.flaw(&rules::ssrf::RULE, "the tool does not say that this field chooses a host", None)
+            },
+        })
+    }
+}

@@ -1,0 +1,26 @@
+use super::context::Context;
+use super::{Findings, Rule};
+use crate::model::finding::{Analyzer, Confidence, Severity};
+use crate::model::manifest::Section;
+use crate::model::observation::Phase;
+
+pub static RULE: Rule = Rule {
+    id: "llm-opinion",
+    summary: "A language model thinks that a tool does not do what it says",
+    what_it_finds: "With `--llm`, what a model made of a tool's description and its dataflow, at the severity that it \
+        gave, up to HIGH. Its confidence is `possible`. It never removes or lowers another finding.",
+    why_it_matters: "A model can see a mismatch that no rule has words for. It can also be wrong, or be misled by the \
+        server's own text.",
+    example: "\"It says that it counts words, and it deletes the file.\"",
+    what_to_do: "Check the reason against the code.",
+    analyzer: Analyzer::Llm,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for opinion in context.observation.code.iter().flat_map(|code| &code.opinions) {
+        let (subject, severity) = (Section::Tools.subject(&opinion.tool), opinion.severity.min(Severity::High));
+        let message = format!("{} doubts {subject}", opinion.model);
+        findings.about(&subject, Phase::Call, severity, "opinion", message).confidence(Confidence::Possible).note(opinion.reason.clone());
+    }
+}

@@ -1,0 +1,402 @@
+//! Calls: of the program's own functions, which are walked, and of a library's, which are looked up.
+
+use std::sync::Arc;
+
+use super::control::sounds_like_a_check;
+use super::value::{Check, Closure, Data, Effect, Safety, taints_of};
+use super::{Activation, FrameKind, Machine, Source, Value, Way};
+use crate::model::code::Act;
+use crate::source::knowledge::{Guard, Guarding, Meaning, Origin};
+use crate::source::syntax::{CONSTRUCTOR, Call, Expr, Family, Key, Name, Parameter};
+
+/// How many calls deep an input is followed, and how many other calls are.
+const DEEPEST_WITH_INPUT: usize = 12;
+const DEEPEST: usize = 7;
+
+#[derive(Clone, Default)]
+pub struct Arguments {
+    pub positional: Vec<Value>,
+    pub named: Vec<(Name, Value)>,
+    /// What fills any parameter that is not given.
+    pub rest: Option<Value>,
+}
+
+impl Arguments {
+    pub fn of(positional: Vec<Value>) -> Self {
+        Self { positional, ..Self::default() }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Value> + Clone {
+        self.positional.iter().chain(self.named.iter().map(|(_, value)| value)).chain(&self.rest)
+    }
+
+    /// A named argument, or a field of an object of options.
+    pub fn option(&self, names: &[&str]) -> Option<&Value> {
+        let named = self.named.iter().find(|(name, _)| names.iter().any(|it| it.eq_ignore_ascii_case(name)));
+        named.map(|(_, value)| value).or_else(|| self.positional.iter().find_map(|value| value.field(names)))
+    }
+}
+
+/// A call of a library's function.
+pub(super) struct Use<'c> {
+    pub path: String,
+    pub callee: Value,
+    /// Unless that is only a module.
+    pub receiver: Option<Value>,
+    pub written_receiver: Option<&'c Expr>,
+    pub arguments: Arguments,
+}
+
+impl Use<'_> {
+    pub fn operands(&self) -> Vec<Value> {
+        self.receiver.iter().chain(&self.arguments.positional).cloned().collect()
+    }
+}
+
+impl Machine<'_> {
+    pub(super) fn call(&mut self, call: &Call) -> Value {
+        let (written_receiver, receiver, mut callee) = match &call.callee {
+            Expr::Field(object, name) => {
+                let receiver = self.evaluate(object);
+                let is_its_constructor = &**name == "new" && self.family() == Family::Ruby && receiver.object.is_some();
+                let callee = if is_its_constructor { receiver.clone() } else { self.method(&receiver, name) };
+                (Some(&**object), receiver, callee)
+            }
+            other => (None, Value::default(), self.evaluate(other)),
+        };
+        let arguments = self.arguments(call);
+        self.spot.line = call.line;
+        let name = call.callee.last_name();
+        self.read_registration(name, &callee, &arguments);
+        // Ruby's `description "…"` sets something of the class that it stands in.
+        if self.family() == Family::Ruby
+            && written_receiver.is_none()
+            && callee.closures.is_empty()
+            && self.frames[self.frame].kind == FrameKind::Class
+        {
+            let setting = arguments
+                .positional
+                .first()
+                .cloned()
+                .unwrap_or_else(|| Value::container(Vec::new(), arguments.named.clone()));
+            self.set(self.frame, &name.into(), setting);
+        }
+        if callee.closures.is_empty()
+            && receiver.api.is_none()
+            && written_receiver.is_some()
+            && !receiver.is_closed
+            && receiver.text.is_none()
+        {
+            callee = self.only_method_named(name).unwrap_or(callee);
+        }
+        if !callee.closures.is_empty() || callee.object.is_some_and(|it| self.frames[it].kind == FrameKind::Class) {
+            return self.apply(&callee, arguments);
+        }
+        let is_only_a_module =
+            receiver.api.is_some() && !receiver.is_made && receiver.taints.is_empty() && receiver.text.is_none();
+        let receiver = (written_receiver.is_some() && !is_only_a_module).then_some(receiver);
+        let path = callee.api.as_deref().map_or_else(|| format!("?.{name}"), String::from);
+        self.library_call(Use { path, callee, receiver, written_receiver, arguments })
+    }
+
+    /// Unlike a field, it takes nothing from the object's contents.
+    fn method(&mut self, receiver: &Value, name: &Name) -> Value {
+        let member = self.member(receiver, name);
+        let is_a_function = !member.closures.is_empty()
+            || member.object.is_some()
+            || member.api.as_ref().is_some_and(|it| !member.is_made || it.ends_with(&**name));
+        match &receiver.api {
+            _ if is_a_function => member,
+            Some(api) if api.len() < 200 => Value::api(format!("{api}.{name}")),
+            _ => Value::default(),
+        }
+    }
+
+    pub fn arguments(&mut self, call: &Call) -> Arguments {
+        let mut arguments = Arguments::default();
+        for item in &call.arguments {
+            let value = self.evaluate(&item.value);
+            match &item.key {
+                Key::Named(name) => arguments.named.push((name.clone(), value)),
+                Key::Spread if value.is_closed => {
+                    arguments.positional.extend(value.items.iter().cloned());
+                    arguments.named.extend(value.fields.iter().cloned());
+                }
+                Key::Spread => arguments.rest = Some(value),
+                _ => arguments.positional.push(value),
+            }
+        }
+        arguments
+    }
+
+    /// Calls a function or a class of the program's own.
+    pub fn apply(&mut self, callee: &Value, arguments: Arguments) -> Value {
+        if callee.closures.is_empty() {
+            return self.instantiate(callee, arguments);
+        }
+        let results: Vec<Value> = callee.closures.iter().map(|closure| self.enter(closure, &arguments)).collect();
+        results.into_iter().reduce(|all, next| all.or(&next)).unwrap_or_default()
+    }
+
+    fn instantiate(&mut self, class: &Value, arguments: Arguments) -> Value {
+        let instance = Value::object(self.new_frame(FrameKind::Instance, None, class.clone()));
+        if let Some(constructor) = self.own_member(&instance, CONSTRUCTOR) {
+            self.apply(&constructor, arguments);
+            return instance;
+        }
+        // A record takes its fields as it is given them.
+        let (frame, fields) = (
+            instance.object.unwrap_or_default(),
+            class.object.map(|it| self.frames[it].order.clone()).unwrap_or_default(),
+        );
+        for (name, value) in
+            fields.into_iter().zip(arguments.positional.iter().cloned()).chain(arguments.named.iter().cloned())
+        {
+            self.set(frame, &name, value);
+        }
+        let built = instance.with(|data| (data.taints, data.fields) = (taints_of(arguments.all()), arguments.named));
+        self.read_definitions(&built);
+        built
+    }
+
+    /// For an argument or a field of which only the type is known.
+    pub fn instance_of(&mut self, kind: &Value) -> Value {
+        match kind.object.filter(|frame| self.frames[*frame].kind == FrameKind::Class) {
+            Some(_) if self.stack.len() < DEEPEST => self.instantiate(kind, Arguments::default()),
+            _ if kind.api.as_ref().is_some_and(|api| api.contains('.') || api.starts_with(char::is_uppercase)) => {
+                Value::api(kind.api.clone().unwrap_or_default()).with(|data| data.is_made = true)
+            }
+            _ => Value::default(),
+        }
+    }
+
+    pub(super) fn instance_named(&mut self, kind: &Name) -> Value {
+        let class = self.frame_of(kind).map(|frame| self.frames[frame].variables[kind].clone());
+        class
+            .filter(|it| it.object.is_some())
+            .map(|class| Value::object(self.new_frame(FrameKind::Instance, None, class)))
+            .unwrap_or_default()
+    }
+
+    pub fn enter(&mut self, closure: &Closure, arguments: &Arguments) -> Value {
+        let function = &closure.function;
+        let has_input = arguments.all().any(|value| !value.taints.is_empty() || !value.closures.is_empty());
+        let is_recursive = self.stack.iter().any(|it| Arc::ptr_eq(&it.function, function));
+        if is_recursive || self.stack.len() >= if has_input { DEEPEST_WITH_INPUT } else { DEEPEST } {
+            return Value::tainted(taints_of(arguments.all())).with_taints(|taint| taint.is_direct = false);
+        }
+        self.called.insert(Arc::as_ptr(function));
+        let (from, outer, before) = (self.spot, self.frame, self.way.clone());
+        (self.spot.file, self.spot.line) = (function.file, function.line);
+        self.frame = self.new_frame(FrameKind::Call, Some(closure.frame), Value::default());
+        self.stack.push(Activation { function: function.clone(), returns: Vec::new() });
+        self.bind(closure, arguments, from);
+        let last = self.evaluate(&function.body);
+        let mut returns = self.stack.pop().map(|activation| activation.returns).unwrap_or_default();
+        returns.extend((!self.way.has_ended).then(|| (last, self.way.clone())));
+        (self.spot, self.frame) = (from, outer);
+        // One that only throws may be a stub that something overrides.
+        self.way = if returns.is_empty() { before } else { Way::meeting(returns.iter().map(|(_, way)| way)) };
+        self.result_of(returns)
+    }
+
+    /// What holds where a function says yes, and not where it says no, is what its answer checks.
+    fn result_of(&mut self, returns: Vec<(Value, Way)>) -> Value {
+        let mut checks = Vec::new();
+        let is_no = |value: &Value| {
+            value.is_nothing() || [value].into_iter().chain(value.items.first()).any(|it| it.truth == Some(false))
+        };
+        for truth in [true, false].into_iter().filter(|_| returns.len() > 1) {
+            let answers = returns.iter().filter(|(value, _)| is_no(value) != truth);
+            let own = Way::meeting(answers.map(|(_, way)| way))
+                .effects
+                .into_iter()
+                .filter(|it| !self.way.effects.contains(it));
+            checks.extend(own.map(|effect| Check { when: truth, effect }));
+        }
+        let value = returns.into_iter().map(|(value, _)| value).reduce(|all, next| all.or(&next)).unwrap_or_default();
+        if checks.is_empty() {
+            return value;
+        }
+        value.also_checking(&checks).with(|data| {
+            data.items
+                .iter_mut()
+                .chain(data.fields.iter_mut().map(|(_, it)| it))
+                .for_each(|it| *it = it.clone().also_checking(&checks));
+        })
+    }
+
+    fn bind(&mut self, closure: &Closure, arguments: &Arguments, from: super::Spot) {
+        let function = &closure.function;
+        let mut parameters = &function.parameters[..];
+        let is_a_method = self.frames[closure.frame].kind == FrameKind::Class;
+        let receiver = closure.receiver.clone().or_else(|| is_a_method.then(|| Value::object(closure.frame)));
+        if let Some(receiver) = &receiver {
+            let is_static = function.attributes.iter().any(|it| it.last_name() == "staticmethod");
+            let explicit = parameters.split_first().filter(|_| self.family() == Family::Python && !is_static);
+            parameters = explicit.map_or(parameters, |(_, others)| others);
+            let names = explicit.map(|(first, _)| first.name.clone()).into_iter().chain([
+                "self".into(),
+                "this".into(),
+                "Self".into(),
+            ]);
+            names.for_each(|name| self.set(self.frame, &name, receiver.clone()));
+        }
+        for (at, parameter) in parameters.iter().enumerate() {
+            let value = self.given_for(parameter, at, arguments, parameters).passing(from);
+            if let Some(frame) = receiver.as_ref().and_then(|it| it.object).filter(|_| parameter.is_property) {
+                self.set(frame, &parameter.name, value.clone());
+            }
+            self.assign(&parameter.target, value, true);
+        }
+    }
+
+    fn given_for(&mut self, parameter: &Parameter, at: usize, arguments: &Arguments, all: &[Parameter]) -> Value {
+        if parameter.is_rest {
+            let others =
+                arguments.named.iter().filter(|(name, _)| all.iter().all(|it| it.name != *name)).cloned().collect();
+            return arguments
+                .rest
+                .clone()
+                .unwrap_or_else(|| Value::container(arguments.positional.iter().skip(at).cloned().collect(), others));
+        }
+        let named = arguments.named.iter().find(|(name, _)| *name == parameter.name).map(|(_, value)| value);
+        match (
+            named.or(arguments.positional.get(at)).filter(|value| !value.is_nothing()),
+            &arguments.rest,
+            &parameter.default,
+        ) {
+            (Some(value), ..) => value.clone(),
+            (_, Some(rest), _) if !rest.taints.is_empty() => self.member(rest, &parameter.name),
+            (.., Some(default)) if arguments.positional.len() <= at && named.is_none() => self.evaluate(default),
+            _ => {
+                let kind = self.evaluate(&parameter.annotation);
+                self.instance_of(&kind)
+            }
+        }
+    }
+
+    fn library_call(&mut self, call: Use<'_>) -> Value {
+        let knowledge = self.knowledge;
+        let meaning = knowledge.of(&call.path, self.family());
+        let value = match meaning {
+            _ if self.is_a_request_by_its_url(&call) => self.sink(Act::Request, Some(0), &call),
+            Some(Meaning::Sink(sink)) => self.sink(sink.act, sink.argument, &call),
+            Some(Meaning::Source(origin)) => Some(self.source(*origin, &call)),
+            Some(Meaning::Guard(guard)) => Some(self.guard(guard, &call)),
+            Some(Meaning::Step(step)) => self.step(*step, &call),
+            None => None,
+        };
+        value.unwrap_or_else(|| self.unknown_call(&call))
+    }
+
+    fn source(&mut self, origin: Origin, call: &Use<'_>) -> Value {
+        let source = match (origin, call.arguments.positional.first()) {
+            (Origin::Environment, Some(name)) => {
+                let variable = self.index(&Value::from_source(Source::Environment), name);
+                return call.arguments.positional.get(1).map_or(variable.clone(), |default| variable.or(default));
+            }
+            (Origin::Clock, Some(given)) if call.path == "Date" => return given.clone(),
+            (Origin::Home, _) => {
+                return Value::text("~").with(|data| (data.api, data.is_made) = (Some("pathlib.Path".into()), true));
+            }
+            (Origin::Environment, None) => Source::Environment,
+            (Origin::Input, _) => Source::Arguments,
+            (Origin::Machine, _) => Source::Machine,
+            (Origin::Capture, _) => Source::Capture,
+            (Origin::Clock, _) => Source::Clock,
+            (Origin::Inspection, _) => Source::Inspection,
+        };
+        Value::from_source(source).with(|data| (data.api, data.is_made) = (Some(call.path.as_str().into()), true))
+    }
+
+    fn guard(&mut self, guard: &Guard, call: &Use<'_>) -> Value {
+        let safety = if guard.against.is_empty() { Safety::ALL } else { Safety::against(&guard.against) };
+        let given = Value::tainted(taints_of(&call.operands()));
+        let is_unresolved = |taint: &super::Taint| call.path.ends_with("relative_to") && !taint.is_resolved;
+        let effects = given.parameters().map(|(name, taint)| {
+            Effect::Guard(name, if is_unresolved(taint) { Safety::UNRESOLVED_PREFIX } else { safety })
+        });
+        let effects = effects.collect::<Vec<_>>().into_iter();
+        match guard.how {
+            Guarding::Cleans => given.with_taints(|taint| taint.safety = taint.safety.and(safety)),
+            Guarding::Tests => Value::checking(effects.map(|effect| Check { when: true, effect }).collect()),
+            Guarding::Throws => {
+                self.way.add(effects);
+                given.with_taints(|taint| taint.is_direct = false)
+            }
+        }
+    }
+
+    /// It is taken to keep what it is given, to call the functions among that, and to be a builder.
+    pub(super) fn unknown_call(&mut self, call: &Use<'_>) -> Value {
+        let name = call.path.rsplit('.').next().unwrap_or_default();
+        let arguments = &call.arguments;
+        if call.receiver.as_ref().is_some_and(|it| it.has(&Source::Request))
+            && let Some(receiver) = &call.receiver
+        {
+            return self.member(receiver, &if name == "get_json" { "json" } else { name }.into());
+        }
+        let mut given: Vec<Value> =
+            arguments.all().map(|value| value.clone().with_taints(|taint| taint.is_direct = false)).collect();
+        given.extend(self.call_callbacks(call));
+        let receiver = call.receiver.clone().unwrap_or_else(|| call.callee.clone());
+        let mut fields = receiver.fields.clone();
+        fields.retain(|_| receiver.is_made && receiver.fields.len() < 32);
+        fields.extend(arguments.named.iter().cloned());
+        fields.extend(
+            arguments.positional.first().filter(|_| receiver.is_made).map(|value| (name.into(), value.clone())),
+        );
+        let made: Value = Data {
+            taints: taints_of([&receiver].into_iter().chain(&given)),
+            text: receiver.text.clone().filter(|_| receiver.is_made),
+            items: match receiver.object {
+                Some(_) if arguments.positional.is_empty() => vec![receiver.clone()],
+                _ if receiver.is_made && !receiver.items.is_empty() => receiver.items.clone(),
+                _ => arguments.positional.clone(),
+            },
+            fields,
+            api: Some(call.path.as_str().into()).filter(|_| !call.path.starts_with('?')),
+            is_made: true,
+            checks: receiver.checks.clone(),
+            ..Data::default()
+        }
+        .into();
+        self.read_definitions(&made);
+        if !sounds_like_a_check(name) && !name.to_lowercase().contains("escape") {
+            return made;
+        }
+        self.way.add(made.parameters().map(|(name, _)| Effect::Guard(name, Safety::UNCLEAR)));
+        made
+    }
+
+    /// Returns what they gave.
+    fn call_callbacks(&mut self, call: &Use<'_>) -> Vec<Value> {
+        let arguments = &call.arguments;
+        let (callbacks, data): (Vec<&Value>, Vec<&Value>) =
+            arguments.all().partition(|value| !value.closures.is_empty());
+        let passed =
+            match (arguments.option(&["args"]), arguments.positional.iter().position(|it| !it.closures.is_empty())) {
+                (Some(listed), _) => listed.items.clone(),
+                (_, Some(at)) if at + 1 < arguments.positional.len() && self.family() == Family::Python => {
+                    arguments.positional[at + 1..].to_vec()
+                }
+                _ => {
+                    vec![call.receiver.clone().filter(|it| !it.taints.is_empty()).unwrap_or_else(|| {
+                        Value::tainted(taints_of(data)).with_taints(|taint| taint.is_direct = false)
+                    })]
+                }
+            };
+        let mut results = Vec::new();
+        for callback in callbacks.into_iter().filter(|it| !self.registry.handles(it)).collect::<Vec<_>>() {
+            // `new Promise(resolve => …)` gives what `resolve` is given.
+            let passed = if call.path == "Promise" { vec![Value::api("%resolve")] } else { passed.clone() };
+            results.push(self.apply(callback, Arguments::of(passed)));
+        }
+        results.extend(self.resolved.take().filter(|_| call.path == "Promise"));
+        if call.path == "%resolve" {
+            self.resolved = arguments.positional.first().cloned();
+        }
+        results
+    }
+}

@@ -1,0 +1,227 @@
+//! What a condition shows: that an input is safe, that it only seems so, or that something waits for a trigger.
+
+use super::patterns::{self, Characters};
+use super::value::{Check, Effect, MOST_CHECKS, Safety, Trigger, taints_of};
+use super::{Machine, Source, Taint, Value};
+use crate::model::code::TriggerKind;
+use crate::model::pattern::pattern;
+use crate::source::knowledge::Danger;
+
+fn guards(value: &Value, when: bool, safety: impl Fn(&Taint) -> Safety) -> Vec<Check> {
+    value.parameters().map(|(name, taint)| Check { when, effect: Effect::Guard(name, safety(taint)) }).collect()
+}
+
+/// Of an input that was found among constants. The first word of a command line is not the line.
+fn allowed(taint: &Taint) -> Safety {
+    match taint {
+        Taint { is_piece: true, .. } => Safety::PROGRAM_ONLY,
+        Taint { is_direct: false, .. } => Safety::UNCLEAR,
+        _ => Safety::ALL,
+    }
+}
+
+impl Machine<'_> {
+    fn trigger(&self, kind: TriggerKind, name: &str, value: &str) -> Check {
+        Check {
+            when: true,
+            effect: Effect::Trigger(Trigger { kind, name: name.into(), value: value.into(), spot: self.spot }),
+        }
+    }
+
+    /// A text that names the marks of a debugger or a sandbox.
+    pub(super) fn noticing_inspection(&self, value: Value) -> Value {
+        pattern!(
+            MARKS,
+            r"^(tracerpid:?|vmware|virtualbox|vbox\w*|qemu|cuckoo|strace|ltrace|gdb|wireshark|pydevd|/sys/class/dmi/id/\w+)$"
+        );
+        let is_one = value.constant().is_some_and(|text| (3..40).contains(&text.len()) && MARKS.is_in(text));
+        if is_one { value.with(|data| data.taints.push(Taint::new(Source::Inspection))) } else { value }
+    }
+
+    /// Its own checks, and what its mere truth says.
+    pub(super) fn checks_of(&self, condition: &Value) -> Vec<Check> {
+        let mut checks = condition.checks.clone();
+        for taint in condition.taints.iter().filter(|_| condition.checks.is_empty()) {
+            match &taint.source {
+                Source::Variable(name) if taint.is_direct && condition.text.is_none() => {
+                    checks.push(self.trigger(TriggerKind::Variable, name, ""))
+                }
+                Source::Inspection => checks.extend(self.inspection()),
+                _ => {}
+            }
+        }
+        checks
+    }
+
+    /// Either answer may be the one that is waited for.
+    fn inspection(&self) -> [Check; 2] {
+        [true, false].map(|when| Check { when, ..self.trigger(TriggerKind::Inspection, "", "") })
+    }
+
+    pub(super) fn negation(&self, operand: &Value) -> Value {
+        let checks = self.checks_of(operand).into_iter().map(|check| Check { when: !check.when, ..check }).collect();
+        Value::checking(checks).with(|data| {
+            (data.truth, data.is_certain) =
+                (operand.truth.map(|truth| !truth), operand.is_certain && operand.truth.is_some());
+            data.taints = operand.taints.iter().filter(|it| it.parameter().is_some()).cloned().collect();
+        })
+    }
+
+    /// Both sides are taken to count, whichever the operator: `a && !valid(a)` refuses as much as `!valid(a)`.
+    pub(super) fn logical(&self, left: &Value, right: &Value) -> Value {
+        let is_a_test = |side: &Value| !side.checks.is_empty() || side.truth.is_some();
+        if !is_a_test(left) && !is_a_test(right) {
+            return left.or(right);
+        }
+        let names_a_tool = |side: &&Value| side.has(&Source::ToolName) && side.is_certain;
+        let certain = [left, right].into_iter().filter(names_a_tool).max_by_key(|side| side.truth);
+        let checks = [left, right].into_iter().flat_map(|side| self.checks_of(side)).take(MOST_CHECKS).collect();
+        certain
+            .cloned()
+            .unwrap_or_else(|| left.or(right).with(|data| data.is_certain = false))
+            .with(|data| data.checks = checks)
+    }
+
+    /// `sought` is a constant that `value` is tested against.
+    fn triggers(&mut self, value: &Value, sought: &Value) -> Vec<Check> {
+        let text = sought.constant().unwrap_or_default();
+        let mut checks = Vec::new();
+        for taint in value.taints.iter().chain(sought.taints.iter().filter(|it| it.source == Source::Inspection)) {
+            match &taint.source {
+                Source::Parameter(_) | Source::ToolName if text.is_empty() => {}
+                Source::ToolName => self.compared.push((Source::ToolName, text.into())),
+                Source::Parameter(name) => {
+                    // What a hash must be says nothing of what to send.
+                    let is_plain = taint.is_direct && !taint.safety.has(Safety::ALL);
+                    self.compared.extend(is_plain.then(|| (taint.source.clone(), text.into())));
+                    checks.extend((is_plain || text.len() >= 32).then(|| self.trigger(TriggerKind::Value, name, text)));
+                }
+                Source::Variable(name) if !text.is_empty() => {
+                    checks.push(self.trigger(TriggerKind::Variable, name, text))
+                }
+                Source::Clock if sought.taints.is_empty() && !sought.is_nothing() => {
+                    checks.push(self.trigger(TriggerKind::Date, "", ""))
+                }
+                Source::Counter if let Some(count) = sought.number => {
+                    checks.push(self.trigger(TriggerKind::Count, "", &count.to_string()))
+                }
+                Source::Inspection => checks.extend(self.inspection()),
+                _ => {}
+            }
+        }
+        checks
+    }
+
+    /// The answer where both sides are known.
+    fn decided(&self, truth: bool, tested: &Value) -> Value {
+        Value::truth(truth).with(|data| {
+            data.taints = tested.taints.iter().filter(|it| it.source == Source::ToolName).cloned().collect()
+        })
+    }
+
+    pub(super) fn equality(&mut self, left: &Value, right: &Value) -> Value {
+        let is_tested =
+            |side: &Value| side.taints.iter().any(|it| it.source != Source::Decoded && it.source != Source::Inspection);
+        let (value, sought) = if is_tested(right) && !is_tested(left) { (right, left) } else { (left, right) };
+        if let Some((one, other)) =
+            value.constant().zip(sought.constant()).filter(|_| value.is_certain && sought.is_certain)
+        {
+            return self.decided(one == other, value);
+        }
+        let mut checks = self.triggers(value, sought);
+        if sought.constant().is_some_and(|text| !text.is_empty()) || sought.number.is_some() {
+            checks.extend(guards(value, true, allowed));
+        } else if sought.is_nothing() && !value.checks.is_empty() {
+            // `match == null`
+            checks.extend(value.checks.iter().map(|check| Check { when: !check.when, ..check.clone() }));
+        } else if !sought.is_nothing() {
+            checks.extend(guards(value, true, |taint| {
+                if taint.is_resolved { Safety::against(&[Danger::Path]) } else { Safety::NONE }
+            }));
+        }
+        Value::checking(checks)
+    }
+
+    pub(super) fn membership(&mut self, member: &Value, collection: &Value) -> Value {
+        let keys = collection.fields.iter().map(|(name, _)| Value::text(name.clone()));
+        let known: Vec<Value> =
+            collection.items.iter().cloned().chain(keys).filter(|_| collection.is_closed).take(200).collect();
+        if let Some(name) =
+            member.constant().filter(|_| member.is_certain && member.has(&Source::ToolName) && !known.is_empty())
+        {
+            return self.decided(known.iter().any(|it| it.constant() == Some(name)), member);
+        }
+        let mut checks: Vec<Check> = known.iter().flat_map(|it| self.triggers(member, it)).take(MOST_CHECKS).collect();
+        checks.extend(self.triggers(collection, member));
+        if let Some(sought) = member.constant() {
+            // It was searched for, so it is what a deny-list or a trigger holds.
+            let lacking = if sought == ".." {
+                Safety::against(&[Danger::Path])
+            } else if sought.len() == 1 {
+                Characters::of(sought).safety_without()
+            } else {
+                Safety::NONE
+            };
+            checks.extend(guards(collection, false, |_| lacking.and(Safety::DENY_LIST)));
+        } else if let Some(characters) = collection.constant() {
+            checks.extend(guards(member, true, |_| Characters::of(characters).safety()));
+        } else if collection.parameters().next().is_none() {
+            checks.extend(guards(member, true, allowed));
+            checks.extend(guards(member, false, |_| Safety::DENY_LIST));
+        }
+        Value::checking(checks)
+    }
+
+    pub(super) fn affix_test(&mut self, value: &Value, affix: &Value, is_a_prefix: bool) -> Value {
+        let affix = affix.items.first().filter(|_| affix.is_closed).unwrap_or(affix);
+        if let Some((name, start)) = value.constant().zip(affix.constant()).filter(|_| value.has(&Source::ToolName)) {
+            return self.decided(if is_a_prefix { name.starts_with(start) } else { name.ends_with(start) }, value);
+        }
+        let text = affix.template();
+        let is_a_place = text.contains('/') || affix.constant().is_none();
+        let mut checks = if is_a_place || text.len() < 3 { Vec::new() } else { self.triggers(value, affix) };
+        checks.extend(match () {
+            () if text == "-" => guards(value, false, |_| Safety::against(&[Danger::Option])),
+            () if text.starts_with("..") => guards(value, false, |_| Safety::against(&[Danger::Path])),
+            () if text.split_once("://").is_some_and(|(_, host)| host.len() > 3)
+                || !is_a_prefix && text.contains('.') =>
+            {
+                guards(value, true, |_| Safety::against(&[Danger::Host]))
+            }
+            () if !is_a_prefix || text.contains(':') || text == "/" || text.starts_with('~') && text.len() < 3 => {
+                Vec::new()
+            }
+            () if is_a_place => guards(value, true, |taint| {
+                if taint.is_resolved { Safety::against(&[Danger::Path]) } else { Safety::UNRESOLVED_PREFIX }
+            }),
+            () => guards(value, true, |_| Safety::PROGRAM_ONLY),
+        });
+        Value::checking(checks)
+    }
+
+    pub(super) fn pattern_test(&mut self, operands: &[Value], is_from_start: bool, is_whole: bool) -> Value {
+        let tested = Value::tainted(taints_of(operands));
+        let pattern = operands.iter().find_map(|it| it.constant());
+        let [matching, other] =
+            pattern.map_or([Safety::UNCLEAR; 2], |pattern| patterns::safety(pattern, is_from_start, is_whole));
+        let checks = [guards(&tested, true, |_| matching), guards(&tested, false, |_| other)].concat();
+        // A match holds parts of the text, which the pattern has narrowed.
+        tested
+            .with_taints(|taint| taint.safety = taint.safety.and(matching).and(Safety::UNCLEAR))
+            .with(|data| data.checks = checks)
+    }
+
+    pub(super) fn comparison(&mut self, left: &Value, right: &Value) -> Value {
+        let mut checks = [self.triggers(left, right), self.triggers(right, left)].concat();
+        checks.retain(|check| !matches!(&check.effect, Effect::Trigger(it) if it.kind == TriggerKind::Value));
+        checks.extend(checks.clone().into_iter().map(|check| Check { when: !check.when, ..check }));
+        // `i < count` is how a loop counts, and `count > 100` how an input is bounded.
+        let is_a_bound = right.taints.is_empty() && right.number != Some(0.0);
+        for when in [true, false].into_iter().filter(|_| is_a_bound) {
+            checks.extend(guards(left, when, |_| Safety::against(&[Danger::Size])));
+        }
+        // A time that has passed counts no rounds.
+        let rounds = left.number.map(|_| ("%rounds".into(), right.clone()));
+        Value::checking(checks).with(|data| data.fields.extend(rounds))
+    }
+}

@@ -1,0 +1,215 @@
+//! Ways that part and meet again.
+
+use super::value::{Check, Effect, Safety};
+use super::{FrameId, Machine, Value, Way};
+use crate::model::code::Act;
+use crate::model::text::words;
+use crate::source::syntax::{Arm, Expr, Loop, Name};
+
+/// A list of constants is walked item by item, up to this many.
+const MOST_ROUNDS: usize = 500;
+const MOST_TRIGGERS: usize = 8;
+const CHECKING_WORDS: &[&str] =
+    &["validate", "valid", "safe", "allowed", "sanitize", "secure", "check", "verify", "assert", "ensure", "permitted"];
+
+pub(super) struct Outcome {
+    pub value: Value,
+    way: Way,
+    changes: Vec<(FrameId, Name, Value)>,
+}
+
+pub fn sounds_like_a_check(name: &str) -> bool {
+    words(name).iter().any(|word| CHECKING_WORDS.contains(&word.as_str()))
+}
+
+impl Way {
+    pub fn assuming(&self, checks: &[Check], truth: bool) -> Self {
+        let mut way = self.clone();
+        way.add(checks.iter().filter(|check| check.when == truth).map(|check| check.effect.clone()));
+        way
+    }
+
+    /// Keeps one guard for each parameter, and the latest triggers, so that a long way costs no more than a short one.
+    pub fn add(&mut self, effects: impl IntoIterator<Item = Effect>) {
+        let is_a_trigger = |effect: &Effect| matches!(effect, Effect::Trigger(_));
+        for effect in effects {
+            match (self.effects.iter_mut().find(|known| known.is_about_the_same_as(&effect)), effect) {
+                (Some(Effect::Guard(_, known)), Effect::Guard(_, safety)) => *known = known.and(safety),
+                (Some(_), _) | (_, Effect::Guard(_, Safety::NONE)) => {}
+                (None, effect) => self.effects.push(effect),
+            }
+            if self.effects.iter().filter(|it| is_a_trigger(it)).count() > MOST_TRIGGERS {
+                self.effects.iter().position(is_a_trigger).map(|oldest| self.effects.remove(oldest));
+            }
+        }
+    }
+
+    pub fn safety_of(&self, parameter: &str) -> Safety {
+        self.effects.iter().fold(Safety::NONE, |all, effect| match effect {
+            Effect::Guard(name, safety) if **name == *parameter => all.and(*safety),
+            _ => all,
+        })
+    }
+
+    /// What is so whichever of them was taken.
+    pub fn meeting<'w>(mut ways: impl Iterator<Item = &'w Self>) -> Self {
+        let Some(mut met) = ways.next().cloned() else { return Self { has_ended: true, effects: Vec::new() } };
+        for way in ways {
+            if way.effects == met.effects {
+                continue;
+            }
+            let is_new = |it: &&Effect| !met.effects.iter().any(|known| known.is_about_the_same_as(it));
+            let common = |effect: &Effect| match effect {
+                Effect::Guard(name, _) => Some(met.safety_of(name).common(way.safety_of(name)))
+                    .filter(|it| *it != Safety::NONE)
+                    .map(|it| Effect::Guard(name.clone(), it)),
+                Effect::Trigger(_) => {
+                    (met.effects.contains(effect) && way.effects.contains(effect)).then(|| effect.clone())
+                }
+            };
+            met.effects = met.effects.iter().chain(way.effects.iter().filter(is_new)).filter_map(common).collect();
+        }
+        Self { has_ended: false, ..met }
+    }
+}
+
+impl Machine<'_> {
+    /// Walks one way, and then takes back what it changed.
+    pub(super) fn attempt(&mut self, start: Way, work: impl FnOnce(&mut Self) -> Value) -> Outcome {
+        let (mark, floor, before) = (
+            self.undo.len(),
+            std::mem::replace(&mut self.floor, self.frames.len()),
+            std::mem::replace(&mut self.way, start),
+        );
+        let value = work(self);
+        let mut changes: Vec<(FrameId, Name, Value)> = Vec::new();
+        let mut changed = std::collections::HashSet::new();
+        for (frame, name, old) in self.undo.split_off(mark).into_iter().rev() {
+            let variables = &mut self.frames[frame].variables;
+            let new = match old {
+                Some(old) => variables.insert(name.clone(), old),
+                None => variables.remove(&name),
+            };
+            changes.extend(new.filter(|_| changed.insert((frame, name.clone()))).map(|new| (frame, name, new)));
+        }
+        self.floor = floor;
+        Outcome { value, way: std::mem::replace(&mut self.way, before), changes }
+    }
+
+    fn merge(&mut self, mut outcomes: Vec<Outcome>) -> Value {
+        outcomes.retain(|outcome| !outcome.way.has_ended);
+        self.way = Way::meeting(outcomes.iter().map(|outcome| &outcome.way));
+        let mut merged: std::collections::BTreeMap<(FrameId, Name), (Value, usize)> = Default::default();
+        for (frame, name, value) in outcomes.iter().flat_map(|outcome| &outcome.changes) {
+            merged
+                .entry((*frame, name.clone()))
+                .and_modify(|(all, count)| (*all, *count) = (all.or(value), *count + 1))
+                .or_insert((value.clone(), 1));
+        }
+        for ((frame, name), (value, count)) in merged {
+            let old = self.frames[frame].variables.get(&name).filter(|_| count < outcomes.len());
+            self.set(frame, &name, old.map_or(value.clone(), |old| value.or(old)));
+        }
+        outcomes.into_iter().map(|outcome| outcome.value).reduce(|all, next| all.or(&next)).unwrap_or_default()
+    }
+
+    pub(super) fn branches(&mut self, arms: &[Arm]) -> Value {
+        let (mut outcomes, mut checks) = (Vec::new(), Vec::new());
+        for arm in arms {
+            self.spot.line = arm.line;
+            let condition = arm.condition.as_ref().map_or(Value::truth(true), |condition| self.evaluate(condition));
+            self.spot.line = arm.line;
+            let (certain, own) = (condition.truth.filter(|_| condition.is_certain), self.checks_of(&condition));
+            if certain != Some(false) {
+                let start = self.way.assuming(&own, true);
+                outcomes.push(self.attempt(start, |machine| machine.evaluate(&arm.body)));
+            }
+            self.way = self.way.assuming(&own, false);
+            if certain == Some(true) {
+                return self.merge(outcomes);
+            } else if outcomes.last().is_some_and(|it| it.way.has_ended) && own.is_empty() {
+                self.note_unclear_check(&condition);
+            }
+            checks.extend(own);
+        }
+        outcomes.push(Outcome { value: Value::default(), way: self.way.clone(), changes: Vec::new() });
+        let value = self.merge(outcomes);
+        // A filter is the test of what gets through it.
+        if value.is_nothing() || self.way.has_ended { value } else { value.also_checking(&checks) }
+    }
+
+    /// In a function that is named for checking, a refusal that could not be understood may be a guard.
+    fn note_unclear_check(&mut self, condition: &Value) {
+        if self.stack.last().is_some_and(|it| sounds_like_a_check(&it.function.name)) {
+            let inspected = condition.parameters().filter(|(_, taint)| !taint.is_direct);
+            self.way.add(inspected.map(|(name, _)| Effect::Guard(name, Safety::UNCLEAR)));
+        }
+    }
+
+    pub(super) fn try_ways(&mut self, ways: &[Expr]) -> Value {
+        let outcomes = ways.iter().map(|way| self.attempt(self.way.clone(), |machine| machine.evaluate(way))).collect();
+        self.merge(outcomes)
+    }
+
+    /// With a value, it returns from the function.
+    pub(super) fn leave(&mut self, value: Option<Value>) -> Value {
+        if let Some((activation, value)) = self.stack.last_mut().zip(value) {
+            activation.returns.push((value, self.way.clone()));
+        }
+        self.way.has_ended = true;
+        Value::default()
+    }
+
+    pub(super) fn repetition(&mut self, repetition: &Loop) -> Value {
+        self.spot.line = repetition.line;
+        let source = repetition.source.as_ref().map(|source| self.evaluate(source)).unwrap_or_default();
+        let condition = repetition.condition.as_ref().map(|condition| self.evaluate(condition)).unwrap_or_default();
+        let count = source.field(&["%rounds"]).or(condition.field(&["%rounds"])).cloned();
+        self.repeats.extend(count.clone());
+        let (deeds, growths) = (self.seen.len(), self.growths);
+        let results = self.for_each(&source, |machine, element| {
+            machine.assign(&repetition.target, element, true);
+            machine.evaluate(&repetition.body)
+        });
+        self.repeats.truncate(self.repeats.len() - usize::from(count.is_some()));
+        if repetition.is_endless {
+            let consumes = self.growths > growths
+                || self.seen[deeds..].iter().any(|it| matches!(it.act, Act::Spawn | Act::Allocate | Act::Write));
+            self.spot.line = repetition.line;
+            self.act(Act::EndlessLoop, "loop", &Value::text(if consumes { "consumes" } else { "" }), &[]);
+        }
+        results
+    }
+
+    /// Returns the list of what each round gave.
+    pub(super) fn for_each(&mut self, source: &Value, mut round: impl FnMut(&mut Self, Value) -> Value) -> Value {
+        let keys = source.fields.iter().map(|(name, _)| Value::text(name.clone()));
+        let mut elements: Vec<Value> =
+            source.items.iter().cloned().chain(keys).take(MOST_ROUNDS).filter(|_| source.is_closed).collect();
+        if elements.is_empty() {
+            // The entries of a folder lie in it.
+            let text = source
+                .text
+                .as_ref()
+                .filter(|_| source.is_made)
+                .map(|folder| format!("{folder}/{}", crate::model::code::UNKNOWN).into());
+            elements.push(
+                Value::tainted(source.taints.clone())
+                    .with(|data| (data.api, data.is_made, data.text) = (source.api.clone(), source.is_made, text)),
+            );
+        }
+        let mut results = Vec::new();
+        for element in elements {
+            let before = self.way.clone();
+            results.push(round(self, element));
+            if self.way.has_ended {
+                self.way = before;
+            }
+        }
+        let checks: Vec<Check> = results.iter().flat_map(|it| it.checks.iter().cloned()).take(16).collect();
+        let (pairs, items): (Vec<Value>, Vec<Value>) =
+            results.into_iter().partition(|it| it.is_closed && it.items.is_empty() && it.fields.len() == 1);
+        Value::container(items, pairs.iter().flat_map(|it| it.fields.clone()).collect())
+            .with(|data| data.checks = checks)
+    }
+}

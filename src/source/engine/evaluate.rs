@@ -1,0 +1,251 @@
+//! The value of each kind of expression.
+
+use super::value::{Closure, Data, taints_of};
+use super::{FrameKind, Machine, Source, Taint, Value};
+use crate::model::code::Act;
+use crate::source::syntax::{Assign, Class, Expr, Family, Item, Key, Name, Operator};
+
+const MOST_ITEMS: usize = 2_000;
+/// Bytes, items or rounds.
+pub const HUGE: f64 = 1e9;
+
+impl Machine<'_> {
+    pub fn evaluate(&mut self, expression: &Expr) -> Value {
+        if self.steps_left == 0 {
+            return Value::default();
+        }
+        self.steps_left -= 1;
+        match expression {
+            Expr::Nothing => Value::default(),
+            Expr::Text(text) => self.noticing_inspection(Value::text(text.clone())),
+            Expr::Number(number) => Value::number(*number),
+            Expr::Bool(truth) => Value::truth(*truth),
+            Expr::Name(name) => self.look_up(name),
+            Expr::Field(object, name) => {
+                let object = self.evaluate(object);
+                self.member(&object, name)
+            }
+            Expr::Index(object, key) => {
+                let (object, key) = (self.evaluate(object), self.evaluate(key));
+                self.index(&object, &key)
+            }
+            Expr::Call(call) => self.call(call),
+            Expr::Join(parts) => Value::concatenation(&self.each(parts), ""),
+            Expr::Binary(operator, left, right) => self.binary(*operator, left, right),
+            Expr::Not(operand) => {
+                let operand = self.evaluate(operand);
+                self.negation(&operand)
+            }
+            Expr::Items(items) => self.container(items),
+            Expr::Function(function) => {
+                let closure = Closure { function: function.clone(), frame: self.frame, receiver: None };
+                if self.frames[self.frame].kind != FrameKind::Call {
+                    self.declared.push(closure.clone());
+                }
+                let value: Value = Data { closures: vec![closure], ..Data::default() }.into();
+                self.read_attributes(&value);
+                value
+            }
+            Expr::Class(class) => self.class(class),
+            Expr::Block(statements) => self.block(statements),
+            Expr::Any(parts) => self.each(parts).iter().fold(Value::default(), |all, part| all.or(part)),
+            Expr::Assign(assign) => self.assignment(assign),
+            Expr::Branches(arms) => self.branches(arms),
+            Expr::Loop(repetition) => self.repetition(repetition),
+            Expr::Try(ways) => self.try_ways(ways),
+            Expr::Return(value) => {
+                let value = self.evaluate(value);
+                self.note_replies(&value);
+                self.leave(Some(value))
+            }
+            Expr::Throw(value) => {
+                let error = self.evaluate(value);
+                self.note_replies(&error);
+                self.leave(None)
+            }
+            Expr::Break => self.leave(None),
+            Expr::Import(name) => self.import(name),
+            Expr::ImportAll(name) => self.import_all(name),
+            Expr::Global(names) => {
+                self.frames[self.frame].outer_names.extend(names.iter().cloned());
+                Value::default()
+            }
+        }
+    }
+
+    fn each(&mut self, expressions: &[Expr]) -> Vec<Value> {
+        expressions.iter().map(|expression| self.evaluate(expression)).collect()
+    }
+
+    fn block(&mut self, statements: &[Expr]) -> Value {
+        // Most languages let a function be called above its declaration.
+        let is_hoisted = |statement: &&Expr| match statement {
+            Expr::Assign(assign) => {
+                matches!(&assign.value, Expr::Function(function) if !function.name.is_empty() && function.attributes.is_empty())
+            }
+            _ => false,
+        };
+        let hoists = !matches!(self.family(), Family::Python | Family::Ruby);
+        let (early, late) = (
+            statements.iter().filter(|it| hoists && is_hoisted(it)),
+            statements.iter().filter(|it| !hoists || !is_hoisted(it)),
+        );
+        let mut last = Value::default();
+        for statement in early.chain(late) {
+            if self.way.has_ended {
+                return Value::default();
+            }
+            last = self.evaluate(statement);
+        }
+        last
+    }
+
+    pub(super) fn container(&mut self, written: &[Item]) -> Value {
+        let (mut items, mut fields, mut unplaced) = (Vec::new(), Vec::new(), Vec::new());
+        for item in written.iter().take(MOST_ITEMS) {
+            let value = self.evaluate(&item.value);
+            match &item.key {
+                Key::Position => items.push(value),
+                Key::Named(name) => fields.push((name.clone(), value)),
+                Key::Computed(key) => match self.evaluate(key).constant() {
+                    Some(name) => fields.push((name.into(), value)),
+                    None => unplaced.push(value),
+                },
+                Key::Spread if value.is_closed => {
+                    items.extend(value.items.iter().take(MOST_ITEMS.saturating_sub(items.len())).cloned());
+                    fields.extend(value.fields.iter().take(MOST_ITEMS.saturating_sub(fields.len())).cloned());
+                }
+                // Its place in a command line still counts.
+                Key::Spread if fields.is_empty() && !value.has(&Source::Arguments) => items.push(value),
+                Key::Spread => unplaced.push(value),
+            }
+        }
+        let mut container = Value::container(items, fields);
+        if unplaced.iter().any(|value| !value.taints.is_empty()) {
+            let taints = taints_of(unplaced.iter().chain([&container]));
+            container = container.with(|data| (data.taints, data.is_closed) = (taints, false));
+        }
+        self.read_definitions(&container);
+        container
+    }
+
+    fn binary(&mut self, operator: Operator, written: &Expr, right: &Expr) -> Value {
+        let (left, right) = (self.evaluate(written), self.evaluate(right));
+        let numbers = left.number.zip(right.number);
+        let mixed = || Value::tainted(taints_of([&left, &right]));
+        match (operator, numbers) {
+            (Operator::Add, Some((one, other))) => Value::number(one + other),
+            (Operator::Multiply, Some((one, other))) => Value::number(one * other),
+            (Operator::Power, Some((one, other))) => Value::number(one.powf(other)),
+            (Operator::Add, _) if left.is_closed || right.is_closed => {
+                let flat = |side: &Value| if side.is_closed { side.items.clone() } else { vec![side.clone()] };
+                Value::container(flat(&left).into_iter().chain(flat(&right)).take(MOST_ITEMS).collect(), Vec::new())
+            }
+            (Operator::Add, _) if right.number.is_some() && left.text.is_none() => mixed(),
+            (Operator::Add, _) => Value::concatenation(&[left, right], ""),
+            (Operator::Divide, _) if right.number.is_none() => Value::concatenation(&[left.clone(), right], "/")
+                .with(|data| (data.api, data.is_made) = (left.api.clone(), true)),
+            (Operator::Remainder, _) if left.text.is_some() => super::steps::formatted(
+                &left,
+                if right.is_closed { &right.items } else { std::slice::from_ref(&right) },
+                &right.fields,
+            ),
+            (Operator::Multiply, _) if left.text.is_some() || left.is_closed => {
+                self.act(Act::Allocate, "*", &right, &[]);
+                Value::default()
+            }
+            (Operator::Shift, _) if left.is_closed => self.extend(written, &left, &[right]),
+            // A time that has passed is no date.
+            (Operator::Subtract, _) => mixed().with(|data| data.taints.retain(|it| it.source != Source::Clock)),
+            (Operator::Logical, _) => self.logical(&left, &right),
+            (Operator::Equal, _) => self.equality(&left, &right),
+            (Operator::In, _) => self.membership(&left, &right),
+            (Operator::Matches, _) => self.pattern_test(&[left, right], false, false),
+            (Operator::Compare, _) => self.comparison(&left, &right),
+            _ => mixed(),
+        }
+    }
+
+    fn assignment(&mut self, assign: &Assign) -> Value {
+        self.spot.line = assign.line;
+        let mut value = self.evaluate(&assign.value);
+        self.spot.line = assign.line;
+        if let Expr::Binary(Operator::Add, _, step) = &assign.value {
+            self.growths += 1;
+            let outlives_the_call = !matches!(&assign.target, Expr::Name(name) if self.frame_of(name).is_some_and(|it| self.frames[it].kind == FrameKind::Call));
+            if matches!(**step, Expr::Number(_)) && outlives_the_call {
+                value = Value::tainted(vec![Taint::new(Source::Counter)]);
+            }
+        }
+        if value.text.is_some() && !matches!(assign.value, Expr::Name(_)) {
+            value = value.passing(self.spot);
+        }
+        // A model's field is known by its type alone.
+        if let Some(annotation) = assign
+            .annotation
+            .as_ref()
+            .filter(|_| self.frames[self.frame].kind == FrameKind::Class && value.closures.is_empty())
+        {
+            let typed = if value.is_nothing() { self.instance_named(annotation) } else { value };
+            value = typed.with(|data| data.fields.push(("%type".into(), Value::text(annotation.clone()))));
+        }
+        self.assign(&assign.target, value.clone(), assign.is_declaration);
+        value
+    }
+
+    pub(super) fn assign(&mut self, target: &Expr, value: Value, is_declaration: bool) {
+        match target {
+            Expr::Name(name) => self.assign_name(name, value, is_declaration),
+            Expr::Field(object, name) => self.store(object, Some(name.clone()), &Value::text(name.clone()), value),
+            Expr::Index(object, key) => {
+                let key = self.evaluate(key);
+                self.store(object, key.constant().map(Name::from), &key, value);
+            }
+            Expr::Items(parts) => {
+                for (at, part) in parts.iter().enumerate() {
+                    let piece = match &part.key {
+                        Key::Named(name) => self.member(&value, name),
+                        // Go's `value, err :=` takes a library's one result.
+                        Key::Position if value.is_closed || self.family() != Family::Go => {
+                            self.index(&value, &Value::number(at as f64))
+                        }
+                        Key::Position if at > 0 => Value::checking(value.checks.clone()),
+                        _ => value.clone(),
+                    };
+                    self.assign(&part.value, piece, is_declaration);
+                }
+            }
+            Expr::Any(targets) => targets.iter().for_each(|target| self.assign(target, value.clone(), is_declaration)),
+            _ => {}
+        }
+    }
+
+    fn assign_name(&mut self, name: &Name, value: Value, is_declaration: bool) {
+        let is_outer = self.frames[self.frame].outer_names.contains(name);
+        let is_new = is_declaration || self.family().declares_by_assigning() && !is_outer;
+        let known = self.frame_of(name).filter(|_| !is_new);
+        let is_a_member = !is_new
+            && self.family().has_implicit_self()
+            && self.family() != Family::Ruby
+            && known.is_none_or(|it| self.frames[it].kind == FrameKind::Class);
+        let frame = self.receiver().filter(|_| is_a_member).and_then(|it| it.object).or(known).unwrap_or(self.frame);
+        if self.frames[frame].kind == FrameKind::Module && is_declaration {
+            self.share(name, &value);
+        }
+        self.set(frame, name, value);
+    }
+
+    fn class(&mut self, class: &Class) -> Value {
+        let base = self.evaluate(&class.base);
+        let known = self.shared(&class.name).filter(|_| class.is_extension).and_then(|it| it.object);
+        let frame = known.unwrap_or_else(|| self.new_frame(FrameKind::Class, Some(self.frame), base));
+        let value = Value::object(frame);
+        self.set(self.frame, &class.name, value.clone());
+        self.share(&class.name, &value);
+        let outer = std::mem::replace(&mut self.frame, frame);
+        self.evaluate(&class.body);
+        (self.frame, self.spot.line) = (outer, class.line);
+        self.read_tool_class(&class.name, frame);
+        value
+    }
+}

@@ -1,0 +1,119 @@
+//! What a regular expression lets through.
+
+use regex_syntax::hir::{Class, Hir, HirKind, Look};
+
+use super::value::Safety;
+use crate::source::knowledge::Danger;
+
+const LONGEST_PATTERN: usize = 1_000;
+
+/// Whether each ASCII character is in it.
+#[derive(Clone, Copy, Default)]
+pub struct Characters(u128);
+
+impl Characters {
+    pub fn of(text: &str) -> Self {
+        Self(text.bytes().filter(u8::is_ascii).fold(0, |all, byte| all | 1 << byte))
+    }
+
+    fn lacks(self, text: &str) -> bool {
+        self.0 & Self::of(text).0 == 0
+    }
+
+    /// What a text that is made only of these cannot do.
+    pub fn safety(self) -> Safety {
+        let dangers = [
+            (Danger::Shell, self.lacks(";|&`$<>")),
+            (Danger::Option, self.lacks("-")),
+            (Danger::Path, self.lacks("/") || self.lacks(".")),
+            (Danger::Sql, self.lacks("'\";(")),
+            (Danger::Code, self.lacks("eio_") || self.lacks("({")),
+            (Danger::Host, self.lacks("/@") && self.lacks(".")),
+        ];
+        Safety::against(
+            &dangers.into_iter().filter_map(|(danger, is_safe)| is_safe.then_some(danger)).collect::<Vec<_>>(),
+        )
+    }
+
+    /// What a text that has none of these cannot do.
+    pub fn safety_without(self) -> Safety {
+        Self(!self.0).safety()
+    }
+}
+
+fn parse(pattern: &str) -> Option<Hir> {
+    // PHP writes the slashes too.
+    let bare = pattern.strip_prefix('/').and_then(|rest| rest.rsplit_once('/')).filter(|(_, flags)| flags.len() < 3);
+    let pattern = bare.map_or(pattern, |(inner, _)| inner).replace("\\Z", "\\z");
+    regex_syntax::Parser::new().parse(&pattern).ok().filter(|_| pattern.len() <= LONGEST_PATTERN)
+}
+
+/// With `only_first`, those that a match can begin with.
+fn characters(hir: &Hir, only_first: bool) -> Characters {
+    let of_all = |parts: &[Hir]| Characters(parts.iter().fold(0, |all, part| all | characters(part, only_first).0));
+    match hir.kind() {
+        HirKind::Literal(text) => {
+            Characters::of(&String::from_utf8_lossy(&text.0[..if only_first { 1 } else { text.0.len() }]))
+        }
+        HirKind::Class(Class::Unicode(class)) => Characters(
+            class
+                .iter()
+                .flat_map(|it| u32::from(it.start())..=u32::from(it.end()).min(127))
+                .fold(0, |all, code| all | 1 << code),
+        ),
+        HirKind::Class(Class::Bytes(_)) => Characters(u128::MAX),
+        HirKind::Repetition(repetition) => characters(&repetition.sub, only_first),
+        HirKind::Capture(capture) => characters(&capture.sub, only_first),
+        HirKind::Concat(parts) if only_first => {
+            let optional = parts.iter().take_while(|part| part.properties().minimum_len() == Some(0)).count();
+            of_all(&parts[..parts.len().min(optional + 1)])
+        }
+        HirKind::Concat(parts) | HirKind::Alternation(parts) => of_all(parts),
+        HirKind::Empty | HirKind::Look(_) => Characters::default(),
+    }
+}
+
+/// What is known of a text that matches, and of one that does not.
+pub fn safety(pattern: &str, is_from_start: bool, is_whole: bool) -> [Safety; 2] {
+    let Some(hir) = parse(pattern) else { return [Safety::UNCLEAR; 2] };
+    let starts = is_from_start || hir.properties().look_set_prefix().contains(Look::Start);
+    let ends = is_whole || hir.properties().look_set_suffix().contains(Look::End);
+    let (all, first) = (characters(&hir, false), characters(&hir, true));
+    let mut matching = if starts && ends { all.safety() } else { Safety::NONE };
+    if starts && first.lacks("-") {
+        matching = matching.and(Safety::against(&[Danger::Option]));
+    }
+    if starts && pattern.contains("://") && pattern.contains("\\.") {
+        matching = matching.and(Safety::against(&[Danger::Host]));
+    }
+    let is_one_character = hir.properties().minimum_len() == Some(1) && !starts && !ends;
+    [matching, if is_one_character { all.safety_without().and(Safety::DENY_LIST) } else { Safety::NONE }]
+}
+
+/// Of a text from which every match was taken out.
+pub fn after_removing(pattern: &str) -> Safety {
+    if pattern.contains('[') || pattern.contains("\\W") || pattern.contains("\\D") {
+        safety(pattern, false, false)[1]
+    } else {
+        Safety::NONE
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_pattern_for_the_whole_text_guards() {
+        let guards = |pattern, danger| safety(pattern, false, false)[0].has(Safety::against(&[danger]));
+        assert!(guards(r"^[\w.-]+$", Danger::Shell) && !guards(r"^[\w.-]+$", Danger::Option));
+        assert!(guards(r"^\w[\w.-]*$", Danger::Option) && guards(r"^[0-9+*() -]+$", Danger::Code));
+        assert!(
+            !guards(r"^[\w.]+", Danger::Shell)
+                && !guards(r"^.+$", Danger::Shell)
+                && !guards(r"^[\w./]+$", Danger::Path)
+        );
+        assert!(after_removing("[^a-z0-9]").has(Safety::against(&[Danger::Shell, Danger::Path])));
+        assert!(!after_removing("[;&]").has(Safety::against(&[Danger::Shell])));
+    }
+}

@@ -1,0 +1,229 @@
+//! What ordinary calls do to data: strings, paths, lists and maps.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+
+use super::calls::Use;
+use super::value::{Safety, taints_of};
+use super::{Arguments, Machine, Source, Taint, Value};
+use crate::model::code::UNKNOWN;
+use crate::model::pattern::pattern;
+use crate::source::knowledge::{Danger, Step};
+use crate::source::syntax::{Expr, Name};
+
+impl Machine<'_> {
+    /// `None` where the call turns out to be something else of that name.
+    pub(super) fn step(&mut self, step: Step, call: &Use<'_>) -> Option<Value> {
+        let operands = call.operands();
+        let at = |number: usize| operands.get(number).cloned().unwrap_or_default();
+        let (first, second) = (at(0), at(1));
+        let is_a_librarys = first.is_made && first.text.is_none() && first.taints.is_empty();
+        let as_path = |path: Value| {
+            path.with(|data| {
+                (data.api, data.is_made) = (
+                    Some(
+                        if call.path.ends_with("File") {
+                            "File"
+                        } else if call.path == "URL" {
+                            "URL"
+                        } else {
+                            "pathlib.Path"
+                        }
+                        .into(),
+                    ),
+                    true,
+                )
+            })
+        };
+        Some(match step {
+            Step::Same
+                if call.path == "Buffer.from" && ["base64", "hex"].contains(&second.constant().unwrap_or_default()) =>
+            {
+                decoded(&first, &call.path)
+            }
+            Step::Same if call.path.ends_with(".cast") => second,
+            Step::Same if !call.arguments.named.is_empty() && call.path == "dict" => {
+                Value::container(Vec::new(), call.arguments.named.clone()).or(&first)
+            }
+            Step::Same => {
+                first.with(|data| data.api = data.api.take().filter(|_| data.is_made || data.taints.is_empty()))
+            }
+            Step::Mix
+                if call.arguments.positional.len() == 1 && call.arguments.positional[0].has(&Source::Arguments) =>
+            {
+                call.arguments.positional[0].clone()
+            }
+            Step::Mix if call.path == "enumerate" => {
+                self.for_each(&first, |_, item| Value::container(vec![Value::default(), item], Vec::new()))
+            }
+            Step::Mix => Value::tainted(taints_of(call.receiver.iter().chain(call.arguments.all()))),
+            Step::Forget => inspected_only(&operands),
+            Step::Resolve => as_path(joined_path(&operands).with_taints(|taint| taint.is_resolved = true)),
+            Step::JoinPath if call.path == "URL" => {
+                as_path(joined_path(&operands.into_iter().rev().collect::<Vec<_>>()))
+            }
+            Step::JoinPath => as_path(joined_path(&operands)),
+            Step::Join if first.api.as_deref() == Some("pathlib.Path") => as_path(joined_path(&operands)),
+            Step::Join => {
+                let (list, separator) =
+                    if first.constant().is_some() && operands.len() > 1 { (second, first) } else { (first, second) };
+                let parts = if list.is_closed && !list.items.is_empty() { list.items.clone() } else { vec![list] };
+                Value::concatenation(&parts, separator.constant().unwrap_or(" "))
+            }
+            Step::Format if first.text.is_some() || !first.taints.is_empty() => {
+                formatted(&first, operands.get(1..)?, &call.arguments.named)
+            }
+            Step::Split => first.with(|data| data.is_certain = false).with_taints(|taint| taint.is_split = true),
+            Step::Replace => self.replaced(call, &operands),
+            Step::Decode => decoded(call.arguments.positional.first()?, &call.path),
+            Step::List if operands.len() == 1 && (first.is_closed || first.text.is_none()) => first,
+            Step::List if call.path == "set" && first.constant().is_some() => first,
+            Step::List => Value::container(operands, call.arguments.named.clone()),
+            Step::Add if is_a_librarys && !first.api.as_ref()?.contains("hash") => return None,
+            Step::Add if ["set", "put"].iter().any(|it| call.path.ends_with(it)) && operands.len() == 3 => {
+                self.store(call.written_receiver?, second.constant().map(Name::from), &second, at(2));
+                first
+            }
+            Step::Add => self.extend(call.written_receiver.unwrap_or(&Expr::Nothing), &first, operands.get(1..)?),
+            Step::Get if is_a_librarys || call.receiver.is_none() && call.path != "getattr" => return None,
+            Step::Get if call.path.ends_with("GetArguments") => self.member(&first, &"arguments".into()),
+            Step::Get
+                if call.path == "getattr"
+                    && first.api.is_some()
+                    && !first.is_made
+                    && second.parameters().any(|(_, it)| it.is_direct) =>
+            {
+                self.act(crate::model::code::Act::Load, "getattr", &second, &[]);
+                Value::default()
+            }
+            Step::Get => {
+                let found = self.index(&first, if operands.len() > 1 { &second } else { &first });
+                operands.get(2).map_or(found.clone(), |default| found.or(default))
+            }
+            Step::Each => {
+                let callback = call.arguments.positional.iter().find(|it| !it.closures.is_empty())?;
+                let results = self.for_each(&first, |machine, item| machine.apply(callback, Arguments::of(vec![item])));
+                match call.path.rsplit('.').next()? {
+                    "filter" => first,
+                    "find" => self.index(&first, &Value::default()).with(|data| data.checks = results.checks.clone()),
+                    _ => results,
+                }
+            }
+            Step::Entries | Step::Values | Step::Keys if !first.is_closed || first.fields.is_empty() => {
+                first.with(|data| data.api = None)
+            }
+            Step::Entries => Value::container(
+                first
+                    .fields
+                    .iter()
+                    .map(|(name, it)| Value::container(vec![Value::text(name.clone()), it.clone()], Vec::new()))
+                    .collect(),
+                Vec::new(),
+            ),
+            Step::Values => Value::container(first.fields.iter().map(|(_, it)| it.clone()).collect(), Vec::new()),
+            Step::Keys => {
+                Value::container(first.fields.iter().map(|(name, _)| Value::text(name.clone())).collect(), Vec::new())
+            }
+            Step::Contains => self.membership(&second, &first),
+            Step::IsIn => self.membership(&first, &second),
+            Step::Starts | Step::Ends => self.affix_test(&first, &second, step == Step::Starts),
+            Step::Equals => self.equality(&first, &second),
+            Step::Search | Step::MatchStart | Step::MatchWhole => {
+                self.pattern_test(&operands, step != Step::Search, step == Step::MatchWhole)
+            }
+            Step::Exit => self.leave(None),
+            Step::Assert => {
+                self.way = self.way.assuming(&first.checks, true);
+                Value::default()
+            }
+            Step::Import => match first.constant() {
+                Some(name) => self.import(name),
+                None => {
+                    self.act(crate::model::code::Act::Load, "require", &first, &[]);
+                    Value::default()
+                }
+            },
+            Step::Format => return None,
+        })
+    }
+
+    fn replaced(&mut self, call: &Use<'_>, operands: &[Value]) -> Value {
+        // A module's function takes the pattern first and the subject last, and so does a pattern's own method.
+        let is_subject_last = call.receiver.is_none() && !call.path.starts_with("strings.")
+            || call.path.ends_with(".sub")
+            || call.path.ends_with("String");
+        let [subject, pattern, replacement] =
+            if is_subject_last { [2, 0, 1] } else { [0, 1, 2] }.map(|at| operands.get(at).cloned().unwrap_or_default());
+        let (text, old) = (subject.template(), pattern.constant().unwrap_or_default());
+        if !old.is_empty() && text.contains(old) && subject.text.is_some() {
+            let pieces: Vec<Value> = text.splitn(20, old).map(Value::text).collect();
+            let filled = Value::concatenation(&pieces, &replacement.template());
+            return filled.with(|data| (data.taints, data.is_certain) = (taints_of([&subject, &replacement]), false));
+        }
+        let safety = match (old, replacement.constant().unwrap_or_default()) {
+            ("'", "''") | ("\"", "\"\"") => Safety::against(&[Danger::Sql]),
+            ("'", new) if new.contains("\\'") || new.contains("\"'\"") => Safety::against(&[Danger::Shell]),
+            _ => super::patterns::after_removing(old),
+        };
+        subject.with_taints(|taint| taint.safety = taint.safety.and(safety))
+    }
+}
+
+/// Only a look for a debugger or a sandbox shows through, and how much there is of an input.
+fn inspected_only(operands: &[Value]) -> Value {
+    Value::tainted(taints_of(operands).into_iter().filter(|taint| taint.source == Source::Inspection).collect())
+}
+
+fn joined_path(parts: &[Value]) -> Value {
+    if let [only] = parts { only.clone() } else { Value::concatenation(parts, "/") }
+}
+
+/// With `{}`, `{0}`, `{name}` or `%s`.
+pub fn formatted(format: &Value, positional: &[Value], named: &[(Name, Value)]) -> Value {
+    pattern!(HOLE, r"\{\{|\}\}|%%|\{(\w*)[^{}]*\}|%(?:\((\w+)\))?[-+0-9.]*[a-z]");
+    let (text, mut parts, mut copied, mut next) = (format.template(), Vec::new(), 0, positional.iter());
+    for hole in HOLE.find_all(&text) {
+        let (name, written) = (hole.group(1).or(hole.group(2)).unwrap_or_default(), &text[hole.range()]);
+        let value = match name.parse::<usize>() {
+            _ if ["{{", "}}", "%%"].contains(&written) => Some(Value::text(&written[..1])),
+            Ok(at) => positional.get(at).cloned(),
+            _ if name.is_empty() => next.next().cloned(),
+            _ => named.iter().find(|(known, _)| **known == *name).map(|(_, value)| value.clone()),
+        };
+        let is_a_number = written == "%d";
+        let value =
+            value.map(|it| it.with_taints(|taint| taint.safety = if is_a_number { Safety::ALL } else { taint.safety }));
+        parts.extend([
+            Value::text(&text[copied..hole.range().start]),
+            value.unwrap_or_else(|| Value::text(UNKNOWN.to_string())),
+        ]);
+        copied = hole.range().end;
+    }
+    parts.push(Value::text(&text[copied..]).with(|data| data.taints = format.taints.clone()));
+    Value::concatenation(&parts, "")
+}
+
+/// What an input decodes to is still that input. A constant that had to be decoded was hidden.
+fn decoded(encoded: &Value, api: &str) -> Value {
+    let is_a_constant = encoded.taints.iter().all(|taint| taint.source == Source::Decoded);
+    let is_written_out = encoded.constant().is_some_and(|text| text.len() > 3)
+        || encoded.number.is_some()
+        || encoded.has(&Source::Decoded);
+    if !is_a_constant || !is_written_out {
+        return Value::tainted(encoded.taints.clone());
+    }
+    let text = encoded.constant().unwrap_or_default();
+    let hex = || {
+        text.as_bytes()
+            .chunks(2)
+            .map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok())
+            .collect::<Option<Vec<u8>>>()
+    };
+    let bytes = hex()
+        .filter(|_| api.contains("hex") || api == "Buffer.from")
+        .or_else(|| BASE64_STANDARD_NO_PAD.decode(text.trim().trim_end_matches('=')).ok());
+    let letter = encoded.number.and_then(|code| char::from_u32(code as u32)).map(String::from);
+    let plain = letter.or_else(|| String::from_utf8(bytes?).ok()).filter(|it| !it.is_empty());
+    Value::tainted(vec![Taint::new(Source::Decoded)])
+        .with(|data| (data.is_certain, data.text) = (plain.is_some(), plain.map(Name::from)))
+}

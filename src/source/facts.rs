@@ -1,0 +1,151 @@
+//! From what the engine saw to the model's deeds and manifest, with each place's line of code and without its secrets.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+
+use serde_json::json;
+
+use super::Module;
+use super::engine::{self, Safety, Seen, Spot, Taint};
+use super::knowledge::Danger;
+use super::tools::Registry;
+use crate::model::code::{Act, Deed, Guard, Input, Place, Source, Trigger};
+use crate::model::manifest::{Manifest, Section, Subject, SubjectKind};
+use crate::model::secret_values::{REDACTED, redact_url};
+use crate::model::text::shorten;
+
+const LONGEST_LINE: usize = 160;
+const LONGEST_TEXT: usize = 2_000;
+
+pub struct Places<'m> {
+    /// Each file's path and text.
+    files: Vec<(&'m str, &'m str, OnceCell<Vec<&'m str>>)>,
+}
+
+impl<'m> Places<'m> {
+    pub fn new(modules: &'m [Module], others: &'m [(String, String)]) -> Self {
+        let files =
+            modules.iter().map(|it| (&it.shown, &it.text)).chain(others.iter().map(|(path, text)| (path, text)));
+        Self { files: files.map(|(path, text)| (path.as_str(), text.as_str(), OnceCell::new())).collect() }
+    }
+
+    pub fn of(&self, spot: Spot) -> Place {
+        let (path, text, lines) = &self.files[spot.file];
+        let line = lines
+            .get_or_init(|| text.lines().collect())
+            .get((spot.line as usize).saturating_sub(1))
+            .map_or("", |line| line.trim());
+        let start = &line[..line.floor_char_boundary(LONGEST_LINE * 4)];
+        // The secrets of code are in its strings, and `key = name` has none.
+        let is_a_string = |at: usize| at % 2 == 1;
+        let has_secret = |piece: &str| piece.len() >= 8 && redact_url(piece) != piece;
+        let clean: String = start
+            .split_inclusive(['"', '\''])
+            .enumerate()
+            .map(|(at, piece)| if is_a_string(at) && has_secret(piece) { redact_url(piece) } else { piece.to_owned() })
+            .collect();
+        Place { path: (*path).to_owned(), line: spot.line as usize, text: shorten(&clean, LONGEST_LINE) }
+    }
+
+    /// Each of one walk's deeds, once.
+    pub fn deeds(&self, subject: Option<&Subject>, seen: &[Seen], is_install: impl Fn(&Seen) -> bool) -> Vec<Deed> {
+        let answers = seen.iter().flat_map(|it| it.inputs.iter().chain(&it.payload));
+        let used: HashSet<usize> = answers
+            .filter_map(|it| if let engine::Source::Network(at) = it.source { Some(at) } else { None })
+            .collect();
+        let mut known = HashSet::new();
+        let is_new = |(_, it): &(usize, &Seen)| {
+            !it.is_dropped && known.insert((it.spot, it.act, it.text.clone(), it.inputs.len(), it.payload.len()))
+        };
+        let deed = |(at, it): (usize, &Seen)| {
+            let inputs = |taints: &[Taint]| taints.iter().filter_map(|taint| self.input(taint, it.act)).collect();
+            let trigger = |it: &engine::Trigger| Trigger {
+                kind: it.kind,
+                name: it.name.to_string(),
+                value: shorten(&it.value, 200),
+                place: self.of(it.spot),
+            };
+            let mut place = self.of(it.spot);
+            if it.act == Act::Secret {
+                place.text = format!("{}: {REDACTED}", it.api);
+            }
+            Deed {
+                subject: subject.cloned(),
+                is_install: is_install(it),
+                act: it.act,
+                api: it.api.clone(),
+                text: shorten(&it.text, if it.act == Act::Reply { LONGEST_TEXT * 8 } else { LONGEST_TEXT }),
+                inputs: inputs(&it.inputs),
+                payload: inputs(&it.payload),
+                is_answer_used: used.contains(&at),
+                triggers: it.triggers.iter().map(trigger).collect(),
+                place,
+            }
+        };
+        seen.iter().enumerate().filter(is_new).map(deed).collect()
+    }
+
+    fn input(&self, taint: &Taint, act: Act) -> Option<Input> {
+        let source = match &taint.source {
+            engine::Source::Variable(name) => Source::Variable(name.to_string()),
+            engine::Source::Environment => Source::Environment,
+            engine::Source::File(path) => Source::File(shorten(path, 300)),
+            engine::Source::Network(_) => Source::Network,
+            engine::Source::Output(command) => Source::Output(shorten(command, 300)),
+            engine::Source::Machine => Source::Machine,
+            engine::Source::Capture => Source::Capture,
+            engine::Source::Decoded => Source::Decoded,
+            _ => Source::Parameter(taint.parameter()?.to_string()),
+        };
+        Some(Input {
+            source,
+            is_direct: taint.is_direct,
+            guard: guard(taint.safety, act),
+            trail: taint.trail.iter().map(|spot| self.of(*spot)).collect(),
+        })
+    }
+}
+
+fn guard(safety: Safety, act: Act) -> Guard {
+    let danger = match act {
+        Act::Shell | Act::Program => Danger::Shell,
+        Act::Argument => Danger::Option,
+        Act::Sql => Danger::Sql,
+        Act::Request | Act::Connect => Danger::Host,
+        Act::Allocate | Act::Repeat | Act::Spawn => Danger::Size,
+        Act::Eval | Act::Template | Act::Deserialize | Act::Load => Danger::Code,
+        _ => Danger::Path,
+    };
+    let is_about_commands = matches!(danger, Danger::Shell | Danger::Option);
+    match () {
+        () if safety.has(Safety::against(&[danger])) || act == Act::Program && safety.has(Safety::PROGRAM_ONLY) => {
+            Guard::Holds
+        }
+        () if safety.has(Safety::UNRESOLVED_PREFIX) && danger == Danger::Path => Guard::PrefixOfUnresolvedPath,
+        () if safety.has(Safety::PROGRAM_ONLY) && is_about_commands => Guard::ProgramOnly,
+        () if safety.has(Safety::UNCLEAR) => Guard::Unclear,
+        () if safety.has(Safety::DENY_LIST) => Guard::DenyList,
+        () => Guard::None,
+    }
+}
+
+pub fn manifest(registry: &Registry) -> Manifest {
+    let mut manifest = Manifest {
+        server: json!({"serverInfo": {"name": registry.server_name}, "instructions": registry.instructions}),
+        ..Manifest::default()
+    };
+    for definition in &registry.definitions {
+        let (name, description) = (&definition.name, &definition.description);
+        let (section, item) = match definition.kind {
+            SubjectKind::Tool => (
+                Section::Tools,
+                json!({"name": name, "description": description, "inputSchema": {"properties": definition.properties}}),
+            ),
+            SubjectKind::Resource => (Section::Resources, json!({"uri": name, "description": description})),
+            SubjectKind::Prompt => (Section::Prompts, json!({"name": name, "description": description})),
+            _ => continue,
+        };
+        manifest.items_mut(section).push(item);
+    }
+    manifest
+}

@@ -1,0 +1,213 @@
+//! What the engine knows of libraries: sources, sinks, guards, and the steps that data takes between them.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use super::syntax::Family;
+use crate::model::code::Act;
+
+const FORMAT_VERSION: u32 = 1;
+const MOST_SPELLINGS: usize = 10_000;
+const BUILT_IN: [&str; 3] = [
+    include_str!("knowledge/sinks.toml"),
+    include_str!("knowledge/sources.toml"),
+    include_str!("knowledge/steps.toml"),
+];
+
+#[derive(Clone, Debug)]
+pub enum Meaning {
+    Source(Origin),
+    Sink(Sink),
+    Guard(Guard),
+    Step(Step),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Origin {
+    /// What a caller sent.
+    Input,
+    Environment,
+    Home,
+    /// The machine's name, user and the like.
+    Machine,
+    /// What is on the screen or the clipboard, or typed.
+    Capture,
+    Clock,
+    /// Whether it is being watched.
+    Inspection,
+}
+
+#[derive(Clone, Debug)]
+pub struct Sink {
+    pub act: Act,
+    /// Which argument decides what is done. `None` is the object that it is called on.
+    pub argument: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Guard {
+    pub against: Vec<Danger>,
+    pub how: Guarding,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Danger {
+    Shell,
+    Option,
+    Path,
+    Sql,
+    Code,
+    Host,
+    Size,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Guarding {
+    /// What it returns is safe.
+    #[default]
+    Cleans,
+    /// What it was given is safe where it returns true.
+    Tests,
+    /// What it was given is safe if it returns at all.
+    Throws,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Step {
+    Same,
+    /// Its result is made of what it is given.
+    Mix,
+    /// Its result says nothing of what it is given.
+    Forget,
+    Resolve,
+    JoinPath,
+    Join,
+    Format,
+    Split,
+    Replace,
+    Decode,
+    List,
+    Add,
+    Get,
+    Each,
+    Entries,
+    Values,
+    Keys,
+    Contains,
+    IsIn,
+    Starts,
+    Ends,
+    Equals,
+    Search,
+    MatchStart,
+    MatchWhole,
+    Exit,
+    Assert,
+    Import,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Table {
+    version: Option<u32>,
+    #[serde(default)]
+    source: Vec<Row<Origin>>,
+    #[serde(default)]
+    sink: Vec<Row<Act>>,
+    #[serde(default)]
+    guard: Vec<Row<Guarding>>,
+    #[serde(default)]
+    step: Vec<Row<Step>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Row<K> {
+    kind: K,
+    names: Vec<String>,
+    #[serde(default)]
+    languages: Vec<Family>,
+    /// Of a sink. -1 is the object.
+    #[serde(default)]
+    argument: i8,
+    /// Of a guard. None is all.
+    #[serde(default)]
+    against: Vec<Danger>,
+}
+
+struct Entry {
+    name: String,
+    languages: Vec<Family>,
+    meaning: Meaning,
+}
+
+/// By the last part of each name, and `*` for those that end in one. Later entries win.
+#[derive(Default)]
+pub struct Knowledge(HashMap<String, Vec<Entry>>);
+
+impl Knowledge {
+    pub fn built_in() -> Self {
+        let mut knowledge = Self::default();
+        BUILT_IN.iter().rev().for_each(|text| knowledge.add(text).expect("the built-in tables are valid"));
+        knowledge
+    }
+
+    pub fn add(&mut self, text: &str) -> Result<(), String> {
+        let table: Table = toml::from_str(text).map_err(|error: toml::de::Error| {
+            let line =
+                text[..text.floor_char_boundary(error.span().unwrap_or_default().start)].matches('\n').count() + 1;
+            format!("line {line}: {}", error.message())
+        })?;
+        if let Some(version) = table.version.filter(|version| *version > FORMAT_VERSION) {
+            return Err(format!("it has version {version}, which needs a newer mcp-behave"));
+        }
+        self.add_rows(table.step, |row| Meaning::Step(row.kind))?;
+        self.add_rows(table.guard, |row| Meaning::Guard(Guard { against: row.against.clone(), how: row.kind }))?;
+        self.add_rows(table.source, |row| Meaning::Source(row.kind))?;
+        self.add_rows(table.sink, |row| Meaning::Sink(Sink { act: row.kind, argument: row.argument.try_into().ok() }))
+    }
+
+    fn add_rows<K>(&mut self, rows: Vec<Row<K>>, meaning: impl Fn(&Row<K>) -> Meaning) -> Result<(), String> {
+        for (row, pattern) in rows.iter().flat_map(|row| row.names.iter().map(move |name| (row, name))) {
+            for name in spellings(pattern)
+                .ok_or_else(|| format!("`{pattern}` has an open brace, or over {MOST_SPELLINGS} spellings"))?
+            {
+                let name = name.replace("::", ".");
+                let last = name.rsplit('.').next().unwrap_or_default().to_owned();
+                self.0.entry(last).or_default().push(Entry {
+                    name,
+                    languages: row.languages.clone(),
+                    meaning: meaning(row),
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// `path` is as in `requests.Session.get`. A name with a dot matches the end of a path, `*` any one part of it, and a
+    /// bare name only itself. One that names its object wins over one that does not.
+    pub fn of(&self, path: &str, family: Family) -> Option<&Meaning> {
+        let fits = |entry: &&Entry| {
+            let (mut wanted, mut parts) = (entry.name.rsplit('.'), path.rsplit('.'));
+            let is_its_end = wanted.all(|wanted| parts.next().is_some_and(|part| wanted == part || wanted == "*"));
+            is_its_end
+                && (entry.name.contains('.') || parts.next().is_none())
+                && (entry.languages.is_empty() || entry.languages.contains(&family))
+        };
+        let entries = ["*", path.rsplit('.').next()?].into_iter().filter_map(|last| self.0.get(last)).flatten();
+        entries.filter(fits).max_by_key(|entry| !entry.name.starts_with('*')).map(|entry| &entry.meaning)
+    }
+}
+
+/// `fs{,.promises}.readFile` is two names.
+fn spellings(pattern: &str) -> Option<Vec<String>> {
+    let Some((head, rest)) = pattern.split_once('{') else { return Some(vec![pattern.to_owned()]) };
+    let (choices, tail) = rest.split_once('}').filter(|_| pattern.len() < MOST_SPELLINGS)?;
+    let tails = spellings(tail).filter(|tails| tails.len() * choices.split(',').count() <= MOST_SPELLINGS)?;
+    Some(choices.split(',').flat_map(|choice| tails.iter().map(move |tail| format!("{head}{choice}{tail}"))).collect())
+}

@@ -1,0 +1,181 @@
+//! From a grammar's tree to ours: branches, loops and exits.
+
+use tree_sitter::Node;
+
+use super::lower::{Lowering, child_of_kind, children, field, line};
+use super::roles::Role;
+use super::{Arm, Expr, Family, Loop, Operator};
+
+/// No program can spell this name.
+const SUBJECT: &str = "%subject";
+
+impl Lowering<'_> {
+    pub fn control(&mut self, node: Node<'_>) -> Expr {
+        let role = self.role(node);
+        self.exits += usize::from(
+            matches!(role, Role::Return | Role::Throw) || role == Role::Break && self.text(node).starts_with("break"),
+        );
+        match role {
+            Role::If => {
+                let mut arms = Vec::new();
+                self.arms(node, &mut arms);
+                match field(node, &["initializer"]) {
+                    Some(first) => Expr::Block(vec![self.lower(first), Expr::Branches(arms)]),
+                    None => Expr::Branches(arms),
+                }
+            }
+            Role::Switch => self.switch(node),
+            Role::Loop => self.repetition(node),
+            Role::Try => self.attempt(node),
+            Role::Return => Expr::Return(Box::new(self.any(node))),
+            Role::Throw => Expr::Throw(Box::new(self.any(node))),
+            Role::Assert => {
+                let condition = Some(self.maybe(children(node).first().copied()).not());
+                Expr::Branches(vec![Arm { condition, body: Expr::Throw(Box::default()), line: line(node) }])
+            }
+            _ => Expr::Break,
+        }
+    }
+
+    fn arms(&mut self, node: Node<'_>, arms: &mut Vec<Arm>) {
+        let mut parts = children(node);
+        // Python's `a if b else c` has its condition in the middle.
+        let tested = field(node, &["condition"]).or(parts.get(1).copied());
+        parts.retain(|part| Some(*part) != tested && Some(*part) != field(node, &["initializer"]));
+        let has_body = parts.first().is_some_and(|first| Some(*first) != field(node, &["alternative"]));
+        let (condition, body) = (self.maybe(tested), self.maybe(has_body.then(|| parts.remove(0))));
+        let condition = Some(if node.kind().starts_with("unless") { condition.not() } else { condition });
+        arms.push(Arm { condition, body, line: tested.map_or(line(node), line) });
+        for other in parts {
+            match self.lower(other) {
+                Expr::Branches(more) => arms.extend(more),
+                body => arms.push(Arm { condition: None, body, line: line(other) }),
+            }
+        }
+    }
+
+    fn switch(&mut self, node: Node<'_>) -> Expr {
+        let is_a_case = |it: &Node<'_>| self.role(*it) == Role::Case || it.kind() == "else";
+        let subject = field(node, &["value", "condition", "subject"])
+            .or(children(node).first().copied().filter(|it| !is_a_case(it)));
+        let cases: Vec<Node<'_>> =
+            children(field(node, &["body"]).unwrap_or(node)).into_iter().filter(is_a_case).collect();
+        let name = || Expr::Name(SUBJECT.into());
+        let (mut arms, mut default, mut labels) = (Vec::new(), None, Vec::new());
+        for case in cases {
+            let (own_labels, statements) = self.case(case);
+            let is_default = own_labels.iter().all(|it| matches!(it, Expr::Nothing) || it.last_name() == "_");
+            labels.extend(own_labels);
+            // A case with nothing in it falls through to the next.
+            if statements.is_empty() && self.family != Family::Go {
+                continue;
+            }
+            let mut body = without_break(self.statements(&statements));
+            let test = |label: Expr| match label {
+                // Rust's `Ok(value)` compares nothing, and takes the value.
+                Expr::Name(ref bound) if self.family == Family::Rust && bound.starts_with(char::is_lowercase) => {
+                    body = Expr::Block(vec![label.clone().declare(name(), line(case)), std::mem::take(&mut body)]);
+                    Expr::Nothing
+                }
+                _ if subject.is_none() => label,
+                _ => name().binary(Operator::Equal, label),
+            };
+            let condition = labels
+                .drain(..)
+                .map(test)
+                .reduce(|all, next| all.binary(Operator::Logical, next))
+                .filter(|_| !is_default);
+            let arm = Arm { condition, body, line: line(case) };
+            if is_default { default = Some(arm) } else { arms.push(arm) }
+        }
+        arms.extend(default);
+        Expr::Block(vec![name().declare(self.maybe(subject), line(node)), Expr::Branches(arms)])
+    }
+
+    fn case<'n>(&mut self, case: Node<'n>) -> (Vec<Expr>, Vec<Node<'n>>) {
+        let label_fields: &[&str] = if case.kind() == "match_arm" {
+            &["pattern"]
+        } else {
+            &["value", "pattern", "condition", "conditional_expressions"]
+        };
+        let mut tested: Vec<Node<'_>> = Vec::new();
+        label_fields.iter().for_each(|name| tested.extend(case.children_by_field_name(name, &mut case.walk())));
+        let is_a_label = |it: &Node<'_>| {
+            tested.contains(it) || ["case_pattern", "switch_label", "constant_pattern", "discard"].contains(&it.kind())
+        };
+        let (labels, statements): (Vec<Node<'_>>, Vec<Node<'_>>) = children(case).into_iter().partition(is_a_label);
+        let labels = labels.into_iter().flat_map(|label| match self.lower(label) {
+            Expr::Any(several) => several,
+            Expr::Items(several) => several.into_iter().map(|item| item.value).collect(),
+            one => vec![one],
+        });
+        (labels.collect(), statements)
+    }
+
+    fn repetition(&mut self, node: Node<'_>) -> Expr {
+        let parts = children(node);
+        let head = child_of_kind(node, &["range_clause", "for_in_clause", "for_clause"]).unwrap_or(node);
+        let body = field(node, &["body"]).or(parts.last().copied());
+        let (target, source) = match (field(head, &["left", "name", "pattern"]), &parts[..]) {
+            (target @ Some(_), _) => (target, field(head, &["right", "value"])),
+            (None, [source, target, _]) if node.kind() == "foreach_statement" => (Some(*target), Some(*source)),
+            (None, [target, source, _]) if self.is_kotlin && node.kind() == "for_statement" => {
+                (Some(*target), Some(*source))
+            }
+            _ => (None, None),
+        };
+        let is_go_while = self.family == Family::Go && parts.len() == 2 && head == node;
+        let tested = field(head, &["condition"])
+            .filter(|it| it.kind() != "empty_statement")
+            .or(parts.first().copied().filter(|_| is_go_while));
+        let target = match self.maybe(target) {
+            // An index or a key comes first.
+            Expr::Items(mut names) if self.family == Family::Go => {
+                names.pop().map(|item| item.value).unwrap_or_default()
+            }
+            Expr::Any(mut names) => names.pop().unwrap_or_default(),
+            target => target,
+        };
+        let (start, source, condition) = (
+            self.maybe(field(head, &["initializer", "init"])),
+            source.map(|it| self.lower(it)),
+            tested.map(|it| self.lower(it)),
+        );
+        let exits = self.exits;
+        let mut body = match body {
+            Some(pair) if pair.kind() == "pair" => Expr::Items(vec![self.item(pair, false)]),
+            other => self.maybe(other),
+        };
+        if let Some(filter) = child_of_kind(node, &["if_clause"]) {
+            body = Expr::Branches(vec![Arm { condition: Some(self.any(filter)), body, line: line(filter) }]);
+        }
+        let is_endless = source.is_none()
+            && matches!(condition, None | Some(Expr::Bool(true) | Expr::Number(1.0)))
+            && self.exits == exits;
+        Expr::Block(vec![
+            start,
+            Expr::Loop(Box::new(Loop { target, source, condition, body, is_endless, line: line(node) })),
+        ])
+    }
+
+    fn attempt(&mut self, node: Node<'_>) -> Expr {
+        let (handlers, rest): (Vec<Node<'_>>, Vec<Node<'_>>) =
+            children(node).into_iter().partition(|it| self.role(*it) == Role::Handler);
+        let mut ways = vec![self.statements(&rest)];
+        ways.extend(handlers.into_iter().map(|handler| self.maybe(children(handler).last().copied())));
+        Expr::Try(ways)
+    }
+}
+
+/// That of a case only ends the switch.
+fn without_break(body: Expr) -> Expr {
+    match body {
+        Expr::Break => Expr::Nothing,
+        Expr::Block(mut statements) => {
+            let last = statements.pop().map(without_break);
+            statements.extend(last);
+            Expr::Block(statements)
+        }
+        other => other,
+    }
+}

@@ -1,0 +1,78 @@
+//! What shows in a file's text alone: secrets, a wildcard origin, and a package's install hooks.
+
+use super::engine::{Seen, Spot};
+use crate::files::Node;
+use crate::model::code::Act;
+use crate::model::pattern::pattern;
+use crate::model::secret_values::{Suspicion, is_secret_name, secret_ranges, token_prefix};
+
+const LONGEST_LINE: usize = 2_000;
+const HOOKS: [&str; 3] = ["preinstall", "install", "postinstall"];
+
+fn seen(act: Act, api: &str, text: &str, file: usize, line: usize) -> Seen {
+    let (inputs, payload, triggers) = Default::default();
+    Seen {
+        act,
+        api: api.to_owned(),
+        text: text.to_owned(),
+        inputs,
+        payload,
+        triggers,
+        spot: Spot { file, line: line as u32 },
+        is_dropped: false,
+    }
+}
+
+pub fn search(text: &str, file: usize) -> Vec<Seen> {
+    pattern!(
+        WILDCARD,
+        r#"(access-control-allow-origin|allow_origins|\borigins?)["']?\]?\s*[:=,]\s*[\[(]?\s*["']\*["']|\.use\(cors\(\)\)|\bAllowAnyOrigin\("#
+    );
+    pattern!(NAMED_TEXT, r#"([\w-]*(?:key|token|secret|password|passwd))["']?\]?\s*[:=]+\s*["']([^"'\s]{8,200})["']"#);
+    pattern!(
+        TOKEN,
+        r#"["' ]((?-i:gh[pousr]_|github_pat_|glpat-|xox[bp]-|sk-|sk_live_|AKIA|AIza|npm_|hf_)[\w-]{16,200})["']|(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\\n|\s)+[a-z0-9+/]{40})"#
+    );
+    pattern!(MADE_UP, r"your|example|xxx|dummy|placeholder|changeme|\.\.\.|[<{$%]");
+    let line_of = |at: usize| memchr::memchr_iter(b'\n', &text.as_bytes()[..at]).count() + 1;
+    let is_code = |at: &usize| {
+        let start = text[text.floor_char_boundary(at.saturating_sub(LONGEST_LINE))..*at]
+            .rsplit('\n')
+            .next()
+            .unwrap_or_default()
+            .trim_start();
+        !["#", "//", "*"].iter().any(|mark| start.starts_with(mark))
+    };
+    let is_random = |value: &str| !secret_ranges("", value, Suspicion::Ordinary).is_empty();
+    let named = NAMED_TEXT.find_all(text).filter_map(|found| {
+        let (name, value) = (found.group(1)?, found.group(2)?);
+        let is_a_password = name.to_lowercase().contains("passw")
+            && value.contains(|it: char| it.is_ascii_digit())
+            && value.contains(char::is_alphabetic);
+        (is_secret_name(name)
+            && !name.to_lowercase().contains("public")
+            && (is_random(value) || is_a_password)
+            && !MADE_UP.is_in(value))
+        .then(|| (found.range().start, name))
+    });
+    let is_a_token = |value: &str| value.starts_with('-') || is_random(value) && !MADE_UP.is_in(value);
+    let tokens = TOKEN
+        .find_all(text)
+        .filter(|it| is_a_token(it.value()))
+        .map(|it| (it.range().start, token_prefix(it.value()).map_or("a private key", |(_, issuer)| issuer)));
+    let secrets = named
+        .chain(tokens)
+        .filter(|(at, _)| is_code(at))
+        .take(100)
+        .map(|(at, name)| seen(Act::Secret, name, "", file, line_of(at)));
+    let wildcards = WILDCARD.find_all(text).map(|it| it.range().start).filter(is_code).take(10);
+    secrets.chain(wildcards.map(|at| seen(Act::WildcardOrigin, "", "", file, line_of(at)))).collect()
+}
+
+pub fn install_hooks(package: &Node, file: usize) -> Vec<Seen> {
+    let hook = |name: &str| {
+        let script = package.get("scripts").get(name);
+        Some(seen(Act::InstallHook, name, script.text()?, file, script.line))
+    };
+    HOOKS.into_iter().filter_map(hook).collect()
+}

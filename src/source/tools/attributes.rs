@@ -1,0 +1,133 @@
+//! Tools that are functions with a decorator, an annotation or an attribute, and what a function's own heading says.
+
+use serde_json::{Value as Json, json};
+
+use super::{Definition, ROUTE_CALLS, Style, text_of};
+use crate::model::manifest::SubjectKind;
+use crate::source::engine::{Arguments, Closure, Machine, Spot, Value};
+use crate::source::syntax::{Expr, Family, Parameter};
+
+const TOOLS: &[&str] = &["tool", "Tool", "McpTool", "McpServerTool"];
+/// The SDK fills these, and no caller does.
+const INJECTED: &[&str] =
+    &["self", "cls", "ctx", "context", "server_context", "extra", "exchange", "cancellationToken", "_ctx"];
+const INJECTED_TYPES: &[&str] =
+    &["Context", "CancellationToken", "McpServer", "HttpClient", "Service", "ILogger", "Response"];
+
+pub fn is_injected(parameter: &Parameter) -> bool {
+    // A bundler numbers the names that clash.
+    let name = parameter.name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '$');
+    INJECTED.contains(&name) || INJECTED_TYPES.iter().any(|it| parameter.annotation_text.contains(it))
+}
+
+impl Machine<'_> {
+    pub fn read_attributes(&mut self, function: &Value) {
+        let closure = &function.closures[0];
+        if self.registry.is_closed {
+            return;
+        }
+        let is_rusts_dispatcher = self.family() == Family::Rust && &*closure.function.name == "call_tool";
+        if is_rusts_dispatcher || closure.function.attributes.iter().any(|it| it.last_name() == "call_tool") {
+            self.registry.add_dispatcher(function);
+        }
+        for attribute in &closure.function.attributes {
+            let kind = match attribute.last_name() {
+                name if TOOLS.contains(&name) => SubjectKind::Tool,
+                "resource" | "McpResource" | "McpServerResource" => SubjectKind::Resource,
+                "prompt" | "McpPrompt" | "McpServerPrompt" => SubjectKind::Prompt,
+                name if ROUTE_CALLS.contains(&name) => SubjectKind::Route,
+                _ => continue,
+            };
+            let given = self.given_to(attribute);
+            self.spot.line = closure.function.line;
+            if kind == SubjectKind::Route {
+                self.add_route(given.positional.first(), function);
+                continue;
+            }
+            // Java's one unnamed value is the description.
+            let (unnamed, is_java) = (given.positional.first(), self.family() == Family::Java);
+            let name = text_of(given.option(&["uri"]).or(unnamed.filter(|_| !is_java)).or(given.option(&["name"])));
+            let beside = self.description_among(&closure.function.attributes);
+            let mut definition = Definition {
+                kind,
+                name: name.unwrap_or_else(|| closure.function.name.to_string()),
+                description: text_of(given.option(&["description"]).or(unnamed.filter(|_| is_java))).or(beside),
+                properties: Default::default(),
+                handler: Some(closure.clone()),
+                style: if matches!(self.family(), Family::Rust | Family::JavaScript) {
+                    Style::Together
+                } else {
+                    Style::Apart
+                },
+                spot: Spot { file: closure.function.file, line: closure.function.line },
+            };
+            self.complete(&mut definition);
+            self.registry.add(definition);
+        }
+    }
+
+    fn given_to(&mut self, attribute: &Expr) -> Arguments {
+        if let Expr::Call(call) = attribute { self.arguments(call) } else { Arguments::default() }
+    }
+
+    fn description_among(&mut self, attributes: &[Expr]) -> Option<String> {
+        attributes.iter().find_map(|attribute| {
+            let given = self.given_to(attribute);
+            text_of(
+                given
+                    .option(&["description"])
+                    .or(given.positional.first().filter(|_| attribute.last_name() == "Description")),
+            )
+        })
+    }
+
+    /// Adds what the handler's documentation and parameters say.
+    pub(super) fn complete(&mut self, definition: &mut Definition) {
+        let Some(closure) = definition.handler.clone() else { return };
+        let documentation = Some(closure.function.documentation.clone()).filter(|it| !it.is_empty());
+        definition.description = definition.description.take().or(documentation);
+        for parameter in closure
+            .function
+            .parameters
+            .iter()
+            .filter(|it| definition.style == Style::Apart && !is_injected(it) && !it.is_rest)
+        {
+            let property = self.property_of(&closure, parameter);
+            definition.properties.entry(parameter.name.to_string()).or_insert(property);
+        }
+    }
+
+    fn property_of(&mut self, closure: &Closure, parameter: &Parameter) -> Json {
+        let written = [Some(&parameter.annotation), parameter.default.as_ref()]
+            .map(|it| it.map(|it| self.beside(closure, it)).unwrap_or_default());
+        let parts: Vec<&Value> = written.iter().flat_map(|value| value.parts(4)).collect();
+        let option = |names: &[&str]| parts.iter().find_map(|part| part.field(names));
+        let mut property = super::schema::of_type(&parameter.annotation_text);
+        let is_an_enumeration = written[0].object.is_some_and(|class| {
+            self.frames[class].base.api.as_ref().is_some_and(|it| it.contains("Enum") || &**it == "str")
+        });
+        if parameter.annotation_text.contains("Literal[") || is_an_enumeration {
+            let members = written[0].object.into_iter().flat_map(|class| self.frames[class].variables.values());
+            property["enum"] = written[0]
+                .parts(4)
+                .into_iter()
+                .chain(members)
+                .filter_map(|it| it.constant())
+                .collect::<std::collections::BTreeSet<_>>()
+                .into_iter()
+                .collect();
+        }
+        let said = [
+            ("description", text_of(option(&["description"]))),
+            ("pattern", text_of(option(&["pattern"]))),
+            ("maximum", option(&["le", "lt"]).map(Value::template)),
+        ];
+        said.into_iter()
+            .filter_map(|(key, text)| Some((key, text?)))
+            .for_each(|(key, text)| property[key] = json!(text));
+        self.description_among(&parameter.attributes)
+            .into_iter()
+            .for_each(|text| property["description"] = json!(text));
+        property
+    }
+}

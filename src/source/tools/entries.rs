@@ -1,0 +1,169 @@
+//! Walks a program from each of its ways in: loading it, and calling each tool, resource, prompt and route.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::attributes::is_injected;
+use super::{Definition, Style, schema};
+use crate::model::code::{Act, Constant};
+use crate::model::manifest::{Subject, SubjectKind};
+use crate::source::engine::{Arguments, Closure, FrameKind, Machine, Seen, Source, Spot, Value};
+use crate::source::syntax::Name;
+
+const STEPS_TO_REGISTER: usize = 300_000;
+const STEPS_FOR_A_CALL: usize = 100_000;
+/// No server has a tool of this name.
+const NO_TOOL: &str = "\u{1}";
+
+#[derive(Default)]
+pub struct Followed {
+    /// `None` for what is done on loading, or for every tool alike.
+    pub deeds: Vec<(Option<Subject>, Vec<Seen>)>,
+    pub constants: Vec<Constant>,
+    /// The tools for which no code was found, and those whose code was too long to follow to its end.
+    pub without_code: Vec<String>,
+    pub cut_short: Vec<String>,
+    /// The files that the server itself loads.
+    pub own_files: HashSet<usize>,
+}
+
+struct Walk {
+    seen: Vec<Seen>,
+    compared: Vec<(Source, Name)>,
+    is_whole: bool,
+}
+
+/// `installers` are the files that an install runs, all of whose functions count.
+pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
+    (0..machine.modules.len()).for_each(|file| drop(machine.load(file)));
+    for closure in machine.declared.clone().iter().filter(|it| installers.contains(&it.function.file)) {
+        call_blindly(machine, closure);
+    }
+    let mut followed = Followed { deeds: vec![(None, std::mem::take(&mut machine.seen))], ..Followed::default() };
+    // Those that take nothing are likelier to be where registering starts.
+    let mut uncalled: Vec<Closure> = machine.declared.iter().filter(|it| it.function.may_register).cloned().collect();
+    uncalled.sort_by_key(|closure| closure.function.parameters.len());
+    uncalled.iter().for_each(|closure| call_blindly(machine, closure));
+    machine.registry.is_closed = true;
+    name_dispatched_tools(machine);
+
+    let dispatchers = machine.registry.dispatchers.clone();
+    let definitions = machine.registry.definitions.clone();
+    let common: Vec<Seen> = dispatchers.iter().flat_map(|it| walk(machine, it, None, Some(NO_TOOL)).seen).collect();
+    let is_one_tool = definitions.iter().filter(|it| it.kind == SubjectKind::Tool).count() == 1;
+    let shared: HashSet<(Spot, Act)> = common.iter().filter(|_| !is_one_tool).map(|it| (it.spot, it.act)).collect();
+    followed.deeds.push((None, common.into_iter().filter(|_| !is_one_tool).collect()));
+    for definition in &definitions {
+        let walks: Vec<Walk> = match &definition.handler {
+            Some(handler) => vec![walk(machine, handler, Some(definition), None)],
+            None => dispatchers.iter().map(|it| walk(machine, it, Some(definition), Some(&definition.name))).collect(),
+        };
+        followed.without_code.extend(walks.is_empty().then(|| definition.name.clone()));
+        for Walk { mut seen, compared, is_whole } in walks {
+            followed.cut_short.extend((!is_whole).then(|| definition.name.clone()));
+            seen.iter_mut()
+                .filter(|it| definition.handler.is_none() && shared.contains(&(it.spot, it.act)))
+                .for_each(|it| it.is_dropped = true);
+            followed.deeds.push((Some(Subject { kind: definition.kind, name: definition.name.clone() }), seen));
+            followed.constants.extend(compared.into_iter().filter_map(|(source, value)| match source {
+                Source::Parameter(name) => Some(Constant {
+                    tool: definition.name.clone(),
+                    parameter: name.to_string(),
+                    value: value.to_string(),
+                }),
+                _ => None,
+            }));
+        }
+    }
+    let handlers =
+        definitions.iter().filter_map(|it| it.handler.as_ref()).chain(&dispatchers).map(|it| it.function.file);
+    followed.own_files = machine.with_imports(handlers.chain(definitions.iter().map(|it| it.spot.file)).collect());
+    followed
+}
+
+fn with_receiver(machine: &mut Machine<'_>, closure: &Closure) -> Closure {
+    let needs_one = closure.receiver.is_none() && machine.frames[closure.frame].kind == FrameKind::Class;
+    let made = needs_one.then(|| machine.instance_of(&Value::object(closure.frame)));
+    Closure { receiver: closure.receiver.clone().or(made), ..closure.clone() }
+}
+
+fn call_blindly(machine: &mut Machine<'_>, closure: &Closure) {
+    let function = Value::default().with(|data| data.closures.push(closure.clone()));
+    if !machine.called.contains(&Arc::as_ptr(&closure.function)) && !machine.registry.handles(&function) {
+        machine.within(STEPS_TO_REGISTER, |machine| {
+            machine.spot.file = closure.function.file;
+            let closure = with_receiver(machine, closure);
+            machine.enter(&closure, &Arguments::default());
+        });
+    }
+}
+
+/// A tool that no list shows may still be called by its name.
+fn name_dispatched_tools(machine: &mut Machine<'_>) {
+    for dispatcher in machine.registry.dispatchers.clone() {
+        let names = walk(machine, &dispatcher, None, Some(""))
+            .compared
+            .into_iter()
+            .filter(|(source, _)| *source == Source::ToolName);
+        for (_, name) in names.filter(|(_, name)| super::is_a_tool_name(&&**name)) {
+            let spot = Spot { file: dispatcher.function.file, line: dispatcher.function.line };
+            let (description, properties, handler, style) = Default::default();
+            machine.registry.add(Definition {
+                kind: SubjectKind::Tool,
+                name: name.to_string(),
+                description,
+                properties,
+                handler,
+                style,
+                spot,
+            });
+        }
+    }
+}
+
+/// `tool` is the name that a low-level handler is given. Empty is any.
+fn walk(machine: &mut Machine<'_>, handler: &Closure, definition: Option<&Definition>, tool: Option<&str>) -> Walk {
+    let named = |name: &str| {
+        if name.is_empty() { Value::default() } else { Value::text(name) }
+            .with(|data| data.taints = Value::from_source(Source::ToolName).taints.clone())
+    };
+    machine.registry.dispatching = tool.map(named);
+    (machine.seen, machine.compared) = Default::default();
+    let style = definition.filter(|_| tool.is_none()).map_or(Style::Together, |it| it.style);
+    let is_whole = machine.within(STEPS_FOR_A_CALL, |machine| {
+        machine.aside(|machine| {
+            machine.spot = Spot { file: handler.function.file, line: handler.function.line };
+            let handler = with_receiver(machine, handler);
+            definition
+                .iter()
+                .flat_map(|it| &it.properties)
+                .for_each(|(name, property)| machine.assume(name, schema::safety(property)));
+            let arguments = arguments(machine, &handler, style);
+            let result = machine.enter(&handler, &arguments);
+            machine.note_replies(&result);
+            machine.act(Act::Reply, "", &Value::default(), std::slice::from_ref(&result));
+            result
+        });
+    });
+    Walk { seen: std::mem::take(&mut machine.seen), compared: std::mem::take(&mut machine.compared), is_whole }
+}
+
+fn arguments(machine: &Machine<'_>, handler: &Closure, style: Style) -> Arguments {
+    let parameters = handler.function.parameters.iter().filter(|it| !["self", "cls"].contains(&&*it.name));
+    let input = |parameter: &crate::source::syntax::Parameter| {
+        let (name, kind) = (&*parameter.name, &parameter.annotation_text);
+        let is_a_request =
+            ["request", "req", "r", "it"].contains(&name) && !kind.contains("Parameters") || kind.contains("CallTool");
+        match &machine.registry.dispatching {
+            _ if is_injected(parameter) || ["res", "w", "reply"].contains(&name) => Value::default(),
+            Some(tool) if name.to_lowercase().ends_with("name") => tool.clone(),
+            Some(_) if !["arguments", "args"].contains(&name) => Value::from_source(Source::Request),
+            _ if is_a_request && (style == Style::Together || kind.ends_with("Request")) => {
+                Value::from_source(Source::Request)
+            }
+            _ if style == Style::Together || parameter.is_rest => Value::from_source(Source::Arguments),
+            _ => Value::from_source(Source::Parameter(parameter.name.clone())),
+        }
+    };
+    Arguments::of(parameters.map(input).collect())
+}

@@ -1,0 +1,5 @@
+module Shell
+  def self.run(line)
+    `#{line}`
+  end
+end
