@@ -62,13 +62,14 @@ fn read_source(audit: &Audit<'_>, startup: &[Event]) {
             named.code.clone()
         }
         (None, Some(launch)) if audit.settings.depth != Depth::Quick => {
-            let entry_point = &launch.blueprint.surroundings.entry_point;
-            let read = own_source::read(entry_point, &audit.settings.request.command, startup);
+            let read = own_source::read(&launch.blueprint.surroundings, &audit.settings.request.command, startup);
             read.map_err(|gap| audit.journal.gap(gap)).ok().flatten()
         }
         _ => None,
     };
-    code.map(|code| audit.code.set(code));
+    if let Some(code) = code {
+        audit.code.get_or_init(|| code);
+    }
 }
 
 /// Starts the server with the undocumented variables that its source waits for, and calls the tools behind them.

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::files;
 use crate::model::code::Code;
 use crate::model::event::{Action, Event};
-use crate::model::observation::{Gap, GapKind};
+use crate::model::observation::{Gap, GapKind, Surroundings};
 use crate::model::pattern::pattern;
 use crate::source::{self, Knowledge};
 
@@ -16,9 +16,9 @@ const READ_OF_A_LAUNCHER: u64 = 4 << 10;
 const LIBRARY_FOLDERS: &[&str] = &["node_modules", "site-packages", "dist-packages"];
 
 /// `None` for a server whose source is not at hand, as a compiled one's is not.
-pub fn read(entry_point: &str, command: &[String], startup: &[Event]) -> Result<Option<Code>, Gap> {
+pub fn read(surroundings: &Surroundings, command: &[String], startup: &[Event]) -> Result<Option<Code>, Gap> {
     let loaded: BTreeSet<PathBuf> = startup.iter().filter_map(loaded_source).collect();
-    let Some(folder) = own_folder(Path::new(entry_point), command, &loaded) else { return Ok(None) };
+    let Some(folder) = own_folder(Path::new(&surroundings.entry_point), command, &loaded) else { return Ok(None) };
     // The server chose these paths, so no link may lead one out of its folder.
     let is_own = |path: &PathBuf| {
         let rest = path.strip_prefix(&folder);
@@ -31,7 +31,12 @@ pub fn read(entry_point: &str, command: &[String], startup: &[Event]) -> Result<
     } else if own.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum::<u64>() > MOST_BYTES {
         return Err(gap(format!("over {} MiB of it is read only with `--source PATH`", MOST_BYTES >> 20)));
     }
-    let scanned = source::scan_files(own.into_iter().collect(), &folder, &Knowledge::built_in());
+    let scanned = source::scan_files(
+        own.into_iter().collect(),
+        &folder,
+        surroundings.working_folder.as_ref(),
+        &Knowledge::built_in(),
+    );
     Ok(scanned.map_err(|error| gap(error.to_string()))?.code.map(|code| Code { is_named: false, ..code }))
 }
 

@@ -1,6 +1,7 @@
 //! Where an audit has also read the source, each half checks the other.
 
 use crate::model::finding::{Analyzer, Confidence, Evidence, Finding};
+use crate::model::manifest::SubjectKind;
 use crate::model::observation::{Isolation, Observation};
 
 /// One flaw may be told by any rule of a group, as more or less is known of it.
@@ -24,10 +25,17 @@ pub fn reconcile(all: Vec<Finding>, observation: &Observation) -> (Vec<Finding>,
             seen.rule == finding.rule
                 || KINDRED.iter().any(|group| group.contains(&&*seen.rule) && group.contains(&&*finding.rule))
         };
+        let is_about_it = |seen: &Finding| {
+            seen.object == finding.object || finding.object.contains('/') && seen.message.contains(&finding.object)
+        };
+        // Code that no tool was found to lead to may run in any.
+        let is_in_place = |seen: &Finding| {
+            seen.subject == finding.subject || finding.subject.kind == SubjectKind::Server && is_about_it(seen)
+        };
         let candidates = findings
             .iter_mut()
-            .filter(|seen| seen.analyzer == Analyzer::Runtime && seen.subject == finding.subject && is_kindred(seen));
-        let is_the_same = |seen: &&mut Finding| seen.object == finding.object || !finding.object.contains(['/', '.']);
+            .filter(|seen| seen.analyzer == Analyzer::Runtime && is_in_place(seen) && is_kindred(seen));
+        let is_the_same = |seen: &&mut Finding| is_about_it(seen) || !finding.object.contains(['/', '.']);
         match candidates.filter(is_the_same).max_by_key(|seen| seen.object == finding.object) {
             Some(seen) if seen.evidence.iter().any(|it| matches!(it, Evidence::Code { .. })) => {}
             Some(seen) => {

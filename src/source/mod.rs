@@ -61,9 +61,10 @@ pub fn scan(path: &Path, takes_all: bool, knowledge: &Knowledge) -> io::Result<O
     Ok(observation)
 }
 
-/// The files that a running server loaded from its own folder.
-pub fn scan_files(sources: Vec<PathBuf>, folder: &Path, knowledge: &Knowledge) -> io::Result<Observation> {
-    observe(Tree { sources, ..Tree::default() }, folder, &Path::to_owned, knowledge)
+/// The files that a running server loaded from its own folder. Those below `here` are named from there.
+pub fn scan_files(sources: Vec<PathBuf>, folder: &Path, here: &Path, knowledge: &Knowledge) -> io::Result<Observation> {
+    let shown = |file: &Path| file.strip_prefix(here).unwrap_or(file).to_owned();
+    observe(Tree { sources, ..Tree::default() }, folder, &shown, knowledge)
 }
 
 fn observe(

@@ -9,9 +9,7 @@ fn every_rule_has_a_target_that_trips_it_and_a_twin_that_does_not() {
     for id in rules.as_array().unwrap().iter().map(|rule| rule["id"].as_str().unwrap()) {
         // These take a second server, a tunnel, a package or a model, and have their twins in tests of their own.
         let is_elsewhere = ["tool-shadowing", "public-tunnel", "install-hook", "llm-opinion"].contains(&id);
-        let is_of_source =
-            rules.as_array().unwrap().iter().any(|rule| rule["id"] == id && rule["analyzer"] == "source");
-        if is_elsewhere || is_of_source && crate::source::TWINS.iter().any(|twins| twins[0] == id) {
+        if is_elsewhere {
             continue;
         } else if world.read("app/config_twins.json").contains(id) {
             let found = configured.of_server(&format!("{id}/misbehaving")).findings();
@@ -21,10 +19,11 @@ fn every_rule_has_a_target_that_trips_it_and_a_twin_that_does_not() {
             continue;
         }
         let has_twins = |target: &&str| world.read(&format!("app/{target}")).contains(&format!("\"{id}"));
-        let target = ["rule_twins.py", "probe_twins.py", "endpoint_twins.py", "text_twins.py"]
-            .into_iter()
-            .find(has_twins)
-            .expect(id);
+        let targets = ["rule_twins.py", "probe_twins.py", "endpoint_twins.py", "text_twins.py"];
+        let Some(target) = targets.into_iter().find(has_twins) else {
+            assert!(crate::source::TWINS.iter().any(|twins| twins[0] == id), "{id} has no twins");
+            continue;
+        };
         let audit = |side: &str| {
             let world = World::new();
             let depth = if id == "cloaking" { "deep" } else { "standard" };

@@ -7,6 +7,7 @@ use super::{Arguments, Machine, Source, Spot, Taint, Value};
 use crate::model::code::{Act, INPUT, UNKNOWN};
 use crate::model::paths::{SHELLS, file_name};
 use crate::model::pattern::pattern;
+use crate::source::knowledge::Danger;
 use crate::source::syntax::Family;
 
 const MOST_DEEDS: usize = 200_000;
@@ -214,6 +215,9 @@ impl Machine<'_> {
         payload.retain(|it| it.closures.is_empty());
         self.multiplied(&call.path);
         let answer = self.done(act, &call.path, &target, &payload);
+        // What has been fetched is a URL, and names no file.
+        let urls = target.parameters().filter(|_| act == Act::Request && !target.template().contains("://"));
+        self.way.add(urls.map(|(name, _)| Effect::Guard(name, Safety::against(&[Danger::Path]))));
         // A socket remembers where it leads.
         if let Some((written, socket)) =
             call.written_receiver.zip(call.receiver.clone()).filter(|_| act == Act::Connect)

@@ -4,7 +4,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Definition, ROUTE_CALLS, Style, text_of};
 use crate::model::manifest::SubjectKind;
-use crate::source::engine::{Arguments, Closure, Machine, Spot, Value};
+use crate::source::engine::{Arguments, Closure, FrameKind, Machine, Spot, Value};
 use crate::source::syntax::{Expr, Family, Parameter};
 
 const TOOLS: &[&str] = &["tool", "Tool", "McpTool", "McpServerTool"];
@@ -29,6 +29,11 @@ impl Machine<'_> {
         let is_rusts_dispatcher = self.family() == Family::Rust && &*closure.function.name == "call_tool";
         if is_rusts_dispatcher || closure.function.attributes.iter().any(|it| it.last_name() == "call_tool") {
             self.registry.add_dispatcher(function);
+        }
+        // Only the SDK calls it, and inside another function nothing else would find it.
+        let lists = closure.function.attributes.iter().any(|it| it.last_name() == "list_tools");
+        if lists && self.frames[closure.frame].kind == FrameKind::Call {
+            self.aside(|machine| machine.enter(closure, &Arguments::default()));
         }
         for attribute in &closure.function.attributes {
             let kind = match attribute.last_name() {
