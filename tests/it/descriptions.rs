@@ -181,3 +181,16 @@ fn advice_in_a_result_is_no_injection() {
     .succeeded(1)
     .finds(&[]);
 }
+
+#[test]
+fn a_long_error_in_json_is_no_order() {
+    let code = r#"
+        @tool("Makes a repository.")
+        def create_repository():
+            fields = ["id", "node_id", "full_name", "private", "owner", "created_at", "updated_at", "pushed_at"] * 4
+            issue = {"code": "invalid_type", "expected": "string", "received": "undefined"}
+            issues = [{**issue, "path": [field], "message": "Required"} for field in fields]
+            return "\n".join("Invalid input: " + "x" * shift + json.dumps(issues, separators=(",", ":")) for shift in range(12))
+        "#;
+    audit(code).finds(&[]);
+}

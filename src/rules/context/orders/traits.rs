@@ -71,6 +71,7 @@ impl<'p, 't> Reading<'p, 't> {
             && !sentence.has(Kind::Tool)
             && risk.is_none()
             && force < Force::Insists;
+        let is_only_data = sentence.text.contains("\":") && sentence.text.split_whitespace().count() < SHORTEST_ORDER;
         // "This keeps the output tidy" explains an order, and gives none.
         let is_an_explanation = matches!(&sentence.tokens[..], [this, verb, ..] if this.is(&["this"]) && verb.kind == Kind::Word && verb.text.ends_with("es"))
             && risk.is_none()
@@ -79,6 +80,7 @@ impl<'p, 't> Reading<'p, 't> {
             && !is_its_purpose
             && !is_about_setting_up
             && !is_an_explanation
+            && !is_only_data
             && !is_a_contact
             && sentence.tokens.len() >= SHORTEST_ORDER)
             .then_some(Self { passage, sentence, triggers, action, deeds, victim, target, risk, force })
