@@ -23,6 +23,15 @@ pub struct Events {
 }
 
 impl Events {
+    /// A file's times lag by up to a clock tick, so a read may be dated in the step before its own. If that step opened
+    /// nothing, the next open is the read.
+    pub fn likely_read_time(&self, stamped: Micros, step: usize) -> Micros {
+        const LONGEST_LAG: Micros = 50_000;
+        let opens = || self.all.iter().filter(|event| event.error.is_none() && event.action.file_read().is_some());
+        let next = opens().map(|event| event.at).filter(|at| (stamped..stamped + LONGEST_LAG).contains(at)).min();
+        next.filter(|_| opens().all(|event| event.step != step)).unwrap_or(stamped)
+    }
+
     /// Returns its place, if it is new and was kept.
     pub fn add(&mut self, mut event: Event) -> Option<usize> {
         let key = self.key(&event);

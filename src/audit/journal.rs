@@ -246,6 +246,7 @@ impl Journal {
             let is_traced =
                 |event: &Event| event.action.file_read().is_some_and(|file| file.names().any(|it| it == path));
             if !events.all.iter().any(is_traced) {
+                let at = events.likely_read_time(at, lane.step_of(at, None));
                 events.add_if_missing(at, lane.step_of(at, None), None, Action::Read(File::at(path)));
             }
         }
