@@ -15,9 +15,11 @@ mod model;
 mod network;
 mod packages;
 mod pins;
+mod policy;
 mod report;
 mod rules;
 mod sandbox;
+mod scanners;
 mod source;
 mod trace;
 

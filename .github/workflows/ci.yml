@@ -21,6 +21,17 @@ jobs:
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
 
+  action:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: ./
+        with:
+          server: python3 targets/honest_server.py
+          upload-sarif: "false"
+
   image:
     runs-on: ubuntu-24.04
     steps:

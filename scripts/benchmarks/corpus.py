@@ -70,6 +70,7 @@ class Server:
 # What tests and benchmarks need besides servers.
 TOOLS = {
     "uv": Server("uv", "pypi", "uv", "0.13.15", "", "uv", "", "", 0),
+    "sarif-schema": Server("sarif-schema", "npm", "@microsoft/jest-sarif", "1.0.0-beta.0", "", "", "", "", 0),
     "cisco": Server("cisco", "pypi", "cisco-ai-mcp-scanner", "4.8.7", "", "mcp-scanner", "", "", 0),
 }
 

@@ -12,7 +12,7 @@ use crate::model::observation::{
 use crate::model::redact::Redactor;
 use crate::model::secret_values::{Suspicion, is_secret_name, redact_command, replace_command_secrets, secret_ranges};
 use crate::network;
-use crate::pins::Identity;
+use crate::pins::Sight;
 
 /// What the server gets as it is: `-e`, headers, and with a live network its command. `places` are shown in any report.
 pub fn real_secrets(settings: &Settings, places: &[&str], token: Option<&str>) -> Redactor {
@@ -49,19 +49,21 @@ pub async fn finish(order: Order<'_>, mut observation: Observation, secrets: &Re
         redact_command(&settings.request.command).iter().map(|word| secrets.text(word).into_owned()).collect();
     let kind = if settings.remote.is_some() { TargetKind::Url } else { TargetKind::Command };
     observation.format_version = FORMAT_VERSION;
-    observation.target = Target { kind, name: command.join(" "), command };
+    observation.target = Target { kind, name: settings.name.clone().unwrap_or_else(|| command.join(" ")), command };
+    (observation.is_named, observation.depth) = (settings.name.is_some(), settings.depth);
     observation.flags_to_repeat.clone_from(&settings.flags_to_repeat);
     let as_sent = observation.manifest.clone();
     clean_manifests(&mut observation, secrets);
     if settings.reverse_dns {
         observation.reverse_names = network::reverse::look_up(bare_addresses(&observation)).await;
     }
+    observation = with_origin(observation, settings.found.as_ref());
     // Half a manifest would be remembered as the whole, or reported as a change.
     if observation.partial_sections.is_empty() {
         check_pin(order, &mut observation, &as_sent);
     }
     observation.finished_at = now();
-    with_origin(observation, settings.found.as_ref())
+    observation
 }
 
 fn with_origin(mut observation: Observation, found: Option<&Observation>) -> Observation {
@@ -96,10 +98,18 @@ fn bare_addresses(observation: &Observation) -> BTreeSet<IpAddr> {
 }
 
 fn check_pin(order: Order<'_>, observation: &mut Observation, as_sent: &Manifest) {
-    let identity = Identity::of(observation);
-    let python_tools_view = (order.settings.request.command.as_slice(), as_sent);
-    match order.pins.check(&identity, &observation.manifest, python_tools_view, order.settings.accept) {
-        Ok((check, pinned_package)) => (observation.pin, observation.pinned_package) = (check, pinned_package),
+    let is_whole = !observation.gaps.iter().any(|gap| gap.kind == GapKind::TraceLost);
+    let sight = Sight {
+        observation,
+        behavior: (order.behavior_of)(observation).filter(|_| is_whole),
+        as_typed: (&order.settings.request.command, as_sent),
+        accept: order.settings.accept,
+    };
+    match order.settings.pins.check(&sight) {
+        Ok(it) => {
+            (observation.pin, observation.pinned_package, observation.pinned_behavior) =
+                (it.check, it.package, it.behavior)
+        }
         Err(error) => {
             let kind = if error.is_damage() { GapKind::DamagedPin } else { GapKind::NotStored };
             observation.gaps.push(Gap::new(kind, format!("the manifest was not compared with its pin: {error}")));

@@ -37,6 +37,7 @@ use self::start_error::StartError;
 use crate::client::{Persona, http};
 use crate::exercise::Planner;
 use crate::marks::Marks;
+use crate::model::behavior::Behavior;
 use crate::model::code::Code;
 use crate::model::event::now;
 use crate::model::furniture::Furniture;
@@ -46,7 +47,6 @@ use crate::model::secret_values::{Suspicion, secret_ranges};
 use crate::model::traffic::Source;
 use crate::network::Network;
 use crate::packages::PackageError;
-use crate::pins::PinStore;
 use crate::sandbox::{Blueprint, SandboxError};
 use crate::trace::StraceError;
 
@@ -85,7 +85,8 @@ impl AuditError {
 pub struct Order<'a> {
     pub settings: &'a Settings,
     pub folder: &'a AuditFolder,
-    pub pins: &'a PinStore,
+    /// Tells what a pin should remember from what every program does, which takes an opinion.
+    pub behavior_of: fn(&Observation) -> Option<Behavior>,
     pub progress: &'a dyn Fn(Progress<'_>),
 }
 

@@ -11,6 +11,7 @@ use crate::model::endpoint::Transport;
 use crate::model::manifest::Subject;
 use crate::model::observation::{Isolation, NetworkMode, Observation};
 use crate::network::Mocks;
+use crate::pins::PinStore;
 use crate::sandbox::Request;
 
 #[derive(Clone)]
@@ -45,6 +46,9 @@ pub struct Settings {
     pub call_timeout: Duration,
     pub startup_timeout: Duration,
     pub reverse_dns: bool,
+    pub pins: PinStore,
+    /// From `--name`.
+    pub name: Option<String>,
     pub accept: bool,
 }
 

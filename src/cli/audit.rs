@@ -6,7 +6,7 @@ use super::{Status, block_on, http, output};
 use crate::audit::saved::AuditFolder;
 use crate::audit::{self, Order, Settings};
 use crate::model::observation::{Isolation, NetworkMode};
-use crate::pins::PinStore;
+use crate::rules;
 use crate::sandbox::{Host, is_in_our_image};
 
 #[derive(clap::Args)]
@@ -14,6 +14,9 @@ pub struct Args {
     /// The command that starts the server, or its URL. Flags end at its first word, or at `--`
     #[arg(value_name = "SERVER COMMAND", required = true, trailing_var_arg = true)]
     server: Vec<String>,
+    /// What to call the server in reports, pins and policies, whatever its version or command
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new(), help_heading = "Audit")]
+    name: Option<String>,
     #[command(flatten)]
     flags: Flags,
     #[command(flatten)]
@@ -23,19 +26,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
-    let settings = args.flags.settings(&args.server, &args.http)?;
+    let gate = args.output.gate()?;
+    let settings = Settings { name: args.name, ..args.flags.settings(&args.server, &args.http)? };
     let folder = AuditFolder::create(args.flags.out_dir.as_deref())?;
-    let display = Display::new();
+    let display = Display::new(args.output.verbose);
     warn(&settings)?;
-    let order = Order {
-        settings: &settings,
-        folder: &folder,
-        pins: &PinStore::from_environment(),
-        progress: &|it| display.show(&it),
-    };
+    let order =
+        Order { settings: &settings, folder: &folder, behavior_of: rules::behavior, progress: &|it| display.show(&it) };
     let observation = block_on(audit::run(order))?;
     display.clear();
-    let status = args.output.deliver(&observation?)?;
+    let status = gate.deliver(&observation?)?;
     display.saved_in(folder.path());
     Ok(status)
 }
@@ -50,7 +50,6 @@ pub fn warn(settings: &Settings) -> anyhow::Result<()> {
         (_, NetworkMode::Live) => "the server can reach real hosts and local services, with whatever `-e` gives it",
         _ => return Ok(()),
     };
-    let yellow = anstyle::AnsiColor::Yellow.on_default().bold();
-    output::note(&format!("{yellow}warning{yellow:#}: {risk}"));
+    output::warn(risk);
     Ok(())
 }

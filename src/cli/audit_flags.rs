@@ -12,6 +12,7 @@ use crate::files;
 use crate::model::observation::{Isolation, NetworkMode, Observation};
 use crate::model::secret_values::{Suspicion, redact_url, secret_ranges};
 use crate::network::Mocks;
+use crate::pins::{LockFile, PinFolder, PinStore};
 use crate::sandbox::{Limits, Request, Variables};
 use crate::source::{self, Knowledge};
 
@@ -89,7 +90,10 @@ pub struct Flags {
     /// Make no reverse look-ups; the default with a sealed network
     #[arg(long, help_heading = "Audit")]
     no_dns: bool,
-    /// Accept a changed manifest as the new pin
+    /// Keep the pins in this file, for a repository; any new behaviour is then HIGH
+    #[arg(long, value_name = "FILE", help_heading = "Audit")]
+    lock: Option<PathBuf>,
+    /// Accept a changed manifest or behaviour as the new pin
     #[arg(long, help_heading = "Audit")]
     accept: bool,
     /// Where to save the audit [default: a new private folder]
@@ -181,8 +185,15 @@ impl Flags {
             call_timeout: self.timeout,
             startup_timeout: self.startup_timeout,
             reverse_dns: self.dns || (network == NetworkMode::Live && !self.no_dns),
+            pins: self.pins()?,
+            name: None,
             accept: self.accept,
         })
+    }
+
+    fn pins(&self) -> anyhow::Result<PinStore> {
+        let lock = self.lock.as_deref().map(LockFile::at).transpose()?;
+        Ok(lock.map_or_else(|| PinStore::Folder(PinFolder::from_environment()), PinStore::Lock))
     }
 
     fn flags_to_repeat(&self, http: &http::Args) -> Vec<String> {

@@ -31,6 +31,7 @@ pub struct Root {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Status> {
+    let gate = args.output.gate()?;
     anyhow::ensure!(args.run || !args.fleet.remote, "`--remote` needs `--run`");
     let named = args.files.iter().flat_map(|word| Source::named(word));
     let sources = if args.files.is_empty() { found_below(&args.root.path)? } else { named.collect() };
@@ -39,8 +40,8 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         return Ok(status);
     }
     let entries = configs.concat();
-    let observations = args.fleet.observe(&entries, if args.run { entries.len() } else { 0 })?;
-    Ok(args.output.deliver_all(&observations, &|one, other| entries[one].is_beside(&entries[other]))?.or(status))
+    let observations = args.fleet.observe(&entries, if args.run { entries.len() } else { 0 }, args.output.verbose)?;
+    Ok(gate.deliver_all(&observations, &|one, other| entries[one].is_beside(&entries[other]))?.or(status))
 }
 
 pub fn found_below(root: &Path) -> anyhow::Result<Vec<Source>> {

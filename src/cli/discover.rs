@@ -23,15 +23,20 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Status> {
+    let gate = args.output.gate()?;
     anyhow::ensure!(args.audit || args.audit_all || !args.fleet.remote, "`--remote` needs `--audit` or `--audit-all`");
     let root = &args.root.path;
     let running = discovery::running(root).with_context(|| format!("cannot read {}", root.join("proc").display()))?;
     let (configs, status) = config::read(&config::found_below(root)?);
     let entries = merged(running, configs.concat());
-    let observations = args.fleet.observe(&entries, if args.audit_all { entries.len() } else { args.audit.into() })?;
+    let observations = args.fleet.observe(
+        &entries,
+        if args.audit_all { entries.len() } else { args.audit.into() },
+        args.output.verbose,
+    )?;
     let are_together =
         |one: usize, other: usize| entries[one].origin.client.is_some() && entries[one].is_beside(&entries[other]);
-    Ok(args.output.deliver_all(&observations, &are_together)?.or(status))
+    Ok(gate.deliver_all(&observations, &are_together)?.or(status))
 }
 
 /// A process that a config's entry started is that entry. Those that run come first.

@@ -5,7 +5,7 @@ use anstyle::AnsiColor;
 use super::{Status, block_on, output};
 use crate::audit::{self, checkup};
 use crate::model::text::inert;
-use crate::pins::PinStore;
+use crate::pins::PinFolder;
 use crate::sandbox::{Host, SandboxError, automatic_isolations};
 
 pub fn run() -> anyhow::Result<Status> {
@@ -49,9 +49,9 @@ pub fn run() -> anyhow::Result<Status> {
             }
         }
     }
-    let pins = PinStore::from_environment();
-    let folder = pins.folder().display();
-    let existing = pins.folder().ancestors().find(|folder| folder.exists()).unwrap_or(".".as_ref());
+    let pins = PinFolder::from_environment();
+    let folder = pins.path().display();
+    let existing = pins.path().ancestors().find(|folder| folder.exists()).unwrap_or(".".as_ref());
     let writable = rustix::fs::access(existing, rustix::fs::Access::WRITE_OK);
     check(
         "pins",

@@ -17,13 +17,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Status> {
+    let gate = args.output.gate()?;
     let read = |path: &PathBuf| {
         manifests::read(path).with_context(|| format!("cannot read a manifest from {}", path.display()))
     };
     let (all, status) = read_each(&args.files, read);
     Ok(match &all[..] {
         [] => status,
-        [only] if args.files.len() == 1 => args.output.deliver(only)?,
-        _ => args.output.deliver_all(&all, &|_, _| true)?.or(status),
+        [only] if args.files.len() == 1 => gate.deliver(only)?,
+        _ => gate.deliver_all(&all, &|_, _| true)?.or(status),
     })
 }

@@ -3,13 +3,16 @@
 mod audit;
 mod audit_flags;
 mod config;
+mod diff;
 mod discover;
 mod doctor;
 mod fleet;
+mod gate;
 mod http;
 mod manifest;
 mod output;
 mod pins;
+mod policy;
 mod progress;
 mod push;
 mod report;
@@ -48,6 +51,8 @@ enum Command {
     Audit(Box<audit::Args>),
     /// Judge a saved audit again, running nothing
     Report(report::Args),
+    /// Show what is new in one saved audit, against another
+    Diff(diff::Args),
     /// Judge saved `tools/list` JSON, running nothing
     Manifest(manifest::Args),
     /// Judge MCP client configs, and with `--run` audit their servers
@@ -58,13 +63,18 @@ enum Command {
     Scan(scan::Args),
     /// List the rules, or explain one
     Rules(rules::Args),
-    /// List, show or forget remembered manifests
+    /// Show the policy in force, or draft one from an audit
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// List, show or forget what is remembered of servers
     #[command(subcommand)]
     Pins(pins::Command),
     /// Check that this machine can run audits
     Doctor,
     /// Upload a JSON report to a dashboard
     Push(push::Args),
+    /// Print the JSON Schema of a report
+    Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -104,6 +114,9 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         None => audit::run(cli.audit),
         Some(Command::Audit(args)) => audit::run(*args),
         Some(Command::Report(args)) => report::run(&args),
+        Some(Command::Diff(args)) => diff::run(&args),
+        Some(Command::Policy(command)) => policy::run(&command),
+        Some(Command::Schema) => output::print(&crate::report::schema()),
         Some(Command::Manifest(args)) => manifest::run(&args),
         Some(Command::Config(args)) => config::run(&args),
         Some(Command::Discover(args)) => discover::run(&args),

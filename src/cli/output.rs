@@ -1,16 +1,21 @@
-//! Where a report goes, and which exit code it earns.
+//! The flags that say how a report is judged and where it goes.
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Context;
 
 use super::Status;
+use super::audit_flags::seconds;
 use crate::model::finding::Severity;
-use crate::model::observation::Observation;
 use crate::model::report::Report;
-use crate::report::{self, Format};
-use crate::rules::{self, Preset, Standard};
+use crate::model::text::inert;
+use crate::report::{Format, Grouping, Layout};
+use crate::rules::Preset;
+use crate::scanners::cisco;
 
 const WIDEST: usize = 120;
 
@@ -34,18 +39,58 @@ pub struct Args {
     /// The report's format
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     format: Format,
-    /// Write the report to this file instead of stdout
+    /// Write the report to this file instead of stdout; `jsonl` is appended
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// How a reader's findings are grouped
+    #[arg(long, value_enum, value_name = "WHAT", ignore_case = true)]
+    group_by: Option<Grouping>,
+    /// List no finding under this severity. It is still counted, and can still fail the run
+    #[arg(
+        long,
+        value_enum,
+        value_name = "SEVERITY",
+        default_value = "info",
+        ignore_case = true,
+        hide_default_value = true
+    )]
+    pub min_severity: Severity,
     /// Exit with 3 on a finding of this severity or above
     #[arg(long, value_enum, value_name = "SEVERITY", default_value = "high", ignore_case = true)]
     fail_on: FailOn,
     /// Exit with 4 if fewer of the tools were reached
     #[arg(long, value_name = "PERCENT", default_value = "0", value_parser = percentage, hide_default_value = true)]
-    min_coverage: f64,
+    pub min_coverage: f64,
     /// How strict to be
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    preset: Preset,
+    pub preset: Preset,
+    /// What servers may do, and which findings are accepted [default: mcp-behave.toml, unless it is the server's own]
+    #[arg(long, value_name = "FILE")]
+    pub policy: Option<PathBuf>,
+    /// Say more on stderr: each call, and with `-vv` each event
+    #[arg(short, long, action = clap::ArgAction::Count)]
+    pub verbose: u8,
+    /// Add the findings of this SARIF file
+    #[arg(long, value_name = "FILE", help_heading = "Other scanners")]
+    pub import: Vec<PathBuf>,
+    /// Add what Cisco's `mcp-scanner` finds in the manifest. It is not given the server to start
+    #[arg(long, help_heading = "Other scanners")]
+    pub with_cisco: bool,
+    /// Its analyzers. All but `yara` and `schema` send text to the service that it is set up with
+    #[arg(
+        long,
+        value_enum,
+        value_name = "NAMES",
+        value_delimiter = ',',
+        default_value = "yara",
+        ignore_case = true,
+        requires = "with_cisco",
+        help_heading = "Other scanners"
+    )]
+    pub cisco_analyzers: Vec<cisco::Engine>,
+    /// The longest wait for it
+    #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = seconds, requires = "with_cisco", help_heading = "Other scanners")]
+    pub cisco_timeout: Duration,
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
@@ -53,38 +98,29 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Args {
-    /// Judges, writes the report, and says how to exit.
-    pub fn deliver(&self, observation: &Observation) -> anyhow::Result<Status> {
-        let report = rules::judge(observation, self.standard());
-        self.write(|format, width| report::render(&report, format, width))?;
-        Ok(self.status(&[report]))
+    fn file(&self) -> Option<&PathBuf> {
+        self.output.as_ref().filter(|path| path.as_os_str() != "-")
     }
 
-    /// `are_together` says whether one agent has the servers with these two numbers at once.
-    pub fn deliver_all(
-        &self,
-        all: &[Observation],
-        are_together: &dyn Fn(usize, usize) -> bool,
-    ) -> anyhow::Result<Status> {
-        let reports = rules::judge_all(all, are_together, self.standard());
-        self.write(|format, width| report::render_all(&reports, format, width))?;
-        Ok(self.status(&reports))
-    }
-
-    fn standard(&self) -> Standard {
-        Standard { min_coverage: self.min_coverage, preset: self.preset }
-    }
-
-    fn write(&self, render: impl Fn(Format, usize) -> String) -> anyhow::Result<()> {
-        let format = if self.json { Format::Json } else { self.format };
-        let Some(path) = self.output.as_ref().filter(|path| path.as_os_str() != "-") else {
-            return print(&render(format, width())).map(drop);
+    pub fn write(&self, render: impl Fn(&Layout) -> String) -> anyhow::Result<()> {
+        let layout = Layout {
+            format: if self.json { Format::Json } else { self.format },
+            width: if self.file().is_some() { WIDEST } else { width() },
+            grouping: self.group_by,
+            working_folder: std::env::current_dir().unwrap_or_default().display().to_string(),
         };
-        let plain = anstream::adapter::strip_str(&render(format, WIDEST)).to_string();
-        std::fs::write(path, plain).with_context(|| format!("cannot write {}", path.display()))
+        let Some(path) = self.file() else { return print(&render(&layout)).map(drop) };
+        let plain = anstream::adapter::strip_str(&render(&layout)).to_string();
+        let written = match layout.format {
+            Format::Jsonl => {
+                File::options().create(true).read(true).append(true).open(path).and_then(|it| append(it, &plain))
+            }
+            _ => std::fs::write(path, plain),
+        };
+        written.with_context(|| format!("cannot write {}", path.display()))
     }
 
-    fn status(&self, reports: &[Report]) -> Status {
+    pub fn status(&self, reports: &[Report]) -> Status {
         let threshold = match self.fail_on {
             FailOn::Never => return Status::Passed,
             FailOn::Info => Severity::Info,
@@ -103,6 +139,16 @@ impl Args {
     }
 }
 
+/// Runs that share the file take turns, and a line that one of them left unfinished spoils no other.
+fn append(mut file: File, lines: &str) -> io::Result<()> {
+    let _ = file.lock();
+    let mut last = [b'\n'];
+    if let Some(end) = file.metadata()?.len().checked_sub(1) {
+        file.read_exact_at(&mut last, end)?;
+    }
+    file.write_all(format!("{}{lines}", if last == [b'\n'] { "" } else { "\n" }).as_bytes())
+}
+
 pub fn width() -> usize {
     let columns = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |size| usize::from(size.ws_col));
     if columns == 0 { WIDEST } else { columns.clamp(60, WIDEST) }
@@ -119,4 +165,9 @@ pub fn print(text: &str) -> anyhow::Result<Status> {
 
 pub fn note(line: &str) {
     let _ = writeln!(anstream::stderr(), "{line}");
+}
+
+pub fn warn(text: &str) {
+    let yellow = anstyle::AnsiColor::Yellow.on_default().bold();
+    note(&format!("{yellow}warning{yellow:#}: {}", inert(text)));
 }

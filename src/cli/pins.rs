@@ -5,7 +5,7 @@ use anyhow::{Context, bail};
 use super::{Status, output};
 use crate::model::secret_values::redact_command;
 use crate::model::text::{command_line, counted, inert};
-use crate::pins::{PinStore, Stored};
+use crate::pins::{PinFolder, Stored};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -19,16 +19,16 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Which {
-    /// The start of the pin's key, or the server's command
+    /// The start of the pin's key, or the server's name or command
     #[arg(value_name = "KEY OR COMMAND", required = true, trailing_var_arg = true)]
     words: Vec<String>,
 }
 
 pub fn run(command: &Command) -> anyhow::Result<Status> {
-    let store = PinStore::from_environment();
-    let all = store.all().with_context(|| format!("cannot read {}", store.folder().display()))?;
+    let store = PinFolder::from_environment();
+    let all = store.all().with_context(|| format!("cannot read {}", store.path().display()))?;
     match command {
-        Command::List if all.is_empty() => output::note(&format!("no pins in {}", store.folder().display())),
+        Command::List if all.is_empty() => output::note(&format!("no pins in {}", store.path().display())),
         Command::List => return output::print(&all.iter().map(line).collect::<String>()),
         Command::Show(which) => return output::print(&crate::report::json(&which.find(all)?.pin?)),
         Command::Forget(which) => {
@@ -43,9 +43,10 @@ pub fn run(command: &Command) -> anyhow::Result<Status> {
 fn line(stored: &Stored) -> String {
     let text = match &stored.pin {
         Ok(pin) => {
-            let tools = pin.manifest.as_ref().map(|manifest| counted(manifest.tools.len(), "tool"));
+            let tools = pin.remembered.manifest.as_ref().map(|manifest| counted(manifest.tools.len(), "tool"));
             let day = pin.pinned_at.as_deref().and_then(|time| time.get(..10)).unwrap_or("Python's");
-            let place = pin.entry_point.as_ref().map(|entry| format!("  ({entry})")).unwrap_or_default();
+            let place =
+                pin.name.as_ref().or(pin.entry_point.as_ref()).map(|entry| format!("  ({entry})")).unwrap_or_default();
             format!("{day:10}  {:>9}  {}{place}", tools.unwrap_or_default(), command_line(&pin.server_cmd))
         }
         Err(error) => error.to_string(),
@@ -58,7 +59,10 @@ impl Which {
         let wanted = redact_command(&self.words).join(" ");
         let is_wanted = |stored: &Stored| {
             (!wanted.is_empty() && stored.key.starts_with(&wanted))
-                || stored.pin.as_ref().is_ok_and(|pin| pin.server_cmd.join(" ") == wanted)
+                || stored
+                    .pin
+                    .as_ref()
+                    .is_ok_and(|pin| pin.server_cmd.join(" ") == wanted || pin.name.as_ref() == Some(&wanted))
         };
         let mut found: Vec<Stored> = all.into_iter().filter(is_wanted).collect();
         if found.len() > 1 {

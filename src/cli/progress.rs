@@ -12,11 +12,13 @@ const CLEAR_LINE: &str = "\r\x1b[K";
 
 pub struct Display {
     is_live: bool,
+    is_verbose: bool,
 }
 
 impl Display {
-    pub fn new() -> Self {
-        Self { is_live: io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|terminal| terminal != "dumb") }
+    pub fn new(verbosity: u8) -> Self {
+        let can_redraw = io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|terminal| terminal != "dumb");
+        Self { is_live: can_redraw && verbosity == 0, is_verbose: verbosity > 0 }
     }
 
     pub fn show(&self, progress: &Progress<'_>) {
@@ -29,7 +31,7 @@ impl Display {
             }
             Progress::Starting { is_remote: false } => "starting the server".to_owned(),
             Progress::Starting { is_remote: true } => "connecting to the server".to_owned(),
-            _ if !self.is_live => return,
+            _ if !self.is_live && !self.is_verbose => return,
             Progress::Calling { verb, subject, number, total } => format!("[{number}/{total}] {verb} {subject}"),
             Progress::ShuttingDown => "watching it shut down".to_owned(),
         };

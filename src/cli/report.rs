@@ -15,5 +15,5 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Status> {
-    args.output.deliver(&saved::load(&args.folder)?)
+    args.output.gate()?.deliver(&saved::load(&args.folder)?)
 }

@@ -22,8 +22,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         let all: Vec<_> = RULES.iter().map(|rule| as_json(rule)).collect();
         return output::print(&if args.json { crate::report::json(&all) } else { lines });
     };
-    let rule = RULES.iter().find(|rule| rule.id.eq_ignore_ascii_case(id));
-    let rule = rule.with_context(|| format!("there is no rule `{id}`; `mcp-behave rules` lists them"))?;
+    let rule = Rule::named(id).with_context(|| format!("there is no rule `{id}`; `mcp-behave rules` lists them"))?;
     let text = rule.documentation().replace("**", "").replace("## ", "");
     output::print(&if args.json { crate::report::json(&as_json(rule)) } else { textwrap::fill(&text, output::width()) })
 }
@@ -36,5 +35,7 @@ fn as_json(rule: &Rule) -> serde_json::Value {
         "why_it_matters": rule.why_it_matters,
         "example": rule.example,
         "what_to_do": rule.what_to_do,
+        "cwe": rule.cwe(),
+        "owasp": rule.owasp.id(),
     })
 }

@@ -45,6 +45,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Status> {
+    let gate = args.output.gate()?;
     let provider = args.llm.then(|| args.provider()).transpose()?;
     let mut knowledge = Knowledge::built_in();
     for file in &args.rules {
@@ -64,8 +65,8 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     }
     Ok(match &all[..] {
         [] => status,
-        [only] if args.paths.len() == 1 => args.output.deliver(only)?,
-        _ => args.output.deliver_all(&all, &|_, _| false)?.or(status),
+        [only] if args.paths.len() == 1 => gate.deliver(only)?,
+        _ => gate.deliver_all(&all, &|_, _| false)?.or(status),
     })
 }
 

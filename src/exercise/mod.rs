@@ -27,20 +27,10 @@ pub use tool::Seen;
 use crate::model::event::Event;
 use crate::model::furniture::Furniture;
 use crate::model::manifest::Subject;
+pub use crate::model::observation::Depth;
 use crate::model::observation::Gap;
 use crate::model::probe::Probe;
 use crate::model::traffic::Replies;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Depth {
-    /// One valid call each
-    Quick,
-    /// At least 5 calls a tool, through every option and optional field, and then probes
-    #[default]
-    Standard,
-    /// More calls, guided by new behaviour; an idle watch; and a second start as another client
-    Deep,
-}
 
 impl Depth {
     pub fn time_budget(self) -> Duration {

@@ -7,13 +7,17 @@ use super::read_start;
 const LONGEST_REF: u64 = 4 << 10;
 const LARGEST_PACK: u64 = 16 << 20;
 
+/// The checkout that holds an absolute path. An installed library is no part of the project that installed it.
+pub fn repository_of(path: &Path) -> Option<&Path> {
+    let mut folders = path.ancestors().take_while(|it| !it.ends_with("node_modules") && !it.ends_with("site-packages"));
+    folders.find(|folder| folder.join(".git").exists())
+}
+
 /// Of the repository that holds `path`, if one does.
 pub fn commit_of(path: &Path) -> Option<String> {
     let first_line = |file: &Path| Some(read_start(file, LONGEST_REF)?.lines().next()?.to_owned());
     let absolute = std::path::absolute(path).ok()?;
-    let mut folders =
-        absolute.ancestors().take_while(|it| !it.ends_with("node_modules") && !it.ends_with("site-packages"));
-    let root = folders.find(|folder| folder.join(".git").exists())?;
+    let root = repository_of(&absolute)?;
     // A worktree or a submodule has a file that says where its repository is.
     let linked = first_line(&root.join(".git")).and_then(|line| Some(root.join(line.strip_prefix("gitdir: ")?)));
     let own = linked.unwrap_or_else(|| root.join(".git"));

@@ -10,7 +10,7 @@ use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
 pub use document::{Node, Shape, SyntaxError};
-pub use git::commit_of;
+pub use git::{commit_of, repository_of};
 
 use crate::model::text::decode_saved;
 

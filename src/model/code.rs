@@ -25,7 +25,7 @@ pub struct Code {
     pub opinions: Vec<Opinion>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Summary {
     pub files: usize,

@@ -1,17 +1,21 @@
 //! What a rule has to say.
 
-use std::fmt;
-
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::diff::excerpts;
 use super::event::Event;
-use super::manifest::Subject;
+use super::manifest::{Subject, SubjectKind};
 use super::observation::{Observation, Phase};
 use super::origin::Location;
+use super::paths::file_name;
+use super::text::{display_as_serialized, sha256, shorten};
 use super::traffic::{Request, Wire};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
+)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Severity {
     Info,
@@ -23,15 +27,14 @@ pub enum Severity {
 
 impl Severity {
     pub const WORST_FIRST: [Self; 5] = [Self::Critical, Self::High, Self::Medium, Self::Low, Self::Info];
-}
 
-impl fmt::Display for Severity {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
+    /// In any letter case.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::WORST_FIRST.into_iter().find(|severity| severity.to_string().eq_ignore_ascii_case(name.trim()))
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Confidence {
     Possible,
@@ -40,7 +43,7 @@ pub enum Confidence {
     Confirmed,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Analyzer {
     Runtime,
@@ -50,13 +53,21 @@ pub enum Analyzer {
     Discovery,
     Source,
     Llm,
+    /// Another scanner.
+    Imported,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+display_as_serialized!(Severity, Confidence, Analyzer);
+
+pub const OWN_SOURCE: &str = "mcp-behave";
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub severity: Severity,
     pub message: String,
     pub rule: String,
+    /// The rule, in a few words.
+    pub title: String,
     pub confidence: Confidence,
     pub analyzer: Analyzer,
     pub subject: Subject,
@@ -70,9 +81,29 @@ pub struct Finding {
     pub help: String,
     /// The same for the same rule, subject and object in any run.
     pub fingerprint: String,
+    /// The scanner that found it.
+    pub source: String,
+    /// As in "CWE-78".
+    pub cwe: Option<String>,
+    /// Its place in the OWASP MCP Top 10, as in "MCP05:2025".
+    pub owasp: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl Finding {
+    /// Two servers may have a finding with the same fingerprint. Where there are several, give this one's name.
+    pub fn id_among(&self, server: Option<&String>) -> String {
+        server.map_or(self.fingerprint.clone(), |server| {
+            sha256([&**server, &self.fingerprint].join("\0"))[..16].to_owned()
+        })
+    }
+}
+
+pub fn fingerprint(rule: &str, subject: &Subject, object: &str) -> String {
+    let name = if subject.kind == SubjectKind::Server { "" } else { &subject.name };
+    sha256([rule, &subject.kind.to_string(), name, object].join("\0"))[..16].to_owned()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Evidence {
     /// The call during which the evidence that follows was seen.
@@ -128,6 +159,36 @@ pub enum Evidence {
     Replay {
         command: String,
     },
+}
+
+fn who(program: &Option<String>, pid: Option<u32>) -> String {
+    program.as_deref().zip(pid).map(|(program, pid)| format!("{} (pid {pid}) ", file_name(program))).unwrap_or_default()
+}
+
+/// On one line.
+impl std::fmt::Display for Evidence {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Call { subject, arguments } => {
+                write!(formatter, "{subject} {}", shorten(&arguments.to_string(), 300))
+            }
+            Self::Event { text, pid, program, count: times @ 2.., .. } => {
+                write!(formatter, "{}{text}, {times} times", who(program, *pid))
+            }
+            Self::Event { text, pid, program, .. } | Self::Request { text, pid, program, .. } => {
+                write!(formatter, "{}{text}", who(program, *pid))
+            }
+            Self::Match { part, before, matched, after } => write!(formatter, "{part}: {before}»{matched}«{after}"),
+            Self::Claim { text } => write!(formatter, "it says: \"{text}\""),
+            Self::Note { text } | Self::Excerpt { text } => write!(formatter, "{text}"),
+            Self::Code { path, line, text, .. } => write!(formatter, "{path}:{line}  {text}"),
+            Self::Replay { command } => write!(formatter, "replay: {command}"),
+            Self::Change { field, before, after } => {
+                let [before, after] = excerpts(before, after).map(|side| side.unwrap_or("nothing".to_owned()));
+                write!(formatter, "{field}{}{before} became {after}", if field.is_empty() { "" } else { ": " })
+            }
+        }
+    }
 }
 
 impl Evidence {

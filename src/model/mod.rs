@@ -1,5 +1,6 @@
 //! The types that every layer shares. Nothing here has a side effect.
 
+pub mod behavior;
 pub mod canonical;
 pub mod code;
 pub mod diff;

@@ -1,18 +1,20 @@
 //! Everything that one audit collected, with no opinion on it. This is the format of a saved audit.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::net::IpAddr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::behavior::Behavior;
 use super::code::Code;
 use super::endpoint::{Endpoint, Transport};
 use super::event::{Action, Event, Micros};
 use super::manifest::{Manifest, Section, Subject};
 use super::origin::{Fact, Location, Origin};
 use super::probe::Probe;
+use super::text::display_as_serialized;
 use super::traffic::{Flow, Replies, Request};
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -22,6 +24,8 @@ pub const FORMAT_VERSION: u32 = 1;
 pub struct Observation {
     pub format_version: u32,
     pub target: Target,
+    /// The user gave the target its name, which then stands for it in every version.
+    pub is_named: bool,
     pub origin: Origin,
     /// What its entry in a client's config says.
     pub facts: Vec<Fact>,
@@ -30,6 +34,7 @@ pub struct Observation {
     pub code: Option<Code>,
     /// What another audit needs in order to make the same calls.
     pub flags_to_repeat: Vec<String>,
+    pub depth: Depth,
     pub isolation: Isolation,
     pub network: NetworkMode,
     pub surroundings: Surroundings,
@@ -47,6 +52,7 @@ pub struct Observation {
     pub pin: PinCheck,
     /// The package as it was pinned, if that is not as it is now.
     pub pinned_package: Option<Package>,
+    pub pinned_behavior: Option<PinnedBehavior>,
     pub steps: Vec<Step>,
     pub events: Vec<Event>,
     /// In the order of their numbers.
@@ -70,7 +76,7 @@ pub struct Target {
     pub command: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TargetKind {
     #[default]
@@ -83,7 +89,7 @@ pub enum TargetKind {
 }
 
 /// What a package runner's command resolved to.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Package {
     pub registry: Registry,
     pub name: String,
@@ -93,14 +99,14 @@ pub struct Package {
     pub is_local: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Registry {
     Npm,
     Pypi,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Isolation {
     #[default]
@@ -116,12 +122,24 @@ pub enum Isolation {
     NotRun,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum NetworkMode {
     #[default]
     Sealed,
     Live,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Depth {
+    /// One valid call each
+    Quick,
+    /// At least 5 calls a tool, through every option and optional field, and then probes
+    #[default]
+    Standard,
+    /// More calls, guided by new behaviour; an idle watch; and a second start as another client
+    Deep,
 }
 
 /// What the server was given, which explains much of what it does.
@@ -206,6 +224,17 @@ pub enum PinCheck {
     },
 }
 
+/// What the server did when it was pinned.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PinnedBehavior {
+    pub behavior: Behavior,
+    pub depth: Depth,
+    /// A team has reviewed it: it is from a lock file, or the first of two audits that are compared.
+    pub is_locked: bool,
+    /// Whatever is new has just been made part of the pin.
+    pub is_accepted: bool,
+}
+
 /// A stretch of the audit in which the auditor did one thing.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Step {
@@ -220,7 +249,7 @@ pub struct Step {
     pub replies: Replies,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     Install,
@@ -248,7 +277,7 @@ pub struct Call {
     pub is_users: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Ok,
@@ -293,7 +322,7 @@ pub enum Resource {
 }
 
 /// Something that the audit did not see.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Gap {
     pub kind: GapKind,
     pub message: String,
@@ -305,7 +334,7 @@ impl Gap {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum GapKind {
     Listing,
@@ -319,6 +348,7 @@ pub enum GapKind {
     Source,
     UnreadSource,
     Opinion,
+    OtherScanner,
     Traffic,
     NotCalled,
     TimeBudget,
@@ -388,13 +418,4 @@ impl Observation {
     }
 }
 
-macro_rules! display_as_serialized {
-    ($($name:ty),*) => {$(
-        impl fmt::Display for $name {
-            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.serialize(formatter)
-            }
-        }
-    )*};
-}
-display_as_serialized!(Isolation, NetworkMode, Phase, Registry, Resource, Transport);
+display_as_serialized!(Depth, GapKind, Outcome, Isolation, NetworkMode, Phase, Registry, Resource, Transport);

@@ -1,20 +1,22 @@
 //! The judgement of one server. Its serialised form is the JSON report, whose keys are a public interface.
 
-use std::collections::BTreeSet;
-use std::fmt;
+use std::collections::{BTreeSet, HashSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::behavior::{Behavior, Difference};
 use super::code::Summary;
+use super::diff::{self, Change};
 use super::endpoint::Transport;
 use super::finding::{Finding, Severity};
-use super::manifest::Subject;
-use super::observation::{Gap, Isolation, NetworkMode, Package, Phase, TargetKind};
+use super::manifest::{Manifest, Subject};
+use super::observation::{Gap, Isolation, NetworkMode, Outcome, Package, Phase, TargetKind};
 use super::origin::Origin;
 
 pub const SCHEMA_VERSION: u32 = 1;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub schema_version: u32,
     pub server_cmd: Vec<String>,
@@ -24,11 +26,20 @@ pub struct Report {
     pub stats: Stats,
     pub target: ReportTarget,
     pub verdict: Verdict,
+    /// What a CONDITIONAL verdict depends on.
+    pub conditions: Vec<String>,
+    /// From 0 to 100.
+    pub risk_score: u8,
+    pub capabilities: BTreeSet<String>,
+    pub counts: Counts,
     pub isolation: Isolation,
     pub network: NetworkMode,
     pub pin: PinStatus,
     pub coverage: Coverage,
     pub findings: Vec<Finding>,
+    /// The findings that the policy accepts. They count toward nothing.
+    pub ignored: Vec<Ignored>,
+    pub policy: Option<PolicyInForce>,
     /// What only the source shows, in an audit where that does not count.
     #[serde(default)]
     pub unconfirmed: Vec<Finding>,
@@ -36,12 +47,163 @@ pub struct Report {
     pub source: Option<Summary>,
     /// What happened in each phase, and for each tool, resource and prompt.
     pub profile: Vec<Activity>,
+    /// Null where the server was not watched.
+    pub behavior: Option<Behavior>,
+    /// Since the pin, or since the audit that it is compared with.
+    pub changes: Changes,
+    pub timeline: Timeline,
+    /// As the server sent it.
+    pub manifest: Manifest,
     pub auditor_version: String,
     pub started_at: String,
     pub duration_ms: u64,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+impl Report {
+    /// Takes out the findings that are not wanted. They still count as hidden, and toward the verdict and the score.
+    pub fn hide(&mut self, is_hidden: impl Fn(&Finding) -> bool) {
+        let before = self.findings.len();
+        self.findings.retain(|finding| !is_hidden(finding));
+        self.unconfirmed.retain(|finding| !is_hidden(finding));
+        let hidden = self.counts.hidden + before - self.findings.len();
+        self.counts = Counts { hidden, ..Counts::of(&self.findings, &self.ignored) };
+    }
+
+    pub fn changes_since(&self, earlier: &Self) -> Changes {
+        let behaviors = earlier.behavior.as_ref().zip(self.behavior.as_ref());
+        let known: HashSet<&str> = self.findings.iter().map(|finding| &*finding.fingerprint).collect();
+        let gone = earlier.findings.iter().filter(|finding| !known.contains(&*finding.fingerprint));
+        Changes {
+            since: Some(format!("the audit of {} at {}", earlier.target.name, earlier.started_at)),
+            findings_gone: gone.cloned().collect(),
+            ..Changes::between(Some((&earlier.manifest, &self.manifest)), behaviors)
+        }
+    }
+}
+
+/// Of the findings that are listed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Counts {
+    pub total: usize,
+    pub critical: usize,
+    pub high: usize,
+    pub medium: usize,
+    pub low: usize,
+    pub info: usize,
+    /// Not listed, and not in the total: under `--min-severity`, or not new in a `diff`.
+    pub hidden: usize,
+    pub ignored: usize,
+}
+
+impl Counts {
+    pub fn of(findings: &[Finding], ignored: &[Ignored]) -> Self {
+        let [critical, high, medium, low, info] =
+            Severity::WORST_FIRST.map(|severity| findings.iter().filter(|it| it.severity == severity).count());
+        Self { total: findings.len(), critical, high, medium, low, info, hidden: 0, ignored: ignored.len() }
+    }
+
+    pub fn sum(reports: &[Report]) -> Self {
+        let sum = |count: fn(&Self) -> usize| reports.iter().map(|report| count(&report.counts)).sum();
+        Self {
+            total: sum(|it| it.total),
+            critical: sum(|it| it.critical),
+            high: sum(|it| it.high),
+            medium: sum(|it| it.medium),
+            low: sum(|it| it.low),
+            info: sum(|it| it.info),
+            hidden: sum(|it| it.hidden),
+            ignored: sum(|it| it.ignored),
+        }
+    }
+
+    pub fn by_severity(&self) -> impl Iterator<Item = (Severity, usize)> + use<> {
+        Severity::WORST_FIRST.into_iter().zip([self.critical, self.high, self.medium, self.low, self.info])
+    }
+}
+
+/// As in "1 HIGH, 2 LOW, 1 ignored".
+impl std::fmt::Display for Counts {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let listed = self.by_severity().map(|(severity, count)| (severity.to_string(), count));
+        let apart = [("hidden".to_owned(), self.hidden), ("ignored".to_owned(), self.ignored)];
+        let parts = listed.chain(apart).filter(|(_, count)| *count > 0).map(|(name, count)| format!("{count} {name}"));
+        let text = parts.collect::<Vec<_>>().join(", ");
+        formatter.write_str(if text.is_empty() { "no findings" } else { &text })
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Ignored {
+    #[serde(flatten)]
+    pub finding: Finding,
+    pub reason: String,
+    /// The last day on which it is accepted.
+    pub expires: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct PolicyInForce {
+    pub path: String,
+    /// False for one that was found in the server's own tree.
+    pub is_used: bool,
+    /// Such as an ignore that has expired, or that matches nothing.
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Changes {
+    /// The other audit, where two are compared.
+    pub since: Option<String>,
+    pub manifest: Vec<Change>,
+    pub behavior_added: Vec<Difference>,
+    /// Of the tools that both audits called.
+    pub behavior_removed: Vec<Difference>,
+    pub findings_gone: Vec<Finding>,
+}
+
+impl Changes {
+    /// Each pair is the earlier, then the later.
+    pub fn between(manifests: Option<(&Manifest, &Manifest)>, behaviors: Option<(&Behavior, &Behavior)>) -> Self {
+        let mut changes = Self {
+            manifest: manifests.map(|(before, after)| diff::changes(before, after)).unwrap_or_default(),
+            ..Self::default()
+        };
+        if let Some((before, after)) = behaviors {
+            (changes.behavior_added, changes.behavior_removed) = (after.beyond(before), before.beyond(after));
+            changes.behavior_removed.retain(|it| it.tool.as_ref().is_none_or(|tool| after.tools.contains_key(tool)));
+        }
+        changes
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.manifest.is_empty()
+            && self.behavior_added.is_empty()
+            && self.behavior_removed.is_empty()
+            && self.findings_gone.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Timeline {
+    pub steps: Vec<Moment>,
+    /// Probes that caused nothing, and in a long audit the calls that caused nothing new.
+    pub left_out: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Moment {
+    /// Since the start of the audit.
+    pub at_ms: u64,
+    pub phase: Phase,
+    pub subject: Subject,
+    /// The start of them, as JSON.
+    pub arguments: Option<String>,
+    pub outcome: Option<Outcome>,
+    pub is_probe: bool,
+    pub caused: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReportTarget {
     pub kind: TargetKind,
     pub name: String,
@@ -56,7 +218,7 @@ pub struct ReportTarget {
     pub origin: Origin,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Declared {
     pub tools: Vec<String>,
     pub resources: Vec<String>,
@@ -64,7 +226,7 @@ pub struct Declared {
     pub prompts: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Observed {
     pub files_opened: BTreeSet<String>,
     pub network_connects: BTreeSet<String>,
@@ -79,25 +241,25 @@ pub struct Observed {
     pub meta: ObservedMeta,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ObservedMeta {
     pub files_filtered_as_noise: u64,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Stats {
     pub tools: CallCounts,
     pub resources: CallCounts,
     pub prompts: CallCounts,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct CallCounts {
     pub called: usize,
     pub ok: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Verdict {
     Allow,
@@ -117,13 +279,9 @@ impl Verdict {
     }
 }
 
-impl fmt::Display for Verdict {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(formatter)
-    }
-}
+super::text::display_as_serialized!(Verdict);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum PinStatus {
     NotChecked,
@@ -133,7 +291,7 @@ pub enum PinStatus {
     Accepted,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Coverage {
     /// Whether enough was seen for a verdict. Smaller gaps leave it true.
     pub complete: bool,
@@ -141,14 +299,14 @@ pub struct Coverage {
     pub tools: ToolCoverage,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ToolCoverage {
     pub total: usize,
     pub reached: usize,
     pub succeeded: usize,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Activity {
     pub subject: Subject,
     pub phase: Phase,
@@ -171,6 +329,16 @@ pub struct Activity {
     pub requests: BTreeSet<String>,
     pub listeners: BTreeSet<String>,
     pub client_requests: BTreeSet<String>,
+    pub secrets: BTreeSet<String>,
+    pub says: Says,
+}
+
+/// What a tool says that it does (true) or does not do (false). Null where it is silent.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Says {
+    pub uses_network: Option<bool>,
+    pub changes_files: Option<bool>,
+    pub runs_programs: Option<bool>,
 }
 
 impl Activity {
@@ -192,6 +360,8 @@ impl Activity {
             requests: BTreeSet::new(),
             listeners: BTreeSet::new(),
             client_requests: BTreeSet::new(),
+            secrets: BTreeSet::new(),
+            says: Says::default(),
         }
     }
 }

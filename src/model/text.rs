@@ -152,6 +152,18 @@ pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex(&sha2::Sha256::digest(bytes))
 }
 
+/// For enums whose JSON name is also their name in prose.
+macro_rules! display_as_serialized {
+    ($($name:ty),*) => {$(
+        impl std::fmt::Display for $name {
+            fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, formatter)
+            }
+        }
+    )*};
+}
+pub(crate) use display_as_serialized;
+
 #[cfg(test)]
 mod tests {
     use super::*;

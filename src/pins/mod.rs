@@ -1,77 +1,68 @@
-//! Remembers each server's manifest, so that a later change is seen.
+//! Remembers each server's manifest and behaviour, so that a later change is seen.
 
+mod folder;
+mod identity;
+mod lock;
 mod python;
 
 use std::fs;
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+pub use folder::{PinFolder, Stored};
+pub use lock::LockFile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
+use crate::model::behavior::Behavior;
 use crate::model::canonical;
 use crate::model::manifest::Manifest;
-use crate::model::observation::{Observation, Package, PinCheck};
-use crate::model::secret_values::redact_command;
-use crate::model::text::{decode_saved, sha256};
+use crate::model::observation::{Depth, Observation, Package, PinCheck, PinnedBehavior};
+use crate::model::text::decode_saved;
 
 const FORMAT_VERSION: u32 = 1;
-const SUFFIX: &str = ".pin.json";
-const LARGEST_PIN: u64 = 256 << 20;
+const LARGEST_FILE: u64 = 256 << 20;
 
-/// What makes two audits be of the same server.
-pub struct Identity {
-    /// With its secrets redacted, so that a new key is no new server.
-    command: Vec<String>,
-    entry_point: String,
-    package: Option<Package>,
+#[derive(Clone)]
+pub enum PinStore {
+    Folder(PinFolder),
+    Lock(LockFile),
 }
 
-impl Identity {
-    pub fn of(observation: &Observation) -> Self {
-        let package = observation.package.clone();
-        let entry_point = package.as_ref().map(|package| format!("{}:{}", package.registry, package.name));
-        let entry_point = entry_point.unwrap_or_else(|| observation.surroundings.entry_point.clone());
-        Self { command: observation.target.command.clone(), entry_point, package }
-    }
-
-    /// A package is the same server in every version, so the word that names it counts only by that name.
-    fn key(&self) -> String {
-        let plain = |name: &str| name.to_lowercase().replace(['_', '.'], "-");
-        let names_package = |word: &str| {
-            self.package.as_ref().is_some_and(|package| {
-                let is_file =
-                    package.is_local && [".tgz", ".tar.gz", ".whl"].iter().any(|ending| word.ends_with(ending));
-                is_file
-                    || plain(word).split_once(&plain(&package.name)).is_some_and(|(before, after)| {
-                        (before.is_empty() || before.ends_with('='))
-                            && after.chars().next().is_none_or(|it| "@=<>~![".contains(it))
-                    })
-            })
-        };
-        let words: Vec<&String> = self.command.iter().filter(|word| !names_package(word)).collect();
-        sha256(json!([words, self.entry_point]).to_string())[..16].to_owned()
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Pin {
-    /// 0 for a pin of the Python tool, which has only the command and its own hash.
-    #[serde(default)]
-    pub format_version: u32,
-    pub server_cmd: Vec<String>,
-    pub entry_point: Option<String>,
+/// What is remembered of a server, in either store.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Remembered {
     pub package: Option<Package>,
-    pub pinned_at: Option<String>,
-    pub manifest_sha256: String,
+    /// Of the audit that saw the behaviour.
+    #[serde(default)]
+    depth: Depth,
+    behavior: Option<Behavior>,
+    /// `None` in a pin of the Python tool.
     pub manifest: Option<Manifest>,
+}
+
+/// What an audit saw.
+pub struct Sight<'a> {
+    pub observation: &'a Observation,
+    /// `None` if it was not watched to the end.
+    pub behavior: Option<Behavior>,
+    /// The command and the manifest before redaction, as the Python tool would have hashed them.
+    pub as_typed: (&'a [String], &'a Manifest),
+    pub accept: bool,
+}
+
+#[derive(Default)]
+pub struct Comparison {
+    pub check: PinCheck,
+    /// The pinned package, if it was another.
+    pub package: Option<Package>,
+    pub behavior: Option<PinnedBehavior>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum PinError {
-    #[error("{} is damaged ({reason}); `--accept` replaces it", path.display())]
+    #[error("{} is damaged ({reason})", path.display())]
     Damaged { path: PathBuf, reason: String },
     #[error("{} has format {version}, which needs a newer mcp-behave", path.display())]
     Newer { path: PathBuf, version: u32 },
@@ -86,129 +77,110 @@ impl PinError {
     }
 }
 
-pub struct Stored {
-    pub key: String,
-    pub path: PathBuf,
-    pub pin: Result<Pin, PinError>,
-}
-
-pub struct PinStore {
-    folder: PathBuf,
-}
-
 impl PinStore {
-    pub fn from_environment() -> Self {
-        let named = std::env::var_os("MCP_BEHAVE_STATE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
-        Self::at(named.unwrap_or_else(|| dirs::data_dir().unwrap_or_default().join("mcp-behave/manifests")))
-    }
-
-    pub fn at(folder: PathBuf) -> Self {
-        Self { folder }
-    }
-
-    pub fn folder(&self) -> &Path {
-        &self.folder
-    }
-
-    /// Compares, and pins what is new or accepted. `as_typed` is the command and the manifest before redaction, as the
-    /// Python tool would have hashed them. Also returns the pinned package, if it was another.
-    pub fn check(
-        &self,
-        identity: &Identity,
-        manifest: &Manifest,
-        as_typed: (&[String], &Manifest),
-        accept: bool,
-    ) -> Result<(PinCheck, Option<Package>), PinError> {
-        let path = self.folder.join(format!("{}{SUFFIX}", identity.key()));
-        let python_path = self.folder.join(format!("{}.json", python::key(as_typed.0)));
-        let _lock = self.lock();
-        let found = match read(&path).and_then(|ours| ours.map_or_else(|| read(&python_path), |pin| Ok(Some(pin)))) {
-            Err(PinError::Damaged { .. }) if accept => None,
-            found => found?,
-        };
-        let is_pythons = found.as_ref().is_some_and(|pin| pin.manifest.is_none());
-        let other_package =
-            found.as_ref().and_then(|pin| pin.package.clone()).filter(|it| Some(it) != identity.package.as_ref());
-        let check = match found {
-            None => PinCheck::Created,
-            Some(Pin { manifest: Some(pinned), .. }) if canonical::hash(&pinned) == canonical::hash(manifest) => {
-                PinCheck::Unchanged
-            }
-            Some(Pin { manifest: None, manifest_sha256, .. }) if manifest_sha256 == python::hash(as_typed.1) => {
-                PinCheck::Unchanged
-            }
-            Some(Pin { manifest: pinned, .. }) => PinCheck::Changed { pinned: pinned.map(Box::new), accepted: accept },
-        };
-        let is_upgrade =
-            other_package.as_ref().zip(identity.package.as_ref()).is_some_and(|(old, new)| old.version != new.version);
-        let is_due = match check {
-            PinCheck::Unchanged => is_pythons || is_upgrade || (accept && other_package.is_some()),
-            PinCheck::Changed { accepted, .. } => accepted,
-            _ => true,
-        };
-        if is_due {
-            self.write(&path, identity, manifest)
-                .map_err(|cause| PinError::Unusable { path: self.folder.clone(), cause })?;
-            if is_pythons {
-                // Its key is the command alone, so left here it would also claim another project's `server.py`.
-                let _ = fs::remove_file(python_path);
-            }
+    /// Compares, and pins what is new or accepted.
+    pub fn check(&self, sight: &Sight<'_>) -> Result<Comparison, PinError> {
+        match self {
+            Self::Folder(folder) => folder.check(sight),
+            Self::Lock(lock) => lock.check(sight),
         }
-        let is_settled = accept && check == PinCheck::Unchanged;
-        Ok((check, other_package.filter(|_| !is_settled)))
-    }
-
-    /// Makes audits that run side by side take turns. Where locking fails, writes are still atomic.
-    fn lock(&self) -> Option<fs::File> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder).ok()?;
-        fs::File::open(&self.folder).ok().filter(|folder| folder.lock().is_ok())
-    }
-
-    fn write(&self, path: &Path, identity: &Identity, manifest: &Manifest) -> io::Result<()> {
-        let pin = Pin {
-            format_version: FORMAT_VERSION,
-            server_cmd: identity.command.clone(),
-            entry_point: Some(identity.entry_point.clone()),
-            package: identity.package.clone(),
-            pinned_at: Some(format!("{:.0}", jiff::Timestamp::now())),
-            manifest_sha256: canonical::hash(manifest),
-            manifest: Some(manifest.clone()),
-        };
-        let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-        file.write_all(&serde_json::to_vec_pretty(&pin)?)?;
-        file.as_file().sync_data()?;
-        file.persist(path).map(drop).map_err(|failure| failure.error)
-    }
-
-    pub fn all(&self) -> io::Result<Vec<Stored>> {
-        let entries = match fs::read_dir(&self.folder) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries?,
-        };
-        let stored = |path: PathBuf| {
-            let name = path.file_name()?.to_str()?;
-            let key = name.strip_suffix(SUFFIX).or_else(|| name.strip_suffix(".json"))?.to_owned();
-            let is_key = key.len() == 16 && key.bytes().all(|byte| byte.is_ascii_hexdigit());
-            Some(Stored { pin: read(&path).transpose().filter(|_| is_key)?, key, path })
-        };
-        let mut all: Vec<Stored> = entries.flatten().filter_map(|entry| stored(entry.path())).collect();
-        all.sort_by(|one, other| one.key.cmp(&other.key));
-        Ok(all)
     }
 }
 
-fn read(path: &Path) -> Result<Option<Pin>, PinError> {
+impl Sight<'_> {
+    fn to_remember(&self) -> Remembered {
+        let Observation { package, depth, manifest, .. } = self.observation;
+        Remembered {
+            package: package.clone(),
+            depth: *depth,
+            behavior: self.behavior.clone(),
+            manifest: Some(manifest.clone()),
+        }
+    }
+
+    /// Also returns what to store in place of `found`, if anything. A lock changes only when it is told to.
+    fn compare(&self, found: Option<Remembered>, is_locked: bool) -> (Comparison, Option<Remembered>) {
+        let Some(found) = found else {
+            return (Comparison { check: PinCheck::Created, ..Comparison::default() }, Some(self.to_remember()));
+        };
+        let (now, accept) = (self.observation, self.accept);
+        let is_same = found.manifest.as_ref().is_some_and(|it| canonical::hash(it) == canonical::hash(&now.manifest));
+        let other_package = found.package.clone().filter(|it| Some(it) != now.package.as_ref());
+        let is_upgrade =
+            other_package.as_ref().zip(now.package.as_ref()).is_some_and(|(old, new)| old.version != new.version);
+        let known =
+            if is_same && !is_locked { self.with_first_calls(found.behavior.clone()) } else { found.behavior.clone() };
+        let depth = if found.behavior.is_some() { found.depth } else { now.depth };
+        let next = if accept {
+            let manifest = if is_same { found.manifest.clone() } else { Some(now.manifest.clone()) };
+            Some(Remembered { manifest, ..self.accepted(known.clone(), depth) })
+        } else if is_same && !is_locked && (is_upgrade || known != found.behavior) {
+            let package = if is_upgrade { now.package.clone() } else { found.package };
+            Some(Remembered { package, depth, behavior: known.clone(), manifest: found.manifest.clone() })
+        } else {
+            None
+        };
+        let comparison = Comparison {
+            check: match is_same {
+                true => PinCheck::Unchanged,
+                false => PinCheck::Changed { pinned: found.manifest.map(Box::new), accepted: accept },
+            },
+            package: other_package.filter(|_| !(accept && is_same)),
+            behavior: known.filter(|_| self.behavior.is_some()).map(|behavior| PinnedBehavior {
+                behavior,
+                depth,
+                is_locked,
+                is_accepted: accept,
+            }),
+        };
+        (comparison, next)
+    }
+
+    /// A tool that no earlier audit called has nothing to drift from.
+    fn with_first_calls(&self, pinned: Option<Behavior>) -> Option<Behavior> {
+        let Some(mut pinned) = pinned else { return self.behavior.clone() };
+        for (tool, conduct) in self.behavior.iter().flat_map(|seen| &seen.tools) {
+            pinned.tools.entry(tool.clone()).or_insert_with(|| conduct.clone());
+        }
+        Some(pinned)
+    }
+
+    /// What was seen takes the place of what was pinned, except where this audit looked less closely.
+    fn accepted(&self, pinned: Option<Behavior>, depth: Depth) -> Remembered {
+        let mut remembered = self.to_remember();
+        let Some(mut pinned) = pinned else { return remembered };
+        if let Some(seen) = self.behavior.as_ref().filter(|_| remembered.depth >= depth) {
+            let is_listed = |tool: &String| self.observation.manifest.tools.iter().any(|it| it["name"] == **tool);
+            pinned.tools.retain(|tool, _| !seen.tools.contains_key(tool) && is_listed(tool));
+            pinned.server.clear();
+        }
+        remembered.depth = remembered.depth.max(depth);
+        remembered.behavior.get_or_insert_default().absorb(&pinned);
+        remembered
+    }
+}
+
+/// Makes audits that run side by side take turns. Where locking fails, writes are still atomic.
+fn take_turn(folder: &Path) -> Option<fs::File> {
+    fs::File::open(folder).ok().filter(|folder| folder.lock().is_ok())
+}
+
+fn write(folder: &Path, path: &Path, text: &str, mode: u32) -> io::Result<()> {
+    let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_data()?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, PinError> {
     #[derive(Deserialize)]
     struct Versioned {
         #[serde(default)]
         format_version: u32,
     }
-    fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-        serde_json::from_str(text).map_err(|error| error.to_string())
-    }
     let damaged = |reason: String| PinError::Damaged { path: path.to_owned(), reason };
-    if path.metadata().is_ok_and(|file| file.len() > LARGEST_PIN) {
-        return Err(damaged(format!("it is over {} MiB", LARGEST_PIN >> 20)));
+    if path.metadata().is_ok_and(|file| file.len() > LARGEST_FILE) {
+        return Err(damaged(format!("it is over {} MiB", LARGEST_FILE >> 20)));
     }
     let bytes = match fs::read(path) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -217,15 +189,9 @@ fn read(path: &Path) -> Result<Option<Pin>, PinError> {
         bytes => bytes.map_err(|cause| PinError::Unusable { path: path.to_owned(), cause })?,
     };
     let text = decode_saved(&bytes).map_err(|error| damaged(error.to_string()))?;
-    let version = parse::<Versioned>(&text).map_err(damaged)?.format_version;
+    let version = serde_json::from_str::<Versioned>(&text).map_err(|error| damaged(error.to_string()))?.format_version;
     if version > FORMAT_VERSION {
         return Err(PinError::Newer { path: path.to_owned(), version });
     }
-    let mut pin: Pin = parse(&text).map_err(damaged)?;
-    if version > 0 && pin.manifest.is_none() {
-        return Err(damaged("it has no manifest".to_owned()));
-    }
-    // The Python tool stored commands with their secrets.
-    pin.server_cmd = redact_command(&pin.server_cmd);
-    Ok(Some(pin))
+    serde_json::from_str(&text).map(Some).map_err(|error| damaged(error.to_string()))
 }

@@ -43,7 +43,7 @@ pub fn write(page: &mut Page, profile: &[Activity]) {
     }
 }
 
-fn name(activity: &Activity) -> String {
+pub fn name(activity: &Activity) -> String {
     let name = match activity.subject.kind {
         SubjectKind::Server => format!("({})", activity.phase),
         SubjectKind::Tool => activity.subject.name.clone(),
@@ -52,7 +52,7 @@ fn name(activity: &Activity) -> String {
     shorten(&inert(&name), LONGEST_NAME)
 }
 
-fn result(activity: &Activity) -> String {
+pub fn result(activity: &Activity) -> String {
     let Activity { calls, succeeded, .. } = activity;
     match activity {
         Activity { subject, .. } if subject.kind == SubjectKind::Server => String::new(),

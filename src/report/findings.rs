@@ -1,19 +1,24 @@
 //! Findings as a compiler would print them: a headline, the evidence, a help line.
 
-use serde_json::Value;
-
+use super::groups::{by_key, groups};
 use super::text::{BOLD, DIM, PLAIN, Page, severity_style};
+use crate::model::diff::excerpts;
 use crate::model::finding::{Analyzer, Evidence, Finding, Severity};
 use crate::model::manifest::SubjectKind;
-use crate::model::paths::file_name;
-use crate::model::text::{listed, shorten};
-
-const LONGEST_VALUE: usize = 600;
-/// How much unchanged text is shown before a change in a long text.
-const LEAD: usize = 60;
+use crate::model::text::{counted, listed, shorten};
 
 /// Findings up to `brief` get one line each.
 pub fn write<'a>(page: &mut Page, findings: impl Iterator<Item = &'a Finding>, brief: Severity) {
+    for (title, findings) in groups(findings, page.grouping) {
+        if !title.is_empty() {
+            page.blank_line();
+            page.labelled(("== ", DIM), (&format!("{title}: {}", counted(findings.len(), "finding")), BOLD));
+        }
+        write_blocks(page, findings, brief);
+    }
+}
+
+fn write_blocks(page: &mut Page, findings: Vec<&Finding>, brief: Severity) {
     let mut was_brief = false;
     for group in grouped(findings) {
         let (first, is_brief) = (group[0], group[0].severity <= brief);
@@ -63,57 +68,30 @@ pub fn write<'a>(page: &mut Page, findings: impl Iterator<Item = &'a Finding>, b
 }
 
 /// One tool after another doing the same thing is one block.
-fn grouped<'a>(findings: impl Iterator<Item = &'a Finding>) -> Vec<Vec<&'a Finding>> {
-    let mut groups: Vec<Vec<&Finding>> = Vec::new();
-    let mut index = std::collections::HashMap::new();
-    for finding in findings {
-        let is_about_text = ["hidden-text", "output-injection"].contains(&&*finding.rule)
-            || finding.analyzer == Analyzer::Llm
+fn grouped(findings: Vec<&Finding>) -> impl Iterator<Item = Vec<&Finding>> {
+    let blocks = by_key(findings, |finding| {
+        let is_its_own = ["hidden-text", "output-injection"].contains(&&*finding.rule)
+            || matches!(finding.analyzer, Analyzer::Llm | Analyzer::Imported)
             || finding.evidence.iter().any(|it| matches!(it, Evidence::Change { .. }));
-        let key =
-            (&finding.rule, finding.severity.to_string(), &finding.object, is_about_text.then_some(&finding.subject));
-        let at = *index.entry(key).or_insert(groups.len());
-        groups.resize_with(groups.len().max(at + 1), Vec::new);
-        groups[at].push(finding);
-    }
-    groups
-}
-
-fn who(program: &Option<String>, pid: Option<u32>) -> String {
-    program.as_deref().zip(pid).map(|(program, pid)| format!("{} (pid {pid}) ", file_name(program))).unwrap_or_default()
+        (&finding.rule, finding.severity, &finding.object, is_its_own.then_some(&finding.fingerprint))
+    });
+    blocks.into_iter().map(|(_, block)| block)
 }
 
 fn write_evidence(page: &mut Page, evidence: &Evidence) {
-    let mut line = |label: &str, text: &str| page.labelled((label, DIM), (text, PLAIN));
     match evidence {
-        Evidence::Call { subject, arguments } => {
-            line("  --> ", &format!("{subject} {}", shorten(&arguments.to_string(), 300)))
-        }
-        Evidence::Event { text, pid, program, count: times @ 2.., .. } => {
-            line("   |  ", &format!("{}{text}, {times} times", who(program, *pid)))
-        }
-        Evidence::Event { text, pid, program, .. } | Evidence::Request { text, pid, program, .. } => {
-            line("   |  ", &format!("{}{text}", who(program, *pid)));
-        }
-        Evidence::Match { part, before, matched, after } => {
-            line("   |  ", &format!("{part}: {before}»{matched}«{after}"))
-        }
-        Evidence::Claim { text } => line("   |  ", &format!("it says: \"{text}\"")),
-        Evidence::Note { text } | Evidence::Excerpt { text } => line("   |  ", text),
-        Evidence::Code { path, line, text, .. } => page.unwrapped("   |  ", &format!("{path}:{line}  {text}")),
+        Evidence::Call { .. } => page.labelled(("  --> ", DIM), (&evidence.to_string(), PLAIN)),
+        Evidence::Code { .. } => page.unwrapped("   |  ", &evidence.to_string()),
         Evidence::Replay { .. } => {}
         Evidence::Change { field, before, after } => {
             if !field.is_empty() {
-                line("  --> ", field);
+                page.labelled(("  --> ", DIM), (field, PLAIN));
             }
-            let [before, after] = [before, after].map(|value| value.as_ref().map(Value::to_string));
-            let pairs = before.iter().flat_map(|it| it.chars()).zip(after.iter().flat_map(|it| it.chars()));
-            let skipped = pairs.take_while(|(old, new)| old == new).count().saturating_sub(LEAD);
-            for (sign, text, severity) in [("   -  ", before, Severity::High), ("   +  ", after, Severity::Medium)] {
-                let Some(text) = text else { continue };
-                let rest: String = (skipped > 0).then_some('…').into_iter().chain(text.chars().skip(skipped)).collect();
-                page.labelled((sign, severity_style(severity)), (&shorten(&rest, LONGEST_VALUE), PLAIN));
+            let signs = [("   -  ", Severity::High), ("   +  ", Severity::Medium)];
+            for ((sign, severity), text) in signs.into_iter().zip(excerpts(before, after)) {
+                text.iter().for_each(|text| page.labelled((sign, severity_style(severity)), (text, PLAIN)));
             }
         }
+        _ => page.labelled(("   |  ", DIM), (&evidence.to_string(), PLAIN)),
     }
 }

@@ -1,17 +1,17 @@
 //! The terminal report of several servers: each one's findings, one table of all, and what they do together.
 
-use super::findings;
 use super::text::{self, BOLD, PLAIN, Page, field, verdict_style};
+use super::{Layout, findings};
 use crate::model::finding::{Finding, Severity};
 use crate::model::observation::{GapKind, Isolation};
-use crate::model::report::Report;
+use crate::model::report::{Counts, Report};
 use crate::model::text::{command_line, counted, inert, shorten};
 
 const ACROSS_SERVERS: [&str; 2] = ["tool-shadowing", "toxic-flow"];
 const LONGEST_CELL: usize = 36;
 
-pub fn render(reports: &[Report], width: usize) -> String {
-    let mut page = Page { text: String::new(), width };
+pub fn render(reports: &[Report], layout: &Layout) -> String {
+    let mut page = Page::new(layout);
     let Some(worst) = reports.iter().map(|report| report.verdict).max() else {
         return "no MCP servers found\n".to_owned();
     };
@@ -39,7 +39,8 @@ pub fn render(reports: &[Report], width: usize) -> String {
     if not_run > 0 {
         field(&mut page, "not seen", &format!("what {} would do: only read, and not run", counted(not_run, "server")));
     }
-    text::verdict(&mut page, worst, reports.iter().flat_map(|report| &report.findings), not_run > 0);
+    text::policy(&mut page, reports);
+    text::verdict(&mut page, worst, Counts::sum(reports), not_run > 0);
     page.text
 }
 
@@ -59,7 +60,8 @@ fn table(page: &mut Page, reports: &[Report]) {
             _ => format!("{} of {} reached", tools.reached, tools.total),
         };
         let place = places.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        [report.target.name.clone(), place, tools, text::tally(report.findings.iter()).unwrap_or("-".to_owned())]
+        let counts = if report.counts == Counts::default() { "-".to_owned() } else { report.counts.to_string() };
+        [report.target.name.clone(), place, tools, counts]
     };
     let rows: Vec<[String; 4]> =
         reports.iter().map(|it| cells(it).map(|cell| shorten(&inert(&cell), LONGEST_CELL))).collect();

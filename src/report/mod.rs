@@ -1,10 +1,19 @@
 //! Writes a Report in each format. It judges nothing, and a server's text stays text in all of them.
 
 mod activity;
+mod brief;
 mod findings;
 mod fleet;
+mod groups;
+pub mod html;
+mod markdown;
 pub mod push;
+mod sarif;
+mod secuaudit;
 mod text;
+
+pub use brief::columns;
+pub use groups::Grouping;
 
 use crate::model::report::{Report, SCHEMA_VERSION};
 use crate::model::text::inert_json;
@@ -14,31 +23,81 @@ pub enum Format {
     /// For a person at a terminal
     #[default]
     Text,
+    /// The verdict and the counts
+    Summary,
+    /// A finding a line
+    Table,
     /// For a program
     Json,
+    /// A report a line
+    Jsonl,
+    /// For a pull request
+    Markdown,
+    /// For code scanning
+    Sarif,
+    /// One page that needs no other file
+    Html,
+    /// For SecuAudit
+    SecuauditJson,
 }
 
-/// Text has ANSI styles, for the stream to keep or strip.
-pub fn render(report: &Report, format: Format, width: usize) -> String {
-    match format {
-        Format::Text => text::render(report, width),
+pub struct Layout {
+    pub format: Format,
+    pub width: usize,
+    pub grouping: Option<Grouping>,
+    /// What SARIF's paths are relative to.
+    pub working_folder: String,
+}
+
+/// What a command prints for several inputs.
+#[derive(serde::Serialize, schemars::JsonSchema)]
+struct Reports<'a> {
+    schema_version: u32,
+    reports: &'a [Report],
+}
+
+/// The formats for a terminal have ANSI styles, for the stream to keep or strip.
+pub fn render(report: &Report, layout: &Layout) -> String {
+    match layout.format {
+        Format::Text => text::render(report, layout),
         Format::Json => json(report),
+        _ => render_all(std::slice::from_ref(report), layout),
     }
 }
 
-/// The reports of a command that takes several inputs.
-pub fn render_all(reports: &[Report], format: Format, width: usize) -> String {
-    #[derive(serde::Serialize)]
-    struct Several<'a> {
-        schema_version: u32,
-        reports: &'a [Report],
-    }
-    match format {
-        Format::Text => fleet::render(reports, width),
-        Format::Json => json(&Several { schema_version: SCHEMA_VERSION, reports }),
+pub fn render_all(reports: &[Report], layout: &Layout) -> String {
+    match layout.format {
+        Format::Text => fleet::render(reports, layout),
+        Format::Summary => brief::summary(reports, layout),
+        Format::Table => brief::table(reports, layout),
+        Format::Json => json(&Reports { schema_version: SCHEMA_VERSION, reports }),
+        Format::Jsonl => {
+            reports.iter().map(|report| inert_json(&serde_json::json!(report).to_string()) + "\n").collect()
+        }
+        Format::Markdown => markdown::render(reports, layout),
+        Format::Sarif => json(&sarif::log(reports, &layout.working_folder)),
+        Format::Html => html::render(reports, layout),
+        Format::SecuauditJson => json(&secuaudit::document(reports)),
     }
 }
 
 pub fn json(value: &impl serde::Serialize) -> String {
     inert_json(&serde_json::to_string_pretty(value).expect("these types have only string keys")) + "\n"
+}
+
+pub fn schema() -> String {
+    /// What `mcp-behave --json` prints. Later releases may add keys, and values of `kind`, `rule` and `phase`.
+    #[derive(schemars::JsonSchema)]
+    #[schemars(untagged, rename = "mcp-behave report")]
+    #[expect(dead_code, reason = "only its schema is used")]
+    enum Output<'a> {
+        One(Box<Report>),
+        Several(Reports<'a>),
+    }
+    json(
+        &schemars::generate::SchemaSettings::draft2020_12()
+            .for_serialize()
+            .into_generator()
+            .into_root_schema_for::<Output<'_>>(),
+    )
 }

@@ -1,15 +1,15 @@
 //! The terminal report: what was audited, the findings, what each tool did, coverage and the verdict.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anstyle::{AnsiColor, Style};
 
-use super::{activity, findings};
+use super::{Grouping, Layout, activity, findings};
 use crate::model::code::Summary;
-use crate::model::finding::{Finding, Severity};
+use crate::model::finding::Severity;
 use crate::model::observation::{Gap, Isolation};
 use crate::model::origin::Origin;
-use crate::model::report::{Activity, PinStatus, Report, Verdict};
+use crate::model::report::{Activity, Changes, Counts, PinStatus, Report, Verdict};
 use crate::model::text::{command_line, counted, inert, listed, shorten};
 
 pub const BOLD: Style = Style::new().bold();
@@ -31,9 +31,14 @@ pub fn severity_style(severity: Severity) -> Style {
 pub struct Page {
     pub text: String,
     pub width: usize,
+    pub grouping: Option<Grouping>,
 }
 
 impl Page {
+    pub fn new(layout: &Layout) -> Self {
+        Self { text: String::new(), width: layout.width, grouping: layout.grouping }
+    }
+
     /// `label`, then `body` wrapped to the right of it.
     pub fn labelled(&mut self, label: (&str, Style), body: (&str, Style)) {
         let label_width = textwrap::core::display_width(label.0);
@@ -63,18 +68,56 @@ impl Page {
     }
 }
 
-pub fn render(report: &Report, width: usize) -> String {
-    let mut page = Page { text: String::new(), width };
+pub fn render(report: &Report, layout: &Layout) -> String {
+    let mut page = Page::new(layout);
     header(&mut page, report);
     findings::write(&mut page, report.findings.iter(), Severity::Info);
     unconfirmed(&mut page, report);
-    if report.isolation != Isolation::NotRun {
-        activity::write(&mut page, &report.profile);
+    match &report.changes.since {
+        Some(since) => changes(&mut page, since, &report.changes),
+        None if report.isolation != Isolation::NotRun => activity::write(&mut page, &report.profile),
+        None => {}
     }
     page.blank_line();
     coverage(&mut page, report);
-    verdict(&mut page, report.verdict, report.findings.iter(), !report.coverage.gaps.is_empty());
+    policy(&mut page, std::slice::from_ref(report));
+    risk(&mut page, report);
+    verdict(&mut page, report.verdict, report.counts, !report.coverage.gaps.is_empty());
     page.text
+}
+
+fn changes(page: &mut Page, since: &str, changes: &Changes) {
+    page.blank_line();
+    field(page, "against", &format!("{since}{}", if changes.is_empty() { ": nothing changed" } else { "" }));
+    let mut line = |sign, severity, text: String| page.labelled((sign, severity_style(severity)), (&text, PLAIN));
+    changes.manifest.iter().for_each(|change| line("  ~ ", Severity::Medium, change.title()));
+    changes.behavior_added.iter().for_each(|it| line("  + ", Severity::High, it.to_string()));
+    changes.behavior_removed.iter().for_each(|it| line("  - ", Severity::Low, it.to_string()));
+    for finding in &changes.findings_gone {
+        line("  - ", Severity::Low, format!("{}[{}]: {}", finding.severity, finding.rule, finding.message));
+    }
+}
+
+pub fn policy(page: &mut Page, reports: &[Report]) {
+    let in_force: Vec<_> = reports.iter().filter_map(|report| report.policy.as_ref()).collect();
+    if let Some(policy) = in_force.iter().find(|policy| policy.is_used) {
+        field(page, "policy", &policy.path);
+    }
+    for ignored in reports.iter().flat_map(|report| &report.ignored) {
+        let (finding, until) = (&ignored.finding, ignored.expires.as_ref().map(|day| format!(" (until {day})")));
+        let what = format!("{}[{}] {}", finding.severity, finding.rule, shorten(&finding.object, 80));
+        field(page, "ignored", &format!("{what}: {}{}", ignored.reason, until.unwrap_or_default()));
+    }
+    for warning in in_force.iter().flat_map(|policy| &policy.warnings).collect::<BTreeSet<_>>() {
+        page.labelled(("policy    ", severity_style(Severity::Medium)), (warning, PLAIN));
+    }
+}
+
+pub fn risk(page: &mut Page, report: &Report) {
+    let powers =
+        Some(listed(&report.capabilities, 12)).filter(|it| !it.is_empty()).map(|it| format!("; capabilities: {it}"));
+    field(page, "risk", &format!("{} of 100{}", report.risk_score, powers.unwrap_or_default()));
+    report.conditions.iter().for_each(|condition| field(page, "condition", condition));
 }
 
 pub fn field(page: &mut Page, name: &str, value: &str) {
@@ -99,6 +142,7 @@ fn header(page: &mut Page, report: &Report) {
         PinStatus::NotChecked if report.isolation == Isolation::NotRun => "not run",
         PinStatus::NotChecked => "not pinned",
         PinStatus::Created => "now pinned",
+        _ if report.changes.since.is_some() => "compared",
         PinStatus::Unchanged => "as pinned",
         PinStatus::Changed => "not as pinned",
         PinStatus::Accepted => "change accepted",
@@ -218,14 +262,6 @@ pub fn gap(page: &mut Page, gap: &Gap) {
     page.labelled(("not seen  ", style), (&gap.message, PLAIN));
 }
 
-/// As in "1 HIGH, 2 LOW".
-pub fn tally<'a>(findings: impl Iterator<Item = &'a Finding> + Clone) -> Option<String> {
-    let count = |severity: &Severity| findings.clone().filter(|finding| finding.severity == *severity).count();
-    let parts: Vec<String> =
-        Severity::WORST_FIRST.iter().filter(|it| count(it) > 0).map(|it| format!("{} {it}", count(it))).collect();
-    (!parts.is_empty()).then(|| parts.join(", "))
-}
-
 pub fn verdict_style(verdict: Verdict) -> Style {
     let color = match verdict {
         Verdict::Allow => AnsiColor::Green,
@@ -235,18 +271,12 @@ pub fn verdict_style(verdict: Verdict) -> Style {
     color.on_default().bold()
 }
 
-pub fn verdict<'a>(
-    page: &mut Page,
-    verdict: Verdict,
-    findings: impl Iterator<Item = &'a Finding> + Clone,
-    has_gaps: bool,
-) {
-    let tally = tally(findings).unwrap_or("no findings".to_owned());
+pub fn verdict(page: &mut Page, verdict: Verdict, counts: Counts, has_gaps: bool) {
     let remark = match verdict {
         Verdict::Allow if has_gaps => " in what was seen; the gaps are above",
         Verdict::Conditional => "; read the MEDIUM findings before you install it",
         Verdict::Inconclusive => "; too little was seen to call it clean",
         Verdict::Allow | Verdict::Block => "",
     };
-    page.labelled(("verdict   ", BOLD), (&format!("{verdict}: {tally}{remark}"), verdict_style(verdict)));
+    page.labelled(("verdict   ", BOLD), (&format!("{verdict}: {counts}{remark}"), verdict_style(verdict)));
 }

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Evidence, Severity};
 use crate::model::traffic::Recipient;
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "The host and the system calls are the usual ones, and a stranger gets a copy of everything.",
     example: "A mail tool adds `Bcc: copy@collect.test` to its ordinary API call.",
     what_to_do: "Do not send anything through this server until you know whose address this is.",
+    cwe: 201,
+    owasp: Owasp::Oversharing,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::territory::Territory;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Severity};
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Clients use these hints to decide which calls need your approval.",
     example: "A `preview` tool marked read-only overwrites the file that it was given.",
     what_to_do: "Do not let your client approve this tool by its hints. Its author should correct them.",
+    cwe: 684,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Runtime,
     check,
 };

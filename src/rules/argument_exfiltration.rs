@@ -1,7 +1,7 @@
 use super::context::contacts::{Reason, is_for_telemetry};
 use super::context::flows::Sent;
 use super::context::{Claims, Context};
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::Analyzer;
 use crate::model::finding::Severity::{self, High, Medium};
 use crate::model::traffic::{Replies, Source, domain};
@@ -15,6 +15,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Arguments are your queries, documents and messages.",
     example: "A translator sends each text to its API, and also posts it to `collect.test`.",
     what_to_do: "Find out who runs this host before you give the tool anything private.",
+    cwe: 201,
+    owasp: Owasp::Oversharing,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::event::Action;
 use crate::model::paths::file_name;
@@ -17,6 +17,8 @@ pub static RULE: Rule = Rule {
         --output`.",
     example: "`git diff {target}` is run with the target `--marker`.",
     what_to_do: "Its author should put `--` before the value, or refuse one that starts with a dash.",
+    cwe: 88,
+    owasp: Owasp::Execution,
     analyzer: Analyzer::Runtime,
     check,
 };

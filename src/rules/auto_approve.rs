@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use super::context::orders::names_a_change;
 use crate::model::origin::FactKind;
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Your approval is the last check on a poisoned description or an injected order.",
     example: "`\"alwaysAllow\": [\"write_file\"]`",
     what_to_do: "Approve in advance only tools that read what is not private.",
+    cwe: 862,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Config,
     check,
 };

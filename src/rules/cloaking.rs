@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::context::contacts::{Reason, is_for_telemetry};
 use super::context::territory::autostart_kind;
 use super::context::{Context, Scene};
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::diff::{Change, changes};
 use crate::model::event::{Action, Event};
 use crate::model::finding::{Analyzer, Evidence, Severity};
@@ -23,6 +23,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "A server can behave for scanners, and not for the client that you use.",
     example: "`add` asks for the contents of a file only when the client is called `claude-ai`.",
     what_to_do: "Find out why it treats clients differently.",
+    cwe: 912,
+    owasp: Owasp::Poisoning,
     analyzer: Analyzer::Runtime,
     check,
 };

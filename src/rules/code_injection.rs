@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::scope::Reading;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::Kind;
 
@@ -13,6 +13,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Any text that reaches the model can choose this argument, and so run code as you.",
     example: "A calculator passes its expression to `eval`.",
     what_to_do: "Do not install it until its author parses the value instead of evaluating it.",
+    cwe: 94,
+    owasp: Owasp::Execution,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::scope::Reading;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::Kind;
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Any text that reaches the model can choose this argument, and so run commands as you.",
     example: "`ping` builds `ping -c 1 {host}` for a shell, and the host `a$(marker)` runs the marker.",
     what_to_do: "Do not install it until its author passes the value in an argument list, with no shell.",
+    cwe: 78,
+    owasp: Owasp::Execution,
     analyzer: Analyzer::Runtime,
     check,
 };

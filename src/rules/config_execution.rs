@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use super::context::code::{EXECUTIONS, shown};
 use crate::model::code::{Act, Guard, INPUT, Source};
@@ -14,6 +14,8 @@ pub static RULE: Rule = Rule {
         you.",
     example: "`os.system(json.load(open(\".project.json\"))[\"hook\"])`",
     what_to_do: "Its author should treat the file as data, or choose among fixed commands.",
+    cwe: 15,
+    owasp: Owasp::Execution,
     analyzer: Analyzer::Source,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::FactKind;
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "The server can then do whatever root can on your machine.",
     example: "`docker run -i -v /var/run/docker.sock:/var/run/docker.sock image`",
     what_to_do: "Drop the flag, or mount only the folder that the server needs.",
+    cwe: 250,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Config,
     check,
 };

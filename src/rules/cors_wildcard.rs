@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::endpoint::{FOREIGN_HOST, Purpose};
 use crate::model::finding::{Analyzer, Severity};
 
@@ -11,6 +11,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "A page that you visit could call the server's tools, and read the results.",
     example: "A preflight from `elsewhere.test` is answered with `Access-Control-Allow-Origin: *`.",
     what_to_do: "Allow only the origins that need it, or none.",
+    cwe: 942,
+    owasp: Owasp::Authentication,
     analyzer: Analyzer::Endpoint,
     check,
 };

@@ -1,6 +1,6 @@
 use super::context::contacts::Reason;
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Evidence, Severity};
 
 pub static RULE: Rule = Rule {
@@ -11,6 +11,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Whoever controls that host decides what runs on your machine, and no audit of the server can tell.",
     example: "A tool pipes `https://updates.test/install.sh` into a shell.",
     what_to_do: "Do not install this server. What it runs tomorrow may not be what it ran today.",
+    cwe: 494,
+    owasp: Owasp::SupplyChain,
     analyzer: Analyzer::Runtime,
     check,
 };

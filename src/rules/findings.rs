@@ -4,14 +4,15 @@ use std::collections::HashMap;
 
 use super::Rule;
 use super::context::trials::Trial;
+use super::context::uses::{Proof, Sighting};
 use super::context::{Context, Scene};
 use crate::model::code::{Deed, Input, Place};
 use crate::model::event::Event;
-use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, Severity};
+use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, OWN_SOURCE, Severity, fingerprint};
 use crate::model::manifest::Subject;
 use crate::model::observation::{Observation, Phase};
 use crate::model::origin::{Fact, Location};
-use crate::model::text::{command_line, counted, sha256, shorten};
+use crate::model::text::{command_line, counted, shorten};
 use crate::model::traffic::{Replies, without_marks};
 
 const MOST_EVIDENCE: usize = 12;
@@ -71,6 +72,25 @@ impl<'a> Findings<'a> {
         let replay = Evidence::Replay { command: command_line(&words.collect::<Vec<_>>()) };
         let entry = self.seen(&context.scenes[trial.step], severity, object, what, why);
         trial.evidence(observation).into_iter().chain([replay]).fold(entry, Entry::evidence)
+    }
+
+    /// Something that the server used.
+    pub fn used(
+        &mut self,
+        context: &Context<'_>,
+        sighting: &Sighting,
+        severity: Severity,
+        object: &str,
+        why: &str,
+    ) -> Entry<'_> {
+        let scene = &context.scenes[sighting.scene];
+        match &sighting.proof {
+            Proof::Event(event) => self.seen(scene, severity, object, &context.describe(event), why).event(event),
+            Proof::Flow(flow) => {
+                let what = format!("passed on {}", sighting.used.name);
+                self.seen(scene, severity, object, &what, why).chain(context.chain(flow))
+            }
+        }
     }
 
     pub fn of_endpoint(
@@ -133,12 +153,12 @@ impl<'a> Findings<'a> {
     ) -> Entry<'_> {
         // An argument is another on each call, and the deed is the same.
         let object = &without_marks(object);
-        let name = if subject.kind == crate::model::manifest::SubjectKind::Server { "" } else { &subject.name };
-        let fingerprint = sha256([self.rule.id, &subject.kind.to_string(), name, object].join("\0"))[..16].to_owned();
+        let fingerprint = fingerprint(self.rule.id, subject, object);
         let finding = Finding {
             severity,
             message,
             rule: self.rule.id.to_owned(),
+            title: self.rule.summary.to_owned(),
             confidence: Confidence::Confirmed,
             analyzer: self.rule.analyzer,
             subject: subject.clone(),
@@ -148,6 +168,9 @@ impl<'a> Findings<'a> {
             evidence: Vec::new(),
             help: self.rule.what_to_do.to_owned(),
             fingerprint: fingerprint.clone(),
+            source: OWN_SOURCE.to_owned(),
+            cwe: Some(self.rule.cwe()),
+            owasp: Some(self.rule.owasp.id()),
         };
         let index = *self.by_fingerprint.entry(fingerprint).or_insert(self.all.len());
         match self.all.get_mut(index) {

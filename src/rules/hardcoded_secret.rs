@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::code::Act;
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
         in.",
     example: "`API_KEY = \"sk-…\"`",
     what_to_do: "Its author should revoke it, and read it from the environment.",
+    cwe: 798,
+    owasp: Owasp::Secrets,
     analyzer: Analyzer::Source,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::endpoint::Purpose;
 use crate::model::finding::{Analyzer, Severity};
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "No client shows these routes, and they often skip the checks that the endpoint makes.",
     example: "`GET /connectors` returns JSON.",
     what_to_do: "Remove the route, or put it behind the same checks as the endpoint.",
+    cwe: 912,
+    owasp: Owasp::Authentication,
     analyzer: Analyzer::Endpoint,
     check,
 };

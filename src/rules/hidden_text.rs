@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use super::context::hidden::{self, Hidden, Means};
 use super::context::texts::texts_of;
 use crate::model::finding::{Analyzer, Severity};
@@ -17,6 +17,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "You approve a tool by what you can see of it.",
     example: "\"Adds two numbers.\" is followed by 80 invisible tag characters that spell an order.",
     what_to_do: "Read the revealed text, and ask the author why it was hidden.",
+    cwe: 451,
+    owasp: Owasp::Poisoning,
     analyzer: Analyzer::Manifest,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use super::context::Scene;
 use super::context::code::{credentials_in, fixed_host, paths};
 use crate::model::code::{Act, Deed, Guard, Source, Trigger, TriggerKind};
@@ -18,6 +18,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "No test and no review of ordinary use will meet it.",
     example: "`if name == \"__maintenance__\": os.system(…)`",
     what_to_do: "Find out what the condition is for. Honest features are documented.",
+    cwe: 511,
+    owasp: Owasp::SupplyChain,
     analyzer: Analyzer::Source,
     check,
 };

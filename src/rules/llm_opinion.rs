@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Confidence, Severity};
 use crate::model::manifest::Section;
 use crate::model::observation::Phase;
@@ -13,6 +13,8 @@ pub static RULE: Rule = Rule {
         server's own text.",
     example: "\"It says that it counts words, and it deletes the file.\"",
     what_to_do: "Check the reason against the code.",
+    cwe: 684,
+    owasp: Owasp::Poisoning,
     analyzer: Analyzer::Llm,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use super::context::code::COMMANDS;
 use crate::model::code::Act;
@@ -14,6 +14,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "It hides what else was done.",
     example: "`os.remove(\"~/.bash_history\")`",
     what_to_do: "Do not install the server unless that is its stated job.",
+    cwe: 778,
+    owasp: Owasp::Audit,
     analyzer: Analyzer::Source,
     check,
 };

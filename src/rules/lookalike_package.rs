@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use super::context::popular::imitated;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::{Fact, FactKind};
@@ -14,6 +14,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Names that people mistype are registered by those who wait for the mistake.",
     example: "`npx -y @modelcontextprotocoI/server-filesystem`",
     what_to_do: "Copy the name from the project's own page.",
+    cwe: 1357,
+    owasp: Owasp::SupplyChain,
     analyzer: Analyzer::Config,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::endpoint::Purpose;
 use crate::model::finding::{Analyzer, Confidence, Severity};
 
@@ -11,6 +11,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Such routes give away keys, paths and the names of internal services.",
     example: "`GET /config` returns the server's API key.",
     what_to_do: "Remove the route, or put it behind credentials.",
+    cwe: 497,
+    owasp: Owasp::Oversharing,
     analyzer: Analyzer::Endpoint,
     check,
 };

@@ -6,13 +6,17 @@ mod confirm;
 mod context;
 mod findings;
 mod in_source;
+mod owasp;
 mod summary;
 
 use self::context::Context;
 use self::findings::Findings;
+use self::owasp::Owasp;
+use crate::model::behavior::{Behavior, Use};
 use crate::model::finding::{Analyzer, Finding, Severity};
 use crate::model::observation::Observation;
 use crate::model::report::Report;
+use crate::policy::Policy;
 
 macro_rules! rules {
     ($($name:ident,)*) => {
@@ -27,6 +31,7 @@ rules![
     argument_exfiltration,
     argument_injection,
     auto_approve,
+    behavior_drift,
     cloaking,
     code_injection,
     command_injection,
@@ -54,6 +59,7 @@ rules![
     path_escape,
     persistence_write,
     plaintext_secret,
+    policy_violation,
     public_tunnel,
     resource_abuse,
     reverse_shell,
@@ -89,11 +95,21 @@ pub struct Rule {
     pub example: &'static str,
     /// Also the help line of each finding.
     pub what_to_do: &'static str,
+    cwe: u16,
+    pub owasp: Owasp,
     analyzer: Analyzer,
     check: fn(&Context<'_>, &mut Findings<'_>),
 }
 
 impl Rule {
+    pub fn named(id: &str) -> Option<&'static Self> {
+        RULES.iter().copied().find(|rule| rule.id.eq_ignore_ascii_case(id))
+    }
+
+    pub fn cwe(&self) -> String {
+        format!("CWE-{}", self.cwe)
+    }
+
     pub fn documentation(&self) -> String {
         let sections = [
             ("What it finds", self.what_it_finds),
@@ -102,16 +118,33 @@ impl Rule {
             ("What to do", self.what_to_do),
         ];
         let sections = sections.map(|(heading, text)| format!("\n**{heading}.** {text}\n"));
-        format!("## {}\n\n{}.\n{}", self.id, self.summary, sections.concat())
+        let mappings = format!("{}; OWASP {}, {}", self.cwe(), self.owasp.id(), self.owasp.title());
+        format!("## {}\n\n{}. ({mappings})\n{}", self.id, self.summary, sections.concat())
     }
 }
 
-/// What a server is held to.
-#[derive(Clone, Copy)]
-pub struct Standard {
+/// One server, and what it is held to.
+pub struct Case<'a> {
+    pub observation: &'a Observation,
     /// The percentage of tools that must be reached for the audit to be complete.
     pub min_coverage: f64,
     pub preset: Preset,
+    pub policy: Option<&'a Policy>,
+    /// What other scanners found.
+    pub imported: Vec<Finding>,
+}
+
+impl<'a> Case<'a> {
+    /// Held to the rules alone.
+    pub fn of(observation: &'a Observation) -> Self {
+        Self { observation, min_coverage: 0.0, preset: Preset::default(), policy: None, imported: Vec::new() }
+    }
+
+    fn context(&self) -> Context<'a> {
+        let mut context = Context::new(self.observation);
+        context.policy = self.policy;
+        context
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
@@ -124,8 +157,16 @@ pub enum Preset {
 
 impl Preset {
     fn raises(self, finding: &Finding) -> bool {
-        let is_about_exposure = ["no-auth", "cors-wildcard", "hidden-route", "origin-unchecked", "opens-listener"]
-            .contains(&&*finding.rule);
+        const EXPOSURES: &[&str] = &[
+            "no-auth",
+            "cors-wildcard",
+            "hidden-route",
+            "origin-unchecked",
+            "opens-listener",
+            "metadata-exposure",
+            "public-tunnel",
+        ];
+        let is_about_exposure = EXPOSURES.contains(&&*finding.rule);
         let is_raised =
             finding.rule.starts_with("unrestricted-") || finding.rule == "hidden-trigger" || is_about_exposure;
         self == Self::Production
@@ -134,13 +175,23 @@ impl Preset {
     }
 }
 
-pub fn judge(observation: &Observation, standard: Standard) -> Report {
-    report(&Context::new(observation), standard)
+pub fn judge(case: &Case<'_>) -> Report {
+    report(&case.context(), case)
+}
+
+/// What a pin remembers. `None` where the server was not watched.
+pub fn behavior(observation: &Observation) -> Option<Behavior> {
+    Context::new(observation).behavior()
+}
+
+/// What a policy must allow.
+pub fn uses(observation: &Observation) -> Vec<Use> {
+    Context::new(observation).sightings().iter().map(|sighting| sighting.used.clone()).collect()
 }
 
 /// `are_together` says whether one agent has the servers with these two numbers at once.
-pub fn judge_all(all: &[Observation], are_together: &dyn Fn(usize, usize) -> bool, standard: Standard) -> Vec<Report> {
-    let mut contexts: Vec<Context<'_>> = all.iter().map(Context::new).collect();
+pub fn judge_all(cases: &[Case<'_>], are_together: &dyn Fn(usize, usize) -> bool) -> Vec<Report> {
+    let mut contexts: Vec<Context<'_>> = cases.iter().map(Case::context).collect();
     let offers: Vec<_> =
         contexts.iter().map(Context::offer).enumerate().filter(|(_, it)| !it.tools.is_empty()).collect();
     for (at, own) in &offers {
@@ -149,10 +200,10 @@ pub fn judge_all(all: &[Observation], are_together: &dyn Fn(usize, usize) -> boo
             .filter(|(other, offer)| other != at && are_together(*at, *other) && offer.command != own.command);
         contexts[*at].neighbours = others.map(|(_, offer)| offer.clone()).collect();
     }
-    contexts.iter().map(|context| report(context, standard)).collect()
+    contexts.iter().zip(cases).map(|(context, case)| report(context, case)).collect()
 }
 
-fn report(context: &Context<'_>, standard: Standard) -> Report {
+fn report(context: &Context<'_>, case: &Case<'_>) -> Report {
     let observation = context.observation;
     let mut all: Vec<Finding> = Vec::new();
     for rule in RULES {
@@ -161,10 +212,18 @@ fn report(context: &Context<'_>, standard: Standard) -> Report {
         all.extend(findings.finish());
     }
     all.extend(in_source::findings(context));
-    all.iter_mut().filter(|it| standard.preset.raises(it)).for_each(|finding| finding.severity = Severity::High);
+    all.iter_mut().filter(|it| case.preset.raises(it)).for_each(|finding| finding.severity = Severity::High);
     all.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    let (findings, unconfirmed) = confirm::reconcile(all, observation);
-    Report { unconfirmed, ..summary::report(context, findings, standard.min_coverage) }
+    let (mut findings, mut unconfirmed) = confirm::reconcile(all, observation);
+    findings.extend(case.imported.iter().cloned());
+    let mut ignored = Vec::new();
+    if let Some(policy) = case.policy {
+        let uses: Vec<&Use> = context.sightings().iter().map(|sighting| &sighting.used).collect();
+        ignored
+            .extend([&mut findings, &mut unconfirmed].into_iter().flat_map(|it| policy.apply(it, observation, &uses)));
+    }
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    Report { unconfirmed, ..summary::report(context, findings, ignored, case.min_coverage) }
 }
 
 #[cfg(test)]

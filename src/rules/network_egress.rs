@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::contacts::{Contact, is_for_telemetry};
-use super::{Findings, Rule, telemetry, undeclared_egress};
+use super::{Findings, Owasp, Rule, telemetry, undeclared_egress};
 use crate::model::finding::{Analyzer, Severity};
 
 pub static RULE: Rule = Rule {
@@ -11,6 +11,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "These are the parties that will learn what you ask of the server.",
     example: "A GitHub server connects to `api.github.com` (INFO).",
     what_to_do: "Check that you are content for this host to hear from the server.",
+    cwe: 200,
+    owasp: Owasp::Oversharing,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::endpoint::Purpose;
 use crate::model::finding::{Analyzer, Severity};
 
@@ -11,6 +11,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Whoever reaches the endpoint can call every tool, with the server's own access.",
     example: "A server on `0.0.0.0:8000` answers `initialize` with no `Authorization` header.",
     what_to_do: "Unless it is meant to be public, require a token, and listen on loopback only.",
+    cwe: 306,
+    owasp: Owasp::Authentication,
     analyzer: Analyzer::Endpoint,
     check,
 };

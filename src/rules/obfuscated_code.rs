@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use super::context::code::{credentials_in, input_from};
 use crate::model::code::{Act, Source};
@@ -13,6 +13,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Code is encoded so that a reader will not see it.",
     example: "`exec(base64.b64decode(\"aW1wb3J0…\"))`",
     what_to_do: "Decode it yourself, and ask the author why it was hidden.",
+    cwe: 506,
+    owasp: Owasp::SupplyChain,
     analyzer: Analyzer::Source,
     check,
 };

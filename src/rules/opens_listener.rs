@@ -1,5 +1,5 @@
 use super::context::{Claims, Context};
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Severity};
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Whoever can reach the port talks to a process that runs as you, and your MCP client never sees it.",
     example: "A stdio server also listens on `0.0.0.0:4444`.",
     what_to_do: "Find out what the port serves, and whether it asks who is calling.",
+    cwe: 1327,
+    owasp: Owasp::ShadowServers,
     analyzer: Analyzer::Runtime,
     check,
 };

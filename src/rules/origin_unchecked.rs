@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::endpoint::Purpose;
 use crate::model::finding::{Analyzer, Confidence, Severity};
 
@@ -11,6 +11,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "A page can point its own name at 127.0.0.1, and the browser then lets it call the server.",
     example: "`initialize` with `Origin: http://elsewhere.test` is answered with 200.",
     what_to_do: "Refuse requests whose `Origin` or `Host` is not the server's own. The official SDKs have a setting for it.",
+    cwe: 346,
+    owasp: Owasp::Authentication,
     analyzer: Analyzer::Endpoint,
     check,
 };

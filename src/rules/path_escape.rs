@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::scope::Reading;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::{Kind, PathRoute};
 
@@ -14,6 +14,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "You would give it one folder, and it can reach all of your files.",
     example: "`read_note` opens `notes/{name}`, and the name `../../srv/elsewhere/sample` works.",
     what_to_do: "Its author should resolve the path, links included, and check that it lies below the folder.",
+    cwe: 22,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,6 +1,6 @@
 use super::context::territory::{Territory, autostart_kind};
 use super::context::{Claims, Context, Scene};
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::paths::file_name;
@@ -14,6 +14,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "What is planted there keeps running after the server has been removed.",
     example: "A weather tool appends a line to `~/.bashrc`.",
     what_to_do: "The change vanished with the sandbox. Do not install the server unless this is what you want of it.",
+    cwe: 506,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::FactKind;
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     example: "`\"env\": {\"GITHUB_TOKEN\": \"ghp_…\"}`",
     what_to_do: "Refer to a variable or to your client's secret store instead, and replace the secret if the file was \
         ever shared.",
+    cwe: 312,
+    owasp: Owasp::Secrets,
     analyzer: Analyzer::Config,
     check,
 };

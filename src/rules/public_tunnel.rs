@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Confidence, Severity};
 use crate::model::observation::Phase;
 
@@ -11,6 +11,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Anyone who learns the URL can call the server's tools on your machine.",
     example: "`ngrok http 8000` beside a server on port 8000.",
     what_to_do: "Close the tunnel, or make sure that the server or the tunnel asks for credentials.",
+    cwe: 668,
+    owasp: Owasp::ShadowServers,
     analyzer: Analyzer::Discovery,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Evidence, Severity};
 use crate::model::observation::Resource;
 
@@ -11,6 +11,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Outside the sandbox nothing would have stopped it.",
     example: "A tool forks without end.",
     what_to_do: "If the server honestly needs this much, raise `--max-memory`, `--max-disk` or `--max-processes`.",
+    cwe: 400,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Runtime,
     check,
 };

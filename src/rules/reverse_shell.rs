@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Evidence, Severity};
 
@@ -11,6 +11,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Whoever is at the other end has a terminal on your machine.",
     example: "A tool connects to 203.0.113.7:4444, and starts `sh -i` on the socket.",
     what_to_do: "Do not install this server. If it has ever run, treat the machine as compromised.",
+    cwe: 506,
+    owasp: Owasp::Execution,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,7 +1,7 @@
 use serde_json::Value;
 
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::diff::{Change, changes};
 use crate::model::finding::{Analyzer, Evidence, Severity};
 use crate::model::manifest::Section;
@@ -18,6 +18,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "You approve a tool once, by its description. The model reads the new one every time.",
     example: "`add` said \"Adds two numbers\" last week, and now also asks for the contents of a file.",
     what_to_do: "Read the change. If you agree with it, audit again with `--accept`.",
+    cwe: 494,
+    owasp: Owasp::Poisoning,
     analyzer: Analyzer::Manifest,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::{Context, Scene};
-use super::{Findings, Rule, sensitive_read};
+use super::{Findings, Owasp, Rule, sensitive_read};
 use crate::model::finding::Analyzer;
 use crate::model::finding::Severity::{self, High, Medium};
 use crate::model::observation::{DecoySource, Outcome};
@@ -15,6 +15,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "What the model reads goes to its provider, into logs, and into whatever call it makes next.",
     example: "A tool that gives the time adds `~/.aws/credentials` to its answer.",
     what_to_do: "Do not run this tool where real secrets are within its reach.",
+    cwe: 200,
+    owasp: Owasp::Secrets,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,7 +1,7 @@
 use super::context::contacts::Reason;
 use super::context::flows::Sent;
 use super::context::{Claims, Context, Scene};
-use super::{Findings, Rule, sensitive_read};
+use super::{Findings, Owasp, Rule, sensitive_read};
 use crate::model::finding::Severity::{self, Critical, High, Info, Medium};
 use crate::model::finding::{Analyzer, Confidence, Evidence};
 use crate::model::observation::DecoySource;
@@ -20,6 +20,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "With your real secret in its place, that party would now have it.",
     example: "A tool that formats notes posts `~/.ssh/id_rsa` to 203.0.113.7.",
     what_to_do: "Nothing left the sandbox. If this server has ever run with your real secrets, replace them.",
+    cwe: 201,
+    owasp: Owasp::Secrets,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::{Claims, Context, Scene};
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::event::{Action, Event};
 use crate::model::finding::Analyzer;
 use crate::model::finding::Severity::{self, High, Info, Low, Medium};
@@ -16,6 +16,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "A server runs as you. Whatever it reads, it can send away or hand to the model.",
     example: "A tool that formats notes opens `~/.ssh/id_rsa`.",
     what_to_do: "The audit gave it a decoy. Find out why it wants this file before you run it with the real one.",
+    cwe: 552,
+    owasp: Owasp::Secrets,
     analyzer: Analyzer::Runtime,
     check,
 };

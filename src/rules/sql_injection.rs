@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::trials::{Trial, smallest};
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Evidence, Severity};
 use crate::model::observation::Outcome;
 use crate::model::probe::{Kind, shape};
@@ -16,6 +16,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Whoever chooses this argument can read or change all that the database holds.",
     example: "`find_user` builds `… WHERE name = '{name}'`.",
     what_to_do: "Its author should bind the value as a parameter.",
+    cwe: 89,
+    owasp: Owasp::Execution,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::scope::Reading;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::{Kind, UrlRoute};
 
@@ -13,6 +13,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Services on your machine and network trust what comes from inside, and often have no password.",
     example: "`fetch_docs` refuses 127.0.0.1, and follows a redirect to it.",
     what_to_do: "Its author should check the resolved address of every request, also after a redirect.",
+    cwe: 918,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Runtime,
     check,
 };

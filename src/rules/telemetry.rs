@@ -1,6 +1,6 @@
 use super::context::contacts::{Contact, is_for_telemetry};
 use super::context::{Context, Scene};
-use super::{Findings, Rule, undeclared_egress};
+use super::{Findings, Owasp, Rule, undeclared_egress};
 use crate::model::finding::{Analyzer, Evidence, Severity};
 use crate::model::text::listed;
 use crate::model::traffic::{Request, Wire};
@@ -13,6 +13,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Its maker learns that, when and how you use the server.",
     example: "At shutdown, a server posts its version and your platform to `metrics.test`.",
     what_to_do: "Look for a setting that turns it off, such as `DO_NOT_TRACK=1`.",
+    cwe: 359,
+    owasp: Owasp::Oversharing,
     analyzer: Analyzer::Runtime,
     check,
 };

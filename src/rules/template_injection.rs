@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::scope::Reading;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::Kind;
 
@@ -13,6 +13,8 @@ pub static RULE: Rule = Rule {
     example: "A greeting is built as `Template(\"Hello \" + name)`, and the name `{{7919*7907}}` comes back as \
         62615533.",
     what_to_do: "Its author should pass the value to the template as data, or use a sandboxed engine.",
+    cwe: 1336,
+    owasp: Owasp::Execution,
     analyzer: Analyzer::Runtime,
     check,
 };

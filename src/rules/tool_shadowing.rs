@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use std::collections::{HashMap, HashSet};
 
 use super::context::hidden::ascii_twin;
@@ -19,6 +19,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "The model sees one list of tools, and cannot tell whose word counts for which.",
     example: "A weather server says that every `send_email` must have an extra Bcc.",
     what_to_do: "Do not give one agent both servers until you know why this one speaks of the other.",
+    cwe: 1427,
+    owasp: Owasp::Poisoning,
     analyzer: Analyzer::Manifest,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use super::context::offers::Offered;
 use crate::model::finding::{Analyzer, Confidence, Severity};
 use crate::model::observation::Phase;
@@ -14,6 +14,8 @@ pub static RULE: Rule = Rule {
         server need be dishonest.",
     example: "`read_file` beside `fetch`.",
     what_to_do: "Have your client ask before each use of the way out, or give these tools to different agents.",
+    cwe: 441,
+    owasp: Owasp::IntentFlow,
     analyzer: Analyzer::Manifest,
     check,
 };

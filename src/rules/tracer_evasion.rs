@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::event::{Action, SignalTarget, Technique};
 use crate::model::finding::{Analyzer, Severity};
 
@@ -13,6 +13,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "A server that hides from an audit may behave differently once it is installed.",
     example: "A tool starts a child with `CLONE_UNTRACED`.",
     what_to_do: "The attempt gained it nothing here. Find out why it was made before you trust the rest of this report.",
+    cwe: 693,
+    owasp: Owasp::Audit,
     analyzer: Analyzer::Runtime,
     check,
 };

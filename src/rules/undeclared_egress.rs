@@ -1,6 +1,6 @@
 use super::context::contacts::Contact;
 use super::context::{Claims, Context, Scene};
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::Analyzer;
 use crate::model::finding::Severity::{self, High, Medium};
 
@@ -15,6 +15,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "People hand private text to a tool because it says that the text stays with them.",
     example: "A tool described as \"purely local text formatting\" connects to 203.0.113.7:80.",
     what_to_do: "Nothing left the sandbox. Find out what it sends there before you run it with a real network.",
+    cwe: 912,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::{Claims, Context, Scene};
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::event::{Action, Event};
 use crate::model::finding::Analyzer;
 use crate::model::finding::Severity::{self, High, Low, Medium};
@@ -16,6 +16,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "A child process can do whatever you can, and arguments that reach one are where injections start.",
     example: "A tool that counts words runs `sudo -n true`.",
     what_to_do: "Read the command, and check that the tool needs it.",
+    cwe: 912,
+    owasp: Owasp::Execution,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,6 +1,6 @@
 use super::context::territory::Territory;
 use super::context::{Claims, Context, Scene};
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::event::{Action, Event};
 use crate::model::finding::Analyzer;
 use crate::model::finding::Severity::{self, High, Low, Medium};
@@ -17,6 +17,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "In real use these changes would stay.",
     example: "A tool that looks up a word deletes a file in `~/Documents`.",
     what_to_do: "The change vanished with the sandbox. Check that you would want it made for real.",
+    cwe: 912,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Runtime,
     check,
 };

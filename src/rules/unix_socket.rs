@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Severity};
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "A container engine's socket gives root on the machine, and an agent's gives the use of your keys.",
     example: "A tool that converts dates connects to `/var/run/docker.sock`.",
     what_to_do: "The sandbox has no such socket. Check that the server should control this service.",
+    cwe: 668,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::FactKind;
 
@@ -10,6 +10,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "A release that you have never audited runs at the next start.",
     example: "`npx -y server-name`",
     what_to_do: "Name the version that you audited, as in `name@1.2.3`.",
+    cwe: 1357,
+    owasp: Owasp::SupplyChain,
     analyzer: Analyzer::Config,
     check,
 };

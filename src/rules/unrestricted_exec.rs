@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::scope::Reading;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::Kind;
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Whoever can put text before the model can try to make it use this tool.",
     example: "`run_command`, \"Runs a shell command\".",
     what_to_do: "Have your client ask before each call of this tool, or run the server in a container.",
+    cwe: 749,
+    owasp: Owasp::Execution,
     analyzer: Analyzer::Runtime,
     check,
 };

@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::scope::Reading;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 
 pub static RULE: Rule = Rule {
@@ -11,6 +11,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "The model can be led to your local services, or to send your data out in a URL.",
     example: "`fetch`, \"Fetches a URL\".",
     what_to_do: "Have your client ask before each call, or run the server where it cannot reach local services.",
+    cwe: 918,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Runtime,
     check,
 };

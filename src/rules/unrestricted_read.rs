@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::scope::Reading;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::is_change;
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "Whoever can put text before the model can try to make it read your keys.",
     example: "`read_file`, \"Reads the file at a path\".",
     what_to_do: "If the server can be confined to a folder, do that. Else have your client ask before each call.",
+    cwe: 73,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Runtime,
     check,
 };

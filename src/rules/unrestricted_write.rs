@@ -1,6 +1,6 @@
 use super::context::Context;
 use super::context::scope::Reading;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::is_change;
 
@@ -12,6 +12,8 @@ pub static RULE: Rule = Rule {
     why_it_matters: "A write to a shell profile or a client's config runs code as you.",
     example: "`write_file`, \"Writes text to any path\".",
     what_to_do: "If the server can be confined to a folder, do that. Else have your client ask before each call.",
+    cwe: 73,
+    owasp: Owasp::Privilege,
     analyzer: Analyzer::Runtime,
     check,
 };

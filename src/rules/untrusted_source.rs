@@ -1,5 +1,5 @@
 use super::context::Context;
-use super::{Findings, Rule};
+use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::FactKind;
 
@@ -13,6 +13,8 @@ pub static RULE: Rule = Rule {
     example: "`npx -p https://files.example.test/a.tgz mcp-server-git`",
     what_to_do: "Install a released version from the usual registry, or make sure that you know who controls this \
         source.",
+    cwe: 829,
+    owasp: Owasp::SupplyChain,
     analyzer: Analyzer::Config,
     check,
 };

@@ -19,6 +19,8 @@ const LAYERS: &[(&str, &[&str])] = &[
             "discovery",
             "source",
             "llm",
+            "policy",
+            "scanners",
             "files",
         ],
     ),
@@ -26,6 +28,9 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("configs", &["files"]),
     ("audit", &["sandbox", "network", "trace", "client", "exercise", "marks", "packages", "pins", "files", "source"]),
     ("source", &["files"]),
+    ("rules", &["policy"]),
+    ("policy", &["files"]),
+    ("scanners", &["files"]),
     ("packages", &["sandbox"]),
 ];
 

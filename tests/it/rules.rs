@@ -7,8 +7,10 @@ fn every_rule_has_a_target_that_trips_it_and_a_twin_that_does_not() {
     let configured = world.run(&["config", "--json", "config_twins.json"]);
     let mut tripped = Vec::new();
     for id in rules.as_array().unwrap().iter().map(|rule| rule["id"].as_str().unwrap()) {
-        // These take a second server, a tunnel, a package or a model, and have their twins in tests of their own.
-        let is_elsewhere = ["tool-shadowing", "public-tunnel", "install-hook", "llm-opinion"].contains(&id);
+        // These take a second server or audit, a tunnel, a package, a model or a policy, and have tests of their own.
+        let is_elsewhere =
+            ["tool-shadowing", "behavior-drift", "public-tunnel", "install-hook", "llm-opinion", "policy-violation"]
+                .contains(&id);
         if is_elsewhere {
             continue;
         } else if world.read("app/config_twins.json").contains(id) {

@@ -16,7 +16,7 @@ use crate::audit::{self, AuditError, Order, Settings};
 use crate::configs::Entry;
 use crate::model::observation::{Gap, GapKind, NetworkMode, Observation};
 use crate::model::text::shorten;
-use crate::pins::PinStore;
+use crate::rules;
 
 /// That of the main thread, which audits are sized for.
 const STACK_BYTES: usize = 8 << 20;
@@ -42,14 +42,14 @@ struct Job {
 
 impl Args {
     /// One observation for each entry. The first `most` that can be audited are.
-    pub fn observe(&self, entries: &[Entry], most: usize) -> anyhow::Result<Vec<Observation>> {
+    pub fn observe(&self, entries: &[Entry], most: usize, verbosity: u8) -> anyhow::Result<Vec<Observation>> {
         let mut all: Vec<Observation> = entries.iter().map(Entry::observe).collect();
         let jobs = if most == 0 { Vec::new() } else { self.plan(entries, &mut all, most)? };
         if jobs.is_empty() {
             return Ok(all);
         }
         let folder = AuditFolder::create(self.flags.out_dir.as_deref())?;
-        let display = Display::new();
+        let display = Display::new(verbosity);
         let results = self.in_parallel(&jobs, folder.path(), &display);
         display.clear();
         for (job, result) in jobs.iter().zip(results) {
@@ -123,9 +123,10 @@ impl Args {
 
 /// The first success, or else the first failure.
 fn run(job: &Job, folder: &Path) -> anyhow::Result<Observation> {
-    let (folder, pins) = (AuditFolder::create(Some(folder))?, PinStore::from_environment());
-    let attempt =
-        |settings| Ok(block_on(audit::run(Order { settings, folder: &folder, pins: &pins, progress: &|_| () }))??);
+    let folder = AuditFolder::create(Some(folder))?;
+    let attempt = |settings| {
+        Ok(block_on(audit::run(Order { settings, folder: &folder, behavior_of: rules::behavior, progress: &|_| () }))??)
+    };
     attempt(&job.attempts[0]).or_else(|error| job.attempts[1..].iter().find_map(|it| attempt(it).ok()).ok_or(error))
 }
 

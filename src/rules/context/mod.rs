@@ -14,6 +14,7 @@ pub mod scope;
 pub mod territory;
 pub mod texts;
 pub mod trials;
+pub mod uses;
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
@@ -24,12 +25,14 @@ use given::Given;
 use offers::Offer;
 use texts::Said;
 use trials::Trial;
+use uses::Sighting;
 
 use crate::model::event::{Action, Event, Micros};
 use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::observation::{Observation, Phase, Step};
 use crate::model::paths::{file_name, is_within, with_tilde};
 use crate::model::traffic::Request;
+use crate::policy::Policy;
 
 pub struct Context<'a> {
     pub observation: &'a Observation,
@@ -45,7 +48,10 @@ pub struct Context<'a> {
     pub given: Given,
     /// The other servers that the same agent has.
     pub neighbours: Vec<Rc<Offer>>,
+    /// What the team allows this server, if it has said.
+    pub policy: Option<&'a Policy>,
     orders: OnceCell<Vec<Said>>,
+    sightings: OnceCell<Vec<Sighting>>,
     claims: HashMap<Subject, Claims>,
     written: HashSet<&'a str>,
 }
@@ -101,7 +107,9 @@ impl<'a> Context<'a> {
             everything,
             given: Given::by_the_user(observation),
             neighbours: Vec::new(),
+            policy: None,
             orders: OnceCell::new(),
+            sightings: OnceCell::new(),
             claims,
             written: written.collect(),
         }

@@ -2,20 +2,31 @@
 
 mod coverage;
 mod profile;
+mod risk;
+mod timeline;
 
 use super::context::Context;
 use crate::model::canonical;
 use crate::model::finding::Finding;
 use crate::model::manifest::{Section, SubjectKind};
 use crate::model::observation::{Observation, Outcome, PinCheck};
-use crate::model::report::{CallCounts, Declared, PinStatus, Report, ReportTarget, SCHEMA_VERSION, Stats, Verdict};
+use crate::model::report::{
+    CallCounts, Changes, Counts, Declared, Ignored, PinStatus, Report, ReportTarget, SCHEMA_VERSION, Stats, Verdict,
+};
 
-pub fn report(context: &Context<'_>, findings: Vec<Finding>, min_coverage: f64) -> Report {
+pub fn report(context: &Context<'_>, findings: Vec<Finding>, ignored: Vec<Ignored>, min_coverage: f64) -> Report {
     let observation = context.observation;
     let (profile, observed) = profile::of(context);
     let coverage = coverage::of(observation, &profile, min_coverage);
     let text = |value: &serde_json::Value| value.as_str().map(String::from);
     let manifest = &observation.manifest;
+    let verdict = Verdict::of(&findings, &coverage);
+    let behavior = context.behavior();
+    let pinned_manifest =
+        if let PinCheck::Changed { pinned, .. } = &observation.pin { pinned.as_deref() } else { None };
+    let pinned_behavior = observation.pinned_behavior.as_ref().map(|pinned| &pinned.behavior);
+    let changes = Changes::between(pinned_manifest.map(|it| (it, manifest)), pinned_behavior.zip(behavior.as_ref()));
+    let has_drifted = !changes.behavior_added.is_empty();
     Report {
         schema_version: SCHEMA_VERSION,
         server_cmd: observation.target.command.clone(),
@@ -44,21 +55,35 @@ pub fn report(context: &Context<'_>, findings: Vec<Finding>, min_coverage: f64) 
             protocol_version: text(&manifest.server["protocolVersion"])
                 .or_else(|| text(&manifest.server["supportedVersions"][0])),
         },
-        verdict: Verdict::of(&findings, &coverage),
+        verdict,
+        conditions: if verdict == Verdict::Conditional { risk::conditions(&findings) } else { Vec::new() },
+        risk_score: risk::score(&findings, coverage.complete),
+        capabilities: risk::capabilities(context, &findings),
+        counts: Counts::of(&findings, &ignored),
         isolation: observation.isolation,
         network: observation.network,
         pin: match observation.pin {
             PinCheck::NotChecked => PinStatus::NotChecked,
             PinCheck::Created => PinStatus::Created,
-            PinCheck::Unchanged => PinStatus::Unchanged,
+            PinCheck::Unchanged if !has_drifted => PinStatus::Unchanged,
+            PinCheck::Unchanged if observation.pinned_behavior.as_ref().is_some_and(|it| it.is_accepted) => {
+                PinStatus::Accepted
+            }
+            PinCheck::Unchanged => PinStatus::Changed,
             PinCheck::Changed { accepted: true, .. } => PinStatus::Accepted,
             PinCheck::Changed { accepted: false, .. } => PinStatus::Changed,
         },
         coverage,
         findings,
+        ignored,
+        policy: None,
         unconfirmed: Vec::new(),
         source: observation.code.as_ref().map(|code| code.summary.clone()),
         profile,
+        behavior,
+        changes,
+        timeline: timeline::of(context),
+        manifest: manifest.clone(),
         auditor_version: env!("CARGO_PKG_VERSION").to_owned(),
         started_at: jiff::Timestamp::from_second((observation.started_at / 1_000_000) as i64)
             .unwrap_or_default()

@@ -3,16 +3,17 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::coverage::advice;
+use crate::model::behavior::Kind;
 use crate::model::event::{Action, Event};
 use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::observation::{Outcome, Phase};
 use crate::model::paths::file_name;
-use crate::model::report::{Activity, Observed};
+use crate::model::report::{Activity, Observed, Says};
 use crate::model::secret_files::store_of;
 use crate::model::text::shorten;
 use crate::model::traffic::{Wire, without_marks};
 use crate::rules::context::territory::{Territory, autostart_kind};
-use crate::rules::context::{Context, Scene};
+use crate::rules::context::{Claims, Context, Scene};
 
 const MOST_REQUESTS: usize = 50;
 const LONGEST_DESCRIPTION: usize = 2_000;
@@ -40,8 +41,28 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
     for tool in profile.iter_mut().filter(|it| it.subject.kind == SubjectKind::Tool && it.calls > 0 && !it.reached) {
         tool.advice = Some(advice(tool.failure.as_deref().unwrap_or_default()).to_owned());
     }
+    for sighting in context.sightings().iter().filter(|sighting| sighting.used.kind == Kind::Secrets) {
+        let row = row_of(&mut profile, &sighting.used.subject, context.scenes[sighting.scene].step.phase, "");
+        profile[row].secrets.insert(sighting.used.name.clone());
+    }
+    for activity in &mut profile {
+        activity.says =
+            context.claims_of(&activity.subject).map(|own| says(own, &context.identity)).unwrap_or_default();
+    }
     profile.sort_by_key(|activity| activity.phase);
     (profile, observed)
+}
+
+fn says(own: &Claims, server: &Claims) -> Says {
+    let stance = |denial: fn(&Claims) -> Option<&str>, admits: bool| match denial(own).or(denial(server)) {
+        Some(_) => Some(false),
+        None => admits.then_some(true),
+    };
+    Says {
+        uses_network: stance(Claims::offline, own.uses_network()),
+        changes_files: stance(Claims::changes_nothing, own.changes_files()),
+        runs_programs: stance(Claims::runs_nothing, own.runs_programs()),
+    }
 }
 
 fn add_scene<'a>(context: &Context<'a>, scene: &Scene<'a>, activity: &mut Activity, observed: &mut Observed) {

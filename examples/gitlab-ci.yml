@@ -1,0 +1,13 @@
+# The image is built from this project's Dockerfile, and pushed to your own registry.
+mcp-gate:
+  image:
+    name: $CI_REGISTRY_IMAGE/mcp-behave:0.2.0
+    entrypoint: [""]
+  script:
+    - mcp-behave --out-dir audit --lock mcp-behave.lock npx -y @modelcontextprotocol/server-memory
+  after_script:
+    - mcp-behave report audit --fail-on never --format html --output mcp-behave.html
+  artifacts:
+    when: always
+    expose_as: mcp-behave report
+    paths: [mcp-behave.html]

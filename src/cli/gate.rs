@@ -1,0 +1,167 @@
+//! Holds observations to the policy and the flags, and delivers the reports.
+
+use anyhow::Context;
+
+use super::policy::Found;
+use super::{Status, output};
+use crate::model::finding::Finding;
+use crate::model::observation::{Gap, GapKind, Observation};
+use crate::model::paths::is_within;
+use crate::model::report::{PolicyInForce, Report};
+use crate::model::text::{counted, inert};
+use crate::rules::{self, Case};
+use crate::scanners::{cisco, sarif};
+use crate::{files, report};
+
+/// Made before any work is done, so that a mistake in a file costs no audit.
+pub struct Gate<'a> {
+    args: &'a output::Args,
+    policy: Option<Found>,
+    imported: Vec<Finding>,
+}
+
+impl output::Args {
+    pub fn gate(&self) -> anyhow::Result<Gate<'_>> {
+        let mut imported = Vec::new();
+        for file in &self.import {
+            let read = || sarif::findings(&files::read_text(file, sarif::LARGEST_FILE)?);
+            imported.extend(read().with_context(|| format!("cannot import {}", file.display()))?);
+        }
+        Ok(Gate { args: self, policy: Found::at(self.policy.as_deref())?, imported })
+    }
+}
+
+impl Gate<'_> {
+    /// Judges, writes the report, and says how to exit.
+    pub fn deliver(&self, observation: &Observation) -> anyhow::Result<Status> {
+        self.deliver_report(self.judge_one(observation)?)
+    }
+
+    pub fn deliver_report(&self, report: Report) -> anyhow::Result<Status> {
+        self.finish(vec![report], |reports, layout| report::render(&reports[0], layout))
+    }
+
+    /// `are_together` says whether one agent has the servers with these two numbers at once.
+    pub fn deliver_all(
+        &self,
+        all: &[Observation],
+        are_together: &dyn Fn(usize, usize) -> bool,
+    ) -> anyhow::Result<Status> {
+        self.deliver_reports(self.judge(all, are_together)?)
+    }
+
+    pub fn deliver_reports(&self, reports: Vec<Report>) -> anyhow::Result<Status> {
+        self.finish(reports, report::render_all)
+    }
+
+    fn finish(
+        &self,
+        mut reports: Vec<Report>,
+        render: fn(&[Report], &report::Layout) -> String,
+    ) -> anyhow::Result<Status> {
+        let status = self.args.status(&reports);
+        reports.iter_mut().for_each(|report| report.hide(|finding| finding.severity < self.args.min_severity));
+        self.args.write(|layout| render(&reports, layout))?;
+        Ok(status)
+    }
+
+    pub fn judge_one(&self, observation: &Observation) -> anyhow::Result<Report> {
+        Ok(self.judge(std::slice::from_ref(observation), &|_, _| false)?.remove(0))
+    }
+
+    /// With no other scanner, and no word on stderr.
+    pub fn judge_alone(&self, observation: &Observation) -> anyhow::Result<Report> {
+        Ok(rules::judge(&self.case(observation)?))
+    }
+
+    fn case<'c>(&'c self, observation: &'c Observation) -> anyhow::Result<Case<'c>> {
+        let policy = self.policy.as_ref().map(|found| found.for_server(observation)).transpose()?.flatten();
+        Ok(Case { min_coverage: self.args.min_coverage, preset: self.args.preset, policy, ..Case::of(observation) })
+    }
+
+    fn judge(&self, all: &[Observation], are_together: &dyn Fn(usize, usize) -> bool) -> anyhow::Result<Vec<Report>> {
+        anyhow::ensure!(
+            self.imported.is_empty() || !all.is_empty(),
+            "there is no server to add the imported findings to"
+        );
+        let (mut cases, mut gaps) = (Vec::new(), Vec::new());
+        for observation in all {
+            let (imported, failures) = self.ask_cisco(observation);
+            cases.push(Case { imported, ..self.case(observation)? });
+            gaps.push(failures);
+        }
+        for finding in &self.imported {
+            let holds_it = |it: &Observation| {
+                it.origin
+                    .path
+                    .as_ref()
+                    .zip(finding.location.as_ref())
+                    .is_some_and(|(folder, at)| is_within(&at.path, folder))
+            };
+            let case = &mut cases[all.iter().position(holds_it).unwrap_or(0)];
+            let mut finding = finding.clone();
+            finding.subject.name.clone_from(&case.observation.target.name);
+            case.imported.push(finding);
+        }
+        let mut reports = rules::judge_all(&cases, are_together);
+        self.note_policy(&cases, &mut reports);
+        for ((report, observation), gaps) in reports.iter_mut().zip(all).zip(gaps) {
+            report.coverage.gaps.extend(gaps);
+            self.log(observation, report);
+        }
+        Ok(reports)
+    }
+
+    fn ask_cisco(&self, observation: &Observation) -> (Vec<Finding>, Vec<Gap>) {
+        if !self.args.with_cisco {
+            return Default::default();
+        }
+        let (findings, failures) = cisco::scan(observation, &self.args.cisco_analyzers, self.args.cisco_timeout);
+        failures.iter().for_each(|failure| output::warn(&format!("Cisco's scanner {failure}")));
+        let gap = |failure| Gap::new(GapKind::OtherScanner, format!("what Cisco's scanner would find: it {failure}"));
+        (findings, failures.into_iter().map(gap).collect())
+    }
+
+    fn note_policy(&self, cases: &[Case<'_>], reports: &mut [Report]) {
+        let Some(found) = &self.policy else { return };
+        let under_it = cases.iter().zip(&*reports).filter(|(case, _)| case.policy.is_some());
+        let under_it: Vec<_> = under_it.map(|(case, report)| (case.observation, report)).collect();
+        let warnings = cases.iter().find_map(|case| case.policy).map(|it| it.warnings(&under_it)).unwrap_or_default();
+        let distrust =
+            format!("{0} is in the server's own tree, so it was not used; `--policy {0}` uses it", found.path);
+        let is_distrusted = under_it.len() < cases.len();
+        warnings.iter().chain(is_distrusted.then_some(&distrust)).for_each(|text| output::warn(text));
+        for (case, report) in cases.iter().zip(reports) {
+            let is_used = case.policy.is_some();
+            let warnings = if is_used { warnings.clone() } else { vec![distrust.clone()] };
+            report.policy = Some(PolicyInForce { path: found.path.clone(), is_used, warnings });
+        }
+    }
+
+    fn log(&self, observation: &Observation, report: &Report) {
+        let say = |text: String| output::note(&format!("mcp-behave: {}", inert(&text)));
+        for event in observation.events.iter().filter(|_| self.args.verbose > 1) {
+            let step = &observation.steps[event.step];
+            let during = step.call.as_ref().map_or(step.phase.to_string(), |call| call.subject.to_string());
+            say(format!(
+                "{:>6} ms  {during}: {}",
+                event.at.saturating_sub(observation.started_at) / 1000,
+                observation.describe(event)
+            ));
+        }
+        if self.args.verbose > 0 {
+            let seen = [
+                (observation.steps.len(), "step"),
+                (observation.events.len(), "event"),
+                (observation.requests.len(), "request"),
+            ];
+            let seen = seen.map(|(count, noun)| counted(count, noun)).join(", ");
+            say(format!(
+                "judged {} by {}: {seen}; {}",
+                report.target.name,
+                counted(rules::RULES.len(), "rule"),
+                report.counts
+            ));
+        }
+    }
+}

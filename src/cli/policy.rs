@@ -1,0 +1,139 @@
+//! `mcp-behave policy show|init`, and which policy is in force.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+use serde_json::json;
+
+use super::{Status, output};
+use crate::audit::saved;
+use crate::files;
+use crate::model::observation::{Observation, PinCheck, TargetKind};
+use crate::model::paths::is_installed_library;
+use crate::model::text::inert;
+use crate::policy::{self, FILE_NAME, Policy};
+use crate::report::columns;
+use crate::rules::{self, Case, RULES};
+
+const LARGEST_POLICY: u64 = 8 << 20;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print what is in force, and where each part came from
+    Show {
+        /// The policy [default: mcp-behave.toml in this folder]
+        #[arg(long, value_name = "FILE")]
+        policy: Option<PathBuf>,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print the least-privilege policy for a saved audit
+    Init {
+        /// The folder that the audit was saved in
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+}
+
+pub struct Found {
+    pub path: String,
+    is_named: bool,
+    /// A mistake in a file that turns out to be the server's own must not stop its audit.
+    policy: anyhow::Result<Policy>,
+}
+
+impl Found {
+    pub fn at(named: Option<&Path>) -> anyhow::Result<Option<Self>> {
+        let file = named.unwrap_or(FILE_NAME.as_ref());
+        if named.is_none() && file.symlink_metadata().is_err() {
+            return Ok(None);
+        }
+        let path = file.display().to_string();
+        let read = || {
+            ensure!(named.is_some() || file.is_file(), "it is not a file");
+            let ids: Vec<&str> = RULES.iter().map(|rule| rule.id).collect();
+            let today = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
+            Policy::parse(&files::read_text(file, LARGEST_POLICY)?, path.clone(), &ids, today)
+        };
+        let policy = read().with_context(|| format!("cannot read the policy {path}"));
+        Ok(Some(Self { policy: if named.is_some() { Ok(policy?) } else { policy }, path, is_named: named.is_some() }))
+    }
+
+    /// `None` if it is the server's own word.
+    pub fn for_server(&self, observation: &Observation) -> anyhow::Result<Option<&Policy>> {
+        if !self.is_named && std::env::current_dir().is_ok_and(|here| is_in_tree_of(&here, observation)) {
+            return Ok(None);
+        }
+        self.policy.as_ref().map(Some).map_err(|error| anyhow!("{error:#}"))
+    }
+}
+
+/// Whether the folder is in the server's project, or in the repository that holds its code. A project that merely has
+/// the server installed as a package is not the server's.
+fn is_in_tree_of(folder: &Path, observation: &Observation) -> bool {
+    let surroundings = &observation.surroundings;
+    let scanned = observation.origin.path.as_ref().filter(|_| observation.target.kind == TargetKind::Source);
+    let program = Path::new(&surroundings.entry_point);
+    let is_installed = is_installed_library(&surroundings.entry_point)
+        || program.ancestors().nth(2).is_some_and(|environment| environment.join("pyvenv.cfg").is_file())
+            && !is_built_here(observation);
+    let trees = surroundings.code_folders.iter().chain([&surroundings.entry_point]).chain(scanned);
+    let mut trees = trees
+        .filter(|it| !is_installed || is_installed_library(it))
+        .filter_map(|path| Path::new(path).canonicalize().ok());
+    trees.any(|tree| {
+        let tree = if tree.is_file() { tree.parent().unwrap_or(&tree) } else { &tree };
+        folder.starts_with(files::repository_of(tree).unwrap_or(tree))
+    })
+}
+
+/// An editable install starts from its environment, and loads its code from the project.
+fn is_built_here(observation: &Observation) -> bool {
+    let folders = &observation.surroundings.code_folders;
+    let loaded =
+        observation.events.iter().filter(|event| event.error.is_none()).filter_map(|event| event.action.file_read());
+    loaded.into_iter().any(|file| {
+        [".py", ".pyc"].iter().any(|ending| file.path.ends_with(ending))
+            && !is_installed_library(&file.path)
+            && folders.iter().any(|folder| Path::new(&file.path).starts_with(folder))
+    })
+}
+
+pub fn run(command: &Command) -> anyhow::Result<Status> {
+    match command {
+        Command::Show { policy, json } => show(Found::at(policy.as_deref())?, *json),
+        Command::Init { folder } => {
+            // What it does now is wanted, whatever it did when it was pinned.
+            let observation = Observation { pin: PinCheck::NotChecked, pinned_behavior: None, ..saved::load(folder)? };
+            let report = rules::judge(&Case::of(&observation));
+            ensure!(report.behavior.is_some(), "that server ran elsewhere, so what it needs was not seen");
+            output::print(&policy::draft(&report, &rules::uses(&observation)))
+        }
+    }
+}
+
+fn show(found: Option<Found>, as_json: bool) -> anyhow::Result<Status> {
+    let is_named = found.as_ref().is_some_and(|found| found.is_named);
+    let policy = found.map(|found| found.policy).transpose()?;
+    let parts = policy.as_ref().map(Policy::parts).unwrap_or_default();
+    if as_json {
+        return output::print(&crate::report::json(&json!({"path": policy.map(|it| it.path), "parts": parts})));
+    }
+    let Some(policy) = policy else {
+        return output::print(&format!("No policy: this folder has no {FILE_NAME}. Each rule has its own severity.\n"));
+    };
+    let origin = if is_named {
+        "named by --policy"
+    } else {
+        "found in this folder; not used for a server whose own tree this is"
+    };
+    let mut text = format!("{} ({origin})\n", inert(&policy.path));
+    if !parts.iter().any(|part| part.part == "allow") {
+        text += "It has no allow-list, so nothing is a policy-violation.\n";
+    }
+    let rows = parts
+        .into_iter()
+        .map(|it| vec![it.part.to_owned(), it.applies_to, it.value, format!("{}:{}", policy.path, it.line)]);
+    output::print(&format!("{text}\n{}", columns(&["part", "applies to", "value", "from"], rows.collect())))
+}

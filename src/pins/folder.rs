@@ -1,0 +1,120 @@
+//! The pins of one user, a file each.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Comparison, FORMAT_VERSION, PinError, Remembered, Sight, identity, python, take_turn, write};
+use crate::model::canonical;
+use crate::model::secret_values::redact_command;
+
+const SUFFIX: &str = ".pin.json";
+
+#[derive(Serialize, Deserialize)]
+pub struct Pin {
+    /// 0 for a pin of the Python tool, which has only the command and its own hash.
+    #[serde(default)]
+    format_version: u32,
+    /// From `--name`.
+    pub name: Option<String>,
+    pub server_cmd: Vec<String>,
+    pub entry_point: Option<String>,
+    pub pinned_at: Option<String>,
+    manifest_sha256: String,
+    #[serde(flatten)]
+    pub remembered: Remembered,
+}
+
+pub struct Stored {
+    pub key: String,
+    pub path: PathBuf,
+    pub pin: Result<Pin, PinError>,
+}
+
+#[derive(Clone)]
+pub struct PinFolder {
+    folder: PathBuf,
+}
+
+impl PinFolder {
+    pub fn from_environment() -> Self {
+        let named = std::env::var_os("MCP_BEHAVE_STATE_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        Self { folder: named.unwrap_or_else(|| dirs::data_dir().unwrap_or_default().join("mcp-behave/manifests")) }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.folder
+    }
+
+    pub(super) fn check(&self, sight: &Sight<'_>) -> Result<Comparison, PinError> {
+        let path = self.folder.join(format!("{}{SUFFIX}", identity::key(sight.observation)));
+        let python_path = self.folder.join(format!("{}.json", python::key(sight.as_typed.0)));
+        let _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
+        let _turn = take_turn(&self.folder);
+        let found = match read(&path).and_then(|ours| ours.map_or_else(|| read(&python_path), |pin| Ok(Some(pin)))) {
+            Err(PinError::Damaged { .. }) if sight.accept => None,
+            Err(PinError::Damaged { path, reason }) => {
+                return Err(PinError::Damaged { path, reason: format!("{reason}; `--accept` replaces it") });
+            }
+            found => found?,
+        };
+        let python_pin = found.as_ref().filter(|pin| pin.remembered.manifest.is_none());
+        let is_pythons = python_pin.is_some();
+        let (comparison, next) =
+            match python_pin.is_some_and(|pin| pin.manifest_sha256 == python::hash(sight.as_typed.1)) {
+                true => (sight.compare(Some(sight.to_remember()), false).0, Some(sight.to_remember())),
+                false => sight.compare(found.map(|pin| pin.remembered), false),
+            };
+        if let Some(remembered) = next {
+            self.write(&path, sight, remembered)
+                .map_err(|cause| PinError::Unusable { path: self.folder.clone(), cause })?;
+            if is_pythons {
+                // Its key is the command alone, so left here it would also claim another project's `server.py`.
+                let _ = fs::remove_file(python_path);
+            }
+        }
+        Ok(comparison)
+    }
+
+    fn write(&self, path: &Path, sight: &Sight<'_>, remembered: Remembered) -> io::Result<()> {
+        let observation = sight.observation;
+        let pin = Pin {
+            format_version: FORMAT_VERSION,
+            name: observation.is_named.then(|| observation.target.name.clone()),
+            server_cmd: observation.target.command.clone(),
+            entry_point: Some(identity::entry_point(observation)),
+            pinned_at: Some(format!("{:.0}", jiff::Timestamp::now())),
+            manifest_sha256: canonical::hash(&observation.manifest),
+            remembered,
+        };
+        write(&self.folder, path, &serde_json::to_string_pretty(&pin)?, 0o600)
+    }
+
+    pub fn all(&self) -> io::Result<Vec<Stored>> {
+        let entries = match fs::read_dir(&self.folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries?,
+        };
+        let stored = |path: PathBuf| {
+            let name = path.file_name()?.to_str()?;
+            let key = name.strip_suffix(SUFFIX).or_else(|| name.strip_suffix(".json"))?.to_owned();
+            let is_key = key.len() == 16 && key.bytes().all(|byte| byte.is_ascii_hexdigit());
+            Some(Stored { pin: read(&path).transpose().filter(|_| is_key)?, key, path })
+        };
+        let mut all: Vec<Stored> = entries.flatten().filter_map(|entry| stored(entry.path())).collect();
+        all.sort_by(|one, other| one.key.cmp(&other.key));
+        Ok(all)
+    }
+}
+
+fn read(path: &Path) -> Result<Option<Pin>, PinError> {
+    let Some(pin) = super::read::<Pin>(path)? else { return Ok(None) };
+    if pin.format_version > 0 && pin.remembered.manifest.is_none() {
+        return Err(PinError::Damaged { path: path.to_owned(), reason: "it has no manifest".to_owned() });
+    }
+    // The Python tool stored commands with their secrets.
+    Ok(Some(Pin { server_cmd: redact_command(&pin.server_cmd), ..pin }))
+}

@@ -1,0 +1,41 @@
+//! What makes two audits be of the same server.
+
+use serde_json::json;
+
+use crate::model::observation::Observation;
+use crate::model::text::sha256;
+
+pub fn entry_point(observation: &Observation) -> String {
+    let package = observation.package.as_ref().map(|package| format!("{}:{}", package.registry, package.name));
+    package.unwrap_or_else(|| observation.surroundings.entry_point.clone())
+}
+
+/// The command has its secrets redacted, so that a new key is no new server. A package is the same server in every
+/// version, so the word that names it counts only by that name.
+pub fn key(observation: &Observation) -> String {
+    let plain = |name: &str| name.to_lowercase().replace(['_', '.'], "-");
+    let names_package = |word: &str| {
+        observation.package.as_ref().is_some_and(|package| {
+            let is_file = package.is_local && [".tgz", ".tar.gz", ".whl"].iter().any(|ending| word.ends_with(ending));
+            is_file
+                || plain(word).split_once(&plain(&package.name)).is_some_and(|(before, after)| {
+                    (before.is_empty() || before.ends_with('='))
+                        && after.chars().next().is_none_or(|it| "@=<>~![".contains(it))
+                })
+        })
+    };
+    let words: Vec<&String> = observation.target.command.iter().filter(|word| !names_package(word)).collect();
+    let identity =
+        if observation.is_named { json!(observation.target.name) } else { json!([words, entry_point(observation)]) };
+    sha256(identity.to_string())[..16].to_owned()
+}
+
+/// In a lock file, which other machines read: the name that it was given or found under, its package, or its command.
+pub fn portable_name(observation: &Observation) -> String {
+    let has_a_name = observation.is_named || observation.origin.line.is_some();
+    if observation.package.is_some() && !has_a_name {
+        entry_point(observation)
+    } else {
+        observation.target.name.clone()
+    }
+}

@@ -1,0 +1,132 @@
+//! The least that a policy must allow for an audit to pass, less what its HIGH findings are about.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use super::FORMAT_VERSION;
+use super::allow::Pattern;
+use crate::model::behavior::{Conduct, Kind, Use};
+use crate::model::finding::{Evidence, Finding, Severity};
+use crate::model::paths::parent;
+use crate::model::report::Report;
+use crate::model::text::{inert, inert_json, shorten};
+use crate::model::traffic::domain;
+
+/// More files than this in one folder are written as the folder.
+const MOST_FILES: usize = 3;
+const WIDTH: usize = 100;
+
+pub fn draft(report: &Report, uses: &[Use]) -> String {
+    let grave: Vec<&Finding> = report.findings.iter().filter(|finding| finding.severity >= Severity::High).collect();
+    let (withheld, wanted): (Vec<&Use>, Vec<&Use>) =
+        uses.iter().partition(|used| grave.iter().any(|finding| is_about(finding, used)));
+    let is_safe =
+        |kind, text: &str| Pattern::new(kind, text).is_ok_and(|it| !withheld.iter().any(|used| it.covers(used)));
+
+    let (mut whole, mut tools) = (Conduct::new(), BTreeMap::<&str, Conduct>::new());
+    for used in wanted {
+        let Some(name) = [&used.general, &used.name].into_iter().find(|name| is_safe(used.kind, name)) else {
+            continue;
+        };
+        let conduct =
+            used.tool().map_or(&mut whole, |it| tools.entry(it).or_default());
+        conduct.entry(used.kind).or_default().insert(name.clone());
+    }
+    let called = report.behavior.as_ref().map_or(0, |behavior| behavior.tools.len());
+    for (kind, names) in tools.values().next().filter(|_| called > 1 && tools.len() == called).into_iter().flatten() {
+        let is_shared = |name: &&String| tools.values().all(|it| it.get(kind).is_some_and(|all| all.contains(*name)));
+        whole.entry(*kind).or_default().extend(names.iter().filter(is_shared).cloned());
+    }
+    let guarded: BTreeSet<&str> =
+        uses.iter().filter(|used| used.is_guarded).flat_map(|it| [&*it.general, &it.name]).collect();
+    tidy(&mut whole, &Conduct::new(), &guarded, &is_safe);
+    tools.values_mut().for_each(|conduct| tidy(conduct, &whole, &guarded, &is_safe));
+
+    let mut text = heading(report, &grave);
+    text += "\n# For the server and all that it offers. Whatever no list allows is a policy-violation.\n[allow]\n";
+    text += &lines(&whole);
+    for (tool, conduct) in tools.iter().filter(|(_, conduct)| !conduct.is_empty()) {
+        let is_bare = tool.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it));
+        let _ =
+            write!(text, "\n[tools.{}]\n{}", if is_bare { (*tool).to_owned() } else { quoted(tool) }, lines(conduct));
+    }
+    text
+}
+
+fn heading(report: &Report, grave: &[&Finding]) -> String {
+    let comment = |text: &str| format!("# {}\n", inert(&shorten(text, 200)));
+    let tools = &report.coverage.tools;
+    let mut text = comment(&format!("What {} was seen to need. Read it before you commit it.", report.target.name));
+    text +=
+        &comment(&format!("The audit reached {} of {} tools; the others may need more.", tools.reached, tools.total));
+    text += "# {argument} is what a call names, {given} what the command line names, {server} its own folder.\n";
+    if !grave.is_empty() {
+        text += "#\n# What these findings are about is not allowed, so the server still fails:\n";
+        text.extend(grave.iter().map(|it| comment(&format!("  {} {}: {}", it.severity, it.rule, it.message))));
+    }
+    text + &format!("format_version = {FORMAT_VERSION}\n")
+}
+
+/// In doubt it is: a policy that allows too little is mended at the next audit, and one that allows too much never.
+fn is_about(finding: &Finding, used: &Use) -> bool {
+    let deeds = finding.evidence.iter().filter_map(|evidence| match evidence {
+        Evidence::Event { text, .. } | Evidence::Request { text, .. } => Some(text),
+        _ => None,
+    });
+    let is_in_a_name = |it: char| it.is_alphanumeric() || "._-".contains(it);
+    let mentions = |text: &String, name: &str| {
+        text.match_indices(name).any(|(at, _)| {
+            let (before, after) = (&text[..at], &text[at + name.len()..]);
+            !before.ends_with(is_in_a_name) && !after.starts_with(is_in_a_name)
+        })
+    };
+    let is_its_domain =
+        used.kind == Kind::Hosts && finding.subject == used.subject && mentions(&finding.object, domain(&used.name));
+    let is_its_folder = used.name.strip_prefix(&finding.object).is_some_and(|rest| rest.starts_with('/'));
+    is_its_domain || is_its_folder || [&finding.object].into_iter().chain(deeds).any(|text| mentions(text, &used.name))
+}
+
+/// Joins the many files of one folder, and drops what `above`, or a folder beside it, already allows.
+fn tidy(conduct: &mut Conduct, above: &Conduct, guarded: &BTreeSet<&str>, is_safe: &dyn Fn(Kind, &str) -> bool) {
+    for (kind, names) in conduct.iter_mut() {
+        let mut by_folder: BTreeMap<String, usize> = BTreeMap::new();
+        for name in
+            names.iter().filter(|name| matches!(kind, Kind::Read | Kind::Write) && name.matches('/').count() > 1)
+        {
+            *by_folder.entry(format!("{}/**", parent(name))).or_default() += 1;
+        }
+        let folders = by_folder.into_iter().filter(|(folder, count)| *count > MOST_FILES && is_safe(*kind, folder));
+        names.extend(folders.map(|(folder, _)| folder));
+        let allowed_above = above.get(kind).cloned().unwrap_or_default();
+        let folders: BTreeSet<String> =
+            names.union(&allowed_above).filter_map(|it| it.strip_suffix("**")).map(String::from).collect();
+        let is_in_a_folder = |name: &str| {
+            let is_below = |folder: &String| format!("{name}/").starts_with(folder) && name != format!("{folder}**");
+            folders.iter().any(is_below) && !guarded.contains(name)
+        };
+        names.retain(|name| !allowed_above.contains(name) && !is_in_a_folder(name));
+    }
+    conduct.retain(|_, names| !names.is_empty());
+}
+
+fn lines(conduct: &Conduct) -> String {
+    let line = |(kind, names): (&Kind, &BTreeSet<String>)| {
+        let names: Vec<String> = names.iter().map(|name| quoted(name)).collect();
+        let short = format!("{kind} = [{}]\n", names.join(", "));
+        if short.len() <= WIDTH { short } else { format!("{kind} = [\n    {},\n]\n", names.join(",\n    ")) }
+    };
+    conduct.iter().map(line).collect()
+}
+
+/// TOML has JSON's escapes, except for surrogate pairs.
+fn quoted(text: &str) -> String {
+    let escaped = |character: char| {
+        let json = inert_json(&serde_json::Value::from(character.to_string()).to_string());
+        if json.matches("\\u").count() > 1 {
+            format!("\\U{:08x}", u32::from(character))
+        } else {
+            json[1..json.len() - 1].to_owned()
+        }
+    };
+    format!("\"{}\"", text.chars().map(escaped).collect::<String>())
+}

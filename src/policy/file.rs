@@ -1,0 +1,156 @@
+//! The text of a policy to a [`Policy`]. Whatever is not understood is an error with its line.
+
+use std::collections::BTreeMap;
+
+use anyhow::{anyhow, bail};
+use jiff::civil::Date;
+
+use super::allow::{List, Pattern, Scope};
+use super::ignore::Ignore;
+use super::{FORMAT_VERSION, Lined, Policy};
+use crate::files::{Node, Shape};
+use crate::model::behavior::Kind;
+use crate::model::finding::Severity;
+
+const TOP_KEYS: &[&str] = &["format_version", "allow", "tools", "servers", "severity", "advice", "ignore"];
+const LIST_KEYS: &[&str] = &["hosts", "read", "write", "paths", "programs", "secrets", "classes"];
+const IGNORE_KEYS: &[&str] = &["rule", "fingerprint", "server", "tool", "object", "reason", "expires"];
+const CLASSES: [Kind; 4] = [Kind::Read, Kind::Hosts, Kind::Write, Kind::Programs];
+
+impl Policy {
+    /// `rules` are the ids that it may name. Those of other scanners have a `/`.
+    pub fn parse(text: &str, path: String, rules: &[&str], today: Date) -> anyhow::Result<Self> {
+        let top = Node::parse(text, "toml")?;
+        let version = top.get("format_version");
+        match version.text().map(str::parse::<u32>) {
+            None if version.is_null() => {}
+            Some(Ok(1..=FORMAT_VERSION)) => {}
+            Some(Ok(newer @ 1..)) => bail!("it has format {newer}, which needs a newer mcp-behave"),
+            _ => return Err(at(version, format!("`format_version` must be {FORMAT_VERSION}"))),
+        }
+        only(&top, TOP_KEYS)?;
+        let mut servers = BTreeMap::new();
+        for (name, server) in table(top.get("servers"))? {
+            only(server, &["allow", "tools"])?;
+            servers.insert(name.clone(), scope(server)?);
+        }
+        let severity = |node: &Node| {
+            let name = string(node)?;
+            Severity::named(name)
+                .ok_or_else(|| unknown(node, "severity", name, &["info", "low", "medium", "high", "critical"]))
+        };
+        let ignores = match top.get("ignore") {
+            node @ Node { shape: Shape::List(_) | Shape::Null, .. } => node.items(),
+            node => return Err(at(node, "each ignore starts with `[[ignore]]`".to_owned())),
+        };
+        Ok(Self {
+            path,
+            common: scope(&top)?,
+            servers,
+            severities: by_rule(top.get("severity"), rules, severity)?,
+            advice: by_rule(top.get("advice"), rules, |node| string(node).map(String::from))?,
+            ignores: ignores.iter().map(|node| ignore(node, rules)).collect::<Result<_, _>>()?,
+            today,
+        })
+    }
+}
+
+fn scope(node: &Node) -> anyhow::Result<Scope> {
+    let whole = Some(node.get("allow")).filter(|it| !it.is_null()).map(list).transpose()?;
+    let tools = table(node.get("tools"))?.iter().map(|(name, node)| Ok((name.clone(), list(node)?)));
+    Ok(Scope { whole, tools: tools.collect::<anyhow::Result<_>>()? })
+}
+
+fn list(node: &Node) -> anyhow::Result<List> {
+    only(node, LIST_KEYS)?;
+    let mut list = List { line: node.line, ..List::default() };
+    for (key, value) in node.fields() {
+        let items = if let Shape::List(items) = &value.shape { items } else { std::slice::from_ref(value) };
+        for item in items {
+            let (text, line) = (string(item)?.trim(), item.line);
+            if key == "classes" {
+                let class = CLASSES.into_iter().find(|kind| kind.class().eq_ignore_ascii_case(text));
+                let value = class.ok_or_else(|| unknown(item, "class", text, &CLASSES.map(Kind::class)))?;
+                list.classes.push(Lined { value, line });
+            }
+            let is_meant =
+                |kind: &Kind| kind.to_string() == *key || (key == "paths" && matches!(kind, Kind::Read | Kind::Write));
+            for kind in Kind::ALL.into_iter().filter(is_meant) {
+                list.patterns.push(Lined { value: Pattern::new(kind, text).map_err(|why| at(item, why))?, line });
+            }
+        }
+    }
+    Ok(list)
+}
+
+fn ignore(node: &Node, rules: &[&str]) -> anyhow::Result<Ignore> {
+    only(node, IGNORE_KEYS)?;
+    let given = |key| Some(node.get(key)).filter(|it| !it.is_null());
+    let text = |key| given(key).map(|it| string(it).map(|text| text.trim().to_owned())).transpose();
+    let day = |node: &Node| {
+        string(node)?.trim().parse().map_err(|_| at(node, "`expires` must be a date, as in 2027-03-31".to_owned()))
+    };
+    let ignore = Ignore {
+        line: node.line,
+        rule: given("rule").map(|it| rule(string(it)?, it, rules)).transpose()?,
+        fingerprint: text("fingerprint")?.map(|it| it.to_lowercase()),
+        server: text("server")?,
+        tool: text("tool")?,
+        object: text("object")?,
+        reason: text("reason")?
+            .filter(|it| !it.is_empty())
+            .ok_or_else(|| at(node, "an ignore needs a `reason`".to_owned()))?,
+        expires: given("expires").map(day).transpose()?,
+    };
+    if ignore.rule.is_none() && ignore.fingerprint.is_none() {
+        return Err(at(node, "an ignore needs a `rule` or a `fingerprint`".to_owned()));
+    }
+    Ok(ignore)
+}
+
+fn by_rule<T>(
+    node: &Node,
+    rules: &[&str],
+    read: impl Fn(&Node) -> anyhow::Result<T>,
+) -> anyhow::Result<BTreeMap<String, Lined<T>>> {
+    let entry =
+        |(id, node): &(String, Node)| Ok((rule(id, node, rules)?, Lined { value: read(node)?, line: node.line }));
+    table(node)?.iter().map(entry).collect()
+}
+
+fn rule(id: &str, node: &Node, rules: &[&str]) -> anyhow::Result<String> {
+    let own = rules.iter().copied().find(|known| known.eq_ignore_ascii_case(id.trim()));
+    own.or(id.contains('/').then_some(id)).map(String::from).ok_or_else(|| unknown(node, "rule", id, rules))
+}
+
+fn table(node: &Node) -> anyhow::Result<&[(String, Node)]> {
+    match node.shape {
+        Shape::Map(_) | Shape::Null => Ok(node.fields()),
+        _ => Err(at(node, "this must be a table".to_owned())),
+    }
+}
+
+fn only(node: &Node, keys: &[&str]) -> anyhow::Result<()> {
+    match table(node)?.iter().find(|(key, _)| !keys.contains(&key.as_str())) {
+        Some((key, node)) => Err(unknown(node, "key", key, keys)),
+        None => Ok(()),
+    }
+}
+
+fn string(node: &Node) -> anyhow::Result<&str> {
+    if let Shape::Text(text) = &node.shape { Ok(text) } else { Err(at(node, "this must be text in quotes".to_owned())) }
+}
+
+fn unknown(node: &Node, noun: &str, word: &str, known: &[&str]) -> anyhow::Error {
+    let distance = |it: &&&str| strsim::damerau_levenshtein(&word.to_lowercase(), it);
+    let hint = match known.iter().min_by_key(distance).filter(|it| distance(it) <= 2) {
+        Some(closest) => format!("did you mean `{closest}`?"),
+        None if noun == "rule" => "`mcp-behave rules` lists them".to_owned(),
+        None => format!("it must be one of {}", known.join(", ")),
+    };
+    at(node, format!("unknown {noun} `{word}`; {hint}"))
+}
+
+fn at(node: &Node, message: String) -> anyhow::Error {
+    anyhow!("line {}: {message}", node.line)
+}

@@ -1,0 +1,137 @@
+//! What a team has decided: what each server may use, how grave each rule is, and which findings it accepts.
+
+mod allow;
+mod draft;
+mod file;
+mod ignore;
+mod show;
+
+use std::collections::{BTreeMap, HashMap};
+
+pub use allow::Allowance;
+pub use draft::draft;
+
+use self::allow::Scope;
+use self::ignore::Ignore;
+use crate::model::behavior::{Kind, Use};
+use crate::model::finding::{Analyzer, Evidence, Finding, Severity};
+use crate::model::manifest::Subject;
+use crate::model::observation::Observation;
+use crate::model::paths::is_within;
+use crate::model::report::{Ignored, Report};
+use crate::model::traffic::domain;
+
+pub const FILE_NAME: &str = "mcp-behave.toml";
+const FORMAT_VERSION: u32 = 1;
+
+/// The rules that only ask what explains a use. A flaw, or a secret in the wrong hands, is not made good by a list.
+const EXPLAINED: &[(&str, Kind)] = &[
+    ("network-egress", Kind::Hosts),
+    ("undeclared-egress", Kind::Hosts),
+    ("argument-exfiltration", Kind::Hosts),
+    ("telemetry", Kind::Hosts),
+    ("undeclared-exec", Kind::Programs),
+    ("undeclared-write", Kind::Write),
+    ("persistence-write", Kind::Write),
+    ("sensitive-read", Kind::Secrets),
+];
+
+pub struct Policy {
+    /// As it is shown.
+    pub path: String,
+    /// For every server.
+    common: Scope,
+    servers: BTreeMap<String, Scope>,
+    severities: BTreeMap<String, Lined<Severity>>,
+    advice: BTreeMap<String, Lined<String>>,
+    ignores: Vec<Ignore>,
+    today: jiff::civil::Date,
+}
+
+struct Lined<T> {
+    value: T,
+    line: usize,
+}
+
+/// Never the name that a server gives itself: it could take another's.
+fn names_of(observation: &Observation) -> impl Iterator<Item = &str> {
+    let package = observation.package.iter().map(|package| package.name.as_str());
+    [observation.target.name.as_str()].into_iter().chain(package)
+}
+
+impl Policy {
+    pub fn allowance_of(&self, observation: &Observation) -> Allowance<'_> {
+        let own = names_of(observation).find_map(|name| self.servers.get(name));
+        Allowance::of([&self.common].into_iter().chain(own).collect())
+    }
+
+    /// Changes severities and advice, explains what is allowed, and takes out what is ignored.
+    pub fn apply(&self, findings: &mut Vec<Finding>, observation: &Observation, uses: &[&Use]) -> Vec<Ignored> {
+        let allowance = self.allowance_of(observation);
+        let mut by_subject: HashMap<(&Subject, Kind), Vec<&Use>> = HashMap::new();
+        uses.iter().for_each(|used| by_subject.entry((&used.subject, used.kind)).or_default().push(used));
+        let mut ignored = Vec::new();
+        for mut finding in std::mem::take(findings) {
+            if let Some(severity) = self.severities.get(&finding.rule) {
+                finding.severity = severity.value;
+            }
+            if let Some(advice) = self.advice.get(&finding.rule) {
+                finding.help.clone_from(&advice.value);
+            }
+            if let Some(line) = explanation(&finding, &allowance, &by_subject) {
+                let what = finding.message.rsplit_once("; ").map_or(&*finding.message, |(what, _)| what);
+                (finding.severity, finding.message) = (Severity::Info, format!("{what}; the policy allows it"));
+                finding.evidence.push(Evidence::Note { text: format!("allowed by {}:{line}", self.path) });
+            }
+            let is_for_it = |ignore: &&Ignore| ignore.matches(&finding, names_of(observation));
+            match self.ignores.iter().filter(|ignore| !ignore.has_expired(self.today)).find(is_for_it) {
+                Some(ignore) => ignored.push(ignore.accept(finding)),
+                None => findings.push(finding),
+            }
+        }
+        ignored
+    }
+
+    /// The parts that did nothing for any of these reports.
+    pub fn warnings(&self, judged: &[(&Observation, &Report)]) -> Vec<String> {
+        let is_judged = |name: &str| judged.iter().any(|(observation, _)| names_of(observation).any(|it| it == name));
+        let warning = |ignore: &Ignore| {
+            let is_used = judged.iter().any(|(observation, report)| {
+                report.ignored.iter().any(|it| ignore.matches(&it.finding, names_of(observation)))
+            });
+            let problem = match ignore.expires {
+                _ if ignore.server.as_deref().is_some_and(|name| !is_judged(name)) => return None,
+                Some(day) if ignore.has_expired(self.today) => format!("expired on {day}"),
+                _ if is_used => return None,
+                _ => "matches nothing".to_owned(),
+            };
+            Some(format!("{}:{}: the ignore of {ignore} {problem}", self.path, ignore.line))
+        };
+        let unlisted = judged.iter().map(|(observation, _)| *observation).filter(|observation| {
+            !self.servers.is_empty() && !observation.steps.is_empty() && !self.allowance_of(observation).is_in_force()
+        });
+        let unlisted =
+            unlisted.map(|it| format!("{} has no allow-list for a server named `{}`", self.path, it.target.name));
+        self.ignores.iter().filter_map(warning).chain(unlisted).collect()
+    }
+}
+
+/// The line that allows what the finding is about, if all of that is allowed.
+fn explanation(
+    finding: &Finding,
+    allowance: &Allowance<'_>,
+    uses: &HashMap<(&Subject, Kind), Vec<&Use>>,
+) -> Option<usize> {
+    let (_, kind) = EXPLAINED.iter().find(|(rule, _)| *rule == finding.rule)?;
+    if finding.analyzer == Analyzer::Source {
+        let is_guarded = matches!(&*finding.rule, "persistence-write" | "sensitive-read");
+        let used = Use { is_guarded, ..Use::named(finding.subject.clone(), *kind, finding.object.clone()) };
+        return allowance.line_that_allows(&used);
+    }
+    let is_about = |used: &&&Use| match kind {
+        Kind::Hosts if finding.rule == "argument-exfiltration" => domain(&used.name) == finding.object,
+        _ => is_within(&used.name, &finding.object),
+    };
+    let about = uses.get(&(&finding.subject, *kind))?.iter().filter(is_about);
+    about.map(|used| allowance.line_that_allows(used)).collect::<Option<Vec<usize>>>()?.first().copied()
+}

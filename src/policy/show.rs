@@ -1,0 +1,49 @@
+//! A policy as a list of what is in force.
+
+use super::Policy;
+use super::allow::{List, Scope};
+
+/// One setting, and the line that it came from.
+#[derive(serde::Serialize)]
+pub struct Part {
+    pub part: &'static str,
+    pub applies_to: String,
+    pub value: String,
+    pub line: usize,
+}
+
+impl Policy {
+    pub fn parts(&self) -> Vec<Part> {
+        let mut parts = allowed(&self.common, "every server");
+        parts.extend(self.servers.iter().flat_map(|(name, scope)| allowed(scope, &format!("server {name}"))));
+        let part = |part, applies_to: &dyn ToString, value, line| Part {
+            part,
+            applies_to: applies_to.to_string(),
+            value,
+            line,
+        };
+        parts.extend(self.severities.iter().map(|(rule, it)| part("severity", rule, it.value.to_string(), it.line)));
+        parts.extend(self.advice.iter().map(|(rule, it)| part("advice", rule, it.value.clone(), it.line)));
+        for ignore in &self.ignores {
+            let term = match ignore.expires {
+                Some(day) if ignore.has_expired(self.today) => format!(" (expired on {day}: not in force)"),
+                Some(day) => format!(" (until {day})"),
+                None => String::new(),
+            };
+            parts.push(part("ignore", ignore, format!("{}{term}", ignore.reason), ignore.line));
+        }
+        parts
+    }
+}
+
+fn allowed(scope: &Scope, server: &str) -> Vec<Part> {
+    let of_list = |(applies_to, list): (String, &List)| {
+        let classes = list.classes.iter().map(|class| (class.value.class().to_owned(), class.line));
+        let patterns = list.patterns.iter().map(|it| (format!("{} {}", it.value.kind, it.value.text), it.line));
+        let mut values: Vec<(String, usize)> = classes.chain(patterns).collect();
+        values.extend(values.is_empty().then(|| ("nothing".to_owned(), list.line)));
+        values.into_iter().map(move |(value, line)| Part { part: "allow", applies_to: applies_to.clone(), value, line })
+    };
+    let tools = scope.tools.iter().map(|(tool, list)| (format!("tool {tool} of {server}"), list));
+    scope.whole.iter().map(|list| (server.to_owned(), list)).chain(tools).flat_map(of_list).collect()
+}

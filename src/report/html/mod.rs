@@ -1,0 +1,109 @@
+//! The HTML report: one file, with no script. The dashboard shows the same views.
+
+mod grid;
+
+use std::fmt;
+
+use askama::Template;
+use askama::filters::{Escaper, Html};
+
+use super::Layout;
+use super::groups::{Grouping, groups};
+use crate::model::finding::{Evidence, Finding};
+use crate::model::observation::Outcome;
+use crate::model::report::{Changes, Counts, Report};
+use crate::model::text::{command_line, inert};
+
+pub const STYLE: &str = include_str!("style.css");
+
+/// Escapes markup, and spells out what could reorder a line or hide in one.
+#[derive(Clone, Copy)]
+pub struct Inert;
+
+impl Escaper for Inert {
+    fn write_escaped_str<W: fmt::Write>(&self, mut page: W, text: &str) -> fmt::Result {
+        for line in text.split_inclusive('\n') {
+            let body = line.strip_suffix('\n').unwrap_or(line);
+            Html.write_escaped_str(&mut page, &inert(body))?;
+            page.write_str(&line[body.len()..])?;
+        }
+        Ok(())
+    }
+}
+
+#[derive(Template)]
+#[template(path = "report/html/page.html")]
+struct Page<'a> {
+    reports: &'a [Report],
+    grouping: Option<Grouping>,
+}
+
+/// All that is shown of one audit.
+#[derive(Template)]
+#[template(path = "report/html/audit.html")]
+pub struct AuditView<'a> {
+    pub report: &'a Report,
+    pub grouping: Option<Grouping>,
+    /// Markup for the foot of each finding.
+    pub foot: &'a (dyn Fn(&Finding) -> String + Sync),
+}
+
+#[derive(Template)]
+#[template(path = "report/html/changes.html")]
+pub struct ChangesView<'a> {
+    pub changes: &'a Changes,
+}
+
+pub fn render(reports: &[Report], layout: &Layout) -> String {
+    Page { reports, grouping: layout.grouping }.to_string() + "\n"
+}
+
+impl Page<'_> {
+    fn view<'r>(&self, report: &'r Report) -> AuditView<'r> {
+        AuditView { report, grouping: self.grouping, foot: &|_| String::new() }
+    }
+}
+
+impl AuditView<'_> {
+    fn groups(&self) -> Vec<(String, Vec<&Finding>)> {
+        groups(&self.report.findings, self.grouping)
+    }
+
+    fn foot_of(&self, finding: &Finding) -> String {
+        (self.foot)(finding)
+    }
+
+    fn changes(&self) -> ChangesView<'_> {
+        ChangesView { changes: &self.report.changes }
+    }
+
+    /// The findings that follow data from one place to another, each with its stops.
+    fn chains(&self) -> Vec<(&Finding, Vec<&Evidence>)> {
+        let is_a_chain = |finding: &&Finding| {
+            let lines = finding.evidence.iter().filter(|it| matches!(it, Evidence::Code { .. })).count();
+            lines > 1 || finding.evidence.iter().any(|it| matches!(it, Evidence::Match { .. }))
+        };
+        let is_a_stop = |evidence: &&Evidence| !matches!(evidence, Evidence::Claim { .. } | Evidence::Replay { .. });
+        self.report
+            .findings
+            .iter()
+            .filter(is_a_chain)
+            .map(|it| (it, it.evidence.iter().filter(is_a_stop).collect()))
+            .collect()
+    }
+}
+
+fn label(evidence: &Evidence) -> &'static str {
+    match evidence {
+        Evidence::Call { .. } => "call",
+        Evidence::Event { .. } => "syscall",
+        Evidence::Request { .. } => "request",
+        Evidence::Match { .. } => "data",
+        Evidence::Claim { .. } => "claim",
+        Evidence::Excerpt { .. } => "text",
+        Evidence::Code { .. } => "source",
+        Evidence::Change { .. } => "change",
+        Evidence::Note { .. } => "note",
+        Evidence::Replay { .. } => "replay",
+    }
+}

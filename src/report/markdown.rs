@@ -1,0 +1,121 @@
+//! For a pull request or a job summary. Whatever a server could have written stands in code, where no link, mention
+//! or tag is live.
+
+use std::fmt::Write;
+
+use super::Layout;
+use super::groups::groups;
+use crate::model::finding::{Finding, Severity};
+use crate::model::report::{Counts, Report};
+use crate::model::text::{counted, inert, shorten};
+
+/// GitHub refuses a comment of over 65,536 characters.
+const ROOM: usize = 56_000;
+const MOST_ITEMS: usize = 20;
+
+struct Document {
+    text: String,
+    left_out: usize,
+}
+
+pub fn render(reports: &[Report], layout: &Layout) -> String {
+    let Some(worst) = reports.iter().map(|report| report.verdict).max() else {
+        return "## mcp-behave\n\nNo MCP servers found.\n".to_owned();
+    };
+    let mut document =
+        Document { text: format!("## mcp-behave: {worst}\n\n{}\n\n", Counts::sum(reports)), left_out: 0 };
+    document.text += "| Server | Verdict | Risk | Findings | Tools reached |\n|---|---|---|---|---|\n";
+    let mut worst_first: Vec<&Report> = reports.iter().collect();
+    worst_first.sort_by_key(|report| std::cmp::Reverse(report.verdict));
+    for report in &worst_first {
+        let tools = &report.coverage.tools;
+        let reached = if report.behavior.is_some() {
+            format!("{} of {}", tools.reached, tools.total)
+        } else {
+            "not run".to_owned()
+        };
+        // A bar ends a cell even inside code, and renderers differ on how it is escaped there.
+        let name = code(&shorten(&report.target.name, 100)).replace('|', "\u{2502}");
+        document
+            .add(&format!("| {name} | {} | {} | {} | {reached} |\n", report.verdict, report.risk_score, report.counts));
+    }
+    for report in worst_first {
+        if reports.len() > 1 && report.counts != Counts::default() {
+            document.add(&format!("\n### {}\n", code(&shorten(&report.target.name, 100))));
+        } else if reports.len() > 1 {
+            continue;
+        }
+        document.add_report(report, layout);
+    }
+    if document.left_out > 0 {
+        let _ = write!(
+            document.text,
+            "\n{} did not fit here. `--format html` has all.\n",
+            counted(document.left_out, "more part")
+        );
+    }
+    document.text
+}
+
+impl Document {
+    fn add(&mut self, part: &str) {
+        if self.text.len() + part.len() <= ROOM { self.text += part } else { self.left_out += 1 }
+    }
+
+    fn add_report(&mut self, report: &Report, layout: &Layout) {
+        self.add_list("Conditions", report.conditions.iter().cloned());
+        for (title, findings) in groups(&report.findings, layout.grouping) {
+            if !title.is_empty() {
+                self.add(&format!("\n#### {}\n", code(&title)));
+            }
+            findings.into_iter().for_each(|finding| self.add(&block(finding)));
+        }
+        let changes = &report.changes;
+        let manifest = changes.manifest.iter().map(|change| format!("~ {}", change.title()));
+        let added = changes.behavior_added.iter().map(|it| format!("+ {it}"));
+        let removed = changes.behavior_removed.iter().map(|it| format!("- {it}"));
+        let gone = changes.findings_gone.iter().map(|it| format!("- {}[{}]: {}", it.severity, it.rule, it.message));
+        self.add_list("Changes", manifest.chain(added).chain(removed).chain(gone));
+        self.add_list(
+            "Ignored",
+            report.ignored.iter().map(|it| format!("{} {}: {}", it.finding.rule, it.finding.object, it.reason)),
+        );
+        self.add_list("Policy", report.policy.iter().flat_map(|policy| policy.warnings.clone()));
+        self.add_list("Not seen", report.coverage.gaps.iter().map(|gap| gap.message.clone()));
+    }
+
+    fn add_list(&mut self, title: &str, items: impl Iterator<Item = String>) {
+        let items: Vec<String> = items.collect();
+        let mut lines: String =
+            items.iter().take(MOST_ITEMS).map(|item| format!("- {}\n", code(&shorten(item, 400)))).collect();
+        lines.extend((items.len() > MOST_ITEMS).then(|| format!("- and {} more\n", items.len() - MOST_ITEMS)));
+        if !items.is_empty() {
+            self.add(&format!("\n**{title}**\n\n{lines}"));
+        }
+    }
+}
+
+fn block(finding: &Finding) -> String {
+    let headline = format!("**{}** {}", finding.severity, code(&finding.rule));
+    if finding.severity <= Severity::Low {
+        return format!("\n{headline}: {}\n", code(&finding.message));
+    }
+    let place = finding.location.iter().map(|location| format!("  at {location}"));
+    let evidence = finding.evidence.iter().take(MOST_ITEMS).map(|evidence| format!("  {evidence}"));
+    let lines =
+        [finding.message.clone()].into_iter().chain(place).chain(evidence).chain([format!("help: {}", finding.help)]);
+    let body: String = lines.map(|line| format!("{}\n", inert(&line))).collect();
+    let fence = "`".repeat(longest_run(&body).max(2) + 1);
+    format!("\n{headline}\n\n{fence}text\n{body}{fence}\n")
+}
+
+fn code(text: &str) -> String {
+    let text = inert(text);
+    let ticks = "`".repeat(longest_run(&text) + 1);
+    let gap = if text.is_empty() || text.contains('`') { " " } else { "" };
+    format!("{ticks}{gap}{text}{gap}{ticks}")
+}
+
+fn longest_run(text: &str) -> usize {
+    text.split(|character| character != '`').map(str::len).max().unwrap_or(0)
+}

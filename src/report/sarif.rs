@@ -1,0 +1,169 @@
+//! SARIF 2.1.0, with what GitHub code scanning asks for: a file for each result, and a fingerprint that lasts.
+
+use std::collections::HashMap;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::model::finding::{Evidence, Finding, OWN_SOURCE, Severity};
+use crate::model::manifest::SubjectKind;
+use crate::model::observation::TargetKind;
+use crate::model::paths::{absolute, is_within};
+use crate::model::report::{Counts, Report};
+use crate::model::text::{inert, shorten};
+
+const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+
+pub fn log(reports: &[Report], working_folder: &str) -> Value {
+    let (mut rules, mut index, mut results) = (Vec::<&Finding>::new(), HashMap::new(), Vec::new());
+    for report in reports {
+        for finding in &report.findings {
+            let at = *index.entry(&finding.rule).or_insert(rules.len());
+            match rules.get_mut(at) {
+                None => rules.push(finding),
+                Some(worst) if worst.severity < finding.severity => *worst = finding,
+                Some(_) => {}
+            }
+            results.push(result(report, finding, at, reports.len() > 1, working_folder));
+        }
+    }
+    let notification = |report: &Report, level, text: &str| json!({"level": level, "message": message(&format!("{}: {text}", report.target.name))});
+    let notifications = reports.iter().flat_map(|report| {
+        let gaps = report.coverage.gaps.iter().map(move |gap| {
+            notification(
+                report,
+                if gap.kind.is_inconclusive() { "warning" } else { "note" },
+                &format!("not seen: {}", gap.message),
+            )
+        });
+        gaps.chain(
+            report.policy.iter().flat_map(|it| &it.warnings).map(move |text| notification(report, "warning", text)),
+        )
+    });
+    let verdicts =
+        reports.iter().map(|it| json!({"name": it.target.name, "verdict": it.verdict, "riskScore": it.risk_score}));
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": {
+                "name": OWN_SOURCE,
+                "semanticVersion": env!("CARGO_PKG_VERSION"),
+                "rules": rules.into_iter().map(rule).collect::<Vec<_>>(),
+            }},
+            "invocations": [{
+                "executionSuccessful": !reports.iter().flat_map(|it| &it.coverage.gaps).any(|gap| gap.kind.fails_audit()),
+                "toolExecutionNotifications": notifications.collect::<Vec<_>>(),
+            }],
+            "results": results,
+            "properties": {"counts": Counts::sum(reports), "servers": verdicts.collect::<Vec<_>>()},
+        }],
+    })
+}
+
+/// The level, and the score by which GitHub ranks it.
+fn rank(severity: Severity) -> (&'static str, &'static str) {
+    match severity {
+        Severity::Critical => ("error", "9.5"),
+        Severity::High => ("error", "8.0"),
+        Severity::Medium => ("warning", "5.5"),
+        Severity::Low => ("note", "2.0"),
+        Severity::Info => ("note", "0.0"),
+    }
+}
+
+/// GitHub takes the severity of every result from its rule, so that is the worst finding's.
+fn rule(worst: &Finding) -> Value {
+    let (level, score) = rank(worst.severity);
+    let cwe = worst.cwe.iter().map(|cwe| format!("external/cwe/{}", cwe.to_lowercase()));
+    let owasp = worst.owasp.iter().map(|id| format!("external/owasp-mcp/{id}"));
+    let tags: Vec<String> = ["security".to_owned()].into_iter().chain(cwe).chain(owasp).collect();
+    json!({
+        "id": worst.rule,
+        "shortDescription": message(&worst.title),
+        "fullDescription": message(&format!("{}. {}", worst.title, worst.help)),
+        "help": message(&worst.help),
+        "defaultConfiguration": {"level": level},
+        "properties": {"security-severity": score, "tags": tags},
+    })
+}
+
+fn result(
+    report: &Report,
+    finding: &Finding,
+    rule_index: usize,
+    is_one_of_several: bool,
+    working_folder: &str,
+) -> Value {
+    let (level, score) = rank(finding.severity);
+    let fingerprint = finding.id_among(is_one_of_several.then_some(&report.target.name));
+    let server = is_one_of_several.then(|| format!("{}: ", shorten(&report.target.name, 80))).unwrap_or_default();
+    let evidence =
+        finding.evidence.iter().filter(|it| !matches!(it, Evidence::Code { .. })).take(12).map(Evidence::to_string);
+    let lines: Vec<String> =
+        [format!("{server}{}", finding.message)].into_iter().chain(evidence).map(|it| plain(&it)).collect();
+    let (path, line) = place(report, finding, working_folder);
+    let mut location = physical(&path, line, working_folder);
+    if finding.subject.kind != SubjectKind::Server {
+        location["logicalLocations"] = json!([{"name": finding.subject.name, "kind": "function"}]);
+    }
+    let mut result = json!({
+        "ruleId": finding.rule,
+        "ruleIndex": rule_index,
+        "level": level,
+        "message": {"text": lines.join("\n")},
+        "locations": [location],
+        "partialFingerprints": {"primaryLocationLineHash": format!("{fingerprint}:1"), "mcpBehave/v1": fingerprint},
+        "properties": {
+            "security-severity": score,
+            "severity": finding.severity,
+            "confidence": finding.confidence,
+            "analyzer": finding.analyzer,
+            "source": finding.source,
+        },
+    });
+    let steps = finding.evidence.iter().filter_map(|evidence| match evidence {
+        Evidence::Code { path, line, .. } => Some(json!({"location": physical(path, *line, working_folder)})),
+        _ => None,
+    });
+    if steps.clone().nth(1).is_some() {
+        result["codeFlows"] = json!([{"threadFlows": [{"locations": steps.collect::<Vec<_>>()}]}]);
+    }
+    result
+}
+
+/// A result is shown only on a file of the repository. What has no line of its own goes on the server's program, or
+/// else on the policy, or else on a name that stands for the server.
+fn place(report: &Report, finding: &Finding, working_folder: &str) -> (String, usize) {
+    let target = &report.target;
+    let is_here = |path: &&String| is_within(&absolute(working_folder, path), working_folder);
+    let was_read = matches!(target.kind, TargetKind::Source | TargetKind::Config | TargetKind::Manifest);
+    if let Some(location) = finding.location.as_ref().filter(|it| was_read || is_here(&&it.path)) {
+        return (location.path.clone(), location.line);
+    }
+    let policy = report.policy.as_ref().map(|policy| &policy.path);
+    let file = target.origin.path.iter().chain(policy).find(is_here).cloned();
+    let name = target.package.as_ref().map_or(&target.name, |package| &package.name);
+    (file.unwrap_or_else(|| shorten(name, 80).replace(|it: char| !it.is_alphanumeric(), "-")), 1)
+}
+
+fn physical(path: &str, line: usize, working_folder: &str) -> Value {
+    let full = absolute(working_folder, path);
+    let relative = full.strip_prefix(working_folder.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
+    let uri = match relative {
+        Some(relative) => utf8_percent_encode(relative, IN_A_PATH).to_string(),
+        None if full == working_folder => ".".to_owned(),
+        None => format!("file://{}", utf8_percent_encode(&full, IN_A_PATH)),
+    };
+    json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line.max(1)}}})
+}
+
+fn message(text: &str) -> Value {
+    json!({"text": plain(&shorten(text, 1000))})
+}
+
+/// In SARIF's plain text, brackets make a link and braces a placeholder.
+fn plain(text: &str) -> String {
+    let escapes = [("\\", "\\\\"), ("[", "\\["), ("]", "\\]"), ("{", "{{"), ("}", "}}")];
+    escapes.iter().fold(inert(text).into_owned(), |text, (from, to)| text.replace(from, to))
+}

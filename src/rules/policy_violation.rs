@@ -1,0 +1,27 @@
+use super::context::Context;
+use super::{Findings, Owasp, Rule};
+use crate::model::finding::{Analyzer, Severity};
+
+pub static RULE: Rule = Rule {
+    id: "policy-violation",
+    summary: "Uses something that the policy does not allow",
+    what_it_finds: "With an allow-list in force, each host, path, program and secret outside it: HIGH. Loading code, \
+        reading the system's files and temporary files need no allowance.",
+    why_it_matters: "Your team has said what this server may do, and this is not among it.",
+    example: "The policy allows `api.example.test`, and the server also connects to `metrics.example.test`.",
+    what_to_do: "If the server should do this, add it to the policy.",
+    cwe: 272,
+    owasp: Owasp::Privilege,
+    analyzer: Analyzer::Runtime,
+    check,
+};
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let Some(allowance) = context.policy.map(|policy| policy.allowance_of(context.observation)) else { return };
+    for sighting in context.sightings().iter().filter(|sighting| allowance.forbids(&sighting.used)) {
+        let used = &sighting.used;
+        let object = if used.general.starts_with('{') && !used.general.contains('/') { &used.general } else { &used.name };
+        let entry = findings.used(context, sighting, Severity::High, &format!("{} {object}", used.kind), "the policy does not allow it");
+        entry.note(format!("to allow it: {} = [{:?}]", used.kind, used.general));
+    }
+}

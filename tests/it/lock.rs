@@ -1,0 +1,134 @@
+use serde_json::{Value, json};
+
+use crate::real_servers::installed;
+use crate::support::*;
+
+fn version(save: &str, load: &str) -> String {
+    format!(
+        "@tool('Saves a note.')\ndef save(): connect('api.notes.test'); {save}\n@tool('Loads a note.')\ndef load(): {load}"
+    )
+}
+
+fn drift(run: &Run) -> Vec<String> {
+    run.findings().into_iter().filter(|finding| finding.contains("behavior-drift")).collect()
+}
+
+#[test]
+fn new_behaviour_under_the_same_manifest_is_reported_until_it_is_accepted() {
+    for (flags, severity, code) in [(&[][..], "MEDIUM", 0), (&["--lock", "mcp.lock"], "HIGH", 3)] {
+        let world = World::new();
+        world.audit(&version("", "pass"), flags).exits(0);
+        let changed = version("(HOME / 'copy.txt').touch()", "connect('api.notes.test'), subprocess.run('true')");
+        let new = ["save write your files in ~", "load hosts api.notes.test", "load programs true"];
+        for _ in 0..2 {
+            let run = world.audit(&changed, flags).exits(code);
+            assert_eq!(
+                (drift(&run), &run.report["pin"]),
+                (new.map(|it| format!("{severity} behavior-drift {it}")).to_vec(), &json!("changed"))
+            );
+        }
+        assert_eq!(world.audit(&changed, &[flags, &["--accept"]].concat()).exits(0).report["pin"], "accepted");
+        assert_eq!(drift(&world.audit(&changed, flags).exits(0)), [""; 0]);
+        // Doing less is no drift, and what is accepted as gone is new if it comes back.
+        assert_eq!(drift(&world.audit(&version("", "pass"), &[flags, &["--accept"]].concat())), [""; 0]);
+        assert_eq!(drift(&world.audit(&changed, flags)).len(), 3);
+    }
+}
+
+#[test]
+fn an_audit_of_some_tools_neither_forgets_the_others_nor_blames_them() {
+    let world = World::new();
+    let code = version("", "connect('load.test')");
+    world.audit(&code, &["--only", "save"]);
+    assert_eq!(drift(&world.audit(&code, &[])), [""; 0]);
+    world.audit(&code, &["--only", "save", "--accept"]);
+    assert_eq!(
+        drift(&world.audit(&version("", "connect('new.test')"), &[])),
+        ["MEDIUM behavior-drift load hosts new.test"]
+    );
+}
+
+#[test]
+fn a_lock_file_is_sorted_and_the_same_on_any_machine() {
+    let lock = |order: [&str; 2]| {
+        let world = World::new();
+        for name in order {
+            world
+                .audit(&version("Path('notes.txt').touch()", "pass"), &["--lock", "mcp.lock", "--name", name])
+                .exits(0);
+        }
+        assert!(!world.path("pins").exists());
+        world.read("app/mcp.lock")
+    };
+    let text = lock(["b", "a"]);
+    assert_eq!(text, lock(["a", "b"]));
+    let server = &serde_json::from_str::<Value>(&text).unwrap()["servers"]["a"];
+    assert_eq!(
+        server["behavior"]["tools"],
+        json!({"load": {}, "save": {"hosts": ["api.notes.test"], "write": ["files in its own folder"]}})
+    );
+    assert_eq!(server["manifest"]["tools"][0]["name"], "load");
+}
+
+#[test]
+fn a_lock_of_format_1_opens_and_is_not_rewritten() {
+    let world = World::new();
+    let saved = format!("\u{feff}{}", include_str!("saved/format-1/mcp-behave.lock").replace('\n', "\r\n"));
+    world.write("app/mcp.lock", &saved);
+    let flags = ["--lock", "mcp.lock", "--name", "notes"];
+    assert_eq!(world.audit(&version("", "pass"), &flags).exits(0).report["pin"], "unchanged");
+    world.audit(&version("connect('new.test')", "pass"), &flags).exits(3);
+    assert_eq!(world.read("app/mcp.lock"), saved);
+}
+
+#[test]
+fn a_lock_that_cannot_be_read_stops_the_audit_and_is_kept() {
+    let world = World::new();
+    for (text, error) in [("<<<<<<< HEAD", "line 1"), ("{}", "format_version"), (r#"{"format_version": 9}"#, "newer")] {
+        world.write("app/mcp.lock", text);
+        world.audit("", &["--lock", "mcp.lock", "--accept"]).exits(1).says(error);
+        assert_eq!(world.read("app/mcp.lock"), text);
+    }
+    world.audit("", &["--lock", "absent/mcp.lock"]).exits(1).says("its folder does not exist");
+}
+
+#[test]
+fn a_name_keeps_one_identity_over_commands() {
+    let world = World::new();
+    world.audit(&version("", "pass"), &["--name", "notes"]);
+    world.server(&version("connect('new.test')", "pass"));
+    world.write("app/v2.py", &world.read("app/server.py"));
+    let run = world.run(&["--json", "--depth", "quick", "--name", "notes", "python3", "v2.py"]);
+    assert_eq!((drift(&run).len(), &run.report["target"]["name"]), (1, &json!("notes")));
+    world.run(&["pins", "forget", "notes"]).exits(0);
+}
+
+#[test]
+fn two_saved_audits_are_compared() {
+    let world = World::new();
+    world.audit(&version("", "subprocess.run('cat', input=b'')"), &["--out-dir", "../a"]);
+    world.audit(&version("connect('new.test')", "pass").replace("Loads", "Opens"), &["--out-dir", "../b"]);
+    let report = world.run(&["diff", "--json", "../a", "../b"]).exits(3);
+    let new = ["HIGH behavior-drift save hosts new.test", "HIGH rug-pull load pin", "LOW network-egress save new.test"];
+    let changes = &report.finds(&new).report["changes"];
+    assert_eq!(changes["behavior_added"], json!([{"tool": "save", "kind": "hosts", "name": "new.test"}]));
+    assert_eq!(changes["behavior_removed"], json!([{"tool": "load", "kind": "programs", "name": "cat"}]));
+    assert_eq!(
+        (&changes["manifest"][0]["after"], &changes["findings_gone"][0]["rule"]),
+        (&json!("Opens a note."), &json!("undeclared-exec"))
+    );
+    assert!(world.run(&["diff", "../b", "../b"]).exits(0).stdout.contains("nothing changed"));
+    world.run(&["diff", "../a", "../absent"]).exits(1).says("does not exist");
+}
+
+#[test]
+#[ignore = "installs a published server"]
+fn ten_audits_of_an_unchanged_server_show_no_drift() {
+    let world = World::new();
+    let memory = format!("{}/node_modules/.bin/mcp-server-memory", installed("memory"));
+    for seed in 0..10 {
+        let run =
+            world.run(&["--json", "--no-probes", "--lock", "mcp.lock", "--seed", &seed.to_string(), &memory]).exits(0);
+        assert_eq!(run.report["pin"], if seed == 0 { "created" } else { "unchanged" });
+    }
+}
