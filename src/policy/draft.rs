@@ -28,8 +28,7 @@ pub fn draft(report: &Report, uses: &[Use]) -> String {
         let Some(name) = [&used.general, &used.name].into_iter().find(|name| is_safe(used.kind, name)) else {
             continue;
         };
-        let conduct =
-            used.tool().map_or(&mut whole, |it| tools.entry(it).or_default());
+        let conduct = used.tool().map_or(&mut whole, |it| tools.entry(it).or_default());
         conduct.entry(used.kind).or_default().insert(name.clone());
     }
     let called = report.behavior.as_ref().map_or(0, |behavior| behavior.tools.len());

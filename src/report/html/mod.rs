@@ -79,18 +79,20 @@ impl AuditView<'_> {
 
     /// The findings that follow data from one place to another, each with its stops.
     fn chains(&self) -> Vec<(&Finding, Vec<&Evidence>)> {
-        let is_a_chain = |finding: &&Finding| {
-            let lines = finding.evidence.iter().filter(|it| matches!(it, Evidence::Code { .. })).count();
-            lines > 1 || finding.evidence.iter().any(|it| matches!(it, Evidence::Match { .. }))
-        };
-        let is_a_stop = |evidence: &&Evidence| !matches!(evidence, Evidence::Claim { .. } | Evidence::Replay { .. });
-        self.report
-            .findings
-            .iter()
-            .filter(is_a_chain)
-            .map(|it| (it, it.evidence.iter().filter(is_a_stop).collect()))
-            .collect()
+        self.report.findings.iter().filter_map(|finding| Some((finding, stops(finding)?))).collect()
     }
+}
+
+/// Where the data itself was seen, that is the chain. Otherwise it is the lines of source.
+fn stops(finding: &Finding) -> Option<Vec<&Evidence>> {
+    let was_seen = finding.evidence.iter().any(|it| matches!(it, Evidence::Match { .. }));
+    let is_a_stop = |evidence: &&Evidence| match evidence {
+        Evidence::Claim { .. } | Evidence::Replay { .. } => false,
+        Evidence::Code { .. } => !was_seen,
+        _ => true,
+    };
+    let lines = finding.evidence.iter().filter(|it| matches!(it, Evidence::Code { .. })).count();
+    (was_seen || lines > 1).then(|| finding.evidence.iter().filter(is_a_stop).collect())
 }
 
 fn label(evidence: &Evidence) -> &'static str {

@@ -58,7 +58,9 @@ impl<'a> Context<'a> {
                 // A file is counted where it is read.
                 if !matches!(flow.source, Source::Argument(_) | Source::Decoy(DecoySource::File(_))) {
                     let scene = &self.scenes[flow.step];
-                    add(scene, Use::named(scene.subject.clone(), Kind::Secrets, self.name_of(&flow.source)), &|| Proof::Flow(flow.clone()));
+                    add(scene, Use::named(scene.subject.clone(), Kind::Secrets, self.name_of(&flow.source)), &|| {
+                        Proof::Flow(flow.clone())
+                    });
                 }
             }
             all
@@ -188,7 +190,11 @@ fn program(scene: &Scene<'_>, path: &str) -> Use {
         true => ARGUMENT.to_owned(),
         false => RUN_SPECIFIC.replace_all(&without_marks(name), "*").into_owned(),
     };
-    Use { name: without_marks(name), aliases: vec![without_marks(path)], ..Use::named(scene.subject.clone(), Kind::Programs, general) }
+    Use {
+        name: without_marks(name),
+        aliases: vec![without_marks(path)],
+        ..Use::named(scene.subject.clone(), Kind::Programs, general)
+    }
 }
 
 /// `~/notes/2024/a.txt` gives `~/notes`, and `/srv/a.txt` gives `/srv`.
