@@ -47,6 +47,12 @@ need_runtimes() {
   python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
 }
 
+# What the dashboard's tests drive.
+need_browser_and_database() {
+  command -v chromedriver >/dev/null || install_packages chromium chromium-driver
+  command -v initdb >/dev/null || compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || install_packages postgresql
+}
+
 build_release() {
   cargo build --release --locked --manifest-path "$project/Cargo.toml" --target-dir "$build" >&2 </dev/null
 }

@@ -6,6 +6,7 @@ mod audit;
 mod cli;
 mod client;
 mod configs;
+mod dashboard;
 mod discovery;
 mod exercise;
 mod files;

@@ -69,6 +69,19 @@ impl Gate<'_> {
         Ok(self.judge(std::slice::from_ref(observation), &|_, _| false)?.remove(0))
     }
 
+    /// An ignore that matches nothing here may be for another server, so the policy gets no warning.
+    pub fn judge_among_many(&self, observation: &Observation) -> anyhow::Result<Report> {
+        let (imported, gaps) = self.ask_cisco(observation);
+        let case = Case { imported, ..self.case(observation)? };
+        let mut report = rules::judge(&case);
+        report.coverage.gaps.extend(gaps);
+        let in_force =
+            |it: &Found| PolicyInForce { path: it.path.clone(), is_used: case.policy.is_some(), warnings: Vec::new() };
+        report.policy = self.policy.as_ref().map(in_force);
+        self.log(observation, &report);
+        Ok(report)
+    }
+
     /// With no other scanner, and no word on stderr.
     pub fn judge_alone(&self, observation: &Observation) -> anyhow::Result<Report> {
         Ok(rules::judge(&self.case(observation)?))

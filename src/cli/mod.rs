@@ -2,7 +2,9 @@
 
 mod audit;
 mod audit_flags;
+mod batch;
 mod config;
+mod dashboard;
 mod diff;
 mod discover;
 mod doctor;
@@ -18,6 +20,7 @@ mod push;
 mod report;
 mod rules;
 mod scan;
+mod uploader;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -57,6 +60,8 @@ enum Command {
     Manifest(manifest::Args),
     /// Judge MCP client configs, and with `--run` audit their servers
     Config(Box<config::Args>),
+    /// Audit a list of servers, or one machine's share of it
+    Batch(Box<batch::Args>),
     /// List the servers that are configured, running or tunnelled on this machine
     Discover(Box<discover::Args>),
     /// Judge source code, running none of it
@@ -71,8 +76,10 @@ enum Command {
     Pins(pins::Command),
     /// Check that this machine can run audits
     Doctor,
-    /// Upload a JSON report to a dashboard
-    Push(push::Args),
+    /// Upload JSON reports to a dashboard
+    Push(Box<push::Args>),
+    /// Serve the dashboard, or manage its tokens
+    Dashboard(dashboard::Args),
     /// Print the JSON Schema of a report
     Schema,
     /// Print a shell's completion script
@@ -125,6 +132,8 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Some(Command::Pins(command)) => pins::run(&command),
         Some(Command::Doctor) => doctor::run(),
         Some(Command::Push(args)) => push::run(&args),
+        Some(Command::Batch(args)) => batch::run(&args),
+        Some(Command::Dashboard(args)) => dashboard::run(args),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "mcp-behave", &mut script);

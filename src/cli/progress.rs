@@ -46,6 +46,12 @@ impl Display {
         }
     }
 
+    /// One that stays.
+    pub fn line(&self, text: &str) {
+        self.clear();
+        note(&format!("mcp-behave: {}", inert(text)));
+    }
+
     pub fn clear(&self) {
         if self.is_live {
             let _ = write!(io::stderr(), "{CLEAR_LINE}");

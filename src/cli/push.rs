@@ -1,30 +1,18 @@
 //! `mcp-behave push [FILE|-]`
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context, anyhow, bail, ensure};
-use serde_json::Value;
-
-use super::{Status, Unprepared, block_on, output};
-use crate::model::text::{inert, shorten};
-use crate::report::push::{ServerDetails, payload};
-
-const LARGEST_REPORT: u64 = 256 << 20;
-const LONGEST_REPLY: usize = 64 << 10;
-const TIMEOUT: Duration = Duration::from_secs(30);
+use super::{Status, Unprepared, output, print_error, uploader};
+use crate::model::text::inert;
+use crate::report::push::{LARGEST_FILE, ServerDetails, payloads};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A report from `mcp-behave --json`, or `-` for stdin
+    /// One report or several, from `--json` or `--format jsonl`; or `-` for stdin
     #[arg(default_value = "-")]
     file: PathBuf,
-    /// The dashboard's address
-    #[arg(long, value_name = "URL", env = "MCP_BEHAVE_DASHBOARD_URL", hide_env_values = true)]
-    dashboard_url: Option<String>,
-    /// A token from that dashboard
-    #[arg(long, env = "MCP_BEHAVE_TOKEN", hide_env_values = true)]
-    token: Option<String>,
+    #[command(flatten)]
+    dashboard: uploader::Args,
     #[command(flatten)]
     details: ServerDetails,
     /// Print what would be sent, and send nothing
@@ -34,49 +22,23 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Status> {
     let name = if args.file == Path::new("-") { "stdin".to_owned() } else { args.file.display().to_string() };
-    let report =
-        read(&args.file).and_then(|it| payload(it, &args.details).context("it has no `server_cmd` or `findings`"));
-    let payload = report.with_context(|| format!("cannot read a report from {name}")).map_err(Unprepared)?;
-    if args.dry_run {
-        return output::print(&crate::report::json(&payload));
+    let unreadable = |cause: anyhow::Error| Unprepared(cause.context(format!("cannot read a report from {name}")));
+    let text = crate::files::read_text(&args.file, LARGEST_FILE).map_err(|error| unreadable(error.into()))?;
+    let mut status = Status::Passed;
+    let mut complain = |error: anyhow::Error| status = print_error(&error);
+    let read = payloads(&text, &args.details).into_iter();
+    let read: Vec<_> =
+        read.filter_map(|it| it.map_err(|error| complain(unreadable(error.into()).into())).ok()).collect();
+    let uploader = (!args.dry_run && !read.is_empty()).then(|| args.dashboard.uploader()).transpose()?;
+    for payload in &read {
+        match uploader.as_ref().map(|it| it.send(payload)) {
+            None => _ = output::print(&crate::report::json(payload))?,
+            Some(Ok(reply)) => {
+                _ = output::print(&reply.lines().map(|it| format!("{}\n", inert(it))).collect::<String>())?
+            }
+            Some(Err(error)) if uploader::is_about_the_payload(&error) => complain(error),
+            Some(Err(error)) => return Err(error),
+        }
     }
-    let required = |value: &Option<String>, names: &str| {
-        let value = value.as_deref().map(str::trim).filter(|value| !value.is_empty()).map(String::from);
-        value.ok_or_else(|| Unprepared(anyhow!("{names} is required")))
-    };
-    let url = required(&args.dashboard_url, "`--dashboard-url` or MCP_BEHAVE_DASHBOARD_URL")?;
-    let token = required(&args.token, "`--token` or MCP_BEHAVE_TOKEN")?;
-    let endpoint = url::Url::parse(&format!("{}/api/audits", url.trim_end_matches('/'))).ok();
-    let endpoint = endpoint.filter(|url| ["http", "https"].contains(&url.scheme()));
-    let endpoint =
-        endpoint.ok_or_else(|| Unprepared(anyhow!("the dashboard's URL must start with http:// or https://")))?;
-    let (status, body) = block_on(post(endpoint, &token, &payload))?
-        .map_err(reqwest::Error::without_url)
-        .context("cannot reach the dashboard")?;
-    let body = shorten(body.replace(&token, crate::model::secret_values::REDACTED).trim(), LONGEST_REPLY);
-    if !status.is_success() {
-        bail!("the dashboard answered HTTP {status}\n{body}");
-    }
-    output::print(&body.lines().map(|line| format!("{}\n", inert(line))).collect::<String>())
-}
-
-fn read(file: &Path) -> anyhow::Result<Value> {
-    let text = crate::files::read_text(file, LARGEST_REPORT)?;
-    ensure!(!text.trim().is_empty(), "it is empty");
-    serde_json::from_str(&text).context("it is not JSON")
-}
-
-async fn post(endpoint: url::Url, token: &str, payload: &Value) -> reqwest::Result<(reqwest::StatusCode, String)> {
-    let client = reqwest::Client::builder()
-        .user_agent(concat!("mcp-behave/", env!("CARGO_PKG_VERSION")))
-        // A redirect would turn the POST into a GET, whose success would mean nothing.
-        .redirect(reqwest::redirect::Policy::none())
-        .timeout(TIMEOUT)
-        .build()?;
-    let mut response = client.post(endpoint).bearer_auth(token).json(payload).send().await?;
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await?.filter(|_| body.len() < LONGEST_REPLY) {
-        body.extend(chunk);
-    }
-    Ok((response.status(), String::from_utf8_lossy(&body).into_owned()))
+    Ok(status)
 }

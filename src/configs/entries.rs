@@ -29,7 +29,7 @@ pub fn of(root: &Node) -> Result<Vec<Entry>, ConfigError> {
     for name in SHARED_NAMES {
         entries.extend(members(root.get(name)).filter(|(_, node)| is_an_entry(node)).map(entry));
     }
-    entries.extend(registry::entries(if root.get("server").is_null() { root } else { root.get("server") }));
+    entries.extend(root.items().iter().chain([root]).flat_map(registry::entries));
     // What a README shows: one entry, or a few, without the list around them.
     let has_a_list = root.fields().iter().any(|(name, _)| is_a_list(name));
     if entries.is_empty() && !has_a_list {
@@ -56,7 +56,10 @@ fn in_lists(parent: &Node) -> Result<Vec<Entry>, ConfigError> {
         None => Ok(lists
             .flat_map(members)
             .filter(|(name, it)| it.text().is_none() || !is_a_remark(name))
-            .map(entry)
+            .flat_map(|(name, node)| match registry::entries(node) {
+                published if published.is_empty() => vec![entry((name, node))],
+                published => published,
+            })
             .collect()),
     }
 }

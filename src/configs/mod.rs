@@ -2,6 +2,7 @@
 
 mod entries;
 mod launch;
+mod list;
 pub mod manifests;
 mod places;
 mod references;
@@ -11,6 +12,7 @@ mod secrets;
 use std::path::{Path, PathBuf};
 
 pub use launch::Launch;
+pub use list::read_list;
 pub use places::{Places, Source};
 pub use references::expand;
 
@@ -85,6 +87,13 @@ impl Entry {
     pub fn of_process(name: String, command: &[String], folder: Option<&Path>) -> Self {
         let command = command.iter().map(|text| Word { text: text.clone(), line: 0 }).collect();
         Self { name, command, folder: folder.map(|it| it.display().to_string()), ..Self::default() }
+    }
+
+    /// The same for two entries that start the same server in the same way. It holds their secrets.
+    pub fn identity(&self) -> String {
+        let words: Vec<_> = self.command.iter().chain(&self.url).map(|word| &word.text).collect();
+        let pairs: Vec<_> = self.variables.iter().chain(&self.headers).map(|(name, it)| (name, &it.text)).collect();
+        format!("{:?}", (words, pairs, &self.project, &self.folder, &self.env_file))
     }
 
     /// Whether one agent has both.

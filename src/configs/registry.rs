@@ -4,7 +4,9 @@ use super::{Entry, Word};
 use crate::files::Node;
 use crate::model::origin::Origin;
 
-pub fn entries(root: &Node) -> Vec<Entry> {
+pub fn entries(node: &Node) -> Vec<Entry> {
+    // The registry's API wraps each one.
+    let root = if node.get("server").is_null() { node } else { node.get("server") };
     let name = root.get("name").text().unwrap_or("server");
     let packages = root.get("packages").items().iter().filter_map(|node| Some((node, package(node)?)));
     let remotes = root.get("remotes").items().iter().filter_map(|node| {

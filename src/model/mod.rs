@@ -16,6 +16,7 @@ pub mod pattern;
 pub mod probe;
 pub mod redact;
 pub mod report;
+pub mod risk;
 pub mod secret_files;
 pub mod secret_values;
 pub mod text;

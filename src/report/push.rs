@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 
 use crate::model::secret_values::redact_command;
 
-#[derive(Clone, Debug, clap::Args)]
+pub const LARGEST_FILE: u64 = 256 << 20;
+
+#[derive(Clone, Debug, Default, clap::Args)]
 pub struct ServerDetails {
-    /// The server's name on the dashboard [default: its command]
+    /// The server's name on the dashboard [default: its name in the report, which is its command unless it was given one]
     #[arg(long, value_name = "NAME")]
     server_name: Option<String>,
     /// What the server is for
@@ -21,12 +23,55 @@ pub struct ServerDetails {
     /// Who wrote it
     #[arg(long, value_name = "NAME")]
     author: Option<String>,
-    /// What kind of server it is
-    #[arg(long, default_value = "other", value_parser = ["local", "network", "database", "other"])]
-    category: String,
+    /// What kind of server it is [default: other]
+    #[arg(long, value_parser = ["local", "network", "database", "other"])]
+    category: Option<String>,
     /// The transport that was audited [default: the report's]
     #[arg(long)]
     transport: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Unreadable {
+    message: String,
+    /// The text ends in the middle of a value.
+    pub is_unfinished: bool,
+}
+
+/// One for each report in a file: a report, a list of them, or JSON Lines of those. A bad line spoils no other.
+pub fn payloads(text: &str, details: &ServerDetails) -> Vec<Result<Value, Unreadable>> {
+    if text.trim().is_empty() {
+        return vec![Err(Unreadable { message: "it is empty".to_owned(), is_unfinished: true })];
+    }
+    let broken = |place: &str, error: serde_json::Error| Unreadable {
+        message: format!("{place} is not JSON: {error}"),
+        is_unfinished: error.is_eof(),
+    };
+    let lines = || (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
+    let is_a_record = |line: &str| line.starts_with('{') && serde_json::from_str::<Value>(line).is_ok();
+    let documents = match serde_json::Deserializer::from_str(text).into_iter().collect::<Result<Vec<Value>, _>>() {
+        Ok(documents) => documents.into_iter().map(Ok).collect(),
+        Err(_) if lines().any(|(_, line)| is_a_record(line)) => lines()
+            .map(|(number, line)| serde_json::from_str(line).map_err(|error| broken(&format!("line {number}"), error)))
+            .collect(),
+        Err(error) => vec![Err(broken("it", error))],
+    };
+    let reports = documents
+        .into_iter()
+        .flat_map(|it| it.map_or_else(|error| vec![Err(error)], |it| reports_in(it).map(Ok).collect()));
+    let no_report = || Unreadable { message: "it has no `server_cmd` or `findings`".to_owned(), is_unfinished: false };
+    // What `--dry-run` printed is a payload already.
+    let to_payload = |it: Value| if it["server"].is_object() { Some(it) } else { payload(it, details) };
+    reports.map(|report| to_payload(report?).ok_or_else(no_report)).collect()
+}
+
+fn reports_in(mut document: Value) -> impl Iterator<Item = Value> {
+    match (document.get_mut("reports").map(Value::take), document) {
+        (Some(Value::Array(reports)), _) => reports.into_iter(),
+        (_, Value::Array(reports)) if !reports.is_empty() => reports.into_iter(),
+        (_, report) => vec![report].into_iter(),
+    }
 }
 
 /// `None` if the JSON is no report.
@@ -36,12 +81,13 @@ pub fn payload(mut report: Value, details: &ServerDetails) -> Option<Value> {
         &serde_json::from_value::<Option<Vec<String>>>(report.get("server_cmd")?.clone()).ok()?.unwrap_or_default(),
     );
     report["server_cmd"] = json!(command);
-    let default_name = if command.is_empty() { "unknown-server".to_owned() } else { command.join(" ") };
+    let names = [report["target"]["name"].as_str().unwrap_or_default().to_owned(), command.join(" ")];
+    let default_name = names.into_iter().find(|name| !name.trim().is_empty()).unwrap_or("unknown-server".to_owned());
     let transport = details.transport.as_deref().or(report["target"]["transport"].as_str()).unwrap_or("stdio");
     let mut server = json!({
         "name": details.server_name.as_ref().unwrap_or(&default_name),
         "transport": transport,
-        "category": details.category,
+        "category": details.category.as_deref().unwrap_or("other"),
     });
     let optional = [
         ("description", &details.description),

@@ -97,7 +97,7 @@ fn result(
 ) -> Value {
     let (level, score) = rank(finding.severity);
     let fingerprint = finding.id_among(is_one_of_several.then_some(&report.target.name));
-    let server = is_one_of_several.then(|| format!("{}: ", shorten(&report.target.name, 80))).unwrap_or_default();
+    let server = if is_one_of_several { format!("{}: ", shorten(&report.target.name, 80)) } else { String::new() };
     let evidence =
         finding.evidence.iter().filter(|it| !matches!(it, Evidence::Code { .. })).take(12).map(Evidence::to_string);
     let lines: Vec<String> =

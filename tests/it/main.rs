@@ -2,9 +2,11 @@
 
 mod attribution;
 mod bad_servers;
+mod batch;
 mod commands;
 mod configs;
 mod containment;
+mod dashboard;
 mod descriptions;
 mod discovery;
 mod fleet;

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-const NOBODY: u32 = 65534;
+pub const NOBODY: u32 = 65534;
 const PRELUDE: &str = "import contextlib, ctypes, json, os, signal, socket, subprocess, sys, threading, time\n\
                        from pathlib import Path\nimport toolkit\nfrom toolkit import *\nrequire_sandbox()\n";
 

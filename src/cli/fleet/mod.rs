@@ -2,9 +2,10 @@
 
 mod settings;
 
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{OnceLock, mpsc};
 
 use anyhow::ensure;
 
@@ -40,43 +41,73 @@ struct Job {
     entries: Vec<usize>,
 }
 
+/// Makes the folder for the audit of the entry with this number.
+type Place<'a> = dyn Fn(usize) -> anyhow::Result<AuditFolder> + Sync + 'a;
+
 impl Args {
+    pub fn out_dir(&self) -> Option<&Path> {
+        self.flags.out_dir.as_deref()
+    }
+
+    /// The same for flags that make the same audits.
+    pub fn manner(&self) -> anyhow::Result<String> {
+        let Settings { flags_to_repeat, depth, isolation, probing, request, .. } = self.common_settings()?;
+        Ok(format!("{:?}", (flags_to_repeat, depth, isolation, probing, request.variables, self.remote)))
+    }
+
+    fn common_settings(&self) -> anyhow::Result<Settings> {
+        self.flags.settings(&[String::new()], &http::Args::default())
+    }
+
     /// One observation for each entry. The first `most` that can be audited are.
     pub fn observe(&self, entries: &[Entry], most: usize, verbosity: u8) -> anyhow::Result<Vec<Observation>> {
-        let mut all: Vec<Observation> = entries.iter().map(Entry::observe).collect();
-        let jobs = if most == 0 { Vec::new() } else { self.plan(entries, &mut all, most)? };
-        if jobs.is_empty() {
-            return Ok(all);
-        }
-        let folder = AuditFolder::create(self.flags.out_dir.as_deref())?;
-        let display = Display::new(verbosity);
-        let results = self.in_parallel(&jobs, folder.path(), &display);
+        let (display, parent, mut all) = (Display::new(verbosity), OnceLock::new(), Vec::new());
+        let place = |at: usize| {
+            let parent = parent.get_or_init(|| AuditFolder::create(self.out_dir()));
+            let parent = parent.as_ref().map_err(|error| anyhow::anyhow!("{error}"))?.path();
+            Ok(AuditFolder::create(Some(&parent.join(format!("{}-{}", at + 1, folder_name(&entries[at].name)))))?)
+        };
+        self.audit_each(entries, most, &place, &display, &mut |at, observation| {
+            all.push((at, observation));
+            Ok(())
+        })?;
+        parent.get().into_iter().flatten().for_each(|folder| display.saved_in(folder.path()));
+        all.sort_by_key(|(at, _)| *at);
+        Ok(all.into_iter().map(|(_, observation)| observation).collect())
+    }
+
+    /// Hands over each entry's number and observation as soon as there is one.
+    pub fn audit_each(
+        &self,
+        entries: &[Entry],
+        most: usize,
+        place: &Place<'_>,
+        display: &Display,
+        take: &mut dyn FnMut(usize, Observation) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut found: Vec<Observation> = entries.iter().map(Entry::observe).collect();
+        let jobs = if most == 0 { Vec::new() } else { self.plan(entries, &mut found, most)? };
+        let planned: HashSet<&usize> = jobs.iter().flat_map(|job| &job.entries).collect();
+        (0..entries.len()).filter(|at| !planned.contains(at)).try_for_each(|at| take(at, found[at].clone()))?;
+        let outcome = self.in_parallel(&jobs, place, display, |job, result| {
+            job.entries.iter().try_for_each(|&at| match &result {
+                Ok(observation) => take(at, observation.clone().found_as(&found[at])),
+                Err(gap) => take(at, Observation { gaps: vec![gap.clone()], ..found[at].clone() }),
+            })
+        });
         display.clear();
-        for (job, result) in jobs.iter().zip(results) {
-            let result = match result {
-                Err(error) if error.downcast_ref().is_some_and(AuditError::is_about_the_machine) => return Err(error),
-                other => other,
-            };
-            for found in job.entries.iter().copied() {
-                match &result {
-                    Ok(observation) => all[found] = observation.clone().found_as(&all[found]),
-                    Err(error) => all[found].gaps = vec![failure(error)],
-                }
-            }
-        }
-        display.saved_in(folder.path());
-        Ok(all)
+        outcome
     }
 
     fn plan(&self, entries: &[Entry], all: &mut [Observation], most: usize) -> anyhow::Result<Vec<Job>> {
-        let common = self.flags.settings(&[String::new()], &http::Args::default())?;
+        let common = self.common_settings()?;
         ensure!(
             common.request.network == NetworkMode::Sealed,
             "servers that were found are audited only in a sealed sandbox"
         );
         super::audit::warn(&common)?;
         let mut jobs: Vec<Job> = Vec::new();
-        let mut known = std::collections::HashMap::new();
+        let mut known = HashMap::new();
         for (at, entry) in entries.iter().enumerate() {
             if jobs.len() == most && most < entries.len() {
                 break;
@@ -94,40 +125,51 @@ impl Args {
         Ok(jobs)
     }
 
-    fn in_parallel(&self, jobs: &[Job], folder: &Path, display: &Display) -> Vec<anyhow::Result<Observation>> {
+    /// After an error, the audits under way end and no other starts.
+    fn in_parallel(
+        &self,
+        jobs: &[Job],
+        place: &Place<'_>,
+        display: &Display,
+        mut take: impl FnMut(&Job, Result<Observation, Gap>) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let (next, results) = (AtomicUsize::new(0), Mutex::new(Vec::new()));
-        let work = || {
+        let (next, (sender, results)) = (AtomicUsize::new(0), mpsc::channel());
+        let work = |sender: mpsc::Sender<_>| {
             while let Some((number, job)) =
                 Some(next.fetch_add(1, Ordering::Relaxed)).and_then(|at| Some((at, jobs.get(at)?)))
             {
                 let name = job.attempts[0].found.as_ref().map_or("", |found| &found.target.name);
                 display.step(&format!("[{}/{}] auditing {name}", number + 1, jobs.len()));
-                let plain: String = shorten(name, 40).replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "-");
-                let result = run(job, &folder.join(format!("{}-{plain}", number + 1)));
-                results.lock().unwrap_or_else(|it| it.into_inner()).push((number, result));
+                if sender.send((job, place(job.entries[0]).and_then(|folder| run(job, &folder)))).is_err() {
+                    break;
+                }
             }
         };
         std::thread::scope(|scope| {
-            for _ in 1..self.jobs.map_or(cores, usize::from).min(jobs.len()) {
-                // With fewer threads it only takes longer.
-                let _ = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+            for sender in std::iter::repeat_n(sender, self.jobs.map_or(cores, usize::from).min(jobs.len())) {
+                std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || work(sender))?;
             }
-            work();
-        });
-        let mut results = results.into_inner().unwrap_or_else(|it| it.into_inner());
-        results.sort_by_key(|(number, _)| *number);
-        results.into_iter().map(|(_, result)| result).collect()
+            results.into_iter().try_for_each(|(job, result)| take(job, result?))
+        })
     }
 }
 
-/// The first success, or else the first failure.
-fn run(job: &Job, folder: &Path) -> anyhow::Result<Observation> {
-    let folder = AuditFolder::create(Some(folder))?;
-    let attempt = |settings| {
-        Ok(block_on(audit::run(Order { settings, folder: &folder, behavior_of: rules::behavior, progress: &|_| () }))??)
+pub fn folder_name(server: &str) -> String {
+    shorten(server, 40).replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "-")
+}
+
+/// The first success, or else the first failure. Only what would fail every audit is an error.
+fn run(job: &Job, folder: &AuditFolder) -> anyhow::Result<Result<Observation, Gap>> {
+    let attempt = |settings| -> anyhow::Result<_> {
+        Ok(block_on(audit::run(Order { settings, folder, behavior_of: rules::behavior, progress: &|_| () }))??)
     };
-    attempt(&job.attempts[0]).or_else(|error| job.attempts[1..].iter().find_map(|it| attempt(it).ok()).ok_or(error))
+    match attempt(&job.attempts[0])
+        .or_else(|error| job.attempts[1..].iter().find_map(|it| attempt(it).ok()).ok_or(error))
+    {
+        Err(error) if error.downcast_ref().is_some_and(AuditError::is_about_the_machine) => Err(error),
+        other => Ok(other.map_err(|error| failure(&error))),
+    }
 }
 
 /// Its cause and its advice, without what the server printed.

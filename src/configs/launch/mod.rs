@@ -255,7 +255,7 @@ impl Reader<'_> {
     }
 }
 
-fn is_an_assignment(word: &str) -> bool {
+pub fn is_an_assignment(word: &str) -> bool {
     word.split_once('=').is_some_and(|(name, _)| {
         !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "_%".contains(it))
     })

@@ -57,7 +57,7 @@ pub fn report(context: &Context<'_>, findings: Vec<Finding>, ignored: Vec<Ignore
         },
         verdict,
         conditions: if verdict == Verdict::Conditional { risk::conditions(&findings) } else { Vec::new() },
-        risk_score: risk::score(&findings, coverage.complete),
+        risk_score: crate::model::risk::score(&findings, coverage.complete),
         capabilities: risk::capabilities(context, &findings),
         counts: Counts::of(&findings, &ignored),
         isolation: observation.isolation,

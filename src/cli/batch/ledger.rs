@@ -1,0 +1,90 @@
+//! What lets an interrupted batch go on: a folder for each server, with marks in it until the whole batch is done.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+
+use super::Args;
+use crate::audit::saved::{self, AuditFolder};
+use crate::cli::fleet::folder_name;
+use crate::configs::Entry;
+use crate::model::observation::Observation;
+use crate::model::text::sha256;
+
+/// Holds a hash of what is audited, and how.
+const BEGUN: &str = "batch.begun";
+/// Holds a hash of the dashboard's address.
+const PUSHED: &str = "batch.pushed";
+/// An older audit may be of an older version.
+const OLDEST: Duration = Duration::from_secs(86_400);
+
+pub struct Ledger {
+    folder: PathBuf,
+    /// For each entry, its folder and its hash.
+    servers: Vec<(PathBuf, String)>,
+}
+
+impl Ledger {
+    pub fn of(args: &Args, entries: &[Entry]) -> anyhow::Result<Self> {
+        let of_this_list = || {
+            let name = sha256(std::path::absolute(&args.list).ok()?.as_os_str().as_encoded_bytes());
+            Some(dirs::cache_dir()?.join("mcp-behave/batches").join(&name[..16]))
+        };
+        let folder = args.fleet.out_dir().map(Path::to_owned).or_else(of_this_list);
+        let folder = folder.context("there is no home folder to save the audits in; use `--out-dir`")?;
+        let (manner, mut namesakes) = (args.fleet.manner()?, HashMap::new());
+        let mut server = |entry: &Entry| {
+            let number = namesakes.entry(entry.name.clone()).and_modify(|it| *it += 1).or_insert(1);
+            let suffix = sha256(format!("{number} {}", entry.name));
+            (folder.join(format!("{}-{}", folder_name(&entry.name), &suffix[..8])), sha256(entry.identity() + &manner))
+        };
+        Ok(Self { servers: entries.iter().map(&mut server).collect(), folder })
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    fn has_mark(&self, at: usize, name: &str, content: &str) -> bool {
+        let path = self.servers[at].0.join(name);
+        let age = path.metadata().and_then(|it| it.modified()).ok().map(|time| time.elapsed().unwrap_or_default());
+        age.is_some_and(|age| age < OLDEST) && fs::read_to_string(path).is_ok_and(|text| text == content)
+    }
+
+    /// An audit that was cut off has no whole observation.
+    pub fn finished(&self, at: usize) -> Option<Observation> {
+        let (folder, hash) = &self.servers[at];
+        self.has_mark(at, BEGUN, hash).then(|| saved::load(folder).ok()).flatten()
+    }
+
+    pub fn begin(&self, at: usize) -> anyhow::Result<AuditFolder> {
+        let (path, hash) = &self.servers[at];
+        self.erase_marks(at);
+        let folder = AuditFolder::create(Some(path))?;
+        fs::write(path.join(BEGUN), hash).with_context(|| format!("cannot write in {}", path.display()))?;
+        Ok(folder)
+    }
+
+    pub fn was_pushed(&self, at: usize, endpoint: &url::Url) -> bool {
+        self.has_mark(at, PUSHED, &sha256(endpoint.as_str()))
+    }
+
+    /// Without the mark it is only pushed again.
+    pub fn note_pushed(&self, at: usize, endpoint: &url::Url) {
+        let _ = fs::write(self.servers[at].0.join(PUSHED), sha256(endpoint.as_str()));
+    }
+
+    /// The next batch starts afresh.
+    pub fn close(&self) {
+        (0..self.servers.len()).for_each(|at| self.erase_marks(at));
+    }
+
+    fn erase_marks(&self, at: usize) {
+        for name in [BEGUN, PUSHED] {
+            let _ = fs::remove_file(self.servers[at].0.join(name));
+        }
+    }
+}

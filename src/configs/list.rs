@@ -1,0 +1,60 @@
+//! A list of servers to audit: a config, entries of the registry, or a command a line.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::{ConfigError, Entry, MOST_SERVERS, Source, Word, launch};
+use crate::files;
+use crate::model::paths::extension;
+use crate::model::secret_values::{redact_command, redact_url};
+
+const CONFIG_EXTENSIONS: &[&str] = &["json", "jsonc", "json5", "yaml", "yml", "toml"];
+
+pub fn read_list(path: &Path) -> Result<Vec<Entry>, ConfigError> {
+    let text = files::read_text(path, files::LARGEST_FILE)?;
+    let lines: Vec<(usize, &str)> = (1..).zip(text.lines().map(str::trim)).collect();
+    let mut written = lines.iter().filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();
+    let first = written.peek().map_or("", |(_, line)| line);
+    let config = |text: String| {
+        let source = Source::named(&path.to_string_lossy()).pop().filter(|it| it.path == path);
+        let (client, project) = source.map(|it| (it.client, it.project)).unwrap_or_default();
+        super::read(&Source { path: path.to_owned(), inline: Some(text), client, project })
+    };
+    let is_json_lines = first.starts_with('{') && first.ends_with('}') && written.clone().count() > 1;
+    let is_a_config =
+        first.starts_with(['{', '[']) || first.starts_with("//") || first.ends_with(':') || first == "---";
+    if is_json_lines {
+        let separated = |(_, line): &(usize, &str)| format!("{line}{}\n", if line.ends_with('}') { "," } else { "" });
+        return config(format!("[{}]", lines.iter().map(separated).collect::<String>()));
+    } else if is_a_config || CONFIG_EXTENSIONS.contains(&&*extension(&path.to_string_lossy()).to_lowercase()) {
+        return config(text.clone());
+    }
+    let mut entries: Vec<Entry> = written.map(|(number, line)| of_line(*number, line)).collect::<Result<_, _>>()?;
+    let mut known = HashSet::new();
+    entries.retain(|entry| known.insert(entry.identity()));
+    for entry in &mut entries {
+        entry.origin.path = Some(path.display().to_string());
+    }
+    if entries.len() > MOST_SERVERS { Err(ConfigError::TooMany) } else { Ok(entries) }
+}
+
+/// It is named as an audit of the same command would be.
+fn of_line(line: usize, text: &str) -> Result<Entry, ConfigError> {
+    let word = |text: &String| Word { text: text.clone(), line };
+    let mut entry = Entry::default();
+    entry.origin.line = Some(line);
+    if text.starts_with("http://") || text.starts_with("https://") {
+        let url = text.split_whitespace().next().unwrap_or(text).to_owned();
+        return Ok(Entry { name: redact_url(&url), url: Some(word(&url)), ..entry });
+    }
+    let words = launch::plain_words(text)
+        .ok_or(ConfigError::Shape(line, "it must be one command, with no pipe or redirection"))?;
+    let words: Vec<String> = words.into_iter().take_while(|word| word != "#").collect();
+    let (variables, command) = words.split_at(words.iter().take_while(|word| launch::is_an_assignment(word)).count());
+    if command.is_empty() {
+        return Err(ConfigError::Shape(line, "it has no command"));
+    }
+    let variables = variables.iter().filter_map(|pair| pair.split_once('='));
+    entry.variables = variables.map(|(name, value)| (name.to_owned(), word(&value.to_owned()))).collect();
+    Ok(Entry { name: redact_command(command).join(" "), command: command.iter().map(word).collect(), ..entry })
+}

@@ -1,0 +1,147 @@
+//! The parts of a report that lists search and compare, so that none of them has to open one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::behavior::{Behavior, Kind};
+use crate::model::finding::{Finding, Severity};
+use crate::model::paths::file_name;
+use crate::model::report::{Report, Verdict};
+use crate::model::text::{counted, inert, listed, shorten};
+
+/// Within what PostgreSQL can index, at four bytes a character.
+const LONGEST_USE: usize = 300;
+const LONGEST_TEXT: usize = 1000;
+const LONGEST_SEARCH: usize = 4000;
+const THE_SERVER: &str = "the server";
+
+/// Enough of an audit to say what changed in the next. It is stored as JSON.
+#[derive(Serialize, Deserialize)]
+pub struct Outline {
+    verdict: Verdict,
+    manifest_sha256: String,
+    behavior: Option<Behavior>,
+    fingerprints: BTreeSet<String>,
+}
+
+impl Outline {
+    pub fn of(report: &Report) -> Self {
+        Self {
+            verdict: report.verdict,
+            manifest_sha256: report.manifest_sha256.clone(),
+            behavior: report.behavior.clone(),
+            fingerprints: report.findings.iter().map(|it| it.fingerprint.clone()).collect(),
+        }
+    }
+
+    pub fn changes_since(&self, earlier: &Self) -> String {
+        let some = |count: usize, noun: &str| (count > 0).then(|| counted(count, noun));
+        let behaviors = self.behavior.as_ref().zip(earlier.behavior.as_ref());
+        let parts = [
+            (self.verdict != earlier.verdict).then(|| format!("was {}", earlier.verdict)),
+            (self.manifest_sha256 != earlier.manifest_sha256).then(|| "new manifest".to_owned()),
+            behaviors.and_then(|(now, before)| some(now.beyond(before).len(), "new behaviour")),
+            some(self.fingerprints.difference(&earlier.fingerprints).count(), "new finding"),
+            some(earlier.fingerprints.difference(&self.fingerprints).count(), "finding").map(|it| it + " gone"),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+    }
+}
+
+pub struct IndexedFinding {
+    pub fingerprint: String,
+    pub rule: String,
+    pub severity: Severity,
+    pub subject: String,
+    pub object: String,
+    pub message: String,
+    pub mentions: String,
+}
+
+pub fn search(server: &str, report: &Report) -> String {
+    let names = [server].into_iter().chain(report.target.server_name.as_deref());
+    let words: Vec<&str> = names.chain(report.declared.tools.iter().map(String::as_str)).collect();
+    shorten(&words.join(" "), LONGEST_SEARCH).to_lowercase()
+}
+
+/// How a finding's row says that it names this host or program.
+pub fn mention(kind: Kind, name: &str) -> String {
+    format!("|{kind}:{}|", plain_name(kind, name))
+}
+
+/// A host without its port, or a program without its folder.
+fn plain_name(kind: Kind, name: &str) -> String {
+    let has_port =
+        |(host, port): &(&str, &str)| port.parse::<u16>().is_ok() && (host.ends_with(']') || !host.contains(':'));
+    let name = match kind {
+        Kind::Hosts => name.rsplit_once(':').filter(has_port).map_or(name, |(host, _)| host).trim_matches(['[', ']']),
+        _ => file_name(name),
+    };
+    shorten(&inert(&name.to_lowercase()), LONGEST_USE)
+}
+
+pub fn uses(report: &Report) -> BTreeMap<(Kind, String), String> {
+    let mut users: BTreeMap<(Kind, String), BTreeSet<&str>> = BTreeMap::new();
+    for (user, kind, name) in sightings(report).filter(|(_, _, name)| !name.is_empty()) {
+        let known = users.entry((kind, plain_name(kind, name))).or_default();
+        known.extend(user);
+    }
+    let names = |users: BTreeSet<&str>| match users.is_empty() {
+        true => THE_SERVER.to_owned(),
+        false => listed(users.into_iter().map(|it| shorten(it, 80)), 5),
+    };
+    users.into_iter().map(|(used, users)| (used, names(users))).collect()
+}
+
+/// Each with its tool, if it has one.
+fn sightings(report: &Report) -> impl Iterator<Item = (Option<&str>, Kind, &str)> {
+    fn each<'r>(
+        tool: Option<&'r str>,
+        kind: Kind,
+        names: &'r BTreeSet<String>,
+    ) -> impl Iterator<Item = (Option<&'r str>, Kind, &'r str)> {
+        names.iter().map(move |name| (tool, kind, name.as_str()))
+    }
+    let profiled = report.profile.iter().flat_map(|it| {
+        each(it.subject.tool(), Kind::Hosts, &it.hosts).chain(each(it.subject.tool(), Kind::Programs, &it.programs))
+    });
+    // A report with no profile still names what its findings are about.
+    let egress = report.findings.iter().filter(|it| it.rule.ends_with("-egress") && !it.object.contains(' '));
+    let egress = egress.map(|it| (it.subject.tool(), Kind::Hosts, it.object.as_str()));
+    profiled.chain(egress).chain(each(None, Kind::Hosts, &report.observed.hosts))
+}
+
+pub fn findings(report: &Report, uses: &BTreeMap<(Kind, String), String>) -> Vec<IndexedFinding> {
+    let indexed = |finding: &Finding| {
+        let (object, message) = (shorten(&finding.object, LONGEST_TEXT), shorten(&finding.message, LONGEST_TEXT));
+        let is_in_a_name = |it: char| it.is_alphanumeric() || ".-_:[]+".contains(it);
+        let words = [&object, &message].into_iter().flat_map(|text| text.split(|it| !is_in_a_name(it)));
+        let named = words.flat_map(|word| {
+            [Kind::Hosts, Kind::Programs].map(|kind| (kind, plain_name(kind, word.trim_end_matches(['.', ':']))))
+        });
+        let named: BTreeSet<_> = named.filter(|used| uses.contains_key(used)).collect();
+        IndexedFinding {
+            fingerprint: finding.fingerprint.clone(),
+            rule: finding.rule.clone(),
+            severity: finding.severity,
+            subject: finding.subject.to_string(),
+            mentions: named.iter().map(|(kind, name)| mention(*kind, name)).collect(),
+            object,
+            message,
+        }
+    };
+    report.findings.iter().map(indexed).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_is_known_by_its_name_alone() {
+        let names = ["API.example.test:443", "192.0.2.1:80", "[2001:db8::1]:80", "2001:db8::1", "a.test"];
+        let plain = ["api.example.test", "192.0.2.1", "2001:db8::1", "2001:db8::1", "a.test"];
+        assert_eq!(names.map(|name| plain_name(Kind::Hosts, name)), plain);
+    }
+}

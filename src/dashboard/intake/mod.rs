@@ -1,0 +1,150 @@
+//! From what was pushed to what is stored. All of it is hostile text, and nothing here has a side effect.
+
+mod complete;
+mod index;
+mod python;
+
+use std::collections::BTreeMap;
+use std::io::Write;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+pub use index::{IndexedFinding, Outline, mention};
+
+use crate::model::behavior::Kind;
+use crate::model::report::{Counts, SCHEMA_VERSION, ToolCoverage, Verdict};
+use crate::model::text::{sha256, shorten};
+
+pub const LARGEST_BODY: usize = 32 << 20;
+const LONGEST_DETAIL: usize = 2000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Refusal {
+    #[error("it is not JSON: {0}")]
+    NotJson(serde_json::Error),
+    #[error("its report has schema_version {0}, and this dashboard knows only {SCHEMA_VERSION}")]
+    UnknownVersion(String),
+    #[error("it is no audit: {0}")]
+    Shape(String),
+}
+
+/// The body of a push. It needs `report`, or else `findings`.
+#[derive(Deserialize, JsonSchema)]
+pub struct Payload {
+    server: ServerDetails,
+    #[serde(default)]
+    audit: python::Audit,
+    #[serde(default)]
+    tools: Vec<Value>,
+    findings: Option<Vec<python::Finding>>,
+    /// What `mcp-behave --json` prints. Where it is there, it is what counts.
+    #[serde(default)]
+    report: Value,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ServerDetails {
+    /// Audits with the same name are one server's.
+    pub name: String,
+    pub category: Option<String>,
+    pub description: Option<String>,
+    pub author: Option<String>,
+    pub github_url: Option<String>,
+    pub npm_package: Option<String>,
+}
+
+pub struct Submission {
+    pub server: ServerDetails,
+    /// The same for the same audit of the same server.
+    pub digest: String,
+    /// The Python tool's reports have no date.
+    pub audited_at: Option<Timestamp>,
+    pub version: String,
+    pub verdict: Verdict,
+    pub risk_score: u8,
+    pub tools: ToolCoverage,
+    pub counts: Counts,
+    pub outline: Outline,
+    pub search: String,
+    pub findings: Vec<IndexedFinding>,
+    /// Who used each host and program.
+    pub uses: BTreeMap<(Kind, String), String>,
+    pub gzipped_json: Vec<u8>,
+}
+
+impl Submission {
+    pub fn parse(body: &[u8]) -> Result<Self, Refusal> {
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        Self::of(serde_json::from_slice(body).map_err(Refusal::NotJson)?)
+    }
+
+    pub fn of(mut body: Value) -> Result<Self, Refusal> {
+        for version in [&body["schema_version"], &body["report"]["schema_version"]] {
+            if !version.is_null() && *version != SCHEMA_VERSION {
+                return Err(Refusal::UnknownVersion(shorten(&version.to_string(), 20)));
+            }
+        }
+        if !body.is_object() {
+            return Err(Refusal::Shape("it must be an object".to_owned()));
+        }
+        let report = body["report"].take();
+        let payload = Payload { report, ..read(&body, "")? };
+        if payload.server.name.trim().is_empty() {
+            return Err(Refusal::Shape("`server.name` is empty".to_owned()));
+        }
+        let mut json =
+            if payload.report["schema_version"].is_null() { python::report(&payload)? } else { payload.report };
+        let report = complete::report(&mut json, &payload.server.name)?;
+        let text = json.to_string();
+        let uses = index::uses(&report);
+        let version = report.target.package.as_ref().map(|it| &it.version).or(report.target.server_version.as_ref());
+        Ok(Self {
+            digest: sha256(serde_json::json!([payload.server.name, sha256(&text)]).to_string()),
+            // A date in the future would hide every audit until then.
+            audited_at: report
+                .started_at
+                .parse()
+                .ok()
+                .map(|at: Timestamp| at.clamp(Timestamp::UNIX_EPOCH, Timestamp::now())),
+            version: version.map(|it| shorten(it, 40)).unwrap_or_default(),
+            verdict: report.verdict,
+            risk_score: report.risk_score.min(100),
+            counts: Counts::of(&report.findings, &[]),
+            outline: Outline::of(&report),
+            search: index::search(&payload.server.name, &report),
+            findings: index::findings(&report, &uses),
+            uses,
+            tools: report.coverage.tools,
+            server: payload.server.shortened(),
+            gzipped_json: gzip(&text),
+        })
+    }
+}
+
+impl ServerDetails {
+    fn shortened(mut self) -> Self {
+        let Self { category, description, author, github_url, npm_package, .. } = &mut self;
+        for detail in [category, description, author, github_url, npm_package].into_iter().flatten() {
+            *detail = shorten(detail, LONGEST_DETAIL);
+        }
+        self
+    }
+}
+
+/// An error names the field, below `prefix`.
+fn read<'v, T: Deserialize<'v>>(value: &'v Value, prefix: &str) -> Result<T, Refusal> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let path = format!("{prefix}.{}", error.path());
+        let place = Some(path.trim_matches('.')).filter(|it| !it.is_empty()).map(|it| format!("`{it}`: "));
+        Refusal::Shape(shorten(&format!("{}{}", place.unwrap_or_default(), error.inner()), 400))
+    })
+}
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text.as_bytes()).and_then(|()| encoder.finish()).expect("writing to memory cannot fail")
+}

@@ -1,0 +1,64 @@
+//! The web application that `push` pushes to. It knows Report, and nothing of how one is collected.
+
+mod inbox;
+mod intake;
+mod store;
+mod web;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use url::Url;
+
+pub use inbox::Contents;
+pub use store::{Location, Role, Store};
+pub use web::check_label;
+
+/// Says one line to whoever runs the dashboard.
+pub type Log = fn(&str);
+
+pub struct Settings {
+    pub listen: SocketAddr,
+    /// Where users reach it, if not at its own address.
+    pub public_urls: Vec<Url>,
+    /// For each token. Zero lifts the limit.
+    pub pushes_a_minute: u32,
+    pub watch: Option<PathBuf>,
+    pub delete_after_import: bool,
+    pub log: Log,
+}
+
+/// Until SIGINT or SIGTERM.
+pub async fn serve(store: Store, settings: Settings) -> anyhow::Result<()> {
+    let log = settings.log;
+    let inbox =
+        settings.watch.as_deref().map(|it| inbox::Inbox::at(it, settings.delete_after_import, log)).transpose()?;
+    let listener = tokio::net::TcpListener::bind(settings.listen).await;
+    let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
+    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let address = listener.local_addr()?;
+    log(&format!("listening on http://{address}"));
+    if store.has_admin().await? {
+        log("for a sign-in link, run `mcp-behave dashboard link`");
+    } else {
+        let link = sign_in_link(&store, address, &settings.public_urls).await?;
+        log(&format!("sign in, once and within an hour, at {link}"));
+    }
+    let watcher = inbox.map(|inbox| tokio::spawn(inbox.watch(store.clone())));
+    // A request that is cut off was not acknowledged, and its client sends it again.
+    tokio::select! {
+        served = axum::serve(listener, web::router(store.clone(), settings)).into_future() => served?,
+        _ = interrupt.recv() => {}
+        _ = terminate.recv() => {}
+    }
+    watcher.iter().for_each(tokio::task::JoinHandle::abort);
+    Ok(())
+}
+
+pub async fn sign_in_link(store: &Store, address: SocketAddr, public_urls: &[Url]) -> anyhow::Result<String> {
+    let own = if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
+    let origin = public_urls.first().map_or(format!("http://{own}"), |url| url.origin().ascii_serialization());
+    Ok(format!("{origin}/login?code={}", store.new_link().await?))
+}

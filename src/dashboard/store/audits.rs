@@ -1,0 +1,99 @@
+//! Reads audits and their reports.
+
+use std::io::Read;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{Sql, sql};
+use super::{Page, Paging, Result, Store, StoreError};
+use crate::model::finding::Severity;
+use crate::model::report::{Report, Verdict};
+
+/// The columns of a [`Summary`], from the table `audits`.
+pub(super) const SUMMARY: &str =
+    "audited_at, version, verdict, risk_score, tools, tools_reached, critical, high, medium,
+    low, info, NULLIF(previous_audit, 0) AS previous_audit, changed";
+
+/// What a list says of one audit.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Summary {
+    pub audited_at: String,
+    /// The server's own.
+    pub version: String,
+    pub verdict: Verdict,
+    pub risk_score: i64,
+    pub tools: i64,
+    pub tools_reached: i64,
+    pub critical: i64,
+    pub high: i64,
+    pub medium: i64,
+    pub low: i64,
+    pub info: i64,
+    pub previous_audit: Option<i64>,
+    /// Since the previous audit, in a few words. Empty if nothing did.
+    pub changed: String,
+}
+
+impl Summary {
+    /// Of the severities that it has.
+    pub fn counts(&self) -> Vec<(Severity, i64)> {
+        let counts = [self.critical, self.high, self.medium, self.low, self.info];
+        Severity::WORST_FIRST.into_iter().zip(counts).filter(|(_, count)| *count > 0).collect()
+    }
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct Audit {
+    pub id: i64,
+    pub server_id: i64,
+    pub server: String,
+    pub received_at: String,
+    /// A token's name, or a file's.
+    pub pushed_by: String,
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct AuditFilter {
+    /// A server's id.
+    pub server: Option<i64>,
+    pub verdict: Option<Verdict>,
+}
+
+fn select() -> Sql {
+    sql!("SELECT audits.id, server_id, name AS server, received_at, pushed_by,")
+        .join(sql!(SUMMARY))
+        .join(sql!("FROM audits JOIN servers ON servers.id = server_id"))
+}
+
+impl Store {
+    /// The newest first.
+    pub async fn audits(&self, filter: &AuditFilter, paging: Paging) -> Result<Page<Audit>> {
+        let matching = sql!("FROM audits WHERE 1 = 1")
+            .when("AND server_id = ?", filter.server)
+            .when("AND verdict = ?", filter.verdict.map(|it| it.to_string()));
+        let total = sql!("SELECT COUNT(*)").join(matching.clone()).value(&self.readers).await?;
+        let order = || sql!("ORDER BY audited_at DESC, audits.id DESC");
+        let ids = sql!("WHERE audits.id IN (SELECT id").join(matching).join(order()).join(paging.limit());
+        Ok(paging.of(select().join(ids).join(sql!(")")).join(order()).all(&self.readers).await?, total))
+    }
+
+    pub async fn audit(&self, id: i64) -> Result<Option<Audit>> {
+        select().join(sql!("WHERE audits.id = ?", id)).first(&self.readers).await
+    }
+
+    /// As JSON, with whatever a later release added to it.
+    pub async fn report_text(&self, id: i64) -> Result<Option<String>> {
+        let select = sql!("SELECT gzipped_json FROM reports WHERE audit_id = ?", id);
+        let Some(gzipped) = select.value::<Vec<u8>>(&self.readers).await? else { return Ok(None) };
+        let mut text = String::new();
+        let read = flate2::read::GzDecoder::new(&gzipped[..]).read_to_string(&mut text);
+        read.map(|_| Some(text)).map_err(|error| StoreError::Damaged(error.to_string()))
+    }
+
+    pub async fn report(&self, id: i64) -> Result<Option<Report>> {
+        Ok(self.report_text(id).await?.map(|text| serde_json::from_str(&text)).transpose()?)
+    }
+}

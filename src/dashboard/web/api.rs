@@ -1,0 +1,243 @@
+//! The REST API. `openapi.rs` describes it.
+
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::routing::{delete, get, put};
+use axum::{Json, Router};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::input::{self, Asked, At, Sent};
+use super::problem::{Problem, Result};
+use super::{App, export, openapi};
+use crate::dashboard::intake::{LARGEST_BODY, Submission};
+use crate::dashboard::store::{
+    Acceptance, Audit, AuditFilter, Caller, FindingFilter, ListedFinding, MintedToken, Page, Paging, Receipt, Role,
+    Server, ServerFilter, Store, StoreError, Token, Usage, UseFilter,
+};
+use crate::model::finding::Finding;
+use crate::model::report::{Changes, Report};
+
+pub fn routes() -> Router<App> {
+    Router::new()
+        .route("/api/health", get(health))
+        .route("/api/openapi.json", get(async || Json(openapi::document())))
+        .route("/api/audits", get(audits).post(push))
+        .route("/api/audits/{id}", get(audit))
+        .route("/api/diff", get(diff))
+        .route("/api/servers", get(servers))
+        .route("/api/servers.csv", get(export::servers))
+        .route("/api/servers/{id}", get(server).delete(delete_server))
+        .route("/api/servers/{id}/accepted", get(acceptances))
+        .route("/api/servers/{id}/accepted/{fingerprint}", put(accept).delete(reopen))
+        .route("/api/findings", get(findings))
+        .route("/api/findings.csv", get(export::findings))
+        .route("/api/uses", get(uses))
+        .route("/api/tokens", get(tokens).post(mint))
+        .route("/api/tokens/{id}", delete(revoke))
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Health {
+    status: &'static str,
+    version: &'static str,
+}
+
+async fn health(State(app): State<App>) -> Result<Json<Health>> {
+    app.store.check().await?;
+    Ok(Json(Health { status: "ok", version: env!("CARGO_PKG_VERSION") }))
+}
+
+async fn push(State(app): State<App>, caller: Result<Caller>, body: Body) -> Result<(StatusCode, Json<Receipt>)> {
+    let caller = match admit(&app, caller).await {
+        Ok(caller) => caller,
+        Err(problem) => {
+            input::discard(body).await;
+            return Err(problem);
+        }
+    };
+    let _turn = app.pushes.acquire().await;
+    let body = input::body(body, LARGEST_BODY).await?;
+    let submission = tokio::task::block_in_place(|| Submission::parse(&body))?;
+    let receipt = app.store.ingest(&submission, &caller.name).await?;
+    Ok((if receipt.duplicate { StatusCode::OK } else { StatusCode::CREATED }, Json(receipt)))
+}
+
+async fn admit(app: &App, caller: Result<Caller>) -> Result<Caller> {
+    let (caller, most) = (caller?, app.settings.pushes_a_minute);
+    let Some(token) = caller.token_id.filter(|_| most > 0) else { return Ok(caller) };
+    let Some(wait) = app.store.count_push(token, most).await? else { return Ok(caller) };
+    let message = format!("a token may push {most} times a minute; try again in {wait} s");
+    Err(Problem { retry_after: Some(wait), ..Problem::new(StatusCode::TOO_MANY_REQUESTS, message) })
+}
+
+async fn audits(
+    State(app): State<App>,
+    _: Caller,
+    Asked(filter): Asked<AuditFilter>,
+    Asked(paging): Asked<Paging>,
+) -> Result<Json<Page<Audit>>> {
+    Ok(Json(app.store.audits(&filter, paging).await?))
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct WholeAudit {
+    #[serde(flatten)]
+    audit: Audit,
+    #[schemars(with = "Report")]
+    report: Value,
+}
+
+async fn audit(State(app): State<App>, _: Caller, At(id): At<i64>) -> Result<Json<WholeAudit>> {
+    let (audit, text) =
+        app.store.audit(id).await?.zip(app.store.report_text(id).await?).ok_or(Problem::missing("audit"))?;
+    Ok(Json(WholeAudit { audit, report: serde_json::from_str(&text).map_err(StoreError::from)? }))
+}
+
+/// Two audits' ids.
+#[derive(Deserialize, JsonSchema)]
+pub struct Pair {
+    from: i64,
+    to: i64,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Comparison {
+    pub from: Audit,
+    pub to: Audit,
+    pub findings_added: Vec<Finding>,
+    #[serde(flatten)]
+    pub changes: Changes,
+}
+
+impl Pair {
+    pub async fn compare(&self, store: &Store) -> Result<Comparison> {
+        let whole = async |id| store.audit(id).await?.zip(store.report(id).await?).ok_or(Problem::missing("audit"));
+        let ((from, before), (to, after)) = (whole(self.from).await?, whole(self.to).await?);
+        let known: std::collections::HashSet<_> = before.findings.iter().map(|it| &it.fingerprint).collect();
+        let findings_added = after.findings.iter().filter(|it| !known.contains(&it.fingerprint)).cloned().collect();
+        Ok(Comparison { from, to, findings_added, changes: after.changes_since(&before) })
+    }
+}
+
+async fn diff(State(app): State<App>, _: Caller, Asked(pair): Asked<Pair>) -> Result<Json<Comparison>> {
+    pair.compare(&app.store).await.map(Json)
+}
+
+async fn servers(
+    State(app): State<App>,
+    _: Caller,
+    Asked(filter): Asked<ServerFilter>,
+    Asked(paging): Asked<Paging>,
+) -> Result<Json<Page<Server>>> {
+    Ok(Json(app.store.servers(&filter, paging).await?))
+}
+
+async fn server(State(app): State<App>, _: Caller, At(id): At<i64>) -> Result<Json<Server>> {
+    app.store.server(id).await?.map(Json).ok_or(Problem::missing("server"))
+}
+
+async fn delete_server(State(app): State<App>, caller: Caller, At(id): At<i64>) -> Result<StatusCode> {
+    caller.must_be_admin()?;
+    gone(app.store.delete_server(id).await?, "server")
+}
+
+async fn findings(
+    State(app): State<App>,
+    _: Caller,
+    Asked(filter): Asked<FindingFilter>,
+    Asked(paging): Asked<Paging>,
+) -> Result<Json<Page<ListedFinding>>> {
+    Ok(Json(app.store.findings(&filter, paging).await?))
+}
+
+async fn uses(
+    State(app): State<App>,
+    _: Caller,
+    Asked(filter): Asked<UseFilter>,
+    Asked(paging): Asked<Paging>,
+) -> Result<Json<Page<Usage>>> {
+    Ok(Json(app.store.uses(&filter, paging).await?))
+}
+
+async fn acceptances(
+    State(app): State<App>,
+    _: Caller,
+    At(id): At<i64>,
+    Asked(paging): Asked<Paging>,
+) -> Result<Json<Page<Acceptance>>> {
+    app.store.server(id).await?.ok_or(Problem::missing("server"))?;
+    Ok(Json(paging.slice(app.store.acceptances(id).await?)))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Reason {
+    #[serde(default)]
+    reason: String,
+}
+
+impl Reason {
+    pub async fn accept(&self, store: &Store, caller: &Caller, server: i64, fingerprint: &str) -> Result<Acceptance> {
+        caller.must_be_admin()?;
+        let reason = input::check_reason(&self.reason).map_err(Problem::invalid)?;
+        let accepted = store.accept(server, fingerprint, &reason, &caller.name).await?;
+        accepted.ok_or(Problem::missing("finding in the server's latest audit"))
+    }
+}
+
+async fn accept(
+    State(app): State<App>,
+    caller: Caller,
+    At((id, fingerprint)): At<(i64, String)>,
+    Sent(reason): Sent<Reason>,
+) -> Result<Json<Acceptance>> {
+    reason.accept(&app.store, &caller, id, &fingerprint).await.map(Json)
+}
+
+async fn reopen(
+    State(app): State<App>,
+    caller: Caller,
+    At((id, fingerprint)): At<(i64, String)>,
+) -> Result<StatusCode> {
+    caller.must_be_admin()?;
+    gone(app.store.reopen(id, &fingerprint).await?, "accepted finding")
+}
+
+async fn tokens(State(app): State<App>, caller: Caller, Asked(paging): Asked<Paging>) -> Result<Json<Page<Token>>> {
+    caller.must_be_admin()?;
+    Ok(Json(paging.slice(app.store.tokens().await?)))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct NewToken {
+    #[serde(default)]
+    name: String,
+    #[serde(default)]
+    role: Role,
+}
+
+impl NewToken {
+    pub async fn mint(&self, store: &Store, caller: &Caller) -> Result<MintedToken> {
+        caller.must_be_admin()?;
+        Ok(store.mint_token(&input::check_label(&self.name).map_err(Problem::invalid)?, self.role).await?)
+    }
+}
+
+async fn mint(
+    State(app): State<App>,
+    caller: Caller,
+    Sent(new): Sent<NewToken>,
+) -> Result<(StatusCode, Json<MintedToken>)> {
+    Ok((StatusCode::CREATED, Json(new.mint(&app.store, &caller).await?)))
+}
+
+async fn revoke(State(app): State<App>, caller: Caller, At(id): At<i64>) -> Result<StatusCode> {
+    caller.must_be_admin()?;
+    gone(app.store.revoke_token(id).await?, "token")
+}
+
+fn gone(was_there: bool, what: &str) -> Result<StatusCode> {
+    was_there.then_some(StatusCode::NO_CONTENT).ok_or(Problem::missing(what))
+}

@@ -1,0 +1,100 @@
+//! Who is asking. A program shows a bearer token. A browser shows a cookie, and in a form a value that comes from it.
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode, header};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::problem::{Problem, Result};
+use super::{App, input};
+use crate::dashboard::store::{Caller, Role};
+use crate::model::text::sha256;
+
+pub const COOKIE: &str = "mcpb_session";
+
+/// For the API. The cookie is enough to read, so that a page can link to an export.
+impl FromRequestParts<App> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self> {
+        let refused = |why| Problem::new(StatusCode::UNAUTHORIZED, why);
+        match bearer_token(&request.headers) {
+            Some(token) => app.store.holder_of(token).await?.ok_or(refused("the token is not known, or was revoked")),
+            None if request.method.is_safe() && cookie(&request.headers).is_some() => {
+                Ok(Session::from_request_parts(request, app).await?.caller)
+            }
+            None => Err(refused("it needs a token, as in `Authorization: Bearer mcpb_…`")),
+        }
+    }
+}
+
+impl Caller {
+    pub fn is_admin(&self) -> bool {
+        self.role == Role::Admin
+    }
+
+    pub fn must_be_admin(&self) -> Result<()> {
+        self.is_admin().then_some(()).ok_or(Problem::forbidden("this needs the admin role"))
+    }
+}
+
+pub struct Session {
+    pub caller: Caller,
+    pub secret: String,
+}
+
+impl Session {
+    /// Another site can make a browser send the cookie, but cannot know this.
+    pub fn csrf(&self) -> String {
+        sha256(format!("csrf {}", self.secret))
+    }
+}
+
+impl FromRequestParts<App> for Session {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self> {
+        let signed_out = || Problem::new(StatusCode::UNAUTHORIZED, "sign in first");
+        let secret = cookie(&request.headers).ok_or_else(signed_out)?;
+        Ok(Self {
+            caller: app.store.owner_of_session(secret).await?.ok_or_else(signed_out)?,
+            secret: secret.to_owned(),
+        })
+    }
+}
+
+/// A form from one of our own pages.
+pub struct Posted<T>(pub Session, pub T);
+
+impl<T: DeserializeOwned> FromRequest<App> for Posted<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Proof {
+            csrf: Option<String>,
+        }
+        let (mut head, body) = request.into_parts();
+        let session = Session::from_request_parts(&mut head, app).await?;
+        let form = input::small_body(body).await?;
+        // Compared by their hashes, so that the time taken tells nothing.
+        if input::fields::<Proof>(&form)?.csrf.map(sha256) != Some(sha256(session.csrf())) {
+            return Err(Problem::forbidden("the form is out of date, or from another site; load the page again"));
+        }
+        Ok(Self(session, input::fields(&form)?))
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+fn cookie(headers: &HeaderMap) -> Option<&str> {
+    // Other programs on this host may have set cookies that are not ASCII.
+    let pairs = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|it| *it == b';'));
+    pairs
+        .filter_map(|pair| str::from_utf8(pair).ok())
+        .find_map(|pair| pair.trim().strip_prefix(COOKIE)?.strip_prefix('='))
+}

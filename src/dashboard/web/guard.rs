@@ -1,0 +1,80 @@
+//! What every request and every response goes through.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::header::{self, HeaderName, HeaderValue};
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use url::{Host, Url};
+
+use super::problem::{Problem, Result};
+use super::{App, pages};
+use crate::dashboard::store::StoreError;
+
+const LONGEST_REQUEST: Duration = Duration::from_secs(120);
+const HEADERS: [(HeaderName, &str); 5] = [
+    (
+        header::CONTENT_SECURITY_POLICY,
+        "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'",
+    ),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::X_FRAME_OPTIONS, "DENY"),
+    // With `no-referrer`, a browser would send our own forms with `Origin: null`.
+    (header::REFERRER_POLICY, "same-origin"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct Failure {
+    /// The cause, in words.
+    error: String,
+}
+
+pub async fn guard(State(app): State<App>, request: Request, next: Next) -> Response {
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let mut response = match check_addresses(request.headers(), &app.settings.public_urls) {
+        Ok(()) => tokio::time::timeout(LONGEST_REQUEST, next.run(request))
+            .await
+            .unwrap_or_else(|_| Problem::from(StoreError::Away("it did not answer".to_owned())).into_response()),
+        Err(problem) => problem.into_response(),
+    };
+    if let Some(problem) = response.extensions_mut().remove::<Problem>() {
+        problem.cause.iter().for_each(|cause| (app.settings.log)(&format!("{method} {}: {cause}", uri.path())));
+        let is_for_a_program = uri.path().starts_with("/api/");
+        response = if is_for_a_program { in_json(&problem) } else { pages::explain(&problem, &method, &uri) };
+        response.headers_mut().extend(problem.retry_after.map(|seconds| (header::RETRY_AFTER, seconds.into())));
+    }
+    for (name, value) in HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn in_json(problem: &Problem) -> Response {
+    let challenge = (problem.status == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+    (problem.status, challenge, Json(Failure { error: problem.message.clone() })).into_response()
+}
+
+/// A page elsewhere can point a name of its own at this address, but not an address or `localhost`.
+fn check_addresses(headers: &HeaderMap, public_urls: &[Url]) -> Result<()> {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    let authority = text(header::HOST).unwrap_or_default();
+    let is_ours = |url: Url| match url.host() {
+        Some(Host::Domain(name)) => name == "localhost" || public_urls.iter().any(|it| it.host_str() == Some(name)),
+        other => other.is_some(),
+    };
+    if authority.contains(['@', '/']) || !Url::parse(&format!("http://{authority}")).is_ok_and(is_ours) {
+        return Err(Problem::forbidden("the Host is not one of this dashboard's; `--public-url` adds one"));
+    }
+    let is_own_page = |origin: &str| {
+        ["http", "https"].iter().any(|scheme| origin == format!("{scheme}://{authority}"))
+            || public_urls.iter().any(|url| url.origin().ascii_serialization() == origin)
+    };
+    match text(header::ORIGIN).is_none_or(is_own_page) {
+        true => Ok(()),
+        false => Err(Problem::forbidden("the request's Origin is another site")),
+    }
+}
