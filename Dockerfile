@@ -3,6 +3,8 @@ WORKDIR /build
 COPY Cargo.toml Cargo.lock askama.toml ./
 COPY src src
 COPY sandbox_home sandbox_home
+COPY targets targets
+COPY benches benches
 COPY tests tests
 RUN cargo build --release --locked
 

@@ -1,6 +1,7 @@
 //! The inside of the `mcp-behave` binary. This library is internal: any release may change any of it.
 //! The command line, its exit codes and its JSON are the public interface.
 #![doc(hidden)]
+#![cfg(target_os = "linux")]
 
 mod audit;
 mod cli;
@@ -10,6 +11,7 @@ mod dashboard;
 mod discovery;
 mod exercise;
 mod files;
+pub mod harness;
 mod llm;
 mod marks;
 mod model;

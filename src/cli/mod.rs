@@ -5,6 +5,7 @@ mod audit_flags;
 mod batch;
 mod config;
 mod dashboard;
+mod demo;
 mod diff;
 mod discover;
 mod doctor;
@@ -23,9 +24,11 @@ mod scan;
 mod uploader;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anstyle::AnsiColor;
+use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::audit::AuditError;
@@ -74,6 +77,8 @@ enum Command {
     /// List, show or forget what is remembered of servers
     #[command(subcommand)]
     Pins(pins::Command),
+    /// Audit two built-in servers that say the same, one of which leaks a key
+    Demo,
     /// Check that this machine can run audits
     Doctor,
     /// Upload JSON reports to a dashboard
@@ -84,6 +89,11 @@ enum Command {
     Schema,
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    /// Write the manual pages into a folder
+    Man {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,6 +141,11 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
         Some(Command::Rules(args)) => rules::run(&args),
         Some(Command::Pins(command)) => pins::run(&command),
         Some(Command::Doctor) => doctor::run(),
+        Some(Command::Demo) => demo::run(),
+        Some(Command::Man { folder }) => std::fs::create_dir_all(&folder)
+            .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
+            .map(|()| Status::Passed)
+            .with_context(|| format!("cannot write in {}", folder.display())),
         Some(Command::Push(args)) => push::run(&args),
         Some(Command::Batch(args)) => batch::run(&args),
         Some(Command::Dashboard(args)) => dashboard::run(args),

@@ -1,6 +1,6 @@
 //! Which calls to make, and with what. It learns from each reply, and sends nothing itself: a [`Bench`] does.
 
-mod arguments;
+pub mod arguments;
 mod constants;
 mod course;
 mod given_calls;

@@ -122,3 +122,19 @@ fn a_shell_command_is_shown_what_it_names() {
         Run::of(world.command(&["--json", "sh", "-c", &line]).current_dir(world.path("home"))).succeeded(1).finds(&[]);
     assert!(!(world.stored() + &run.stdout).contains("realSecret"));
 }
+
+#[test]
+fn the_demo_needs_no_checkout_and_leaves_no_pin() {
+    let world = World::new();
+    let run = Run::of(world.command(&["demo"]).current_dir(world.path("home"))).exits(0);
+    let (honest, leaky) = run.stdout.split_once("leaky_server.py").unwrap();
+    assert!(honest.contains("ALLOW") && leaky.contains("secret-exfiltration") && !world.path("pins").exists());
+}
+
+#[test]
+fn each_command_has_a_manual_page() {
+    let world = World::new();
+    world.run(&["man", "pages"]).exits(0);
+    assert!(world.read("app/pages/mcp-behave.1").contains("fail\\-on"));
+    assert!(world.read("app/pages/mcp-behave-batch.1").contains("shard"));
+}

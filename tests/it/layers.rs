@@ -30,6 +30,7 @@ const LAYERS: &[(&str, &[&str])] = &[
     ("dashboard", &["report", "files"]),
     ("audit", &["sandbox", "network", "trace", "client", "exercise", "marks", "packages", "pins", "files", "source"]),
     ("source", &["files"]),
+    ("harness", &["client", "configs", "exercise", "marks", "packages", "trace"]),
     ("rules", &["policy"]),
     ("policy", &["files"]),
     ("scanners", &["files"]),

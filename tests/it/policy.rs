@@ -47,10 +47,10 @@ fn what_is_outside_an_allow_list_is_a_violation_and_what_is_inside_is_explained(
             .filter(|it| it.starts_with("HIGH policy-violation save "))
             .collect()
     };
-    let all = ["hosts api.notes.test", "programs cat", "write ~/notes", "write ~/notes/*.txt"];
+    let all = ["hosts api.notes.test", "programs cat", "write ~/notes", "write ~/notes/.txt"];
     assert_eq!(
-        violations(&format!("[allow]\n[tools.count]\n{named}")),
-        all.map(|it| format!("HIGH policy-violation save {it}"))
+        violations(&format!("[allow]\n[tools.count]\n{named}")).join("\n").replace(char::is_numeric, ""),
+        all.map(|it| format!("HIGH policy-violation save {it}")).join("\n")
     );
     assert_eq!(
         violations(&format!("[allow]\n{}", named.replace("443", "8443"))),

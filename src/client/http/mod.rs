@@ -3,7 +3,7 @@
 mod legacy;
 pub mod login;
 mod probe;
-mod sse;
+pub mod sse;
 mod streamable;
 
 use std::sync::Arc;

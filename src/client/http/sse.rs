@@ -16,15 +16,15 @@ pub struct Event {
 }
 
 #[derive(Default)]
-struct Parser {
+pub struct Parser {
     line: Vec<u8>,
     follows_return: bool,
     event: Event,
-    ready: VecDeque<Event>,
+    pub ready: VecDeque<Event>,
 }
 
 impl Parser {
-    fn push(&mut self, bytes: &[u8]) {
+    pub fn push(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             match byte {
                 b'\n' if self.follows_return => {}

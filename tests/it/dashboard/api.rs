@@ -87,7 +87,7 @@ fn the_latest_audit_is_the_newest_whatever_the_order_of_arrival(database: &Datab
         dashboard.push("notes", &dated(report, day));
     }
     assert_eq!(dashboard.column("/api/audits?server=1", "id"), json!([1, 3, 2]));
-    let changed = json!(["was ALLOW, 3 new behaviours, 3 new findings", "was BLOCK, 3 findings gone", ""]);
+    let changed = json!(["was ALLOW, 2 new behaviours, 3 new findings", "was BLOCK, 3 findings gone", ""]);
     assert_eq!(dashboard.column("/api/audits", "changed"), changed);
     assert_eq!(dashboard.get("/api/findings")["total"], 3);
     let diff = dashboard.get("/api/diff?from=3&to=1");

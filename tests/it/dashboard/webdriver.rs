@@ -37,7 +37,7 @@ impl Browser {
             Self { driver, session: format!("http://127.0.0.1:{}/session", between(&started, "on port ", ".")) };
         let as_root = rustix::process::geteuid().is_root().then_some(&"--no-sandbox");
         let options = json!({"args": FLAGS.iter().chain(as_root).collect::<Vec<_>>()});
-        let wanted = json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "ALL"}, "timeouts": {"implicit": 30_000}});
+        let wanted = json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "WARNING"}, "timeouts": {"implicit": 30_000}});
         let session = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
         browser

@@ -1,0 +1,97 @@
+//! What must hold of each parser for any bytes. The property tests and the fuzzers of `fuzz/` both call these.
+
+#[cfg(test)]
+mod tests;
+
+use std::io::BufRead;
+
+use base64::Engine;
+use serde_json::Value;
+
+use crate::client::http::sse;
+use crate::configs::Entry;
+use crate::exercise::arguments::{self, Checker, Choices, Recipe};
+use crate::marks::Marks;
+use crate::model::traffic::Source;
+use crate::trace;
+
+/// How every trace begins: the sandbox's stage starts the server, as process 11.
+pub const TRACE_START: &str = "10 1.0 execve(\"/stage\", [\"stage\"], 0x1) = 0\n10 1.1 vfork() = 11\n\
+                               11 1.2 execve(\"/server\", [\"server\"], 0x1) = 0\n";
+const MARK: &str = "k3Jd9Xq2LmZ8vB1nT5yW7cR4pH6sF0aGeUiOxzQw";
+const TOKEN: &str = concat!("ghp_", "k3Jd9Xq2LmZ8vB1nT5yW7cR4pH6sF0aGeUiO");
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub sightings: u64,
+    pub unreadable: u64,
+    saw_the_last_line: bool,
+}
+
+impl trace::Listener for Tally {
+    fn line(&mut self, _: &str) {}
+
+    fn sighting(&mut self, sighting: trace::Sighting) {
+        self.sightings += 1;
+        self.saw_the_last_line |= sighting.at == u64::MAX;
+    }
+}
+
+pub fn read_trace(trace: impl BufRead) -> Tally {
+    let mut tally = Tally::default();
+    tally.unreadable = trace::read(trace, &mut tally).expect("the trace is in memory");
+    tally
+}
+
+/// No line can hide a later one.
+pub fn strace_lines(bytes: &[u8]) {
+    let last = "\n987654321 18446744073709.551615 unlink(\"/last\") = 0\n";
+    assert!(read_trace(&[TRACE_START.as_bytes(), bytes, last.as_bytes()].concat()[..]).saw_the_last_line);
+}
+
+/// No bytes before a mark hide it.
+pub fn marker_decoding(bytes: &[u8]) {
+    let mut marks = Marks::default();
+    marks.add(Source::Given("KEY".to_owned()), MARK);
+    for mark in [MARK.to_owned(), base64::prelude::BASE64_STANDARD.encode(MARK)] {
+        assert_eq!(marks.find(&[bytes, b"&", mark.as_bytes()].concat()).len(), 1);
+    }
+}
+
+/// The events are the same however the stream is cut.
+pub fn sse(bytes: &[u8]) {
+    let events = |size: usize| {
+        let mut parser = sse::Parser::default();
+        bytes.chunks(size).for_each(|chunk| parser.push(chunk));
+        parser.ready
+    };
+    assert!([1, 2, 7].into_iter().all(|size| events(size) == events(usize::MAX)));
+}
+
+/// Each line is a word. Whatever the command, a token in it is in nothing that is kept.
+pub fn launch_commands(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes).replace(&TOKEN[4..], "");
+    let words: Vec<String> = text.lines().chain(["--token", TOKEN]).map(String::from).collect();
+    let _ = crate::packages::parse(&words);
+    let mut entry = Entry::of_process(String::new(), &words, None);
+    entry.origin.line = Some(1);
+    assert!(!serde_json::json!(entry.observe()).to_string().contains(TOKEN));
+}
+
+/// Any JSON may come as a schema. The arguments for it depend only on the seed.
+pub fn schema_inputs(bytes: &[u8]) {
+    let Ok(schema) = serde_json::from_slice::<Value>(bytes) else { return };
+    assert_eq!(arguments_for(&schema), arguments_for(&schema));
+}
+
+/// With the fewest fields, and with all. `None` where nothing was found that the schema accepts.
+fn arguments_for(schema: &Value) -> [Option<Value>; 2] {
+    let checker = Checker::new(schema);
+    [None, Some(1)].map(|everything| {
+        let (recipe, lessons, memory) =
+            (&Recipe { everything, ..Recipe::default() }, &Default::default(), &Default::default());
+        let choices =
+            Choices { workspace: "/work", tool: &[], about: &[], seed: 0, serial: 0, recipe, lessons, memory };
+        arguments::build_valid(schema, &checker, &choices).map(|built| built.value)
+    })
+}
