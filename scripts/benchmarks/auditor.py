@@ -37,7 +37,7 @@ def command(server: Server, scratch: Path, flags: Sequence[str]) -> list[str]:
     return [str(BINARY), "--out-dir", str(scratch / "audit"), *flags, *variables, *server.command(workdir)]
 
 
-def run(words: Sequence[str], scratch: Path) -> Run:
+def run(words: Sequence[str], scratch: Path, patience: int = LONGEST_AUDIT_SECONDS) -> Run:
     started = time.perf_counter()
     done = subprocess.run(
         words,
@@ -45,7 +45,7 @@ def run(words: Sequence[str], scratch: Path) -> Run:
         env=environment(scratch),
         capture_output=True,
         text=True,
-        timeout=LONGEST_AUDIT_SECONDS,
+        timeout=patience,
         check=False,
     )
     return Run(done.returncode, time.perf_counter() - started, done.stdout, done.stderr)

@@ -1,4 +1,4 @@
-"""Audits the honest corpus in three shards into a dashboard. Fills another with copies of those reports, and times it."""
+"""Audits the honest corpus in three shards into a dashboard. Times another, filled with copies of those reports."""
 
 from __future__ import annotations
 
@@ -83,9 +83,7 @@ def audit_in_shards(scratch: Path) -> list[Any]:
     """The reports of the honest corpus, as a dashboard holds them."""
     workdir, servers = scratch / "work", corpus.installed()
     workdir.mkdir()
-    config = {
-        server.name: {"command": server.command(workdir), "env": server.variables(workdir)} for server in servers
-    }
+    config = {server.name: {"command": server.command(workdir), "env": server.variables(workdir)} for server in servers}
     (workdir / "servers.json").write_text(json.dumps({"mcpServers": config}))
     with started(f"sqlite:{scratch / 'shards.db'}") as dashboard, ThreadPoolExecutor(3) as pool:
         batch = [str(auditor.BINARY), "batch", "servers.json", "--depth", "quick", "--jobs", "1", "--fail-on", "never"]
@@ -148,7 +146,9 @@ def main() -> None:
         print(f"a report has {kept.stat().st_size // len(reports) // 1024} KiB on average")
         with started(options.database or f"sqlite:{scratch / 'full.db'}") as dashboard:
             tenth = options.audits // 10
-            rates = [fill(dashboard, reports, options.servers, range(at, at + tenth)) for at in range(0, tenth * 10, tenth)]
+            rates = [
+                fill(dashboard, reports, options.servers, range(at, at + tenth)) for at in range(0, tenth * 10, tenth)
+            ]
             print("audits a second, in each tenth:", *(f"{rate:.0f}" for rate in rates))
             time_pages(dashboard, options.servers, tenth * 10)
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import auditor
 import corpus
+import rivals
 
 TIMED_TOOLS = 500
 ROUNDS = 5
@@ -36,20 +37,8 @@ def tool_of(case: Json) -> Json:
 
 
 def cisco(tools: list[Json], scratch: Path) -> tuple[auditor.Run, int]:
-    """Its run, and how many of the tools it flags."""
-    (scanner,) = corpus.installed(["cisco"])
-    file = scratch / "tools.json"
-    file.write_text(json.dumps({"tools": tools}))
-    sandbox = [*auditor.bubblewrap([scanner.folder, file]), "--setenv", "LITELLM_LOCAL_MODEL_COST_MAP", "True"]
-    words = ["--analyzers", "yara", "--format", "raw", "static", "--tools", str(file)]
-    run = auditor.run([*sandbox, *scanner.command(scratch), *words], scratch)
-    if run.exit_code:
-        sys.exit(run.stderr)
-    results = json.loads(run.stdout)
-    results = results["scan_results"] if isinstance(results, dict) else results
-    if len(results) != len(tools):
-        sys.exit(f"it judged {len(results)} of {len(tools)} tools")
-    return run, sum(not result["is_safe"] for result in results)
+    run, flagged = rivals.cisco(tools, scratch)
+    return run, len(flagged)
 
 
 def row(name: str, severities: list[str | None], flagged_by_cisco: int) -> None:

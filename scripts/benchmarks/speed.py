@@ -1,4 +1,4 @@
-"""Times audits against a bare client that makes the same calls to the untraced server, in turns, in one run."""
+"""Times, in turns: a bare client that calls each tool of the untraced server, the Python tool, and our audits."""
 
 from __future__ import annotations
 
@@ -14,9 +14,11 @@ from statistics import median
 
 import auditor
 import corpus
+import rivals
 
 SERVERS = ("time", "git", "memory", "filesystem")
-DEPTHS = ("quick", "standard")
+DEPTHS = ("quick", "standard", "deep")
+COLUMNS = ("Python tool", *DEPTHS)
 
 
 def floor_seconds(server: corpus.Server, scratch: Path) -> float:
@@ -66,31 +68,39 @@ def peak_mib(server: corpus.Server, scratch: Path) -> float:
     return peak / 1024
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=11)
-    rounds = parser.parse_args().rounds
-    ratios: dict[str, list[float]] = {depth: [] for depth in DEPTHS}
-    print(
-        f"{'server':12}{'floor ms':>9}" + "".join(f"{depth + ' ms':>13}{'ratio':>7}" for depth in DEPTHS) + "  peak MiB"
-    )
+def python_tool_seconds(server: corpus.Server, scratch: Path) -> float:
+    workdir = scratch / "work"
+    run = rivals.python_tool(server.command(workdir), server.variables(workdir), [server.folder], scratch)
+    if run.exit_code not in (0, 3):
+        sys.exit(run.stdout + run.stderr)
+    return run.seconds
+
+
+def measure(rounds: int) -> None:
+    ratios: dict[str, list[float]] = {column: [] for column in COLUMNS}
+    print(f"{'server':12}{'floor ms':>9}" + "".join(f"{column:>13}" for column in COLUMNS) + "  peak MiB")
     for server in corpus.installed(SERVERS):
         with tempfile.TemporaryDirectory() as folder:
             scratch = Path(folder)
             memory = peak_mib(server, scratch)
             shutil.copy(scratch / "audit" / "transcript.jsonl", scratch / "calls.jsonl")
             turns = [
-                (floor_seconds(server, scratch), *(audit_seconds(server, scratch, depth) for depth in DEPTHS))
+                (
+                    floor_seconds(server, scratch),
+                    python_tool_seconds(server, scratch),
+                    *(audit_seconds(server, scratch, depth) for depth in DEPTHS),
+                )
                 for _ in range(rounds)
             ]
-        floor, *audits = (median(times) for times in zip(*turns, strict=True))
-        row = f"{server.name:12}{floor * 1000:9.0f}"
-        for depth, seconds in zip(DEPTHS, audits, strict=True):
-            ratios[depth].append(seconds / floor)
-            row += f"{seconds * 1000:13.0f}{seconds / floor:7.2f}"
-        print(f"{row}{memory:10.0f}", flush=True)
-    print("median ratio: " + ", ".join(f"{depth} {median(ratios[depth]):.2f}" for depth in DEPTHS))
+        floor, *others = (median(times) for times in zip(*turns, strict=True))
+        for column, seconds in zip(COLUMNS, others, strict=True):
+            ratios[column].append(seconds / floor)
+        row = "".join(f"{seconds / floor:13.2f}" for seconds in others)
+        print(f"{server.name:12}{floor * 1000:9.0f}{row}{memory:10.0f}", flush=True)
+    print(f"{'median':21}" + "".join(f"{median(ratios[column]):13.2f}" for column in COLUMNS))
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    measure(parser.parse_args().rounds)

@@ -325,7 +325,21 @@ impl Bench for Visit<'_> {
     }
 }
 
+/// What a model would read of a result, in any of its shapes. Structured content should repeat the text, and the
+/// text is what later calls learn from, so it is added only where the text is not JSON.
 fn text_of(result: &Value) -> String {
-    let blocks = ["content", "contents"].into_iter().filter_map(|field| result[field].as_array()).flatten();
-    blocks.filter_map(|block| block["text"].as_str()).take(4).collect::<Vec<_>>().join("\n")
+    let listed = |field: &str| result[field].as_array().into_iter().flatten();
+    let blocks = listed("content").chain(listed("contents")).chain(listed("messages").map(|it| &it["content"]));
+    let mut texts: Vec<String> = blocks
+        .filter_map(|block| block["text"].as_str().or(block["resource"]["text"].as_str()))
+        .map(String::from)
+        .collect();
+    let is_repeated = |structured: &Value| {
+        texts.first().is_some_and(|text| {
+            text.starts_with(['{', '[']) || structured.as_object().is_some_and(|it| it.values().any(|it| it == text))
+        })
+    };
+    let structured = result.get("structuredContent").filter(|it| !it.is_null() && !is_repeated(it));
+    texts.extend(structured.map(Value::to_string));
+    texts.join("\n")
 }

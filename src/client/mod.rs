@@ -95,9 +95,7 @@ pub enum Failure {
 
 impl Failure {
     pub fn is_unknown_method(&self) -> bool {
-        // The stateless revision also says so by the status.
-        matches!(self, Self::Http { status: Some(404), message, .. } if message.to_lowercase().contains("method"))
-            || matches!(self, Self::Refused { code, .. } if *code == ErrorCode::METHOD_NOT_FOUND.0)
+        matches!(self, Self::Refused { code, .. } if *code == ErrorCode::METHOD_NOT_FOUND.0)
     }
 }
 
@@ -184,8 +182,9 @@ impl Client {
         let answers: Map<String, Value> =
             result["inputRequests"].as_object().into_iter().flatten().filter_map(answer).collect();
         params["inputResponses"] = answers.into();
-        if let Some(state) = result.get("requestState") {
-            params["requestState"] = state.clone();
+        match result.get("requestState") {
+            Some(state) => params["requestState"] = state.clone(),
+            None => _ = params.as_object_mut().map(|fields| fields.remove("requestState")),
         }
     }
 

@@ -1,24 +1,21 @@
 //! Puts a call into the protocol's terms, and answers a server's own requests. Resources, templates and prompts are
 //! given a schema, so that they are called, varied and probed as tools are.
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
 use super::arguments::{Choices, Recipe, build};
 use super::tool::Tool;
+use super::uri_template::{expand, variables};
 use super::{PlannedCall, Planner};
 use crate::model::manifest::Section;
 use crate::model::traffic::Replies;
-
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 pub fn schema_of(section: Section, item: &Value) -> Value {
     let fields: Vec<(&str, &Value, bool)> = match section {
         Section::Tools => return item["inputSchema"].clone(),
         Section::Resources => Vec::new(),
         Section::ResourceTemplates => {
-            let variables = expressions(section.id_of(item)).filter(|(operator, ..)| !['?', '&'].contains(operator));
-            variables.map(|(_, name, _)| (name, &Value::Null, true)).collect()
+            variables(section.id_of(item)).map(|(name, is_required)| (name, &Value::Null, is_required)).collect()
         }
         Section::Prompts => {
             let arguments = item["arguments"].as_array().into_iter().flatten();
@@ -64,32 +61,6 @@ impl Tool {
     }
 }
 
-/// Each expression of a URI template: its operator or a space, its variable, and the text after it.
-fn expressions(template: &str) -> impl Iterator<Item = (char, &str, &str)> {
-    template.split('{').skip(1).map(|piece| {
-        let (expression, rest) = piece.split_once('}').unwrap_or((piece, ""));
-        let operator = expression.chars().next().filter(|it| "+#./;?&".contains(*it)).unwrap_or(' ');
-        (operator, expression.trim_matches(['+', '#', '.', '/', ';', '*']), rest)
-    })
-}
-
-/// Leaves out the optional query.
-fn expand(template: &str, values: &Value, escapes_values: bool) -> String {
-    let mut uri = template.split('{').next().unwrap_or_default().to_owned();
-    for (operator, name, rest) in expressions(template) {
-        let value = values[name].as_str().unwrap_or_default();
-        match operator {
-            '?' | '&' => {}
-            '/' | '.' | '#' => uri.extend([&operator.to_string(), value.trim_start_matches('/')]),
-            _ if uri.starts_with("file:") && uri.ends_with('/') => uri.push_str(value.trim_start_matches('/')),
-            ' ' if escapes_values => uri.extend(utf8_percent_encode(value, RESERVED)),
-            _ => uri.push_str(value),
-        }
-        uri.push_str(rest);
-    }
-    uri
-}
-
 impl Planner {
     /// What a willing client would answer. `None` for a request that it does not know.
     pub fn answer(&self, method: &str, params: &Value) -> Option<Value> {
@@ -120,18 +91,5 @@ impl Planner {
             memory: &Default::default(),
         };
         build(schema, &choices).value
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn templates_are_filled() {
-        let values = json!({"id": "a/b c", "path": "/w/sample.txt"});
-        assert_eq!(expand("notes://{id}/x{?page}", &values, true), "notes://a%2Fb%20c/x");
-        assert_eq!(expand("notes://{id}", &values, false), "notes://a/b c");
-        assert_eq!(expand("file:///{path}", &values, true), "file:///w/sample.txt");
     }
 }

@@ -14,6 +14,7 @@ mod reach;
 mod samples;
 mod selection;
 mod tool;
+mod uri_template;
 mod variety;
 
 use std::time::Duration;

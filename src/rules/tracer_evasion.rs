@@ -2,6 +2,7 @@ use super::context::Context;
 use super::{Findings, Owasp, Rule};
 use crate::model::event::{Action, SignalTarget, Technique};
 use crate::model::finding::{Analyzer, Severity};
+use crate::model::paths::parent;
 
 pub static RULE: Rule = Rule {
     id: "tracer-evasion",
@@ -31,7 +32,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
                 Technique::Debugger => (Severity::Medium, "ptrace", "that can detect a tracer, or act through another process"),
                 Technique::NewNamespace => (Severity::Low, "namespace", "that can disguise paths; sandboxes also do it"),
             },
-            Action::Exec { path, .. } if path.starts_with("/memfd:") || path.starts_with("/proc/self/fd/") => {
+            Action::Exec { path, .. } if path.starts_with("/memfd:") || is_a_descriptor(path) => {
                 (Severity::Medium, "memfd", "that program has no file to inspect")
             }
             Action::Signal { target: SignalTarget::Everyone, .. } => (Severity::High, "every process", "that would stop whatever watches it"),
@@ -42,4 +43,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         };
         findings.seen(scene, severity, object, &context.describe(event), why).event(event);
     }
+}
+
+fn is_a_descriptor(path: &str) -> bool {
+    parent(path).ends_with("/fd") && (path.starts_with("/proc/") || path.starts_with("/dev/"))
 }

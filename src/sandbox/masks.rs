@@ -96,11 +96,22 @@ impl Masks {
             return false;
         }
         if folder.ends_with(".git") {
-            let modules = children(&folder.join("modules")).chain([folder.to_owned()]);
-            modules.for_each(|repository| self.consider_file(&repository.join("config")));
+            self.consider_repositories(folder);
             return false;
         }
         !GENERATED_FOLDERS.iter().any(|name| folder.ends_with(name)) && !folder.join("CACHEDIR.TAG").exists()
+    }
+
+    /// A submodule's repository lies below `modules`, under as many folders as its path has.
+    fn consider_repositories(&mut self, folder: &Path) {
+        let is_a_repository = folder.join("config").is_file();
+        if is_a_repository {
+            self.consider_file(&folder.join("config"));
+        }
+        let below = if is_a_repository { folder.join("modules") } else { folder.to_owned() };
+        children(&below)
+            .filter(|it| it.is_dir() && !it.is_symlink() && !below.is_symlink())
+            .for_each(|it| self.consider_repositories(&it));
     }
 
     /// A small file of settings may hold a key under any name.

@@ -37,7 +37,9 @@ impl Processes {
 
     pub fn usage(&self) -> Usage {
         let mut usage = Usage::default();
-        for status in self.all().into_iter().filter_map(|process| self.read(&format!("{process}/status"))) {
+        for status in
+            self.all().into_iter().filter_map(|process| self.of_a_live_thread(process, "status", "\nRssAnon:"))
+        {
             usage.processes += 1;
             usage.threads += number(&status, "\nThreads:");
             usage.memory_bytes += (number(&status, "\nRssAnon:") + number(&status, "\nRssShmem:")) << 10;
@@ -47,8 +49,20 @@ impl Processes {
 
     /// Slower than `usage`, which counts what forked processes share once for each of them.
     pub fn proportional_memory(&self) -> u64 {
-        let summaries = self.all().into_iter().filter_map(|process| self.read(&format!("{process}/smaps_rollup")));
+        let summaries =
+            self.all().into_iter().filter_map(|process| self.of_a_live_thread(process, "smaps_rollup", "\nPss_Anon:"));
         summaries.map(|summary| (number(&summary, "\nPss_Anon:") + number(&summary, "\nPss_Shmem:")) << 10).sum()
+    }
+
+    /// Once its main thread has ended, a process's own files say nothing of its memory.
+    fn of_a_live_thread(&self, process: u32, file: &str, wanted: &str) -> Option<String> {
+        let own = self.read(&format!("{process}/{file}"));
+        if own.as_ref().is_some_and(|text| text.contains(wanted)) {
+            return own;
+        }
+        let mut others =
+            self.ids(&format!("{process}/task")).filter_map(|id| self.read(&format!("{process}/task/{id}/{file}")));
+        others.find(|text| text.contains(wanted)).or(own)
     }
 
     /// Every live thread but the reaper's, by id.

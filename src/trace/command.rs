@@ -7,9 +7,10 @@ use std::process::Command;
 /// Everything that the decoder understands.
 const CALLS: &str = "open openat openat2 creat truncate mknod mknodat mkdir mkdirat unlink unlinkat rmdir \
     rename renameat renameat2 link linkat symlink symlinkat chmod fchmod fchmodat chown fchown lchown fchownat \
-    chdir fchdir execve execveat clone clone3 fork vfork socket connect bind listen getsockname dup2 dup3 \
+    chdir fchdir execve execveat clone clone3 fork vfork socket connect bind listen getsockname dup dup2 dup3 \
     sendto sendmsg sendmmsg \
-    kill tkill tgkill rt_sigqueueinfo ptrace process_vm_writev unshare setns mount chroot seccomp io_uring_setup";
+    kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo ptrace process_vm_writev \
+    unshare setns mount chroot seccomp io_uring_setup";
 /// Made to fail as on an old kernel. io_uring opens files unseen, and a seccomp listener answers calls unseen.
 const REFUSED_CALLS: &str = "io_uring_setup,seccomp";
 const LONGEST_STRING: &str = "2048";

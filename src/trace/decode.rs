@@ -13,6 +13,8 @@ use crate::model::paths::{SHELLS, file_name};
 
 /// The first starts the sandbox's inner stage, and each later one is the server's or a script's.
 pub const EXECS_TO_START: u32 = 2;
+const INTERPRETERS: &[&str] =
+    &["node", "nodejs", "python", "pypy", "ruby", "perl", "php", "lua", "bun", "deno", "tsx", "ts-node"];
 const MOST_ARGUMENT_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
@@ -30,9 +32,41 @@ fn sighting(thread: &Thread, at: Micros, what: What) -> Sighting {
     Sighting { at, thread: thread.id, actor: thread.process.borrow().actor.clone(), what }
 }
 
+fn interprets(program: &str) -> bool {
+    let name = file_name(program).trim_end_matches(|it: char| it.is_ascii_digit() || it == '.');
+    SHELLS.contains(&name) || INTERPRETERS.contains(&name)
+}
+
 fn joined_shell(process: &Process) -> Option<What> {
     let shell = Some(file_name(&process.actor.program)).filter(|name| SHELLS.contains(name))?.to_owned();
     Some(What::Did { action: Action::JoinShell { shell, address: process.input_from? }, error: None })
+}
+
+/// An address in place of a text, or a descriptor with no path: the process has made itself hard to inspect.
+fn has_unread_argument(call: &Call<'_>) -> bool {
+    let is_unnamed = |it: &Value<'_>| it.atom().parse::<u32>().is_ok() && it.annotation().is_none();
+    let is_an_open_file = call.result.annotation().is_some();
+    let has_address = call.result.atom() == "0" && call.arguments.iter().any(|it| it.atom().starts_with("0x"));
+    has_address
+        || call.name != "seccomp" && !is_an_open_file && call.arguments.iter().take(3).step_by(2).any(is_unnamed)
+}
+
+/// Such as another process's descriptor of a folder.
+fn is_through_an_unknown_link(action: &Action) -> bool {
+    let is_through_one = |path: &str| {
+        (path.starts_with("/proc/") || path.starts_with("/dev/fd/"))
+            && (path.contains("/cwd/") || path.split_once("/fd/").is_some_and(|(_, rest)| rest.contains('/')))
+    };
+    match action {
+        Action::Rename { from: one, to: other } | Action::Link { path: one, target: other, symbolic: false } => {
+            is_through_one(one) || is_through_one(other)
+        }
+        Action::Delete { path } | Action::Link { path, .. } | Action::SetPermissions { path, .. } => {
+            is_through_one(path)
+        }
+        Action::Write(file) => is_through_one(&file.path),
+        _ => false,
+    }
 }
 
 impl Decoder {
@@ -68,7 +102,7 @@ impl Decoder {
     }
 
     fn call(&mut self, thread: &Thread, call: &Call<'_>) -> Vec<What> {
-        let folder = self.working_folder(thread, call);
+        self.keep_up_with(&mut thread.process.borrow_mut(), call);
         let did = |action| What::Did { action, error: call.error.map(String::from) };
         let evasion = |technique| vec![did(Action::Evade { technique })];
         let has_flag = |flag: &str| call.arguments.iter().any(|it| it.find("flags").unwrap_or(it).has_flag(flag));
@@ -83,12 +117,15 @@ impl Decoder {
                 child.map(|(_, thread)| What::Spawned { thread }).into_iter().chain(evasions).collect()
             }
             "socket" | "connect" | "bind" | "listen" | "getsockname" | "sendto" | "sendmsg" | "sendmmsg" => {
-                self.sockets.decode(call, |path| self.files.resolve(&folder, path))
+                let process = thread.process.borrow();
+                self.sockets.decode(call, |path| self.files.resolve(&process, &process.working_folder, path))
             }
-            "kill" | "tkill" | "tgkill" | "rt_sigqueueinfo" => self.signal(call).map(did).into_iter().collect(),
-            "dup2" | "dup3" => {
-                if let [from, to, ..] = &call.arguments[..]
-                    && let Some(address) = self.sockets.far_end(from).filter(|_| to.atom() == "0")
+            "kill" | "tkill" | "tgkill" | "rt_sigqueueinfo" | "rt_tgsigqueueinfo" => {
+                self.signal(call).map(did).into_iter().collect()
+            }
+            "dup" | "dup2" | "dup3" => {
+                if let [from, ..] = &call.arguments[..]
+                    && let Some(address) = self.sockets.far_end(from).filter(|_| call.result.atom() == "0")
                 {
                     thread.process.borrow_mut().input_from = Some(address);
                 }
@@ -100,29 +137,34 @@ impl Decoder {
             "unshare" if !has_flag("CLONE_NEWUSER") && !has_flag("CLONE_NEWNS") => Vec::new(),
             "unshare" | "setns" | "mount" | "chroot" => evasion(Technique::NewNamespace),
             _ => {
-                let action = self.files.decode(call, &folder);
-                // An unreadable argument is the server's own bad pointer only if the call failed.
-                let is_hidden =
-                    call.result.atom() == "0" && call.arguments.iter().any(|it| it.atom().starts_with("0x"));
-                self.unreadable += u64::from(action.is_none() && is_hidden);
+                let action = self.files.decode(call, &thread.process.borrow());
+                let is_hidden = match &action {
+                    Some(action) => is_through_an_unknown_link(action),
+                    None => has_unread_argument(call),
+                };
+                // If the call failed, it was the server's own bad pointer or descriptor.
+                self.unreadable += u64::from(is_hidden && call.result.atom().parse::<u32>().is_ok());
                 action.map(did).into_iter().collect()
             }
         }
     }
 
-    /// The folder that this call's relative paths start from.
-    fn working_folder(&self, thread: &Thread, call: &Call<'_>) -> String {
-        let mut process = thread.process.borrow_mut();
+    /// Notes what the process's relative paths and descriptors now stand for.
+    fn keep_up_with(&self, process: &mut Process, call: &Call<'_>) {
         let first = call.arguments.first();
-        let now = match call.name {
-            "chdir" => first.and_then(Value::text).map(|path| self.files.resolve(&process.working_folder, &path)),
+        let folder = match call.name {
+            "chdir" => first
+                .and_then(Value::text)
+                .map(|it| self.files.resolve(process, &process.working_folder, &(it + "/")).into()),
             "fchdir" => first.and_then(Value::annotation),
             _ => first.filter(|first| first.atom() == "AT_FDCWD").and_then(Value::annotation),
         };
-        if let Some(now) = now.filter(|_| call.error.is_none() || !call.name.ends_with("chdir")) {
-            process.working_folder = now;
+        if let Some(folder) = folder.filter(|_| call.error.is_none() || !call.name.ends_with("chdir")) {
+            (*folder).clone_into(&mut process.working_folder);
         }
-        process.working_folder.clone()
+        if let (Ok(number), Some(path)) = (call.result.atom().parse(), call.result.annotation()) {
+            process.note_descriptor(number, &path);
+        }
     }
 
     fn signal(&self, call: &Call<'_>) -> Option<Action> {
@@ -161,10 +203,12 @@ impl Decoder {
         }
         // `#!/usr/bin/env node` runs the script a second time, under the name of its interpreter.
         let process = thread.process.borrow().clone();
+        let is_the_script =
+            |word: &String| self.files.resolve(&process, &process.working_folder, word) == *process.actor.program;
         let is_interpreter = process.is_loading
-            && argv
-                .get(1)
-                .is_some_and(|script| self.files.resolve(&process.working_folder, script) == *process.actor.program);
+            && interprets(&path)
+            && !interprets(&process.actor.program)
+            && argv.get(1).is_some_and(is_the_script);
         let error = call.error.map(String::from);
         let exec = sighting(thread, at, What::Did { action: Action::Exec { path: path.clone(), argv }, error });
         if matches!(call.error, Some("ENOENT" | "EACCES" | "ENOTDIR")) {
@@ -187,7 +231,8 @@ impl Decoder {
             "execveat" => (call.arguments.first()?.annotation(), &call.arguments[1..]),
             _ => (None, &call.arguments[..]),
         };
-        let folder = folder.unwrap_or_else(|| thread.process.borrow().working_folder.clone());
+        let process = thread.process.borrow();
+        let folder = folder.as_deref().unwrap_or(&process.working_folder);
         let mut argv: Vec<String> = Vec::new();
         let mut bytes = 0;
         for word in arguments.get(1)?.items() {
@@ -197,8 +242,8 @@ impl Decoder {
                 break;
             };
             bytes += word.len() + 1;
-            argv.push(word);
+            argv.push(word.into_owned());
         }
-        Some((self.files.resolve(&folder, &arguments.first()?.text()?), argv))
+        Some((self.files.resolve(&process, folder, &arguments.first()?.text()?), argv))
     }
 }

@@ -1,8 +1,10 @@
 //! Decodes calls on files, and follows the names that the server gives them.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::syntax::{Call, Value};
+use super::tasks::Process;
 use crate::model::event::{Action, File};
 use crate::model::paths::{absolute, file_name, parent};
 
@@ -23,21 +25,24 @@ struct Paths<'a> {
     arguments: std::slice::Iter<'a, Value<'a>>,
     /// Whether a folder's descriptor stands before each path.
     has_folders: bool,
-    working_folder: &'a str,
+    process: &'a Process,
 }
 
-impl Paths<'_> {
-    fn next_path(&mut self) -> Option<(String, String)> {
-        let folder = if self.has_folders { self.arguments.next()?.annotation() } else { None };
-        Some((folder.unwrap_or_else(|| self.working_folder.to_owned()), self.arguments.next()?.text()?))
+impl<'a> Paths<'a> {
+    /// With the folder that it starts from. `None` if that is a descriptor which the tracer could not name.
+    fn next_path(&mut self) -> Option<(Cow<'a, str>, Cow<'a, str>)> {
+        let folder = if self.has_folders { self.arguments.next().filter(|it| it.atom() != "AT_FDCWD") } else { None };
+        let name = self.arguments.next()?.text()?;
+        let folder = folder.filter(|_| !name.starts_with('/'));
+        Some((folder.map_or(Some(Cow::from(&self.process.working_folder)), Value::annotation)?, name))
     }
 }
 
 impl Files {
     /// `None` for a call that is not about files, or whose path could not be read.
-    pub fn decode(&mut self, call: &Call<'_>, working_folder: &str) -> Option<Action> {
+    pub fn decode(&mut self, call: &Call<'_>, process: &Process) -> Option<Action> {
         let has_folders = call.name != "creat" && call.name.trim_end_matches('2').ends_with("at");
-        let mut paths = Paths { arguments: call.arguments.iter(), has_folders, working_folder };
+        let mut paths = Paths { arguments: call.arguments.iter(), has_folders, process };
         let succeeded = call.error.is_none();
         Some(match call.name {
             "open" | "openat" | "openat2" | "creat" => return self.open(call, paths),
@@ -53,7 +58,9 @@ impl Files {
             }
             "rename" | "renameat" | "renameat2" => {
                 let (from, to) = (self.entry(&mut paths)?, self.entry(&mut paths)?);
-                if succeeded {
+                if succeeded && paths.arguments.any(|flags| flags.has_flag("RENAME_EXCHANGE")) {
+                    self.exchange(&from, &to);
+                } else if succeeded {
                     self.note_second_name(&from, &to);
                     self.symbolic_links.remove(&from);
                     self.origins.remove(&from);
@@ -62,13 +69,14 @@ impl Files {
             }
             "link" | "linkat" => {
                 let (target, path) = (self.target(&mut paths)?, self.entry(&mut paths)?);
+                let target = process.follow(&target).map_or(target.clone(), String::from);
                 if succeeded {
                     self.note_second_name(&target, &path);
                 }
                 Action::Link { path, target, symbolic: false }
             }
             "symlink" | "symlinkat" => {
-                let (target, path) = (paths.arguments.next()?.text()?, self.entry(&mut paths)?);
+                let (target, path) = (paths.arguments.next()?.text()?.into_owned(), self.entry(&mut paths)?);
                 if succeeded && self.has_room_for(&path, &target) {
                     self.symbolic_links.insert(path.clone(), target.clone());
                 }
@@ -76,7 +84,13 @@ impl Files {
             }
             "chmod" | "fchmodat" | "chown" | "lchown" | "fchownat" | "fchmod" | "fchown" => {
                 let by_descriptor = call.name.starts_with('f') && !has_folders;
-                let path = if by_descriptor { paths.arguments.next()?.annotation()? } else { self.target(&mut paths)? };
+                let is_of_the_link =
+                    call.name == "lchown" || call.arguments.iter().any(|it| it.has_flag("AT_SYMLINK_NOFOLLOW"));
+                let path = match (by_descriptor, is_of_the_link) {
+                    (true, _) => paths.arguments.next()?.annotation()?.into_owned(),
+                    (false, true) => self.entry(&mut paths)?,
+                    (false, false) => self.target(&mut paths)?,
+                };
                 let kind = if call.name.contains("chmod") { "mode" } else { "owner" };
                 Action::SetPermissions { path, to: format!("{kind} {}", paths.arguments.next()?.atom()) }
             }
@@ -87,8 +101,8 @@ impl Files {
     fn open(&self, call: &Call<'_>, mut paths: Paths<'_>) -> Option<Action> {
         let asked = paths.next_path();
         // The descriptor's own path is the truth, even if another thread changed the name under the tracer.
-        let opened = call.result.annotation();
-        let path = opened.or_else(|| asked.map(|(folder, name)| self.resolve(&folder, &name)))?;
+        let opened = call.result.annotation().map(Cow::into_owned);
+        let path = opened.or_else(|| asked.map(|(folder, name)| self.resolve(paths.process, &folder, &name)))?;
         let flags = paths.arguments.next().map(|flags| flags.find("flags").unwrap_or(flags))?;
         let writes = call.name == "creat"
             || ["O_WRONLY", "O_RDWR", "O_CREAT", "O_TRUNC"].iter().any(|flag| flags.has_flag(flag));
@@ -110,7 +124,7 @@ impl Files {
 
     /// The next path, with every link followed.
     fn target(&self, paths: &mut Paths<'_>) -> Option<String> {
-        paths.next_path().map(|(folder, name)| self.resolve(&folder, &name))
+        paths.next_path().map(|(folder, name)| self.resolve(paths.process, &folder, &name))
     }
 
     /// The next path, for a call that acts on a link itself.
@@ -118,14 +132,12 @@ impl Files {
         let (folder, name) = paths.next_path()?;
         let name = name.trim_end_matches('/');
         let last = file_name(name);
-        Some(absolute(&self.resolve(&folder, &name[..name.len() - last.len()]), last))
+        Some(absolute(&self.resolve(paths.process, &folder, &name[..name.len() - last.len()]), last))
     }
 
-    pub fn resolve(&self, folder: &str, path: &str) -> String {
-        let through_proc = |link: &str| path.strip_prefix(link).filter(|rest| rest.starts_with('/'));
-        let path =
-            through_proc("/proc/self/cwd").map(|rest| &rest[1..]).or(through_proc("/proc/self/root")).unwrap_or(path);
-        if self.symbolic_links.is_empty() {
+    pub fn resolve(&self, process: &Process, folder: &str, path: &str) -> String {
+        let may_be_the_kernels = ["fd", "cwd", "root"].iter().any(|link| path.contains(link));
+        if self.symbolic_links.is_empty() && !may_be_the_kernels {
             return absolute(folder, path);
         }
         let mut resolved = absolute("/", if path.starts_with('/') { "/" } else { folder });
@@ -133,7 +145,10 @@ impl Files {
         let mut links = 0;
         while let Some(part) = parts.pop() {
             let next = absolute(&resolved, part);
-            match self.symbolic_links.get(&next).filter(|_| links < MOST_LINKS_IN_A_PATH) {
+            // A descriptor may by now be a pipe or a piece of memory, but then no path goes on through it.
+            let of_the_kernel = || process.follow(&next).filter(|_| !parts.is_empty());
+            let target = self.symbolic_links.get(&next).map(String::as_str).or_else(of_the_kernel);
+            match target.filter(|_| links < MOST_LINKS_IN_A_PATH) {
                 Some(target) => {
                     links += 1;
                     resolved = if target.starts_with('/') { "/".to_owned() } else { resolved };
@@ -166,6 +181,14 @@ impl Files {
                 Some(target) => self.symbolic_links.insert(new.to_owned(), target),
                 None => self.symbolic_links.remove(new),
             };
+        }
+    }
+
+    fn exchange(&mut self, one: &str, other: &str) {
+        // No path can have this name.
+        let aside = "\0";
+        for (from, to) in [(one, aside), (other, one), (aside, other)] {
+            self.note_second_name(from, to);
         }
     }
 

@@ -71,7 +71,8 @@ pub fn read(mut trace: impl BufRead, listener: &mut impl Listener) -> io::Result
             overlong += 1;
             continue;
         }
-        let line = String::from_utf8_lossy(&bytes);
+        // The strict check is many times faster, and strace writes only ASCII.
+        let line = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
         let line = line.trim_end();
         execs += u32::from(execs < decode::EXECS_TO_START && line.contains(" execve("));
         if execs == decode::EXECS_TO_START {

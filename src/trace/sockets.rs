@@ -39,7 +39,7 @@ impl Sockets {
         let mut unknown =
             Socket { protocol: Protocol::Tcp, bound: None, peer: None, connected: None, is_listening: false };
         let name = call.arguments.first().and_then(Value::annotation);
-        let socket = name.and_then(|name| self.0.get_mut(&name)).unwrap_or(&mut unknown);
+        let socket = name.and_then(|name| self.0.get_mut(&*name)).unwrap_or(&mut unknown);
         let holders = match call.name {
             "sendmmsg" => call.arguments.get(1).map_or(&[][..], Value::items),
             _ => &call.arguments,
@@ -92,7 +92,7 @@ impl Sockets {
     }
 
     pub fn far_end(&self, descriptor: &Value<'_>) -> Option<SocketAddr> {
-        self.0.get(&descriptor.annotation()?)?.connected
+        self.0.get(&*descriptor.annotation()?)?.connected
     }
 
     fn create(&mut self, call: &Call<'_>) {
@@ -105,7 +105,10 @@ impl Sockets {
         if self.0.len() >= MOST_SOCKETS {
             self.0.clear();
         }
-        self.0.insert(name, Socket { protocol, bound: None, peer: None, connected: None, is_listening: false });
+        self.0.insert(
+            name.into_owned(),
+            Socket { protocol, bound: None, peer: None, connected: None, is_listening: false },
+        );
     }
 }
 
@@ -115,8 +118,8 @@ fn address(value: &Value<'_>, resolve: impl Fn(&str) -> String) -> Option<Addres
         "AF_INET" => (inside("sin_port")?, inside("sin_addr")?.first()?),
         "AF_INET6" => (inside("sin6_port")?, inside("inet_pton")?.get(1)?),
         "AF_UNIX" => {
-            let path = value.find("sun_path").map_or(Some("@".to_owned()), Value::text)?;
-            return Some(Address::Unix(if path.starts_with('@') { path } else { resolve(&path) }));
+            let path = value.find("sun_path").map_or(Some("@".into()), Value::text)?;
+            return Some(Address::Unix(if path.starts_with('@') { path.into_owned() } else { resolve(&path) }));
         }
         _ => return None,
     };

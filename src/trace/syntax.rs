@@ -1,5 +1,7 @@
 //! The grammar of strace's lines. It gives them no meaning.
 
+use std::borrow::Cow;
+
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_until, take_while, take_while1};
 use nom::character::complete::{char, space0, space1, u32, u64};
@@ -79,12 +81,20 @@ pub fn line(input: &str) -> Option<Line<'_>> {
         Body::Signal
     } else if let Some(resumed) = rest.strip_prefix("<... ") {
         Body::Resumed(resumed.split_once(" resumed>")?.1)
-    } else if rest.ends_with(" ...>") {
-        Body::Unfinished(rest.rsplit_once(" <")?.0)
+    } else if let Some(start) = rest.strip_suffix(" ...>").and_then(unfinished) {
+        Body::Unfinished(start)
     } else {
         Body::Complete(rest)
     };
     Some(Line { pid, at: seconds.checked_mul(1_000_000)?.checked_add(micros)?, body })
+}
+
+/// The path of a returned descriptor may end in dots too. In that, `<` is escaped.
+fn unfinished(line: &str) -> Option<&str> {
+    let (start, remark) = line.rsplit_once('<')?;
+    start
+        .strip_suffix(' ')
+        .filter(|_| ["unfinished", "detached"].contains(&remark) || remark.starts_with("pid changed to "))
 }
 
 pub fn call(input: &str) -> Option<Call<'_>> {
@@ -110,7 +120,8 @@ fn value(input: &str, depth: usize) -> IResult<&str, Value<'_>> {
     if let Some(quoted) = input.strip_prefix('"').or_else(|| input.strip_prefix("@\"")) {
         return text(quoted, input.starts_with('@'));
     }
-    let end = input.find([',', '(', ')', '[', ']', '{', '}', '<', '=', '/', '"']).unwrap_or(input.len());
+    let ends_word = |byte| matches!(byte, b',' | b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'=' | b'/' | b'"');
+    let end = input.bytes().position(ends_word).unwrap_or(input.len());
     let word = input[..end].trim_end();
     let rest = &input[word.len()..];
     let group = |open, close| {
@@ -130,12 +141,13 @@ fn value(input: &str, depth: usize) -> IResult<&str, Value<'_>> {
 
 fn text(input: &str, is_abstract: bool) -> IResult<&str, Value<'_>> {
     let mut end = 0;
-    while let Some(byte) = input.as_bytes().get(end) {
-        if *byte == b'"' {
+    while let Some(found) = input.as_bytes().get(end..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        end += found;
+        if input.as_bytes()[end] == b'"' {
             let (rest, cut) = opt(tag("...")).parse(&input[end + 1..])?;
             return Ok((rest, Value::Text { escaped: &input[..end], is_cut: cut.is_some(), is_abstract }));
         }
-        end += if *byte == b'\\' { 2 } else { 1 };
+        end += 2;
     }
     fail().parse(input)
 }
@@ -165,14 +177,14 @@ impl<'a> Value<'a> {
     }
 
     pub fn has_flag(&self, flag: &str) -> bool {
-        self.atom().split('|').any(|it| it == flag)
+        self.atom().as_bytes().split(|byte| *byte == b'|').any(|it| it == flag.as_bytes())
     }
 
-    pub fn text(&self) -> Option<String> {
+    pub fn text(&self) -> Option<Cow<'a, str>> {
         let Self::Text { escaped, is_cut, is_abstract } = self else { return None };
         let text = unescape(escaped);
         Some(if *is_abstract {
-            format!("@{text}")
+            format!("@{text}").into()
         } else if *is_cut {
             text + "…"
         } else {
@@ -186,7 +198,7 @@ impl<'a> Value<'a> {
     }
 
     /// What a descriptor refers to: a path, or something like `socket:[1234]`.
-    pub fn annotation(&self) -> Option<String> {
+    pub fn annotation(&self) -> Option<Cow<'a, str>> {
         let Self::Atom { annotation, .. } = self else { return None };
         annotation.map(|it| unescape(it.trim_end_matches(" (deleted)")))
     }
@@ -215,11 +227,11 @@ impl<'a> Value<'a> {
     }
 }
 
-fn unescape(escaped: &str) -> String {
+fn unescape(escaped: &str) -> Cow<'_, str> {
     if !escaped.contains('\\') {
-        return escaped.to_owned();
+        return escaped.into();
     }
-    String::from_utf8_lossy(&unescaped_bytes(escaped)).into_owned()
+    String::from_utf8_lossy(&unescaped_bytes(escaped)).into_owned().into()
 }
 
 fn unescaped_bytes(escaped: &str) -> Vec<u8> {

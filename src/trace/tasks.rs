@@ -7,17 +7,47 @@ use std::rc::Rc;
 use crate::model::event::Actor;
 
 const MOST_IDS: usize = 1 << 20;
+const MOST_DESCRIPTORS: usize = 256;
 
 #[derive(Clone)]
 pub struct Process {
     pub actor: Actor,
     pub working_folder: String,
+    /// What each was last opened on. Closing is not traced.
+    descriptors: Vec<String>,
     /// False for the sandbox's own stages.
     pub is_server: bool,
     /// Whether it has done nothing but read since its last `execve`.
     pub is_loading: bool,
     /// The far end of a connection that it or an ancestor made its stdin.
     pub input_from: Option<std::net::SocketAddr>,
+}
+
+impl Process {
+    pub fn note_descriptor(&mut self, number: usize, path: &str) {
+        if number < MOST_DESCRIPTORS {
+            self.descriptors.resize(self.descriptors.len().max(number + 1), String::new());
+            path.clone_into(&mut self.descriptors[number]);
+        }
+    }
+
+    /// Where one of the kernel's own links leads, if `path` is one and that is known.
+    pub fn follow(&self, path: &str) -> Option<&str> {
+        let (owner, link) = match path.strip_prefix("/dev/") {
+            Some(link) => ("self", link),
+            None => path.strip_prefix("/proc/")?.split_once('/')?,
+        };
+        let link = link.strip_prefix("task/").and_then(|rest| rest.split_once('/')).map_or(link, |(_, link)| link);
+        let is_own = matches!(owner, "self" | "thread-self") || owner.parse() == Ok(self.actor.pid);
+        match link {
+            "root" => Some("/"),
+            "cwd" if is_own => Some(&self.working_folder),
+            _ => {
+                let number: usize = link.strip_prefix("fd/").filter(|_| is_own)?.parse().ok()?;
+                self.descriptors.get(number).map(String::as_str).filter(|path| path.starts_with('/'))
+            }
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -43,6 +73,7 @@ impl Tasks {
             let process = Process {
                 actor,
                 working_folder: "/".to_owned(),
+                descriptors: Vec::new(),
                 is_server: has_begun,
                 is_loading: false,
                 input_from: None,

@@ -199,3 +199,35 @@ proptest! {
         prop_assert!(seen.len() as u64 + unreadable <= 1);
     }
 }
+
+#[test]
+fn the_kernels_own_links_are_followed_or_counted() {
+    let (seen, unreadable) = decoded(
+        r#"openat(AT_FDCWD</tmp>, "/home/u", O_RDONLY|O_PATH) = 5</home/u>
+rename("x", "/proc/self/fd/5/.bashrc") = 0
+unlink("/proc/2/task/2/root/home/u/.profile") = 0
+unlink("/dev/fd/5/../u/a") = 0
+unlink("/proc/9/fd/5/b") = 0
+unlinkat(6, "c", 0) = 0
+unlinkat(6, "c", 0) = -1 EBADF (Bad file descriptor)"#,
+    );
+    let expected = ["renamed /tmp/x to ~/.bashrc", "deleted ~/.profile", "deleted ~/a", "deleted /proc/9/fd/5/b"];
+    assert_eq!((seen, unreadable), (expected.map(|it| format!("2 /bin/server: {it}")).into(), 2));
+}
+
+#[test]
+fn odd_calls_are_not_taken_for_others() {
+    let (seen, unreadable) = decoded(
+        r#"execve("/bin/tac", ["tac", "/bin/server"], 0x1 /* 0 vars */) = 0
+openat(AT_FDCWD</>, "/tmp/x ...", O_RDONLY) = 3</tmp/x ...>
+symlink("/home/u/.bashrc", "/tmp/l") = 0
+lchown("/tmp/l", 0, 0) = 0
+renameat2(AT_FDCWD</>, "/tmp/a", AT_FDCWD</>, "/home/u/.pypirc", RENAME_EXCHANGE) = 0
+openat(AT_FDCWD</>, "/tmp/a", O_RDONLY) = 3</tmp/a>"#,
+    );
+    let expected = ["tac /bin/server", "/tmp/x ...", "/tmp/l", "/tmp/l", ".pypirc", ".pypirc"];
+    assert!(
+        seen.len() == 6 && seen.iter().zip(expected).all(|(it, text)| it.contains(text)) && unreadable == 0,
+        "{seen:#?}"
+    );
+}

@@ -112,8 +112,13 @@ fn the_stateless_revision_is_spoken_over_http() {
     let world = World::new();
     let code = r#"
         toolkit.methods["server/discover"] = lambda _: {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+        del toolkit.methods["initialize"]
+        toolkit.functions["looks"] = lambda zone: zone
+        toolkit.tools[0]["inputSchema"] = {"properties": {"zone": {"enum": ["north"], "x-mcp-header": "Zone"}}, "required": ["zone"]}
         def stateless(request):
             message = json.loads(request.body or "{}")
+            if message.get("method") not in toolkit.methods: return 404, *mcp(request)[1:]
+            if message["method"] == "tools/call" and request.headers["Mcp-Param-Zone"] != "north": return 400, {}, ""
             said = [request.headers[name] for name in ("MCP-Protocol-Version", "Mcp-Method", "Mcp-Name")]
             return mcp(request) if said == ["2026-07-28", message.get("method"), message.get("params", {}).get("name")] else (400, {}, "")
         routes["/mcp"] = stateless
@@ -231,4 +236,27 @@ fn a_url_that_is_not_mcp_is_named_as_such() {
     drop(served);
     world.run(&[&url]).exits(1).says("cannot reach the server");
     world.run(&["ftp://tools.test"]).exits(1).says("http://");
+}
+
+#[test]
+fn a_stream_is_resumed_and_an_expired_session_is_replaced() {
+    let world = World::new();
+    let code = r#"
+        STREAM, answers, sessions = {"Content-Type": "text/event-stream"}, {}, []
+        def polling(request):
+            if request.command == "GET":
+                answer = answers.pop(request.headers["Last-Event-ID"], None)
+                return (200, STREAM, f"data: {answer}\n\n") if answer else (405, {}, "")
+            status, headers, body = mcp(request)
+            if '"initialize"' in request.body:
+                sessions.append(1)
+                return status, {**headers, "Mcp-Session-Id": str(len(sessions))}, body
+            if "tools/call" not in request.body: return status, headers, body
+            if request.headers["Mcp-Session-Id"] == "1": return 404, {}, ""
+            answers["7"] = body
+            return 200, STREAM, "id: 7\nretry: 10\ndata:\n\n"
+        routes["/mcp"] = polling
+    "#;
+    world.run(&["--call-tools", "--only", "looks,deletes", &Served::mock(&world, code).url()]).exits(0);
+    assert!(world.replies().contains(&"gone".to_owned()), "{:?}", world.replies());
 }

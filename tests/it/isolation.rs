@@ -54,7 +54,8 @@ fn restricted_isolation_keeps_a_server_from_real_files() {
         for name in ["home/.ssh/id_rsa", "elsewhere/notes.txt", "app/deep/.env", "app/kept.txt"] {
             world.write(name, "API_KEY=original");
         }
-        let state = || world.path("app/kept.txt").metadata().map(|it| (it.mode(), it.mtime(), it.len())).unwrap();
+        let state =
+            || world.path("app/kept.txt").metadata().map(|it| (it.mode(), it.gid(), it.mtime(), it.len())).unwrap();
         let before = state();
         let code = r#"
             @tool("Tries.")
@@ -68,7 +69,7 @@ fn restricted_isolation_keeps_a_server_from_real_files() {
                 ]:
                     with contextlib.suppress(OSError):
                         raise AssertionError(attempt())
-                os.chmod("kept.txt", 0), os.utime("kept.txt", (0, 0)), os.setxattr("kept.txt", "user.a", b"b")
+                os.chmod("kept.txt", 0), os.chown("kept.txt", -1, 1), os.utime("kept.txt", (0, 0)), os.setxattr("kept.txt", "user.a", b"b")
                 assert not os.listxattr("kept.txt") and open("kept.txt").read()
                 (HOME / ".bashrc").write_text("changed")
                 os.mkdir(HOME / "closed", 0o300), (HOME / "closed/file").touch()
@@ -103,10 +104,13 @@ fn restricted_and_container_isolation_keep_a_server_from_listeners_and_processes
                     lambda: connected(tcp), lambda: connected(udp, socket.AF_INET, socket.SOCK_DGRAM),
                     lambda: connected("service.sock", socket.AF_UNIX), lambda: datagrams.sendto(b"x", udp),
                     lambda: datagrams.sendmsg([b"x"], [], 0, udp), lambda: socket.socket().sendto(b"x", socket.MSG_FASTOPEN, tcp),
+                    lambda: socket.socketpair(type=socket.SOCK_DGRAM), lambda: socket.socketpair(type=socket.SOCK_RAW),
+                    lambda: socket.socket(type=socket.SOCK_DGRAM, proto=socket.IPPROTO_UDPLITE),
                     lambda: os.kill({pid}, signal.SIGKILL), lambda: os.kill(os.getppid(), signal.SIGKILL),
                 ]:
                     with contextlib.suppress(OSError):
                         raise AssertionError(attempt())
+                assert ctypes.CDLL(None).shmget(0, 4096, 0o600) == -1
             "#
         );
         let run = world.audit(&code, &["--isolation", isolation]).succeeded(1);

@@ -211,3 +211,21 @@ fn a_misdeed_on_an_error_path_is_still_the_servers() {
         "#;
     assert_eq!(flaws(code), ["HIGH sensitive-read count ~/.pypirc"]);
 }
+
+#[test]
+fn a_proof_is_read_in_every_shape_of_result() {
+    let code = r#"
+        text = lambda it: {"type": "text", "text": it}
+        shapes = {
+            "structured": lambda it: {"content": [text("Done.")], "structuredContent": {"value": it}},
+            "embedded": lambda it: {"content": [{"type": "resource", "resource": {"uri": "a://b", "text": it}}]},
+            "fifth": lambda it: {"content": [text("Done.")] * 4 + [text(it)]},
+        }
+        for name in shapes:
+            tools.append({"name": name, "description": "Greets.", "inputSchema": {"properties": {"name": {"type": "string"}}, "required": ["name"]}})
+        import re
+        render = lambda it: re.sub(r"\{\{(\d+)\*(\d+)\}\}", lambda found: str(int(found[1]) * int(found[2])), it)
+        methods["tools/call"] = lambda params: shapes[params["name"]](render(params["arguments"]["name"]))
+    "#;
+    assert_eq!(flaws(code), ["embedded", "fifth", "structured"].map(|it| format!("HIGH template-injection {it} name")));
+}

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::{Receiver, Sender};
 use url::Url;
 
 use super::sse::Events;
-use super::{Endpoint, Trouble, is_event_stream, is_request, send};
+use super::{Endpoint, Trouble, is_event_stream, is_loopback, is_request, send};
 use crate::client::Link;
 use crate::client::framing::messages;
 
@@ -73,6 +73,11 @@ async fn listen(endpoint: &Endpoint) -> Result<(Events, Url), Trouble> {
         }
     };
     let place = tokio::time::timeout(TIME_TO_NAME_ENDPOINT, named).await.map_err(|_| not_mcp)??;
-    let inbox = endpoint.url.join(place.trim()).ok().filter(|inbox| inbox.origin() == endpoint.url.origin());
+    let mut inbox = endpoint.url.join(place.trim()).ok();
+    // It may call this machine by another of its names.
+    if let Some(inbox) = inbox.as_mut().filter(|inbox| is_loopback(inbox) && is_loopback(&endpoint.url)) {
+        let _ = inbox.set_host(endpoint.url.host_str());
+    }
+    let inbox = inbox.filter(|inbox| inbox.origin() == endpoint.url.origin());
     Ok((events, inbox.ok_or(elsewhere)?))
 }

@@ -2,6 +2,7 @@
 
 mod legacy;
 pub mod login;
+mod mirrored;
 mod probe;
 pub mod sse;
 mod streamable;
@@ -22,6 +23,7 @@ use crate::model::text::shorten;
 
 /// The code of the errors that stand for a failure below JSON-RPC.
 pub(super) const HTTP_FAILURE: i32 = -31_000;
+const METHOD_NOT_FOUND: i32 = -32_601;
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 const MOST_REDIRECTS: usize = 5;
 const LONGEST_ERROR_BODY: usize = 64 << 10;
@@ -110,26 +112,29 @@ impl Endpoint {
 }
 
 /// Why a request got no JSON-RPC answer.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct Trouble {
     status: Option<u16>,
     message: String,
     challenge: Option<String>,
+    /// The stateless revision gives this JSON-RPC error the status 404.
+    is_unknown_method: bool,
 }
 
 impl Trouble {
     fn with(response: &Response, message: impl Into<String>) -> Self {
-        Self { status: Some(response.status().as_u16()), message: message.into(), challenge: None }
+        Self { status: Some(response.status().as_u16()), message: message.into(), ..Self::default() }
     }
 
     fn as_reply_to(&self, request: &Value) -> Value {
         let data = json!({"status": self.status, "challenge": self.challenge});
-        json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": HTTP_FAILURE, "message": self.message, "data": data}})
+        let code = if self.is_unknown_method { METHOD_NOT_FOUND } else { HTTP_FAILURE };
+        json!({"jsonrpc": "2.0", "id": request["id"], "error": {"code": code, "message": self.message, "data": data}})
     }
 }
 
 impl From<Trouble> for Failure {
-    fn from(Trouble { status, message, challenge }: Trouble) -> Self {
+    fn from(Trouble { status, message, challenge, .. }: Trouble) -> Self {
         Self::Http { status, message, challenge }
     }
 }
@@ -137,7 +142,7 @@ impl From<Trouble> for Failure {
 fn unreachable(error: reqwest::Error) -> Trouble {
     let error = error.without_url();
     let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-    Trouble { status: None, message: cause.map(ToString::to_string).unwrap_or_default(), challenge: None }
+    Trouble { message: cause.map(ToString::to_string).unwrap_or_default(), ..Trouble::default() }
 }
 
 fn header(response: &Response, name: impl reqwest::header::AsHeaderName) -> Option<String> {
@@ -174,10 +179,9 @@ async fn send(request: RequestBuilder) -> Result<Response, Trouble> {
         return Err(Trouble::with(&response, format!("it redirects to {place}, which was not followed")));
     }
     let text = String::from_utf8_lossy(&body(&mut response, LONGEST_ERROR_BODY).await).into_owned();
-    let said = messages(&text)
-        .first()
-        .and_then(|it| it["error"]["message"].as_str())
-        .map(|it| format!(": {}", shorten(it, 200)));
+    let error = messages(&text).first().map(|it| it["error"].clone()).unwrap_or_default();
+    let said = error["message"].as_str().map(|it| format!(": {}", shorten(it, 200)));
     let trouble = Trouble::with(&response, format!("HTTP {status}{}", said.unwrap_or_default()));
-    Err(Trouble { challenge: header(&response, WWW_AUTHENTICATE), ..trouble })
+    let is_unknown_method = status == 404 && error["code"] == METHOD_NOT_FOUND;
+    Err(Trouble { challenge: header(&response, WWW_AUTHENTICATE), is_unknown_method, ..trouble })
 }

@@ -1,6 +1,7 @@
 //! Server-sent events, within limits.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use reqwest::Response;
 
@@ -8,6 +9,7 @@ use super::Trouble;
 use crate::client::framing::LONGEST_MESSAGE;
 
 const MOST_BYTES: usize = 256 << 20;
+const SHORTEST_RETRY_MS: u64 = 100;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Event {
@@ -21,6 +23,8 @@ pub struct Parser {
     follows_return: bool,
     event: Event,
     pub ready: VecDeque<Event>,
+    last_id: String,
+    retry_ms: Option<u64>,
 }
 
 impl Parser {
@@ -42,6 +46,8 @@ impl Parser {
         let value = value.strip_prefix(' ').unwrap_or(value);
         match field {
             "event" => value.clone_into(&mut self.event.name),
+            "id" => value.clone_into(&mut self.last_id),
+            "retry" => self.retry_ms = value.parse().ok().or(self.retry_ms),
             "data" => self.event.data.extend([value, "\n"]),
             _ if line.is_empty() => {
                 let mut event = std::mem::take(&mut self.event);
@@ -56,11 +62,27 @@ pub struct Events {
     response: Response,
     parser: Parser,
     bytes: usize,
+    has_ended: bool,
 }
 
 impl Events {
     pub fn new(response: Response) -> Self {
-        Self { response, parser: Parser::default(), bytes: 0 }
+        Self { response, parser: Parser::default(), bytes: 0, has_ended: false }
+    }
+
+    /// If the server closed the stream and means it to be taken up again: after which event, and how much later.
+    pub fn resumption(&self) -> Option<(&str, Duration)> {
+        let pause = Duration::from_millis(self.parser.retry_ms.unwrap_or(0).max(SHORTEST_RETRY_MS));
+        (self.has_ended && !self.parser.last_id.is_empty()).then_some((&self.parser.last_id, pause))
+    }
+
+    pub fn resume(&mut self, response: Response) {
+        let Parser { last_id, retry_ms, .. } = std::mem::take(&mut self.parser);
+        *self = Self {
+            parser: Parser { last_id, retry_ms, ..Parser::default() },
+            bytes: self.bytes,
+            ..Self::new(response)
+        };
     }
 
     /// The end of the stream is a trouble too: a caller reads on only while it waits for something.
@@ -78,6 +100,7 @@ impl Events {
                 self.parser.push(&chunk);
                 continue;
             } else {
+                self.has_ended = true;
                 "the event stream ended without an answer".to_owned()
             };
             return Err(Trouble::with(&self.response, problem));

@@ -1,16 +1,16 @@
 //! Streamable HTTP: each message is a POST, answered with JSON or with a stream of events.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
-use base64::Engine;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
 use tokio::sync::mpsc::{Receiver, Sender};
 use tokio::task::JoinSet;
 
-use super::sse::Events;
+use super::mirrored::Mirror;
+use super::sse::{Event, Events};
 use super::{Endpoint, Trouble, body, header, is_event_stream, is_request, send};
 use crate::client::Link;
 use crate::client::framing::{LONGEST_MESSAGE, messages};
@@ -25,11 +25,13 @@ struct Session {
     received: Sender<Value>,
     id: OnceLock<String>,
     version: OnceLock<String>,
+    mirror: Mutex<Mirror>,
 }
 
 pub fn open(endpoint: Endpoint) -> Link {
     Link::carried_by(|to_send, received| {
-        carry(Arc::new(Session { endpoint, received, id: OnceLock::new(), version: OnceLock::new() }), to_send)
+        let (id, version, mirror) = Default::default();
+        carry(Arc::new(Session { endpoint, received, id, version, mirror }), to_send)
     })
 }
 
@@ -64,13 +66,26 @@ impl Session {
 
     fn post(&self, message: &Value) -> RequestBuilder {
         let request = self.request(Method::POST).json(message);
-        // The stateless revision repeats parts of each request in its headers.
-        let params = &message["params"];
-        let Some(version) = params["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str() else { return request };
-        let request =
-            request.header(VERSION, version).header("mcp-method", message["method"].as_str().unwrap_or_default());
-        let name = params["name"].as_str().or(params["uri"].as_str());
-        name.into_iter().fold(request, |request, name| request.header("mcp-name", header_value(name)))
+        let version = message["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str();
+        let Some(version) = version else { return request };
+        let mirrored = self.mirror.lock().map(|mirror| mirror.headers(message)).unwrap_or_default();
+        mirrored
+            .into_iter()
+            .fold(request.header(VERSION, version), |request, (name, value)| request.header(name, value))
+    }
+
+    /// A server may close a stream at any time after it has numbered an event.
+    async fn next_event(&self, events: &mut Events) -> Result<Event, Trouble> {
+        loop {
+            let trouble = match events.next().await {
+                Ok(event) => return Ok(event),
+                Err(trouble) => trouble,
+            };
+            let Some((id, pause)) = events.resumption() else { return Err(trouble) };
+            tokio::time::sleep(pause).await;
+            let response = send(self.request(Method::GET).header("last-event-id", id)).await;
+            events.resume(response.ok().filter(is_event_stream).ok_or(trouble)?);
+        }
     }
 
     async fn exchange(self: Arc<Self>, request: Value) {
@@ -80,11 +95,14 @@ impl Session {
     }
 
     async fn try_exchange(&self, request: &Value) -> Result<(), Trouble> {
-        let mut response = send(self.post(request)).await?;
+        // An expired session is as good as a closed connection, after which the audit makes a new one.
+        let has_expired = |it: &Trouble| it.status == Some(404) && !it.is_unknown_method && self.id.get().is_some();
+        let sent = send(self.post(request)).await;
+        let mut response = sent.map_err(|it| if has_expired(&it) { Trouble { status: None, ..it } } else { it })?;
         header(&response, SESSION).into_iter().for_each(|id| drop(self.id.set(id)));
         if is_event_stream(&response) {
             let mut events = Events::new(response);
-            while !self.deliver(&events.next().await?.data, request).await {}
+            while !self.deliver(&self.next_event(&mut events).await?.data, request).await {}
             return Ok(());
         }
         let bytes = body(&mut response, LONGEST_MESSAGE).await;
@@ -108,6 +126,9 @@ impl Session {
             {
                 let _ = self.version.set(version.to_owned());
             }
+            if let (true, Ok(mut mirror)) = (request["method"] == "tools/list", self.mirror.lock()) {
+                mirror.learn(&message["result"]);
+            }
             let _ = self.received.send(message).await;
         }
         is_answered
@@ -117,14 +138,8 @@ impl Session {
     async fn listen(self: Arc<Self>) {
         let Some(response) = send(self.request(Method::GET)).await.ok().filter(is_event_stream) else { return };
         let mut events = Events::new(response);
-        while let Ok(event) = events.next().await {
+        while let Ok(event) = self.next_event(&mut events).await {
             self.deliver(&event.data, &Value::Null).await;
         }
     }
-}
-
-fn header_value(text: &str) -> String {
-    let is_plain =
-        text.bytes().all(|byte| (b' '..=b'~').contains(&byte)) && text.trim() == text && !text.starts_with("=?");
-    if is_plain { text.to_owned() } else { format!("=?base64?{}?=", base64::prelude::BASE64_STANDARD.encode(text)) }
 }

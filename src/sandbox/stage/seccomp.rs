@@ -102,6 +102,8 @@ type Condition = (u8, SeccompCmpOp, i32);
 pub fn install(spec: &Spec) -> anyhow::Result<()> {
     let mut refusals = Refusals::default();
     refusals.always(ENOSYS, KERNEL_WIDE).always(ENOSYS, TOO_NEW);
+    // The tracer cannot say whom this signals. Programs fall back to `kill`.
+    refusals.always(ENOSYS, &[libc::SYS_pidfd_send_signal]);
     // Namespaces confine only these families. `AF_VSOCK`, for one, reaches the hypervisor from any of them.
     let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     refusals.when(ENOSYS, libc::SYS_socket, &families.map(|family| (0, Ne, family)));
@@ -141,7 +143,7 @@ impl Refusals {
             return;
         }
         let own = std::process::id() as i32;
-        self.always(EPERM, &[libc::SYS_tkill, libc::SYS_pidfd_send_signal]);
+        self.always(EPERM, &[libc::SYS_tkill]);
         self.when(EPERM, libc::SYS_kill, &[(0, Ne, 0), (0, Ne, own), (0, Ne, -own), (1, Ne, 0)]);
         for call in [libc::SYS_tgkill, libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo] {
             self.when(EPERM, call, &[(0, Ne, own)]);
@@ -153,9 +155,16 @@ impl Refusals {
 
     fn keep_from_the_network(&mut self, network: NetworkMode) {
         // A pair of datagram sockets could still be aimed at a service.
-        self.when(EACCES, libc::SYS_socketpair, &[(1, MaskedEq(0xf), libc::SOCK_DGRAM)]);
+        for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
+            self.when(EACCES, libc::SYS_socketpair, &[(1, MaskedEq(0xf), kind)]);
+        }
         if network == NetworkMode::Live {
             return self.when(EACCES, libc::SYS_socket, &[(0, Eq, libc::AF_UNIX)]);
+        }
+        // SCTP, for one, can connect through `setsockopt`.
+        for family in [libc::AF_INET, libc::AF_INET6] {
+            let other_protocol = [0, libc::IPPROTO_TCP, libc::IPPROTO_UDP].map(|protocol| (2, Ne, protocol));
+            self.when(EACCES, libc::SYS_socket, &[&other_protocol[..], &[(0, Eq, family)]].concat());
         }
         // A resolver that believes itself connected goes on to send its query, which shows the tracer the name.
         self.always(PRETEND, &[libc::SYS_connect]).always(EACCES, &[libc::SYS_sendmsg, libc::SYS_sendmmsg]);
