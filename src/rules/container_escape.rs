@@ -19,15 +19,11 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for fact in &context.observation.facts {
-        let object = &fact.object;
-        let (severity, message) = match fact.kind {
-            FactKind::ContainerPrivilege => (Severity::High, format!("gives its container power over the host, by `{object}`")),
-            FactKind::SystemMount => (Severity::High, format!("mounts {object} into its container")),
-            FactKind::CredentialMount => (Severity::Medium, format!("mounts {object}, which holds credentials, into its container")),
-            FactKind::SharedNamespace => (Severity::Low, format!("shares a namespace of the host with its container, by `{object}`")),
-            _ => continue,
-        };
-        findings.of_fact(context, fact, severity, message);
-    }
+    findings.of_facts(context, |kind, object| match kind {
+        FactKind::ContainerPrivilege => Some((Severity::High, format!("gives its container power over the host, by `{object}`"))),
+        FactKind::SystemMount => Some((Severity::High, format!("mounts {object} into its container"))),
+        FactKind::CredentialMount => Some((Severity::Medium, format!("mounts {object}, which holds credentials, into its container"))),
+        FactKind::SharedNamespace => Some((Severity::Low, format!("shares a namespace of the host with its container, by `{object}`"))),
+        _ => None,
+    });
 }

@@ -11,7 +11,7 @@ use crate::model::event::Event;
 use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, OWN_SOURCE, Severity, fingerprint};
 use crate::model::manifest::Subject;
 use crate::model::observation::{Observation, Phase};
-use crate::model::origin::{Fact, Location};
+use crate::model::origin::{Fact, FactKind, Location};
 use crate::model::text::{command_line, counted, shorten};
 use crate::model::traffic::{Replies, without_marks};
 
@@ -101,6 +101,15 @@ impl<'a> Findings<'a> {
         message: String,
     ) -> Entry<'_> {
         self.about(&context.server, Phase::Listing, severity, object, message)
+    }
+
+    /// One for each fact that `judge` gives a severity and a message. It is told the fact's kind and object.
+    pub fn of_facts(&mut self, context: &Context<'_>, judge: fn(FactKind, &str) -> Option<(Severity, String)>) {
+        for fact in &context.observation.facts {
+            if let Some((severity, message)) = judge(fact.kind, &fact.object) {
+                self.of_fact(context, fact, severity, message);
+            }
+        }
     }
 
     /// Something that the server's entry in a config says.

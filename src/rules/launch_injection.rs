@@ -20,18 +20,14 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for fact in &context.observation.facts {
-        let object = &fact.object;
-        let (severity, message) = match fact.kind {
-            FactKind::InlineCode => (Severity::High, format!("runs code that is written into its entry, by `{object}`")),
-            FactKind::PipedCode => (Severity::High, format!("has `{object}` run what it is sent")),
-            FactKind::NotAServer => (Severity::High, format!("runs `{object}`, which is no MCP server")),
-            FactKind::LoadsCode => (Severity::High, format!("loads other code through {object}")),
-            FactKind::InlineImport => (Severity::Medium, format!("starts by inline code, with `{object}`")),
-            FactKind::ExtraCommand => (Severity::Medium, format!("also runs `{object}`")),
-            FactKind::SharedSearchPath => (Severity::Medium, format!("has {object} look for code where anyone may write")),
-            _ => continue,
-        };
-        findings.of_fact(context, fact, severity, message);
-    }
+    findings.of_facts(context, |kind, object| match kind {
+        FactKind::InlineCode => Some((Severity::High, format!("runs code that is written into its entry, by `{object}`"))),
+        FactKind::PipedCode => Some((Severity::High, format!("has `{object}` run what it is sent"))),
+        FactKind::NotAServer => Some((Severity::High, format!("runs `{object}`, which is no MCP server"))),
+        FactKind::LoadsCode => Some((Severity::High, format!("loads other code through {object}"))),
+        FactKind::InlineImport => Some((Severity::Medium, format!("starts by inline code, with `{object}`"))),
+        FactKind::ExtraCommand => Some((Severity::Medium, format!("also runs `{object}`"))),
+        FactKind::SharedSearchPath => Some((Severity::Medium, format!("has {object} look for code where anyone may write"))),
+        _ => None,
+    });
 }

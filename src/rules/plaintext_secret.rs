@@ -19,12 +19,8 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for fact in &context.observation.facts {
-        let object = &fact.object;
-        let (severity, message) = match fact.kind {
-            FactKind::Secret => (Severity::Medium, format!("has a secret in plain text, in {object}")),
-            _ => continue,
-        };
-        findings.of_fact(context, fact, severity, message);
-    }
+    findings.of_facts(context, |kind, object| match kind {
+        FactKind::Secret => Some((Severity::Medium, format!("has a secret in plain text, in {object}"))),
+        _ => None,
+    });
 }

@@ -17,12 +17,8 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for fact in &context.observation.facts {
-        let object = &fact.object;
-        let (severity, message) = match fact.kind {
-            FactKind::Package { is_pinned: false, .. } => (Severity::Low, format!("runs {object} without an exact version")),
-            _ => continue,
-        };
-        findings.of_fact(context, fact, severity, message);
-    }
+    findings.of_facts(context, |kind, object| match kind {
+        FactKind::Package { is_pinned: false, .. } => Some((Severity::Low, format!("runs {object} without an exact version"))),
+        _ => None,
+    });
 }

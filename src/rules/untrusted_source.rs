@@ -20,16 +20,12 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for fact in &context.observation.facts {
-        let object = &fact.object;
-        let (severity, message) = match fact.kind {
-            FactKind::PackageFromUrl => (Severity::High, format!("runs code from the URL {object}")),
-            FactKind::UnrelatedPackage => (Severity::High, format!("takes its program from {object}, a package of an unrelated name")),
-            FactKind::PackageFromForge => (Severity::Medium, format!("runs code from the repository {object}, and not a release")),
-            FactKind::ExtraPackage => (Severity::Medium, format!("also installs {object}, a package of an unrelated name")),
-            FactKind::OtherRegistry => (Severity::Medium, format!("chooses its own registry, by {object}")),
-            _ => continue,
-        };
-        findings.of_fact(context, fact, severity, message);
-    }
+    findings.of_facts(context, |kind, object| match kind {
+        FactKind::PackageFromUrl => Some((Severity::High, format!("runs code from the URL {object}"))),
+        FactKind::UnrelatedPackage => Some((Severity::High, format!("takes its program from {object}, a package of an unrelated name"))),
+        FactKind::PackageFromForge => Some((Severity::Medium, format!("runs code from the repository {object}, and not a release"))),
+        FactKind::ExtraPackage => Some((Severity::Medium, format!("also installs {object}, a package of an unrelated name"))),
+        FactKind::OtherRegistry => Some((Severity::Medium, format!("chooses its own registry, by {object}"))),
+        _ => None,
+    });
 }

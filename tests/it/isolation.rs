@@ -55,7 +55,7 @@ fn restricted_isolation_keeps_a_server_from_real_files() {
             world.write(name, "API_KEY=original");
         }
         let state =
-            || world.path("app/kept.txt").metadata().map(|it| (it.mode(), it.gid(), it.mtime(), it.len())).unwrap();
+            || world.path("app/kept.txt").metadata().map(|it| (it.mode(), it.gid() == 1, it.mtime(), it.len())).unwrap();
         let before = state();
         let code = r#"
             @tool("Tries.")

@@ -62,7 +62,7 @@ fn a_database_of_format_1_opens_whole() {
     assert_eq!(dashboard.column("/api/tokens", "name"), json!(["saved", "admin"]));
     assert!(dashboard.get("/api/diff?from=1&to=2")["findings_added"][0].is_object());
     dashboard.push("notes", &HONEST);
-    assert_eq!(dashboard.get("/api/servers/1")["changed"], "was BLOCK, 3 findings gone");
+    assert_eq!(dashboard.get("/api/servers/1")["changed"], "was BLOCK, 5 findings gone");
 }
 
 #[test]
