@@ -2,12 +2,13 @@
 
 use std::cell::RefCell;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use super::{Audit, AuditError, Launch, Order, Progress, Server, exercise, finish};
 use crate::exercise::{Planner, Probing};
 use crate::model::observation::{Gap, GapKind, Isolation, NetworkMode, Observation, Surroundings};
 use crate::model::redact::Redactor;
-use crate::network::Network;
+use crate::network::{Mocks, Network};
 use crate::packages::{self, Downloader, Launcher, Prepared};
 use crate::sandbox::{Blueprint, Host, Request, SandboxError, automatic_isolations};
 use crate::trace::{Strace, StraceError};
@@ -47,9 +48,7 @@ async fn observe_in(
     };
     host.working_folder = prepared.working_folder.clone().unwrap_or(host.working_folder);
     let (install_scripts, before) = prepared.install_scripts.iter().cloned().unzip();
-    let network = Network::new(settings.mocks.clone()).map_err(SandboxError::from)?;
     let request = Request {
-        authority: network.certificate().to_owned(),
         command: prepared.command.clone(),
         before,
         code: prepared.code.clone(),
@@ -57,7 +56,7 @@ async fn observe_in(
         isolation,
         ..settings.request.clone()
     };
-    let blueprint = Blueprint::new(&host, &request)?;
+    let (blueprint, network) = blueprint_and_network(&host, &request, &settings.mocks)?;
     let (surroundings, gaps) = (blueprint.surroundings.clone(), blueprint.gaps.clone());
     let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], None);
     let tracer = strace.command(isolation != Isolation::Full);
@@ -75,6 +74,17 @@ async fn observe_in(
     };
     let named = network.host_names().into_iter().map(|(address, host)| (address, audit.journal.redact(&host)));
     Ok((Observation { host_names: named.collect(), ..observation }, secrets))
+}
+
+/// The first key takes as long to make as the search for credentials does, so they are done side by side.
+fn blueprint_and_network(host: &Host, request: &Request, mocks: &Mocks) -> Result<(Blueprint, Network), SandboxError> {
+    let network = OnceLock::new();
+    let made = || network.get_or_init(|| Network::new(mocks.clone()).map_err(|error| error.to_string())).clone();
+    let blueprint = std::thread::scope(|scope| {
+        let _ = std::thread::Builder::new().spawn_scoped(scope, made);
+        Blueprint::trusting(host, request, || made().map(|it| it.certificate().to_owned()).unwrap_or_default())
+    })?;
+    Ok((blueprint, made().map_err(std::io::Error::other)?))
 }
 
 fn planner(order: Order<'_>, blueprint: &Blueprint) -> Planner {

@@ -55,6 +55,11 @@ impl Blueprint {
     }
 
     pub fn new(host: &Host, request: &Request) -> Result<Self, SandboxError> {
+        Self::trusting(host, request, String::new)
+    }
+
+    /// `authority` gives the certificate that the server is to trust. It is asked last, so it can be made meanwhile.
+    pub fn trusting(host: &Host, request: &Request, authority: impl FnOnce() -> String) -> Result<Self, SandboxError> {
         let places = Places::new(host, request);
         let (variables, mut decoys) = environment::variables(host, request, &places.home, &places.temporary);
         let (command, argument_decoys) = environment::command(request);
@@ -96,7 +101,8 @@ impl Blueprint {
             variables.iter().filter(|(name, _)| !request.variables.contains_key(*name)).map(|(_, value)| value);
         let texts = settings.map(|(_, made)| &made.text).chain(inherited.filter(|value| !value.starts_with('/')));
         let configured = texts.flat_map(|text| addresses_in(text)).take(MOST_CONFIGURED).collect();
-        let own = own.into_iter().map(|(path, made)| (path, made.text)).chain(trust::bundles(request, &needs));
+        let own =
+            own.into_iter().map(|(path, made)| (path, made.text)).chain(trust::bundles(request, &needs, &authority()));
         let files = match &places.scratch {
             None => Files::Mounted(plan::plan(&Layout::new(host, request, &needs, &masks.hidden_folders, own).wishes)),
             Some(scratch) => Files::Shared {

@@ -74,8 +74,6 @@ pub struct Request {
     pub isolation: Isolation,
     pub network: NetworkMode,
     pub download: Option<Download>,
-    /// The certificate that signs for every host in a sealed network of the sandbox's own.
-    pub authority: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

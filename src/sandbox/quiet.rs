@@ -8,18 +8,22 @@ use super::processes::Thread;
 use super::timers::{Wait, wait_of};
 
 const LEAST_PATIENCE: Duration = Duration::from_millis(20);
-const PAUSE: Duration = Duration::from_millis(1);
+/// A server is mostly done a moment after its reply, and the runtime's timers are far coarser than that.
+const SHORT_PAUSE: Duration = Duration::from_micros(150);
+const TIME_OF_SHORT_PAUSES: Duration = Duration::from_millis(4);
 
 pub struct Quiet {
     at_first: Duration,
     patience: BTreeMap<u32, Duration>,
+    /// Those that only waited for input, as they were then. Until one has run again, it still does.
+    idle: BTreeMap<u32, Thread>,
 }
 
 impl Quiet {
     /// `patience` is how long a thread is waited for. One that uses most of it gets half as long the next time, so
     /// that a ticking timer does not slow every call.
     pub fn new(patience: Duration) -> Self {
-        Self { at_first: patience, patience: BTreeMap::new() }
+        Self { at_first: patience, patience: BTreeMap::new(), idle: BTreeMap::new() }
     }
 
     /// The threads that were there at the end of the last wait.
@@ -29,6 +33,19 @@ impl Quiet {
 
     fn patience_with(&self, thread: u32) -> Duration {
         self.patience.get(&thread).copied().unwrap_or(self.at_first)
+    }
+
+    fn wakes_within(&mut self, sandbox: &Sandbox, id: u32, thread: &Thread, time: Duration) -> bool {
+        if self.idle.get(&id) == Some(thread) {
+            return false;
+        }
+        match wait_of(&sandbox.processes, thread.process, id) {
+            Wait::Sleep(due) | Wait::Timeout(due) => due <= time,
+            Wait::Child | Wait::Input => {
+                self.idle.insert(id, *thread);
+                false
+            }
+        }
     }
 
     /// Returns the threads that began since the last wait and still have work put off: the sleeping, those that
@@ -49,7 +66,7 @@ impl Quiet {
                 // One look is not a snapshot: a thread may wake another that was already looked at.
                 if thread.is_asleep && previous.get(id) != Some(thread) {
                     is_confirmed = false;
-                } else if !thread.is_asleep || wakes_within(sandbox, *id, thread, patience) {
+                } else if !thread.is_asleep || self.wakes_within(sandbox, *id, thread, patience) {
                     is_quiet = false;
                     waited_for.insert(*id, began.elapsed());
                 }
@@ -58,15 +75,17 @@ impl Quiet {
                 break threads;
             }
             previous = threads;
-            if is_quiet {
+            if is_quiet || began.elapsed() < TIME_OF_SHORT_PAUSES {
+                std::thread::sleep(if is_quiet { Duration::ZERO } else { SHORT_PAUSE });
                 // The auditor's own network may be some turns from answering.
                 for _ in 0..4 {
                     tokio::task::yield_now().await;
                 }
             } else {
-                tokio::time::sleep(PAUSE.max(began.elapsed() / 20)).await;
+                tokio::time::sleep(began.elapsed() / 20).await;
             }
         };
+        self.idle.retain(|id, _| threads.contains_key(id));
         let is_restless = |id: &u32| waited_for.get(id).is_some_and(|waited| *waited > self.patience_with(*id) / 2);
         let new = threads.iter().filter(|(id, _)| !self.patience.contains_key(id));
         let put_off = new.filter(|(id, thread)| has_put_off_work(sandbox, **id, thread, is_restless(id)));
@@ -98,10 +117,6 @@ impl Sandbox {
             previous = threads;
         }
     }
-}
-
-fn wakes_within(sandbox: &Sandbox, id: u32, thread: &Thread, time: Duration) -> bool {
-    matches!(wait_of(&sandbox.processes, thread.process, id), Wait::Sleep(due) | Wait::Timeout(due) if due <= time)
 }
 
 /// A worker that polls, or waits for input with a timeout, will serve later calls too.

@@ -29,7 +29,7 @@ pub fn variables(request: &Request) -> impl Iterator<Item = (String, String)> {
 }
 
 /// The files to cover with the authority's certificate: the system's bundles, and certifi's, which code names itself.
-pub fn bundles(request: &Request, needs: &Needs) -> Vec<(PathBuf, String)> {
+pub fn bundles(request: &Request, needs: &Needs, authority: &str) -> Vec<(PathBuf, String)> {
     if !is_needed(request) {
         return Vec::new();
     }
@@ -43,5 +43,5 @@ pub fn bundles(request: &Request, needs: &Needs) -> Vec<(PathBuf, String)> {
     let found = certifi.chain(OTHER_BUNDLES.iter().map(PathBuf::from)).flat_map(|bundle| bundle.canonicalize());
     // A cover placed through a linked folder would replace the link.
     let own = Path::new(BUNDLE).canonicalize().unwrap_or_else(|_| BUNDLE.into());
-    found.chain([own]).map(|bundle| (bundle, request.authority.clone())).collect()
+    found.chain([own]).map(|bundle| (bundle, authority.to_owned())).collect()
 }

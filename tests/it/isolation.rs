@@ -54,8 +54,9 @@ fn restricted_isolation_keeps_a_server_from_real_files() {
         for name in ["home/.ssh/id_rsa", "elsewhere/notes.txt", "app/deep/.env", "app/kept.txt"] {
             world.write(name, "API_KEY=original");
         }
-        let state =
-            || world.path("app/kept.txt").metadata().map(|it| (it.mode(), it.gid() == 1, it.mtime(), it.len())).unwrap();
+        let state = || {
+            world.path("app/kept.txt").metadata().map(|it| (it.mode(), it.gid() == 1, it.mtime(), it.len())).unwrap()
+        };
         let before = state();
         let code = r#"
             @tool("Tries.")
