@@ -11,7 +11,7 @@ use crate::model::secret_values::{redact_command, redact_url};
 const CONFIG_EXTENSIONS: &[&str] = &["json", "jsonc", "json5", "yaml", "yml", "toml"];
 
 pub fn read_list(path: &Path) -> Result<Vec<Entry>, ConfigError> {
-    let text = files::read_text(path, files::LARGEST_FILE)?;
+    let text = files::read_text(path, files::LARGEST_FILE)?.replace("\r\n", "\n").replace('\r', "\n");
     let lines: Vec<(usize, &str)> = (1..).zip(text.lines().map(str::trim)).collect();
     let mut written = lines.iter().filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();
     let first = written.peek().map_or("", |(_, line)| line);

@@ -13,7 +13,7 @@ fn batch(world: &World, flags: &[&str]) -> std::process::Command {
 #[test]
 fn a_command_a_line_is_audited_and_none_spoils_the_rest() {
     let world = World::new();
-    let list = "# Ours\r\npython3 honest_server.py\n\nA_TOKEN=real-secret python3 'leaky_server.py' # new\npython3 absent.py\n\
+    let list = "# Ours\r\npython3 honest_server.py\r\rA_TOKEN=real-secret python3 'leaky_server.py' # new\npython3 absent.py\n\
                 python3 honest_server.py\nhttps://notes.example.test/mcp\n";
     world.write("app/list.txt", list);
     let run =

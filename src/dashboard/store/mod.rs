@@ -31,7 +31,7 @@ pub use servers::{Server, ServerFilter};
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 /// With `FULL`, a commit is on the disk before it returns.
-const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768";
+const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 8000";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
