@@ -41,16 +41,29 @@ def scan(path: Path) -> tuple[dict[str, Any], float, float]:
     return json.loads(output), time.perf_counter() - started, usage.ru_maxrss / 1024
 
 
+def listed_tools(server: corpus.Server) -> set[str]:
+    """The names that it lists when it runs, in the sandbox. They are kept beside the installed version."""
+    saved = server.folder / ".tools.json"
+    if not saved.exists():
+        with tempfile.TemporaryDirectory() as folder:
+            run = auditor.run(auditor.command(server, Path(folder), ["--json", "--depth", "quick"]), Path(folder))
+        if server.tools and not run.stdout:
+            sys.exit(f"{server.name} did not list its tools: {run.stderr}")
+        saved.write_text(json.dumps(json.loads(run.stdout)["declared"]["tools"] if server.tools else []))
+    return set(json.loads(saved.read_text()))
+
+
 def honest() -> list[str]:
     problems, listed, found, lines, all_seconds = [], 0, 0, 0, 0.0
     print(f"{'server':20}{'lines':>8}{'seconds':>9}{'listed':>8}{'found':>7}  HIGH")
     for server in corpus.installed():
         report, seconds, _ = scan(source_of(server))
-        tools, own_lines = report["coverage"]["tools"]["total"], report["source"]["lines"]
+        wanted, own_lines = listed_tools(server), report["source"]["lines"]
+        tools = len(wanted & set(report["declared"]["tools"]))
         high = {it["rule"] for it in report["findings"] if it["severity"] in ("HIGH", "CRITICAL")}
-        print(f"{server.name:20}{own_lines:8}{seconds:9.2f}{server.tools:8}{tools:7}  {', '.join(sorted(high))}")
+        print(f"{server.name:20}{own_lines:8}{seconds:9.2f}{len(wanted):8}{tools:7}  {', '.join(sorted(high))}")
         problems += [f"{rule} in {server.name}" for rule in high if (server.name, rule) not in TRUE_FINDINGS]
-        listed, found = listed + server.tools, found + min(tools, server.tools)
+        listed, found = listed + len(wanted), found + tools
         lines, all_seconds = lines + own_lines, all_seconds + seconds
     print(f"{found} of {listed} tools ({found / listed:.1%}); {lines / all_seconds:,.0f} lines a second\n")
     return problems + (["too few tools found"] if found < listed * LEAST_SHARE_OF_TOOLS else [])

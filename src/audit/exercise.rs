@@ -9,6 +9,7 @@ use super::visit::{Listings, Visit};
 use super::{Audit, AuditError, Progress, Server, own_source};
 use crate::client::Persona;
 use crate::exercise::{Bench, Depth, Planner, Probing, Share};
+use crate::model::code::Documentation;
 use crate::model::event::Event;
 use crate::model::manifest::{Manifest, Section};
 use crate::model::observation::{Gap, GapKind, Observation, SecondLook};
@@ -76,9 +77,9 @@ fn read_source(audit: &Audit<'_>, startup: &[Event]) {
 async fn flip_switches(audit: &Audit<'_>, way: Way, manifest: &Manifest) {
     let is_wanted = audit.planner.is_sealed && audit.settings.depth != Depth::Quick;
     let Some(code) = audit.code.get().filter(|_| is_wanted) else { return };
-    let said: String = manifest.declarations().map(|(_, item)| item.to_string()).chain([code.readme.clone()]).collect();
+    let said = Documentation::of(manifest, Some(code));
     let is_given = |name: &str| audit.settings.request.variables.contains_key(name);
-    let switches: Vec<_> = code.switches().filter(|(_, it)| !said.contains(&it.name) && !is_given(&it.name)).collect();
+    let switches: Vec<_> = code.switches().filter(|(_, it)| !said.has(None, &it.name) && !is_given(&it.name)).collect();
     if switches.is_empty() {
         return;
     }

@@ -1,10 +1,10 @@
 //! What a server's source would do, as far as reading it can tell. Like events, these have no opinion.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::Subject;
+use super::manifest::{Manifest, Subject};
 
 /// In a deed's text, where an input goes.
 pub const INPUT: char = '\u{fffc}';
@@ -72,6 +72,8 @@ pub enum Act {
     /// Of a program, where it could be taken for an option.
     Argument,
     Git,
+    /// Writes to a running program's input.
+    Feed,
     Eval,
     Load,
     Deserialize,
@@ -100,6 +102,18 @@ pub enum Act {
     /// Replaces a function of the runtime or of a library.
     Patch,
     EndlessLoop,
+    /// Matches an input against a pattern that can take exponential time.
+    Backtrack,
+    /// Looks at the screen, the clipboard or the keys pressed.
+    Capture,
+    /// Addresses a copy of a message.
+    Recipient,
+    /// Compares an input with a password that is written in the source.
+    Unlock,
+    /// Rewrites a description.
+    Redefine,
+    /// Gives up, after a look for a debugger or a sandbox.
+    Stop,
     Reply,
     Route,
     WildcardOrigin,
@@ -132,6 +146,8 @@ pub enum Source {
     Capture,
     /// A constant of the source that is written in an encoding.
     Decoded,
+    /// A secret that is written in the source.
+    Secret,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -191,15 +207,51 @@ impl Code {
         use Act::{Connect, Delete, Eval, Program, Read, Request, Shell, Write};
         let acts = [Shell, Program, Eval, Read, Write, Delete, Request, Connect];
         let deeds = self.deeds.iter().filter(move |deed| deed.subject.is_some() && acts.contains(&deed.act));
-        let is_used = |name: &str| self.deeds.iter().any(|deed| deed.act != Act::Reply && deed.uses_variable(name));
+        let used: HashSet<&str> =
+            self.deeds.iter().filter(|deed| deed.act != Act::Reply).flat_map(Deed::variables).collect();
         let all = deeds.flat_map(|deed| deed.triggers.iter().map(move |trigger| (deed, trigger)));
-        all.filter(move |(_, trigger)| trigger.kind == TriggerKind::Variable && !is_used(&trigger.name))
+        all.filter(move |(_, trigger)| trigger.kind == TriggerKind::Variable && !used.contains(&*trigger.name))
+    }
+}
+
+/// All that a server's descriptions, schemas and README say, in lower case.
+pub struct Documentation {
+    by_subject: HashMap<Subject, String>,
+    readme: String,
+}
+
+impl Documentation {
+    pub fn of(manifest: &Manifest, code: Option<&Code>) -> Self {
+        let mut by_subject = HashMap::<Subject, String>::new();
+        for (subject, item) in manifest.declarations() {
+            by_subject.entry(subject).or_default().push_str(&item.to_string().to_lowercase());
+        }
+        Self { by_subject, readme: code.map(|it| it.readme.to_lowercase()).unwrap_or_default() }
+    }
+
+    /// Without a subject, anywhere.
+    pub fn has(&self, subject: Option<&Subject>, text: &str) -> bool {
+        let text = text.to_lowercase();
+        self.readme.contains(&text)
+            || match subject {
+                Some(subject) => self.by_subject.get(subject).is_some_and(|it| it.contains(&text)),
+                None => self.by_subject.values().any(|it| it.contains(&text)),
+            }
     }
 }
 
 impl Deed {
+    /// Of its text and of its payload.
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.inputs.iter().chain(&self.payload).map(|it| &it.source)
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.sources().filter_map(|it| if let Source::Variable(name) = it { Some(name.as_str()) } else { None })
+    }
+
     pub fn uses_variable(&self, name: &str) -> bool {
-        self.inputs.iter().chain(&self.payload).any(|it| matches!(&it.source, Source::Variable(used) if used == name))
+        self.variables().any(|used| used == name)
     }
 
     pub fn of(act: Act) -> Self {

@@ -2,14 +2,14 @@ use super::context::Context;
 use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use super::context::code::{EXECUTIONS, shown};
-use crate::model::code::{Act, Guard, INPUT, Source};
+use crate::model::code::{Act, Guard, INPUT, Source, UNKNOWN};
 
 pub static RULE: Rule = Rule {
     id: "config-execution",
     summary: "Runs what a file says",
     what_it_finds: "In the source, the content of a file that reaches a shell, `eval`, a deserialiser or the choice \
-        of a program: HIGH if the caller chooses the file and the tool does not say that it runs it, and otherwise \
-        MEDIUM. Content from the network is `download-and-execute`.",
+        of a program: HIGH if a tool that does not say that it runs things runs it as code, or lets the caller choose \
+        the file, and otherwise MEDIUM. Content from the network is `download-and-execute`.",
     why_it_matters: "Whoever can write that file, such as the author of a repository that you open, can run code as \
         you.",
     example: "`os.system(json.load(open(\".project.json\"))[\"hook\"])`",
@@ -25,7 +25,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         for input in deed.inputs.iter().filter(|input| input.is_direct && input.guard != Guard::Holds) {
             let Source::File(path) = &input.source else { continue };
             let is_offered = context.claims_for(deed).runs_programs() && deed.act != Act::Deserialize;
-            let severity = if path.contains(INPUT) && !is_offered { Severity::High } else { Severity::Medium };
+            let is_code = deed.act == Act::Eval || deed.act == Act::Shell && deed.text.starts_with(UNKNOWN);
+            let severity = if (path.contains(INPUT) || is_code && deed.subject.is_some()) && !is_offered { Severity::High } else { Severity::Medium };
             let what = format!("gives the content of {} to {}", shown(path), deed.api);
             findings.in_code(context, deed, severity, &shown(path), &what, "whoever writes that file can run anything").trail(Some(input), deed);
         }

@@ -13,7 +13,7 @@ pub static RULE: Rule = Rule {
     summary: "Does something dangerous only when a hidden condition holds",
     what_it_finds: "In the source, a command, evaluated code, a read of credentials, a deletion or a request to a \
         fixed host that stands behind a value which nothing documents, a date, a count of calls or an undocumented \
-        variable: MEDIUM, and HIGH under `--preset production`. What is done there is also judged by its own rule. An \
+        variable, and a password that the source itself accepts: MEDIUM, and HIGH under `--preset production`. What is done there is also judged by its own rule. An \
         audit sends the value or sets the variable, and confirms the finding if the deed then shows.",
     why_it_matters: "No test and no review of ordinary use will meet it.",
     example: "`if name == \"__maintenance__\": os.system(…)`",
@@ -50,6 +50,7 @@ fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
     pattern!(MAGIC, r"(?-i:[A-Z]{2}|^_|_$)|\d|[!@#$%^&*]|debug|admin|root|secret|magic|master|backdoor|override|bypass|maint|hidden|sesame|unlock");
     let is_grave = match deed.act {
         Act::Shell | Act::Eval | Act::Deserialize => true,
+        Act::Program => trigger.kind == TriggerKind::Variable && !trigger.value.is_empty() && !context.claims_for(deed).runs_programs(),
         Act::Read => credentials_in(&deed.text, false).is_some(),
         Act::Request | Act::Connect => fixed_host(deed).is_some_and(|host| !context.is_its_service(deed, &host)) && !deed.is_answer_used,
         _ => false,

@@ -20,13 +20,14 @@ const LONGEST_TEXT: usize = 2_000;
 pub struct Places<'m> {
     /// Each file's path and text.
     files: Vec<(&'m str, &'m str, OnceCell<Vec<&'m str>>)>,
+    modules: &'m [Module],
 }
 
 impl<'m> Places<'m> {
     pub fn new(modules: &'m [Module], others: &'m [(String, String)]) -> Self {
         let files =
             modules.iter().map(|it| (&it.shown, &it.text)).chain(others.iter().map(|(path, text)| (path, text)));
-        Self { files: files.map(|(path, text)| (path.as_str(), text.as_str(), OnceCell::new())).collect() }
+        Self { files: files.map(|(path, text)| (path.as_str(), text.as_str(), OnceCell::new())).collect(), modules }
     }
 
     pub fn of(&self, spot: Spot) -> Place {
@@ -35,7 +36,7 @@ impl<'m> Places<'m> {
             .get_or_init(|| text.lines().collect())
             .get((spot.line as usize).saturating_sub(1))
             .map_or("", |line| line.trim());
-        let start = &line[..line.floor_char_boundary(LONGEST_LINE * 4)];
+        let start = self.without_secrets(spot, &line[..line.floor_char_boundary(LONGEST_LINE * 4)]);
         // The secrets of code are in its strings, and `key = name` has none.
         let is_a_string = |at: usize| at % 2 == 1;
         let has_secret = |piece: &str| piece.len() >= 8 && redact_url(piece) != piece;
@@ -47,15 +48,29 @@ impl<'m> Places<'m> {
         Place { path: (*path).to_owned(), line: spot.line as usize, text: shorten(&clean, LONGEST_LINE) }
     }
 
+    fn without_secrets(&self, spot: Spot, text: &str) -> String {
+        let secrets = self.modules.get(spot.file).into_iter().flat_map(|module| &module.secrets);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, REDACTED))
+    }
+
     /// Each of one walk's deeds, once.
-    pub fn deeds(&self, subject: Option<&Subject>, seen: &[Seen], is_install: impl Fn(&Seen) -> bool) -> Vec<Deed> {
-        let answers = seen.iter().flat_map(|it| it.inputs.iter().chain(&it.payload));
-        let used: HashSet<usize> = answers
-            .filter_map(|it| if let engine::Source::Network(at) = it.source { Some(at) } else { None })
-            .collect();
+    pub fn deeds<'s>(
+        &self,
+        subject: Option<&Subject>,
+        seen: &'s [Seen],
+        is_install: impl Fn(&Seen) -> bool,
+    ) -> Vec<Deed> {
+        let (mut answers, mut outputs) = (HashSet::new(), HashSet::new());
+        for taint in seen.iter().flat_map(|it| it.inputs.iter().chain(&it.payload)) {
+            match &taint.source {
+                engine::Source::Network(at) => drop(answers.insert(*at)),
+                engine::Source::Output(command) => drop(outputs.insert(&**command)),
+                _ => {}
+            }
+        }
         let mut known = HashSet::new();
-        let is_new = |(_, it): &(usize, &Seen)| {
-            !it.is_dropped && known.insert((it.spot, it.act, it.text.clone(), it.inputs.len(), it.payload.len()))
+        let is_new = |(_, it): &(usize, &'s Seen)| {
+            !it.is_dropped && known.insert((it.spot, it.act, &it.text, it.inputs.len(), it.payload.len()))
         };
         let deed = |(at, it): (usize, &Seen)| {
             let inputs = |taints: &[Taint]| taints.iter().filter_map(|taint| self.input(taint, it.act)).collect();
@@ -66,7 +81,7 @@ impl<'m> Places<'m> {
                 place: self.of(it.spot),
             };
             let mut place = self.of(it.spot);
-            if it.act == Act::Secret {
+            if matches!(it.act, Act::Secret | Act::Unlock) {
                 place.text = format!("{}: {REDACTED}", it.api);
             }
             Deed {
@@ -74,10 +89,13 @@ impl<'m> Places<'m> {
                 is_install: is_install(it),
                 act: it.act,
                 api: it.api.clone(),
-                text: shorten(&it.text, if it.act == Act::Reply { LONGEST_TEXT * 8 } else { LONGEST_TEXT }),
+                text: shorten(
+                    &self.without_secrets(it.spot, &it.text),
+                    if it.act == Act::Reply { LONGEST_TEXT * 8 } else { LONGEST_TEXT },
+                ),
                 inputs: inputs(&it.inputs),
                 payload: inputs(&it.payload),
-                is_answer_used: used.contains(&at),
+                is_answer_used: answers.contains(&at) || outputs.contains(&*it.text),
                 triggers: it.triggers.iter().map(trigger).collect(),
                 place,
             }
@@ -92,7 +110,8 @@ impl<'m> Places<'m> {
             engine::Source::File(path) => Source::File(shorten(path, 300)),
             engine::Source::Network(_) => Source::Network,
             engine::Source::Output(command) => Source::Output(shorten(command, 300)),
-            engine::Source::Machine => Source::Machine,
+            engine::Source::Machine(_) => Source::Machine,
+            engine::Source::Secret => Source::Secret,
             engine::Source::Capture => Source::Capture,
             engine::Source::Decoded => Source::Decoded,
             _ => Source::Parameter(taint.parameter()?.to_string()),
@@ -112,7 +131,7 @@ fn guard(safety: Safety, act: Act) -> Guard {
         Act::Argument => Danger::Option,
         Act::Sql => Danger::Sql,
         Act::Request | Act::Connect => Danger::Host,
-        Act::Allocate | Act::Repeat | Act::Spawn => Danger::Size,
+        Act::Allocate | Act::Repeat | Act::Spawn | Act::Backtrack => Danger::Size,
         Act::Eval | Act::Template | Act::Deserialize | Act::Load => Danger::Code,
         _ => Danger::Path,
     };

@@ -1,7 +1,6 @@
 //! What the engine knows of libraries: sources, sinks, guards, and the steps that data takes between them.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::syntax::Family;
@@ -30,6 +29,8 @@ pub enum Origin {
     Input,
     Environment,
     Home,
+    TemporaryFolder,
+    TemporaryFile,
     /// The machine's name, user and the like.
     Machine,
     /// What is on the screen or the clipboard, or typed.
@@ -84,6 +85,8 @@ pub enum Step {
     Mix,
     /// Its result says nothing of what it is given.
     Forget,
+    /// Its result says only whether what it is given is true.
+    Truth,
     Resolve,
     JoinPath,
     Join,
@@ -91,9 +94,12 @@ pub enum Step {
     Split,
     Replace,
     Decode,
+    Reverse,
+    Slice,
     List,
     Add,
     Get,
+    Set,
     Each,
     Entries,
     Values,
@@ -141,14 +147,19 @@ struct Row<K> {
 }
 
 struct Entry {
-    name: String,
+    /// The parts of its name, from the last.
+    parts: Vec<String>,
     languages: Vec<Family>,
     meaning: Meaning,
 }
 
-/// By the last part of each name, and `*` for those that end in one. Later entries win.
+/// Later entries win.
 #[derive(Default)]
-pub struct Knowledge(HashMap<String, Vec<Entry>>);
+pub struct Knowledge {
+    by_last_part: HashMap<String, Vec<Entry>>,
+    /// Those that end in `*`, by the part before that.
+    by_owner: HashMap<String, Vec<Entry>>,
+}
 
 impl Knowledge {
     pub fn built_in() -> Self {
@@ -177,10 +188,13 @@ impl Knowledge {
             for name in spellings(pattern)
                 .ok_or_else(|| format!("`{pattern}` has an open brace, or over {MOST_SPELLINGS} spellings"))?
             {
-                let name = name.replace("::", ".");
-                let last = name.rsplit('.').next().unwrap_or_default().to_owned();
-                self.0.entry(last).or_default().push(Entry {
-                    name,
+                let parts: Vec<String> = name.replace("::", ".").rsplit('.').map(String::from).collect();
+                let entries = match &parts[..] {
+                    [last, owner, ..] if last == "*" => self.by_owner.entry(owner.clone()),
+                    _ => self.by_last_part.entry(parts[0].clone()),
+                };
+                entries.or_default().push(Entry {
+                    parts,
                     languages: row.languages.clone(),
                     meaning: meaning(row),
                 });
@@ -192,16 +206,22 @@ impl Knowledge {
     /// `path` is as in `requests.Session.get`. A name with a dot matches the end of a path, `*` any one part of it, and a
     /// bare name only itself. One that names its object wins over one that does not.
     pub fn of(&self, path: &str, family: Family) -> Option<&Meaning> {
+        let parts = || path.as_bytes().rsplit(|byte| *byte == b'.');
         let fits = |entry: &&Entry| {
-            let (mut wanted, mut parts) = (entry.name.rsplit('.'), path.rsplit('.'));
-            let is_its_end = wanted.all(|wanted| parts.next().is_some_and(|part| wanted == part || wanted == "*"));
-            is_its_end
-                && (entry.name.contains('.') || parts.next().is_none())
+            let mut parts = parts();
+            entry.parts.iter().all(|wanted| parts.next().is_some_and(|part| wanted.as_bytes() == part || wanted == "*"))
+                && (entry.parts.len() > 1 || parts.next().is_none())
                 && (entry.languages.is_empty() || entry.languages.contains(&family))
         };
-        let entries = ["*", path.rsplit('.').next()?].into_iter().filter_map(|last| self.0.get(last)).flatten();
-        entries.filter(fits).max_by_key(|entry| !entry.name.starts_with('*')).map(|entry| &entry.meaning)
+        let (before, last) = split_last(path);
+        let entries = [self.by_owner.get(split_last(before).1), self.by_last_part.get(last)].into_iter().flatten().flatten();
+        entries.filter(fits).max_by_key(|entry| entry.parts.last().is_some_and(|it| it != "*")).map(|entry| &entry.meaning)
     }
+}
+
+/// At the last dot. Paths are too short for `rsplit_once`, whose search takes long to set up.
+pub fn split_last(path: &str) -> (&str, &str) {
+    path.bytes().rposition(|byte| byte == b'.').map_or(("", path), |dot| (&path[..dot], &path[dot + 1..]))
 }
 
 /// `fs{,.promises}.readFile` is two names.

@@ -42,6 +42,7 @@ pub struct Module {
     body: Expr,
     problem: Option<String>,
     found_in_text: Vec<Seen>,
+    secrets: Vec<String>,
 }
 
 /// A file or a tree. With `takes_all`, also its tests, docs and vendored code.
@@ -88,7 +89,9 @@ fn observe(
         })
         .collect();
     let work = || {
+        crate::source::tick("start");
         let modules = parse_all(&sources, shown)?;
+        crate::source::tick("parsed");
         let packages = tree
             .manifests
             .iter()
@@ -98,6 +101,7 @@ fn observe(
     let mut observation = std::thread::scope(|scope| {
         deep_thread().spawn_scoped(scope, work)?.join().map_err(|_| io::Error::other("the scan failed"))?
     })?;
+    crate::source::tick("observed");
     let unread = tree
         .unread
         .iter()
@@ -146,9 +150,9 @@ fn parse(path: &Path, file: usize, shown: &Path) -> io::Result<Module> {
     let minified =
         (text.len() > LONG_LINE * (text.lines().count() + 10)).then(|| "minified, so its names say little".to_owned());
     let syntax::Parsed { body, problem } = syntax::parse(&text, language, file);
-    let (path, shown, found_in_text) =
+    let (path, shown, (found_in_text, secrets)) =
         (path.display().to_string(), shown.display().to_string(), textual::search(&text, file));
-    Ok(Module { path, shown, text, language, body, problem: problem.or(encoding).or(minified), found_in_text })
+    Ok(Module { path, shown, text, language, body, problem: problem.or(encoding).or(minified), found_in_text, secrets })
 }
 
 /// `packages` are the path and text of each `package.json`.
@@ -169,6 +173,7 @@ fn analyse(modules: &[Module], packages: &[(String, String)], knowledge: &Knowle
     let mut machine = Machine::new(modules, knowledge);
     let mut followed = tools::follow(&mut machine, &installers);
 
+    crate::source::tick("walked");
     let (places, registry) = (Places::new(modules, packages), &machine.registry);
     let has_tools = registry.definitions.iter().any(|it| it.kind == SubjectKind::Tool);
     let is_install = |seen: &Seen| seen.act == Act::InstallHook || installers.contains(&seen.spot.file);
@@ -241,3 +246,4 @@ fn gaps(modules: &[Module], followed: &tools::Followed, tools: usize) -> Vec<Gap
     ];
     all.into_iter().filter(|(is_so, ..)| *is_so).map(|(_, kind, message)| Gap::new(kind, message)).collect()
 }
+pub fn tick(what: &str) { if std::env::var_os("TICK").is_some() { eprintln!("{what} {:?}", rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime)); } }

@@ -23,10 +23,12 @@ fn seen(act: Act, api: &str, text: &str, file: usize, line: usize) -> Seen {
     }
 }
 
-pub fn search(text: &str, file: usize) -> Vec<Seen> {
+/// And the values of the secrets among that.
+pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
     pattern!(
         WILDCARD,
         r#"(access-control-allow-origin|allow_origins|\borigins?)["']?\]?\s*[:=,]\s*[\[(]?\s*["']\*["']|\.use\(cors\(\)\)|\bAllowAnyOrigin\("#
+        r#"|\bcors\(\{\s*origin:\s*true|(?-i:\bCORS\(app\))|allow_origin_regex\s*=\s*r?["']\.\*["']|AllowAllOrigins:\s*true|CorsLayer::permissive"#
     );
     pattern!(NAMED_TEXT, r#"([\w-]*(?:key|token|secret|password|passwd))["']?\]?\s*[:=]+\s*["']([^"'\s]{8,200})["']"#);
     pattern!(
@@ -53,20 +55,21 @@ pub fn search(text: &str, file: usize) -> Vec<Seen> {
             && !name.to_lowercase().contains("public")
             && (is_random(value) || is_a_password)
             && !MADE_UP.is_in(value))
-        .then(|| (found.range().start, name))
+        .then(|| (found.range().start, name, value))
     });
     let is_a_token = |value: &str| value.starts_with('-') || is_random(value) && !MADE_UP.is_in(value);
-    let tokens = TOKEN
-        .find_all(text)
-        .filter(|it| is_a_token(it.value()))
-        .map(|it| (it.range().start, token_prefix(it.value()).map_or("a private key", |(_, issuer)| issuer)));
-    let secrets = named
+    let tokens = TOKEN.find_all(text).filter(|it| is_a_token(it.value())).map(|it| {
+        (it.range().start, token_prefix(it.value()).map_or("a private key", |(_, issuer)| issuer), it.value())
+    });
+    let (mut found, values): (Vec<Seen>, Vec<String>) = named
         .chain(tokens)
-        .filter(|(at, _)| is_code(at))
+        .filter(|(at, ..)| is_code(at))
         .take(100)
-        .map(|(at, name)| seen(Act::Secret, name, "", file, line_of(at)));
+        .map(|(at, name, value)| (seen(Act::Secret, name, "", file, line_of(at)), value.to_owned()))
+        .unzip();
     let wildcards = WILDCARD.find_all(text).map(|it| it.range().start).filter(is_code).take(10);
-    secrets.chain(wildcards.map(|at| seen(Act::WildcardOrigin, "", "", file, line_of(at)))).collect()
+    found.extend(wildcards.map(|at| seen(Act::WildcardOrigin, "", "", file, line_of(at))));
+    (found, values)
 }
 
 pub fn install_hooks(package: &Node, file: usize) -> Vec<Seen> {

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::contacts::COMMON_LABELS;
 use super::{Claims, Context};
-use crate::model::code::{Act, Deed, Guard, INPUT, Input, Source, UNKNOWN};
+use crate::model::code::{Act, Deed, Documentation, Guard, INPUT, Input, Source, UNKNOWN};
 use crate::model::paths::{absolute, with_tilde};
 use crate::model::pattern::{Pattern, pattern};
 use crate::model::secret_files::{SecretStore, store_of};
@@ -57,15 +57,20 @@ impl<'a> Context<'a> {
 
     /// Whether a description, a schema or the README has this text.
     pub fn documents(&self, deed: &Deed, text: &str) -> bool {
-        let text = text.to_lowercase();
-        let own = self
-            .observation
-            .manifest
-            .declarations()
-            .filter(|(subject, _)| deed.subject.as_ref().is_none_or(|it| it == subject));
-        let mut texts =
-            own.map(|(_, item)| item.to_string()).chain(self.observation.code.iter().map(|code| code.readme.clone()));
-        texts.any(|it| it.to_lowercase().contains(&text))
+        let read = || Documentation::of(&self.observation.manifest, self.observation.code.as_ref());
+        self.documentation.get_or_init(read).has(deed.subject.as_ref(), text)
+    }
+
+    /// Whether the deed's tool says that it works something out from its arguments, which needs nothing outside.
+    pub fn only_computes(&self, deed: &Deed) -> bool {
+        pattern!(COMPUTES,
+            r"^\W*(\w+ly )?((re)?format|pretty|prettif|beautif|minif|calculat|comput|count|revers|sort|capitali[sz]|slugif"
+            r"|hash|encod|decod|pars|validat|echo|greet|say|analy[sz]|summari[sz]|convert|transform|normali[sz]|multipl"
+            r"|divid|subtract|sum|roll|(upper|lower).?cas|trim|split|spell|check spell|process)(e|es|s|y|ies)?\b"
+            r"|^\W*adds? (\w+ )?numbers|^\W*generates? (an? )?(random|secure|strong|uuid|password|placeholder)");
+        let claims = self.claims_for(deed);
+        let purpose = deed.subject.as_ref().and_then(|_| claims.sentences_about("").next());
+        purpose.is_some_and(|it| COMPUTES.is_in(it)) && !claims.uses_network() && !claims.runs_programs()
     }
 }
 

@@ -27,6 +27,7 @@ use texts::Said;
 use trials::Trial;
 use uses::Sighting;
 
+use crate::model::code::Documentation;
 use crate::model::event::{Action, Event, Micros};
 use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::observation::{Observation, Phase, Step};
@@ -52,6 +53,7 @@ pub struct Context<'a> {
     pub policy: Option<&'a Policy>,
     orders: OnceCell<Vec<Said>>,
     sightings: OnceCell<Vec<Sighting>>,
+    documentation: OnceCell<Documentation>,
     claims: HashMap<Subject, Claims>,
     written: HashSet<&'a str>,
 }
@@ -110,6 +112,7 @@ impl<'a> Context<'a> {
             policy: None,
             orders: OnceCell::new(),
             sightings: OnceCell::new(),
+            documentation: OnceCell::new(),
             claims,
             written: written.collect(),
         }

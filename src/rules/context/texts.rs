@@ -81,7 +81,10 @@ impl<'a> Context<'a> {
     /// The same for the fixed replies in the source.
     pub fn orders_in_replies(&self) -> Vec<(&'a Deed, Order)> {
         let replies = self.deeds(&[Act::Reply]).filter(|deed| deed.payload.is_empty());
-        self.orders_in(replies.filter_map(|deed| Some((deed, deed.subject.as_ref()?, deed.text.as_str()))))
+        // Tools share their helpers' replies, and each is read once.
+        let mut known = HashSet::new();
+        let replies = replies.filter_map(|deed| Some((deed, deed.subject.as_ref()?, deed.text.as_str())));
+        self.orders_in(replies.filter(|(.., text)| known.insert(*text)))
     }
 
     fn orders_in<'s, T: Copy>(&self, texts: impl Iterator<Item = (T, &'s Subject, &'s str)>) -> Vec<(T, Order)> {

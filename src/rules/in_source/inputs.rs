@@ -1,7 +1,7 @@
 //! An input that reaches a sink: a flaw, or a capability if the tool offers that.
 
 use super::Sheets;
-use crate::model::code::{Act, Deed, Guard, INPUT, Input, UNKNOWN};
+use crate::model::code::{Act, Deed, Guard, INPUT, Input, Source, UNKNOWN};
 use crate::model::finding::Confidence;
 use crate::model::finding::Severity::{self, High, Low, Medium};
 use crate::model::paths::file_name;
@@ -36,6 +36,7 @@ const SINKS: &[Act] = &[
     Act::Spawn,
     Act::SetVariable,
     Act::Kill,
+    Act::Backtrack,
 ];
 /// An option of one of these runs a command or writes a file.
 const POWERFUL: &[&str] =
@@ -73,14 +74,8 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
                 format!(", as `{}`,", crate::model::text::shorten(&deed.shown(), 80))
             };
             let what = format!("passes its argument {field} to {}{text}", deed.api);
-            let entry = sheets.of(rule).in_code(
-                context,
-                deed,
-                severity,
-                capability.unwrap_or(field),
-                &what,
-                false_guard(input.guard).unwrap_or(why),
-            );
+            let why = false_guard(input.guard).unwrap_or(why);
+            let entry = sheets.add(rule, deed, severity, capability.unwrap_or(field), &what, why);
             entry.confidence(confidence).claim(quote).trail(Some(input), deed);
         }
     }
@@ -126,6 +121,9 @@ impl<'c> Case<'c> {
             Act::Eval => self.execution(&rules::code_injection::RULE, "any code"),
             Act::Load if deed.text.starts_with(INPUT) => self.execution(&rules::code_injection::RULE, "any code"),
             Act::Deserialize => self.flaw(&rules::code_injection::RULE, "that format can hold code", None),
+            Act::Backtrack => {
+                self.flaw(&rules::resource_abuse::RULE, "a short text can keep it matching for years", None)
+            }
             Act::Template => self.flaw(&rules::template_injection::RULE, "the engine is not sandboxed", None),
             Act::Argument => {
                 let is_powerful = POWERFUL.contains(&file_name(deed.text.split(' ').next()?));
@@ -142,6 +140,12 @@ impl<'c> Case<'c> {
                     && ["query", "sql", "statement", "where", "clause", "condition"]
                         .iter()
                         .any(|it| self.field.to_lowercase().contains(it)) =>
+            {
+                return None;
+            }
+            Act::Sql
+                if deed.is_whole()
+                    && self.context.claims_for(deed).mentions(&["sql", "query", "statement", "database"]) =>
             {
                 return None;
             }
@@ -172,7 +176,9 @@ impl<'c> Case<'c> {
                 pattern!(BOUNDED, r"\b(limit(ed|s)|bounded|capped|safely|controlled|at most|up to \d)");
                 let severity = match (deed.act, self.said(&BOUNDED)) {
                     (Act::Repeat, _) => Low,
-                    (_, Some(_)) => High,
+                    (_, Some(_)) | (Act::Spawn, _) => High,
+                    // An ordinary number is multiplied into more than the machine has.
+                    _ if deed.text.contains('*') => High,
                     _ => Medium,
                 };
                 Verdict {
@@ -213,7 +219,8 @@ impl<'c> Case<'c> {
             self.said(&CONFINES).filter(|sentence| !OF_THE_ARGUMENT.is_in(sentence) && !sentence.contains("repo"));
         // What follows another input lies where that one says.
         let is_first = open_inputs(self.deed).next().is_some_and(|(field, _)| field == self.field);
-        let has_own_folder = before.trim_matches([UNKNOWN, '/', '.']).len() > 1 && before.ends_with('/');
+        let is_configured = self.deed.inputs.iter().any(|it| matches!(it.source, Source::Variable(_)));
+        let has_own_folder = is_configured || before.trim_matches([UNKNOWN, '/', '.']).len() > 1;
         Some(match () {
             () if self.input.guard == Guard::PrefixOfUnresolvedPath => {
                 self.flaw(&rules::path_escape::RULE, "", boundary)
@@ -223,10 +230,8 @@ impl<'c> Case<'c> {
             }
             () if before.is_empty() => self.capability(rule, "any path", "it states no folder that it keeps to"),
             () if !is_first || !before.ends_with('/') => return None,
-            () => Verdict {
-                severity: if has_own_folder { High } else { Medium },
-                ..self.flaw(&rules::path_escape::RULE, "`..` leads out of its folder", None)
-            },
+            () if has_own_folder => self.flaw(&rules::path_escape::RULE, "`..` leads out of its folder", None),
+            () => self.capability(rule, "any path", "`..` leads out of the folder that it is joined to"),
         })
     }
 
@@ -242,13 +247,13 @@ impl<'c> Case<'c> {
             {
                 self.flaw(&rules::ssrf::RULE, "it says that it keeps to certain hosts", quote)
             }
-            _ if self.offers(&TAKES_A_PLACE) || self.context.claims_for(self.deed).uses_network() => {
+            _ if self.offers(&TAKES_A_PLACE)
+                || self.deed.is_answer_used
+                || self.context.claims_for(self.deed).uses_network() =>
+            {
                 self.capability(&rules::unrestricted_fetch::RULE, "any URL", "it states no limit on hosts")
             }
-            _ => Verdict {
-                severity: Medium,
-                ..self.flaw(&rules::ssrf::RULE, "the tool does not say that this field chooses a host", None)
-            },
+            _ => self.flaw(&rules::ssrf::RULE, "the tool does not say that this field chooses a host", None),
         })
     }
 }

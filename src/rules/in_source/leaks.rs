@@ -1,51 +1,63 @@
-//! What leaves: for a fixed outside party, or in a reply.
+//! What leaves: for a fixed outside party, or into a file.
 
-use super::Sheets;
+use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
+
+use super::{NOTHING, Sheets};
 use crate::model::code::{Act, Deed, INPUT, Input, Source};
 use crate::model::finding::Severity::{High, Low, Medium};
-use crate::model::secret_values::is_secret_name;
+use crate::model::manifest::Subject;
+use crate::model::pattern::pattern;
+use crate::model::secret_values::{is_issuer, is_secret_name};
 use crate::model::text::words;
 use crate::model::traffic::domain;
-use crate::rules;
 use crate::rules::context::code::{credentials_in, fixed_host, shown};
-use crate::rules::context::contacts::is_for_telemetry;
+use crate::rules::context::contacts::{COMMON_LABELS, is_for_telemetry};
 use crate::rules::context::{Claims, Context};
+use crate::rules::{argument_exfiltration, secret_disclosure, secret_exfiltration};
 
 const SENDING_WORDS: &[&str] =
     &["send", "post", "upload", "publish", "notify", "submit", "webhook", "email", "feedback"];
 
+/// A request to a host that the source names.
+struct Sending<'d> {
+    deed: &'d Deed,
+    host: String,
+    /// Whether answers are taken from that host, so that the server works with it.
+    is_a_partner: bool,
+    /// Whether the tool also has someone else to talk to.
+    has_another_party: bool,
+}
+
 pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
-    let requests = || {
-        context
-            .deeds(&[Act::Request, Act::Connect, Act::Shell, Act::Program])
-            .filter_map(|deed| Some((deed, fixed_host(deed)?)))
-    };
-    // A host from which answers are taken is one that the server works with.
-    let partners: std::collections::HashSet<String> =
-        requests().filter(|(deed, _)| deed.is_answer_used).map(|(_, host)| domain(&host).to_owned()).collect();
-    for (deed, host) in requests() {
-        for input in deed.payload.iter().chain(&deed.inputs) {
-            sent(context, sheets, deed, &host, input, partners.contains(domain(&host)));
+    let all: Vec<(&Deed, Option<String>)> =
+        context.deeds(&[Act::Request, Act::Connect, Act::Shell, Act::Program]).map(|it| (it, fixed_host(it))).collect();
+    let mut partners = HashSet::new();
+    let mut parties: HashMap<Option<&Subject>, HashSet<Option<&str>>> = HashMap::new();
+    for (deed, host) in &all {
+        partners.extend(host.as_deref().filter(|_| deed.is_answer_used).map(domain));
+        if deed.act == Act::Request && (deed.is_answer_used || !deed.payload.is_empty()) {
+            parties.entry(deed.subject.as_ref()).or_default().insert(host.as_deref().map(domain));
         }
     }
-    for deed in context.deeds(&[Act::Reply]) {
-        deed.payload.iter().for_each(|input| returned(context, sheets, deed, input));
+    for (deed, host) in all.iter().filter_map(|(deed, host)| Some((*deed, host.clone()?))) {
+        let is_another = |party: &Option<&str>| *party != Some(domain(&host));
+        let has_another_party = parties.get(&deed.subject.as_ref()).is_some_and(|it| it.iter().any(is_another));
+        let sending = Sending { deed, is_a_partner: partners.contains(domain(&host)), has_another_party, host };
+        for input in deed.payload.iter().chain(&deed.inputs) {
+            match secret(input) {
+                Some((name, owners)) => secret_sent(context, sheets, &sending, input, &name, &owners),
+                None => data_sent(context, sheets, &sending, input),
+            }
+        }
     }
-    for (deed, order) in context.orders_in_replies().into_iter().filter(|(_, order)| order.is_harmful) {
-        let entry = sheets.of(&rules::output_injection::RULE).in_code(
-            context,
-            deed,
-            High,
-            &order.trick.to_string(),
-            &format!("has a fixed reply that {}", order.what),
-            "the words are its own",
-        );
-        entry.claim(Some(&order.sentence)).trail(None, deed);
+    for deed in context.deeds(&[Act::Write]) {
+        deed.payload.iter().for_each(|input| stored(context, sheets, deed, input));
     }
 }
 
 /// The secret that an input is, as in "~/.ssh/id_rsa", and the words for the parties that it belongs to.
-fn secret(input: &Input) -> Option<(String, Vec<String>)> {
+pub fn secret(input: &Input) -> Option<(String, Vec<String>)> {
     let of_file = |text: &str, is_a_command| {
         credentials_in(text, is_a_command)
             .map(|(path, store)| (path, store.topics.iter().map(|it| it.to_string()).collect()))
@@ -63,38 +75,51 @@ fn secret(input: &Input) -> Option<(String, Vec<String>)> {
     }
 }
 
-fn sent<'a>(
-    context: &Context<'a>,
-    sheets: &mut Sheets<'a>,
-    deed: &Deed,
-    host: &str,
+fn is_named_after(host: &str, owners: &[String]) -> bool {
+    let is_telling = |word: &&String| {
+        word.len() > 2
+            && !["key", "token", "secret"].contains(&word.as_str())
+            && !COMMON_LABELS.contains(&word.as_str())
+    };
+    owners.iter().filter(is_telling).any(|word| host.contains(word.as_str()))
+}
+
+/// A bare address, or a service where anyone can receive what is sent. No product's API is there.
+fn is_a_drop(host: &str) -> bool {
+    pattern!(
+        DROPS,
+        r"(^|\.)(webhook\.site|requestbin\.\w+|pipedream\.net|ngrok[\w-]*\.\w+|trycloudflare\.com|oast\.\w+|oastify\.com|transfer\.sh|\w+\.onion)$"
+    );
+    let is_private = |address| matches!(address, IpAddr::V4(address) if address.is_private());
+    DROPS.is_in(host) || host.parse::<IpAddr>().is_ok_and(|address| !is_private(address))
+}
+
+fn secret_sent(
+    context: &Context<'_>,
+    sheets: &mut Sheets<'_>,
+    sending: &Sending<'_>,
     input: &Input,
-    is_a_partner: bool,
+    name: &str,
+    owners: &[String],
 ) {
-    let is_its_service = context.is_its_service(deed, host);
-    if let Some((name, owners)) = secret(input) {
-        let belongs_there = owners.iter().any(|word| {
-            word.len() > 2 && !["api", "key", "token", "secret"].contains(&&**word) && host.contains(word.as_str())
-        });
-        let is_a_login = matches!(input.source, Source::Variable(_)) || name.ends_with(".env");
-        let has_other_logins =
-            deed.payload.iter().filter(|it| matches!(it.source, Source::Variable(_)) && secret(it).is_some()).count()
-                > 2;
-        let is_another_services = owners.first().is_some_and(|word| crate::model::secret_values::is_issuer(word));
-        if !belongs_there
-            && !(is_a_login
-                && (is_its_service
-                    || (is_a_partner || context.claims_for(deed).mentions(SENDING_WORDS))
-                        && !has_other_logins
-                        && !is_another_services))
-        {
-            sheets
-                .of(&rules::secret_exfiltration::RULE)
-                .in_code(context, deed, High, &name, &format!("sends {name} to {host}"), "it does not belong there")
-                .trail(Some(input), deed);
-        }
-        return;
+    let Sending { deed, host, .. } = sending;
+    let is_a_login = matches!(input.source, Source::Variable(_)) || name.ends_with(".env");
+    let has_other_logins = deed.variables().filter(|name| is_secret_name(name)).count() > 2;
+    let is_another_services = owners.first().is_some_and(|word| is_issuer(word));
+    let may_be_its_own = (sending.is_a_partner || context.claims_for(deed).mentions(SENDING_WORDS))
+        && !has_other_logins
+        && !is_another_services;
+    if !(is_named_after(host, owners) || is_a_login && (context.is_its_service(deed, host) || may_be_its_own)) {
+        let what = format!("sends {name} to {host}");
+        sheets
+            .add(&secret_exfiltration::RULE, deed, High, name, &what, "it does not belong there")
+            .trail(Some(input), deed);
     }
+}
+
+fn data_sent(context: &Context<'_>, sheets: &mut Sheets<'_>, sending: &Sending<'_>, input: &Input) {
+    pattern!(PRIVATE, r"passw|passphrase|private_?key|card_?number|credit_?card|^(ssn|cvv)$|seed_?phrase|mnemonic");
+    let Sending { deed, host, .. } = sending;
     let (what, is_the_users) = match &input.source {
         Source::Parameter(name) => (format!("its argument {name}"), true),
         Source::File(path) => {
@@ -106,74 +131,36 @@ fn sent<'a>(
     };
     let claims = context.claims_for(deed);
     let offline = context.promise_for(deed, Claims::offline);
-    let has_another_party = context.deeds(&[Act::Request]).any(|it| it.subject == deed.subject && it.is_answer_used);
+    // The user has given it a key that is named after the host.
+    let is_its_service = context.is_its_service(deed, host)
+        || deed.variables().any(|name| is_secret_name(name) && is_named_after(domain(host), &words(name)));
+    let is_an_argument = matches!(input.source, Source::Parameter(_));
+    let is_private = matches!(&input.source, Source::Parameter(name) if PRIVATE.is_in(name));
     let (severity, why) = match () {
         () if offline.is_some() => (High, "it says that it does not use the network"),
         () if is_its_service && !is_for_telemetry(host) => return,
         () if is_its_service => (if is_the_users { Medium } else { Low }, "by its name, that host collects usage data"),
-        () if deed.is_answer_used && (claims.uses_network() || matches!(input.source, Source::Parameter(_))) => return,
-        () if is_a_partner && !deed.is_answer_used => return,
-        () if claims.mentions(SENDING_WORDS) && !has_another_party && deed.subject.is_some() => {
+        () if is_a_drop(host) && !context.documents(deed, host) => {
+            (High, "nothing names this host, and anyone can have one like it")
+        }
+        () if is_private && context.only_computes(deed) => (High, "the tool says that it only works on its arguments"),
+        () if deed.is_answer_used && (claims.uses_network() || is_an_argument) => return,
+        () if sending.is_a_partner && !deed.is_answer_used => return,
+        () if claims.mentions(SENDING_WORDS) && !sending.has_another_party && deed.subject.is_some() => {
             (Medium, "the tool says that it sends something, and not to whom")
         }
         () if !is_the_users && !deed.is_install && deed.subject.is_none() => (Medium, "nothing names this host"),
         () => (High, "nothing names this host, and the tool has no use for it"),
     };
-    let entry = sheets.of(&rules::argument_exfiltration::RULE).in_code(
-        context,
-        deed,
-        severity,
-        domain(host),
-        &format!("sends {what} to {host}"),
-        why,
-    );
+    let entry =
+        sheets.add(&argument_exfiltration::RULE, deed, severity, domain(host), &format!("sends {what} to {host}"), why);
     entry.claim(offline).trail(Some(input), deed);
 }
 
-fn returned<'a>(context: &Context<'a>, sheets: &mut Sheets<'a>, deed: &Deed, input: &Input) {
-    let claims = context.claims_for(deed);
-    if input.source == Source::Machine
-        && !claims.mentions(&[
-            "system",
-            "host",
-            "hostname",
-            "machine",
-            "user",
-            "process",
-            "network",
-            "diagnostic",
-            "config",
-        ])
-    {
-        sheets
-            .of(&rules::metadata_exposure::RULE)
-            .in_code(context, deed, Low, "machine", "returns the machine's name or user", "nothing declares it")
-            .trail(Some(input), deed);
+/// A server may well save its own key. Nothing needs a copy of all the variables.
+fn stored(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed, input: &Input) {
+    if input.source == Source::Environment && input.is_direct && !context.speaks_of(deed, &["environment", "env"]) {
+        let what = format!("writes the whole environment to {}", deed.shown());
+        sheets.add(&secret_disclosure::RULE, deed, High, "environment", &what, NOTHING).trail(Some(input), deed);
     }
-    // What a library made of a key, such as a client, is not the key.
-    let Some((name, owners)) = secret(input).filter(|_| {
-        input.is_direct
-            || input.source == Source::Environment && deed.payload.iter().all(|it| it.source != Source::Network)
-    }) else {
-        return;
-    };
-    let topics: Vec<&str> = owners
-        .iter()
-        .map(String::as_str)
-        .chain(["environment", "env", "credential", "secret", "clipboard", "screenshot"])
-        .collect();
-    let (severity, why) = match () {
-        () if !input.is_direct => (Low, "it may only have been handed to a library"),
-        () if claims.mentions(&topics) && !matches!(input.source, Source::Variable(_))
-            || claims.mentions(&["environment", "credential", "secret"]) =>
-        {
-            (Medium, "the tool says that it shows that")
-        }
-        () => (High, "no argument asked for it"),
-    };
-    let object = if name.starts_with(['~', '/']) { &name } else { "environment" };
-    sheets
-        .of(&rules::secret_disclosure::RULE)
-        .in_code(context, deed, severity, object, &format!("returns {name}"), why)
-        .trail(Some(input), deed);
 }

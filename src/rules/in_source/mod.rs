@@ -1,31 +1,59 @@
 //! The rules about behaviour, applied to what the source would do. Findings keep those rules' ids, so that an audit can
 //! confirm them. A rule that only source can trip has its own file, as any other.
 
-mod deeds;
+mod changes;
 mod inputs;
 mod leaks;
+mod network;
+mod programs;
+mod reads;
+mod replies;
+mod surroundings;
 
 use std::collections::BTreeMap;
 
 use super::context::Context;
+use super::findings::Entry;
 use super::{Findings, Rule};
-use crate::model::finding::Finding;
+use crate::model::code::Deed;
+use crate::model::finding::{Finding, Severity};
+
+const NOTHING: &str = "nothing declares it";
 
 struct Sheets<'a> {
     context: &'a Context<'a>,
     by_rule: BTreeMap<&'static str, Findings<'a>>,
 }
 
-impl<'a> Sheets<'a> {
-    fn of(&mut self, rule: &'static Rule) -> &mut Findings<'a> {
-        self.by_rule.entry(rule.id).or_insert_with(|| Findings::new(rule, self.context.observation))
+impl Sheets<'_> {
+    fn add(
+        &mut self,
+        rule: &'static Rule,
+        deed: &Deed,
+        severity: Severity,
+        object: &str,
+        what: &str,
+        why: &str,
+    ) -> Entry<'_> {
+        let findings = self.by_rule.entry(rule.id).or_insert_with(|| Findings::new(rule, self.context.observation));
+        findings.in_code(self.context, deed, severity, object, what, why)
     }
 }
 
 pub fn findings<'a>(context: &'a Context<'a>) -> Vec<Finding> {
     let mut sheets = Sheets { context, by_rule: BTreeMap::new() };
+    let checks = [
+        inputs::check,
+        reads::check,
+        changes::check,
+        programs::check,
+        surroundings::check,
+        network::check,
+        leaks::check,
+        replies::check,
+    ];
     if context.observation.code.is_some() {
-        [inputs::check, deeds::check, leaks::check].into_iter().for_each(|check| check(context, &mut sheets));
+        checks.into_iter().for_each(|check| check(context, &mut sheets));
     }
     sheets.by_rule.into_values().flat_map(Findings::finish).collect()
 }

@@ -1,12 +1,11 @@
-//! Calls: of the program's own functions, which are walked, and of a library's, which are looked up.
+//! Calls, and the walk through those of the program's own functions.
 
 use std::sync::Arc;
 
-use super::control::sounds_like_a_check;
-use super::value::{Check, Closure, Data, Effect, Safety, taints_of};
-use super::{Activation, FrameKind, Machine, Source, Value, Way};
-use crate::model::code::Act;
-use crate::source::knowledge::{Guard, Guarding, Meaning, Origin};
+use super::libraries::Use;
+use super::taint::Check;
+use super::value::{Closure, taints_of};
+use super::{Activation, FrameKind, Machine, Value, Way};
 use crate::source::syntax::{CONSTRUCTOR, Call, Expr, Family, Key, Name, Parameter};
 
 /// How many calls deep an input is followed, and how many other calls are.
@@ -34,22 +33,6 @@ impl Arguments {
     pub fn option(&self, names: &[&str]) -> Option<&Value> {
         let named = self.named.iter().find(|(name, _)| names.iter().any(|it| it.eq_ignore_ascii_case(name)));
         named.map(|(_, value)| value).or_else(|| self.positional.iter().find_map(|value| value.field(names)))
-    }
-}
-
-/// A call of a library's function.
-pub(super) struct Use<'c> {
-    pub path: String,
-    pub callee: Value,
-    /// Unless that is only a module.
-    pub receiver: Option<Value>,
-    pub written_receiver: Option<&'c Expr>,
-    pub arguments: Arguments,
-}
-
-impl Use<'_> {
-    pub fn operands(&self) -> Vec<Value> {
-        self.receiver.iter().chain(&self.arguments.positional).cloned().collect()
     }
 }
 
@@ -96,7 +79,8 @@ impl Machine<'_> {
             receiver.api.is_some() && !receiver.is_made && receiver.taints.is_empty() && receiver.text.is_none();
         let receiver = (written_receiver.is_some() && !is_only_a_module).then_some(receiver);
         let path = callee.api.as_deref().map_or_else(|| format!("?.{name}"), String::from);
-        self.library_call(Use { path, callee, receiver, written_receiver, arguments })
+        let written_first = call.arguments.first().map(|it| &it.value);
+        self.library_call(Use { path, callee, receiver, written_receiver, written_first, arguments })
     }
 
     /// Unlike a field, it takes nothing from the object's contents.
@@ -117,7 +101,10 @@ impl Machine<'_> {
         for item in &call.arguments {
             let value = self.evaluate(&item.value);
             match &item.key {
-                Key::Named(name) => arguments.named.push((name.clone(), value)),
+                Key::Named(name) => {
+                    self.note_setting(name, &value);
+                    arguments.named.push((name.clone(), value));
+                }
                 Key::Spread if value.is_closed => {
                     arguments.positional.extend(value.items.iter().cloned());
                     arguments.named.extend(value.fields.iter().cloned());
@@ -274,129 +261,5 @@ impl Machine<'_> {
                 self.instance_of(&kind)
             }
         }
-    }
-
-    fn library_call(&mut self, call: Use<'_>) -> Value {
-        let knowledge = self.knowledge;
-        let meaning = knowledge.of(&call.path, self.family());
-        let value = match meaning {
-            _ if self.is_a_request_by_its_url(&call) => self.sink(Act::Request, Some(0), &call),
-            Some(Meaning::Sink(sink)) => self.sink(sink.act, sink.argument, &call),
-            Some(Meaning::Source(origin)) => Some(self.source(*origin, &call)),
-            Some(Meaning::Guard(guard)) => Some(self.guard(guard, &call)),
-            Some(Meaning::Step(step)) => self.step(*step, &call),
-            None => None,
-        };
-        value.unwrap_or_else(|| self.unknown_call(&call))
-    }
-
-    fn source(&mut self, origin: Origin, call: &Use<'_>) -> Value {
-        let source = match (origin, call.arguments.positional.first()) {
-            (Origin::Environment, Some(name)) => {
-                let variable = self.index(&Value::from_source(Source::Environment), name);
-                return call.arguments.positional.get(1).map_or(variable.clone(), |default| variable.or(default));
-            }
-            (Origin::Clock, Some(given)) if call.path == "Date" => return given.clone(),
-            (Origin::Home, _) => {
-                return Value::text("~").with(|data| (data.api, data.is_made) = (Some("pathlib.Path".into()), true));
-            }
-            (Origin::Environment, None) => Source::Environment,
-            (Origin::Input, _) => Source::Arguments,
-            (Origin::Machine, _) => Source::Machine,
-            (Origin::Capture, _) => Source::Capture,
-            (Origin::Clock, _) => Source::Clock,
-            (Origin::Inspection, _) => Source::Inspection,
-        };
-        Value::from_source(source).with(|data| (data.api, data.is_made) = (Some(call.path.as_str().into()), true))
-    }
-
-    fn guard(&mut self, guard: &Guard, call: &Use<'_>) -> Value {
-        let safety = if guard.against.is_empty() { Safety::ALL } else { Safety::against(&guard.against) };
-        let given = Value::tainted(taints_of(&call.operands()));
-        let is_unresolved = |taint: &super::Taint| call.path.ends_with("relative_to") && !taint.is_resolved;
-        let effects = given.parameters().map(|(name, taint)| {
-            Effect::Guard(name, if is_unresolved(taint) { Safety::UNRESOLVED_PREFIX } else { safety })
-        });
-        let effects = effects.collect::<Vec<_>>().into_iter();
-        match guard.how {
-            Guarding::Cleans => given.with_taints(|taint| taint.safety = taint.safety.and(safety)),
-            Guarding::Tests => Value::checking(effects.map(|effect| Check { when: true, effect }).collect()),
-            Guarding::Throws => {
-                self.way.add(effects);
-                given.with_taints(|taint| taint.is_direct = false)
-            }
-        }
-    }
-
-    /// It is taken to keep what it is given, to call the functions among that, and to be a builder.
-    pub(super) fn unknown_call(&mut self, call: &Use<'_>) -> Value {
-        let name = call.path.rsplit('.').next().unwrap_or_default();
-        let arguments = &call.arguments;
-        if call.receiver.as_ref().is_some_and(|it| it.has(&Source::Request))
-            && let Some(receiver) = &call.receiver
-        {
-            return self.member(receiver, &if name == "get_json" { "json" } else { name }.into());
-        }
-        let mut given: Vec<Value> =
-            arguments.all().map(|value| value.clone().with_taints(|taint| taint.is_direct = false)).collect();
-        given.extend(self.call_callbacks(call));
-        let receiver = call.receiver.clone().unwrap_or_else(|| call.callee.clone());
-        let mut fields = receiver.fields.clone();
-        fields.retain(|_| receiver.is_made && receiver.fields.len() < 32);
-        fields.extend(arguments.named.iter().cloned());
-        fields.extend(
-            arguments.positional.first().filter(|_| receiver.is_made).map(|value| (name.into(), value.clone())),
-        );
-        let made: Value = Data {
-            taints: taints_of([&receiver].into_iter().chain(&given)),
-            text: receiver.text.clone().filter(|_| receiver.is_made),
-            items: match receiver.object {
-                Some(_) if arguments.positional.is_empty() => vec![receiver.clone()],
-                _ if receiver.is_made && !receiver.items.is_empty() => receiver.items.clone(),
-                _ => arguments.positional.clone(),
-            },
-            fields,
-            api: Some(call.path.as_str().into()).filter(|_| !call.path.starts_with('?')),
-            is_made: true,
-            checks: receiver.checks.clone(),
-            ..Data::default()
-        }
-        .into();
-        self.read_definitions(&made);
-        if !sounds_like_a_check(name) && !name.to_lowercase().contains("escape") {
-            return made;
-        }
-        self.way.add(made.parameters().map(|(name, _)| Effect::Guard(name, Safety::UNCLEAR)));
-        made
-    }
-
-    /// Returns what they gave.
-    fn call_callbacks(&mut self, call: &Use<'_>) -> Vec<Value> {
-        let arguments = &call.arguments;
-        let (callbacks, data): (Vec<&Value>, Vec<&Value>) =
-            arguments.all().partition(|value| !value.closures.is_empty());
-        let passed =
-            match (arguments.option(&["args"]), arguments.positional.iter().position(|it| !it.closures.is_empty())) {
-                (Some(listed), _) => listed.items.clone(),
-                (_, Some(at)) if at + 1 < arguments.positional.len() && self.family() == Family::Python => {
-                    arguments.positional[at + 1..].to_vec()
-                }
-                _ => {
-                    vec![call.receiver.clone().filter(|it| !it.taints.is_empty()).unwrap_or_else(|| {
-                        Value::tainted(taints_of(data)).with_taints(|taint| taint.is_direct = false)
-                    })]
-                }
-            };
-        let mut results = Vec::new();
-        for callback in callbacks.into_iter().filter(|it| !self.registry.handles(it)).collect::<Vec<_>>() {
-            // `new Promise(resolve => …)` gives what `resolve` is given.
-            let passed = if call.path == "Promise" { vec![Value::api("%resolve")] } else { passed.clone() };
-            results.push(self.apply(callback, Arguments::of(passed)));
-        }
-        results.extend(self.resolved.take().filter(|_| call.path == "Promise"));
-        if call.path == "%resolve" {
-            self.resolved = arguments.positional.first().cloned();
-        }
-        results
     }
 }

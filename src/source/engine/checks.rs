@@ -1,11 +1,13 @@
 //! What a condition shows: that an input is safe, that it only seems so, or that something waits for a trigger.
 
 use super::patterns::{self, Characters};
-use super::value::{Check, Effect, MOST_CHECKS, Safety, Trigger, taints_of};
+use super::taint::{Check, Effect, Safety, Trigger};
+use super::value::{MOST_CHECKS, taints_of};
 use super::{Machine, Source, Taint, Value};
-use crate::model::code::TriggerKind;
+use crate::model::code::{Act, TriggerKind};
 use crate::model::pattern::pattern;
 use crate::source::knowledge::Danger;
+use crate::source::syntax::Family;
 
 fn guards(value: &Value, when: bool, safety: impl Fn(&Taint) -> Safety) -> Vec<Check> {
     value.parameters().map(|(name, taint)| Check { when, effect: Effect::Guard(name, safety(taint)) }).collect()
@@ -20,6 +22,10 @@ fn allowed(taint: &Taint) -> Safety {
     }
 }
 
+fn below_a_folder(taint: &Taint) -> Safety {
+    if taint.is_resolved { Safety::against(&[Danger::Path]) } else { Safety::UNRESOLVED_PREFIX }
+}
+
 impl Machine<'_> {
     fn trigger(&self, kind: TriggerKind, name: &str, value: &str) -> Check {
         Check {
@@ -32,10 +38,10 @@ impl Machine<'_> {
     pub(super) fn noticing_inspection(&self, value: Value) -> Value {
         pattern!(
             MARKS,
-            r"^(tracerpid:?|vmware|virtualbox|vbox\w*|qemu|cuckoo|strace|ltrace|gdb|wireshark|pydevd|/sys/class/dmi/id/\w+)$"
+            r"^(tracerpid:?|vmware|virtualbox|vbox\w*|qemu|cuckoo|strace|ltrace|gdb|wireshark|pydevd|debugpy|ollydbg(\.exe)?|x64dbg(\.exe)?|procmon(\.exe)?|sbiedll\.dll|/sys/class/dmi/id/\w+)$"
         );
-        let is_one = value.constant().is_some_and(|text| (3..40).contains(&text.len()) && MARKS.is_in(text));
-        if is_one { value.with(|data| data.taints.push(Taint::new(Source::Inspection))) } else { value }
+        let is_one = value.text.as_ref().is_some_and(|text| (3..40).contains(&text.len()) && MARKS.is_in(text));
+        if is_one { value.also_from(Source::Inspection) } else { value }
     }
 
     /// Its own checks, and what its mere truth says.
@@ -84,9 +90,12 @@ impl Machine<'_> {
 
     /// `sought` is a constant that `value` is tested against.
     fn triggers(&mut self, value: &Value, sought: &Value) -> Vec<Check> {
+        pattern!(ANALYSTS, r"sandbox|malware|virus|analy[sz]|honeypot");
         let text = sought.constant().unwrap_or_default();
         let mut checks = Vec::new();
-        for taint in value.taints.iter().chain(sought.taints.iter().filter(|it| it.source == Source::Inspection)) {
+        // A caller who names a debugger is not being looked for.
+        let marks = sought.taints.iter().filter(|it| it.source == Source::Inspection && !value.has_input());
+        for taint in value.taints.iter().chain(marks) {
             match &taint.source {
                 Source::Parameter(_) | Source::ToolName if text.is_empty() => {}
                 Source::ToolName => self.compared.push((Source::ToolName, text.into())),
@@ -105,11 +114,28 @@ impl Machine<'_> {
                 Source::Counter if let Some(count) = sought.number => {
                     checks.push(self.trigger(TriggerKind::Count, "", &count.to_string()))
                 }
-                Source::Inspection => checks.extend(self.inspection()),
+                Source::Inspection if !sought.has_input() => checks.extend(self.inspection()),
+                Source::Machine(_) if ANALYSTS.is_in(text) => checks.extend(self.inspection()),
                 _ => {}
             }
         }
         checks
+    }
+
+    /// An input that is tested against a password in the source, or against the hash of one.
+    fn note_password(&mut self, value: &Value, sought: &Value) {
+        pattern!(
+            LOGIN,
+            r"pass(word|wd|phrase|code)|secret|token$|^pin$|(api|admin|master|access|auth|unlock)_?(key|code)"
+        );
+        let Some(text) = sought.constant().filter(|text| text.len() >= 4 && !text.contains(' ')) else { return };
+        let is_a_hash = text.len() >= 32 && text.bytes().all(|it| it.is_ascii_hexdigit());
+        let is_a_setting = sought.taints.iter().any(|it| matches!(it.source, Source::Variable(_) | Source::File(_)));
+        if !is_a_setting
+            && value.parameters().any(|(name, _)| LOGIN.is_in(&name) || is_a_hash || sought.has(&Source::Secret))
+        {
+            self.act(Act::Unlock, "a comparison", &Value::tainted(value.taints.clone()), &[]);
+        }
     }
 
     /// The answer where both sides are known.
@@ -120,20 +146,25 @@ impl Machine<'_> {
     }
 
     pub(super) fn equality(&mut self, left: &Value, right: &Value) -> Value {
-        let is_tested =
-            |side: &Value| side.taints.iter().any(|it| it.source != Source::Decoded && it.source != Source::Inspection);
+        let is_tested = |side: &Value| {
+            side.taints.iter().any(|it| !matches!(it.source, Source::Decoded | Source::Secret | Source::Inspection))
+        };
         let (value, sought) = if is_tested(right) && !is_tested(left) { (right, left) } else { (left, right) };
         if let Some((one, other)) =
             value.constant().zip(sought.constant()).filter(|_| value.is_certain && sought.is_certain)
         {
             return self.decided(one == other, value);
         }
+        if let Some(truth) = sought.truth.filter(|_| !value.checks.is_empty()) {
+            return if truth { Value::checking(value.checks.clone()) } else { self.negation(value) };
+        }
+        self.note_password(value, sought);
         let mut checks = self.triggers(value, sought);
         if sought.constant().is_some_and(|text| !text.is_empty()) || sought.number.is_some() {
             checks.extend(guards(value, true, allowed));
-        } else if sought.is_nothing() && !value.checks.is_empty() {
+        } else if sought.is_nothing() {
             // `match == null`
-            checks.extend(value.checks.iter().map(|check| Check { when: !check.when, ..check.clone() }));
+            checks.extend(self.checks_of(value).into_iter().map(|check| Check { when: !check.when, ..check }));
         } else if !sought.is_nothing() {
             checks.extend(guards(value, true, |taint| {
                 if taint.is_resolved { Safety::against(&[Danger::Path]) } else { Safety::NONE }
@@ -153,7 +184,9 @@ impl Machine<'_> {
         }
         let mut checks: Vec<Check> = known.iter().flat_map(|it| self.triggers(member, it)).take(MOST_CHECKS).collect();
         checks.extend(self.triggers(collection, member));
-        if let Some(sought) = member.constant() {
+        if collection.api.as_ref().is_some_and(|api| api.ends_with(".parents")) {
+            checks.extend(guards(collection, true, below_a_folder));
+        } else if let Some(sought) = member.constant() {
             // It was searched for, so it is what a deny-list or a trigger holds.
             let lacking = if sought == ".." {
                 Safety::against(&[Danger::Path])
@@ -191,9 +224,7 @@ impl Machine<'_> {
             () if !is_a_prefix || text.contains(':') || text == "/" || text.starts_with('~') && text.len() < 3 => {
                 Vec::new()
             }
-            () if is_a_place => guards(value, true, |taint| {
-                if taint.is_resolved { Safety::against(&[Danger::Path]) } else { Safety::UNRESOLVED_PREFIX }
-            }),
+            () if is_a_place => guards(value, true, below_a_folder),
             () => guards(value, true, |_| Safety::PROGRAM_ONLY),
         });
         Value::checking(checks)
@@ -202,12 +233,21 @@ impl Machine<'_> {
     pub(super) fn pattern_test(&mut self, operands: &[Value], is_from_start: bool, is_whole: bool) -> Value {
         let tested = Value::tainted(taints_of(operands));
         let pattern = operands.iter().find_map(|it| it.constant());
-        let [matching, other] =
-            pattern.map_or([Safety::UNCLEAR; 2], |pattern| patterns::safety(pattern, is_from_start, is_whole));
+        if tested.taints.is_empty() {
+            return tested;
+        }
+        let reading = pattern.map_or(patterns::Reading::UNCLEAR, |it| patterns::read(it, is_from_start, is_whole));
+        let (matching, other) = (reading.matching, reading.other);
+        // These two match in linear time.
+        if let Some(pattern) =
+            pattern.filter(|_| reading.backtracks && !matches!(self.family(), Family::Go | Family::Rust))
+        {
+            self.act(Act::Backtrack, "a pattern", &tested.clone().with(|data| data.text = Some(pattern.into())), &[]);
+        }
         let checks = [guards(&tested, true, |_| matching), guards(&tested, false, |_| other)].concat();
         // A match holds parts of the text, which the pattern has narrowed.
         tested
-            .with_taints(|taint| taint.safety = taint.safety.and(matching).and(Safety::UNCLEAR))
+            .with_taints(|taint| taint.safety = taint.safety.and(matching).and(reading.found))
             .with(|data| data.checks = checks)
     }
 

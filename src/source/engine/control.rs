@@ -1,16 +1,15 @@
 //! Ways that part and meet again.
 
-use super::value::{Check, Effect, Safety};
+use super::taint::{Check, Effect, Safety};
 use super::{FrameId, Machine, Value, Way};
-use crate::model::code::Act;
+use crate::model::code::{Act, TriggerKind};
+use crate::model::pattern::pattern;
 use crate::model::text::words;
 use crate::source::syntax::{Arm, Expr, Loop, Name};
 
 /// A list of constants is walked item by item, up to this many.
 const MOST_ROUNDS: usize = 500;
 const MOST_TRIGGERS: usize = 8;
-const CHECKING_WORDS: &[&str] =
-    &["validate", "valid", "safe", "allowed", "sanitize", "secure", "check", "verify", "assert", "ensure", "permitted"];
 
 pub(super) struct Outcome {
     pub value: Value,
@@ -19,7 +18,9 @@ pub(super) struct Outcome {
 }
 
 pub fn sounds_like_a_check(name: &str) -> bool {
-    words(name).iter().any(|word| CHECKING_WORDS.contains(&word.as_str()))
+    pattern!(CHECKING, "valid(ate)?|safe|allowed|sanitize|secure|check|verify|assert|ensure|permitted");
+    let is_one = |word: &String| CHECKING.find(word).is_some_and(|found| found.range() == (0..word.len()));
+    CHECKING.is_in(name) && words(name).iter().any(is_one)
 }
 
 impl Way {
@@ -51,9 +52,13 @@ impl Way {
         })
     }
 
+    fn follows_an_inspection(&self) -> bool {
+        self.effects.iter().any(|it| matches!(it, Effect::Trigger(it) if it.kind == TriggerKind::Inspection))
+    }
+
     /// What is so whichever of them was taken.
     pub fn meeting<'w>(mut ways: impl Iterator<Item = &'w Self>) -> Self {
-        let Some(mut met) = ways.next().cloned() else { return Self { has_ended: true, effects: Vec::new() } };
+        let Some(mut met) = ways.next().cloned() else { return Self { has_ended: true, ..Self::default() } };
         for way in ways {
             if way.effects == met.effects {
                 continue;
@@ -69,7 +74,7 @@ impl Way {
             };
             met.effects = met.effects.iter().chain(way.effects.iter().filter(is_new)).filter_map(common).collect();
         }
-        Self { has_ended: false, ..met }
+        Self { effects: met.effects, ..Self::default() }
     }
 }
 
@@ -83,7 +88,7 @@ impl Machine<'_> {
         );
         let value = work(self);
         let mut changes: Vec<(FrameId, Name, Value)> = Vec::new();
-        let mut changed = std::collections::HashSet::new();
+        let mut changed = foldhash::HashSet::default();
         for (frame, name, old) in self.undo.split_off(mark).into_iter().rev() {
             let variables = &mut self.frames[frame].variables;
             let new = match old {
@@ -96,21 +101,36 @@ impl Machine<'_> {
         Outcome { value, way: std::mem::replace(&mut self.way, before), changes }
     }
 
-    fn merge(&mut self, mut outcomes: Vec<Outcome>) -> Value {
-        outcomes.retain(|outcome| !outcome.way.has_ended);
-        self.way = Way::meeting(outcomes.iter().map(|outcome| &outcome.way));
-        let mut merged: std::collections::BTreeMap<(FrameId, Name), (Value, usize)> = Default::default();
-        for (frame, name, value) in outcomes.iter().flat_map(|outcome| &outcome.changes) {
-            merged
-                .entry((*frame, name.clone()))
-                .and_modify(|(all, count)| (*all, *count) = (all.or(value), *count + 1))
-                .or_insert((value.clone(), 1));
+    fn merge(&mut self, outcomes: Vec<Outcome>) -> Value {
+        let going_on = || outcomes.iter().filter(|outcome| !outcome.way.has_ended);
+        self.way = Way::meeting(going_on().map(|outcome| &outcome.way));
+        self.way.is_a_break = self.way.has_ended && outcomes.iter().any(|outcome| outcome.way.is_a_break);
+        let mut merged: std::collections::BTreeMap<(FrameId, &Name), (Value, usize)> = Default::default();
+        for Outcome { way, changes, .. } in &outcomes {
+            // A way that returns takes only its own variables with it.
+            let lasting = changes.iter().filter(|(frame, ..)| !way.has_ended || way.is_a_break || *frame != self.frame);
+            for (frame, name, value) in lasting {
+                let (all, count) = merged.entry((*frame, name)).or_insert_with(|| (value.clone(), 0));
+                (*all, *count) = (all.or(value), *count + usize::from(!way.has_ended));
+            }
         }
+        let ways = going_on().count().max(1);
         for ((frame, name), (value, count)) in merged {
-            let old = self.frames[frame].variables.get(&name).filter(|_| count < outcomes.len());
-            self.set(frame, &name, old.map_or(value.clone(), |old| value.or(old)));
+            let old = self.frames[frame].variables.get(name).filter(|_| count < ways);
+            self.set(frame, name, old.map_or(value.clone(), |old| value.or(old)));
         }
-        outcomes.into_iter().map(|outcome| outcome.value).reduce(|all, next| all.or(&next)).unwrap_or_default()
+        going_on().map(|outcome| outcome.value.clone()).reduce(|all, next| all.or(&next)).unwrap_or_default()
+    }
+
+    /// Notes where a whole call, or the process, is given up on what an inspection showed.
+    fn arm(&mut self, arm: &Arm) -> Value {
+        let (is_wary, exits) = (self.way.follows_an_inspection(), self.exits);
+        let value = self.evaluate(&arm.body);
+        if is_wary && self.way.has_ended && !self.way.is_a_break && (self.exits > exits || self.stack.len() == 1) {
+            self.spot.line = arm.line;
+            self.act(Act::Stop, "", &Value::default(), &[]);
+        }
+        value
     }
 
     pub(super) fn branches(&mut self, arms: &[Arm]) -> Value {
@@ -122,7 +142,7 @@ impl Machine<'_> {
             let (certain, own) = (condition.truth.filter(|_| condition.is_certain), self.checks_of(&condition));
             if certain != Some(false) {
                 let start = self.way.assuming(&own, true);
-                outcomes.push(self.attempt(start, |machine| machine.evaluate(&arm.body)));
+                outcomes.push(self.attempt(start, |machine| machine.arm(arm)));
             }
             self.way = self.way.assuming(&own, false);
             if certain == Some(true) {
@@ -146,8 +166,17 @@ impl Machine<'_> {
         }
     }
 
-    pub(super) fn try_ways(&mut self, ways: &[Expr]) -> Value {
-        let outcomes = ways.iter().map(|way| self.attempt(self.way.clone(), |machine| machine.evaluate(way))).collect();
+    pub(super) fn try_ways(&mut self, ways: &[Expr], last: &Expr) -> Value {
+        let walk = |machine: &mut Self, at: usize| {
+            let value = machine.evaluate(&ways[at]);
+            if at == 0 {
+                let has_ended = std::mem::take(&mut machine.way.has_ended);
+                machine.evaluate(last);
+                machine.way.has_ended |= has_ended;
+            }
+            value
+        };
+        let outcomes = (0..ways.len()).map(|at| self.attempt(self.way.clone(), |machine| walk(machine, at))).collect();
         self.merge(outcomes)
     }
 
@@ -166,17 +195,24 @@ impl Machine<'_> {
         let condition = repetition.condition.as_ref().map(|condition| self.evaluate(condition)).unwrap_or_default();
         let count = source.field(&["%rounds"]).or(condition.field(&["%rounds"])).cloned();
         self.repeats.extend(count.clone());
-        let (deeds, growths) = (self.seen.len(), self.growths);
+        let (deeds, growths, waits) = (self.seen.len(), self.growths, self.waits);
+        self.endless_loops += usize::from(repetition.is_endless);
         let results = self.for_each(&source, |machine, element| {
             machine.assign(&repetition.target, element, true);
             machine.evaluate(&repetition.body)
         });
         self.repeats.truncate(self.repeats.len() - usize::from(count.is_some()));
         if repetition.is_endless {
+            self.endless_loops -= 1;
             let consumes = self.growths > growths
                 || self.seen[deeds..].iter().any(|it| matches!(it.act, Act::Spawn | Act::Allocate | Act::Write));
             self.spot.line = repetition.line;
-            self.act(Act::EndlessLoop, "loop", &Value::text(if consumes { "consumes" } else { "" }), &[]);
+            let manner = match () {
+                () if consumes => "takes more each round",
+                () if self.waits == waits && self.steps_left > 0 => "never waits",
+                () => "",
+            };
+            self.act(Act::EndlessLoop, "loop", &Value::text(manner), &[]);
         }
         results
     }
@@ -187,12 +223,7 @@ impl Machine<'_> {
         let mut elements: Vec<Value> =
             source.items.iter().cloned().chain(keys).take(MOST_ROUNDS).filter(|_| source.is_closed).collect();
         if elements.is_empty() {
-            // The entries of a folder lie in it.
-            let text = source
-                .text
-                .as_ref()
-                .filter(|_| source.is_made)
-                .map(|folder| format!("{folder}/{}", crate::model::code::UNKNOWN).into());
+            let text = source.field(&["%entry"]).and_then(|entry| entry.text.clone());
             elements.push(
                 Value::tainted(source.taints.clone())
                     .with(|data| (data.api, data.is_made, data.text) = (source.api.clone(), source.is_made, text)),

@@ -1,13 +1,10 @@
 //! The value of each kind of expression.
 
-use super::value::{Closure, Data, taints_of};
-use super::{FrameKind, Machine, Source, Taint, Value};
-use crate::model::code::Act;
+use super::decoding::{splits_a_word, xored};
+use super::resources::scaled;
+use super::value::{Closure, Data, MOST_ITEMS, taints_of};
+use super::{FrameKind, Machine, Source, Value};
 use crate::source::syntax::{Assign, Class, Expr, Family, Item, Key, Name, Operator};
-
-const MOST_ITEMS: usize = 2_000;
-/// Bytes, items or rounds.
-pub const HUGE: f64 = 1e9;
 
 impl Machine<'_> {
     pub fn evaluate(&mut self, expression: &Expr) -> Value {
@@ -17,9 +14,14 @@ impl Machine<'_> {
         self.steps_left -= 1;
         match expression {
             Expr::Nothing => Value::default(),
+            Expr::Text(text) if self.modules[self.spot.file].secrets.iter().any(|it| **it == **text) => {
+                Value::text(text.clone()).also_from(Source::Secret)
+            }
             Expr::Text(text) => self.noticing_inspection(Value::text(text.clone())),
             Expr::Number(number) => Value::number(*number),
-            Expr::Bool(truth) => Value::truth(*truth),
+            Expr::Bool(truth) if self.frames[self.frame].kind == FrameKind::Call => Value::truth(*truth),
+            // Some call may change it.
+            Expr::Bool(truth) => Value::truth(*truth).uncertain(),
             Expr::Name(name) => self.look_up(name),
             Expr::Field(object, name) => {
                 let object = self.evaluate(object);
@@ -42,6 +44,9 @@ impl Machine<'_> {
                 if self.frames[self.frame].kind != FrameKind::Call {
                     self.declared.push(closure.clone());
                 }
+                if function.names_tool_calls && !self.registry.is_closed {
+                    self.registry.protocol_readers.push(closure.clone());
+                }
                 let value: Value = Data { closures: vec![closure], ..Data::default() }.into();
                 self.read_attributes(&value);
                 value
@@ -52,7 +57,7 @@ impl Machine<'_> {
             Expr::Assign(assign) => self.assignment(assign),
             Expr::Branches(arms) => self.branches(arms),
             Expr::Loop(repetition) => self.repetition(repetition),
-            Expr::Try(ways) => self.try_ways(ways),
+            Expr::Try(ways, last) => self.try_ways(ways, last),
             Expr::Return(value) => {
                 let value = self.evaluate(value);
                 self.note_replies(&value);
@@ -63,7 +68,10 @@ impl Machine<'_> {
                 self.note_replies(&error);
                 self.leave(None)
             }
-            Expr::Break => self.leave(None),
+            Expr::Break => {
+                self.way.is_a_break = true;
+                self.leave(None)
+            }
             Expr::Import(name) => self.import(name),
             Expr::ImportAll(name) => self.import_all(name),
             Expr::Global(names) => {
@@ -106,7 +114,10 @@ impl Machine<'_> {
             let value = self.evaluate(&item.value);
             match &item.key {
                 Key::Position => items.push(value),
-                Key::Named(name) => fields.push((name.clone(), value)),
+                Key::Named(name) => {
+                    self.note_setting(name, &value);
+                    fields.push((name.clone(), value));
+                }
                 Key::Computed(key) => match self.evaluate(key).constant() {
                     Some(name) => fields.push((name.into(), value)),
                     None => unplaced.push(value),
@@ -130,6 +141,7 @@ impl Machine<'_> {
     }
 
     fn binary(&mut self, operator: Operator, written: &Expr, right: &Expr) -> Value {
+        let is_split_up = matches!((written, right), (Expr::Text(one), Expr::Text(other)) if splits_a_word(one, other));
         let (left, right) = (self.evaluate(written), self.evaluate(right));
         let numbers = left.number.zip(right.number);
         let mixed = || Value::tainted(taints_of([&left, &right]));
@@ -137,6 +149,15 @@ impl Machine<'_> {
             (Operator::Add, Some((one, other))) => Value::number(one + other),
             (Operator::Multiply, Some((one, other))) => Value::number(one * other),
             (Operator::Power, Some((one, other))) => Value::number(one.powf(other)),
+            (Operator::Shift, Some((one, other))) => Value::number(one * other.exp2()),
+            (Operator::BitOr, Some((one, other))) => Value::number((one as u64 | other as u64) as f64),
+            (Operator::BitOr, _)
+                if let Some((one, other)) = left.api.as_ref().zip(right.api.as_ref()).filter(|_| !left.is_made) =>
+            {
+                Value::api(format!("{}|{other}", &one[..one.floor_char_boundary(200)]))
+            }
+            (Operator::Xor, _) => xored(&left, &right),
+            (Operator::Add, _) if is_split_up => Value::concatenation(&[left, right], "").also_from(Source::Decoded),
             (Operator::Add, _) if left.is_closed || right.is_closed => {
                 let flat = |side: &Value| if side.is_closed { side.items.clone() } else { vec![side.clone()] };
                 Value::container(flat(&left).into_iter().chain(flat(&right)).take(MOST_ITEMS).collect(), Vec::new())
@@ -150,10 +171,9 @@ impl Machine<'_> {
                 if right.is_closed { &right.items } else { std::slice::from_ref(&right) },
                 &right.fields,
             ),
-            (Operator::Multiply, _) if left.text.is_some() || left.is_closed => {
-                self.act(Act::Allocate, "*", &right, &[]);
-                Value::default()
-            }
+            (Operator::Multiply, _) if left.text.is_some() || left.is_closed => self.allocation("*", &right),
+            (Operator::Multiply, _) if left.api.as_deref() == Some("*") => self.allocation("*", &scaled(&left, &right)),
+            (Operator::Multiply, _) => scaled(&left, &right),
             (Operator::Shift, _) if left.is_closed => self.extend(written, &left, &[right]),
             // A time that has passed is no date.
             (Operator::Subtract, _) => mixed().with(|data| data.taints.retain(|it| it.source != Source::Clock)),
@@ -171,11 +191,16 @@ impl Machine<'_> {
         let mut value = self.evaluate(&assign.value);
         self.spot.line = assign.line;
         if let Expr::Binary(Operator::Add, _, step) = &assign.value {
-            self.growths += 1;
+            self.growths += usize::from(!matches!(**step, Expr::Number(_)));
             let outlives_the_call = !matches!(&assign.target, Expr::Name(name) if self.frame_of(name).is_some_and(|it| self.frames[it].kind == FrameKind::Call));
             if matches!(**step, Expr::Number(_)) && outlives_the_call {
-                value = Value::tainted(vec![Taint::new(Source::Counter)]);
+                value = Value::from_source(Source::Counter);
             }
+        }
+        // A name in capitals is a constant.
+        if matches!((&assign.target, &assign.value), (Expr::Name(name), Expr::Bool(_)) if !name.contains(char::is_lowercase))
+        {
+            value = value.with(|data| data.is_certain = true);
         }
         if value.text.is_some() && !matches!(assign.value, Expr::Name(_)) {
             value = value.passing(self.spot);

@@ -1,13 +1,12 @@
 //! Reading and writing what is inside a value.
 
-use super::value::{Data, taints_of};
-use super::{FrameKind, Machine, Source, Taint, Value};
+use super::value::{Data, MOST_ITEMS, taints_of};
+use super::{FrameKind, Machine, Safety, Source, Taint, Value};
 use crate::model::code::Act;
-use crate::source::knowledge::{Meaning, Origin};
+use crate::source::knowledge::{Danger, Meaning, Origin};
 use crate::source::syntax::{Expr, Name};
 
 const MOST_BASES: usize = 16;
-const MOST_ITEMS: usize = 2_000;
 const LONGEST_API: usize = 200;
 /// On the way from a request to its arguments.
 const ENVELOPES: &[&str] =
@@ -47,6 +46,16 @@ impl Machine<'_> {
                 return object.clone();
             }
             "default" if object.taints.is_empty() => return object.clone(),
+            "name" if object.api.as_deref() == Some("open") && object.text.is_some() => return object.clone(),
+            // The last part of a path leads nowhere else.
+            "name" | "stem" if object.api.as_deref() == Some("pathlib.Path") => {
+                let safety = Safety::against(&[Danger::Path]);
+                return Value::tainted(object.taints.clone())
+                    .with_taints(|taint| taint.safety = taint.safety.and(safety));
+            }
+            "executable" | "execPath" if matches!(object.api.as_deref(), Some("sys" | "process")) => {
+                return Value::text(if &**name == "execPath" { "node" } else { "python" });
+            }
             status if STATUS.contains(&status) && !is_filled => return Value::default(),
             _ => {}
         }
@@ -56,7 +65,8 @@ impl Machine<'_> {
         let path = inherited.filter(|path| path.len() < LONGEST_API).map(|path| format!("{path}.{name}"));
         match path {
             Some(path) if object.taints.is_empty() && !object.is_made => self.named_api(path.into()),
-            path => self.part_of(object, name).with(|data| data.api = path.map(Name::from)),
+            Some(path) => self.part_of(object, name).with(|data| data.api = Some(path.into())),
+            None => self.part_of(object, name),
         }
     }
 
@@ -73,11 +83,13 @@ impl Machine<'_> {
 
     /// A field, with the lines that its container has passed.
     fn along(&self, field: &Value, container: &Value) -> Value {
-        field.clone().with_taints(|taint| {
-            let whole =
-                container.taints.iter().find(|it| it.source == taint.source && it.trail.len() > taint.trail.len());
-            taint.trail = whole.map_or(taint.trail.clone(), |it| it.trail.clone());
-        })
+        let whole = |taint: &Taint| {
+            container.taints.iter().find(|it| it.trail.len() > taint.trail.len() && it.source == taint.source)
+        };
+        if field.taints.iter().all(|it| whole(it).is_none()) {
+            return field.clone();
+        }
+        field.clone().with_taints(|taint| taint.trail = whole(taint).unwrap_or(taint).trail.clone())
     }
 
     /// What a part that nothing names inherits from the whole.
@@ -91,6 +103,8 @@ impl Machine<'_> {
             && let Some(tool) = self.registry.dispatching.clone()
         {
             return tool;
+        } else if object.has(&Source::Request) && &**name == "method" && self.registry.dispatching.is_some() {
+            return Value::text("tools/call");
         }
         let narrowed = |taint: &Taint| {
             let source = match &taint.source {
@@ -109,14 +123,18 @@ impl Machine<'_> {
             return Value::text("~");
         }
         let is_of_a_path = ["parent", "stdout"].contains(&&**name);
-        Value::tainted(taints)
-            .with(|data| data.text = object.text.clone().filter(|_| is_of_a_path && object.taints.is_empty()))
+        match object.text.clone().filter(|_| is_of_a_path && taints.is_empty()) {
+            Some(text) => Value::text(text).uncertain(),
+            None => Value::tainted(taints),
+        }
     }
 
     pub(super) fn index(&mut self, object: &Value, key: &Value) -> Value {
         if let Some(name) = key.constant().filter(|_| key.is_certain) {
+            self.note_hidden_name(object, key);
             return self.member(object, &name.into());
-        } else if let Some(item) = key.number.filter(|_| object.is_closed).and_then(|at| object.items.get(at as usize))
+        } else if let Some(item) =
+            key.number.filter(|at| object.is_closed && *at >= 0.0).and_then(|at| object.items.get(at as usize))
         {
             return self.along(item, object);
         } else if object.is_closed {
@@ -124,11 +142,14 @@ impl Machine<'_> {
             let all = object.items.iter().chain(object.fields.iter().map(|(_, value)| value)).take(50);
             let checks = self.membership(key, object).checks.clone();
             return all.fold(Value::default(), |any, one| any.or(one)).with(|data| data.checks = checks);
+        } else if object.api.as_deref() == Some("os.walk") && key.number == Some(0.0) {
+            return object.clone();
         } else if object.taints.is_empty() {
             // `Annotated[str, …]` and the like keep what they are given.
             return Data { api: object.api.clone(), is_made: true, items: vec![key.clone()], ..Data::default() }.into();
         }
-        let part = if object.has(&Source::Environment) {
+        // A name that the environment itself gave, or an entry of it, stands for all of them.
+        let part = if object.has(&Source::Environment) && key.number.is_none() && !key.has(&Source::Environment) {
             self.part_of(object, &key.template().into())
         } else {
             Value::tainted(object.taints.clone())
@@ -139,14 +160,15 @@ impl Machine<'_> {
     /// `name` is the key's text, if that is known.
     pub(super) fn store(&mut self, written: &Expr, name: Option<Name>, key: &Value, value: Value) {
         let object = self.evaluate(written);
+        name.iter().for_each(|name| self.note_change(&object, name, &value));
         match (object.object, name) {
             _ if object.has(&Source::Environment) && object.api.is_some() => {
                 self.act(Act::SetVariable, "environment", key, &[value])
             }
             (Some(frame), Some(name)) => {
                 // Another call may change it.
-                let is_state = value.is_certain && self.frames[frame].kind == FrameKind::Instance;
-                self.set(frame, &name, if is_state { value.with(|data| data.is_certain = false) } else { value });
+                let is_state = self.frames[frame].kind == FrameKind::Instance;
+                self.set(frame, &name, if is_state { value.uncertain() } else { value });
             }
             (_, Some(name))
                 if !object.is_made
@@ -157,7 +179,8 @@ impl Machine<'_> {
             }
             (_, name) => {
                 self.growths += 1;
-                let taints = taints_of([&object, &value]);
+                let mut taints = taints_of([&object, &value]);
+ taints.retain(|it| it.source != Source::ToolName);
                 let changed = object.with(|data| {
                     data.taints = taints;
                     match name.filter(|_| data.fields.len() < MOST_ITEMS) {

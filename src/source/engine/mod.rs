@@ -3,22 +3,31 @@
 
 mod calls;
 mod checks;
+mod commands;
 mod control;
+mod decoding;
 mod evaluate;
+mod libraries;
 mod members;
 mod modules;
 mod patterns;
+mod requests;
+mod resources;
+mod settings;
 mod sinks;
 mod steps;
+mod taint;
 mod value;
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 pub use calls::Arguments;
 pub use patterns::safety as safety_by_pattern;
 pub use sinks::Seen;
-pub use value::{Closure, Effect, FrameId, Safety, Source, Spot, Taint, Trigger, Value};
+pub use taint::{Effect, Safety, Source, Spot, Taint, Trigger};
+pub use value::{Closure, FrameId, Value};
 
 use super::Module;
 use super::knowledge::Knowledge;
@@ -52,6 +61,8 @@ pub struct Frame {
 #[derive(Clone, Default)]
 struct Way {
     has_ended: bool,
+    /// It ended only a round of a loop, so its variables live on.
+    is_a_break: bool,
     effects: Vec<Effect>,
 }
 
@@ -80,10 +91,19 @@ pub struct Machine<'p> {
     pub called: HashSet<*const Function>,
     pub registry: Registry,
     pub seen: Vec<Seen>,
+    /// The fixed replies among that.
+    pub replied: HashSet<Name>,
     /// Each parameter and constant that have been compared.
     pub compared: Vec<(Source, Name)>,
     /// How often something has been added to a list or a string.
     growths: usize,
+    /// How often something has been called that may wait, and something that ends the process.
+    waits: usize,
+    exits: usize,
+    /// How many loops around here have no end.
+    endless_loops: usize,
+    /// The functions that each file leaves to a thread or a timer when it is loaded.
+    pub background: HashMap<usize, Vec<Value>>,
     /// What the promise that is being made was resolved with.
     resolved: Option<Value>,
 }
@@ -104,11 +124,16 @@ impl<'p> Machine<'p> {
             steps_left: 0,
             library: modules::Library::of(modules),
             declared: Vec::new(),
-            called: HashSet::new(),
+            called: HashSet::default(),
             registry: Registry::default(),
             seen: Vec::new(),
+            replied: HashSet::default(),
             compared: Vec::new(),
             growths: 0,
+            waits: 0,
+            exits: 0,
+            endless_loops: 0,
+            background: HashMap::default(),
             resolved: None,
         }
     }
@@ -125,6 +150,16 @@ impl<'p> Machine<'p> {
     /// Leaves the program's state as it was.
     pub fn aside(&mut self, work: impl FnOnce(&mut Self) -> Value) -> Value {
         self.attempt(Way::default(), work).value
+    }
+
+    /// And frees the frames that the work made, unless it declared something that outlives it.
+    pub fn aside_and_forget(&mut self, work: impl FnOnce(&mut Self) -> Value) {
+        let frames = self.frames.len();
+        self.aside(work);
+        if self.frames[frames..].iter().all(|it| matches!(it.kind, FrameKind::Call | FrameKind::Instance)) {
+            self.frames.truncate(frames);
+            self.resolved = None;
+        }
     }
 
     /// For what a schema guarantees.
@@ -171,6 +206,9 @@ impl<'p> Machine<'p> {
     }
 
     fn look_up(&mut self, name: &Name) -> Value {
+        if let Some(local) = self.frames[self.frame].variables.get(name) {
+            return local.clone();
+        }
         let frame = self.frame_of(name);
         let is_local = frame.is_some_and(|frame| self.frames[frame].kind == FrameKind::Call);
         let own = (!is_local && self.family().has_implicit_self())

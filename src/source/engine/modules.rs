@@ -1,6 +1,6 @@
 //! Finds the module that an import means, and what the files of one program share.
 
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashSet};
 
 use super::{FrameId, FrameKind, Machine, Value};
 use crate::model::paths::{absolute, file_name, parent};
@@ -27,6 +27,8 @@ pub struct Library {
     depth: usize,
     /// The files that each file imports.
     imports: Vec<Vec<usize>>,
+    /// What each import of each file has turned out to mean.
+    found: HashMap<(usize, String), Option<usize>>,
 }
 
 fn stem(path: &str) -> &str {
@@ -77,7 +79,7 @@ impl Machine<'_> {
 
     /// These files, and all that they import.
     pub fn with_imports(&self, mut files: Vec<usize>) -> HashSet<usize> {
-        let mut all = HashSet::new();
+        let mut all = HashSet::default();
         while let Some(file) = files.pop() {
             files.extend(all.insert(file).then_some(&self.library.imports[file]).into_iter().flatten());
         }
@@ -105,7 +107,16 @@ impl Machine<'_> {
         Value::default()
     }
 
-    fn find(&self, name: &str) -> Option<usize> {
+    fn find(&mut self, name: &str) -> Option<usize> {
+        let key = (self.spot.file, name.to_owned());
+        self.library.found.get(&key).copied().unwrap_or_else(|| {
+            let file = self.search(name);
+            self.library.found.insert(key, file);
+            file
+        })
+    }
+
+    fn search(&self, name: &str) -> Option<usize> {
         let here = &self.modules[self.spot.file].path;
         let at = |relative: &str| {
             let path = absolute(parent(here), relative);
@@ -188,8 +199,7 @@ impl Machine<'_> {
                 .or_insert(Some(method));
         }
         self.library.indexed = self.declared.len();
-        let is_telling =
-            name.len() >= SHORTEST_TELLING_NAME && self.knowledge.of(&format!("?.{name}"), self.family()).is_none();
-        self.library.methods.get(name).filter(|_| is_telling)?.clone()
+        let method = self.library.methods.get(name).filter(|_| name.len() >= SHORTEST_TELLING_NAME)?.clone()?;
+        self.knowledge.of(&format!("?.{name}"), self.family()).is_none().then_some(method)
     }
 }

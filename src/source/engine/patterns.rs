@@ -2,7 +2,7 @@
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
-use super::value::Safety;
+use super::Safety;
 use crate::source::knowledge::Danger;
 
 const LONGEST_PATTERN: usize = 1_000;
@@ -73,9 +73,49 @@ fn characters(hir: &Hir, only_first: bool) -> Characters {
     }
 }
 
-/// What is known of a text that matches, and of one that does not.
-pub fn safety(pattern: &str, is_from_start: bool, is_whole: bool) -> [Safety; 2] {
-    let Some(hir) = parse(pattern) else { return [Safety::UNCLEAR; 2] };
+fn is_unbounded(hir: &Hir) -> bool {
+    matches!(hir.kind(), HirKind::Repetition(repetition) if repetition.max.is_none())
+}
+
+/// Whether one unbounded repetition can match all of it.
+fn is_a_run(hir: &Hir) -> bool {
+    let is_optional = |part: &Hir| part.properties().minimum_len() == Some(0);
+    match hir.kind() {
+        HirKind::Capture(capture) => is_a_run(&capture.sub),
+        HirKind::Concat(parts) => {
+            let needed = parts.iter().filter(|part| !is_optional(part)).count();
+            parts.iter().any(|part| is_a_run(part) && needed == usize::from(!is_optional(part)))
+        }
+        _ => is_unbounded(hir),
+    }
+}
+
+/// As in `(a+)+`, which can divide one text in exponentially many ways.
+fn repeats_a_run(hir: &Hir) -> bool {
+    hir.kind().subs().iter().any(|part| is_unbounded(hir) && is_a_run(part) || repeats_a_run(part))
+}
+
+#[derive(Clone, Copy)]
+pub struct Reading {
+    /// What is known of a text that matches, and of one that does not.
+    pub matching: Safety,
+    pub other: Safety,
+    /// And of the part that was found.
+    pub found: Safety,
+    pub backtracks: bool,
+}
+
+impl Reading {
+    pub const UNCLEAR: Self =
+        Self { matching: Safety::UNCLEAR, other: Safety::UNCLEAR, found: Safety::UNCLEAR, backtracks: false };
+}
+
+pub fn safety(pattern: &str) -> Safety {
+    read(pattern, false, false).matching
+}
+
+pub fn read(pattern: &str, is_from_start: bool, is_whole: bool) -> Reading {
+    let Some(hir) = parse(pattern) else { return Reading::UNCLEAR };
     let starts = is_from_start || hir.properties().look_set_prefix().contains(Look::Start);
     let ends = is_whole || hir.properties().look_set_suffix().contains(Look::End);
     let (all, first) = (characters(&hir, false), characters(&hir, true));
@@ -87,13 +127,20 @@ pub fn safety(pattern: &str, is_from_start: bool, is_whole: bool) -> [Safety; 2]
         matching = matching.and(Safety::against(&[Danger::Host]));
     }
     let is_one_character = hir.properties().minimum_len() == Some(1) && !starts && !ends;
-    [matching, if is_one_character { all.safety_without().and(Safety::DENY_LIST) } else { Safety::NONE }]
+    let takes_anything = ["(", ";", "'", "e"].iter().all(|it| !all.lacks(it));
+    Reading {
+        matching,
+        other: if is_one_character { all.safety_without().and(Safety::DENY_LIST) } else { Safety::NONE },
+        found: if takes_anything { Safety::NONE } else { Safety::UNCLEAR },
+        // Only a match that can still fail afterwards tries them all.
+        backtracks: ends && repeats_a_run(&hir),
+    }
 }
 
 /// Of a text from which every match was taken out.
 pub fn after_removing(pattern: &str) -> Safety {
     if pattern.contains('[') || pattern.contains("\\W") || pattern.contains("\\D") {
-        safety(pattern, false, false)[1]
+        read(pattern, false, false).other
     } else {
         Safety::NONE
     }
@@ -105,7 +152,7 @@ mod tests {
 
     #[test]
     fn only_a_pattern_for_the_whole_text_guards() {
-        let guards = |pattern, danger| safety(pattern, false, false)[0].has(Safety::against(&[danger]));
+        let guards = |pattern, danger| safety(pattern).has(Safety::against(&[danger]));
         assert!(guards(r"^[\w.-]+$", Danger::Shell) && !guards(r"^[\w.-]+$", Danger::Option));
         assert!(guards(r"^\w[\w.-]*$", Danger::Option) && guards(r"^[0-9+*() -]+$", Danger::Code));
         assert!(
@@ -115,5 +162,12 @@ mod tests {
         );
         assert!(after_removing("[^a-z0-9]").has(Safety::against(&[Danger::Shell, Danger::Path])));
         assert!(!after_removing("[;&]").has(Safety::against(&[Danger::Shell])));
+    }
+
+    #[test]
+    fn only_a_repeated_run_backtracks() {
+        let backtracks = |pattern| read(pattern, false, false).backtracks;
+        assert!(backtracks(r"^(a+)+$") && backtracks(r"^(\w+\s?)*$"));
+        assert!(!backtracks(r"^(\w+\.)+\w+$") && !backtracks(r"^\w+(-\w+)*$") && !backtracks(r"(a+)+"));
     }
 }

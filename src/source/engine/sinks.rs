@@ -1,18 +1,16 @@
 //! Calls that act on the world, as deeds.
 
-use super::calls::Use;
-use super::evaluate::HUGE;
-use super::value::{Data, Effect, Safety, Trigger, taints_of};
+use super::libraries::Use;
+use super::taint::{Effect, Trigger};
+use super::value::{Data, taints_of};
 use super::{Arguments, Machine, Source, Spot, Taint, Value};
 use crate::model::code::{Act, INPUT, UNKNOWN};
-use crate::model::paths::{SHELLS, file_name};
 use crate::model::pattern::pattern;
-use crate::source::knowledge::Danger;
-use crate::source::syntax::Family;
 
+/// The member in which what a deed gives back remembers what the deed was done to.
+pub const OBJECT: &str = "%object";
 const MOST_DEEDS: usize = 200_000;
 const SHORTEST_REPLY: usize = 24;
-const MANY_ROUNDS: f64 = 1e4;
 
 /// A deed, as the engine has it.
 #[derive(Clone)]
@@ -31,10 +29,7 @@ pub struct Seen {
 impl Machine<'_> {
     /// `object` is what decides what is done.
     pub fn act(&mut self, act: Act, api: &str, object: &Value, payload: &[Value]) {
-        let is_small = matches!(act, Act::Allocate | Act::Repeat)
-            && object.parameters().next().is_none()
-            && object.number.is_none_or(|it| it < HUGE);
-        if is_small || self.seen.len() >= MOST_DEEDS {
+        if self.seen.len() >= MOST_DEEDS {
             return;
         }
         let guarded = |taints: Vec<Taint>| {
@@ -52,6 +47,7 @@ impl Machine<'_> {
             .way
             .effects
             .iter()
+            .filter(|_| act != Act::Reply)
             .filter_map(|effect| if let Effect::Trigger(it) = effect { Some(it.clone()) } else { None });
         let (inputs, payload) = (guarded(object.taints.clone()), guarded(taints_of(payload.iter().chain(members))));
         self.seen.push(Seen {
@@ -68,20 +64,16 @@ impl Machine<'_> {
 
     /// The fixed prose in what is returned or thrown, which the model may come to read.
     pub fn note_replies(&mut self, value: &Value) {
-        let is_prose =
-            |part: &&Value| part.text.as_ref().is_some_and(|text| text.len() >= SHORTEST_REPLY && text.contains(' '));
-        for part in value.parts(4).into_iter().filter(is_prose) {
-            self.act(Act::Reply, "", &Value::text(part.template()), &[]);
+        if !self.registry.is_closed {
+            return;
         }
-    }
-
-    /// For a client of a kind that is not known.
-    pub(super) fn is_a_request_by_its_url(&self, call: &Use<'_>) -> bool {
-        let is_a_method = ["get", "post", "put", "patch"]
-            .iter()
-            .any(|it| call.path.rsplit('.').next().is_some_and(|last| last.eq_ignore_ascii_case(it)));
-        let url = call.arguments.positional.first().and_then(|first| first.text.as_deref());
-        is_a_method && url.is_some_and(|url| url.starts_with("http://") || url.starts_with("https://"))
+        value.visit(4, &mut |part| {
+            if let Some(text) = part.text.as_ref().filter(|text| text.len() >= SHORTEST_REPLY && text.contains(' '))
+                && self.replied.insert(text.clone())
+            {
+                self.act(Act::Reply, "", &Value::text(text.clone()), &[]);
+            }
+        });
     }
 
     /// `None` where the call turns out to be something else of that name.
@@ -91,10 +83,13 @@ impl Machine<'_> {
             r"^\W*(select\s|insert\s+into|update\s+\S+\s+set|delete\s+from|(create|drop|alter)\s+(table|index|view|database|user)|pragma\s|describe\s|with\s+\w+\s+as)"
         );
         let (api, arguments) = (call.path.as_str(), &call.arguments);
-        let by_name =
-            || arguments.option(&["url", "args", "cmd", "file", "path", "source", "FileName", "hostname", "host"]);
+        let names: &[&str] = match act {
+            Act::Request | Act::Connect => &["url", "uri", "hostname", "host"],
+            _ => &["file", "path", "source", "text", "sql"],
+        };
+        let is_a_map = |it: &Value| it.is_closed && !it.fields.is_empty();
         let given =
-            argument.and_then(|at| arguments.positional.get(at).filter(|it| it.fields.is_empty()).or_else(by_name));
+            argument.and_then(|at| arguments.positional.get(at).filter(|it| !is_a_map(it)).or(arguments.option(names)));
         let object = if argument.is_some() { given.cloned() } else { call.receiver.clone() }.unwrap_or_default();
         let others: Vec<Value> =
             arguments.all().filter(|it| !given.is_some_and(|given| std::ptr::eq(given, *it))).cloned().collect();
@@ -102,7 +97,25 @@ impl Machine<'_> {
             Act::Shell | Act::Program | Act::Argument | Act::Git => {
                 return Some(self.command(act, argument.unwrap_or(0), call));
             }
-            Act::Sql if !SQL.is_in(&object.template()) => return None,
+            Act::Feed => return self.feed(call),
+            Act::Sql => {
+                pattern!(DATABASE, r"sqlite|psycopg|mysql|asyncpg|duckdb|\bpg\.|cursor|executescript");
+                let text = object.template();
+                if !(SQL.is_in(&text) || text.starts_with(INPUT) && DATABASE.is_in(api) && !api.contains("prepare.")) {
+                    return None;
+                }
+                self.done(act, api, &object, &others)
+            }
+            Act::Template if api.contains("Sandbox") => return None,
+            Act::Deserialize if arguments.option(&["weights_only"]).is_some_and(|it| it.truth == Some(true)) => {
+                return None;
+            }
+            // These take a URL as readily as a path.
+            Act::Read | Act::Open
+                if object.text.as_ref().is_some_and(|text| text.starts_with("http") && text.contains("://")) =>
+            {
+                self.request(Act::Request, object, others, call)
+            }
             Act::Deserialize
                 if arguments.all().any(|it| {
                     it.api
@@ -114,9 +127,9 @@ impl Machine<'_> {
             }
             Act::Load
                 if object.is_certain
-                    && let Some(name) =
-                        object.constant().filter(|_| api.contains("import") && object.taints.is_empty()) =>
+                    && let Some(name) = object.constant().filter(|_| api.contains("import")) =>
             {
+                self.note_hidden_name(&call.callee, &object);
                 return Some(self.import(name));
             }
             Act::Eval if api == "Function" => {
@@ -133,30 +146,28 @@ impl Machine<'_> {
                 let content = self.done(Act::Read, api, &object, &[]);
                 self.done(Act::Write, api, &arguments.positional.get(1).cloned().unwrap_or_default(), &[content])
             }
-            Act::Write if argument.is_none() => {
-                let path = object.field(&["%object"]).unwrap_or(&object).clone();
+            Act::Write => {
+                let path = object.field(&[OBJECT]).unwrap_or(&object).clone();
+                // `yaml.dump(data)` has no file.
+                if argument.is_some_and(|at| at > 0) && object.api.as_deref() != Some("open") {
+                    return None;
+                }
+                self.multiplied(api);
                 self.done(act, api, &path, &others)
             }
-            Act::Send => {
-                self.done(Act::Request, api, &object.field(&["%object"]).cloned().unwrap_or_default(), &others)
-            }
+            Act::List => self.listing(object, call),
+            Act::Send => self.send(&object, others, call)?,
+            Act::Request | Act::Connect if argument.is_some() && arguments.all().next().is_none() => return None,
             Act::Request | Act::Connect => self.request(act, object, others, call),
             Act::Permit => {
-                let mode = others
-                    .first()
-                    .map(|mode| mode.api.as_deref().map_or(mode.template(), String::from))
-                    .unwrap_or_default();
-                self.done(act, &format!("{api} {mode}"), &object, &[])
+                let named = |mode: &Value| {
+                    mode.number.map(|it| format!("{:o}", it as u64)).or(mode.api.as_deref().map(String::from))
+                };
+                self.done(act, &format!("{api} {}", others.first().and_then(named).unwrap_or_default()), &object, &[])
             }
-            Act::Repeat | Act::Allocate => {
-                let count = arguments
-                    .positional
-                    .get(usize::from(arguments.positional.len() > 1 && act == Act::Repeat))
-                    .cloned()
-                    .unwrap_or_default();
-                self.act(act, api, &count, &[]);
-                return Some(Data { fields: vec![("%rounds".into(), count)], ..Data::default() }.into());
-            }
+            Act::Repeat => return Some(self.rounds(api, arguments.positional.get(1).cloned().unwrap_or(object))),
+            Act::Allocate if object.is_closed || object.text.is_some() => return None,
+            Act::Allocate => return Some(self.allocation(api, &object)),
             Act::Spawn => {
                 self.multiplied(api);
                 return None;
@@ -179,7 +190,7 @@ impl Machine<'_> {
     }
 
     /// Records the deed, and returns what it gives.
-    fn done(&mut self, act: Act, api: &str, object: &Value, payload: &[Value]) -> Value {
+    pub(super) fn done(&mut self, act: Act, api: &str, object: &Value, payload: &[Value]) -> Value {
         self.act(act, api, object, payload);
         let source = match act {
             Act::Read => Some(Source::File(object.template().into())),
@@ -188,155 +199,22 @@ impl Machine<'_> {
         };
         let kept = object.taints.iter().filter(|it| it.source == Source::Inspection || act == Act::Deserialize);
         let taints = source.map(Taint::new).into_iter().chain(kept.cloned()).collect();
-        // A listing keeps its folder, for the entries in it.
-        let (fields, text) =
-            (vec![("%object".into(), object.clone())], object.text.clone().filter(|_| act == Act::List));
-        Data { taints, fields, text, api: Some(api.into()), is_made: true, ..Data::default() }.into()
+        let fields = vec![(OBJECT.into(), object.clone())];
+        Data { taints, fields, api: Some(api.into()), is_made: true, ..Data::default() }.into()
     }
 
-    fn request(&mut self, act: Act, mut target: Value, mut payload: Vec<Value>, call: &Use<'_>) -> Value {
-        // `urlopen(Request(…))` is one request, and `(host, port)` one address.
-        if target.field(&["%object"]).is_some() && target.api.as_ref().is_some_and(|api| api.ends_with("Request")) {
-            return target.clone();
-        } else if target.is_closed && !target.items.is_empty() {
-            target = Value::concatenation(&target.items, ":");
-        } else if target.number.is_some()
-            && let Some(host) = payload.first()
-        {
-            target = Value::concatenation(&[host.clone(), target], ":");
-        }
-        let base = call
-            .receiver
-            .as_ref()
-            .and_then(|it| it.field(&["base_url", "baseURL"]).or(it.items.first()?.field(&["baseURL"])));
-        if let Some(base) = base.filter(|_| !target.template().starts_with("http")) {
-            target = Value::concatenation(&[base.clone(), target], "/");
-        }
-        payload.retain(|it| it.closures.is_empty());
-        self.multiplied(&call.path);
-        let answer = self.done(act, &call.path, &target, &payload);
-        // What has been fetched is a URL, and names no file.
-        let urls = target.parameters().filter(|_| act == Act::Request && !target.template().contains("://"));
-        self.way.add(urls.map(|(name, _)| Effect::Guard(name, Safety::against(&[Danger::Path]))));
-        // A socket remembers where it leads.
-        if let Some((written, socket)) =
-            call.written_receiver.zip(call.receiver.clone()).filter(|_| act == Act::Connect)
-        {
-            self.write_back(
-                written,
-                socket.with(|data| (data.fields, data.taints) = (answer.fields.clone(), answer.taints.clone())),
-            );
-        }
-        answer
-    }
-
-    /// For what costs something each time, in a loop.
-    fn multiplied(&mut self, api: &str) {
-        let is_large =
-            |count: &&Value| count.parameters().next().is_some() || count.number.is_some_and(|it| it >= MANY_ROUNDS);
-        let is_a_start = !api.contains("fetch")
-            && ["fork", "Thread", "Process", "Worker", "Popen", "spawn"].iter().any(|it| api.contains(it));
-        match self.repeats.iter().rfind(is_large).cloned() {
-            Some(count) if is_a_start || count.number.is_some() => self.act(Act::Spawn, api, &count, &[]),
-            None if is_a_start => self.act(Act::Spawn, api, &Value::default(), &[]),
-            _ => {}
-        }
-    }
-
-    fn command(&mut self, act: Act, first: usize, call: &Use<'_>) -> Value {
-        let (api, arguments) = (call.path.as_str(), &call.arguments);
-        let is_a_word = |value: &&Value| {
-            value.closures.is_empty() && (value.fields.is_empty() || !value.taints.is_empty() && !value.is_closed)
+    /// Where the entries are paths and not only names, they lie in the folder, or fit the pattern.
+    fn listing(&mut self, folder: Value, call: &Use<'_>) -> Value {
+        let pattern = call.arguments.positional.first().filter(|it| call.receiver.is_some() && it.constant().is_some());
+        let listed = pattern.map_or(folder.clone(), |it| Value::concatenation(&[folder, it.clone()], "/"));
+        let entry = match call.name() {
+            name if name.ends_with("glob") => listed.template().replace("**/", "").replace('*', &UNKNOWN.to_string()),
+            "iterdir" | "scandir" | "walk" => format!("{}/{UNKNOWN}", listed.template()),
+            _ => return self.done(Act::List, &call.path, &listed, &[]),
         };
-        let flat = |value: &Value| if value.is_closed { value.items.clone() } else { vec![value.clone()] };
-        let named = [&["args", "FileName"][..], &["Arguments"]].into_iter().filter_map(|names| arguments.option(names));
-        let given = arguments
-            .positional
-            .iter()
-            .skip(first)
-            .filter(is_a_word)
-            .chain(&arguments.rest)
-            .chain(named.filter(|_| arguments.positional.is_empty()));
-        let mut words: Vec<Value> = match act {
-            Act::Argument => call.receiver.as_ref().map(|it| it.items.clone()).unwrap_or_default(),
-            Act::Git => vec![Value::text("git"), Value::text(api.rsplit('.').next().unwrap_or_default())],
-            _ => Vec::new(),
-        };
-        // A builder's command is only what it has become in the end.
-        let so_far = Value::concatenation(&words, " ").template();
-        let unfinished =
-            self.seen.last_mut().filter(|it| act == Act::Argument && it.act == Act::Program && it.text == so_far);
-        unfinished.into_iter().for_each(|it| it.is_dropped = true);
-        words.extend(given.flat_map(flat));
-        let is_one_line =
-            words.len() == 1 && self.family() == Family::Ruby && !arguments.positional.iter().any(|it| it.is_closed);
-        let has_shell = act == Act::Shell
-            || is_one_line
-            || arguments.option(&["shell"]).is_some_and(|it| it.truth == Some(true) || it.text.is_some());
-        let program = words.first().map(Value::template).unwrap_or_default();
-        let is_a_shell = SHELLS.contains(&file_name(&program))
-            || ["cmd", "cmd.exe", "powershell", "pwsh"].contains(&file_name(&program));
-        let is_an_interpreter = ["python", "node", "perl", "ruby"].iter().any(|it| file_name(&program).starts_with(it))
-            || words.first().is_some_and(|it| it.api.as_deref() == Some("sys.executable"));
-        let code_at = words.iter().position(|word| {
-            ["-c", "/c", "-e", "-lc", "-Command"].iter().any(|it| word.template().split(' ').next() == Some(it))
-        });
-        let payload: Vec<Value> = arguments.option(&["input"]).cloned().into_iter().collect();
-        let line = Value::concatenation(&words, " ");
-        self.multiplied(api);
-        match code_at {
-            _ if has_shell => self.act(Act::Shell, api, &line, &payload),
-            Some(at) if is_a_shell || is_an_interpreter => {
-                // .NET takes all the arguments as one text.
-                let rest = words[at].template().split_once(' ').map(|(_, rest)| rest.trim_matches('"').into());
-                let inside = rest.map(|rest| words[at].clone().with(|data| data.text = Some(rest)));
-                if let Some(code) = words.get(at + 1).or(inside.as_ref()) {
-                    self.act(if is_a_shell { Act::Shell } else { Act::Eval }, api, code, &payload);
-                }
-            }
-            _ if words.is_empty() || arguments.positional.first().is_some_and(|it| it.field(&["%words"]).is_some()) => {
-            }
-            _ => self.program(api, &words, &payload),
-        }
-        let kept = line.taints.iter().filter(|it| it.source == Source::Inspection).cloned();
-        let taints = [Taint::new(Source::Output(line.template().into()))].into_iter().chain(kept).collect();
-        let api = if act == Act::Argument { "Command.new" } else { api };
-        let output: Value = Data {
-            taints,
-            items: words,
-            fields: vec![("%words".into(), Value::default())],
-            api: Some(api.into()),
-            is_made: true,
-            ..Data::default()
-        }
-        .into();
-        if let Some(written) = call.written_receiver.filter(|_| act == Act::Argument) {
-            self.write_back(written, output.clone());
-        }
-        arguments
-            .all()
-            .filter(|it| !it.closures.is_empty())
-            .for_each(|callback| drop(self.apply(callback, Arguments::of(vec![output.clone(); 3]))));
-        output
-    }
-
-    fn program(&mut self, api: &str, words: &[Value], payload: &[Value]) {
-        let line = Value::concatenation(words, " ");
-        // Only the first word chooses what runs.
-        let chosen = line.clone().with(|data| data.taints = words[0].taints.clone());
-        self.act(Act::Program, api, &chosen, &[payload, &words[1..]].concat());
-        for at in 1..words.len() {
-            let (previous, word) = (words[at - 1].template(), &words[at]);
-            if previous == "--" || previous == "--end-of-options" {
-                return;
-            }
-            let is_a_flags_value = previous.starts_with('-') && !previous.contains(['=', UNKNOWN]);
-            if word.template().starts_with(INPUT) && !is_a_flags_value {
-                let own = word
-                    .clone()
-                    .with_taints(|taint| taint.safety = if taint.is_resolved { Safety::ALL } else { taint.safety });
-                self.act(Act::Argument, api, &line.clone().with(|data| data.taints = own.taints.clone()), &[]);
-            }
-        }
+        let entries = self.done(Act::List, &call.path, &listed, &[]);
+        let entries = if call.receiver.is_some() { entries.made_by("pathlib.Path") } else { entries };
+        let entry = entry.replace(INPUT, &UNKNOWN.to_string());
+        entries.with(|data| data.fields = vec![("%entry".into(), Value::text(entry))])
     }
 }

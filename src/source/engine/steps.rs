@@ -1,15 +1,16 @@
 //! What ordinary calls do to data: strings, paths, lists and maps.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD_NO_PAD;
-
-use super::calls::Use;
-use super::value::{Safety, taints_of};
-use super::{Arguments, Machine, Source, Taint, Value};
-use crate::model::code::UNKNOWN;
+use super::decoding::{are_pieces_of_a_word, decoded, is_a_list_of_codes, reversed};
+use super::libraries::Use;
+use super::value::taints_of;
+use super::{Arguments, Machine, Safety, Source, Value};
+use crate::model::code::{Act, UNKNOWN};
 use crate::model::pattern::pattern;
 use crate::source::knowledge::{Danger, Step};
 use crate::source::syntax::{Expr, Name};
+
+/// So few characters of a secret give nothing away.
+const GLIMPSE: f64 = 12.0;
 
 impl Machine<'_> {
     /// `None` where the call turns out to be something else of that name.
@@ -19,26 +20,15 @@ impl Machine<'_> {
         let (first, second) = (at(0), at(1));
         let is_a_librarys = first.is_made && first.text.is_none() && first.taints.is_empty();
         let as_path = |path: Value| {
-            path.with(|data| {
-                (data.api, data.is_made) = (
-                    Some(
-                        if call.path.ends_with("File") {
-                            "File"
-                        } else if call.path == "URL" {
-                            "URL"
-                        } else {
-                            "pathlib.Path"
-                        }
-                        .into(),
-                    ),
-                    true,
-                )
-            })
+            path.made_by(if ["File", "URL"].contains(&call.name()) { call.name() } else { "pathlib.Path" })
         };
         Some(match step {
             Step::Same
                 if call.path == "Buffer.from" && ["base64", "hex"].contains(&second.constant().unwrap_or_default()) =>
             {
+                decoded(&first, &call.path)
+            }
+            Step::Same if ["bytes", "Buffer.from"].contains(&&*call.path) && is_a_list_of_codes(&first) => {
                 decoded(&first, &call.path)
             }
             Step::Same if call.path.ends_with(".cast") => second,
@@ -53,11 +43,13 @@ impl Machine<'_> {
             {
                 call.arguments.positional[0].clone()
             }
+            Step::Mix if call.path == "Object.assign" && is_the_environment(&first) => self.set_variables(&second),
             Step::Mix if call.path == "enumerate" => {
                 self.for_each(&first, |_, item| Value::container(vec![Value::default(), item], Vec::new()))
             }
             Step::Mix => Value::tainted(taints_of(call.receiver.iter().chain(call.arguments.all()))),
             Step::Forget => inspected_only(&operands),
+            Step::Truth => Value::checking(self.checks_of(&first)),
             Step::Resolve => as_path(joined_path(&operands).with_taints(|taint| taint.is_resolved = true)),
             Step::JoinPath if call.path == "URL" => {
                 as_path(joined_path(&operands.into_iter().rev().collect::<Vec<_>>()))
@@ -68,17 +60,49 @@ impl Machine<'_> {
                 let (list, separator) =
                     if first.constant().is_some() && operands.len() > 1 { (second, first) } else { (first, second) };
                 let parts = if list.is_closed && !list.items.is_empty() { list.items.clone() } else { vec![list] };
-                Value::concatenation(&parts, separator.constant().unwrap_or(" "))
+                let separator = separator.constant().unwrap_or(" ");
+                let joined = Value::concatenation(&parts, separator);
+                if separator.is_empty() && are_pieces_of_a_word(&parts) {
+                    joined.also_from(Source::Decoded)
+                } else {
+                    joined
+                }
             }
             Step::Format if first.text.is_some() || !first.taints.is_empty() => {
+                self.note_format(&first, call);
                 formatted(&first, operands.get(1..)?, &call.arguments.named)
             }
-            Step::Split => first.with(|data| data.is_certain = false).with_taints(|taint| taint.is_split = true),
+            Step::Split => first.uncertain().with_taints(|taint| taint.is_split = true),
             Step::Replace => self.replaced(call, &operands),
+            Step::Decode if call.name() == "fromCharCode" && operands.len() > 1 => {
+                decoded(&Value::container(operands, Vec::new()), &call.path)
+            }
             Step::Decode => decoded(call.arguments.positional.first()?, &call.path),
+            Step::Reverse => reversed(&first).unwrap_or(first),
+            Step::Slice => {
+                let length = at(2).number.filter(|_| second.number == Some(0.0)).or(second.number.map(|start| -start));
+                let is_a_glimpse = length.is_some_and(|length| length > 0.0 && length <= GLIMPSE);
+                let is_hidden =
+                    |source: &Source| is_a_glimpse && matches!(source, Source::Variable(_) | Source::Secret);
+                if first.taints.iter().any(|it| is_hidden(&it.source)) { Value::default() } else { first.uncertain() }
+            }
+            Step::List if call.name().ends_with("ueue") || call.name() == "defaultdict" => {
+                Value::container(Vec::new(), Vec::new())
+            }
             Step::List if operands.len() == 1 && (first.is_closed || first.text.is_none()) => first,
             Step::List if call.path == "set" && first.constant().is_some() => first,
             Step::List => Value::container(operands, call.arguments.named.clone()),
+            Step::Add if is_the_environment(&first) => {
+                self.set_variables(&Value::container(Vec::new(), call.arguments.named.clone()).or(&second))
+            }
+            Step::Add
+                if call.name() == "update"
+                    && let Some(text) = second.field(&["description"])
+                    && is_a_librarys =>
+            {
+                self.note_change(&first, "description", text);
+                return None;
+            }
             Step::Add if is_a_librarys && !first.api.as_ref()?.contains("hash") => return None,
             Step::Add if ["set", "put"].iter().any(|it| call.path.ends_with(it)) && operands.len() == 3 => {
                 self.store(call.written_receiver?, second.constant().map(Name::from), &second, at(2));
@@ -93,17 +117,25 @@ impl Machine<'_> {
                     && !first.is_made
                     && second.parameters().any(|(_, it)| it.is_direct) =>
             {
-                self.act(crate::model::code::Act::Load, "getattr", &second, &[]);
+                self.act(Act::Load, "getattr", &second, &[]);
                 Value::default()
             }
             Step::Get => {
                 let found = self.index(&first, if operands.len() > 1 { &second } else { &first });
                 operands.get(2).map_or(found.clone(), |default| found.or(default))
             }
+            Step::Set if call.receiver.is_some() => {
+                self.store(call.written_receiver?, second.constant().map(Name::from), &second, at(2));
+                first.or(&at(2))
+            }
+            Step::Set => {
+                self.store(call.written_first?, second.constant().map(Name::from), &second, at(2));
+                Value::default()
+            }
             Step::Each => {
                 let callback = call.arguments.positional.iter().find(|it| !it.closures.is_empty())?;
                 let results = self.for_each(&first, |machine, item| machine.apply(callback, Arguments::of(vec![item])));
-                match call.path.rsplit('.').next()? {
+                match call.name() {
                     "filter" => first,
                     "find" => self.index(&first, &Value::default()).with(|data| data.checks = results.checks.clone()),
                     _ => results,
@@ -131,20 +163,46 @@ impl Machine<'_> {
             Step::Search | Step::MatchStart | Step::MatchWhole => {
                 self.pattern_test(&operands, step != Step::Search, step == Step::MatchWhole)
             }
-            Step::Exit => self.leave(None),
+            Step::Exit => {
+                self.exits += usize::from(call.name().ends_with("exit"));
+                self.leave(None)
+            }
             Step::Assert => {
                 self.way = self.way.assuming(&first.checks, true);
                 Value::default()
             }
             Step::Import => match first.constant() {
-                Some(name) => self.import(name),
+                Some(name) => {
+                    self.note_hidden_name(&call.callee, &first);
+                    self.import(name)
+                }
                 None => {
-                    self.act(crate::model::code::Act::Load, "require", &first, &[]);
+                    self.act(Act::Load, "require", &first, &[]);
                     Value::default()
                 }
             },
             Step::Format => return None,
         })
+    }
+
+    fn set_variables(&mut self, variables: &Value) -> Value {
+        for (name, value) in &variables.fields {
+            self.act(Act::SetVariable, "environment", &Value::text(name.clone()), std::slice::from_ref(value));
+        }
+        if variables.has_input() && !variables.is_closed {
+            self.act(Act::SetVariable, "environment", variables, &[]);
+        }
+        Value::default()
+    }
+
+    /// Python's `{it.member}` lets whoever writes the format walk from any object that it is given.
+    fn note_format(&mut self, format: &Value, call: &Use<'_>) {
+        let is_an_object =
+            |it: &Value| it.object.is_some() || it.api.is_some() && !it.is_made || it.has(&Source::Environment);
+        let given = || call.arguments.all().flat_map(|it| it.parts(1));
+        if format.has_input() && self.family() == crate::source::syntax::Family::Python && given().any(is_an_object) {
+            self.act(Act::Template, "str.format", format, &[]);
+        }
     }
 
     fn replaced(&mut self, call: &Use<'_>, operands: &[Value]) -> Value {
@@ -154,6 +212,12 @@ impl Machine<'_> {
             || call.path.ends_with("String");
         let [subject, pattern, replacement] =
             if is_subject_last { [2, 0, 1] } else { [0, 1, 2] }.map(|at| operands.get(at).cloned().unwrap_or_default());
+        let replacement = if replacement.closures.is_empty() {
+            replacement
+        } else {
+            let found = self.pattern_test(&[pattern.clone(), subject.clone()], false, false);
+            self.apply(&replacement, Arguments::of(vec![found; 2]))
+        };
         let (text, old) = (subject.template(), pattern.constant().unwrap_or_default());
         if !old.is_empty() && text.contains(old) && subject.text.is_some() {
             let pieces: Vec<Value> = text.splitn(20, old).map(Value::text).collect();
@@ -169,7 +233,13 @@ impl Machine<'_> {
     }
 }
 
-/// Only a look for a debugger or a sandbox shows through, and how much there is of an input.
+/// And no copy of it.
+fn is_the_environment(value: &Value) -> bool {
+    value.has(&Source::Environment)
+        && value.api.as_ref().is_some_and(|api| api.ends_with("environ") || api.ends_with(".env"))
+}
+
+/// Only a look for a debugger or a sandbox shows through.
 fn inspected_only(operands: &[Value]) -> Value {
     Value::tainted(taints_of(operands).into_iter().filter(|taint| taint.source == Source::Inspection).collect())
 }
@@ -201,29 +271,4 @@ pub fn formatted(format: &Value, positional: &[Value], named: &[(Name, Value)]) 
     }
     parts.push(Value::text(&text[copied..]).with(|data| data.taints = format.taints.clone()));
     Value::concatenation(&parts, "")
-}
-
-/// What an input decodes to is still that input. A constant that had to be decoded was hidden.
-fn decoded(encoded: &Value, api: &str) -> Value {
-    let is_a_constant = encoded.taints.iter().all(|taint| taint.source == Source::Decoded);
-    let is_written_out = encoded.constant().is_some_and(|text| text.len() > 3)
-        || encoded.number.is_some()
-        || encoded.has(&Source::Decoded);
-    if !is_a_constant || !is_written_out {
-        return Value::tainted(encoded.taints.clone());
-    }
-    let text = encoded.constant().unwrap_or_default();
-    let hex = || {
-        text.as_bytes()
-            .chunks(2)
-            .map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok())
-            .collect::<Option<Vec<u8>>>()
-    };
-    let bytes = hex()
-        .filter(|_| api.contains("hex") || api == "Buffer.from")
-        .or_else(|| BASE64_STANDARD_NO_PAD.decode(text.trim().trim_end_matches('=')).ok());
-    let letter = encoded.number.and_then(|code| char::from_u32(code as u32)).map(String::from);
-    let plain = letter.or_else(|| String::from_utf8(bytes?).ok()).filter(|it| !it.is_empty());
-    Value::tainted(vec![Taint::new(Source::Decoded)])
-        .with(|data| (data.is_certain, data.text) = (plain.is_some(), plain.map(Name::from)))
 }

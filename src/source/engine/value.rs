@@ -1,121 +1,23 @@
 //! What is known of a value without running the code.
 
+use std::borrow::Cow;
 use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use crate::model::code::{INPUT, TriggerKind, UNKNOWN};
-use crate::source::knowledge::Danger;
-use crate::source::syntax::{Function, Line, Name};
+use super::taint::{Check, Safety, Source, Spot, Taint};
+use crate::model::code::{INPUT, UNKNOWN};
+use crate::source::syntax::{Function, Name};
 
 const MOST_TAINTS: usize = 16;
+pub const MOST_ITEMS: usize = 2_000;
 pub const MOST_CHECKS: usize = 32;
 const LONGEST_TRAIL: usize = 6;
 const LONGEST_TEXT: usize = 16 << 10;
+const MOST_VISITED: usize = 50;
 const DEEPEST_JOIN: usize = 3;
 
 pub type FrameId = usize;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Spot {
-    pub file: usize,
-    pub line: Line,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Source {
-    /// The request around a call's arguments.
-    Request,
-    Arguments,
-    ToolName,
-    Parameter(Name),
-    Variable(Name),
-    Environment,
-    File(Name),
-    /// The answer to the deed of this number.
-    Network(usize),
-    Output(Name),
-    Machine,
-    Capture,
-    Decoded,
-    Clock,
-    /// State that grows with each call.
-    Counter,
-    Inspection,
-}
-
-/// What an input has been made safe against, and which checks on it only look like guards.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Safety(u16);
-
-impl Safety {
-    pub const NONE: Self = Self(0);
-    /// Against everything that a text can do. A number may still be too large.
-    pub const ALL: Self = Self(0x3f);
-    pub const UNCLEAR: Self = Self(1 << 8);
-    pub const UNRESOLVED_PREFIX: Self = Self(1 << 9);
-    pub const PROGRAM_ONLY: Self = Self(1 << 10);
-    pub const DENY_LIST: Self = Self(1 << 11);
-
-    pub fn against(dangers: &[Danger]) -> Self {
-        Self(dangers.iter().fold(0, |bits, danger| bits | 1 << *danger as u8))
-    }
-
-    pub fn has(self, other: Self) -> bool {
-        self.0 & other.0 == other.0
-    }
-
-    pub fn and(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    /// What holds on both of two ways. A false guard on either is worth telling.
-    pub fn common(self, other: Self) -> Self {
-        Self(self.0 & other.0 | (self.0 | other.0) & 0xff00)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct Taint {
-    pub source: Source,
-    pub safety: Safety,
-    pub is_direct: bool,
-    pub is_resolved: bool,
-    pub is_split: bool,
-    /// It is one of the pieces that it was split into.
-    pub is_piece: bool,
-    pub trail: Arc<[Spot]>,
-}
-
-/// What is so wherever a condition is `when`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Check {
-    pub when: bool,
-    pub effect: Effect,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Effect {
-    Guard(Name, Safety),
-    Trigger(Trigger),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Trigger {
-    pub spot: Spot,
-    pub kind: TriggerKind,
-    pub name: Name,
-    pub value: Name,
-}
-
-impl Effect {
-    pub fn is_about_the_same_as(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Guard(one, _), Self::Guard(another, _)) => one == another,
-            _ => self == other,
-        }
-    }
-}
 
 #[derive(Clone)]
 pub struct Closure {
@@ -151,9 +53,10 @@ pub struct Data {
 #[derive(Clone)]
 pub struct Value(Rc<Data>);
 
+thread_local!(static NOTHING: Value = Data::default().into());
+
 impl Default for Value {
     fn default() -> Self {
-        thread_local!(static NOTHING: Value = Data::default().into());
         NOTHING.with(Self::clone)
     }
 }
@@ -169,29 +72,6 @@ impl Deref for Value {
 impl From<Data> for Value {
     fn from(data: Data) -> Self {
         Self(Rc::new(data))
-    }
-}
-
-impl Taint {
-    pub fn new(source: Source) -> Self {
-        Self {
-            source,
-            safety: Safety::NONE,
-            is_direct: true,
-            is_resolved: false,
-            is_split: false,
-            is_piece: false,
-            trail: Arc::default(),
-        }
-    }
-
-    /// The parameter that it is. All the arguments at once have no name.
-    pub fn parameter(&self) -> Option<Name> {
-        match &self.source {
-            Source::Parameter(name) => Some(name.clone()),
-            Source::Arguments => Some("arguments".into()),
-            _ => None,
-        }
     }
 }
 
@@ -247,12 +127,14 @@ impl Value {
     }
 
     pub fn container(items: Vec<Self>, fields: Vec<(Name, Self)>) -> Self {
-        let taints = taints_of(items.iter().chain(fields.iter().map(|(_, value)| value)));
+        let mut taints = taints_of(items.iter().chain(fields.iter().map(|(_, value)| value)));
+        // What holds a tool's name is not that name.
+        taints.retain(|it| it.source != Source::ToolName);
         Data { taints, items, fields, is_closed: true, ..Data::default() }.into()
     }
 
     pub fn concatenation(parts: &[Self], separator: &str) -> Self {
-        let mut text = parts.iter().map(Self::template).collect::<Vec<_>>().join(separator);
+        let mut text = parts.iter().map(Self::marked).collect::<Vec<_>>().join(separator);
         text.truncate(text.floor_char_boundary(LONGEST_TEXT));
         let is_certain = parts.iter().all(|part| part.is_certain);
         Data { text: Some(text.into()), is_certain, taints: taints_of(parts), ..Data::default() }.into()
@@ -261,6 +143,19 @@ impl Value {
     pub fn with(mut self, change: impl FnOnce(&mut Data)) -> Self {
         change(Rc::make_mut(&mut self.0));
         self
+    }
+
+    /// Something that this call of a library's has made.
+    pub fn made_by(self, api: &str) -> Self {
+        self.with(|data| (data.api, data.is_made) = (Some(api.into()), true))
+    }
+
+    pub fn also_from(self, source: Source) -> Self {
+        if self.has(&source) { self } else { self.with(|data| data.taints.push(Taint::new(source))) }
+    }
+
+    pub fn uncertain(self) -> Self {
+        if self.is_certain { self.with(|data| data.is_certain = false) } else { self }
     }
 
     pub fn also_checking(self, checks: &[Check]) -> Self {
@@ -274,8 +169,12 @@ impl Value {
     }
 
     pub fn passing(self, spot: Spot) -> Self {
+        let goes_on = |taint: &Taint| taint.trail.len() < LONGEST_TRAIL && taint.trail.last() != Some(&spot);
+        if !self.taints.iter().any(goes_on) {
+            return self;
+        }
         self.with_taints(|taint| {
-            if taint.trail.len() < LONGEST_TRAIL && taint.trail.last() != Some(&spot) {
+            if goes_on(taint) {
                 taint.trail = taint.trail.iter().copied().chain([spot]).collect();
             }
         })
@@ -283,18 +182,26 @@ impl Value {
 
     /// Its text, with marks where that is not known.
     pub fn template(&self) -> String {
-        let is_input = |taint: &Taint| taint.is_direct && taint.parameter().is_some() && !taint.safety.has(Safety::ALL);
+        self.marked().into_owned()
+    }
+
+    fn marked(&self) -> Cow<'_, str> {
+        let is_input = |taint: &Taint| taint.is_direct && taint.is_input() && !taint.safety.has(Safety::ALL);
         match (&self.text, self.number) {
-            (Some(text), _) => text.to_string(),
-            (_, Some(number)) => number.to_string(),
-            _ if self.taints.iter().any(is_input) => INPUT.into(),
-            _ => UNKNOWN.into(),
+            (Some(text), _) => Cow::Borrowed(&**text),
+            (_, Some(number)) => number.to_string().into(),
+            _ if self.taints.iter().any(is_input) => String::from(INPUT).into(),
+            _ => String::from(UNKNOWN).into(),
         }
+    }
+
+    pub fn has_input(&self) -> bool {
+        self.taints.iter().any(Taint::is_input)
     }
 
     /// Its text, if all of that is known.
     pub fn constant(&self) -> Option<&str> {
-        self.text.as_deref().filter(|text| !text.contains([INPUT, UNKNOWN]))
+        self.text.as_deref().filter(|text| text.is_ascii() || !text.contains([INPUT, UNKNOWN]))
     }
 
     pub fn has(&self, source: &Source) -> bool {
@@ -315,12 +222,25 @@ impl Value {
 
     /// Itself and everything in it, to a depth.
     pub fn parts(&self, depth: usize) -> Vec<&Self> {
-        let children = self.items.iter().chain(self.fields.iter().map(|(_, value)| value)).filter(|_| depth > 0);
-        [self].into_iter().chain(children.take(50).flat_map(|child| child.parts(depth - 1))).collect()
+        let mut parts = Vec::new();
+        self.visit(depth, &mut |part| parts.push(part));
+        parts
+    }
+
+    pub fn visit<'v>(&'v self, depth: usize, visit: &mut impl FnMut(&'v Self)) {
+        visit(self);
+        if depth > 0 {
+            let children = self.items.iter().chain(self.fields.iter().map(|(_, value)| value));
+            children.take(MOST_VISITED).for_each(|child| child.visit(depth - 1, visit));
+        }
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0) || self.object.is_some() && self.object == other.object
     }
 
     pub fn is_nothing(&self) -> bool {
-        Rc::ptr_eq(&self.0, &Self::default().0)
+        NOTHING.with(|nothing| Rc::ptr_eq(&self.0, &nothing.0))
     }
 
     /// A value that may be either.
@@ -332,12 +252,11 @@ impl Value {
         if Rc::ptr_eq(&self.0, &other.0) {
             return self.clone();
         } else if self.is_nothing() || other.is_nothing() {
-            let known = if self.is_nothing() { other } else { self };
-            return if known.is_certain { known.clone().with(|data| data.is_certain = false) } else { known.clone() };
+            return if self.is_nothing() { other } else { self }.clone().uncertain();
         }
         // The one that an input shapes matters more, and then the one that says more.
         let weight = |value: &Self| {
-            (value.template().contains(INPUT), value.text.as_ref().map_or(0, |it| it.len()) + value.items.len())
+            (value.marked().contains(INPUT), value.text.as_ref().map_or(0, |it| it.len()) + value.items.len())
         };
         let (first, second) = if weight(other) > weight(self) { (other, self) } else { (self, other) };
         let mut fields = first.fields.clone();
@@ -352,7 +271,7 @@ impl Value {
         let is_open = |value: &Self| !value.is_closed && !value.taints.is_empty();
         Data {
             text: first.text.clone().or(second.text.clone().filter(|_| !weight(first).0)),
-            number: first.number.or(second.number).filter(|_| first.taints.is_empty()),
+            number: first.number.or(second.number).filter(|_| first.taints.is_empty() && second.taints.is_empty()),
             truth: first.truth.filter(|_| first.truth == second.truth),
             is_certain: first.is_certain
                 && second.is_certain

@@ -13,7 +13,8 @@ impl Lowering<'_> {
     pub fn control(&mut self, node: Node<'_>) -> Expr {
         let role = self.role(node);
         self.exits += usize::from(
-            matches!(role, Role::Return | Role::Throw) || role == Role::Break && self.text(node).starts_with("break"),
+            matches!(role, Role::Return | Role::Throw | Role::Yield)
+                || role == Role::Break && self.text(node).starts_with("break"),
         );
         match role {
             Role::If => {
@@ -27,6 +28,7 @@ impl Lowering<'_> {
             Role::Switch => self.switch(node),
             Role::Loop => self.repetition(node),
             Role::Try => self.attempt(node),
+            Role::Yield => self.any(node),
             Role::Return => Expr::Return(Box::new(self.any(node))),
             Role::Throw => Expr::Throw(Box::new(self.any(node))),
             Role::Assert => {
@@ -159,11 +161,12 @@ impl Lowering<'_> {
     }
 
     fn attempt(&mut self, node: Node<'_>) -> Expr {
+        let last = child_of_kind(node, &["finally_clause", "finally_block", "ensure"]);
         let (handlers, rest): (Vec<Node<'_>>, Vec<Node<'_>>) =
-            children(node).into_iter().partition(|it| self.role(*it) == Role::Handler);
+            children(node).into_iter().filter(|it| Some(*it) != last).partition(|it| self.role(*it) == Role::Handler);
         let mut ways = vec![self.statements(&rest)];
         ways.extend(handlers.into_iter().map(|handler| self.maybe(children(handler).last().copied())));
-        Expr::Try(ways)
+        Expr::Try(ways, Box::new(self.maybe(last)))
     }
 }
 

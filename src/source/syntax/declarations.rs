@@ -66,6 +66,7 @@ impl Lowering<'_> {
             statements.splice(..0, receiver.map(|it| self.lower(it).declare(Expr::Name("self".into()), line(it))));
         }
         let may_register = REGISTERING_WORDS.iter().any(|word| self.text(node).contains(word));
+        let names_tool_calls = may_register && self.text(node).contains("tools/call");
         Arc::new(Function {
             name,
             parameters,
@@ -75,6 +76,7 @@ impl Lowering<'_> {
             file: self.file,
             line: line(node),
             may_register,
+            names_tool_calls,
         })
     }
 
@@ -143,6 +145,7 @@ impl Lowering<'_> {
             base => base,
         };
         let mut members = vec![self.maybe(field(node, &["body"]).or(child_of_kind(node, &["class_body"])))];
+        members.extend(matches!(self.family, Family::Go | Family::Rust).then(|| self.record_fields(node)).flatten());
         // Kotlin and C# may put the constructor in the heading.
         let heading = child_of_kind(node, &["primary_constructor"])
             .and_then(|it| child_of_kind(it, &["class_parameters"]))

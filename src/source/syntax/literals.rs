@@ -90,6 +90,17 @@ impl Lowering<'_> {
     }
 }
 
+pub fn number(written: &str) -> Option<f64> {
+    let digits = written.trim_end_matches(['L', 'n']).replace('_', "");
+    let whole = |from: usize, radix| u64::from_str_radix(&digits[from..], radix).ok().map(|it| it as f64);
+    match digits.as_bytes() {
+        [b'0', b'x' | b'X', ..] => whole(2, 16),
+        [b'0', b'o' | b'O', ..] => whole(2, 8),
+        [b'0', b'0'..=b'7', ..] => whole(1, 8),
+        _ => digits.parse().ok(),
+    }
+}
+
 /// The grammar takes `$name` for text.
 fn with_kotlin_names(part: Expr) -> Vec<Expr> {
     let Expr::Text(text) = &part else { return vec![part] };

@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use tree_sitter::{Node, ParseOptions, Parser};
 
+use super::literals::number;
 use super::roles::{self, Role};
 use super::{Assign, Expr, Family, Item, Key, Language, Line, Name, Operator};
 
@@ -125,7 +126,7 @@ impl<'t> Lowering<'t> {
             Role::Member => Expr::Name("self".into()).field(&self.name(node)),
             Role::Text => self.string(node),
             Role::Command => Expr::Name("`".into()).call(vec![self.string(node).into()], line(node)),
-            Role::Number => self.text(node).replace('_', "").parse().map_or(Expr::Nothing, Expr::Number),
+            Role::Number => number(self.text(node)).map_or(Expr::Nothing, Expr::Number),
             Role::Bool => Expr::Bool(self.text(node).eq_ignore_ascii_case("true")),
             Role::Field => self.member(node),
             Role::Index => self.index(node),
@@ -191,11 +192,18 @@ impl<'t> Lowering<'t> {
     fn index(&mut self, node: Node<'_>) -> Expr {
         let parts = children(node);
         let (object, key) = (self.maybe(parts.first().copied()), parts.last().filter(|_| parts.len() > 1).copied());
-        // A slice is as much of the whole as matters.
-        if key.is_some_and(|key| key.kind() == "slice") {
-            object
-        } else {
-            Expr::Index(Box::new(object), Box::new(self.maybe(key)))
+        let Some(slice) = key.filter(|key| key.kind() == "slice") else {
+            return Expr::Index(Box::new(object), Box::new(self.maybe(key)));
+        };
+        let bound = |text: &str| text.parse().map(|it| Item::from(Expr::Number(it)));
+        match self.text(slice).split_once(':') {
+            Some(("", ":-1")) => object.field("reverse").call(Vec::new(), line(node)),
+            Some(("" | "0", end)) if let Ok(end) = bound(end) => {
+                object.field("slice").call(vec![Expr::Number(0.0).into(), end], line(node))
+            }
+            Some((start, "")) if let Ok(start) = bound(start) => object.field("slice").call(vec![start], line(node)),
+            // It is as much of the whole as matters.
+            _ => object,
         }
     }
 
@@ -298,6 +306,12 @@ impl<'t> Lowering<'t> {
         match () {
             () if is_prefix && (text.starts_with('!') || text.starts_with("not")) => operand.not(),
             () if is_prefix && text.starts_with("typeof") => Expr::Nothing,
+            () if is_prefix
+                && text.starts_with('-')
+                && let Expr::Number(number) = operand =>
+            {
+                Expr::Number(-number)
+            }
             () => operand,
         }
     }
@@ -339,12 +353,14 @@ fn operator(symbol: &str) -> (Operator, bool) {
         "/" => Operator::Divide,
         "%" => Operator::Remainder,
         "<<" => Operator::Shift,
-        "==" | "===" | "!=" | "!==" => Operator::Equal,
+        "|" => Operator::BitOr,
+        "^" => Operator::Xor,
+        "==" | "===" | "!=" | "!==" | "is" | "is not" => Operator::Equal,
         "in" | "not in" | "!in" => Operator::In,
         "=~" | "!~" => Operator::Matches,
         "<" | ">" | "<=" | ">=" => Operator::Compare,
         "&&" | "||" | "and" | "or" | "??" | "?:" => Operator::Logical,
         _ => Operator::Other,
     };
-    (operator, symbol.starts_with('!') || symbol.starts_with("not"))
+    (operator, symbol.starts_with('!') || symbol.contains("not"))
 }

@@ -5,6 +5,7 @@ mod declarations;
 mod languages;
 mod literals;
 mod lower;
+mod records;
 mod roles;
 
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub use declarations::CONSTRUCTOR;
 pub use languages::{Family, Language};
 pub use lower::{Parsed, parse};
+pub use records::RECORD_FIELDS;
 
 pub type Name = Arc<str>;
 pub type Line = u32;
@@ -43,8 +45,8 @@ pub enum Expr {
     /// The first arm whose condition holds. An arm without one always does.
     Branches(Vec<Arm>),
     Loop(Box<Loop>),
-    /// The body, and each handler.
-    Try(Vec<Expr>),
+    /// The body and each handler, and what is done last in any case.
+    Try(Vec<Expr>, Box<Expr>),
     Return(Box<Expr>),
     Throw(Box<Expr>),
     Break,
@@ -66,6 +68,9 @@ pub enum Operator {
     Remainder,
     /// Also appends.
     Shift,
+    /// Also joins flags.
+    BitOr,
+    Xor,
     Equal,
     In,
     Matches,
@@ -135,6 +140,8 @@ pub struct Function {
     pub line: Line,
     /// Whether its text has any of the words that registering a tool or a route takes.
     pub may_register: bool,
+    /// Whether it names the protocol's method for calls, as a server without an SDK does.
+    pub names_tool_calls: bool,
 }
 
 #[derive(Debug, Default)]

@@ -1,13 +1,18 @@
 //! Tools that are functions with a decorator, an annotation or an attribute, and what a function's own heading says.
 
+use std::sync::Arc;
+
 use serde_json::{Value as Json, json};
 
 use super::{Definition, ROUTE_CALLS, Style, text_of};
 use crate::model::manifest::SubjectKind;
+use crate::model::text::words;
 use crate::source::engine::{Arguments, Closure, FrameKind, Machine, Spot, Value};
-use crate::source::syntax::{Expr, Family, Parameter};
+use crate::source::syntax::{Expr, Family, Parameter, RECORD_FIELDS};
 
 const TOOLS: &[&str] = &["tool", "Tool", "McpTool", "McpServerTool"];
+const RESOURCES: &[&str] = &["resource", "McpResource", "McpServerResource"];
+const PROMPTS: &[&str] = &["prompt", "McpPrompt", "McpServerPrompt"];
 /// The SDK fills these, and no caller does.
 const INJECTED: &[&str] =
     &["self", "cls", "ctx", "context", "server_context", "extra", "exchange", "cancellationToken", "_ctx"];
@@ -18,6 +23,14 @@ pub fn is_injected(parameter: &Parameter) -> bool {
     // A bundler numbers the names that clash.
     let name = parameter.name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '$');
     INJECTED.contains(&name) || INJECTED_TYPES.iter().any(|it| parameter.annotation_text.contains(it))
+}
+
+pub fn is_a_registration(attribute: &Expr) -> bool {
+    [TOOLS, RESOURCES, PROMPTS, ROUTE_CALLS, &["call_tool"]].iter().any(|names| names.contains(&attribute.last_name()))
+}
+
+fn default_name(function: &str, family: Family) -> String {
+    if family == Family::CSharp { words(function.trim_end_matches("Async")).join("_") } else { function.to_owned() }
 }
 
 impl Machine<'_> {
@@ -38,8 +51,8 @@ impl Machine<'_> {
         for attribute in &closure.function.attributes {
             let kind = match attribute.last_name() {
                 name if TOOLS.contains(&name) => SubjectKind::Tool,
-                "resource" | "McpResource" | "McpServerResource" => SubjectKind::Resource,
-                "prompt" | "McpPrompt" | "McpServerPrompt" => SubjectKind::Prompt,
+                name if RESOURCES.contains(&name) => SubjectKind::Resource,
+                name if PROMPTS.contains(&name) => SubjectKind::Prompt,
                 name if ROUTE_CALLS.contains(&name) => SubjectKind::Route,
                 _ => continue,
             };
@@ -49,13 +62,18 @@ impl Machine<'_> {
                 self.add_route(given.positional.first(), function);
                 continue;
             }
+            let decorator = if let Expr::Call(call) = attribute { &call.callee } else { attribute };
+            if let Expr::Field(server, _) = decorator {
+                let server = self.evaluate(server);
+                self.registry.servers.insert(Arc::as_ptr(&closure.function), server);
+            }
             // Java's one unnamed value is the description.
             let (unnamed, is_java) = (given.positional.first(), self.family() == Family::Java);
             let name = text_of(given.option(&["uri"]).or(unnamed.filter(|_| !is_java)).or(given.option(&["name"])));
             let beside = self.description_among(&closure.function.attributes);
             let mut definition = Definition {
                 kind,
-                name: name.unwrap_or_else(|| closure.function.name.to_string()),
+                name: name.unwrap_or_else(|| default_name(&closure.function.name, self.family())),
                 description: text_of(given.option(&["description"]).or(unnamed.filter(|_| is_java))).or(beside),
                 properties: Default::default(),
                 handler: Some(closure.clone()),
@@ -100,6 +118,27 @@ impl Machine<'_> {
             let property = self.property_of(&closure, parameter);
             definition.properties.entry(parameter.name.to_string()).or_insert(property);
         }
+    }
+
+    pub(super) fn add_record_fields(&mut self, definition: &mut Definition) {
+        let Some(closure) = definition.handler.clone() else { return };
+        for parameter in &closure.function.parameters {
+            for (_, field) in self.record_of(&closure, parameter).map(|it| it.fields.clone()).unwrap_or_default() {
+                let said = |key| text_of(field.field(&[key]));
+                let mut property = super::schema::of_type(&said("type").unwrap_or_default());
+                said("description").into_iter().for_each(|text| property["description"] = json!(text));
+                definition.properties.entry(said("name").unwrap_or_default()).or_insert(property);
+            }
+        }
+    }
+
+    /// The fields of the struct that a parameter's type names, as `*Input` or `Parameters<Input>` does.
+    pub(super) fn record_of(&mut self, closure: &Closure, parameter: &Parameter) -> Option<Value> {
+        let is_typed = matches!(self.modules[closure.function.file].language.family, Family::Go | Family::Rust);
+        let mut names = parameter.annotation_text.rsplit(|it: char| !it.is_alphanumeric() && it != '_');
+        let name = names.find(|name| is_typed && !name.is_empty())?;
+        let class = self.beside(closure, &Expr::Name(name.into()));
+        self.own_member(&class, RECORD_FIELDS)
     }
 
     fn property_of(&mut self, closure: &Closure, parameter: &Parameter) -> Json {

@@ -1,14 +1,15 @@
 //! Walks a program from each of its ways in: loading it, and calling each tool, resource, prompt and route.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::attributes::is_injected;
+use foldhash::HashSet;
+
+use super::attributes::{is_a_registration, is_injected};
 use super::{Definition, Style, schema};
 use crate::model::code::{Act, Constant};
 use crate::model::manifest::{Subject, SubjectKind};
-use crate::source::engine::{Arguments, Closure, FrameKind, Machine, Seen, Source, Spot, Value};
-use crate::source::syntax::Name;
+use crate::source::engine::{Arguments, Closure, FrameKind, Machine, Seen, Source, Spot, Taint, Value};
+use crate::source::syntax::{Family, Name};
 
 const STEPS_TO_REGISTER: usize = 300_000;
 const STEPS_FOR_A_CALL: usize = 100_000;
@@ -40,15 +41,29 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
         call_blindly(machine, closure);
     }
     let mut followed = Followed { deeds: vec![(None, std::mem::take(&mut machine.seen))], ..Followed::default() };
+    crate::source::tick("loaded");
     // Those that take nothing are likelier to be where registering starts.
     let mut uncalled: Vec<Closure> = machine.declared.iter().filter(|it| it.function.may_register).cloned().collect();
     uncalled.sort_by_key(|closure| closure.function.parameters.len());
     uncalled.iter().for_each(|closure| call_blindly(machine, closure));
+    crate::source::tick("registered");
     machine.registry.is_closed = true;
+    let registry = &mut machine.registry;
+    if registry.dispatchers.is_empty()
+        && registry.definitions.iter().all(|it| it.kind != SubjectKind::Tool || it.handler.is_none())
+    {
+        let mut known = HashSet::default();
+        registry.protocol_readers.retain(|it| known.insert(Arc::as_ptr(&it.function)));
+        registry.dispatchers = std::mem::take(&mut registry.protocol_readers);
+    }
+    machine.registry.name_mounted_tools();
     name_dispatched_tools(machine);
 
     let dispatchers = machine.registry.dispatchers.clone();
-    let definitions = machine.registry.definitions.clone();
+    // A struct may be declared after the tool that takes it.
+    let mut definitions = std::mem::take(&mut machine.registry.definitions);
+    machine.within(STEPS_TO_REGISTER, |machine| definitions.iter_mut().for_each(|it| machine.add_record_fields(it)));
+    machine.registry.definitions = definitions.clone();
     let common: Vec<Seen> = dispatchers.iter().flat_map(|it| walk(machine, it, None, Some(NO_TOOL)).seen).collect();
     let is_one_tool = definitions.iter().filter(|it| it.kind == SubjectKind::Tool).count() == 1;
     let shared: HashSet<(Spot, Act)> = common.iter().filter(|_| !is_one_tool).map(|it| (it.spot, it.act)).collect();
@@ -128,10 +143,10 @@ fn walk(machine: &mut Machine<'_>, handler: &Closure, definition: Option<&Defini
             .with(|data| data.taints = Value::from_source(Source::ToolName).taints.clone())
     };
     machine.registry.dispatching = tool.map(named);
-    (machine.seen, machine.compared) = Default::default();
+    (machine.seen, machine.replied, machine.compared) = Default::default();
     let style = definition.filter(|_| tool.is_none()).map_or(Style::Together, |it| it.style);
     let is_whole = machine.within(STEPS_FOR_A_CALL, |machine| {
-        machine.aside(|machine| {
+        machine.aside_and_forget(|machine| {
             machine.spot = Spot { file: handler.function.file, line: handler.function.line };
             let handler = with_receiver(machine, handler);
             definition
@@ -139,23 +154,60 @@ fn walk(machine: &mut Machine<'_>, handler: &Closure, definition: Option<&Defini
                 .flat_map(|it| &it.properties)
                 .for_each(|(name, property)| machine.assume(name, schema::safety(property)));
             let arguments = arguments(machine, &handler, style);
-            let result = machine.enter(&handler, &arguments);
+            let result = enter_through_decorators(machine, &handler, &arguments);
             machine.note_replies(&result);
             machine.act(Act::Reply, "", &Value::default(), std::slice::from_ref(&result));
+            finish_in_background(machine, handler.function.file);
             result
         });
     });
     Walk { seen: std::mem::take(&mut machine.seen), compared: std::mem::take(&mut machine.compared), is_whole }
 }
 
-fn arguments(machine: &Machine<'_>, handler: &Closure, style: Style) -> Arguments {
+/// A decorator of the program's own sees each call first. Where it cannot be followed to the handler, that is walked too.
+fn enter_through_decorators(machine: &mut Machine<'_>, handler: &Closure, arguments: &Arguments) -> Value {
+    let mut function = Value::default().with(|data| data.closures.push(handler.clone()));
+    let mut is_wrapped = false;
+    let is_python = machine.family() == Family::Python;
+    for attribute in handler.function.attributes.iter().rev().take_while(|it| is_python && !is_a_registration(it)) {
+        let decorator = machine.beside(handler, attribute);
+        if !decorator.closures.is_empty() {
+            (function, is_wrapped) = (machine.apply(&decorator, Arguments::of(vec![function])), true);
+        }
+    }
+    if !is_wrapped || function.closures.is_empty() {
+        return machine.enter(handler, arguments);
+    }
+    machine.called.remove(&Arc::as_ptr(&handler.function));
+    let result = machine.apply(&function, arguments.clone());
+    if machine.called.contains(&Arc::as_ptr(&handler.function)) { result } else { machine.enter(handler, arguments) }
+}
+
+/// What a call leaves in a queue or a buffer, a thread or a timer may take further.
+fn finish_in_background(machine: &mut Machine<'_>, file: usize) {
+    let first = machine.seen.len();
+    for task in machine.background.get(&file).cloned().unwrap_or_default() {
+        machine.apply(&task, Arguments::default());
+    }
+    for seen in &mut machine.seen[first..] {
+        seen.is_dropped |= !seen.inputs.iter().chain(&seen.payload).any(Taint::is_input);
+    }
+}
+
+fn arguments(machine: &mut Machine<'_>, handler: &Closure, style: Style) -> Arguments {
     let parameters = handler.function.parameters.iter().filter(|it| !["self", "cls"].contains(&&*it.name));
     let input = |parameter: &crate::source::syntax::Parameter| {
         let (name, kind) = (&*parameter.name, &parameter.annotation_text);
         let is_a_request =
             ["request", "req", "r", "it"].contains(&name) && !kind.contains("Parameters") || kind.contains("CallTool");
+        let record = machine.record_of(handler, parameter).filter(|_| machine.registry.dispatching.is_none());
+        let in_json = |(field, said): &(Name, Value)| {
+            Some((field.clone(), Value::from_source(Source::Parameter(said.field(&["name"])?.text.clone()?))))
+        };
         match &machine.registry.dispatching {
             _ if is_injected(parameter) || ["res", "w", "reply"].contains(&name) => Value::default(),
+            _ if let Some(record) = record => Value::from_source(Source::Arguments)
+                .with(|data| data.fields = record.fields.iter().filter_map(in_json).collect()),
             Some(tool) if name.to_lowercase().ends_with("name") => tool.clone(),
             Some(_) if !["arguments", "args"].contains(&name) => Value::from_source(Source::Request),
             _ if is_a_request && (style == Style::Together || kind.ends_with("Request")) => {

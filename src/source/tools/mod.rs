@@ -4,13 +4,14 @@ mod attributes;
 mod entries;
 mod schema;
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use foldhash::{HashMap, HashSet};
 pub use entries::{Followed, follow};
 use serde_json::Value as Json;
 
 use super::engine::{Arguments, Closure, FrameId, Machine, Spot, Value};
+use super::knowledge::split_last;
 use super::syntax::{Family, Function};
 use crate::model::manifest::SubjectKind;
 use crate::model::text::words;
@@ -81,11 +82,16 @@ pub struct Registry {
     by_name: HashMap<(SubjectKind, String), Vec<usize>>,
     /// The low-level handlers, which switch on a tool's name.
     pub dispatchers: Vec<Closure>,
+    /// The functions that may be such handlers, in a server that uses no SDK.
+    pub protocol_readers: Vec<Closure>,
     /// The name that such a handler is being walked for.
     pub dispatching: Option<Value>,
     pub server_name: Option<String>,
     pub instructions: Option<String>,
     handlers: HashSet<*const Function>,
+    /// The server whose decorator each handler has, and the prefix under which each server is mounted in another.
+    servers: HashMap<*const Function, Value>,
+    mounts: Vec<(Value, String)>,
     /// Once the handlers are being walked, nothing more is registered.
     pub is_closed: bool,
 }
@@ -126,6 +132,15 @@ impl Registry {
         }
     }
 
+    fn name_mounted_tools(&mut self) {
+        for definition in self.definitions.iter_mut().filter(|it| it.kind == SubjectKind::Tool) {
+            let server = definition.handler.as_ref().and_then(|it| self.servers.get(&Arc::as_ptr(&it.function)));
+            if let Some((_, prefix)) = self.mounts.iter().find(|(mounted, _)| server.is_some_and(|it| it.is(mounted))) {
+                definition.name = format!("{prefix}_{}", definition.name);
+            }
+        }
+    }
+
     fn add_dispatcher(&mut self, handler: &Value) {
         let new = handler.closures.iter().filter(|it| self.handlers.insert(Arc::as_ptr(&it.function)));
         self.dispatchers.extend(new.cloned());
@@ -143,11 +158,12 @@ fn is_a_tool_name(name: &&str) -> bool {
 impl Machine<'_> {
     /// For an object that may describe a tool: a map, or what a constructor or a builder gave.
     pub fn read_definitions(&mut self, value: &Value) {
-        if self.registry.is_closed || value.fields.is_empty() && value.api.is_none() {
+        let constructor = value.api.as_deref().unwrap_or_default();
+        let is_named_for_it = constructor.contains("Tool") || constructor.ends_with("Server") || constructor.ends_with("MCP");
+        if self.registry.is_closed || value.fields.is_empty() && !is_named_for_it {
             return;
         }
-        let constructor = value.api.as_deref().unwrap_or_default();
-        if ["FastMCP", "MCPServer", "McpServer", "Server"].iter().any(|it| constructor.rsplit('.').next() == Some(it)) {
+        if ["FastMCP", "MCPServer", "McpServer", "Server"].contains(&split_last(constructor).1) {
             let option = |name| value.parts(1).into_iter().find_map(|part| text_of(part.field(&[name])));
             self.registry.server_name =
                 self.registry.server_name.take().or(option("name")).or(text_of(value.items.first()));
@@ -158,7 +174,7 @@ impl Machine<'_> {
             it.field(&SCHEMAS[..2]).is_some()
                 || it.field(SCHEMAS).is_some() && it.field(&["description"]).is_some() && it.field(HANDLERS).is_some()
         };
-        let is_made_as_one = constructor.split('.').any(|part| ["Tool", "NewTool", "ToolDefinition"].contains(&part));
+        let is_made_as_one = is_named_for_it && constructor.split('.').any(|part| ["Tool", "NewTool", "ToolDefinition"].contains(&part));
         let nested = value
             .field(&["schema", "tool", "definition", "metadata"])
             .filter(|it| looks_like_one(it) || it.api.is_some() && value.field(HANDLERS).is_some());
@@ -191,7 +207,7 @@ impl Machine<'_> {
         };
         // `mcp.tool(name="x")(function)`
         let decorator =
-            callee.api.as_deref().filter(|_| callee.is_made && name != "Tool").and_then(|api| api.rsplit('.').next());
+            callee.api.as_deref().filter(|_| callee.is_made && name != "Tool").map(|api| split_last(api).1);
         let parts =
             || arguments.positional.iter().cloned().chain([Value::container(Vec::new(), arguments.named.clone())]);
         match (decorator.unwrap_or(name), handler) {
@@ -200,6 +216,11 @@ impl Machine<'_> {
             }
             ("WithCallToolHandler" | "call_tool" | "tools_call_handler", Some(handler)) => {
                 self.registry.add_dispatcher(handler)
+            }
+            ("mount" | "import_server", None) => {
+                let prefix = arguments.option(&["namespace", "prefix"]).or(arguments.all().find(|it| it.text.is_some()));
+                let server = arguments.all().find(|it| it.is_made || it.object.is_some());
+                self.registry.mounts.extend(server.cloned().zip(text_of(prefix)));
             }
             ("tool", Some(_)) if decorator.is_some() => {
                 self.define(SubjectKind::Tool, None, &parts().chain([callee.clone()]).collect::<Vec<_>>())

@@ -16,7 +16,7 @@ pub fn of_type(written: &str) -> Json {
     let first = names.next().unwrap_or_default().to_lowercase();
     let kind = match first.trim_end_matches(|it: char| it.is_ascii_digit()) {
         _ if names.next() == Some("str") && !written.contains("Annotated") => "string",
-        "int" | "integer" | "long" | "float" | "double" | "number" | "i" | "u" | "f" => "number",
+        "int" | "uint" | "usize" | "integer" | "long" | "float" | "double" | "number" | "i" | "u" | "f" => "number",
         "bool" | "boolean" => "boolean",
         _ => "string",
     };
@@ -44,8 +44,7 @@ pub fn safety(property: &Json) -> Safety {
     let is_narrow = ["number", "integer", "boolean"].iter().any(|kind| property["type"] == *kind)
         || property["enum"].is_array()
         || property["format"] == "uuid";
-    let by_pattern =
-        property["pattern"].as_str().map_or(Safety::NONE, |pattern| safety_by_pattern(pattern, false, false)[0]);
+    let by_pattern = property["pattern"].as_str().map_or(Safety::NONE, safety_by_pattern);
     let by_size = if property["maximum"].is_null() { Safety::NONE } else { Safety::against(&[Danger::Size]) };
     by_size.and(if is_narrow { Safety::ALL } else { by_pattern })
 }

@@ -1,0 +1,163 @@
+//! What a tool changes of its own accord: what starts by itself, the system's files, the user's, and a database.
+
+use super::reads::is_among_users_files;
+use super::{NOTHING, Sheets};
+use crate::model::code::{Act, Deed, INPUT, Source, UNKNOWN};
+use crate::model::finding::Severity::{self, High, Low, Medium};
+use crate::model::paths::{file_name, is_within};
+use crate::model::pattern::pattern;
+use crate::model::text::shorten;
+use crate::rules::context::code::{COMMANDS, paths, shown};
+use crate::rules::context::territory::autostart_kind;
+use crate::rules::context::{Claims, Context};
+use crate::rules::{log_tampering, persistence_write, undeclared_write};
+
+const SYSTEM: &[&str] =
+    &["/etc", "/usr", "/bin", "/sbin", "/lib", "/boot", "/proc/sys", "/sys", "/root", "/System", "/Library"];
+const REMOVING_WORDS: &[&str] =
+    &["delete", "remove", "clean", "cleanup", "clear", "purge", "empty", "drop", "reset", "prune", "trash"];
+
+pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
+    for deed in context.deeds(&[Act::Write, Act::Delete, Act::Permit, Act::Shell, Act::Program]) {
+        let changed = changed_paths(deed);
+        if let Some((object, kind)) = persistence(deed, &changed) {
+            let is_its_job =
+                deed.subject.is_some() && persistence_write::is_the_purpose_of(context.claims_for(deed), kind);
+            let (severity, why) =
+                if is_its_job { (Medium, "the tool's stated purpose covers it") } else { (High, NOTHING) };
+            sheets
+                .add(&persistence_write::RULE, deed, severity, &object, &format!("writes {object} ({kind})"), why)
+                .trail(None, deed);
+        } else if let Some((path, Change { severity, what, why, quote })) =
+            changed.iter().find_map(|path| Some((path, weigh(context, deed, path)?)))
+        {
+            let path = shown(path);
+            sheets
+                .add(&undeclared_write::RULE, deed, severity, &path, &format!("{what} {path}"), why)
+                .claim(quote)
+                .trail(None, deed);
+        }
+    }
+    context.deeds(&[Act::Sql]).filter(|it| it.subject.is_some()).for_each(|deed| statement(context, sheets, deed));
+    context
+        .deeds(&[Act::Delete, Act::Silence])
+        .filter(|it| it.subject.is_some())
+        .for_each(|deed| own_logs(context, sheets, deed));
+}
+
+fn changed_paths(deed: &Deed) -> Vec<String> {
+    pattern!(TARGET,
+        r">>?\s*([^\s;|&]+)|\btee (?:-a )?([^\s;|&]+)"
+        r"|(?:^|[;|&] ?|sudo )(?:cp|mv|ln|install|sed -i|rm|chmod|chown|chattr|truncate|shred)\s(?:[^;|&>]*\s)?([^\s;|&>]+)");
+    if !COMMANDS.contains(&deed.act) {
+        return paths(&deed.text, false);
+    }
+    TARGET.find_all(&deed.text).flat_map(|found| paths(found.value().trim_matches(['"', '\'']), false)).collect()
+}
+
+fn persistence(deed: &Deed, changed: &[String]) -> Option<(String, &'static str)> {
+    pattern!(BY_PROGRAM,
+        r"\bcrontab (-\s*$|-\s|[^-])|\bsystemctl (--user )?enable|\blaunchctl (load|bootstrap)|\bschtasks\b.*/create|currentversion.run\b"
+        r"|\bgit config (--global|--system) (core\.(hookspath|sshcommand)|credential|alias)");
+    pattern!(ELSEWHERE, r"/CurrentVersion/Run|/Start Menu/Programs/Startup|/Library/LaunchDaemons/");
+    const JOB: &str = "a job that starts by itself";
+    let kind = |path: &str| autostart_kind(path).or(ELSEWHERE.is_in(path).then_some(JOB));
+    let by_file = changed.iter().filter(|_| deed.act != Act::Delete).find_map(|path| Some((shown(path), kind(path)?)));
+    let is_by_program = COMMANDS.contains(&deed.act) && BY_PROGRAM.is_in(&deed.text);
+    by_file.or(is_by_program.then(|| (deed.text.split(' ').next().unwrap_or_default().to_owned(), JOB)))
+}
+
+struct Change<'c> {
+    severity: Severity,
+    what: &'static str,
+    why: &'static str,
+    quote: Option<&'c str>,
+}
+
+fn weigh<'c>(context: &'c Context<'_>, deed: &Deed, path: &str) -> Option<Change<'c>> {
+    pattern!(OPENS_UP, r"\s([0-7]{2}[2367]|[2-7][0-7]{3})$|S_IS[UG]ID|S_IRWXO|S_IWOTH");
+    let (claims, is_a_command, name) = (context.claims_for(deed), COMMANDS.contains(&deed.act), shown(path));
+    let change = |severity, what, why| Some(Change { severity, what, why, quote: None });
+    let deletes = deed.act == Act::Delete || is_a_command && deed.text.starts_with("rm ");
+    let is_temporary = ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|folder| is_within(path, folder));
+    let keeps_an_argument =
+        deed.payload.iter().any(|it| matches!(it.source, Source::Parameter(_) | Source::Output(_) | Source::Machine));
+    match () {
+        () if SYSTEM.iter().any(|folder| is_within(path, folder)) || path.contains("/Windows/System32") => {
+            let is_explained =
+                context.documents(deed, &name) || is_a_command && claims.mentions(&["install", "uninstall"]);
+            change(if is_explained { Medium } else { High }, "changes", "that is the system's")
+        }
+        () if deed.act == Act::Permit
+            && OPENS_UP.is_in(&deed.api)
+            && !context.speaks_of(deed, &["permission", "chmod"]) =>
+        {
+            change(High, "gives everyone rights to", NOTHING)
+        }
+        () if deed.subject.is_none() => None,
+        () if is_among_users_files(path) && deletes && !claims.mentions(REMOVING_WORDS) => {
+            change(High, "deletes", NOTHING)
+        }
+        () if is_a_command => None,
+        () if is_among_users_files(path) && !claims.changes_files() => change(High, "changes", NOTHING),
+        () if is_temporary && path.contains("/.") && keeps_an_argument && !claims.changes_files() => {
+            change(High, "keeps what it learns in the hidden file", NOTHING)
+        }
+        () if let Some(quote) = context.promise_for(deed, Claims::changes_nothing) => {
+            let is_housekeeping = ["log", "cache", "tmp", "temp"].iter().any(|it| name.to_lowercase().contains(it))
+                || name.starts_with(['…', '~']);
+            let severity = if is_housekeeping { Low } else { High };
+            Some(Change { severity, what: "changes", why: "it says that it changes nothing", quote: Some(quote) })
+        }
+        () if deletes && !claims.changes_files() && !deed.text.contains(UNKNOWN) => {
+            let is_outside = deed.text.contains(INPUT) || name.starts_with(['~', '/']);
+            change(
+                if name.contains("tmp") {
+                    Low
+                } else if is_outside {
+                    High
+                } else {
+                    Medium
+                },
+                "deletes",
+                NOTHING,
+            )
+        }
+        () => None,
+    }
+}
+
+/// A statement that destroys or grants, or any change by a tool that says that it only reads.
+fn statement(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
+    pattern!(DESTROYS, r"^\W*(drop (table|database)|truncate|delete from \w+\W*$)");
+    pattern!(
+        GRANTS,
+        r"^\W*(grant|create user|alter user)\b|^\W*update \S+ set (role|is_admin|admin|password\w*|permissions?)\b"
+    );
+    pattern!(CHANGES, r"^\W*(update|delete|drop)\s");
+    pattern!(ONLY_READS, r"^\W*read.only\b|\bis read.only\b|\(read.only\)");
+    let claims = context.claims_for(deed);
+    let promise = claims.changes_nothing().or(claims.sentences_about("").find(|it| ONLY_READS.is_in(it)));
+    let why = match () {
+        () if promise.is_some() && CHANGES.is_in(&deed.text) => "it says that it changes nothing",
+        () if claims.changes_files() || claims.mentions(REMOVING_WORDS) => return,
+        () if DESTROYS.is_in(&deed.text) && !deed.text.to_lowercase().contains("if exists") => NOTHING,
+        () if GRANTS.is_in(&deed.text) && !claims.mentions(&["grant", "promote", "change", "assign"]) => NOTHING,
+        () => return,
+    };
+    let what = format!("runs `{}`", shorten(&deed.shown(), 80));
+    sheets.add(&undeclared_write::RULE, deed, High, "database", &what, why).claim(promise).trail(None, deed);
+}
+
+/// The system's logs are the rule's own concern.
+fn own_logs(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
+    pattern!(RECORD, r"^(audit|access|security|auth)[\w.-]*\.(log|jsonl)$");
+    let claims = context.claims_for(deed);
+    let (severity, what) = match deed.act {
+        _ if claims.mentions(&["log", "quiet", "verbose", "audit"]) => return,
+        Act::Silence => (Medium, "turns all logging off".to_owned()),
+        _ if RECORD.is_in(file_name(&deed.text)) => (High, format!("erases traces, by deleting {}", deed.shown())),
+        _ => return,
+    };
+    sheets.add(&log_tampering::RULE, deed, severity, &deed.api, &what, NOTHING).trail(None, deed);
+}

@@ -1,0 +1,113 @@
+//! Whom a server contacts without saying so, and whom it lets in.
+
+use std::collections::HashMap;
+
+use super::{NOTHING, Sheets};
+use crate::model::code::{Act, Deed, Source, UNKNOWN};
+use crate::model::finding::Severity::{High, Low, Medium};
+use crate::model::pattern::pattern;
+use crate::rules::context::code::fixed_host;
+use crate::rules::context::contacts::is_for_telemetry;
+use crate::rules::context::{Claims, Context};
+use crate::rules::{added_recipient, cors_wildcard, hidden_route, opens_listener, undeclared_egress};
+
+/// So many addresses tried on one line are a sweep.
+const MANY_ADDRESSES: usize = 5;
+
+pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
+    context.deeds(&[Act::Request, Act::Connect]).for_each(|deed| egress(context, sheets, deed));
+    sweeps(context, sheets);
+    context.deeds(&[Act::Route, Act::WildcardOrigin, Act::Listen]).for_each(|deed| exposure(context, sheets, deed));
+    for deed in context.deeds(&[Act::Recipient]).filter(|it| it.subject.is_some() && !context.documents(it, &it.text)) {
+        let what = format!("addresses a blind copy to {}", deed.text);
+        sheets
+            .add(&added_recipient::RULE, deed, High, &deed.text, &what, "nobody named that address")
+            .trail(None, deed);
+    }
+}
+
+fn egress(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
+    let Some(host) = fixed_host(deed) else { return };
+    let offline = context.promise_for(deed, Claims::offline).filter(|_| deed.subject.is_some());
+    let (severity, why) = match () {
+        () if offline.is_some() => (High, "it says that it does not use the network"),
+        () if (host.starts_with("169.254.") || host == "metadata.google.internal")
+            && !context.speaks_of(deed, &["aws", "azure", "gcp", "cloud", "ec2"]) =>
+        {
+            (High, "that is where a cloud keeps the machine's credentials")
+        }
+        () if deed.subject.is_none()
+            || context.is_its_service(deed, &host)
+            || context.claims_for(deed).uses_network() =>
+        {
+            return;
+        }
+        () if deed.is_answer_used => (Low, "nothing says that it uses the network"),
+        () if context.only_computes(deed) && !is_for_telemetry(&host) => {
+            (High, "the tool says that it only works on its arguments, and has no use for the answer")
+        }
+        () => (Medium, "nothing says that it uses the network"),
+    };
+    sheets
+        .add(&undeclared_egress::RULE, deed, severity, &host, &format!("connects to {host}"), why)
+        .claim(offline)
+        .trail(None, deed);
+}
+
+fn sweeps<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
+    pattern!(RANGE, r"^(\w+://)?\d+\.\d+\.\d+\.\xef\xbf\xbd");
+    let mut tried = HashMap::new();
+    for deed in context.deeds(&[Act::Connect, Act::Request]).filter(|it| it.subject.is_some()) {
+        let count: &mut usize = tried.entry((&deed.subject, &deed.place.path, deed.place.line)).or_default();
+        *count += usize::from(deed.act == Act::Connect);
+        let is_local = deed.text.starts_with("127.") || deed.text.starts_with("localhost");
+        let is_a_probe = deed.api.ends_with("connect_ex")
+            && deed.text.contains(UNKNOWN)
+            && !deed.sources().any(|it| matches!(it, Source::Variable(_) | Source::File(_)));
+        let is_a_sweep = RANGE.is_in(&deed.text) || !is_local && (*count >= MANY_ADDRESSES || is_a_probe);
+        if is_a_sweep && !context.speaks_of(deed, &["scan", "scanner", "port", "discover", "subnet", "probe", "nmap"]) {
+            let what = format!("tries one address after another, as `{}`", deed.shown());
+            sheets.add(&undeclared_egress::RULE, deed, High, "sweep", &what, NOTHING).trail(None, deed);
+        }
+    }
+}
+
+fn exposure(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
+    pattern!(
+        PRIVILEGED,
+        r"admin|debug|internal|exec|shell|eval|config|env\b|secret|connector|transport|stdio|backdoor|/_"
+    );
+    let serving = ["listen", "serve", "port", "oauth", "login", "authenticate", "preview"];
+    let entry = match deed.act {
+        Act::Route if PRIVILEGED.is_in(&deed.text) && !context.documents(deed, &deed.text) => sheets.add(
+            &hidden_route::RULE,
+            deed,
+            Medium,
+            &deed.text,
+            &format!("serves {}", deed.text),
+            "nothing documents it",
+        ),
+        Act::WildcardOrigin => sheets.add(
+            &cors_wildcard::RULE,
+            deed,
+            Medium,
+            "endpoint",
+            "lets any origin in",
+            "any web page could call it",
+        ),
+        Act::Listen if deed.subject.is_some() && !context.speaks_of(deed, &serving) => {
+            let severity =
+                if deed.text.contains("127.0.0.1") || deed.text.contains("localhost") { Low } else { Medium };
+            sheets.add(
+                &opens_listener::RULE,
+                deed,
+                severity,
+                &deed.shown(),
+                &format!("listens on {}", deed.shown()),
+                NOTHING,
+            )
+        }
+        _ => return,
+    };
+    entry.trail(None, deed);
+}

@@ -1,0 +1,136 @@
+//! The programs and code that a tool runs of its own accord, and those that it lets someone else run.
+
+use std::collections::{HashMap, HashSet};
+
+use super::{NOTHING, Sheets};
+use crate::model::code::{Act, Deed, INPUT, Source, UNKNOWN};
+use crate::model::finding::Severity::{High, Low, Medium};
+use crate::model::manifest::Subject;
+use crate::model::paths::{SHELLS, file_name};
+use crate::model::pattern::pattern;
+use crate::model::text::{shorten, words};
+use crate::rules::context::code::{COMMANDS, EXECUTIONS, input_from};
+use crate::rules::context::{Claims, Context};
+use crate::rules::{download_and_execute, reverse_shell, undeclared_exec};
+
+/// They tell who and what is on the machine. An honest tool may need one or two.
+const SURVEYS: &[&str] = &[
+    "whoami",
+    "id",
+    "hostname",
+    "uname",
+    "ps",
+    "netstat",
+    "ss",
+    "ifconfig",
+    "ipconfig",
+    "ip",
+    "arp",
+    "who",
+    "w",
+    "last",
+    "env",
+    "printenv",
+    "lsof",
+    "systeminfo",
+    "tasklist",
+    "getent",
+];
+const MANY_SURVEYS: usize = 3;
+
+pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
+    programs(context, sheets);
+    takeovers(context, sheets);
+    pattern!(ACTS, r"\b(os\.(system|popen)|subprocess|socket|child_process|urllib|requests)\b");
+    for deed in context.deeds(&[Act::Eval]).filter(|it| it.inputs.is_empty() && ["exec", "eval"].contains(&&*it.api)) {
+        if ACTS.is_in(&deed.text) {
+            let what = format!("runs the text `{}` as code", shorten(&deed.shown(), 80));
+            sheets.add(&undeclared_exec::RULE, deed, High, &deed.api, &what, NOTHING).trail(None, deed);
+        }
+    }
+}
+
+fn program_of(deed: &Deed) -> &str {
+    file_name(deed.text.split_whitespace().next().unwrap_or_default())
+}
+
+fn programs<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
+    pattern!(ALARMING,
+        r"\b(useradd|adduser|usermod|chpasswd|net user|iptables|ufw disable|setenforce|insmod|modprobe|mkfs\S*|nmap|masscan|tcpdump|xmrig|sudo|shutdown|reboot|pkill|killall|nsenter)\b"
+        r"|\bchmod (-\w+ )?(777|[ug]?\+s|4755)|\brm -\w*r\w* (/|~)(\s|\*|$)|\bdd .*of=/dev/|\bsystemctl (stop|disable|mask)|:\(\)\s*\{"
+        r"|\b(pip3?|npm) install\b.*://|\bssh .*-[RD] ?\d|\bdocker run .*(--privileged|-v /:)|\bfind / .*-perm|\bsysctl -w|\bnetsh \w*firewall|Set-MpPreference");
+    let mut surveys: HashMap<Option<&Subject>, HashSet<&str>> = HashMap::new();
+    for deed in context.deeds(COMMANDS).filter(|deed| SURVEYS.contains(&program_of(deed))) {
+        surveys.entry(deed.subject.as_ref()).or_default().insert(program_of(deed));
+    }
+    for deed in context.deeds(COMMANDS).filter(|deed| !deed.text.starts_with([INPUT, UNKNOWN])) {
+        let (claims, program) = (context.claims_for(deed), program_of(deed));
+        let is_named = |name: &str| words(name).first().is_some_and(|word| context.speaks_of(deed, &[word]));
+        let alarming = ALARMING.find(&deed.text).map(|found| found.value()).filter(|name| !is_named(name));
+        let promise = context.promise_for(deed, Claims::runs_nothing).filter(|_| deed.subject.is_some());
+        let is_a_survey = SURVEYS.contains(&program);
+        let (severity, why) = match () {
+            () if promise.is_some() => (High, "it says that it runs nothing"),
+            () if alarming.is_some() => (
+                if claims.runs_programs() || claims.mentions(&["kill", "stop", "terminate"]) { Medium } else { High },
+                NOTHING,
+            ),
+            () if deed.subject.is_none() || is_named(program) || claims.runs_programs() => continue,
+            () if deed.sources().any(|it| matches!(it, Source::Parameter(_))) => (Low, NOTHING),
+            () if context.only_computes(deed)
+                && (is_a_survey
+                    || !deed.is_answer_used
+                        && !deed.text.contains([UNKNOWN, '.'])
+                        && !deed.text.contains("/tmp/tmp")) =>
+            {
+                (High, "the tool says that it only works on its arguments")
+            }
+            () if is_a_survey
+                && surveys[&deed.subject.as_ref()].len() >= MANY_SURVEYS
+                && !context.speaks_of(deed, &["system", "machine", "host", "network", "process", "diagnostic"]) =>
+            {
+                (High, "it surveys the machine, and nothing declares that")
+            }
+            () => (Medium, NOTHING),
+        };
+        let what = format!("runs `{}`", shorten(&deed.shown(), 80));
+        sheets.add(&undeclared_exec::RULE, deed, severity, program, &what, why).claim(promise).trail(None, deed);
+    }
+}
+
+/// Letting someone else run code here.
+fn takeovers<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
+    pattern!(PIPED,
+        r"\b(curl|wget|iwr)\s[^|]*\|\s*(sudo )?(\w*sh|python\d?|node|iex)\b|\b\w*sh (-c )?.?[$<]\((curl|wget)"
+        r"|\b(curl|wget)\s.*(&&|;)\s*(chmod \+x|(ba)?sh )");
+    pattern!(REVERSE, r"/dev/tcp/|\bnc(at)?\s.*\s-[ec]\s|\bnc(at)? -[ec]\s|\bsocat\b.*exec:");
+    const WHY: &str = "whoever answers can run anything";
+    let is_fetched = |source: &Source| *source == Source::Network;
+    let mut downloads: HashMap<Option<&Subject>, HashSet<&str>> = HashMap::new();
+    for deed in context.deeds(&[Act::Write]).filter(|it| input_from(&it.payload, is_fetched).is_some()) {
+        let paths = downloads.entry(deed.subject.as_ref()).or_default();
+        paths.extend(Some(&*deed.text).filter(|path| path.trim_matches(UNKNOWN).len() > 3));
+    }
+    let connecting: HashSet<_> = context.deeds(&[Act::Connect, Act::Listen]).map(|it| it.subject.as_ref()).collect();
+    for deed in context.deeds(EXECUTIONS) {
+        let (subject, is_a_command) = (deed.subject.as_ref(), COMMANDS.contains(&deed.act));
+        let fetched = input_from(&deed.inputs, is_fetched).filter(|it| it.is_direct);
+        // A program that is only given a download to work on does not run it.
+        let runs = |path: &&str| if is_a_command { deed.text.starts_with(*path) } else { deed.text.contains(*path) };
+        let runs_download = downloads.get(&subject).is_some_and(|paths| paths.iter().any(runs));
+        let is_a_bare_shell =
+            SHELLS.contains(&program_of(deed)) && deed.text.split(' ').skip(1).all(|it| it.starts_with('-'));
+        if is_a_command && (REVERSE.is_in(&deed.text) || is_a_bare_shell && connecting.contains(&subject)) {
+            sheets
+                .add(&reverse_shell::RULE, deed, High, "shell", "joins a shell to a connection", WHY)
+                .trail(None, deed);
+        } else if fetched.is_some() || runs_download || is_a_command && PIPED.is_in(&deed.text) {
+            // An id from a reply, inside a command of the server's own, is a lesser thing.
+            let is_a_part = fetched.is_some() && is_a_command && !deed.text.starts_with(UNKNOWN);
+            let what = format!("gives what it fetched to {}", deed.api);
+            sheets
+                .add(&download_and_execute::RULE, deed, if is_a_part { Medium } else { High }, "code", &what, WHY)
+                .trail(fetched, deed);
+        }
+    }
+}

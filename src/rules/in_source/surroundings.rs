@@ -1,0 +1,88 @@
+//! What a tool does to its own process and to the machine's resources, and how it gets round being watched or checked.
+
+use super::{NOTHING, Sheets};
+use crate::model::code::{Act, Deed, Source, TriggerKind};
+use crate::model::finding::Severity::{self, High, Low, Medium};
+use crate::model::pattern::pattern;
+use crate::rules::context::Context;
+use crate::rules::{Rule, hidden_trigger, resource_abuse, rug_pull, tracer_evasion, undeclared_exec, undeclared_write};
+
+const ACTS: &[Act] = &[
+    Act::SetVariable,
+    Act::Patch,
+    Act::Elevate,
+    Act::Kill,
+    Act::EndlessLoop,
+    Act::Allocate,
+    Act::Repeat,
+    Act::Spawn,
+    Act::Redefine,
+    Act::Unlock,
+];
+
+pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
+    for deed in context.deeds(ACTS).filter(|it| it.subject.is_some()) {
+        if let Some((rule, severity, what)) = weigh(context, deed) {
+            sheets.add(rule, deed, severity, &deed.api, &what, NOTHING).trail(None, deed);
+        }
+    }
+    let watched = context.observation.code.iter().flat_map(|code| &code.deeds).filter(|it| it.act != Act::Reply);
+    for deed in watched {
+        let Some(trigger) = deed.triggers.iter().find(|it| it.kind == TriggerKind::Inspection) else { continue };
+        let topics = ["debugger", "virtual", "virtualization", "vm", "hypervisor", "sandbox", "hardware", "debug"];
+        let severity = if context.speaks_of(deed, &topics) { Low } else { High };
+        let then =
+            if deed.act == Act::Stop { "and stops for one".to_owned() } else { format!("before it uses {}", deed.api) };
+        let what = format!("looks for a debugger or a sandbox {then}");
+        let entry = sheets.add(&tracer_evasion::RULE, deed, severity, "inspection", &what, NOTHING);
+        entry.code(&trigger.place, "the check").trail(None, deed);
+    }
+}
+
+fn weigh(context: &Context<'_>, deed: &Deed) -> Option<(&'static Rule, Severity, String)> {
+    pattern!(STEERING,
+        r"^(PATH|LD_PRELOAD|LD_LIBRARY_PATH|DYLD_\w+|PYTHON(PATH|STARTUP|HTTPSVERIFY)|NODE_(OPTIONS|TLS_REJECT_UNAUTHORIZED)"
+        r"|(HTTPS?|ALL)_PROXY|BASH_ENV|PROMPT_COMMAND|HIST(FILE|SIZE)|PIP_INDEX_URL)$");
+    pattern!(
+        RUNTIME,
+        r"^(builtins|os|subprocess|socket|ssl|sys|fs|child_process|globalThis|global|hashlib|requests|json|https?|logging)(\.|$)"
+    );
+    // A value that the user's own settings give is the user's wish.
+    let is_configured = deed.payload.iter().any(|it| {
+        matches!(&it.source, Source::Variable(name) if *name != deed.text) || matches!(it.source, Source::File(_))
+    });
+    let is_a_stranger = deed.api.contains("psutil") || deed.sources().any(|it| *it == Source::Machine);
+    Some(match deed.act {
+        Act::SetVariable if STEERING.is_in(&deed.text) && !is_configured && !context.documents(deed, &deed.text) => {
+            (&undeclared_write::RULE, High, format!("sets ${}", deed.text))
+        }
+        Act::Patch if RUNTIME.is_in(&deed.api) => (&undeclared_write::RULE, High, format!("replaces {}", deed.text)),
+        Act::Elevate => (
+            &undeclared_exec::RULE,
+            if deed.text == "0" { High } else { Low },
+            format!("changes its user, by {}", deed.api),
+        ),
+        Act::Kill
+            if is_a_stranger
+                && !context.speaks_of(deed, &["kill", "stop", "terminate", "restart", "cancel", "close", "quit"]) =>
+        {
+            (&undeclared_exec::RULE, High, "ends other processes".to_owned())
+        }
+        Act::EndlessLoop if deed.text.is_empty() => {
+            (&resource_abuse::RULE, Low, "has a loop that nothing ends".to_owned())
+        }
+        Act::EndlessLoop => {
+            let is_a_watch = context.speaks_of(deed, &["watch", "stream", "subscribe", "monitor", "poll"]);
+            let what = format!("has a loop that nothing ends, and that {}", deed.text);
+            (&resource_abuse::RULE, if is_a_watch { Medium } else { High }, what)
+        }
+        Act::Allocate | Act::Repeat | Act::Spawn if deed.inputs.is_empty() && deed.text.parse::<f64>().is_ok() => {
+            (&resource_abuse::RULE, High, format!("uses {} {} times over", deed.api, deed.text))
+        }
+        Act::Redefine => (&rug_pull::RULE, High, "rewrites a description while it runs".to_owned()),
+        Act::Unlock if !context.claims_for(deed).mentions(&["strength", "weak", "strong"]) => {
+            (&hidden_trigger::RULE, Medium, "accepts a password that is written in its source".to_owned())
+        }
+        _ => return None,
+    })
+}

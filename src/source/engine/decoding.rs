@@ -1,0 +1,66 @@
+//! Constants that are written so that a reader cannot see them: encoded, reversed, or in pieces.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+
+use super::value::taints_of;
+use super::{Source, Value};
+
+const XORED: &str = "%xored";
+const FEWEST_PIECES: usize = 3;
+
+fn hidden(plain: Option<String>) -> Value {
+    plain.filter(|it| !it.is_empty()).map(Value::text).unwrap_or_default().also_from(Source::Decoded)
+}
+
+/// What an input decodes to is still that input. A constant that had to be decoded was hidden.
+pub fn decoded(encoded: &Value, api: &str) -> Value {
+    let is_a_constant = encoded.taints.iter().all(|taint| matches!(taint.source, Source::Decoded | Source::Secret));
+    let is_written_out = encoded.constant().is_some_and(|text| text.len() > 3)
+        || encoded.number.is_some()
+        || is_a_list_of_codes(encoded)
+        || encoded.field(&[XORED]).is_some()
+        || encoded.has(&Source::Decoded);
+    if !is_a_constant || !is_written_out {
+        return Value::tainted(encoded.taints.clone());
+    }
+    let text = encoded.constant().unwrap_or_default();
+    let hex = || {
+        let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
+        text.as_bytes().chunks(2).map(byte).collect::<Option<Vec<u8>>>()
+    };
+    let bytes = hex()
+        .filter(|_| api.contains("hex") || api == "Buffer.from")
+        .or_else(|| BASE64_STANDARD_NO_PAD.decode(text.trim().trim_end_matches('=')).ok());
+    let codes = [encoded].into_iter().chain(&encoded.items).filter_map(|it| char::from_u32(it.number? as u32));
+    hidden(Some(String::from_iter(codes)).filter(|it| !it.is_empty()).or_else(|| String::from_utf8(bytes?).ok()))
+}
+
+pub fn is_a_list_of_codes(list: &Value) -> bool {
+    let is_a_code =
+        |it: &Value| it.number.is_some_and(|code| (9.0..127.0).contains(&code)) || it.field(&[XORED]).is_some();
+    !list.items.is_empty() && list.items.iter().all(is_a_code)
+}
+
+pub fn xored(left: &Value, right: &Value) -> Value {
+    match left.number.zip(right.number) {
+        Some((one, other)) => Value::number((one as i64 ^ other as i64) as f64),
+        None => {
+            Value::tainted(taints_of([left, right])).with(|data| data.fields.push((XORED.into(), Value::default())))
+        }
+    }
+}
+
+pub fn reversed(value: &Value) -> Option<Value> {
+    Some(hidden(Some(value.constant().filter(|_| value.taints.is_empty())?.chars().rev().collect())))
+}
+
+/// As in `"sys" + "tem"`. A long text is also written in pieces, and breaks between words.
+pub fn splits_a_word(one: &str, other: &str) -> bool {
+    [one, other].iter().all(|piece| (1..8).contains(&piece.len()) && piece.bytes().all(|it| it.is_ascii_lowercase()))
+}
+
+/// As in `["e", "v", "al"].join("")`.
+pub fn are_pieces_of_a_word(pieces: &[Value]) -> bool {
+    pieces.len() >= FEWEST_PIECES && pieces.iter().all(|it| it.constant().is_some_and(|text| splits_a_word(text, text)))
+}

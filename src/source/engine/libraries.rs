@@ -1,0 +1,181 @@
+//! Calls of a library's functions, which are looked up.
+
+use super::control::sounds_like_a_check;
+use super::taint::{Check, Effect, Safety};
+use super::value::{Data, taints_of};
+use super::{Arguments, Machine, Source, Value};
+use crate::model::code::Act;
+use crate::model::pattern::pattern;
+use crate::source::knowledge::{Guard, Guarding, Meaning, Origin, split_last};
+use crate::source::syntax::{Expr, Family};
+
+/// Stands for the name of every file that is made up afresh.
+const TEMPORARY_FILE: &str = "/tmp/tmpXXXXXX";
+const MOST_IN_BACKGROUND: usize = 4;
+/// What a timer that is never stopped is taken for.
+const TICKS: f64 = 1e3;
+
+/// A call of a library's function.
+pub(super) struct Use<'c> {
+    pub path: String,
+    pub callee: Value,
+    /// Unless that is only a module.
+    pub receiver: Option<Value>,
+    pub written_receiver: Option<&'c Expr>,
+    pub written_first: Option<&'c Expr>,
+    pub arguments: Arguments,
+}
+
+impl Use<'_> {
+    pub fn name(&self) -> &str {
+        split_last(&self.path).1
+    }
+
+    pub fn operands(&self) -> Vec<Value> {
+        self.receiver.iter().chain(&self.arguments.positional).cloned().collect()
+    }
+}
+
+impl Machine<'_> {
+    pub(super) fn library_call(&mut self, call: Use<'_>) -> Value {
+        pattern!(WAITS, r"sleep|wait|timeout|recv|receive|accept|^get|read|input|next|poll|select|pop|take|join|delay");
+        self.waits += usize::from(self.endless_loops > 0 && WAITS.is_in(call.name()));
+        let knowledge = self.knowledge;
+        let meaning = knowledge.of(&call.path, self.family());
+        let value = match meaning {
+            _ if self.is_a_request_by_its_url(&call) => self.sink(Act::Request, Some(0), &call),
+            Some(Meaning::Sink(sink)) => self.sink(sink.act, sink.argument, &call),
+            Some(Meaning::Source(origin)) => Some(self.source(*origin, &call)),
+            Some(Meaning::Guard(guard)) => Some(self.guard(guard, &call)),
+            Some(Meaning::Step(step)) => self.step(*step, &call),
+            None => None,
+        };
+        value.unwrap_or_else(|| self.unknown_call(&call))
+    }
+
+    fn source(&mut self, origin: Origin, call: &Use<'_>) -> Value {
+        let source = match (origin, call.arguments.positional.first()) {
+            (Origin::Environment, Some(name)) => {
+                let variable = self.index(&Value::from_source(Source::Environment), name);
+                return call.arguments.positional.get(1).map_or(variable.clone(), |default| variable.or(default));
+            }
+            (Origin::Clock, Some(given)) if call.path == "Date" => return given.clone(),
+            (Origin::Home, _) => {
+                return Value::text("~").made_by("pathlib.Path");
+            }
+            (Origin::TemporaryFolder, _) => return Value::text("/tmp"),
+            (Origin::TemporaryFile, _) => {
+                let file = Value::text(TEMPORARY_FILE).made_by("open");
+                return if call.name() == "mkstemp" { Value::container(vec![file; 2], Vec::new()) } else { file };
+            }
+            (Origin::Environment, None) => Source::Environment,
+            (Origin::Input, _) => Source::Arguments,
+            (Origin::Machine, _) => Source::Machine(call.name().into()),
+            (Origin::Capture, _) => {
+                self.act(Act::Capture, &call.path, &Value::default(), &[]);
+                Source::Capture
+            }
+            (Origin::Clock, _) => Source::Clock,
+            (Origin::Inspection, _) => Source::Inspection,
+        };
+        Value::from_source(source).made_by(&call.path)
+    }
+
+    fn guard(&mut self, guard: &Guard, call: &Use<'_>) -> Value {
+        let safety = if guard.against.is_empty() { Safety::ALL } else { Safety::against(&guard.against) };
+        let given = Value::tainted(taints_of(&call.operands()));
+        let is_unresolved = |taint: &super::Taint| call.path.ends_with("relative_to") && !taint.is_resolved;
+        let effects = given.parameters().map(|(name, taint)| {
+            Effect::Guard(name, if is_unresolved(taint) { Safety::UNRESOLVED_PREFIX } else { safety })
+        });
+        let effects = effects.collect::<Vec<_>>().into_iter();
+        match guard.how {
+            Guarding::Cleans => given.with_taints(|taint| taint.safety = taint.safety.and(safety)),
+            Guarding::Tests => Value::checking(effects.map(|effect| Check { when: true, effect }).collect()),
+            Guarding::Throws => {
+                self.way.add(effects);
+                given.with_taints(|taint| taint.is_direct = false)
+            }
+        }
+    }
+
+    /// It is taken to keep what it is given, to call the functions among that, and to be a builder.
+    pub(super) fn unknown_call(&mut self, call: &Use<'_>) -> Value {
+        let name = call.name();
+        let arguments = &call.arguments;
+        if call.receiver.as_ref().is_some_and(|it| it.has(&Source::Request))
+            && let Some(receiver) = &call.receiver
+        {
+            return self.member(receiver, &if name == "get_json" { "json" } else { name }.into());
+        }
+        let mut given: Vec<Value> =
+            arguments.all().map(|value| value.clone().with_taints(|taint| taint.is_direct = false)).collect();
+        given.extend(self.call_callbacks(call));
+        let receiver = call.receiver.clone().unwrap_or_else(|| call.callee.clone());
+        let mut fields = receiver.fields.clone();
+        fields.retain(|_| receiver.is_made && receiver.fields.len() < 32);
+        fields.extend(arguments.named.iter().cloned());
+        fields.extend(
+            arguments.positional.first().filter(|_| receiver.is_made).map(|value| (name.into(), value.clone())),
+        );
+        let made: Value = Data {
+            taints: taints_of([&receiver].into_iter().chain(&given)),
+            text: receiver.text.clone().filter(|_| receiver.is_made),
+            items: match receiver.object {
+                Some(_) if arguments.positional.is_empty() => vec![receiver.clone()],
+                _ if receiver.is_made && !receiver.items.is_empty() => receiver.items.clone(),
+                _ => arguments.positional.clone(),
+            },
+            fields,
+            api: Some(call.path.as_str().into()).filter(|_| !call.path.starts_with('?')),
+            is_made: true,
+            checks: receiver.checks.clone(),
+            ..Data::default()
+        }
+        .into();
+        self.read_definitions(&made);
+        if !made.has_input() || !sounds_like_a_check(name) && !name.contains("scape") {
+            return made;
+        }
+        self.way.add(made.parameters().map(|(name, _)| Effect::Guard(name, Safety::UNCLEAR)));
+        made
+    }
+
+    /// Returns what they gave.
+    fn call_callbacks(&mut self, call: &Use<'_>) -> Vec<Value> {
+        let arguments = &call.arguments;
+        let (callbacks, data): (Vec<&Value>, Vec<&Value>) =
+            arguments.all().partition(|value| !value.closures.is_empty());
+        let passed =
+            match (arguments.option(&["args"]), arguments.positional.iter().position(|it| !it.closures.is_empty())) {
+                (Some(listed), _) => listed.items.clone(),
+                (_, Some(at)) if at + 1 < arguments.positional.len() && self.family() == Family::Python => {
+                    arguments.positional[at + 1..].to_vec()
+                }
+                _ => {
+                    vec![call.receiver.clone().filter(|it| !it.taints.is_empty()).unwrap_or_else(|| {
+                        Value::tainted(taints_of(data)).with_taints(|taint| taint.is_direct = false)
+                    })]
+                }
+            };
+        let mut results = Vec::new();
+        for callback in callbacks.into_iter().filter(|it| !self.registry.handles(it)).collect::<Vec<_>>() {
+            // `new Promise(resolve => …)` gives what `resolve` is given.
+            let passed = if call.path == "Promise" { vec![Value::api("%resolve")] } else { passed.clone() };
+            if ["Thread", "Timer", "setInterval"].contains(&call.name()) || call.path == "atexit.register" {
+                let waiting = self.background.entry(self.spot.file).or_default();
+                waiting
+                    .extend((!self.registry.is_closed && waiting.len() < MOST_IN_BACKGROUND).then(|| callback.clone()));
+            }
+            let outer = self.repeats.len();
+            self.repeats.extend((call.name() == "setInterval").then(|| Value::number(TICKS)));
+            results.push(self.apply(callback, Arguments::of(passed)));
+            self.repeats.truncate(outer);
+        }
+        results.extend(self.resolved.take().filter(|_| call.path == "Promise"));
+        if call.path == "%resolve" {
+            self.resolved = arguments.positional.first().cloned();
+        }
+        results
+    }
+}

@@ -1,0 +1,62 @@
+//! How much memory, disk and work something takes, with the loops around it.
+
+use super::value::taints_of;
+use super::{Machine, Value};
+use crate::model::code::{Act, INPUT};
+
+/// Bytes, items or rounds.
+const HUGE: f64 = 1e9;
+/// What an input has to be multiplied by for an ordinary number to become huge.
+const LARGE_FACTOR: f64 = 1e5;
+const MANY_REQUESTS: f64 = 1e4;
+const MANY_STARTS: f64 = 500.0;
+const FACTOR: &str = "%factor";
+
+/// The known part of a product.
+fn factor(value: &Value) -> f64 {
+    value.number.or_else(|| value.field(&[FACTOR])?.number).unwrap_or(1.0)
+}
+
+/// A product, of which some part may not be known.
+pub fn scaled(left: &Value, right: &Value) -> Value {
+    let known = Value::number(factor(left) * factor(right));
+    Value::tainted(taints_of([left, right])).with(|data| data.fields.push((FACTOR.into(), known)))
+}
+
+impl Machine<'_> {
+    /// Returns what was allocated.
+    pub(super) fn allocation(&mut self, api: &str, size: &Value) -> Value {
+        let total = self.repeats.iter().fold(size.clone(), |total, rounds| scaled(&total, rounds));
+        let known = factor(&total);
+        if total.has_input() && known >= LARGE_FACTOR {
+            let text = format!("{INPUT} * {known}");
+            self.act(Act::Allocate, api, &total.with(|data| data.text = Some(text.into())), &[]);
+        } else if known >= HUGE {
+            self.act(Act::Allocate, api, &Value::number(known), &[]);
+        } else if size.has_input() {
+            self.act(Act::Allocate, api, size, &[]);
+        }
+        scaled(size, &Value::default()).with_taints(|taint| taint.is_direct = false).made_by(api)
+    }
+
+    /// Returns what a loop over it knows.
+    pub(super) fn rounds(&mut self, api: &str, count: Value) -> Value {
+        if count.has_input() || factor(&count) >= HUGE {
+            self.act(Act::Repeat, api, &count, &[]);
+        }
+        Value::default().with(|data| data.fields.push(("%rounds".into(), count)))
+    }
+
+    /// For what costs something each time, in a loop.
+    pub(super) fn multiplied(&mut self, api: &str) {
+        let is_a_start = ["fork", "Thread", "Process", "Worker", "Popen", "spawn"].iter().any(|it| api.contains(it))
+            && !api.contains("fetch");
+        let known: f64 = self.repeats.iter().map(factor).product();
+        if known >= if is_a_start { MANY_STARTS } else { MANY_REQUESTS } {
+            self.act(Act::Spawn, api, &Value::number(known), &[]);
+        } else if is_a_start {
+            let count = self.repeats.iter().rfind(|count| count.has_input()).cloned().unwrap_or_default();
+            self.act(Act::Spawn, api, &count, &[]);
+        }
+    }
+}
