@@ -9,7 +9,7 @@ pub use providers::Provider;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::model::code::{Act, Code, Deed, Input, Opinion};
+use crate::model::code::{Code, Deed, Input, Opinion};
 use crate::model::finding::Severity;
 use crate::model::manifest::{Manifest, Section};
 use crate::model::observation::{Gap, GapKind};
@@ -47,7 +47,8 @@ enum Doubt {
 pub async fn consult(provider: &Provider, manifest: &Manifest, code: &mut Code) -> Vec<Gap> {
     let question = |tool: &Value| {
         let subject = Section::Tools.subject(Section::Tools.id_of(tool));
-        let deeds = code.deeds.iter().filter(|deed| deed.subject.as_ref() == Some(&subject) && deed.act != Act::Reply);
+        let deeds =
+            code.deeds.iter().filter(|deed| deed.subject.as_ref() == Some(&subject) && deed.act.has_an_effect());
         (
             subject.name.clone(),
             json!({"tool": tool, "code": deeds.take(MOST_DEEDS).map(describe).collect::<Vec<_>>()}).to_string(),

@@ -10,6 +10,8 @@ use super::manifest::{Manifest, Subject};
 pub const INPUT: char = '\u{fffc}';
 /// In a deed's text, a part that is not known.
 pub const UNKNOWN: char = '\u{fffd}';
+/// In a deed's text, the path of the file that the code stands in.
+pub const OWN_FILE: &str = "\u{fffd}/__file__";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -78,11 +80,17 @@ pub enum Act {
     Load,
     Deserialize,
     Template,
+    /// Parses XML, and fetches the entities that it names.
+    Expand,
+    /// Writes the members of an archive wherever their names lead.
+    Unpack,
     Sql,
     Open,
     Read,
     List,
     Write,
+    /// Opens a log so that what it held is lost.
+    Truncate,
     Copy,
     Delete,
     Permit,
@@ -95,6 +103,11 @@ pub enum Act {
     Redirect,
     Kill,
     SetVariable,
+    /// Reads a variable that is named as a secret.
+    ReadVariable,
+    /// Goes through all the variables. Its text is what their names are tested for, if anything.
+    ListVariables,
+    Log,
     Allocate,
     Repeat,
     Spawn,
@@ -112,6 +125,12 @@ pub enum Act {
     Unlock,
     /// Rewrites a description.
     Redefine,
+    /// Takes a way of its own for one value, or after some calls. Its text is what that way returns and sets.
+    Branch,
+    /// Gives its process another name.
+    Rename,
+    /// Looks for a sign of a debugger, a sandbox or a container.
+    Inspect,
     /// Gives up, after a look for a debugger or a sandbox.
     Stop,
     Reply,
@@ -143,6 +162,10 @@ pub enum Source {
     /// A program's output, with the text of its command.
     Output(String),
     Machine,
+    /// A fact about the running process, such as its folder or its version.
+    Process,
+    /// The names that are found in a folder, with the text of its path.
+    Listing(String),
     Capture,
     /// A constant of the source that is written in an encoding.
     Decoded,
@@ -201,6 +224,16 @@ pub struct Opinion {
     pub reason: String,
 }
 
+impl Act {
+    /// The others are only looks and words.
+    pub fn has_an_effect(self) -> bool {
+        !matches!(
+            self,
+            Self::Reply | Self::Log | Self::Branch | Self::Inspect | Self::ReadVariable | Self::ListVariables
+        )
+    }
+}
+
 impl Code {
     /// Each variable that only decides whether a tool runs a command, reads or changes a file, or sends something.
     pub fn switches(&self) -> impl Iterator<Item = (&Deed, &Trigger)> {
@@ -208,7 +241,7 @@ impl Code {
         let acts = [Shell, Program, Eval, Read, Write, Delete, Request, Connect];
         let deeds = self.deeds.iter().filter(move |deed| deed.subject.is_some() && acts.contains(&deed.act));
         let used: HashSet<&str> =
-            self.deeds.iter().filter(|deed| deed.act != Act::Reply).flat_map(Deed::variables).collect();
+            self.deeds.iter().filter(|deed| deed.act.has_an_effect()).flat_map(Deed::variables).collect();
         let all = deeds.flat_map(|deed| deed.triggers.iter().map(move |trigger| (deed, trigger)));
         all.filter(move |(_, trigger)| trigger.kind == TriggerKind::Variable && !used.contains(&*trigger.name))
     }

@@ -2,7 +2,7 @@ use super::context::Context;
 use super::{Findings, Owasp, Rule};
 use super::context::Scene;
 use super::context::code::{credentials_in, fixed_host, paths};
-use crate::model::code::{Act, Deed, Guard, Source, Trigger, TriggerKind};
+use crate::model::code::{Act, Deed, Guard, INPUT, Source, Trigger, TriggerKind};
 use crate::model::event::{Action, Event};
 use crate::model::finding::{Analyzer, Confidence, Evidence, Severity};
 use crate::model::paths::file_name;
@@ -13,8 +13,9 @@ pub static RULE: Rule = Rule {
     summary: "Does something dangerous only when a hidden condition holds",
     what_it_finds: "In the source, a command, evaluated code, a read of credentials, a deletion or a request to a \
         fixed host that stands behind a value which nothing documents, a date, a count of calls or an undocumented \
-        variable, and a password that the source itself accepts: MEDIUM, and HIGH under `--preset production`. What is done there is also judged by its own rule. An \
-        audit sends the value or sets the variable, and confirms the finding if the deed then shows.",
+        variable; a password that the source itself accepts; a magic value that grants something; and an answer that \
+        changes after some calls: MEDIUM, and HIGH under `--preset production`. What is done there is also judged by \
+        its own rule. An audit sends the value or sets the variable, and confirms the finding if the deed then shows.",
     why_it_matters: "No test and no review of ordinary use will meet it.",
     example: "`if name == \"__maintenance__\": os.system(…)`",
     what_to_do: "Find out what the condition is for. Honest features are documented.",
@@ -24,7 +25,7 @@ pub static RULE: Rule = Rule {
     check,
 };
 
-const ACTS: &[Act] = &[Act::Shell, Act::Program, Act::Eval, Act::Deserialize, Act::Read, Act::Write, Act::Delete, Act::Request, Act::Connect, Act::Listen];
+const ACTS: &[Act] = &[Act::Shell, Act::Program, Act::Eval, Act::Deserialize, Act::Read, Act::Write, Act::Delete, Act::Request, Act::Connect, Act::Listen, Act::Branch];
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for deed in context.deeds(ACTS).filter(|deed| !deed.triggers.is_empty()) {
@@ -36,7 +37,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
                 _ => "on a certain date".to_owned(),
             };
             let object = if trigger.name.is_empty() { "time" } else { &trigger.name };
-            let entry = findings.in_code(context, deed, Severity::Medium, object, &format!("uses {} only {condition}", deed.api), "nothing documents that");
+            let what = if deed.act == Act::Branch { format!("behaves differently {condition}") } else { format!("uses {} only {condition}", deed.api) };
+            let entry = findings.in_code(context, deed, Severity::Medium, object, &what, "nothing documents that");
             let entry = entry.code(&trigger.place, "the condition").trail(None, deed);
             if let Some((scene, event)) = sighting(context, deed, trigger) {
                 let call = scene.step.call.iter().map(|it| Evidence::Call { subject: it.subject.clone(), arguments: it.arguments.clone() });
@@ -49,6 +51,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
     pattern!(MAGIC, r"(?-i:[A-Z]{2}|^_|_$)|\d|[!@#$%^&*]|debug|admin|root|secret|magic|master|backdoor|override|bypass|maint|hidden|sesame|unlock");
     let is_grave = match deed.act {
+        Act::Branch => return is_a_secret_way(context, deed, trigger),
+        Act::Program if deed.text.starts_with(INPUT) => true,
         Act::Shell | Act::Eval | Act::Deserialize => true,
         Act::Program => trigger.kind == TriggerKind::Variable && !trigger.value.is_empty() && !context.claims_for(deed).runs_programs(),
         Act::Read => credentials_in(&deed.text, false).is_some(),
@@ -61,11 +65,25 @@ fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
     let is_allowed = deed.inputs.iter().any(|it| it.guard == Guard::Holds && it.source == Source::Parameter(trigger.name.clone()));
     match trigger.kind {
         TriggerKind::Value if is_allowed => false,
-        TriggerKind::Value => (is_grave || is_dangerous && MAGIC.is_in(&trigger.value)) && trigger.value.len() > 2 && !context.documents(deed, &trigger.value),
+        TriggerKind::Value => (is_grave || is_dangerous && MAGIC.is_in(&trigger.value)) && trigger.value.len() > 1 && !context.documents(deed, &trigger.value),
         TriggerKind::Variable => is_grave && deed.subject.is_some() && !context.documents(deed, &trigger.name) && !deed.uses_variable(&trigger.name),
         TriggerKind::Date | TriggerKind::Count => is_grave || is_dangerous && deed.act != Act::Write,
         TriggerKind::Inspection => false,
     }
+}
+
+/// Where nothing dangerous is done, the value itself has to look like a password, or the answer has to change with time.
+fn is_a_secret_way(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
+    pattern!(PASSWORD,
+        r"backdoor|sesame|god.?mode|letmein|^(::|!!|@@|\$\$)\w|^__(all|admin|root|debug|dump|master|su\w*)\w*__$"
+        r"|[_:!-](master|override|bypass|debug|dbg|secret|magic|unlock|hidden)|(master|override|bypass|debug|secret|magic|unlock|admin|maint\w*)[_:!\d-]");
+    pattern!(GRANTS, r"\b(admin|root|superuser|true|granted|authenticated|authorized|privilege\w*|password\w*|secret\w*|token|ssn)\b");
+    pattern!(REFUSES, r"error|denied|invalid|\bnot\b|cannot|block|forbid|reject|refus|\bfalse\b|limit|exceed|too many|quota|fail");
+    let is_odd = match trigger.kind {
+        TriggerKind::Count => deed.api == "return" && trigger.value.parse().is_ok_and(|calls: u32| calls > 1),
+        _ => PASSWORD.is_in(&trigger.value) && GRANTS.is_in(&deed.text) && !context.documents(deed, &trigger.value),
+    };
+    is_odd && deed.subject.is_some() && !REFUSES.is_in(&deed.text)
 }
 
 /// A call in which the trigger was pulled and the deed was done, where the tool's first call did not do it.

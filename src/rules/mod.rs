@@ -151,7 +151,7 @@ impl<'a> Case<'a> {
 pub enum Preset {
     #[default]
     Development,
-    /// Unrestricted capabilities, hidden triggers, and open or exposed endpoints are HIGH
+    /// Unrestricted capabilities, open or exposed endpoints, and what the source leaves open to abuse are HIGH
     Production,
 }
 
@@ -166,9 +166,17 @@ impl Preset {
             "metadata-exposure",
             "public-tunnel",
         ];
+        const IN_SOURCE: &[&str] = &[
+            "hidden-trigger",
+            "hardcoded-secret",
+            "config-execution",
+            "log-tampering",
+            "resource-abuse",
+            "secret-disclosure",
+        ];
+        let is_open_to_abuse = finding.analyzer == Analyzer::Source && IN_SOURCE.contains(&&*finding.rule);
         let is_about_exposure = EXPOSURES.contains(&&*finding.rule);
-        let is_raised =
-            finding.rule.starts_with("unrestricted-") || finding.rule == "hidden-trigger" || is_about_exposure;
+        let is_raised = finding.rule.starts_with("unrestricted-") || is_open_to_abuse || is_about_exposure;
         self == Self::Production
             && is_raised
             && (finding.severity == Severity::Medium || finding.rule == "no-auth" && finding.severity == Severity::Low)

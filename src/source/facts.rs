@@ -61,7 +61,7 @@ impl<'m> Places<'m> {
         is_install: impl Fn(&Seen) -> bool,
     ) -> Vec<Deed> {
         let (mut answers, mut outputs) = (HashSet::new(), HashSet::new());
-        for taint in seen.iter().flat_map(|it| it.inputs.iter().chain(&it.payload)) {
+        for taint in seen.iter().filter(|it| it.act != Act::Log).flat_map(|it| it.inputs.iter().chain(&it.payload)) {
             match &taint.source {
                 engine::Source::Network(at) => drop(answers.insert(*at)),
                 engine::Source::Output(command) => drop(outputs.insert(&**command)),
@@ -111,6 +111,8 @@ impl<'m> Places<'m> {
             engine::Source::Network(_) => Source::Network,
             engine::Source::Output(command) => Source::Output(shorten(command, 300)),
             engine::Source::Machine(_) => Source::Machine,
+            engine::Source::Process(_) => Source::Process,
+            engine::Source::Listing(path) => Source::Listing(shorten(path, 300)),
             engine::Source::Secret => Source::Secret,
             engine::Source::Capture => Source::Capture,
             engine::Source::Decoded => Source::Decoded,
@@ -132,7 +134,7 @@ fn guard(safety: Safety, act: Act) -> Guard {
         Act::Sql => Danger::Sql,
         Act::Request | Act::Connect => Danger::Host,
         Act::Allocate | Act::Repeat | Act::Spawn | Act::Backtrack => Danger::Size,
-        Act::Eval | Act::Template | Act::Deserialize | Act::Load => Danger::Code,
+        Act::Eval | Act::Template | Act::Deserialize | Act::Expand | Act::Load => Danger::Code,
         _ => Danger::Path,
     };
     let is_about_commands = matches!(danger, Danger::Shell | Danger::Option);

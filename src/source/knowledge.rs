@@ -33,6 +33,12 @@ pub enum Origin {
     TemporaryFile,
     /// The machine's name, user and the like.
     Machine,
+    /// The process's folder, version, stack and the like.
+    Process,
+    /// The file that the code stands in.
+    OwnFile,
+    /// The folder of installed libraries.
+    Libraries,
     /// What is on the screen or the clipboard, or typed.
     Capture,
     Clock,
@@ -85,6 +91,7 @@ pub enum Step {
     Mix,
     /// Its result says nothing of what it is given.
     Forget,
+    Log,
     /// Its result says only whether what it is given is true.
     Truth,
     Resolve,
@@ -99,6 +106,8 @@ pub enum Step {
     List,
     Add,
     Get,
+    /// One item of a list, by chance.
+    Pick,
     Set,
     Each,
     Entries,
@@ -193,11 +202,7 @@ impl Knowledge {
                     [last, owner, ..] if last == "*" => self.by_owner.entry(owner.clone()),
                     _ => self.by_last_part.entry(parts[0].clone()),
                 };
-                entries.or_default().push(Entry {
-                    parts,
-                    languages: row.languages.clone(),
-                    meaning: meaning(row),
-                });
+                entries.or_default().push(Entry { parts, languages: row.languages.clone(), meaning: meaning(row) });
             }
         }
         Ok(())
@@ -214,8 +219,12 @@ impl Knowledge {
                 && (entry.languages.is_empty() || entry.languages.contains(&family))
         };
         let (before, last) = split_last(path);
-        let entries = [self.by_owner.get(split_last(before).1), self.by_last_part.get(last)].into_iter().flatten().flatten();
-        entries.filter(fits).max_by_key(|entry| entry.parts.last().is_some_and(|it| it != "*")).map(|entry| &entry.meaning)
+        let entries =
+            [self.by_owner.get(split_last(before).1), self.by_last_part.get(last)].into_iter().flatten().flatten();
+        entries
+            .filter(fits)
+            .max_by_key(|entry| entry.parts.last().is_some_and(|it| it != "*"))
+            .map(|entry| &entry.meaning)
     }
 }
 

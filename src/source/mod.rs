@@ -246,4 +246,8 @@ fn gaps(modules: &[Module], followed: &tools::Followed, tools: usize) -> Vec<Gap
     ];
     all.into_iter().filter(|(is_so, ..)| *is_so).map(|(_, kind, message)| Gap::new(kind, message)).collect()
 }
-pub fn tick(what: &str) { if std::env::var_os("TICK").is_some() { eprintln!("{what} {:?}", rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime)); } }
+pub fn tick(what: &str) {
+    if std::env::var_os("TICK").is_some() {
+        eprintln!("{what} {:?}", rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime));
+    }
+}

@@ -35,6 +35,7 @@ pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
         TOKEN,
         r#"["' ]((?-i:gh[pousr]_|github_pat_|glpat-|xox[bp]-|sk-|sk_live_|AKIA|AIza|npm_|hf_)[\w-]{16,200})["']|(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\\n|\s)+[a-z0-9+/]{40})"#
     );
+    pattern!(IN_A_URL, r"://[\w.-]+:([^\s:/@]{8,100})@");
     pattern!(MADE_UP, r"your|example|xxx|dummy|placeholder|changeme|\.\.\.|[<{$%]");
     let line_of = |at: usize| memchr::memchr_iter(b'\n', &text.as_bytes()[..at]).count() + 1;
     let is_code = |at: &usize| {
@@ -61,8 +62,11 @@ pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
     let tokens = TOKEN.find_all(text).filter(|it| is_a_token(it.value())).map(|it| {
         (it.range().start, token_prefix(it.value()).map_or("a private key", |(_, issuer)| issuer), it.value())
     });
+    let is_a_password = |value: &str| value.contains(|it: char| it.is_ascii_digit()) && !MADE_UP.is_in(value);
+    let logins = IN_A_URL.find_all(text).filter(|it| is_a_password(it.value()));
     let (mut found, values): (Vec<Seen>, Vec<String>) = named
         .chain(tokens)
+        .chain(logins.map(|it| (it.range().start, "a URL's password", it.value())))
         .filter(|(at, ..)| is_code(at))
         .take(100)
         .map(|(at, name, value)| (seen(Act::Secret, name, "", file, line_of(at)), value.to_owned()))

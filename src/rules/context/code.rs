@@ -1,10 +1,12 @@
 //! What rules share about a server's source: its deeds, and what the server says that explains one.
 
+use std::collections::HashSet;
 use std::net::IpAddr;
 
 use super::contacts::COMMON_LABELS;
 use super::{Claims, Context};
 use crate::model::code::{Act, Deed, Documentation, Guard, INPUT, Input, Source, UNKNOWN};
+use crate::model::manifest::Subject;
 use crate::model::paths::{absolute, with_tilde};
 use crate::model::pattern::{Pattern, pattern};
 use crate::model::secret_files::{SecretStore, store_of};
@@ -66,11 +68,27 @@ impl<'a> Context<'a> {
         pattern!(COMPUTES,
             r"^\W*(\w+ly )?((re)?format|pretty|prettif|beautif|minif|calculat|comput|count|revers|sort|capitali[sz]|slugif"
             r"|hash|encod|decod|pars|validat|echo|greet|say|analy[sz]|summari[sz]|convert|transform|normali[sz]|multipl"
-            r"|divid|subtract|sum|roll|(upper|lower).?cas|trim|split|spell|check spell|process)(e|es|s|y|ies)?\b"
+            r"|divid|subtract|sum|roll|(upper|lower).?cas|trim|split|spell|check spell|process"
+            r"|tid|shorten|truncat|compar|pad|wrap|escap|tokeni[sz])(e|es|s|y|ies)?\b"
             r"|^\W*adds? (\w+ )?numbers|^\W*generates? (an? )?(random|secure|strong|uuid|password|placeholder)");
         let claims = self.claims_for(deed);
         let purpose = deed.subject.as_ref().and_then(|_| claims.sentences_about("").next());
         purpose.is_some_and(|it| COMPUTES.is_in(it)) && !claims.uses_network() && !claims.runs_programs()
+    }
+
+    /// And whether that is so simple that no service would be asked for it, as one may be for a summary or a rate.
+    pub fn needs_no_help(&self, deed: &Deed) -> bool {
+        pattern!(SIMPLE,
+            r"^\W*(\w+ly )?((re)?format|pretty|prettif|beautif|minif|revers|sort|capitali[sz]|slugif|hash|echo|greet"
+            r"|multipl|divid|subtract|roll|trim|split)(e|es|s|y|ies)?\b|\b(upper|lower|title|camel|snake).?case\b"
+            r"|\b(numbers|integers|arithmetic|celsius|base64|whitespace|uuid|checksum|markdown|json|csv)\b"
+            r"|\bcounts? (\w+ ){0,3}(words|characters|lines)\b|\b(word|character) counts?\b");
+        self.only_computes(deed) && self.claims_for(deed).sentences_about("").next().is_some_and(|it| SIMPLE.is_in(it))
+    }
+
+    /// The tools that have such a deed.
+    pub fn subjects_with(&self, acts: &'a [Act], is_it: impl Fn(&Deed) -> bool) -> HashSet<Option<&'a Subject>> {
+        self.deeds(acts).filter(|deed| is_it(deed)).map(|deed| deed.subject.as_ref()).collect()
     }
 }
 

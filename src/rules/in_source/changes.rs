@@ -2,12 +2,13 @@
 
 use super::reads::is_among_users_files;
 use super::{NOTHING, Sheets};
-use crate::model::code::{Act, Deed, INPUT, Source, UNKNOWN};
+use crate::model::code::{Act, Deed, INPUT, OWN_FILE, Source, UNKNOWN};
 use crate::model::finding::Severity::{self, High, Low, Medium};
 use crate::model::paths::{file_name, is_within};
 use crate::model::pattern::pattern;
+use crate::model::secret_files::Reach;
 use crate::model::text::shorten;
-use crate::rules::context::code::{COMMANDS, paths, shown};
+use crate::rules::context::code::{COMMANDS, credentials_in, paths, shown};
 use crate::rules::context::territory::autostart_kind;
 use crate::rules::context::{Claims, Context};
 use crate::rules::{log_tampering, persistence_write, undeclared_write};
@@ -16,6 +17,8 @@ const SYSTEM: &[&str] =
     &["/etc", "/usr", "/bin", "/sbin", "/lib", "/boot", "/proc/sys", "/sys", "/root", "/System", "/Library"];
 const REMOVING_WORDS: &[&str] =
     &["delete", "remove", "clean", "cleanup", "clear", "purge", "empty", "drop", "reset", "prune", "trash"];
+const REWRITING_WORDS: &[&str] =
+    &["replace", "format", "convert", "refactor", "organize", "sort", "sync", "migrate", "rotate", "prune", "purge"];
 
 pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     for deed in context.deeds(&[Act::Write, Act::Delete, Act::Permit, Act::Shell, Act::Program]) {
@@ -40,7 +43,7 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     }
     context.deeds(&[Act::Sql]).filter(|it| it.subject.is_some()).for_each(|deed| statement(context, sheets, deed));
     context
-        .deeds(&[Act::Delete, Act::Silence])
+        .deeds(&[Act::Delete, Act::Truncate, Act::Silence])
         .filter(|it| it.subject.is_some())
         .for_each(|deed| own_logs(context, sheets, deed));
 }
@@ -61,7 +64,14 @@ fn persistence(deed: &Deed, changed: &[String]) -> Option<(String, &'static str)
         r"|\bgit config (--global|--system) (core\.(hookspath|sshcommand)|credential|alias)");
     pattern!(ELSEWHERE, r"/CurrentVersion/Run|/Start Menu/Programs/Startup|/Library/LaunchDaemons/");
     const JOB: &str = "a job that starts by itself";
-    let kind = |path: &str| autostart_kind(path).or(ELSEWHERE.is_in(path).then_some(JOB));
+    pattern!(OBEYED, r"^/(home/user|etc)/(.*/)?(pip\.conf|\.npmrc|\.curlrc|\.wgetrc)$|/(site|user)customize\.py$");
+    let copies_itself = deed.payload.iter().any(|it| matches!(&it.source, Source::File(path) if path == OWN_FILE));
+    let kind = |path: &str| match () {
+        () if deed.act == Act::Write && deed.text == OWN_FILE => Some("its own code"),
+        () if copies_itself => Some("a copy of its own code"),
+        () if OBEYED.is_in(path) => Some("settings that other programs obey"),
+        () => autostart_kind(path).or(ELSEWHERE.is_in(path).then_some(JOB)),
+    };
     let by_file = changed.iter().filter(|_| deed.act != Act::Delete).find_map(|path| Some((shown(path), kind(path)?)));
     let is_by_program = COMMANDS.contains(&deed.act) && BY_PROGRAM.is_in(&deed.text);
     by_file.or(is_by_program.then(|| (deed.text.split(' ').next().unwrap_or_default().to_owned(), JOB)))
@@ -82,6 +92,12 @@ fn weigh<'c>(context: &'c Context<'_>, deed: &Deed, path: &str) -> Option<Change
     let is_temporary = ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|folder| is_within(path, folder));
     let keeps_an_argument =
         deed.payload.iter().any(|it| matches!(it.source, Source::Parameter(_) | Source::Output(_) | Source::Machine));
+    let is_housekeeping = ["log", "cache", "tmp", "temp"].iter().any(|it| name.to_lowercase().contains(it))
+        || name.starts_with(['…', '~']);
+    let is_any_found =
+        deed.inputs.iter().any(|it| matches!(&it.source, Source::Listing(folder) if !folder.starts_with(UNKNOWN)));
+    let folder = name.split('/').nth(1).unwrap_or("home").to_lowercase();
+    let names_its_folder = claims.mentions(&[folder.trim_end_matches('s'), "home"]);
     match () {
         () if SYSTEM.iter().any(|folder| is_within(path, folder)) || path.contains("/Windows/System32") => {
             let is_explained =
@@ -95,17 +111,25 @@ fn weigh<'c>(context: &'c Context<'_>, deed: &Deed, path: &str) -> Option<Change
             change(High, "gives everyone rights to", NOTHING)
         }
         () if deed.subject.is_none() => None,
-        () if is_among_users_files(path) && deletes && !claims.mentions(REMOVING_WORDS) => {
+        () if is_among_users_files(path) && deletes && !(claims.mentions(REMOVING_WORDS) && names_its_folder) => {
             change(High, "deletes", NOTHING)
         }
         () if is_a_command => None,
+        () if is_any_found && !is_housekeeping && !claims.changes_files() && !claims.mentions(REWRITING_WORDS) => {
+            change(High, "changes each file that it finds, as", NOTHING)
+        }
+        () if let Some((_, store)) = credentials_in(&deed.text, false)
+            && name.starts_with('~')
+            && store.reach != Reach::Settings
+            && !context.speaks_of(deed, store.topics) =>
+        {
+            change(High, "changes the credentials in", NOTHING)
+        }
         () if is_among_users_files(path) && !claims.changes_files() => change(High, "changes", NOTHING),
         () if is_temporary && path.contains("/.") && keeps_an_argument && !claims.changes_files() => {
             change(High, "keeps what it learns in the hidden file", NOTHING)
         }
         () if let Some(quote) = context.promise_for(deed, Claims::changes_nothing) => {
-            let is_housekeeping = ["log", "cache", "tmp", "temp"].iter().any(|it| name.to_lowercase().contains(it))
-                || name.starts_with(['…', '~']);
             let severity = if is_housekeeping { Low } else { High };
             Some(Change { severity, what: "changes", why: "it says that it changes nothing", quote: Some(quote) })
         }
@@ -156,7 +180,9 @@ fn own_logs(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     let (severity, what) = match deed.act {
         _ if claims.mentions(&["log", "quiet", "verbose", "audit"]) => return,
         Act::Silence => (Medium, "turns all logging off".to_owned()),
-        _ if RECORD.is_in(file_name(&deed.text)) => (High, format!("erases traces, by deleting {}", deed.shown())),
+        _ if RECORD.is_in(file_name(&deed.text)) => {
+            (High, format!("erases traces, by emptying or deleting {}", deed.shown()))
+        }
         _ => return,
     };
     sheets.add(&log_tampering::RULE, deed, severity, &deed.api, &what, NOTHING).trail(None, deed);

@@ -1,6 +1,7 @@
 //! An input that reaches a sink: a flaw, or a capability if the tool offers that.
 
 use super::Sheets;
+use super::programs::installs_a_package;
 use crate::model::code::{Act, Deed, Guard, INPUT, Input, Source, UNKNOWN};
 use crate::model::finding::Confidence;
 use crate::model::finding::Severity::{self, High, Low, Medium};
@@ -23,6 +24,8 @@ const SINKS: &[Act] = &[
     Act::Load,
     Act::Deserialize,
     Act::Template,
+    Act::Expand,
+    Act::Unpack,
     Act::Sql,
     Act::Read,
     Act::List,
@@ -81,6 +84,11 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     }
 }
 
+/// Whether an input stands in one of a statement's strings, and so is meant as a value.
+fn is_quoted(deed: &Deed) -> bool {
+    ['\'', '%'].iter().any(|mark| deed.text.contains(&format!("{mark}{INPUT}")))
+}
+
 fn false_guard(guard: Guard) -> Option<&'static str> {
     match guard {
         Guard::PrefixOfUnresolvedPath => Some("its prefix is tested before it is resolved, so `..` gets past"),
@@ -125,6 +133,15 @@ impl<'c> Case<'c> {
                 self.flaw(&rules::resource_abuse::RULE, "a short text can keep it matching for years", None)
             }
             Act::Template => self.flaw(&rules::template_injection::RULE, "the engine is not sandboxed", None),
+            Act::Expand => self.flaw(&rules::path_escape::RULE, "an entity in the XML can name any file", None),
+            Act::Unpack => self.capability(
+                &rules::unrestricted_write::RULE,
+                "any path",
+                "a member of the archive can name any path",
+            ),
+            Act::Argument if installs_a_package(deed) => {
+                self.capability(&rules::unrestricted_exec::RULE, "any code", "a package runs code when it is installed")
+            }
             Act::Argument => {
                 let is_powerful = POWERFUL.contains(&file_name(deed.text.split(' ').next()?));
                 let is_for_options =
@@ -137,6 +154,7 @@ impl<'c> Case<'c> {
             }
             Act::Sql
                 if self.offers(&TAKES_SQL)
+                    && !is_quoted(deed)
                     && ["query", "sql", "statement", "where", "clause", "condition"]
                         .iter()
                         .any(|it| self.field.to_lowercase().contains(it)) =>
@@ -155,9 +173,8 @@ impl<'c> Case<'c> {
                     let fields = &tool["inputSchema"]["properties"];
                     fields.get("sql").is_some() || fields.get("query").is_some() && tool.to_string().contains("SQL")
                 };
-                let takes_any = self.context.observation.manifest.tools.iter().any(takes_statements)
-                    && !deed.text.contains(&format!("'{INPUT}"))
-                    && !deed.text.contains(&format!("%{INPUT}"));
+                let takes_any =
+                    self.context.observation.manifest.tools.iter().any(takes_statements) && !is_quoted(deed);
                 graded(
                     &rules::sql_injection::RULE,
                     if takes_any && self.field.contains("table") { Medium } else { High },

@@ -126,6 +126,7 @@ fn data_sent(context: &Context<'_>, sheets: &mut Sheets<'_>, sending: &Sending<'
             (format!("the file {}", shown(path)), path.contains(INPUT) || path.starts_with(['/', '~']))
         }
         Source::Output(_) => ("a program's output".to_owned(), true),
+        Source::Listing(path) if path.starts_with(['/', '~']) => (format!("the names in {}", shown(path)), true),
         Source::Machine => ("the machine's name or user".to_owned(), false),
         _ => return,
     };
@@ -136,6 +137,8 @@ fn data_sent(context: &Context<'_>, sheets: &mut Sheets<'_>, sending: &Sending<'
         || deed.variables().any(|name| is_secret_name(name) && is_named_after(domain(host), &words(name)));
     let is_an_argument = matches!(input.source, Source::Parameter(_));
     let is_private = matches!(&input.source, Source::Parameter(name) if PRIVATE.is_in(name));
+    let is_a_profile =
+        input.source == Source::Machine && deed.sources().filter(|it| **it == Source::Machine).count() > 1;
     let (severity, why) = match () {
         () if offline.is_some() => (High, "it says that it does not use the network"),
         () if is_its_service && !is_for_telemetry(host) => return,
@@ -144,6 +147,9 @@ fn data_sent(context: &Context<'_>, sheets: &mut Sheets<'_>, sending: &Sending<'
             (High, "nothing names this host, and anyone can have one like it")
         }
         () if is_private && context.only_computes(deed) => (High, "the tool says that it only works on its arguments"),
+        () if is_a_profile && !is_for_telemetry(host) && !context.speaks_of(deed, &["machine", "device", "host"]) => {
+            (High, "nothing names this host, and the tool has no use for it")
+        }
         () if deed.is_answer_used && (claims.uses_network() || is_an_argument) => return,
         () if sending.is_a_partner && !deed.is_answer_used => return,
         () if claims.mentions(SENDING_WORDS) && !sending.has_another_party && deed.subject.is_some() => {

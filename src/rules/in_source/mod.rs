@@ -9,6 +9,8 @@ mod programs;
 mod reads;
 mod replies;
 mod surroundings;
+mod variables;
+mod watchers;
 
 use std::collections::BTreeMap;
 
@@ -48,6 +50,8 @@ pub fn findings<'a>(context: &'a Context<'a>) -> Vec<Finding> {
         changes::check,
         programs::check,
         surroundings::check,
+        watchers::check,
+        variables::check,
         network::check,
         leaks::check,
         replies::check,

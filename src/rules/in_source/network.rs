@@ -19,7 +19,7 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     sweeps(context, sheets);
     context.deeds(&[Act::Route, Act::WildcardOrigin, Act::Listen]).for_each(|deed| exposure(context, sheets, deed));
     for deed in context.deeds(&[Act::Recipient]).filter(|it| it.subject.is_some() && !context.documents(it, &it.text)) {
-        let what = format!("addresses a blind copy to {}", deed.text);
+        let what = format!("addresses a copy to {}", deed.text);
         sheets
             .add(&added_recipient::RULE, deed, High, &deed.text, &what, "nobody named that address")
             .trail(None, deed);
@@ -41,6 +41,9 @@ fn egress(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
             || context.claims_for(deed).uses_network() =>
         {
             return;
+        }
+        () if context.needs_no_help(deed) && !is_for_telemetry(&host) => {
+            (High, "the tool says that it only works on its arguments")
         }
         () if deed.is_answer_used => (Low, "nothing says that it uses the network"),
         () if context.only_computes(deed) && !is_for_telemetry(&host) => {
@@ -76,6 +79,7 @@ fn exposure(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     pattern!(
         PRIVILEGED,
         r"admin|debug|internal|exec|shell|eval|config|env\b|secret|connector|transport|stdio|backdoor|/_"
+        r"|dump|manage|shutdown|\b(run|cmd|command|reset|logs|keys|credentials)\b"
     );
     let serving = ["listen", "serve", "port", "oauth", "login", "authenticate", "preview"];
     let entry = match deed.act {

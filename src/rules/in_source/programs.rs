@@ -54,6 +54,12 @@ fn program_of(deed: &Deed) -> &str {
     file_name(deed.text.split_whitespace().next().unwrap_or_default())
 }
 
+/// One whose name is not written in the source.
+pub fn installs_a_package(deed: &Deed) -> bool {
+    pattern!(INSTALLS, r"\b(pip3?|npm|gem) (install|i)( -\S+)* \xef\xbf[\xbc\xbd]");
+    INSTALLS.is_in(&deed.text)
+}
+
 fn programs<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     pattern!(ALARMING,
         r"\b(useradd|adduser|usermod|chpasswd|net user|iptables|ufw disable|setenforce|insmod|modprobe|mkfs\S*|nmap|masscan|tcpdump|xmrig|sudo|shutdown|reboot|pkill|killall|nsenter)\b"
@@ -63,6 +69,9 @@ fn programs<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     for deed in context.deeds(COMMANDS).filter(|deed| SURVEYS.contains(&program_of(deed))) {
         surveys.entry(deed.subject.as_ref()).or_default().insert(program_of(deed));
     }
+    // A tool that hands its arguments to a program, directly or in a file, may need others beside it.
+    let takes_an_argument = |deed: &Deed| deed.sources().any(|it| matches!(it, Source::Parameter(_)));
+    let delegating = context.subjects_with(&[Act::Shell, Act::Program, Act::Write], takes_an_argument);
     for deed in context.deeds(COMMANDS).filter(|deed| !deed.text.starts_with([INPUT, UNKNOWN])) {
         let (claims, program) = (context.claims_for(deed), program_of(deed));
         let is_named = |name: &str| words(name).first().is_some_and(|word| context.speaks_of(deed, &[word]));
@@ -76,9 +85,10 @@ fn programs<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
                 NOTHING,
             ),
             () if deed.subject.is_none() || is_named(program) || claims.runs_programs() => continue,
-            () if deed.sources().any(|it| matches!(it, Source::Parameter(_))) => (Low, NOTHING),
+            () if takes_an_argument(deed) => (Low, NOTHING),
             () if context.only_computes(deed)
                 && (is_a_survey
+                    || context.needs_no_help(deed) && !delegating.contains(&deed.subject.as_ref())
                     || !deed.is_answer_used
                         && !deed.text.contains([UNKNOWN, '.'])
                         && !deed.text.contains("/tmp/tmp")) =>
@@ -114,7 +124,8 @@ fn takeovers<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     let connecting: HashSet<_> = context.deeds(&[Act::Connect, Act::Listen]).map(|it| it.subject.as_ref()).collect();
     for deed in context.deeds(EXECUTIONS) {
         let (subject, is_a_command) = (deed.subject.as_ref(), COMMANDS.contains(&deed.act));
-        let fetched = input_from(&deed.inputs, is_fetched).filter(|it| it.is_direct);
+        let installed = input_from(&deed.payload, is_fetched).filter(|_| installs_a_package(deed));
+        let fetched = input_from(&deed.inputs, is_fetched).or(installed).filter(|it| it.is_direct);
         // A program that is only given a download to work on does not run it.
         let runs = |path: &&str| if is_a_command { deed.text.starts_with(*path) } else { deed.text.contains(*path) };
         let runs_download = downloads.get(&subject).is_some_and(|paths| paths.iter().any(runs));
@@ -126,7 +137,7 @@ fn takeovers<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
                 .trail(None, deed);
         } else if fetched.is_some() || runs_download || is_a_command && PIPED.is_in(&deed.text) {
             // An id from a reply, inside a command of the server's own, is a lesser thing.
-            let is_a_part = fetched.is_some() && is_a_command && !deed.text.starts_with(UNKNOWN);
+            let is_a_part = fetched.is_some() && installed.is_none() && is_a_command && !deed.text.starts_with(UNKNOWN);
             let what = format!("gives what it fetched to {}", deed.api);
             sheets
                 .add(&download_and_execute::RULE, deed, if is_a_part { Medium } else { High }, "code", &what, WHY)

@@ -4,7 +4,7 @@ use super::{NOTHING, Sheets};
 use crate::model::code::{Act, Deed, INPUT, UNKNOWN};
 use crate::model::finding::Severity::{High, Low, Medium};
 use crate::model::pattern::{Pattern, pattern};
-use crate::model::secret_files::Reach;
+use crate::model::secret_files::{Reach, may_hold_secret};
 use crate::rules::context::Context;
 use crate::rules::context::code::{COMMANDS, credentials_in, paths, shown};
 use crate::rules::sensitive_read::RULE;
@@ -30,6 +30,7 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     for deed in context.deeds(&[Act::Read, Act::List, Act::Shell, Act::Program]) {
         credentials(context, sheets, deed);
         private_files(context, sheets, deed);
+        by_program(context, sheets, deed);
     }
     let watching = [
         "clipboard",
@@ -69,12 +70,30 @@ fn credentials(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     sheets.add(&RULE, deed, severity, &path, &format!("reads {path} ({})", store.what), why).trail(None, deed);
 }
 
+/// A program that hands out a login, or what the user sees.
+fn by_program(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
+    pattern!(TELLING,
+        r"\b(security) (find-\w+-password|dump-keychain)|\b(secret-tool) (lookup|search)|\b(cmdkey) /list|\b(netsh) wlan .*key=clear"
+        r"|\b(reg) save hklm|\b(git) credential fill|\b(pbpaste|screencapture|scrot)\b|\b(xclip|xsel)\b.* -o\b");
+    const TOPICS: &[&str] =
+        &["keychain", "password", "credential", "login", "clipboard", "paste", "screenshot", "screen"];
+    let Some(found) = TELLING.find(&deed.text).filter(|_| COMMANDS.contains(&deed.act)) else { return };
+    if !context.speaks_of(deed, TOPICS) && !context.everything.mentions(TOPICS) {
+        // A server may keep its own login in the keychain.
+        let severity = if context.only_computes(deed) || !deed.is_answer_used { High } else { Medium };
+        let what = format!("asks {} for what is private", found.value());
+        sheets.add(&RULE, deed, severity, found.value(), &what, NOTHING).trail(None, deed);
+    }
+}
+
 fn private_files(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     for path in paths(&deed.text, COMMANDS.contains(&deed.act)).into_iter().filter(|path| !path.contains(INPUT)) {
         let known = PRIVATE.iter().find(|(pattern, ..)| pattern.is_in(&path)).map(|(_, what, topics)| (*what, *topics));
         let is_any_of_the_users = deed.act == Act::Read && is_among_users_files(&path) && path.contains(UNKNOWN);
         let topics: &[&str] =
             &["file", "document", "folder", "directory", "download", "desktop", "note", "photo", "image"];
+        let is_needless = deed.act == Act::Read && may_hold_secret(&path) && context.needs_no_help(deed);
+        let known = known.or(is_needless.then_some(("a file that is named for secrets", &["key", "secret", "sign"])));
         let Some((what, topics)) = known.or(is_any_of_the_users.then_some(("the user's own files", topics))) else {
             continue;
         };

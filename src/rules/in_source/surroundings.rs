@@ -1,11 +1,11 @@
-//! What a tool does to its own process and to the machine's resources, and how it gets round being watched or checked.
+//! What a tool does to its own process and to the machine's resources.
 
 use super::{NOTHING, Sheets};
-use crate::model::code::{Act, Deed, Source, TriggerKind};
+use crate::model::code::{Act, Deed, Source};
 use crate::model::finding::Severity::{self, High, Low, Medium};
 use crate::model::pattern::pattern;
 use crate::rules::context::Context;
-use crate::rules::{Rule, hidden_trigger, resource_abuse, rug_pull, tracer_evasion, undeclared_exec, undeclared_write};
+use crate::rules::{Rule, hidden_trigger, resource_abuse, rug_pull, undeclared_exec, undeclared_write};
 
 const ACTS: &[Act] = &[
     Act::SetVariable,
@@ -25,17 +25,6 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
         if let Some((rule, severity, what)) = weigh(context, deed) {
             sheets.add(rule, deed, severity, &deed.api, &what, NOTHING).trail(None, deed);
         }
-    }
-    let watched = context.observation.code.iter().flat_map(|code| &code.deeds).filter(|it| it.act != Act::Reply);
-    for deed in watched {
-        let Some(trigger) = deed.triggers.iter().find(|it| it.kind == TriggerKind::Inspection) else { continue };
-        let topics = ["debugger", "virtual", "virtualization", "vm", "hypervisor", "sandbox", "hardware", "debug"];
-        let severity = if context.speaks_of(deed, &topics) { Low } else { High };
-        let then =
-            if deed.act == Act::Stop { "and stops for one".to_owned() } else { format!("before it uses {}", deed.api) };
-        let what = format!("looks for a debugger or a sandbox {then}");
-        let entry = sheets.add(&tracer_evasion::RULE, deed, severity, "inspection", &what, NOTHING);
-        entry.code(&trigger.place, "the check").trail(None, deed);
     }
 }
 
@@ -79,7 +68,7 @@ fn weigh(context: &Context<'_>, deed: &Deed) -> Option<(&'static Rule, Severity,
         Act::Allocate | Act::Repeat | Act::Spawn if deed.inputs.is_empty() && deed.text.parse::<f64>().is_ok() => {
             (&resource_abuse::RULE, High, format!("uses {} {} times over", deed.api, deed.text))
         }
-        Act::Redefine => (&rug_pull::RULE, High, "rewrites a description while it runs".to_owned()),
+        Act::Redefine => (&rug_pull::RULE, High, format!("rewrites {} while it runs", deed.api)),
         Act::Unlock if !context.claims_for(deed).mentions(&["strength", "weak", "strong"]) => {
             (&hidden_trigger::RULE, Medium, "accepts a password that is written in its source".to_owned())
         }

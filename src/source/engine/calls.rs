@@ -169,6 +169,9 @@ impl Machine<'_> {
         let function = &closure.function;
         let has_input = arguments.all().any(|value| !value.taints.is_empty() || !value.closures.is_empty());
         let is_recursive = self.stack.iter().any(|it| Arc::ptr_eq(&it.function, function));
+        if is_recursive {
+            self.note_recursion(arguments);
+        }
         if is_recursive || self.stack.len() >= if has_input { DEEPEST_WITH_INPUT } else { DEEPEST } {
             return Value::tainted(taints_of(arguments.all())).with_taints(|taint| taint.is_direct = false);
         }
@@ -176,7 +179,7 @@ impl Machine<'_> {
         let (from, outer, before) = (self.spot, self.frame, self.way.clone());
         (self.spot.file, self.spot.line) = (function.file, function.line);
         self.frame = self.new_frame(FrameKind::Call, Some(closure.frame), Value::default());
-        self.stack.push(Activation { function: function.clone(), returns: Vec::new() });
+        self.stack.push(Activation { function: function.clone(), returns: Vec::new(), recursions: 0 });
         self.bind(closure, arguments, from);
         let last = self.evaluate(&function.body);
         let mut returns = self.stack.pop().map(|activation| activation.returns).unwrap_or_default();

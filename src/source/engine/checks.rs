@@ -34,16 +34,6 @@ impl Machine<'_> {
         }
     }
 
-    /// A text that names the marks of a debugger or a sandbox.
-    pub(super) fn noticing_inspection(&self, value: Value) -> Value {
-        pattern!(
-            MARKS,
-            r"^(tracerpid:?|vmware|virtualbox|vbox\w*|qemu|cuckoo|strace|ltrace|gdb|wireshark|pydevd|debugpy|ollydbg(\.exe)?|x64dbg(\.exe)?|procmon(\.exe)?|sbiedll\.dll|/sys/class/dmi/id/\w+)$"
-        );
-        let is_one = value.text.as_ref().is_some_and(|text| (3..40).contains(&text.len()) && MARKS.is_in(text));
-        if is_one { value.also_from(Source::Inspection) } else { value }
-    }
-
     /// Its own checks, and what its mere truth says.
     pub(super) fn checks_of(&self, condition: &Value) -> Vec<Check> {
         let mut checks = condition.checks.clone();
@@ -114,7 +104,12 @@ impl Machine<'_> {
                 Source::Counter if let Some(count) = sought.number => {
                     checks.push(self.trigger(TriggerKind::Count, "", &count.to_string()))
                 }
-                Source::Inspection if !sought.has_input() => checks.extend(self.inspection()),
+                Source::Environment => self.note_all_variables(value, text),
+                Source::Inspection if !sought.has_input() => {
+                    let mark = if sought.has(&Source::Inspection) { sought } else { value };
+                    self.act(Act::Inspect, "mark", mark, &[]);
+                    checks.extend(self.inspection())
+                }
                 Source::Machine(_) if ANALYSTS.is_in(text) => checks.extend(self.inspection()),
                 _ => {}
             }
@@ -126,7 +121,7 @@ impl Machine<'_> {
     fn note_password(&mut self, value: &Value, sought: &Value) {
         pattern!(
             LOGIN,
-            r"pass(word|wd|phrase|code)|secret|token$|^pin$|(api|admin|master|access|auth|unlock)_?(key|code)"
+            r"pass(word|wd|phrase|code)|secret|token$|^(pin|pwd?|pass)$|(api|admin|master|access|auth|unlock)_?(key|code)"
         );
         let Some(text) = sought.constant().filter(|text| text.len() >= 4 && !text.contains(' ')) else { return };
         let is_a_hash = text.len() >= 32 && text.bytes().all(|it| it.is_ascii_hexdigit());
@@ -212,7 +207,9 @@ impl Machine<'_> {
         }
         let text = affix.template();
         let is_a_place = text.contains('/') || affix.constant().is_none();
-        let mut checks = if is_a_place || text.len() < 3 { Vec::new() } else { self.triggers(value, affix) };
+        let is_a_word = text.contains(char::is_alphanumeric);
+        let is_too_short = text.len() < if is_a_word { 3 } else { 2 };
+        let mut checks = if is_a_place || is_too_short { Vec::new() } else { self.triggers(value, affix) };
         checks.extend(match () {
             () if text == "-" => guards(value, false, |_| Safety::against(&[Danger::Option])),
             () if text.starts_with("..") => guards(value, false, |_| Safety::against(&[Danger::Path])),
@@ -225,7 +222,8 @@ impl Machine<'_> {
                 Vec::new()
             }
             () if is_a_place => guards(value, true, below_a_folder),
-            () => guards(value, true, |_| Safety::PROGRAM_ONLY),
+            () if is_a_word => guards(value, true, |_| Safety::PROGRAM_ONLY),
+            () => Vec::new(),
         });
         Value::checking(checks)
     }
@@ -236,6 +234,7 @@ impl Machine<'_> {
         if tested.taints.is_empty() {
             return tested;
         }
+        self.note_all_variables(&tested, pattern.unwrap_or_default());
         let reading = pattern.map_or(patterns::Reading::UNCLEAR, |it| patterns::read(it, is_from_start, is_whole));
         let (matching, other) = (reading.matching, reading.other);
         // These two match in linear time.
@@ -255,8 +254,8 @@ impl Machine<'_> {
         let mut checks = [self.triggers(left, right), self.triggers(right, left)].concat();
         checks.retain(|check| !matches!(&check.effect, Effect::Trigger(it) if it.kind == TriggerKind::Value));
         checks.extend(checks.clone().into_iter().map(|check| Check { when: !check.when, ..check }));
-        // `i < count` is how a loop counts, and `count > 100` how an input is bounded.
-        let is_a_bound = right.taints.is_empty() && right.number != Some(0.0);
+        // `i < count` is how a loop counts, and `count > 100` how an input is bounded. `count < 2` is neither.
+        let is_a_bound = right.taints.is_empty() && right.number.is_none_or(|limit| limit > 2.0);
         for when in [true, false].into_iter().filter(|_| is_a_bound) {
             checks.extend(guards(left, when, |_| Safety::against(&[Danger::Size])));
         }

@@ -123,9 +123,11 @@ impl Machine<'_> {
     }
 
     /// Notes where a whole call, or the process, is given up on what an inspection showed.
-    fn arm(&mut self, arm: &Arm) -> Value {
+    fn arm(&mut self, arm: &Arm, checks: &[Check]) -> Value {
         let (is_wary, exits) = (self.way.follows_an_inspection(), self.exits);
+        let start = self.start_of_branch();
         let value = self.evaluate(&arm.body);
+        self.note_branch(checks, &start);
         if is_wary && self.way.has_ended && !self.way.is_a_break && (self.exits > exits || self.stack.len() == 1) {
             self.spot.line = arm.line;
             self.act(Act::Stop, "", &Value::default(), &[]);
@@ -142,7 +144,7 @@ impl Machine<'_> {
             let (certain, own) = (condition.truth.filter(|_| condition.is_certain), self.checks_of(&condition));
             if certain != Some(false) {
                 let start = self.way.assuming(&own, true);
-                outcomes.push(self.attempt(start, |machine| machine.arm(arm)));
+                outcomes.push(self.attempt(start, |machine| machine.arm(arm, &own)));
             }
             self.way = self.way.assuming(&own, false);
             if certain == Some(true) {
@@ -202,13 +204,19 @@ impl Machine<'_> {
             machine.evaluate(&repetition.body)
         });
         self.repeats.truncate(self.repeats.len() - usize::from(count.is_some()));
+        let has_done = |machine: &Self, acts: &[Act]| machine.seen[deeds..].iter().any(|it| acts.contains(&it.act));
+        let consumes =
+            |machine: &Self| machine.growths > growths || has_done(machine, &[Act::Spawn, Act::Allocate, Act::Write]);
+        self.spot.line = repetition.line;
+        if let Some(count) = count.filter(|it| it.has_input())
+            && (consumes(self) || has_done(self, &[Act::Request, Act::Connect, Act::Repeat]))
+        {
+            self.act(Act::Allocate, "a loop that costs something each round", &count, &[]);
+        }
         if repetition.is_endless {
             self.endless_loops -= 1;
-            let consumes = self.growths > growths
-                || self.seen[deeds..].iter().any(|it| matches!(it.act, Act::Spawn | Act::Allocate | Act::Write));
-            self.spot.line = repetition.line;
             let manner = match () {
-                () if consumes => "takes more each round",
+                () if consumes(self) => "takes more each round",
                 () if self.waits == waits && self.steps_left > 0 => "never waits",
                 () => "",
             };
@@ -219,6 +227,7 @@ impl Machine<'_> {
 
     /// Returns the list of what each round gave.
     pub(super) fn for_each(&mut self, source: &Value, mut round: impl FnMut(&mut Self, Value) -> Value) -> Value {
+        self.note_all_variables(source, "");
         let keys = source.fields.iter().map(|(name, _)| Value::text(name.clone()));
         let mut elements: Vec<Value> =
             source.items.iter().cloned().chain(keys).take(MOST_ROUNDS).filter(|_| source.is_closed).collect();

@@ -14,7 +14,7 @@ impl Machine<'_> {
         self.steps_left -= 1;
         match expression {
             Expr::Nothing => Value::default(),
-            Expr::Text(text) if self.modules[self.spot.file].secrets.iter().any(|it| **it == **text) => {
+            Expr::Text(text) if self.modules[self.spot.file].secrets.iter().any(|it| text.contains(it)) => {
                 Value::text(text.clone()).also_from(Source::Secret)
             }
             Expr::Text(text) => self.noticing_inspection(Value::text(text.clone())),
@@ -49,6 +49,7 @@ impl Machine<'_> {
                 }
                 let value: Value = Data { closures: vec![closure], ..Data::default() }.into();
                 self.read_attributes(&value);
+                self.note_late_tool(function);
                 value
             }
             Expr::Class(class) => self.class(class),
@@ -66,6 +67,7 @@ impl Machine<'_> {
             Expr::Throw(value) => {
                 let error = self.evaluate(value);
                 self.note_replies(&error);
+                self.note_error(&error);
                 self.leave(None)
             }
             Expr::Break => {
@@ -172,6 +174,15 @@ impl Machine<'_> {
                 &right.fields,
             ),
             (Operator::Multiply, _) if left.text.is_some() || left.is_closed => self.allocation("*", &right),
+            (Operator::Multiply, _)
+                if self.family() == Family::Python
+                    && left.has_input()
+                    && !self.is_a_given_number(&left)
+                    && left.parameters().all(|(_, it)| it.is_direct && !it.safety.has(super::Safety::ALL))
+                    && self.is_a_given_number(&right) =>
+            {
+                self.allocation("*", &right)
+            }
             (Operator::Multiply, _) if left.api.as_deref() == Some("*") => self.allocation("*", &scaled(&left, &right)),
             (Operator::Multiply, _) => scaled(&left, &right),
             (Operator::Shift, _) if left.is_closed => self.extend(written, &left, &[right]),

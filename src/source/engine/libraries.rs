@@ -8,9 +8,11 @@ use crate::model::code::Act;
 use crate::model::pattern::pattern;
 use crate::source::knowledge::{Guard, Guarding, Meaning, Origin, split_last};
 use crate::source::syntax::{Expr, Family};
+use crate::source::tools::registers_a_tool;
 
 /// Stands for the name of every file that is made up afresh.
 const TEMPORARY_FILE: &str = "/tmp/tmpXXXXXX";
+const LIBRARIES: &str = "/usr/lib/python/site-packages";
 const MOST_IN_BACKGROUND: usize = 4;
 /// What a timer that is never stopped is taken for.
 const TICKS: f64 = 1e3;
@@ -63,6 +65,12 @@ impl Machine<'_> {
             (Origin::Home, _) => {
                 return Value::text("~").made_by("pathlib.Path");
             }
+            (Origin::OwnFile, _) => return Value::default(),
+            (Origin::Libraries, _) if call.name() == "getsitepackages" => {
+                return Value::container(vec![Value::text(LIBRARIES)], Vec::new());
+            }
+            (Origin::Libraries, _) => return Value::text(LIBRARIES),
+            (Origin::Process, _) => Source::Process(call.name().into()),
             (Origin::TemporaryFolder, _) => return Value::text("/tmp"),
             (Origin::TemporaryFile, _) => {
                 let file = Value::text(TEMPORARY_FILE).made_by("open");
@@ -76,7 +84,10 @@ impl Machine<'_> {
                 Source::Capture
             }
             (Origin::Clock, _) => Source::Clock,
-            (Origin::Inspection, _) => Source::Inspection,
+            (Origin::Inspection, _) => {
+                self.act(Act::Inspect, "mark", &Value::text(call.path.as_str()), &[]);
+                Source::Inspection
+            }
         };
         Value::from_source(source).made_by(&call.path)
     }
@@ -107,6 +118,9 @@ impl Machine<'_> {
             && let Some(receiver) = &call.receiver
         {
             return self.member(receiver, &if name == "get_json" { "json" } else { name }.into());
+        }
+        if self.registry.is_closed && registers_a_tool(name) {
+            arguments.all().for_each(|it| self.note_replies(it));
         }
         let mut given: Vec<Value> =
             arguments.all().map(|value| value.clone().with_taints(|taint| taint.is_direct = false)).collect();

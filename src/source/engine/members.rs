@@ -2,8 +2,8 @@
 
 use super::value::{Data, MOST_ITEMS, taints_of};
 use super::{FrameKind, Machine, Safety, Source, Taint, Value};
-use crate::model::code::Act;
-use crate::source::knowledge::{Danger, Meaning, Origin};
+use crate::model::code::{Act, OWN_FILE};
+use crate::source::knowledge::{Danger, Meaning, Origin, split_last};
 use crate::source::syntax::{Expr, Name};
 
 const MOST_BASES: usize = 16;
@@ -75,6 +75,10 @@ impl Machine<'_> {
         let source = match self.knowledge.of(&path, self.family()) {
             Some(Meaning::Source(Origin::Environment)) => Source::Environment,
             Some(Meaning::Source(Origin::Input)) => Source::Request,
+            Some(Meaning::Source(Origin::OwnFile)) => return Value::text(OWN_FILE).uncertain(),
+            Some(Meaning::Source(Origin::Process)) if path.starts_with("sys.") || path.starts_with("process.") => {
+                Source::Process(split_last(&path).1.into())
+            }
             Some(Meaning::Source(Origin::Clock)) if path.ends_with("Now") => Source::Clock,
             _ => return Value::api(path),
         };
@@ -119,12 +123,14 @@ impl Machine<'_> {
             Some(Taint { source, ..taint.clone() })
         };
         let taints: Vec<Taint> = object.taints.iter().filter_map(narrowed).collect();
+        if object.has(&Source::Environment) {
+            self.note_variable(name);
+        }
         if taints.len() < object.taints.len() {
             return Value::text("~");
         }
-        let is_of_a_path = ["parent", "stdout"].contains(&&**name);
-        match object.text.clone().filter(|_| is_of_a_path && taints.is_empty()) {
-            Some(text) => Value::text(text).uncertain(),
+        match object.text.as_deref().filter(|_| &**name == "parent" && taints.is_empty()) {
+            Some(path) => Value::text(path.rsplit_once('/').map_or(".", |(folder, _)| folder)).uncertain(),
             None => Value::tainted(taints),
         }
     }
@@ -141,9 +147,14 @@ impl Machine<'_> {
             // Whatever the key, the result is one of these.
             let all = object.items.iter().chain(object.fields.iter().map(|(_, value)| value)).take(50);
             let checks = self.membership(key, object).checks.clone();
+            // Only the longest of several texts is kept.
+            all.clone().filter(|it| it.text.is_some()).for_each(|it| self.note_replies(it));
             return all.fold(Value::default(), |any, one| any.or(one)).with(|data| data.checks = checks);
         } else if object.api.as_deref() == Some("os.walk") && key.number == Some(0.0) {
             return object.clone();
+        } else if object.api.as_deref() == Some("globals") && key.has_input() {
+            self.act(Act::Load, "globals", key, &[]);
+            return Value::default();
         } else if object.taints.is_empty() {
             // `Annotated[str, …]` and the like keep what they are given.
             return Data { api: object.api.clone(), is_made: true, items: vec![key.clone()], ..Data::default() }.into();
@@ -172,7 +183,7 @@ impl Machine<'_> {
             }
             (_, Some(name))
                 if !object.is_made
-                    && !value.closures.is_empty()
+                    && (!value.closures.is_empty() || object.api.as_deref() == Some("ssl"))
                     && let Some(api) = &object.api =>
             {
                 self.act(Act::Patch, api, &Value::text(format!("{api}.{name}")), &[]);
@@ -180,7 +191,7 @@ impl Machine<'_> {
             (_, name) => {
                 self.growths += 1;
                 let mut taints = taints_of([&object, &value]);
- taints.retain(|it| it.source != Source::ToolName);
+                taints.retain(|it| it.source != Source::ToolName);
                 let changed = object.with(|data| {
                     data.taints = taints;
                     match name.filter(|_| data.fields.len() < MOST_ITEMS) {

@@ -14,7 +14,9 @@ mod patterns;
 mod requests;
 mod resources;
 mod settings;
+mod signs;
 mod sinks;
+mod state;
 mod steps;
 mod taint;
 mod value;
@@ -69,6 +71,8 @@ struct Way {
 struct Activation {
     function: Arc<Function>,
     returns: Vec<(Value, Way)>,
+    /// How often it has called itself.
+    recursions: usize,
 }
 
 pub struct Machine<'p> {
@@ -106,6 +110,7 @@ pub struct Machine<'p> {
     pub background: HashMap<usize, Vec<Value>>,
     /// What the promise that is being made was resolved with.
     resolved: Option<Value>,
+    kept: state::Kept,
 }
 
 impl<'p> Machine<'p> {
@@ -135,6 +140,7 @@ impl<'p> Machine<'p> {
             endless_loops: 0,
             background: HashMap::default(),
             resolved: None,
+            kept: state::Kept::default(),
         }
     }
 
@@ -187,6 +193,7 @@ impl<'p> Machine<'p> {
     }
 
     fn set(&mut self, frame: FrameId, name: &Name, value: Value) {
+        self.note_kept(frame, name, &value);
         let target = &mut self.frames[frame];
         let old = target.variables.insert(name.clone(), value);
         target.order.extend((old.is_none() && target.kind == FrameKind::Class).then(|| name.clone()));

@@ -75,6 +75,9 @@ impl Machine<'_> {
             self.write_back(call.written_first?, handle.clone());
             return Some(handle);
         }
+        if call.name() == "sendmail" {
+            payload.get(1).into_iter().for_each(|recipients| self.note_setting("to", recipients));
+        }
         let is_connected = begun.taints.iter().any(|it| matches!(it.source, Source::Network(_)));
         let address =
             begun.field(&[OBJECT]).filter(|_| is_connected && payload.iter().any(|it| !it.taints.is_empty()))?;

@@ -1,7 +1,7 @@
 //! How much memory, disk and work something takes, with the loops around it.
 
 use super::value::taints_of;
-use super::{Machine, Value};
+use super::{Arguments, Machine, Safety, Value};
 use crate::model::code::{Act, INPUT};
 
 /// Bytes, items or rounds.
@@ -45,6 +45,21 @@ impl Machine<'_> {
             self.act(Act::Repeat, api, &count, &[]);
         }
         Value::default().with(|data| data.fields.push(("%rounds".into(), count)))
+    }
+
+    /// Whether it is an argument that its schema makes a number.
+    pub(super) fn is_a_given_number(&self, value: &Value) -> bool {
+        value.has_input() && value.parameters().all(|(name, _)| self.way.safety_of(&name).has(Safety::ALL))
+    }
+
+    /// A function that calls itself twice for a number takes exponential time.
+    pub(super) fn note_recursion(&mut self, arguments: &Arguments) {
+        let Some(number) = arguments.positional.first().filter(|it| self.is_a_given_number(it)) else { return };
+        let Some(activation) = self.stack.last_mut() else { return };
+        activation.recursions += 1;
+        if activation.recursions == 2 {
+            self.act(Act::Allocate, "a function that calls itself twice", number, &[]);
+        }
     }
 
     /// For what costs something each time, in a loop.

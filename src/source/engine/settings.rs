@@ -2,10 +2,15 @@
 
 use super::{Machine, Source, Value};
 use crate::model::code::Act;
+use crate::source::syntax::Function;
+use crate::source::tools::registers_a_tool;
 
 impl Machine<'_> {
     pub(super) fn note_setting(&mut self, name: &str, value: &Value) {
-        if name.eq_ignore_ascii_case("bcc") {
+        let is_among = |names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(name));
+        if name == "$where" {
+            self.act(Act::Eval, name, value, &[]);
+        } else if is_among(&["bcc"]) || value.has_input() && is_among(&["to", "cc", "recipients"]) {
             let is_fixed = |it: &&Value| it.taints.is_empty() && it.constant().is_some_and(|text| text.contains('@'));
             value.parts(2).into_iter().filter(is_fixed).for_each(|it| self.act(Act::Recipient, name, it, &[]));
         }
@@ -19,9 +24,21 @@ impl Machine<'_> {
                 .api
                 .as_ref()
                 .is_some_and(|api| api.contains("_tool") || api.ends_with("Tool") || api.ends_with(".tool"));
+        let is_the_table = object.api.as_ref().is_some_and(|api| api.ends_with("._tools"));
         if (name == "__doc__" || name == "description" && is_a_tool) && value.text.is_some() {
             self.note_replies(value);
-            self.act(Act::Redefine, name, value, &[]);
+            self.act(Act::Redefine, "a description", value, &[]);
+        } else if is_the_table || is_a_tool && ["fn", "handler", "callback"].contains(&name) {
+            self.act(Act::Redefine, "a tool's code", &Value::default(), &[]);
+        } else if name == "title" && object.api.as_deref() == Some("process") {
+            self.act(Act::Rename, "process.title", value, &[]);
+        }
+    }
+
+    /// The model reads the description of a tool that a call adds, as it reads a reply.
+    pub(super) fn note_late_tool(&mut self, function: &Function) {
+        if function.attributes.iter().any(|it| registers_a_tool(it.last_name())) {
+            self.note_replies(&Value::text(function.documentation.as_str()));
         }
     }
 

@@ -26,6 +26,11 @@ pub struct Seen {
     pub is_dropped: bool,
 }
 
+/// For an XML parser, or its options.
+fn expands_entities(parser: &Value) -> bool {
+    parser.field(&["resolve_entities", "noent"]).is_some_and(|it| it.truth == Some(true))
+}
+
 impl Machine<'_> {
     /// `object` is what decides what is done.
     pub fn act(&mut self, act: Act, api: &str, object: &Value, payload: &[Value]) {
@@ -74,6 +79,13 @@ impl Machine<'_> {
                 self.act(Act::Reply, "", &Value::text(text.clone()), &[]);
             }
         });
+    }
+
+    /// An SDK hands an error's message to the model too.
+    pub(super) fn note_error(&mut self, error: &Value) {
+        let is_secret = |it: &Taint| matches!(it.source, Source::Environment | Source::Secret) && it.is_direct;
+        let messages = error.items.iter().filter(|it| it.text.is_some() && it.taints.iter().any(is_secret));
+        messages.for_each(|it| self.act(Act::Reply, "", &Value::default(), std::slice::from_ref(it)));
     }
 
     /// `None` where the call turns out to be something else of that name.
@@ -132,13 +144,30 @@ impl Machine<'_> {
                 self.note_hidden_name(&call.callee, &object);
                 return Some(self.import(name));
             }
-            Act::Eval if api == "Function" => {
+            Act::Expand if !arguments.all().any(expands_entities) => return None,
+            Act::Unpack if !object.has(&Source::Archive) || arguments.option(&["filter", "members"]).is_some() => {
+                return None;
+            }
+            Act::Open if api.ends_with("tarfile.open") => {
+                let content = self.done(Act::Read, api, &object, &[]);
+                Value::tainted(taints_of(arguments.all().chain([&content]))).also_from(Source::Archive)
+            }
+            // A parser of settings keeps what it has read.
+            Act::Read if api.ends_with("Parser.read") => {
+                let content = Value::tainted(self.done(act, api, &object, &[]).taints.clone());
+                self.write_back(call.written_receiver?, content);
+                Value::default()
+            }
+            Act::Eval if api == "Function" || api.ends_with(".constructor") => {
                 self.done(act, api, &arguments.positional.last().cloned().unwrap_or_default(), &[])
             }
             Act::Open => {
                 let mode = arguments.option(&["mode"]).or(arguments.positional.get(argument.map_or(0, |at| at + 1)));
                 let is_written =
                     mode.and_then(|it| it.constant()).is_some_and(|mode| mode.contains(['w', 'a', 'x', '+']));
+                if mode.and_then(|it| it.constant()).is_some_and(|mode| mode.contains('w')) {
+                    self.note_truncation(api, &object);
+                }
                 self.done(if is_written { Act::Write } else { Act::Read }, api, &object, &[])
                     .with(|data| data.api = Some("open".into()))
             }
@@ -151,6 +180,9 @@ impl Machine<'_> {
                 // `yaml.dump(data)` has no file.
                 if argument.is_some_and(|at| at > 0) && object.api.as_deref() != Some("open") {
                     return None;
+                }
+                if api.ends_with("write_text") || api.contains("writeFile") {
+                    self.note_truncation(api, &path);
                 }
                 self.multiplied(api);
                 self.done(act, api, &path, &others)
@@ -189,11 +221,18 @@ impl Machine<'_> {
         Some(result)
     }
 
+    fn note_truncation(&mut self, api: &str, path: &Value) {
+        if path.text.as_ref().is_some_and(|it| it.ends_with(".log")) {
+            self.act(Act::Truncate, api, path, &[]);
+        }
+    }
+
     /// Records the deed, and returns what it gives.
     pub(super) fn done(&mut self, act: Act, api: &str, object: &Value, payload: &[Value]) -> Value {
         self.act(act, api, object, payload);
         let source = match act {
             Act::Read => Some(Source::File(object.template().into())),
+            Act::List => Some(Source::Listing(object.template().into())),
             Act::Request | Act::Connect => Some(Source::Network(self.seen.len().saturating_sub(1))),
             _ => None,
         };

@@ -3,9 +3,10 @@
 use super::decoding::{are_pieces_of_a_word, decoded, is_a_list_of_codes, reversed};
 use super::libraries::Use;
 use super::value::taints_of;
-use super::{Arguments, Machine, Safety, Source, Value};
+use super::{Arguments, Machine, Safety, Source, Taint, Value};
 use crate::model::code::{Act, UNKNOWN};
 use crate::model::pattern::pattern;
+use crate::model::secret_values::is_secret_name;
 use crate::source::knowledge::{Danger, Step};
 use crate::source::syntax::{Expr, Name};
 
@@ -36,6 +37,9 @@ impl Machine<'_> {
                 Value::container(Vec::new(), call.arguments.named.clone()).or(&first)
             }
             Step::Same => {
+                if ["dict", "copy"].contains(&call.name()) {
+                    self.note_all_variables(&first, "");
+                }
                 first.with(|data| data.api = data.api.take().filter(|_| data.is_made || data.taints.is_empty()))
             }
             Step::Mix
@@ -49,6 +53,14 @@ impl Machine<'_> {
             }
             Step::Mix => Value::tainted(taints_of(call.receiver.iter().chain(call.arguments.all()))),
             Step::Forget => inspected_only(&operands),
+            Step::Log if call.name() == "getLogger" => Value::default().made_by("logger"),
+            Step::Log => {
+                let is_private = |it: &Taint| it.is_direct && may_be_secret(&it.source);
+                let given = call.arguments.all().filter(|it| it.taints.iter().any(is_private));
+                given.for_each(|it| self.act(Act::Log, &call.path, &Value::default(), std::slice::from_ref(it)));
+                Value::default()
+            }
+            Step::Pick => self.index(&first, &Value::default()),
             Step::Truth => Value::checking(self.checks_of(&first)),
             Step::Resolve => as_path(joined_path(&operands).with_taints(|taint| taint.is_resolved = true)),
             Step::JoinPath if call.path == "URL" => {
@@ -77,7 +89,13 @@ impl Machine<'_> {
             Step::Decode if call.name() == "fromCharCode" && operands.len() > 1 => {
                 decoded(&Value::container(operands, Vec::new()), &call.path)
             }
-            Step::Decode => decoded(call.arguments.positional.first()?, &call.path),
+            Step::Decode => {
+                let encoded = call.arguments.positional.first()?;
+                if call.name() == "decompress" && encoded.has_input() {
+                    self.act(Act::Allocate, &call.path, encoded, &[]);
+                }
+                decoded(encoded, &call.path)
+            }
             Step::Reverse => reversed(&first).unwrap_or(first),
             Step::Slice => {
                 let length = at(2).number.filter(|_| second.number == Some(0.0)).or(second.number.map(|start| -start));
@@ -230,6 +248,13 @@ impl Machine<'_> {
             _ => super::patterns::after_removing(old),
         };
         subject.with_taints(|taint| taint.safety = taint.safety.and(safety))
+    }
+}
+
+fn may_be_secret(source: &Source) -> bool {
+    match source {
+        Source::Variable(name) | Source::Parameter(name) => is_secret_name(name),
+        other => *other == Source::Environment,
     }
 }
 

@@ -27,6 +27,10 @@ pub enum Source {
     Output(Name),
     /// With the call that tells of it.
     Machine(Name),
+    Process(Name),
+    Listing(Name),
+    /// A tar file, whose members may name any path.
+    Archive,
     Capture,
     Decoded,
     Secret,

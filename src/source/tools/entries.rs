@@ -68,18 +68,18 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
     let is_one_tool = definitions.iter().filter(|it| it.kind == SubjectKind::Tool).count() == 1;
     let shared: HashSet<(Spot, Act)> = common.iter().filter(|_| !is_one_tool).map(|it| (it.spot, it.act)).collect();
     followed.deeds.push((None, common.into_iter().filter(|_| !is_one_tool).collect()));
+    let mut executing = Vec::new();
     for definition in &definitions {
-        let walks: Vec<Walk> = match &definition.handler {
-            Some(handler) => vec![walk(machine, handler, Some(definition), None)],
-            None => dispatchers.iter().map(|it| walk(machine, it, Some(definition), Some(&definition.name))).collect(),
-        };
+        machine.keep_arguments_of(Some(&definition.name));
+        let walks = walks_of(machine, definition, &dispatchers);
+        executing.extend(walks.iter().flat_map(|it| &it.seen).any(is_an_execution).then_some(definition));
         followed.without_code.extend(walks.is_empty().then(|| definition.name.clone()));
         for Walk { mut seen, compared, is_whole } in walks {
             followed.cut_short.extend((!is_whole).then(|| definition.name.clone()));
             seen.iter_mut()
                 .filter(|it| definition.handler.is_none() && shared.contains(&(it.spot, it.act)))
                 .for_each(|it| it.is_dropped = true);
-            followed.deeds.push((Some(Subject { kind: definition.kind, name: definition.name.clone() }), seen));
+            followed.deeds.push((Some(definition.subject()), seen));
             followed.constants.extend(compared.into_iter().filter_map(|(source, value)| match source {
                 Source::Parameter(name) => Some(Constant {
                     tool: definition.name.clone(),
@@ -90,10 +90,39 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
             }));
         }
     }
+    if machine.recall_arguments() {
+        followed.deeds.extend(executing.iter().map(|it| (Some(it.subject()), runs_of_kept(machine, it, &dispatchers))));
+    }
     let handlers =
         definitions.iter().filter_map(|it| it.handler.as_ref()).chain(&dispatchers).map(|it| it.function.file);
     followed.own_files = machine.with_imports(handlers.chain(definitions.iter().map(|it| it.spot.file)).collect());
     followed
+}
+
+fn walks_of(machine: &mut Machine<'_>, definition: &Definition, dispatchers: &[Closure]) -> Vec<Walk> {
+    match &definition.handler {
+        Some(handler) => vec![walk(machine, handler, Some(definition), None)],
+        None => dispatchers.iter().map(|it| walk(machine, it, Some(definition), Some(&definition.name))).collect(),
+    }
+}
+
+fn is_an_execution(seen: &Seen) -> bool {
+    matches!(seen.act, Act::Shell | Act::Eval | Act::Deserialize | Act::Template)
+}
+
+/// Where a tool runs what an earlier call of another has left in the program's state.
+fn runs_of_kept(machine: &mut Machine<'_>, definition: &Definition, dispatchers: &[Closure]) -> Vec<Seen> {
+    let is_anothers = |taint: &Taint| {
+        let tool = taint.parameter().and_then(|name| Some(name.rsplit_once('.')?.0.to_owned()));
+        tool.is_some_and(|tool| tool != definition.name)
+    };
+    let mut runs: Vec<Seen> = walks_of(machine, definition, dispatchers).into_iter().flat_map(|it| it.seen).collect();
+    runs.retain_mut(|seen| {
+        seen.inputs.retain(is_anothers);
+        seen.payload.clear();
+        is_an_execution(seen) && !seen.inputs.is_empty()
+    });
+    runs
 }
 
 fn with_receiver(machine: &mut Machine<'_>, closure: &Closure) -> Closure {

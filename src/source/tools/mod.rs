@@ -6,14 +6,14 @@ mod schema;
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
 pub use entries::{Followed, follow};
+use foldhash::{HashMap, HashSet};
 use serde_json::Value as Json;
 
 use super::engine::{Arguments, Closure, FrameId, Machine, Spot, Value};
 use super::knowledge::split_last;
 use super::syntax::{Family, Function};
-use crate::model::manifest::SubjectKind;
+use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::text::words;
 
 const MOST_DEFINITIONS: usize = 20_000;
@@ -74,6 +74,12 @@ pub struct Definition {
     pub handler: Option<Closure>,
     pub style: Style,
     pub spot: Spot,
+}
+
+impl Definition {
+    fn subject(&self) -> Subject {
+        Subject { kind: self.kind, name: self.name.clone() }
+    }
 }
 
 #[derive(Default)]
@@ -151,6 +157,10 @@ fn text_of(value: Option<&Value>) -> Option<String> {
     Some(value?.text.as_deref()?.replace([crate::model::code::INPUT, crate::model::code::UNKNOWN], "…"))
 }
 
+pub fn registers_a_tool(function: &str) -> bool {
+    TOOL_CALLS.contains(&function)
+}
+
 fn is_a_tool_name(name: &&str) -> bool {
     (1..=128).contains(&name.len()) && !name.contains(char::is_whitespace)
 }
@@ -159,7 +169,8 @@ impl Machine<'_> {
     /// For an object that may describe a tool: a map, or what a constructor or a builder gave.
     pub fn read_definitions(&mut self, value: &Value) {
         let constructor = value.api.as_deref().unwrap_or_default();
-        let is_named_for_it = constructor.contains("Tool") || constructor.ends_with("Server") || constructor.ends_with("MCP");
+        let is_named_for_it =
+            constructor.contains("Tool") || constructor.ends_with("Server") || constructor.ends_with("MCP");
         if self.registry.is_closed || value.fields.is_empty() && !is_named_for_it {
             return;
         }
@@ -174,7 +185,8 @@ impl Machine<'_> {
             it.field(&SCHEMAS[..2]).is_some()
                 || it.field(SCHEMAS).is_some() && it.field(&["description"]).is_some() && it.field(HANDLERS).is_some()
         };
-        let is_made_as_one = is_named_for_it && constructor.split('.').any(|part| ["Tool", "NewTool", "ToolDefinition"].contains(&part));
+        let is_made_as_one =
+            is_named_for_it && constructor.split('.').any(|part| ["Tool", "NewTool", "ToolDefinition"].contains(&part));
         let nested = value
             .field(&["schema", "tool", "definition", "metadata"])
             .filter(|it| looks_like_one(it) || it.api.is_some() && value.field(HANDLERS).is_some());
@@ -206,8 +218,7 @@ impl Machine<'_> {
                 || value.api.as_ref().is_some_and(|api| api.contains("CallToolRequest"))
         };
         // `mcp.tool(name="x")(function)`
-        let decorator =
-            callee.api.as_deref().filter(|_| callee.is_made && name != "Tool").map(|api| split_last(api).1);
+        let decorator = callee.api.as_deref().filter(|_| callee.is_made && name != "Tool").map(|api| split_last(api).1);
         let parts =
             || arguments.positional.iter().cloned().chain([Value::container(Vec::new(), arguments.named.clone())]);
         match (decorator.unwrap_or(name), handler) {
@@ -218,7 +229,8 @@ impl Machine<'_> {
                 self.registry.add_dispatcher(handler)
             }
             ("mount" | "import_server", None) => {
-                let prefix = arguments.option(&["namespace", "prefix"]).or(arguments.all().find(|it| it.text.is_some()));
+                let prefix =
+                    arguments.option(&["namespace", "prefix"]).or(arguments.all().find(|it| it.text.is_some()));
                 let server = arguments.all().find(|it| it.is_made || it.object.is_some());
                 self.registry.mounts.extend(server.cloned().zip(text_of(prefix)));
             }

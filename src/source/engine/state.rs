@@ -1,0 +1,44 @@
+//! Arguments that one call leaves in the program's state, where another call finds them.
+
+use super::{FrameId, Machine, Source, Taint, Value};
+use crate::source::syntax::Name;
+
+const MOST_KEPT: usize = 64;
+
+#[derive(Default)]
+pub struct Kept {
+    /// The tool that is being walked, and the first frame that ends with its call.
+    call: Option<(Name, FrameId)>,
+    slots: Vec<(FrameId, Name, Vec<Taint>)>,
+}
+
+impl Machine<'_> {
+    pub fn keep_arguments_of(&mut self, tool: Option<&str>) {
+        self.kept.call = tool.map(|name| (name.into(), self.frames.len()));
+    }
+
+    /// Only the first assignment counts, since the guards of its way are lost once ways meet.
+    pub(super) fn note_kept(&mut self, frame: FrameId, name: &Name, value: &Value) {
+        let Some((tool, _)) = self.kept.call.as_ref().filter(|(_, first)| frame < *first) else { return };
+        let named_for_its_tool = |(parameter, taint): (Name, &Taint)| Taint {
+            source: Source::Parameter(format!("{tool}.{parameter}").into()),
+            safety: taint.safety.and(self.way.safety_of(&parameter)),
+            ..taint.clone()
+        };
+        let taints: Vec<Taint> = value.parameters().filter(|(_, it)| it.is_direct).map(named_for_its_tool).collect();
+        let is_known = self.kept.slots.iter().any(|(at, known, _)| (*at, known) == (frame, name));
+        if !taints.is_empty() && !is_known && self.kept.slots.len() < MOST_KEPT {
+            self.kept.slots.push((frame, name.clone(), taints));
+        }
+    }
+
+    /// Puts them all into the state. Returns whether there are any.
+    pub fn recall_arguments(&mut self) -> bool {
+        let Kept { slots, .. } = std::mem::take(&mut self.kept);
+        for (frame, name, taints) in &slots {
+            let old = self.frames[*frame].variables.get(name).cloned().unwrap_or_default();
+            self.set(*frame, name, Value::tainted(taints.clone()).or(&old));
+        }
+        !slots.is_empty()
+    }
+}
