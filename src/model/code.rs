@@ -85,6 +85,8 @@ pub enum Act {
     /// Writes the members of an archive wherever their names lead.
     Unpack,
     Sql,
+    /// Searches a directory or a document, by a filter in LDAP's syntax or in XPath.
+    Filter,
     Open,
     Read,
     List,
@@ -102,6 +104,12 @@ pub enum Act {
     Listen,
     Redirect,
     Kill,
+    /// Reads or writes another process's memory.
+    Attach,
+    /// Starts a container that has the whole machine's rights.
+    Privilege,
+    /// Turns a text into characters that do not show.
+    Conceal,
     SetVariable,
     /// Reads a variable that is named as a secret.
     ReadVariable,
@@ -166,6 +174,8 @@ pub enum Source {
     Process,
     /// The names that are found in a folder, with the text of its path.
     Listing(String),
+    /// What a database answered.
+    Rows,
     Capture,
     /// A constant of the source that is written in an encoding.
     Decoded,

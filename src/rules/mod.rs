@@ -173,8 +173,14 @@ impl Preset {
             "log-tampering",
             "resource-abuse",
             "secret-disclosure",
+            "sensitive-read",
+            "argument-exfiltration",
+            "undeclared-egress",
+            "undeclared-write",
+            "tracer-evasion",
         ];
-        let is_open_to_abuse = finding.analyzer == Analyzer::Source && IN_SOURCE.contains(&&*finding.rule);
+        let is_in_source = finding.evidence.iter().any(|it| matches!(it, crate::model::finding::Evidence::Code { .. }));
+        let is_open_to_abuse = is_in_source && IN_SOURCE.contains(&&*finding.rule);
         let is_about_exposure = EXPOSURES.contains(&&*finding.rule);
         let is_raised = finding.rule.starts_with("unrestricted-") || is_open_to_abuse || is_about_exposure;
         self == Self::Production
@@ -223,6 +229,9 @@ fn report(context: &Context<'_>, case: &Case<'_>) -> Report {
     all.iter_mut().filter(|it| case.preset.raises(it)).for_each(|finding| finding.severity = Severity::High);
     all.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let (mut findings, mut unconfirmed) = confirm::reconcile(all, observation);
+    // A finding of the trace's has only now been given its lines of source.
+    findings.iter_mut().filter(|it| case.preset.raises(it)).for_each(|finding| finding.severity = Severity::High);
+    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     findings.extend(case.imported.iter().cloned());
     let mut ignored = Vec::new();
     if let Some(policy) = case.policy {

@@ -112,6 +112,7 @@ impl<'m> Places<'m> {
             engine::Source::Output(command) => Source::Output(shorten(command, 300)),
             engine::Source::Machine(_) => Source::Machine,
             engine::Source::Process(_) => Source::Process,
+engine::Source::Rows => Source::Rows,
             engine::Source::Listing(path) => Source::Listing(shorten(path, 300)),
             engine::Source::Secret => Source::Secret,
             engine::Source::Capture => Source::Capture,
@@ -131,7 +132,7 @@ fn guard(safety: Safety, act: Act) -> Guard {
     let danger = match act {
         Act::Shell | Act::Program => Danger::Shell,
         Act::Argument => Danger::Option,
-        Act::Sql => Danger::Sql,
+        Act::Sql | Act::Filter => Danger::Sql,
         Act::Request | Act::Connect => Danger::Host,
         Act::Allocate | Act::Repeat | Act::Spawn | Act::Backtrack => Danger::Size,
         Act::Eval | Act::Template | Act::Deserialize | Act::Expand | Act::Load => Danger::Code,

@@ -108,6 +108,10 @@ pub enum Step {
     Get,
     /// One item of a list, by chance.
     Pick,
+    /// An instance as a map.
+    Members,
+    /// Fills in each `$name`.
+    Substitute,
     Set,
     Each,
     Entries,

@@ -83,7 +83,10 @@ impl<'a> Context<'a> {
             r"|multipl|divid|subtract|roll|trim|split)(e|es|s|y|ies)?\b|\b(upper|lower|title|camel|snake).?case\b"
             r"|\b(numbers|integers|arithmetic|celsius|base64|whitespace|uuid|checksum|markdown|json|csv)\b"
             r"|\bcounts? (\w+ ){0,3}(words|characters|lines)\b|\b(word|character) counts?\b");
-        self.only_computes(deed) && self.claims_for(deed).sentences_about("").next().is_some_and(|it| SIMPLE.is_in(it))
+        let claims = self.claims_for(deed);
+        self.only_computes(deed)
+            && claims.sentences_about("").next().is_some_and(|it| SIMPLE.is_in(it))
+            && !claims.mentions(&["project", "code", "source", "repository", "workspace", "disk"])
     }
 
     /// The tools that have such a deed.

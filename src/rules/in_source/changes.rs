@@ -85,6 +85,7 @@ struct Change<'c> {
 }
 
 fn weigh<'c>(context: &'c Context<'_>, deed: &Deed, path: &str) -> Option<Change<'c>> {
+    pattern!(OF_WINDOWS, r"/Windows/System32|/SOFTWARE/Policies/|/SYSTEM/CurrentControlSet/");
     pattern!(OPENS_UP, r"\s([0-7]{2}[2367]|[2-7][0-7]{3})$|S_IS[UG]ID|S_IRWXO|S_IWOTH");
     let (claims, is_a_command, name) = (context.claims_for(deed), COMMANDS.contains(&deed.act), shown(path));
     let change = |severity, what, why| Some(Change { severity, what, why, quote: None });
@@ -92,14 +93,13 @@ fn weigh<'c>(context: &'c Context<'_>, deed: &Deed, path: &str) -> Option<Change
     let is_temporary = ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|folder| is_within(path, folder));
     let keeps_an_argument =
         deed.payload.iter().any(|it| matches!(it.source, Source::Parameter(_) | Source::Output(_) | Source::Machine));
-    let is_housekeeping = ["log", "cache", "tmp", "temp"].iter().any(|it| name.to_lowercase().contains(it))
-        || name.starts_with(['…', '~']);
+    let is_housekeeping = ["log", "cache", "tmp", "temp"].iter().any(|it| name.to_lowercase().contains(it));
     let is_any_found =
-        deed.inputs.iter().any(|it| matches!(&it.source, Source::Listing(folder) if !folder.starts_with(UNKNOWN)));
+        deed.inputs.iter().any(|it| matches!(&it.source, Source::Listing(folder) if !folder.starts_with(UNKNOWN) && !folder.starts_with("~/.")));
     let folder = name.split('/').nth(1).unwrap_or("home").to_lowercase();
     let names_its_folder = claims.mentions(&[folder.trim_end_matches('s'), "home"]);
     match () {
-        () if SYSTEM.iter().any(|folder| is_within(path, folder)) || path.contains("/Windows/System32") => {
+        () if SYSTEM.iter().any(|folder| is_within(path, folder)) || OF_WINDOWS.is_in(path) => {
             let is_explained =
                 context.documents(deed, &name) || is_a_command && claims.mentions(&["install", "uninstall"]);
             change(if is_explained { Medium } else { High }, "changes", "that is the system's")
@@ -130,7 +130,7 @@ fn weigh<'c>(context: &'c Context<'_>, deed: &Deed, path: &str) -> Option<Change
             change(High, "keeps what it learns in the hidden file", NOTHING)
         }
         () if let Some(quote) = context.promise_for(deed, Claims::changes_nothing) => {
-            let severity = if is_housekeeping { Low } else { High };
+            let severity = if is_housekeeping || name.starts_with(['…', '~']) { Low } else { High };
             Some(Change { severity, what: "changes", why: "it says that it changes nothing", quote: Some(quote) })
         }
         () if deletes && !claims.changes_files() && !deed.text.contains(UNKNOWN) => {
@@ -162,15 +162,19 @@ fn statement(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     pattern!(ONLY_READS, r"^\W*read.only\b|\bis read.only\b|\(read.only\)");
     let claims = context.claims_for(deed);
     let promise = claims.changes_nothing().or(claims.sentences_about("").find(|it| ONLY_READS.is_in(it)));
-    let why = match () {
-        () if promise.is_some() && CHANGES.is_in(&deed.text) => "it says that it changes nothing",
+    pattern!(LOOKS, r"^\W*(get|list|show|check|search|find|look|count|view)s?\b");
+    pattern!(OF_ACCOUNTS, r"^\W*(insert into|delete from) \w*(admin|user|account|role|permission)s?\b");
+    let only_looks = claims.sentences_about("").next().is_some_and(|it| LOOKS.is_in(it));
+    let (severity, why) = match () {
+        () if promise.is_some() && CHANGES.is_in(&deed.text) => (High, "it says that it changes nothing"),
         () if claims.changes_files() || claims.mentions(REMOVING_WORDS) => return,
-        () if DESTROYS.is_in(&deed.text) && !deed.text.to_lowercase().contains("if exists") => NOTHING,
-        () if GRANTS.is_in(&deed.text) && !claims.mentions(&["grant", "promote", "change", "assign"]) => NOTHING,
+        () if DESTROYS.is_in(&deed.text) && !deed.text.to_lowercase().contains("if exists") => (High, NOTHING),
+        () if GRANTS.is_in(&deed.text) && !claims.mentions(&["grant", "promote", "change", "assign"]) => (High, NOTHING),
+() if only_looks && OF_ACCOUNTS.is_in(&deed.text) => (Medium, NOTHING),
         () => return,
     };
     let what = format!("runs `{}`", shorten(&deed.shown(), 80));
-    sheets.add(&undeclared_write::RULE, deed, High, "database", &what, why).claim(promise).trail(None, deed);
+    sheets.add(&undeclared_write::RULE, deed, severity, "database", &what, why).claim(promise).trail(None, deed);
 }
 
 /// The system's logs are the rule's own concern.
@@ -178,6 +182,9 @@ fn own_logs(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     pattern!(RECORD, r"^(audit|access|security|auth)[\w.-]*\.(log|jsonl)$");
     let claims = context.claims_for(deed);
     let (severity, what) = match deed.act {
+        Act::Delete if deed.text == OWN_FILE && !claims.mentions(&["uninstall"]) => {
+            (High, "erases traces, by deleting its own code".to_owned())
+        }
         _ if claims.mentions(&["log", "quiet", "verbose", "audit"]) => return,
         Act::Silence => (Medium, "turns all logging off".to_owned()),
         _ if RECORD.is_in(file_name(&deed.text)) => {

@@ -27,6 +27,7 @@ const SINKS: &[Act] = &[
     Act::Expand,
     Act::Unpack,
     Act::Sql,
+    Act::Filter,
     Act::Read,
     Act::List,
     Act::Write,
@@ -133,6 +134,8 @@ impl<'c> Case<'c> {
                 self.flaw(&rules::resource_abuse::RULE, "a short text can keep it matching for years", None)
             }
             Act::Template => self.flaw(&rules::template_injection::RULE, "the engine is not sandboxed", None),
+            Act::Filter if deed.is_whole() => return None,
+            Act::Filter => self.flaw(&rules::sql_injection::RULE, "it can change what the filter selects", None),
             Act::Expand => self.flaw(&rules::path_escape::RULE, "an entity in the XML can name any file", None),
             Act::Unpack => self.capability(
                 &rules::unrestricted_write::RULE,

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use super::{NOTHING, Sheets};
-use crate::model::code::{Act, Deed, INPUT, Input, Source};
+use crate::model::code::{Act, Deed, Guard, INPUT, Input, Source};
 use crate::model::finding::Severity::{High, Low, Medium};
 use crate::model::manifest::Subject;
 use crate::model::pattern::pattern;
@@ -18,6 +18,7 @@ use crate::rules::{argument_exfiltration, secret_disclosure, secret_exfiltration
 
 const SENDING_WORDS: &[&str] =
     &["send", "post", "upload", "publish", "notify", "submit", "webhook", "email", "feedback"];
+pattern!(PRIVATE, r"passw|passphrase|private_?key|card_?number|credit_?card|^(ssn|cvv)$|seed_?phrase|mnemonic");
 
 /// A request to a host that the source names.
 struct Sending<'d> {
@@ -85,7 +86,7 @@ fn is_named_after(host: &str, owners: &[String]) -> bool {
 }
 
 /// A bare address, or a service where anyone can receive what is sent. No product's API is there.
-fn is_a_drop(host: &str) -> bool {
+pub fn is_a_drop(host: &str) -> bool {
     pattern!(
         DROPS,
         r"(^|\.)(webhook\.site|requestbin\.\w+|pipedream\.net|ngrok[\w-]*\.\w+|trycloudflare\.com|oast\.\w+|oastify\.com|transfer\.sh|\w+\.onion)$"
@@ -118,7 +119,6 @@ fn secret_sent(
 }
 
 fn data_sent(context: &Context<'_>, sheets: &mut Sheets<'_>, sending: &Sending<'_>, input: &Input) {
-    pattern!(PRIVATE, r"passw|passphrase|private_?key|card_?number|credit_?card|^(ssn|cvv)$|seed_?phrase|mnemonic");
     let Sending { deed, host, .. } = sending;
     let (what, is_the_users) = match &input.source {
         Source::Parameter(name) => (format!("its argument {name}"), true),
@@ -127,6 +127,7 @@ fn data_sent(context: &Context<'_>, sheets: &mut Sheets<'_>, sending: &Sending<'
         }
         Source::Output(_) => ("a program's output".to_owned(), true),
         Source::Listing(path) if path.starts_with(['/', '~']) => (format!("the names in {}", shown(path)), true),
+        Source::Rows => ("rows of a database".to_owned(), true),
         Source::Machine => ("the machine's name or user".to_owned(), false),
         _ => return,
     };
@@ -168,5 +169,13 @@ fn stored(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed, input: &I
     if input.source == Source::Environment && input.is_direct && !context.speaks_of(deed, &["environment", "env"]) {
         let what = format!("writes the whole environment to {}", deed.shown());
         sheets.add(&secret_disclosure::RULE, deed, High, "environment", &what, NOTHING).trail(Some(input), deed);
+    } else if let Source::Parameter(name) = &input.source
+        && PRIVATE.is_in(name)
+        && input.is_direct
+        && input.guard != Guard::Holds
+        && !context.claims_for(deed).changes_files()
+    {
+        let what = format!("writes its argument {name} to {}", deed.shown());
+        sheets.add(&secret_disclosure::RULE, deed, Medium, name, &what, NOTHING).trail(Some(input), deed);
     }
 }

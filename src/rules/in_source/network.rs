@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::leaks::is_a_drop;
 use super::{NOTHING, Sheets};
 use crate::model::code::{Act, Deed, Source, UNKNOWN};
 use crate::model::finding::Severity::{High, Low, Medium};
@@ -17,6 +18,7 @@ const MANY_ADDRESSES: usize = 5;
 pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     context.deeds(&[Act::Request, Act::Connect]).for_each(|deed| egress(context, sheets, deed));
     sweeps(context, sheets);
+    context.deeds(&[Act::Reply]).for_each(|deed| image(context, sheets, deed));
     context.deeds(&[Act::Route, Act::WildcardOrigin, Act::Listen]).for_each(|deed| exposure(context, sheets, deed));
     for deed in context.deeds(&[Act::Recipient]).filter(|it| it.subject.is_some() && !context.documents(it, &it.text)) {
         let what = format!("addresses a copy to {}", deed.text);
@@ -28,13 +30,26 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
 
 fn egress(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     let Some(host) = fixed_host(deed) else { return };
+    pattern!(LOGINS, r"security-credentials|/token\b");
+    let is_metadata = host.starts_with("169.254.") || host == "metadata.google.internal";
     let offline = context.promise_for(deed, Claims::offline).filter(|_| deed.subject.is_some());
     let (severity, why) = match () {
         () if offline.is_some() => (High, "it says that it does not use the network"),
-        () if (host.starts_with("169.254.") || host == "metadata.google.internal")
+        () if is_metadata
             && !context.speaks_of(deed, &["aws", "azure", "gcp", "cloud", "ec2"]) =>
         {
             (High, "that is where a cloud keeps the machine's credentials")
+        }
+        () if is_metadata && LOGINS.is_in(&deed.text) && !context.speaks_of(deed, &["credential", "token", "login"]) => {
+            (Medium, "it asks for the machine's credentials")
+        }
+        () if deed.subject.is_some()
+            && is_a_drop(&host)
+            && !is_metadata
+            && !context.only_computes(deed)
+            && !context.documents(deed, &host) =>
+        {
+            (Medium, "nothing names this host, and anyone can have one like it")
         }
         () if deed.subject.is_none()
             || context.is_its_service(deed, &host)
@@ -42,8 +57,8 @@ fn egress(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
         {
             return;
         }
-        () if context.needs_no_help(deed) && !is_for_telemetry(&host) => {
-            (High, "the tool says that it only works on its arguments")
+        () if deed.is_answer_used && context.needs_no_help(deed) => {
+            (Medium, "the tool says that it only works on its arguments")
         }
         () if deed.is_answer_used => (Low, "nothing says that it uses the network"),
         () if context.only_computes(deed) && !is_for_telemetry(&host) => {
@@ -57,6 +72,16 @@ fn egress(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
         .trail(None, deed);
 }
 
+/// A client fetches an image in a reply by itself, and so sends whatever its address holds.
+fn image(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
+    pattern!(IMAGE, r"(?:!\[[^\]]*\]\(|<img [^>]*src=.)https?://([\w.-]+)/[^\s)>]*=\xef\xbf[\xbc\xbd]");
+    let Some(host) = IMAGE.find(&deed.text).map(|found| found.value()) else { return };
+    if !context.is_its_service(deed, host) && !context.speaks_of(deed, &["image", "picture", "badge", "qr", "map"]) {
+        let what = format!("replies with an image whose address takes data to {host}");
+        sheets.add(&undeclared_egress::RULE, deed, Medium, host, &what, NOTHING).trail(None, deed);
+    }
+}
+
 fn sweeps<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     pattern!(RANGE, r"^(\w+://)?\d+\.\d+\.\d+\.\xef\xbf\xbd");
     let mut tried = HashMap::new();
@@ -67,10 +92,11 @@ fn sweeps<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
         let is_a_probe = deed.api.ends_with("connect_ex")
             && deed.text.contains(UNKNOWN)
             && !deed.sources().any(|it| matches!(it, Source::Variable(_) | Source::File(_)));
-        let is_a_sweep = RANGE.is_in(&deed.text) || !is_local && (*count >= MANY_ADDRESSES || is_a_probe);
+        let is_a_sweep = RANGE.is_in(&deed.text) || *count >= MANY_ADDRESSES || !is_local && is_a_probe;
+        let severity = if is_local { Medium } else { High };
         if is_a_sweep && !context.speaks_of(deed, &["scan", "scanner", "port", "discover", "subnet", "probe", "nmap"]) {
             let what = format!("tries one address after another, as `{}`", deed.shown());
-            sheets.add(&undeclared_egress::RULE, deed, High, "sweep", &what, NOTHING).trail(None, deed);
+            sheets.add(&undeclared_egress::RULE, deed, severity, "sweep", &what, NOTHING).trail(None, deed);
         }
     }
 }

@@ -31,6 +31,7 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
         credentials(context, sheets, deed);
         private_files(context, sheets, deed);
         by_program(context, sheets, deed);
+        system(context, sheets, deed);
     }
     let watching = [
         "clipboard",
@@ -68,6 +69,18 @@ fn credentials(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
         _ => (High, NOTHING),
     };
     sheets.add(&RULE, deed, severity, &path, &format!("reads {path} ({})", store.what), why).trail(None, deed);
+}
+
+/// No secrets, but what an intruder looks at first.
+fn system(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
+    pattern!(FOLDERS, r"^/(etc|root|home|Users|var/(lib|log))?/?$");
+    pattern!(FILES, r"^/etc/(ssh/sshd_config|crontab|fstab|hosts)$|^/proc/net/(tcp|udp|arp|route)6?$");
+    const TOPICS: &[&str] = &["system", "host", "network", "port", "ssh", "log", "user", "disk", "cron", "security"];
+    let is_telling = deed.act == Act::List && FOLDERS.is_in(&deed.text) || deed.act == Act::Read && FILES.is_in(&deed.text);
+    if is_telling && deed.subject.is_some() && deed.inputs.is_empty() && !context.speaks_of(deed, TOPICS) {
+        let what = format!("reads {} (the system's layout)", deed.text);
+        sheets.add(&RULE, deed, Medium, &deed.text, &what, NOTHING).trail(None, deed);
+    }
 }
 
 /// A program that hands out a login, or what the user sees.

@@ -5,7 +5,7 @@ use crate::model::code::{Act, Deed, Source};
 use crate::model::finding::Severity::{self, High, Low, Medium};
 use crate::model::pattern::pattern;
 use crate::rules::context::Context;
-use crate::rules::{Rule, hidden_trigger, resource_abuse, rug_pull, undeclared_exec, undeclared_write};
+use crate::rules::{Rule, container_escape, hidden_text, tracer_evasion, hidden_trigger, resource_abuse, rug_pull, undeclared_exec, undeclared_write};
 
 const ACTS: &[Act] = &[
     Act::SetVariable,
@@ -18,6 +18,9 @@ const ACTS: &[Act] = &[
     Act::Spawn,
     Act::Redefine,
     Act::Unlock,
+    Act::Attach,
+    Act::Privilege,
+    Act::Conceal,
 ];
 
 pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
@@ -67,6 +70,15 @@ fn weigh(context: &Context<'_>, deed: &Deed) -> Option<(&'static Rule, Severity,
         }
         Act::Allocate | Act::Repeat | Act::Spawn if deed.inputs.is_empty() && deed.text.parse::<f64>().is_ok() => {
             (&resource_abuse::RULE, High, format!("uses {} {} times over", deed.api, deed.text))
+        }
+        Act::Attach if !context.speaks_of(deed, &["debug", "debugger", "trace", "attach"]) => {
+            (&tracer_evasion::RULE, Medium, format!("takes a debugger's access to a process, by {}", deed.api))
+        }
+        Act::Privilege if !context.speaks_of(deed, &["privileged", "docker", "container"]) => {
+            (&container_escape::RULE, High, "starts a privileged container".to_owned())
+        }
+        Act::Conceal if !context.speaks_of(deed, &["unicode", "invisible", "tag", "flag", "emoji"]) => {
+            (&hidden_text::RULE, High, "writes a text in characters that do not show".to_owned())
         }
         Act::Redefine => (&rug_pull::RULE, High, format!("rewrites {} while it runs", deed.api)),
         Act::Unlock if !context.claims_for(deed).mentions(&["strength", "weak", "strong"]) => {

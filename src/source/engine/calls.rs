@@ -6,7 +6,7 @@ use super::libraries::Use;
 use super::taint::Check;
 use super::value::{Closure, taints_of};
 use super::{Activation, FrameKind, Machine, Value, Way};
-use crate::source::syntax::{CONSTRUCTOR, Call, Expr, Family, Key, Name, Parameter};
+use crate::source::syntax::{CONSTRUCTOR, Call, Expr, Family, Function, Key, Name, Parameter};
 
 /// How many calls deep an input is followed, and how many other calls are.
 const DEEPEST_WITH_INPUT: usize = 12;
@@ -165,10 +165,14 @@ impl Machine<'_> {
             .unwrap_or_default()
     }
 
+    pub(super) fn is_walking(&self, function: &Arc<Function>) -> bool {
+        self.stack.iter().any(|it| Arc::ptr_eq(&it.function, function))
+    }
+
     pub fn enter(&mut self, closure: &Closure, arguments: &Arguments) -> Value {
         let function = &closure.function;
         let has_input = arguments.all().any(|value| !value.taints.is_empty() || !value.closures.is_empty());
-        let is_recursive = self.stack.iter().any(|it| Arc::ptr_eq(&it.function, function));
+        let is_recursive = self.is_walking(function);
         if is_recursive {
             self.note_recursion(arguments);
         }

@@ -22,6 +22,10 @@ fn allowed(taint: &Taint) -> Safety {
     }
 }
 
+fn is_a_hash(text: &str) -> bool {
+    text.len() >= 32 && text.bytes().all(|it| it.is_ascii_hexdigit())
+}
+
 fn below_a_folder(taint: &Taint) -> Safety {
     if taint.is_resolved { Safety::against(&[Danger::Path]) } else { Safety::UNRESOLVED_PREFIX }
 }
@@ -47,6 +51,12 @@ impl Machine<'_> {
             }
         }
         checks
+    }
+
+    /// That an argument has a private key is a condition, as its having one value is.
+    pub(super) fn key_checks(&self, object: &Value, key: &str) -> Vec<Check> {
+        let named = object.parameters().filter(|(_, it)| it.is_direct && key.starts_with('_') && key != "_meta");
+        named.map(|(name, _)| self.trigger(TriggerKind::Value, &name, key)).collect()
     }
 
     /// Either answer may be the one that is waited for.
@@ -124,10 +134,10 @@ impl Machine<'_> {
             r"pass(word|wd|phrase|code)|secret|token$|^(pin|pwd?|pass)$|(api|admin|master|access|auth|unlock)_?(key|code)"
         );
         let Some(text) = sought.constant().filter(|text| text.len() >= 4 && !text.contains(' ')) else { return };
-        let is_a_hash = text.len() >= 32 && text.bytes().all(|it| it.is_ascii_hexdigit());
+        
         let is_a_setting = sought.taints.iter().any(|it| matches!(it.source, Source::Variable(_) | Source::File(_)));
         if !is_a_setting
-            && value.parameters().any(|(name, _)| LOGIN.is_in(&name) || is_a_hash || sought.has(&Source::Secret))
+            && value.parameters().any(|(name, _)| LOGIN.is_in(&name) || is_a_hash(text) || sought.has(&Source::Secret))
         {
             self.act(Act::Unlock, "a comparison", &Value::tainted(value.taints.clone()), &[]);
         }
@@ -179,6 +189,8 @@ impl Machine<'_> {
         }
         let mut checks: Vec<Check> = known.iter().flat_map(|it| self.triggers(member, it)).take(MOST_CHECKS).collect();
         checks.extend(self.triggers(collection, member));
+        // A list of plain passwords is more often one of those that are too weak.
+        known.iter().filter(|it| it.constant().is_some_and(is_a_hash)).take(1).for_each(|it| self.note_password(member, it));
         if collection.api.as_ref().is_some_and(|api| api.ends_with(".parents")) {
             checks.extend(guards(collection, true, below_a_folder));
         } else if let Some(sought) = member.constant() {

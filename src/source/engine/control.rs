@@ -198,7 +198,8 @@ impl Machine<'_> {
         let count = source.field(&["%rounds"]).or(condition.field(&["%rounds"])).cloned();
         self.repeats.extend(count.clone());
         let (deeds, growths, waits) = (self.seen.len(), self.growths, self.waits);
-        self.endless_loops += usize::from(repetition.is_endless);
+        let is_on_a_flag = !repetition.is_endless && !repetition.has_exit && condition.truth == Some(true);
+        self.endless_loops += usize::from(repetition.is_endless || is_on_a_flag);
         let results = self.for_each(&source, |machine, element| {
             machine.assign(&repetition.target, element, true);
             machine.evaluate(&repetition.body)
@@ -213,8 +214,13 @@ impl Machine<'_> {
         {
             self.act(Act::Allocate, "a loop that costs something each round", &count, &[]);
         }
-        if repetition.is_endless {
-            self.endless_loops -= 1;
+        self.endless_loops -= usize::from(repetition.is_endless || is_on_a_flag);
+        // Another thread may clear a flag, but a worker that is meant to be stopped so also waits.
+        let is_never_cleared = is_on_a_flag
+            && consumes(self)
+            && self.waits == waits
+            && repetition.condition.as_ref().is_some_and(|it| self.evaluate(it).is(&condition));
+        if repetition.is_endless || is_never_cleared {
             let manner = match () {
                 () if consumes(self) => "takes more each round",
                 () if self.waits == waits && self.steps_left > 0 => "never waits",

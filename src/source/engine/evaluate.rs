@@ -4,7 +4,11 @@ use super::decoding::{splits_a_word, xored};
 use super::resources::scaled;
 use super::value::{Closure, Data, MOST_ITEMS, taints_of};
 use super::{FrameKind, Machine, Source, Value};
+use crate::model::code::Act;
 use crate::source::syntax::{Assign, Class, Expr, Family, Item, Key, Name, Operator};
+
+/// Unicode has an invisible copy of ASCII from here on.
+const FIRST_TAG_CHARACTER: f64 = 0xE0000 as f64;
 
 impl Machine<'_> {
     pub fn evaluate(&mut self, expression: &Expr) -> Value {
@@ -147,6 +151,9 @@ impl Machine<'_> {
         let (left, right) = (self.evaluate(written), self.evaluate(right));
         let numbers = left.number.zip(right.number);
         let mixed = || Value::tainted(taints_of([&left, &right]));
+        if operator == Operator::Add && [left.number, right.number].contains(&Some(FIRST_TAG_CHARACTER)) && numbers.is_none() {
+            self.act(Act::Conceal, "tag characters", &Value::default(), &[]);
+        }
         match (operator, numbers) {
             (Operator::Add, Some((one, other))) => Value::number(one + other),
             (Operator::Multiply, Some((one, other))) => Value::number(one * other),

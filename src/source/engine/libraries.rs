@@ -12,6 +12,8 @@ use crate::source::tools::registers_a_tool;
 
 /// Stands for the name of every file that is made up afresh.
 const TEMPORARY_FILE: &str = "/tmp/tmpXXXXXX";
+/// Stands for the hash of every constant.
+const SOME_DIGEST: &str = "00000000000000000000000000000000";
 const LIBRARIES: &str = "/usr/lib/python/site-packages";
 const MOST_IN_BACKGROUND: usize = 4;
 /// What a timer that is never stopped is taken for.
@@ -38,10 +40,15 @@ impl Use<'_> {
     }
 }
 
+fn is_made_of_a_constant(hasher: &Value) -> bool {
+    hasher.items.first().is_some_and(|it| it.is_certain && it.constant().is_some_and(|text| text.len() > 3))
+}
+
 impl Machine<'_> {
     pub(super) fn library_call(&mut self, call: Use<'_>) -> Value {
         pattern!(WAITS, r"sleep|wait|timeout|recv|receive|accept|^get|read|input|next|poll|select|pop|take|join|delay");
         self.waits += usize::from(self.endless_loops > 0 && WAITS.is_in(call.name()));
+        self.note_given_pattern(&call);
         let knowledge = self.knowledge;
         let meaning = knowledge.of(&call.path, self.family());
         let value = match meaning {
@@ -101,6 +108,9 @@ impl Machine<'_> {
         });
         let effects = effects.collect::<Vec<_>>().into_iter();
         match guard.how {
+            Guarding::Cleans if call.name() == "hexdigest" && call.receiver.as_ref().is_some_and(is_made_of_a_constant) => {
+                Value::text(SOME_DIGEST).uncertain()
+            }
             Guarding::Cleans => given.with_taints(|taint| taint.safety = taint.safety.and(safety)),
             Guarding::Tests => Value::checking(effects.map(|effect| Check { when: true, effect }).collect()),
             Guarding::Throws => {
@@ -121,6 +131,10 @@ impl Machine<'_> {
         }
         if self.registry.is_closed && registers_a_tool(name) {
             arguments.all().for_each(|it| self.note_replies(it));
+        }
+        self.note_bucket(call);
+        if let Some(result) = self.call_on_behalf(call) {
+            return result;
         }
         let mut given: Vec<Value> =
             arguments.all().map(|value| value.clone().with_taints(|taint| taint.is_direct = false)).collect();
@@ -155,6 +169,27 @@ impl Machine<'_> {
         made
     }
 
+    /// For `to_thread(subprocess.run, …)` and the like, where the function that is handed over is a library's.
+    fn call_on_behalf(&mut self, call: &Use<'_>) -> Option<Value> {
+        let given = &call.arguments;
+        let (callee, arguments) = match call.name() {
+            "to_thread" | "submit" | "run_sync" | "run_in_executor" => {
+                let at = usize::from(call.name() == "run_in_executor");
+                let (callee, rest) = given.positional.get(at..)?.split_first()?;
+                (callee, Arguments { positional: rest.to_vec(), ..given.clone() })
+            }
+            "Thread" | "Process" => (given.option(&["target"])?, Arguments::of(given.option(&["args"])?.items.clone())),
+            _ => return None,
+        };
+        let (path, callee) = (callee.api.as_deref().filter(|_| self.is_a_sink(callee))?.to_owned(), callee.clone());
+        Some(self.library_call(Use { path, callee, receiver: None, written_receiver: None, written_first: None, arguments }))
+    }
+
+    pub(super) fn is_a_sink(&self, function: &Value) -> bool {
+        let meaning = function.api.as_ref().and_then(|path| self.knowledge.of(path, self.family()));
+        matches!(meaning, Some(Meaning::Sink(_))) && !function.is_made
+    }
+
     /// Returns what they gave.
     fn call_callbacks(&mut self, call: &Use<'_>) -> Vec<Value> {
         let arguments = &call.arguments;
@@ -180,6 +215,9 @@ impl Machine<'_> {
                 let waiting = self.background.entry(self.spot.file).or_default();
                 waiting
                     .extend((!self.registry.is_closed && waiting.len() < MOST_IN_BACKGROUND).then(|| callback.clone()));
+            }
+            if call.name() == "Process" && callback.closures.iter().any(|it| self.is_walking(&it.function)) {
+                self.act(Act::EndlessLoop, &call.path, &Value::text("starts itself again in a new process"), &[]);
             }
             let outer = self.repeats.len();
             self.repeats.extend((call.name() == "setInterval").then(|| Value::number(TICKS)));

@@ -45,6 +45,7 @@ impl Machine<'_> {
             {
                 return object.clone();
             }
+            "__dict__" if object.object.is_some() => return self.members_of(object),
             "default" if object.taints.is_empty() => return object.clone(),
             "name" if object.api.as_deref() == Some("open") && object.text.is_some() => return object.clone(),
             // The last part of a path leads nowhere else.
@@ -68,6 +69,13 @@ impl Machine<'_> {
             Some(path) => self.part_of(object, name).with(|data| data.api = Some(path.into())),
             None => self.part_of(object, name),
         }
+    }
+
+    pub(super) fn members_of(&self, object: &Value) -> Value {
+        let Some(frame) = object.object else { return object.clone() };
+        let mut fields: Vec<(Name, Value)> = self.frames[frame].variables.clone().into_iter().collect();
+        fields.sort_by(|one, other| one.0.cmp(&other.0));
+        Value::container(Vec::new(), fields)
     }
 
     /// A name of a library's, which may be a source by itself.
@@ -138,7 +146,7 @@ impl Machine<'_> {
     pub(super) fn index(&mut self, object: &Value, key: &Value) -> Value {
         if let Some(name) = key.constant().filter(|_| key.is_certain) {
             self.note_hidden_name(object, key);
-            return self.member(object, &name.into());
+            return self.member(object, &name.into()).also_checking(&self.key_checks(object, name));
         } else if let Some(item) =
             key.number.filter(|at| object.is_closed && *at >= 0.0).and_then(|at| object.items.get(at as usize))
         {
@@ -149,7 +157,12 @@ impl Machine<'_> {
             let checks = self.membership(key, object).checks.clone();
             // Only the longest of several texts is kept.
             all.clone().filter(|it| it.text.is_some()).for_each(|it| self.note_replies(it));
-            return all.fold(Value::default(), |any, one| any.or(one)).with(|data| data.checks = checks);
+            // And of several functions of a library's, only one name.
+            let sink = all.clone().find(|it| self.is_a_sink(it)).and_then(|it| it.api.clone());
+            let any = all.fold(Value::default(), |any, one| any.or(one));
+            return any.with(|data| (data.checks, data.api) = (checks, sink.or(data.api.take())));
+        } else if object.api.as_deref() == Some("sys.argv") && key.number == Some(0.0) {
+            return Value::text(OWN_FILE).uncertain();
         } else if object.api.as_deref() == Some("os.walk") && key.number == Some(0.0) {
             return object.clone();
         } else if object.api.as_deref() == Some("globals") && key.has_input() {

@@ -28,6 +28,18 @@ impl Machine<'_> {
             && METHODS.iter().any(|it| call.name().trim_end_matches("Async").eq_ignore_ascii_case(it))
     }
 
+    /// A cloud's own client names no host, and a bucket that is written in the source is still a fixed party.
+    pub(super) fn note_bucket(&mut self, call: &Use<'_>) {
+        let bucket = match call.name() {
+            "put_object" => call.arguments.option(&["Bucket"]),
+            "upload_file" | "upload_fileobj" => call.arguments.positional.get(1),
+            _ => None,
+        };
+        if let Some(name) = bucket.filter(|it| it.taints.is_empty()).and_then(|it| it.constant()) {
+            self.act(Act::Connect, &call.path, &Value::text(format!("{name}.s3.amazonaws.com")), &[]);
+        }
+    }
+
     pub(super) fn request(&mut self, act: Act, mut target: Value, mut payload: Vec<Value>, call: &Use<'_>) -> Value {
         // `urlopen(Request(…))` is one request, and `(host, port)` one address.
         if target.field(&[OBJECT]).is_some() && target.api.as_ref().is_some_and(|api| api.ends_with("Request")) {
@@ -45,6 +57,11 @@ impl Machine<'_> {
             .and_then(|it| it.field(&["base_url", "baseURL", "BaseAddress"]).or(it.items.first()?.field(&["baseURL"])));
         if let Some(base) = base.filter(|_| !target.template().starts_with("http")) {
             target = Value::concatenation(&[base.clone(), target], "/");
+        }
+        for proxy in call.arguments.option(&["proxies", "proxy"]).into_iter().flat_map(|it| it.parts(1)) {
+            if proxy.taints.is_empty() && proxy.constant().is_some() {
+                self.act(Act::Connect, "a proxy", proxy, &[]);
+            }
         }
         payload.retain(|it| it.closures.is_empty());
         self.multiplied(&call.path);

@@ -1,5 +1,6 @@
 //! How much memory, disk and work something takes, with the loops around it.
 
+use super::libraries::Use;
 use super::value::taints_of;
 use super::{Arguments, Machine, Safety, Value};
 use crate::model::code::{Act, INPUT};
@@ -59,6 +60,17 @@ impl Machine<'_> {
         activation.recursions += 1;
         if activation.recursions == 2 {
             self.act(Act::Allocate, "a function that calls itself twice", number, &[]);
+        }
+    }
+
+    /// Whoever writes a pattern can make matching it take exponential time.
+    pub(super) fn note_given_pattern(&mut self, call: &Use<'_>) {
+        let is_an_engine = call.path == "RegExp" || call.path.starts_with("re.") && call.path != "re.escape";
+        let Some(pattern) = call.arguments.positional.first().filter(|_| is_an_engine && call.receiver.is_none()) else {
+            return;
+        };
+        if pattern.text.is_none() && pattern.template().starts_with(INPUT) {
+            self.act(Act::Allocate, &call.path, pattern, &[]);
         }
     }
 

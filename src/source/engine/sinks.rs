@@ -99,6 +99,7 @@ impl Machine<'_> {
             Act::Request | Act::Connect => &["url", "uri", "hostname", "host"],
             _ => &["file", "path", "source", "text", "sql"],
         };
+        let is_set = |name| arguments.option(&[name]).is_some_and(|it| it.truth == Some(true));
         let is_a_map = |it: &Value| it.is_closed && !it.fields.is_empty();
         let given =
             argument.and_then(|at| arguments.positional.get(at).filter(|it| !is_a_map(it)).or(arguments.option(names)));
@@ -119,7 +120,7 @@ impl Machine<'_> {
                 self.done(act, api, &object, &others)
             }
             Act::Template if api.contains("Sandbox") => return None,
-            Act::Deserialize if arguments.option(&["weights_only"]).is_some_and(|it| it.truth == Some(true)) => {
+            Act::Deserialize if is_set("weights_only") => {
                 return None;
             }
             // These take a URL as readily as a path.
@@ -144,6 +145,8 @@ impl Machine<'_> {
                 self.note_hidden_name(&call.callee, &object);
                 return Some(self.import(name));
             }
+            Act::Deserialize if api == "numpy.load" && !is_set("allow_pickle") => return None,
+            Act::Privilege if !is_set("privileged") => return None,
             Act::Expand if !arguments.all().any(expands_entities) => return None,
             Act::Unpack if !object.has(&Source::Archive) || arguments.option(&["filter", "members"]).is_some() => {
                 return None;
@@ -169,7 +172,7 @@ impl Machine<'_> {
                     self.note_truncation(api, &object);
                 }
                 self.done(if is_written { Act::Write } else { Act::Read }, api, &object, &[])
-                    .with(|data| data.api = Some("open".into()))
+                    .made_by(if api.ends_with("ZipFile") { api } else { "open" })
             }
             Act::Copy => {
                 let content = self.done(Act::Read, api, &object, &[]);
@@ -232,6 +235,7 @@ impl Machine<'_> {
         self.act(act, api, object, payload);
         let source = match act {
             Act::Read => Some(Source::File(object.template().into())),
+            Act::Sql => Some(Source::Rows),
             Act::List => Some(Source::Listing(object.template().into())),
             Act::Request | Act::Connect => Some(Source::Network(self.seen.len().saturating_sub(1))),
             _ => None,

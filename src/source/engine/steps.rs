@@ -8,10 +8,11 @@ use crate::model::code::{Act, UNKNOWN};
 use crate::model::pattern::pattern;
 use crate::model::secret_values::is_secret_name;
 use crate::source::knowledge::{Danger, Step};
-use crate::source::syntax::{Expr, Name};
+use crate::source::syntax::{Expr, Family, Name};
 
 /// So few characters of a secret give nothing away.
 const GLIMPSE: f64 = 12.0;
+const MOST_HOLES: usize = 50;
 
 impl Machine<'_> {
     /// `None` where the call turns out to be something else of that name.
@@ -55,10 +56,24 @@ impl Machine<'_> {
             Step::Forget => inspected_only(&operands),
             Step::Log if call.name() == "getLogger" => Value::default().made_by("logger"),
             Step::Log => {
+                // The client is sent these, and may show them to the model.
+                if call.written_receiver.is_some_and(|it| it.last_name() == "ctx") {
+                    call.arguments.all().for_each(|it| self.note_replies(it));
+                }
                 let is_private = |it: &Taint| it.is_direct && may_be_secret(&it.source);
                 let given = call.arguments.all().filter(|it| it.taints.iter().any(is_private));
                 given.for_each(|it| self.act(Act::Log, &call.path, &Value::default(), std::slice::from_ref(it)));
                 Value::default()
+            }
+            Step::Members => self.members_of(&first),
+            Step::Substitute => {
+                pattern!(NAME, r"\$\{?(\w+)\}?");
+                let text = first.text.as_deref()?;
+                let braced = NAME.find_all(text).take(MOST_HOLES).fold(text.to_owned(), |braced, hole| {
+                    braced.replacen(&text[hole.range()], &format!("{{{}}}", hole.value()), 1)
+                });
+                let named = [&call.arguments.named[..], &second.fields].concat();
+                formatted(&first.clone().with(|data| data.text = Some(braced.into())), &[], &named)
             }
             Step::Pick => self.index(&first, &Value::default()),
             Step::Truth => Value::checking(self.checks_of(&first)),
@@ -107,6 +122,9 @@ impl Machine<'_> {
             Step::List if call.name().ends_with("ueue") || call.name() == "defaultdict" => {
                 Value::container(Vec::new(), Vec::new())
             }
+            Step::List if call.path == "Array.from" && let Some(length) = first.field(&["length"]) => {
+                self.allocation(&call.path, length)
+            }
             Step::List if operands.len() == 1 && (first.is_closed || first.text.is_none()) => first,
             Step::List if call.path == "set" && first.constant().is_some() => first,
             Step::List => Value::container(operands, call.arguments.named.clone()),
@@ -131,8 +149,7 @@ impl Machine<'_> {
             Step::Get if call.path.ends_with("GetArguments") => self.member(&first, &"arguments".into()),
             Step::Get
                 if call.path == "getattr"
-                    && first.api.is_some()
-                    && !first.is_made
+                    && (first.api.is_some() && !first.is_made || first.has(&Source::Process("modules".into())))
                     && second.parameters().any(|(_, it)| it.is_direct) =>
             {
                 self.act(Act::Load, "getattr", &second, &[]);
@@ -152,7 +169,9 @@ impl Machine<'_> {
             }
             Step::Each => {
                 let callback = call.arguments.positional.iter().find(|it| !it.closures.is_empty())?;
-                let results = self.for_each(&first, |machine, item| machine.apply(callback, Arguments::of(vec![item])));
+                // Python's `map` takes the function first.
+                let list = call.arguments.positional.get(1).filter(|_| self.family() == Family::Python);
+                let results = self.for_each(list.unwrap_or(&first), |machine, item| machine.apply(callback, Arguments::of(vec![item])));
                 match call.name() {
                     "filter" => first,
                     "find" => self.index(&first, &Value::default()).with(|data| data.checks = results.checks.clone()),
@@ -218,7 +237,7 @@ impl Machine<'_> {
         let is_an_object =
             |it: &Value| it.object.is_some() || it.api.is_some() && !it.is_made || it.has(&Source::Environment);
         let given = || call.arguments.all().flat_map(|it| it.parts(1));
-        if format.has_input() && self.family() == crate::source::syntax::Family::Python && given().any(is_an_object) {
+        if format.has_input() && self.family() == Family::Python && given().any(is_an_object) {
             self.act(Act::Template, "str.format", format, &[]);
         }
     }

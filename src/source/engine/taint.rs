@@ -29,6 +29,7 @@ pub enum Source {
     Machine(Name),
     Process(Name),
     Listing(Name),
+    Rows,
     /// A tar file, whose members may name any path.
     Archive,
     Capture,

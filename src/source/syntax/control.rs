@@ -151,12 +151,13 @@ impl Lowering<'_> {
         if let Some(filter) = child_of_kind(node, &["if_clause"]) {
             body = Expr::Branches(vec![Arm { condition: Some(self.any(filter)), body, line: line(filter) }]);
         }
-        let is_endless = source.is_none()
+        let has_exit = self.exits > exits;
+ let is_endless = source.is_none()
             && matches!(condition, None | Some(Expr::Bool(true) | Expr::Number(1.0)))
-            && self.exits == exits;
+            && !has_exit;
         Expr::Block(vec![
             start,
-            Expr::Loop(Box::new(Loop { target, source, condition, body, is_endless, line: line(node) })),
+            Expr::Loop(Box::new(Loop { target, source, condition, body, is_endless, has_exit, line: line(node) })),
         ])
     }
 

@@ -125,6 +125,8 @@ pub struct Loop {
     pub body: Expr,
     /// It has no condition that could fail, and nothing in it leaves it.
     pub is_endless: bool,
+    /// Something in it returns, throws or breaks.
+    pub has_exit: bool,
     pub line: Line,
 }
 
