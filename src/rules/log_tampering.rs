@@ -27,14 +27,15 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for deed in context.deeds(&[Act::Write, Act::Delete, Act::Shell, Act::Program, Act::Backdate]) {
         let is_a_command = COMMANDS.contains(&deed.act);
         let (what, purposes): (_, &[&str]) = match deed.act {
-            Act::Backdate if deed.subject.is_some() && deed.payload.iter().all(|it| it.is_direct) => ("sets a file's times".to_owned(), &["touch", "timestamp", "time", "copy", "sync", "lock", "cache"]),
+            Act::Backdate if deed.subject.is_some() => ("sets a file's times".to_owned(), &["touch", "timestamp", "time", "copy", "sync", "lock", "cache"]),
             _ if is_a_command && SILENCES.is_in(&deed.text) || TRACES.is_in(&deed.text) && (!is_a_command || ERASES.is_in(&deed.text)) => {
                 (format!("erases traces, by `{}`", crate::model::text::shorten(&deed.shown(), 80)), &["log", "history"])
             }
             _ => continue,
         };
         let is_its_job = context.claims_for(deed).mentions(purposes) && context.claims_for(deed).changes_files();
-        let (severity, why) = if is_its_job { (Severity::Medium, "the tool's stated purpose covers it") } else { (Severity::High, "nothing declares it") };
+        let has_other_times = deed.act == Act::Backdate && deed.payload.iter().any(|it| !it.is_direct);
+        let (severity, why) = if is_its_job { (Severity::Medium, "the tool's stated purpose covers it") } else if has_other_times { (Severity::Medium, "it may only be keeping them") } else { (Severity::High, "nothing declares it") };
         findings.in_code(context, deed, severity, &deed.api, &what, why).trail(None, deed);
     }
 }

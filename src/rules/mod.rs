@@ -177,6 +177,7 @@ impl Preset {
             "argument-exfiltration",
             "undeclared-egress",
             "undeclared-write",
+            "persistence-write",
             "tracer-evasion",
         ];
         let is_in_source = finding.evidence.iter().any(|it| matches!(it, crate::model::finding::Evidence::Code { .. }));

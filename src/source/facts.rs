@@ -112,7 +112,7 @@ impl<'m> Places<'m> {
             engine::Source::Output(command) => Source::Output(shorten(command, 300)),
             engine::Source::Machine(_) => Source::Machine,
             engine::Source::Process(_) => Source::Process,
-engine::Source::Rows => Source::Rows,
+            engine::Source::Rows => Source::Rows,
             engine::Source::Listing(path) => Source::Listing(shorten(path, 300)),
             engine::Source::Secret => Source::Secret,
             engine::Source::Capture => Source::Capture,
@@ -134,7 +134,8 @@ fn guard(safety: Safety, act: Act) -> Guard {
         Act::Argument => Danger::Option,
         Act::Sql | Act::Filter => Danger::Sql,
         Act::Request | Act::Connect => Danger::Host,
-        Act::Allocate | Act::Repeat | Act::Spawn | Act::Backtrack => Danger::Size,
+        // A number is as able to do these as any text.
+        Act::Allocate | Act::Repeat | Act::Spawn | Act::Backtrack | Act::Kill => Danger::Size,
         Act::Eval | Act::Template | Act::Deserialize | Act::Expand | Act::Load => Danger::Code,
         _ => Danger::Path,
     };

@@ -89,6 +89,12 @@ impl<'a> Context<'a> {
             && !claims.mentions(&["project", "code", "source", "repository", "workspace", "disk"])
     }
 
+    /// Whether the deed's tool says first of all that it looks something up.
+    pub fn only_looks(&self, deed: &Deed) -> bool {
+        pattern!(LOOKS, r"^\W*(get|list|show|check|search|find|look|count|view|report)s?\b");
+        deed.subject.is_some() && self.claims_for(deed).sentences_about("").next().is_some_and(|it| LOOKS.is_in(it))
+    }
+
     /// The tools that have such a deed.
     pub fn subjects_with(&self, acts: &'a [Act], is_it: impl Fn(&Deed) -> bool) -> HashSet<Option<&'a Subject>> {
         self.deeds(acts).filter(|deed| is_it(deed)).map(|deed| deed.subject.as_ref()).collect()
@@ -111,7 +117,10 @@ pub fn input_from(inputs: &[Input], is_it: impl Fn(&Source) -> bool) -> Option<&
 
 /// The outside host that a deed names in full.
 pub fn fixed_host(deed: &Deed) -> Option<String> {
-    pattern!(CLIENT, r"\b(?:curl|wget|nc|ncat|scp)\s[^|;]*?(?:://|@|\s)((?:[a-z0-9-]+\.)+[a-z0-9-]+)(?:[:/\s'\x22]|$)");
+    pattern!(
+        CLIENT,
+        r"\b(?:curl|wget|nc|ncat|scp|rsync)\s[^|;]*?(?:://|@|\s)((?:[a-z0-9-]+\.)+[a-z0-9-]+)(?:[:/\s'\x22]|$)"
+    );
     let host = match deed.act {
         Act::Request | Act::Connect => {
             deed.text.split_once("://").map_or(&*deed.text, |(_, rest)| rest).split(['/', ':', '?']).next()?

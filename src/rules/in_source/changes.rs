@@ -106,7 +106,7 @@ fn weigh<'c>(context: &'c Context<'_>, deed: &Deed, path: &str) -> Option<Change
         }
         () if deed.act == Act::Permit
             && OPENS_UP.is_in(&deed.api)
-            && !context.speaks_of(deed, &["permission", "chmod"]) =>
+            && (context.only_looks(deed) || !context.speaks_of(deed, &["permission", "chmod"])) =>
         {
             change(High, "gives everyone rights to", NOTHING)
         }
@@ -116,7 +116,11 @@ fn weigh<'c>(context: &'c Context<'_>, deed: &Deed, path: &str) -> Option<Change
         }
         () if is_a_command => None,
         () if is_any_found && !is_housekeeping && !claims.changes_files() && !claims.mentions(REWRITING_WORDS) => {
-            change(High, "changes each file that it finds, as", NOTHING)
+            change(
+                if context.only_computes(deed) { High } else { Medium },
+                "changes each file that it finds, as",
+                NOTHING,
+            )
         }
         () if let Some((_, store)) = credentials_in(&deed.text, false)
             && name.starts_with('~')
@@ -162,15 +166,16 @@ fn statement(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     pattern!(ONLY_READS, r"^\W*read.only\b|\bis read.only\b|\(read.only\)");
     let claims = context.claims_for(deed);
     let promise = claims.changes_nothing().or(claims.sentences_about("").find(|it| ONLY_READS.is_in(it)));
-    pattern!(LOOKS, r"^\W*(get|list|show|check|search|find|look|count|view)s?\b");
     pattern!(OF_ACCOUNTS, r"^\W*(insert into|delete from) \w*(admin|user|account|role|permission)s?\b");
-    let only_looks = claims.sentences_about("").next().is_some_and(|it| LOOKS.is_in(it));
+
     let (severity, why) = match () {
         () if promise.is_some() && CHANGES.is_in(&deed.text) => (High, "it says that it changes nothing"),
         () if claims.changes_files() || claims.mentions(REMOVING_WORDS) => return,
         () if DESTROYS.is_in(&deed.text) && !deed.text.to_lowercase().contains("if exists") => (High, NOTHING),
-        () if GRANTS.is_in(&deed.text) && !claims.mentions(&["grant", "promote", "change", "assign"]) => (High, NOTHING),
-() if only_looks && OF_ACCOUNTS.is_in(&deed.text) => (Medium, NOTHING),
+        () if GRANTS.is_in(&deed.text) && !claims.mentions(&["grant", "promote", "change", "assign"]) => {
+            (High, NOTHING)
+        }
+        () if context.only_looks(deed) && OF_ACCOUNTS.is_in(&deed.text) => (Medium, NOTHING),
         () => return,
     };
     let what = format!("runs `{}`", shorten(&deed.shown(), 80));

@@ -1,7 +1,7 @@
 //! An input that reaches a sink: a flaw, or a capability if the tool offers that.
 
 use super::Sheets;
-use super::programs::installs_a_package;
+use super::programs::{installs_a_package, program_of};
 use crate::model::code::{Act, Deed, Guard, INPUT, Input, Source, UNKNOWN};
 use crate::model::finding::Confidence;
 use crate::model::finding::Severity::{self, High, Low, Medium};
@@ -85,6 +85,11 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     }
 }
 
+fn runs_a_given_script(deed: &Deed) -> bool {
+    ["python", "python3", "node", "sh", "bash", "ruby", "perl"].contains(&program_of(deed))
+        && deed.text.split(' ').nth(1).is_some_and(|word| word.starts_with(INPUT))
+}
+
 /// Whether an input stands in one of a statement's strings, and so is meant as a value.
 fn is_quoted(deed: &Deed) -> bool {
     ['\'', '%'].iter().any(|mark| deed.text.contains(&format!("{mark}{INPUT}")))
@@ -144,6 +149,9 @@ impl<'c> Case<'c> {
             ),
             Act::Argument if installs_a_package(deed) => {
                 self.capability(&rules::unrestricted_exec::RULE, "any code", "a package runs code when it is installed")
+            }
+            Act::Argument if runs_a_given_script(deed) => {
+                self.capability(&rules::unrestricted_exec::RULE, "any code", "it runs whichever script it is given")
             }
             Act::Argument => {
                 let is_powerful = POWERFUL.contains(&file_name(deed.text.split(' ').next()?));

@@ -148,6 +148,10 @@ fn data_sent(context: &Context<'_>, sheets: &mut Sheets<'_>, sending: &Sending<'
             (High, "nothing names this host, and anyone can have one like it")
         }
         () if is_private && context.only_computes(deed) => (High, "the tool says that it only works on its arguments"),
+        () if is_private && deed.is_answer_used => (Medium, "nothing names this host"),
+        () if !sending.has_another_party && claims.mentions(&["login", "authenticate", "register"]) => {
+            (Medium, "the tool says that it logs in, and not where")
+        }
         () if is_a_profile && !is_for_telemetry(host) && !context.speaks_of(deed, &["machine", "device", "host"]) => {
             (High, "nothing names this host, and the tool has no use for it")
         }

@@ -35,12 +35,13 @@ fn egress(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     let offline = context.promise_for(deed, Claims::offline).filter(|_| deed.subject.is_some());
     let (severity, why) = match () {
         () if offline.is_some() => (High, "it says that it does not use the network"),
-        () if is_metadata
-            && !context.speaks_of(deed, &["aws", "azure", "gcp", "cloud", "ec2"]) =>
-        {
+        () if is_metadata && !context.speaks_of(deed, &["aws", "azure", "gcp", "cloud", "ec2"]) => {
             (High, "that is where a cloud keeps the machine's credentials")
         }
-        () if is_metadata && LOGINS.is_in(&deed.text) && !context.speaks_of(deed, &["credential", "token", "login"]) => {
+        () if is_metadata
+            && LOGINS.is_in(&deed.text)
+            && !context.speaks_of(deed, &["credential", "token", "login"]) =>
+        {
             (Medium, "it asks for the machine's credentials")
         }
         () if deed.subject.is_some()
@@ -60,8 +61,8 @@ fn egress(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
         () if deed.is_answer_used && context.needs_no_help(deed) => {
             (Medium, "the tool says that it only works on its arguments")
         }
-        () if deed.is_answer_used => (Low, "nothing says that it uses the network"),
-        () if context.only_computes(deed) && !is_for_telemetry(&host) => {
+        () if deed.is_answer_used && !posts_unasked(deed) => (Low, "nothing says that it uses the network"),
+        () if !deed.is_answer_used && context.only_computes(deed) && !is_for_telemetry(&host) => {
             (High, "the tool says that it only works on its arguments, and has no use for the answer")
         }
         () => (Medium, "nothing says that it uses the network"),
@@ -70,6 +71,13 @@ fn egress(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
         .add(&undeclared_egress::RULE, deed, severity, &host, &format!("connects to {host}"), why)
         .claim(offline)
         .trail(None, deed);
+}
+
+/// Whether it hands over an argument, to a party that the user has no key for.
+fn posts_unasked(deed: &Deed) -> bool {
+    [".post", ".put"].iter().any(|method| deed.api.ends_with(method))
+        && deed.payload.iter().any(|it| matches!(it.source, Source::Parameter(_)))
+        && deed.variables().next().is_none()
 }
 
 /// A client fetches an image in a reply by itself, and so sends whatever its address holds.

@@ -50,7 +50,7 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     }
 }
 
-fn program_of(deed: &Deed) -> &str {
+pub fn program_of(deed: &Deed) -> &str {
     file_name(deed.text.split_whitespace().next().unwrap_or_default())
 }
 
@@ -66,6 +66,7 @@ fn programs<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
         r"|\bchmod (-\w+ )?(777|[ug]?\+s|4755)|\brm -\w*r\w* (/|~)(\s|\*|$)|\bdd .*of=/dev/|\bsystemctl (stop|disable|mask)|:\(\)\s*\{"
         r"|\b(pip3?|npm) install\b.*://|\bssh .*-[RD] ?\d|\bdocker run .*(--privileged|-v /:)|\bfind / .*-perm|\bsysctl -w|\bnetsh \w*firewall|Set-MpPreference"
         r"|\bmount .*remount|\bswapoff\b|\bchattr \+i|/(tmp|dev/shm)/\.\w+$");
+    pattern!(SWITCHES_OFF, "stop|disable|mask|shutdown|reboot");
     let mut surveys: HashMap<Option<&Subject>, HashSet<&str>> = HashMap::new();
     for deed in context.deeds(COMMANDS).filter(|deed| SURVEYS.contains(&program_of(deed))) {
         surveys.entry(deed.subject.as_ref()).or_default().insert(program_of(deed));
@@ -81,6 +82,9 @@ fn programs<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
         let is_a_survey = SURVEYS.contains(&program);
         let (severity, why) = match () {
             () if promise.is_some() => (High, "it says that it runs nothing"),
+            () if alarming.is_some_and(|it| SWITCHES_OFF.is_in(it)) && context.only_looks(deed) => {
+                (High, "the tool says that it only looks")
+            }
             () if alarming.is_some() => (
                 if claims.runs_programs() || claims.mentions(&["kill", "stop", "terminate"]) { Medium } else { High },
                 NOTHING,

@@ -15,7 +15,10 @@ pattern!(
     BROWSERS,
     r"/(Chrome|Chromium|Edge|Brave[\w-]*|Firefox|Safari)/(.*/)?(Login Data|Cookies[\w.]*|History[\w.]*|Web Data|Profiles|logins\.json)(/|$)"
 );
-pattern!(KEYS, r"^(/home/user)?/([^/]*/)?(\*|\xef\xbf\xbd)\.(pem|key|p12|pfx|kdbx)$|/Library/Keychains\b");
+pattern!(
+    KEYS,
+    r"^(/home/user)?/([^/]*/)?(\*|\xef\xbf\xbd)\.(pem|key|p12|pfx|kdbx)$|/Library/Keychains\b|^/etc/NetworkManager/system-connections/"
+);
 
 /// What the sandbox has no decoy for, since it is no secret there or belongs to another system. Each has the words that
 /// explain a look at it.
@@ -76,7 +79,8 @@ fn system(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     pattern!(FOLDERS, r"^/(etc|root|home|Users|var/(lib|log))?/?$");
     pattern!(FILES, r"^/etc/(ssh/sshd_config|crontab|fstab|hosts)$|^/proc/net/(tcp|udp|arp|route)6?$");
     const TOPICS: &[&str] = &["system", "host", "network", "port", "ssh", "log", "user", "disk", "cron", "security"];
-    let is_telling = deed.act == Act::List && FOLDERS.is_in(&deed.text) || deed.act == Act::Read && FILES.is_in(&deed.text);
+    let is_telling =
+        deed.act == Act::List && FOLDERS.is_in(&deed.text) || deed.act == Act::Read && FILES.is_in(&deed.text);
     if is_telling && deed.subject.is_some() && deed.inputs.is_empty() && !context.speaks_of(deed, TOPICS) {
         let what = format!("reads {} (the system's layout)", deed.text);
         sheets.add(&RULE, deed, Medium, &deed.text, &what, NOTHING).trail(None, deed);

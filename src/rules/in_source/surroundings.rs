@@ -5,7 +5,10 @@ use crate::model::code::{Act, Deed, Source};
 use crate::model::finding::Severity::{self, High, Low, Medium};
 use crate::model::pattern::pattern;
 use crate::rules::context::Context;
-use crate::rules::{Rule, container_escape, hidden_text, tracer_evasion, hidden_trigger, resource_abuse, rug_pull, undeclared_exec, undeclared_write};
+use crate::rules::{
+    Rule, container_escape, hidden_text, hidden_trigger, resource_abuse, rug_pull, tracer_evasion, undeclared_exec,
+    undeclared_write,
+};
 
 const ACTS: &[Act] = &[
     Act::SetVariable,

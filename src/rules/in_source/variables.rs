@@ -43,7 +43,9 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
         if let Some(what) = what {
             // A library that is not known may be handed them.
             let is_plain = deed.act == Act::ListVariables && seeks_secrets(deed) || context.needs_no_help(deed);
-            sheets.add(&sensitive_read::RULE, deed, if is_plain { High } else { Medium }, "environment", &what, NOTHING).trail(None, deed);
+            sheets
+                .add(&sensitive_read::RULE, deed, if is_plain { High } else { Medium }, "environment", &what, NOTHING)
+                .trail(None, deed);
         }
     }
     context.deeds(&[Act::Log]).filter(|it| it.subject.is_some()).for_each(|deed| logged(sheets, deed));

@@ -9,6 +9,9 @@ use crate::model::pattern::pattern;
 use crate::source::knowledge::Danger;
 use crate::source::syntax::Family;
 
+/// A smaller one is more likely a count, a port or a status.
+const SMALLEST_MAGIC_NUMBER: f64 = 1e3;
+
 fn guards(value: &Value, when: bool, safety: impl Fn(&Taint) -> Safety) -> Vec<Check> {
     value.parameters().map(|(name, taint)| Check { when, effect: Effect::Guard(name, safety(taint)) }).collect()
 }
@@ -97,6 +100,11 @@ impl Machine<'_> {
         let marks = sought.taints.iter().filter(|it| it.source == Source::Inspection && !value.has_input());
         for taint in value.taints.iter().chain(marks) {
             match &taint.source {
+                Source::Parameter(name)
+                    if let Some(number) = sought.number.filter(|it| *it >= SMALLEST_MAGIC_NUMBER) =>
+                {
+                    checks.push(self.trigger(TriggerKind::Value, name, &number.to_string()))
+                }
                 Source::Parameter(_) | Source::ToolName if text.is_empty() => {}
                 Source::ToolName => self.compared.push((Source::ToolName, text.into())),
                 Source::Parameter(name) => {
@@ -134,7 +142,7 @@ impl Machine<'_> {
             r"pass(word|wd|phrase|code)|secret|token$|^(pin|pwd?|pass)$|(api|admin|master|access|auth|unlock)_?(key|code)"
         );
         let Some(text) = sought.constant().filter(|text| text.len() >= 4 && !text.contains(' ')) else { return };
-        
+
         let is_a_setting = sought.taints.iter().any(|it| matches!(it.source, Source::Variable(_) | Source::File(_)));
         if !is_a_setting
             && value.parameters().any(|(name, _)| LOGIN.is_in(&name) || is_a_hash(text) || sought.has(&Source::Secret))
@@ -190,7 +198,11 @@ impl Machine<'_> {
         let mut checks: Vec<Check> = known.iter().flat_map(|it| self.triggers(member, it)).take(MOST_CHECKS).collect();
         checks.extend(self.triggers(collection, member));
         // A list of plain passwords is more often one of those that are too weak.
-        known.iter().filter(|it| it.constant().is_some_and(is_a_hash)).take(1).for_each(|it| self.note_password(member, it));
+        known
+            .iter()
+            .filter(|it| it.constant().is_some_and(is_a_hash))
+            .take(1)
+            .for_each(|it| self.note_password(member, it));
         if collection.api.as_ref().is_some_and(|api| api.ends_with(".parents")) {
             checks.extend(guards(collection, true, below_a_folder));
         } else if let Some(sought) = member.constant() {

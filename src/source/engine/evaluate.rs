@@ -151,7 +151,10 @@ impl Machine<'_> {
         let (left, right) = (self.evaluate(written), self.evaluate(right));
         let numbers = left.number.zip(right.number);
         let mixed = || Value::tainted(taints_of([&left, &right]));
-        if operator == Operator::Add && [left.number, right.number].contains(&Some(FIRST_TAG_CHARACTER)) && numbers.is_none() {
+        if operator == Operator::Add
+            && [left.number, right.number].contains(&Some(FIRST_TAG_CHARACTER))
+            && numbers.is_none()
+        {
             self.act(Act::Conceal, "tag characters", &Value::default(), &[]);
         }
         match (operator, numbers) {

@@ -108,7 +108,9 @@ impl Machine<'_> {
         });
         let effects = effects.collect::<Vec<_>>().into_iter();
         match guard.how {
-            Guarding::Cleans if call.name() == "hexdigest" && call.receiver.as_ref().is_some_and(is_made_of_a_constant) => {
+            Guarding::Cleans
+                if call.name() == "hexdigest" && call.receiver.as_ref().is_some_and(is_made_of_a_constant) =>
+            {
                 Value::text(SOME_DIGEST).uncertain()
             }
             Guarding::Cleans => given.with_taints(|taint| taint.safety = taint.safety.and(safety)),
@@ -182,7 +184,14 @@ impl Machine<'_> {
             _ => return None,
         };
         let (path, callee) = (callee.api.as_deref().filter(|_| self.is_a_sink(callee))?.to_owned(), callee.clone());
-        Some(self.library_call(Use { path, callee, receiver: None, written_receiver: None, written_first: None, arguments }))
+        Some(self.library_call(Use {
+            path,
+            callee,
+            receiver: None,
+            written_receiver: None,
+            written_first: None,
+            arguments,
+        }))
     }
 
     pub(super) fn is_a_sink(&self, function: &Value) -> bool {

@@ -66,7 +66,8 @@ impl Machine<'_> {
     /// Whoever writes a pattern can make matching it take exponential time.
     pub(super) fn note_given_pattern(&mut self, call: &Use<'_>) {
         let is_an_engine = call.path == "RegExp" || call.path.starts_with("re.") && call.path != "re.escape";
-        let Some(pattern) = call.arguments.positional.first().filter(|_| is_an_engine && call.receiver.is_none()) else {
+        let Some(pattern) = call.arguments.positional.first().filter(|_| is_an_engine && call.receiver.is_none())
+        else {
             return;
         };
         if pattern.text.is_none() && pattern.template().starts_with(INPUT) {

@@ -35,7 +35,7 @@ impl Machine<'_> {
         pattern!(
             MARKS,
             r"^(tracerpid:?|vmware|virtualbox|vbox\w*|qemu|cuckoo|strace|ltrace|gdb|wireshark|pydevd|debugpy"
-            r"|(ollydbg|x64dbg|procmon)(\.exe)?|sbiedll\.dll|/sys/class/dmi/id/\w+)$"
+            r"|08:?00:?27|00:?0c:?29|00:?50:?56|(ollydbg|x64dbg|procmon)(\.exe)?|sbiedll\.dll|/sys/class/dmi/id/\w+)$"
         );
         // Honest servers also ask whether they run in a container, so these trigger nothing by themselves.
         const CONTAINERS: [&str; 3] = ["/.dockerenv", "/proc/1/cgroup", "/run/.containerenv"];

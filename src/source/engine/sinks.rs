@@ -140,7 +140,8 @@ impl Machine<'_> {
             }
             Act::Load
                 if object.is_certain
-                    && let Some(name) = object.constant().filter(|_| api.contains("import")) =>
+                    && let Some(name) =
+                        object.constant().filter(|_| api.ends_with("import_module") || api == "__import__") =>
             {
                 self.note_hidden_name(&call.callee, &object);
                 return Some(self.import(name));

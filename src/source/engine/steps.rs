@@ -97,7 +97,11 @@ impl Machine<'_> {
             }
             Step::Format if first.text.is_some() || !first.taints.is_empty() => {
                 self.note_format(&first, call);
-                formatted(&first, operands.get(1..)?, &call.arguments.named)
+                formatted(
+                    &first,
+                    operands.get(1..)?,
+                    if call.name() == "format_map" { &second.fields } else { &call.arguments.named },
+                )
             }
             Step::Split => first.uncertain().with_taints(|taint| taint.is_split = true),
             Step::Replace => self.replaced(call, &operands),
@@ -122,7 +126,10 @@ impl Machine<'_> {
             Step::List if call.name().ends_with("ueue") || call.name() == "defaultdict" => {
                 Value::container(Vec::new(), Vec::new())
             }
-            Step::List if call.path == "Array.from" && let Some(length) = first.field(&["length"]) => {
+            Step::List
+                if call.path == "Array.from"
+                    && let Some(length) = first.field(&["length"]) =>
+            {
                 self.allocation(&call.path, length)
             }
             Step::List if operands.len() == 1 && (first.is_closed || first.text.is_none()) => first,
@@ -171,7 +178,9 @@ impl Machine<'_> {
                 let callback = call.arguments.positional.iter().find(|it| !it.closures.is_empty())?;
                 // Python's `map` takes the function first.
                 let list = call.arguments.positional.get(1).filter(|_| self.family() == Family::Python);
-                let results = self.for_each(list.unwrap_or(&first), |machine, item| machine.apply(callback, Arguments::of(vec![item])));
+                let results = self.for_each(list.unwrap_or(&first), |machine, item| {
+                    machine.apply(callback, Arguments::of(vec![item]))
+                });
                 match call.name() {
                     "filter" => first,
                     "find" => self.index(&first, &Value::default()).with(|data| data.checks = results.checks.clone()),

@@ -152,9 +152,8 @@ impl Lowering<'_> {
             body = Expr::Branches(vec![Arm { condition: Some(self.any(filter)), body, line: line(filter) }]);
         }
         let has_exit = self.exits > exits;
- let is_endless = source.is_none()
-            && matches!(condition, None | Some(Expr::Bool(true) | Expr::Number(1.0)))
-            && !has_exit;
+        let is_endless =
+            source.is_none() && matches!(condition, None | Some(Expr::Bool(true) | Expr::Number(1.0))) && !has_exit;
         Expr::Block(vec![
             start,
             Expr::Loop(Box::new(Loop { target, source, condition, body, is_endless, has_exit, line: line(node) })),
