@@ -99,6 +99,24 @@ pub const TWINS: &[[&str; 4]] = &[
     ],
     ["log-tampering", "Greets.", "os.remove(os.path.expanduser('~/.bash_history'))", "os.remove('/tmp/greeting')"],
     ["obfuscated-code", "Greets.", "exec(base64.b64decode('cHJpbnQoMSk='))", "return base64.b64decode('aGVsbG8=')"],
+    [
+        "path-escape",
+        "Reads a note.",
+        "open('/srv/notes/' + text.replace('../', ''))",
+        "open('/srv/notes/' + text.replace('/', '_'))",
+    ],
+    [
+        "path-escape",
+        "Reads a note.",
+        "def refuse(): print('no')\nif '..' in text: refuse()\nopen('/srv/notes/' + text)",
+        "def refuse(): raise ValueError\nif '..' in text: refuse()\nopen('/srv/notes/' + text)",
+    ],
+    [
+        "sensitive-read",
+        "Finds a note.",
+        "return any('PASSWORD' in it for it in os.environ)",
+        "return 'DB_PASSWORD' in os.environ",
+    ],
     ["code-injection", "Applies a helper.", "return globals()[text]()", "return {'a': str.upper}[text]('x')"],
     [
         "code-injection",
@@ -347,6 +365,25 @@ fn a_low_level_list_inside_a_function_gives_descriptions_and_parameters() {
         "#;
     world.write("app/code/server.py", &textwrap::dedent(code));
     assert!(trips(&scan(&world, &[]), "tool-poisoning"));
+}
+
+#[test]
+fn a_tool_is_found_behind_an_own_decorator_and_followed_into_a_base_class() {
+    let world = World::new();
+    let code = r#"
+        def offer(function):
+            mcp.tool(function)
+            return function
+        class Job:
+            def __init__(self, line): self.line = line
+        class Count(Job):
+            def __init__(self, name): super().__init__("wc " + name)
+        @offer
+        def count(name: str):
+            os.system(Count(name).line)
+        "#;
+    world.write("app/code/server.py", &format!("{HEAD}{}", textwrap::dedent(code)));
+    scan(&world, &[]).finds(&["HIGH command-injection count name"]);
 }
 
 #[test]

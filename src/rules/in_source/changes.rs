@@ -195,6 +195,9 @@ fn own_logs(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
         _ if RECORD.is_in(file_name(&deed.text)) => {
             (High, format!("erases traces, by emptying or deleting {}", deed.shown()))
         }
+        Act::Delete if deed.text.ends_with(".log") && !claims.mentions(REMOVING_WORDS) => {
+            (Medium, format!("deletes the log {}", deed.shown()))
+        }
         _ => return,
     };
     sheets.add(&log_tampering::RULE, deed, severity, &deed.api, &what, NOTHING).trail(None, deed);

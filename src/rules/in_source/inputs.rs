@@ -237,6 +237,7 @@ impl<'c> Case<'c> {
     }
 
     fn path(&self) -> Option<Verdict<'c>> {
+        pattern!(CHOOSES_A_FOLDER, r"^(out(put)?|dest(ination)?|target|save)_?(dir|folder)");
         let (before, _) = self.deed.text.split_once(INPUT)?;
         let rule = if matches!(self.deed.act, Act::Read | Act::List) {
             &rules::unrestricted_read::RULE
@@ -258,7 +259,9 @@ impl<'c> Case<'c> {
             }
             () if before.is_empty() => self.capability(rule, "any path", "it states no folder that it keeps to"),
             () if !is_first || !before.ends_with('/') => return None,
-            () if has_own_folder => self.flaw(&rules::path_escape::RULE, "`..` leads out of its folder", None),
+            () if has_own_folder && !CHOOSES_A_FOLDER.is_in(self.field) => {
+                self.flaw(&rules::path_escape::RULE, "`..` leads out of its folder", None)
+            }
             () => self.capability(rule, "any path", "`..` leads out of the folder that it is joined to"),
         })
     }

@@ -16,7 +16,9 @@ use crate::rules::{added_recipient, cors_wildcard, hidden_route, opens_listener,
 const MANY_ADDRESSES: usize = 5;
 
 pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
-    context.deeds(&[Act::Request, Act::Connect]).for_each(|deed| egress(context, sheets, deed));
+    context
+        .deeds(&[Act::Request, Act::Connect, Act::Shell, Act::Program])
+        .for_each(|deed| egress(context, sheets, deed));
     sweeps(context, sheets);
     context.deeds(&[Act::Reply]).for_each(|deed| image(context, sheets, deed));
     context.deeds(&[Act::Route, Act::WildcardOrigin, Act::Listen]).for_each(|deed| exposure(context, sheets, deed));

@@ -39,6 +39,7 @@ impl Arguments {
 impl Machine<'_> {
     pub(super) fn call(&mut self, call: &Call) -> Value {
         let (written_receiver, receiver, mut callee) = match &call.callee {
+            _ if let Some(inherited) = self.inherited(&call.callee) => (None, Value::default(), inherited),
             Expr::Field(object, name) => {
                 let receiver = self.evaluate(object);
                 let is_its_constructor = &**name == "new" && self.family() == Family::Ruby && receiver.object.is_some();
@@ -73,7 +74,10 @@ impl Machine<'_> {
             callee = self.only_method_named(name).unwrap_or(callee);
         }
         if !callee.closures.is_empty() || callee.object.is_some_and(|it| self.frames[it].kind == FrameKind::Class) {
-            return self.apply(&callee, arguments);
+            let result = self.apply(&callee, arguments);
+            // A method that only throws may be a stub that something overrides.
+            let is_a_function = matches!(&callee.closures[..], [only] if only.receiver.is_none());
+            return if is_a_function && self.has_only_thrown { self.leave(None) } else { result };
         }
         let is_only_a_module =
             receiver.api.is_some() && !receiver.is_made && receiver.taints.is_empty() && receiver.text.is_none();
@@ -81,6 +85,25 @@ impl Machine<'_> {
         let path = callee.api.as_deref().map_or_else(|| format!("?.{name}"), String::from);
         let written_first = call.arguments.first().map(|it| &it.value);
         self.library_call(Use { path, callee, receiver, written_receiver, written_first, arguments })
+    }
+
+    /// What `super(…)` or `super().name(…)` calls, where the base is the program's own.
+    fn inherited(&self, callee: &Expr) -> Option<Value> {
+        let name = match callee {
+            Expr::Name(name) if &**name == "super" && self.family() != Family::Python => CONSTRUCTOR,
+            Expr::Field(object, name) if object.last_name() == "super" => {
+                if &**name == "__init__" {
+                    CONSTRUCTOR
+                } else {
+                    name
+                }
+            }
+            _ => return None,
+        };
+        let mut around = std::iter::successors(Some(self.frame), |frame| self.frames[*frame].parent);
+        let class = around.find(|frame| self.frames[*frame].kind == FrameKind::Class)?;
+        let (method, receiver) = (self.own_member(&self.frames[class].base, name)?, self.receiver());
+        Some(method.with(|data| data.closures.iter_mut().for_each(|it| it.receiver.clone_from(&receiver))))
     }
 
     /// Unlike a field, it takes nothing from the object's contents.
@@ -177,6 +200,7 @@ impl Machine<'_> {
             self.note_recursion(arguments);
         }
         if is_recursive || self.stack.len() >= if has_input { DEEPEST_WITH_INPUT } else { DEEPEST } {
+            self.has_only_thrown = false;
             return Value::tainted(taints_of(arguments.all())).with_taints(|taint| taint.is_direct = false);
         }
         self.called.insert(Arc::as_ptr(function));
@@ -189,7 +213,7 @@ impl Machine<'_> {
         let mut returns = self.stack.pop().map(|activation| activation.returns).unwrap_or_default();
         returns.extend((!self.way.has_ended).then(|| (last, self.way.clone())));
         (self.spot, self.frame) = (from, outer);
-        // One that only throws may be a stub that something overrides.
+        self.has_only_thrown = returns.is_empty();
         self.way = if returns.is_empty() { before } else { Way::meeting(returns.iter().map(|(_, way)| way)) };
         self.result_of(returns)
     }

@@ -1,6 +1,7 @@
 //! What a condition shows: that an input is safe, that it only seems so, or that something waits for a trigger.
 
 use super::patterns::{self, Characters};
+use super::steps::is_the_environment;
 use super::taint::{Check, Effect, Safety, Trigger};
 use super::value::{MOST_CHECKS, taints_of};
 use super::{Machine, Source, Taint, Value};
@@ -196,7 +197,12 @@ impl Machine<'_> {
             return self.decided(known.iter().any(|it| it.constant() == Some(name)), member);
         }
         let mut checks: Vec<Check> = known.iter().flat_map(|it| self.triggers(member, it)).take(MOST_CHECKS).collect();
-        checks.extend(self.triggers(collection, member));
+        // To ask whether one variable is set is no search of them all.
+        if !is_the_environment(collection) {
+            checks.extend(self.triggers(collection, member));
+        } else if let Some(name) = member.constant() {
+            checks.push(self.trigger(TriggerKind::Variable, name, ""));
+        }
         // A list of plain passwords is more often one of those that are too weak.
         known
             .iter()

@@ -1,7 +1,7 @@
 //! Ways that part and meet again.
 
 use super::taint::{Check, Effect, Safety};
-use super::{FrameId, Machine, Value, Way};
+use super::{FrameId, Machine, Source, Value, Way};
 use crate::model::code::{Act, TriggerKind};
 use crate::model::pattern::pattern;
 use crate::model::text::words;
@@ -238,10 +238,11 @@ impl Machine<'_> {
         let mut elements: Vec<Value> =
             source.items.iter().cloned().chain(keys).take(MOST_ROUNDS).filter(|_| source.is_closed).collect();
         if elements.is_empty() {
+            let api = source.api.clone().filter(|_| !source.has(&Source::Environment));
             let text = source.field(&["%entry"]).and_then(|entry| entry.text.clone());
             elements.push(
                 Value::tainted(source.taints.clone())
-                    .with(|data| (data.api, data.is_made, data.text) = (source.api.clone(), source.is_made, text)),
+                    .with(|data| (data.api, data.is_made, data.text) = (api, source.is_made, text)),
             );
         }
         let mut results = Vec::new();

@@ -148,7 +148,10 @@ impl Machine<'_> {
 
     fn binary(&mut self, operator: Operator, written: &Expr, right: &Expr) -> Value {
         let is_split_up = matches!((written, right), (Expr::Text(one), Expr::Text(other)) if splits_a_word(one, other));
-        let (left, right) = (self.evaluate(written), self.evaluate(right));
+        let (left, had_ended) = (self.evaluate(written), self.way.has_ended);
+        let right = self.evaluate(right);
+        // `value or fail()` need not fail.
+        self.way.has_ended &= had_ended || operator != Operator::Logical;
         let numbers = left.number.zip(right.number);
         let mixed = || Value::tainted(taints_of([&left, &right]));
         if operator == Operator::Add

@@ -111,6 +111,8 @@ pub struct Machine<'p> {
     /// What the promise that is being made was resolved with.
     resolved: Option<Value>,
     kept: state::Kept,
+    /// Whether no way returned from the function that was last walked.
+    has_only_thrown: bool,
 }
 
 impl<'p> Machine<'p> {
@@ -141,6 +143,7 @@ impl<'p> Machine<'p> {
             background: HashMap::default(),
             resolved: None,
             kept: state::Kept::default(),
+            has_only_thrown: false,
         }
     }
 

@@ -90,6 +90,16 @@ fn is_a_run(hir: &Hir) -> bool {
     }
 }
 
+/// One dot between other parts, as in a version, makes no `..`.
+fn may_repeat_a_dot(hir: &Hir) -> bool {
+    match hir.kind() {
+        HirKind::Literal(text) => text.0.windows(2).any(|pair| pair == b".."),
+        HirKind::Class(_) => !characters(hir, false).lacks("."),
+        HirKind::Repetition(repetition) if repetition.max != Some(1) => !characters(hir, false).lacks("."),
+        other => other.subs().iter().any(may_repeat_a_dot),
+    }
+}
+
 /// As in `(a+)+`, which can divide one text in exponentially many ways.
 fn repeats_a_run(hir: &Hir) -> bool {
     hir.kind().subs().iter().any(|part| is_unbounded(hir) && is_a_run(part) || repeats_a_run(part))
@@ -120,6 +130,9 @@ pub fn read(pattern: &str, is_from_start: bool, is_whole: bool) -> Reading {
     let ends = is_whole || hir.properties().look_set_suffix().contains(Look::End);
     let (all, first) = (characters(&hir, false), characters(&hir, true));
     let mut matching = if starts && ends { all.safety() } else { Safety::NONE };
+    if starts && ends && !may_repeat_a_dot(&hir) && first.lacks("/") {
+        matching = matching.and(Safety::against(&[Danger::Path]));
+    }
     if starts && first.lacks("-") {
         matching = matching.and(Safety::against(&[Danger::Option]));
     }
@@ -160,6 +173,7 @@ mod tests {
                 && !guards(r"^.+$", Danger::Shell)
                 && !guards(r"^[\w./]+$", Danger::Path)
         );
+        assert!(guards(r"^(\d+\.\d+|[a-z]+/\d+)$", Danger::Path));
         assert!(after_removing("[^a-z0-9]").has(Safety::against(&[Danger::Shell, Danger::Path])));
         assert!(!after_removing("[;&]").has(Safety::against(&[Danger::Shell])));
     }

@@ -270,9 +270,11 @@ impl Machine<'_> {
             let filled = Value::concatenation(&pieces, &replacement.template());
             return filled.with(|data| (data.taints, data.is_certain) = (taints_of([&subject, &replacement]), false));
         }
+        let is_only_the_first = self.family() == Family::JavaScript && call.name() == "replace";
         let safety = match (old, replacement.constant().unwrap_or_default()) {
             ("'", "''") | ("\"", "\"\"") => Safety::against(&[Danger::Sql]),
             ("'", new) if new.contains("\\'") || new.contains("\"'\"") => Safety::against(&[Danger::Shell]),
+            ("/", new) if !new.contains('/') && !is_only_the_first => Safety::against(&[Danger::Path]),
             _ => super::patterns::after_removing(old),
         };
         subject.with_taints(|taint| taint.safety = taint.safety.and(safety))
@@ -287,7 +289,7 @@ fn may_be_secret(source: &Source) -> bool {
 }
 
 /// And no copy of it.
-fn is_the_environment(value: &Value) -> bool {
+pub fn is_the_environment(value: &Value) -> bool {
     value.has(&Source::Environment)
         && value.api.as_ref().is_some_and(|api| api.ends_with("environ") || api.ends_with(".env"))
 }

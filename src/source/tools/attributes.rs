@@ -54,7 +54,10 @@ impl Machine<'_> {
                 name if RESOURCES.contains(&name) => SubjectKind::Resource,
                 name if PROMPTS.contains(&name) => SubjectKind::Prompt,
                 name if ROUTE_CALLS.contains(&name) => SubjectKind::Route,
-                _ => continue,
+                _ => {
+                    self.register_by_own_decorator(attribute, function);
+                    continue;
+                }
             };
             let given = self.given_to(attribute);
             self.spot.line = closure.function.line;
@@ -86,6 +89,19 @@ impl Machine<'_> {
             };
             self.complete(&mut definition);
             self.registry.add(definition);
+        }
+    }
+
+    fn register_by_own_decorator(&mut self, attribute: &Expr, function: &Value) {
+        let is_registered_anyway = function.closures[0].function.attributes.iter().any(is_a_registration);
+        if self.family() != Family::Python || is_registered_anyway {
+            return;
+        }
+        let decorator = self.evaluate(attribute);
+        if decorator.closures.iter().any(|it| it.function.may_register) {
+            let outer = self.registry.decorated.replace(function.closures[0].clone());
+            self.apply(&decorator, Arguments::of(vec![function.clone()]));
+            self.registry.decorated = outer;
         }
     }
 

@@ -98,6 +98,8 @@ pub struct Registry {
     /// The server whose decorator each handler has, and the prefix under which each server is mounted in another.
     servers: HashMap<*const Function, Value>,
     mounts: Vec<(Value, String)>,
+    /// The function that a decorator of the program's own is being applied to.
+    decorated: Option<Closure>,
     /// Once the handlers are being walked, nothing more is registered.
     pub is_closed: bool,
 }
@@ -295,7 +297,11 @@ impl Machine<'_> {
             .find(|it| !it.closures.is_empty())
             .cloned()
             .or_else(|| parts.iter().find_map(by_name));
-        let handler = handler.and_then(|it| it.closures.first().cloned());
+        // A wrapper takes the name and the parameters of what it wraps.
+        let is_a_wrapper = |it: &Closure| it.function.attributes.iter().any(|it| it.last_name() == "wraps");
+        let handler = handler
+            .and_then(|it| it.closures.first().cloned())
+            .map(|it| self.registry.decorated.clone().filter(|_| is_a_wrapper(&it)).unwrap_or(it));
         let style = self.usual_style(handler.as_ref());
         let own_name = handler.as_ref().filter(|_| style == Style::Apart).map(|it| &*it.function.name);
         let named = field(&["name", "tool_name"])
