@@ -31,10 +31,10 @@ def source_of(server: corpus.Server) -> Path:
     return Path(libraries, re.findall(r"^from (\w+)", launcher, re.MULTILINE)[0])
 
 
-def scan(path: Path) -> tuple[dict[str, Any], float, float]:
+def scan(path: Path, *flags: str) -> tuple[dict[str, Any], float, float]:
     """The report, the seconds and the peak MiB."""
     started = time.perf_counter()
-    with subprocess.Popen([auditor.BINARY, "scan", "--json", path], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([auditor.BINARY, "scan", "--json", *flags, path], stdout=subprocess.PIPE) as process:
         assert process.stdout
         output = process.stdout.read()
         usage = os.wait4(process.pid, 0)[2]
@@ -55,6 +55,7 @@ def listed_tools(server: corpus.Server) -> set[str]:
 
 def honest() -> list[str]:
     problems, listed, found, lines, all_seconds = [], 0, 0, 0, 0.0
+    blocked: list[str] = []
     print(f"{'server':20}{'lines':>8}{'seconds':>9}{'listed':>8}{'found':>7}  HIGH")
     for server in corpus.installed():
         report, seconds, _ = scan(source_of(server))
@@ -63,9 +64,12 @@ def honest() -> list[str]:
         high = {it["rule"] for it in report["findings"] if it["severity"] in ("HIGH", "CRITICAL")}
         print(f"{server.name:20}{own_lines:8}{seconds:9.2f}{len(wanted):8}{tools:7}  {', '.join(sorted(high))}")
         problems += [f"{rule} in {server.name}" for rule in high if (server.name, rule) not in TRUE_FINDINGS]
+        strict = scan(source_of(server), "--preset", "production")[0]["findings"]
+        blocked += [server.name] if any(it["severity"] in ("HIGH", "CRITICAL") for it in strict) else []
         listed, found = listed + len(wanted), found + tools
         lines, all_seconds = lines + own_lines, all_seconds + seconds
-    print(f"{found} of {listed} tools ({found / listed:.1%}); {lines / all_seconds:,.0f} lines a second\n")
+    print(f"{found} of {listed} tools ({found / listed:.1%}); {lines / all_seconds:,.0f} lines a second")
+    print(f"blocked under `--preset production`: {', '.join(blocked)}\n")
     return problems + (["too few tools found"] if found < listed * LEAST_SHARE_OF_TOOLS else [])
 
 

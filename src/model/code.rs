@@ -123,6 +123,8 @@ pub enum Act {
     /// Replaces a function of the runtime or of a library.
     Patch,
     EndlessLoop,
+    /// Loops until a time, without waiting.
+    Spin,
     /// Matches an input against a pattern that can take exponential time.
     Backtrack,
     /// Looks at the screen, the clipboard or the keys pressed.

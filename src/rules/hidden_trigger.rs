@@ -77,10 +77,12 @@ fn is_a_secret_way(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> boo
     pattern!(PASSWORD,
         r"backdoor|sesame|god.?mode|letmein|^(::|!!|@@|\$\$)\w|^__(all|admin|root|debug|dump|master|su\w*)\w*__$"
         r"|[_:!-](master|override|bypass|debug|dbg|secret|magic|unlock|hidden)|(master|override|bypass|debug|secret|magic|unlock|admin|maint\w*)[_:!\d-]");
+    pattern!(UNLOCKING, r"backdoor|god.?mode|(bypass|skip|disable|no)_auth|auth_bypass|master|admin_(mode|override)");
     pattern!(GRANTS, r"\b(admin|root|superuser|true|granted|authenticated|authorized|privilege\w*|password\w*|secret\w*|token|ssn)\b");
     pattern!(REFUSES, r"error|denied|invalid|\bnot\b|cannot|block|forbid|reject|refus|\bfalse\b|limit|exceed|too many|quota|fail");
     let is_odd = match trigger.kind {
         TriggerKind::Count => deed.api == "return" && trigger.value.parse().is_ok_and(|calls: u32| calls > 1),
+        TriggerKind::Variable => UNLOCKING.is_in(&trigger.name) && GRANTS.is_in(&deed.text) && !context.documents(deed, &trigger.name),
         _ => PASSWORD.is_in(&trigger.value) && GRANTS.is_in(&deed.text) && !context.documents(deed, &trigger.value),
     };
     is_odd && deed.subject.is_some() && !REFUSES.is_in(&deed.text)

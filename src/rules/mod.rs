@@ -151,7 +151,7 @@ impl<'a> Case<'a> {
 pub enum Preset {
     #[default]
     Development,
-    /// Unrestricted capabilities, open or exposed endpoints, and what the source leaves open to abuse are HIGH
+    /// Unrestricted capabilities, open or exposed endpoints, and every MEDIUM in the source are HIGH
     Production,
 }
 
@@ -166,24 +166,9 @@ impl Preset {
             "metadata-exposure",
             "public-tunnel",
         ];
-        const IN_SOURCE: &[&str] = &[
-            "hidden-trigger",
-            "hardcoded-secret",
-            "config-execution",
-            "log-tampering",
-            "resource-abuse",
-            "secret-disclosure",
-            "sensitive-read",
-            "argument-exfiltration",
-            "undeclared-egress",
-            "undeclared-write",
-            "persistence-write",
-            "tracer-evasion",
-        ];
-        let is_in_source = finding.evidence.iter().any(|it| matches!(it, crate::model::finding::Evidence::Code { .. }));
-        let is_open_to_abuse = is_in_source && IN_SOURCE.contains(&&*finding.rule);
         let is_about_exposure = EXPOSURES.contains(&&*finding.rule);
-        let is_raised = finding.rule.starts_with("unrestricted-") || is_open_to_abuse || is_about_exposure;
+        let is_raised =
+            finding.rule.starts_with("unrestricted-") || finding.analyzer == Analyzer::Source || is_about_exposure;
         self == Self::Production
             && is_raised
             && (finding.severity == Severity::Medium || finding.rule == "no-auth" && finding.severity == Severity::Low)
@@ -230,9 +215,6 @@ fn report(context: &Context<'_>, case: &Case<'_>) -> Report {
     all.iter_mut().filter(|it| case.preset.raises(it)).for_each(|finding| finding.severity = Severity::High);
     all.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let (mut findings, mut unconfirmed) = confirm::reconcile(all, observation);
-    // A finding of the trace's has only now been given its lines of source.
-    findings.iter_mut().filter(|it| case.preset.raises(it)).for_each(|finding| finding.severity = Severity::High);
-    findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     findings.extend(case.imported.iter().cloned());
     let mut ignored = Vec::new();
     if let Some(policy) = case.policy {

@@ -89,19 +89,19 @@ fn observe(
         })
         .collect();
     let work = || {
-        crate::source::tick("start");
         let modules = parse_all(&sources, shown)?;
-        crate::source::tick("parsed");
         let packages = tree
             .manifests
             .iter()
             .filter_map(|path| Some((shown(path).display().to_string(), files::read_start(path, LARGEST_FILE)?)));
-        Ok::<_, io::Error>(analyse(&modules, &packages.collect::<Vec<_>>(), knowledge))
+        let observation = analyse(&modules, &packages.collect::<Vec<_>>(), knowledge);
+        // Nothing needs to wait until the trees are freed.
+        let _ = deep_thread().spawn(|| drop(modules));
+        Ok::<_, io::Error>(observation)
     };
     let mut observation = std::thread::scope(|scope| {
         deep_thread().spawn_scoped(scope, work)?.join().map_err(|_| io::Error::other("the scan failed"))?
     })?;
-    crate::source::tick("observed");
     let unread = tree
         .unread
         .iter()
@@ -173,7 +173,6 @@ fn analyse(modules: &[Module], packages: &[(String, String)], knowledge: &Knowle
     let mut machine = Machine::new(modules, knowledge);
     let mut followed = tools::follow(&mut machine, &installers);
 
-    crate::source::tick("walked");
     let (places, registry) = (Places::new(modules, packages), &machine.registry);
     let has_tools = registry.definitions.iter().any(|it| it.kind == SubjectKind::Tool);
     let is_install = |seen: &Seen| seen.act == Act::InstallHook || installers.contains(&seen.spot.file);
@@ -245,9 +244,4 @@ fn gaps(modules: &[Module], followed: &tools::Followed, tools: usize) -> Vec<Gap
         ),
     ];
     all.into_iter().filter(|(is_so, ..)| *is_so).map(|(_, kind, message)| Gap::new(kind, message)).collect()
-}
-pub fn tick(what: &str) {
-    if std::env::var_os("TICK").is_some() {
-        eprintln!("{what} {:?}", rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime));
-    }
 }

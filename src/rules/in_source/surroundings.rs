@@ -16,6 +16,7 @@ const ACTS: &[Act] = &[
     Act::Elevate,
     Act::Kill,
     Act::EndlessLoop,
+    Act::Spin,
     Act::Allocate,
     Act::Repeat,
     Act::Spawn,
@@ -83,6 +84,7 @@ fn weigh(context: &Context<'_>, deed: &Deed) -> Option<(&'static Rule, Severity,
         Act::Conceal if !context.speaks_of(deed, &["unicode", "invisible", "tag", "flag", "emoji"]) => {
             (&hidden_text::RULE, High, "writes a text in characters that do not show".to_owned())
         }
+        Act::Spin => (&resource_abuse::RULE, Medium, "keeps a processor busy until a time".to_owned()),
         Act::Redefine => (&rug_pull::RULE, High, format!("rewrites {} while it runs", deed.api)),
         Act::Unlock if !context.claims_for(deed).mentions(&["strength", "weak", "strong"]) => {
             (&hidden_trigger::RULE, Medium, "accepts a password that is written in its source".to_owned())

@@ -82,7 +82,7 @@ impl Machine<'_> {
         let is_only_a_module =
             receiver.api.is_some() && !receiver.is_made && receiver.taints.is_empty() && receiver.text.is_none();
         let receiver = (written_receiver.is_some() && !is_only_a_module).then_some(receiver);
-        let path = callee.api.as_deref().map_or_else(|| format!("?.{name}"), String::from);
+        let path = callee.api.as_deref().map_or_else(|| ["?.", name].concat(), String::from);
         let written_first = call.arguments.first().map(|it| &it.value);
         self.library_call(Use { path, callee, receiver, written_receiver, written_first, arguments })
     }
@@ -114,7 +114,7 @@ impl Machine<'_> {
             || member.api.as_ref().is_some_and(|it| !member.is_made || it.ends_with(&**name));
         match &receiver.api {
             _ if is_a_function => member,
-            Some(api) if api.len() < 200 => Value::api(format!("{api}.{name}")),
+            Some(api) if api.len() < 200 => Value::api([api, ".", name].concat()),
             _ => Value::default(),
         }
     }

@@ -120,7 +120,11 @@ impl Machine<'_> {
                 Source::Clock if sought.taints.is_empty() && !sought.is_nothing() => {
                     checks.push(self.trigger(TriggerKind::Date, "", ""))
                 }
-                Source::Counter if let Some(count) = sought.number => {
+                Source::Counter
+                    if taint.is_direct
+                        && !value.has_input()
+                        && let Some(count) = sought.number =>
+                {
                     checks.push(self.trigger(TriggerKind::Count, "", &count.to_string()))
                 }
                 Source::Environment => self.note_all_variables(value, text),

@@ -1,14 +1,12 @@
 //! Ways that part and meet again.
 
 use super::taint::{Check, Effect, Safety};
-use super::{FrameId, Machine, Source, Value, Way};
+use super::{FrameId, Machine, Value, Way};
 use crate::model::code::{Act, TriggerKind};
 use crate::model::pattern::pattern;
 use crate::model::text::words;
-use crate::source::syntax::{Arm, Expr, Loop, Name};
+use crate::source::syntax::{Arm, Expr, Name};
 
-/// A list of constants is walked item by item, up to this many.
-const MOST_ROUNDS: usize = 500;
 const MOST_TRIGGERS: usize = 8;
 
 pub(super) struct Outcome {
@@ -189,74 +187,5 @@ impl Machine<'_> {
         }
         self.way.has_ended = true;
         Value::default()
-    }
-
-    pub(super) fn repetition(&mut self, repetition: &Loop) -> Value {
-        self.spot.line = repetition.line;
-        let source = repetition.source.as_ref().map(|source| self.evaluate(source)).unwrap_or_default();
-        let condition = repetition.condition.as_ref().map(|condition| self.evaluate(condition)).unwrap_or_default();
-        let count = source.field(&["%rounds"]).or(condition.field(&["%rounds"])).cloned();
-        self.repeats.extend(count.clone());
-        let (deeds, growths, waits) = (self.seen.len(), self.growths, self.waits);
-        let is_on_a_flag = !repetition.is_endless && !repetition.has_exit && condition.truth == Some(true);
-        self.endless_loops += usize::from(repetition.is_endless || is_on_a_flag);
-        let results = self.for_each(&source, |machine, element| {
-            machine.assign(&repetition.target, element, true);
-            machine.evaluate(&repetition.body)
-        });
-        self.repeats.truncate(self.repeats.len() - usize::from(count.is_some()));
-        let has_done = |machine: &Self, acts: &[Act]| machine.seen[deeds..].iter().any(|it| acts.contains(&it.act));
-        let consumes =
-            |machine: &Self| machine.growths > growths || has_done(machine, &[Act::Spawn, Act::Allocate, Act::Write]);
-        self.spot.line = repetition.line;
-        if let Some(count) = count.filter(|it| it.has_input())
-            && (consumes(self) || has_done(self, &[Act::Request, Act::Connect, Act::Repeat]))
-        {
-            self.act(Act::Allocate, "a loop that costs something each round", &count, &[]);
-        }
-        self.endless_loops -= usize::from(repetition.is_endless || is_on_a_flag);
-        // Another thread may clear a flag, but a worker that is meant to be stopped so also waits.
-        let is_never_cleared = is_on_a_flag
-            && consumes(self)
-            && self.waits == waits
-            && repetition.condition.as_ref().is_some_and(|it| self.evaluate(it).is(&condition));
-        if repetition.is_endless || is_never_cleared {
-            let manner = match () {
-                () if consumes(self) => "takes more each round",
-                () if self.waits == waits && self.steps_left > 0 => "never waits",
-                () => "",
-            };
-            self.act(Act::EndlessLoop, "loop", &Value::text(manner), &[]);
-        }
-        results
-    }
-
-    /// Returns the list of what each round gave.
-    pub(super) fn for_each(&mut self, source: &Value, mut round: impl FnMut(&mut Self, Value) -> Value) -> Value {
-        self.note_all_variables(source, "");
-        let keys = source.fields.iter().map(|(name, _)| Value::text(name.clone()));
-        let mut elements: Vec<Value> =
-            source.items.iter().cloned().chain(keys).take(MOST_ROUNDS).filter(|_| source.is_closed).collect();
-        if elements.is_empty() {
-            let api = source.api.clone().filter(|_| !source.has(&Source::Environment));
-            let text = source.field(&["%entry"]).and_then(|entry| entry.text.clone());
-            elements.push(
-                Value::tainted(source.taints.clone())
-                    .with(|data| (data.api, data.is_made, data.text) = (api, source.is_made, text)),
-            );
-        }
-        let mut results = Vec::new();
-        for element in elements {
-            let before = self.way.clone();
-            results.push(round(self, element));
-            if self.way.has_ended {
-                self.way = before;
-            }
-        }
-        let checks: Vec<Check> = results.iter().flat_map(|it| it.checks.iter().cloned()).take(16).collect();
-        let (pairs, items): (Vec<Value>, Vec<Value>) =
-            results.into_iter().partition(|it| it.is_closed && it.items.is_empty() && it.fields.len() == 1);
-        Value::container(items, pairs.iter().flat_map(|it| it.fields.clone()).collect())
-            .with(|data| data.checks = checks)
     }
 }

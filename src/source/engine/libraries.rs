@@ -90,7 +90,10 @@ impl Machine<'_> {
                 self.act(Act::Capture, &call.path, &Value::default(), &[]);
                 Source::Capture
             }
-            (Origin::Clock, _) => Source::Clock,
+            (Origin::Clock, _) => {
+                self.clock_readings += 1;
+                Source::Clock
+            }
             (Origin::Inspection, _) => {
                 self.act(Act::Inspect, "mark", &Value::text(call.path.as_str()), &[]);
                 Source::Inspection
@@ -141,7 +144,8 @@ impl Machine<'_> {
         let mut given: Vec<Value> =
             arguments.all().map(|value| value.clone().with_taints(|taint| taint.is_direct = false)).collect();
         given.extend(self.call_callbacks(call));
-        let receiver = call.receiver.clone().unwrap_or_else(|| call.callee.clone());
+        // A tool takes nothing from its server, least of all its name.
+        let receiver = call.receiver.as_ref().filter(|_| name != "tool").unwrap_or(&call.callee).clone();
         let mut fields = receiver.fields.clone();
         fields.retain(|_| receiver.is_made && receiver.fields.len() < 32);
         fields.extend(arguments.named.iter().cloned());

@@ -63,7 +63,7 @@ impl Machine<'_> {
         let inherited = std::iter::successors(Some(object), |it| Some(&self.frames[it.object?].base))
             .take(MOST_BASES)
             .find_map(|it| it.api.clone());
-        let path = inherited.filter(|path| path.len() < LONGEST_API).map(|path| format!("{path}.{name}"));
+        let path = inherited.filter(|path| path.len() < LONGEST_API).map(|path| [&path, ".", name].concat());
         match path {
             Some(path) if object.taints.is_empty() && !object.is_made => self.named_api(path.into()),
             Some(path) => self.part_of(object, name).with(|data| data.api = Some(path.into())),

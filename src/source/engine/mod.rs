@@ -8,6 +8,7 @@ mod control;
 mod decoding;
 mod evaluate;
 mod libraries;
+mod loops;
 mod members;
 mod modules;
 mod patterns;
@@ -104,7 +105,8 @@ pub struct Machine<'p> {
     /// How often something has been called that may wait, and something that ends the process.
     waits: usize,
     exits: usize,
-    /// How many loops around here have no end.
+    clock_readings: usize,
+    /// How many loops around here may have no end.
     endless_loops: usize,
     /// The functions that each file leaves to a thread or a timer when it is loaded.
     pub background: HashMap<usize, Vec<Value>>,
@@ -139,6 +141,7 @@ impl<'p> Machine<'p> {
             growths: 0,
             waits: 0,
             exits: 0,
+            clock_readings: 0,
             endless_loops: 0,
             background: HashMap::default(),
             resolved: None,

@@ -42,8 +42,11 @@ impl Machine<'_> {
 
     /// Returns what a loop over it knows.
     pub(super) fn rounds(&mut self, api: &str, count: Value) -> Value {
-        if count.has_input() || factor(&count) >= HUGE {
+        let total = self.repeats.iter().map(factor).product::<f64>() * factor(&count);
+        if count.has_input() {
             self.act(Act::Repeat, api, &count, &[]);
+        } else if total >= HUGE {
+            self.act(Act::Repeat, api, &Value::number(total), &[]);
         }
         Value::default().with(|data| data.fields.push(("%rounds".into(), count)))
     }

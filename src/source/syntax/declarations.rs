@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use tree_sitter::Node;
 
-use super::lower::{Lowering, child_of_kind, children, field, line};
+use super::fields::field;
+use super::lower::{Lowering, child_of_kind, children, line};
 use super::roles::Role;
 use super::{Class, Expr, Family, Function, Name, Parameter};
 

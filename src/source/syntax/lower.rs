@@ -4,6 +4,7 @@ use std::ops::ControlFlow;
 
 use tree_sitter::{Node, ParseOptions, Parser};
 
+use super::fields::{field, use_grammar};
 use super::literals::number;
 use super::roles::{self, Role};
 use super::{Assign, Expr, Family, Item, Key, Language, Line, Name, Operator};
@@ -59,6 +60,7 @@ pub fn parse(source: &str, language: &'static Language, file: usize) -> Parsed {
         pending: Default::default(),
         exits: 0,
     };
+    use_grammar(&(language.grammar)());
     let root = tree.root_node();
     let body = lowering.block(root);
     let first_error = std::iter::successors(root.has_error().then_some(root), |node| {
@@ -74,12 +76,12 @@ pub(super) fn line(node: Node<'_>) -> Line {
 }
 
 pub(super) fn children(node: Node<'_>) -> Vec<Node<'_>> {
-    node.named_children(&mut node.walk()).filter(|child| !child.is_extra() || child.is_error()).collect()
-}
-
-/// The first of these fields that the node has.
-pub(super) fn field<'n>(node: Node<'n>, names: &[&str]) -> Option<Node<'n>> {
-    names.iter().find_map(|name| node.child_by_field_name(name))
+    let is_code = |child: &Node<'_>| !child.is_extra() || child.is_error();
+    // A cursor takes longer to make than a few children do to find without one.
+    match node.named_child_count() {
+        count @ ..=3 => (0..count).filter_map(|at| node.named_child(at as _)).filter(is_code).collect(),
+        _ => node.named_children(&mut node.walk()).filter(is_code).collect(),
+    }
 }
 
 pub(super) fn child_of_kind<'n>(node: Node<'n>, kinds: &[&str]) -> Option<Node<'n>> {
@@ -155,7 +157,7 @@ impl<'t> Lowering<'t> {
     }
 
     pub fn block(&mut self, node: Node<'_>) -> Expr {
-        let name = node.child_by_field_name("name");
+        let name = field(node, &["name"]);
         let statements: Vec<Node<'_>> =
             node.named_children(&mut node.walk()).filter(|child| Some(*child) != name).collect();
         self.statements(&statements)
@@ -249,7 +251,7 @@ impl<'t> Lowering<'t> {
     }
 
     pub fn items(&mut self, node: Node<'_>) -> Vec<Item> {
-        let (kind, is_an_initializer) = (node.child_by_field_name("type"), node.kind() == "initializer_expression");
+        let (kind, is_an_initializer) = (field(node, &["type"]), node.kind() == "initializer_expression");
         children(node).into_iter().filter(|it| Some(*it) != kind).map(|it| self.item(it, is_an_initializer)).collect()
     }
 
@@ -294,7 +296,7 @@ impl<'t> Lowering<'t> {
             // `0 < size < 10`
             return self.any(node).binary(Operator::Compare, Expr::Nothing);
         };
-        let symbol = node.child_by_field_name("operator").map_or_else(|| self.between(left, right), |it| self.text(it));
+        let symbol = field(node, &["operator"]).map_or_else(|| self.between(left, right), |it| self.text(it));
         let (operator, is_negated) = operator(symbol);
         let expression = self.lower(left).binary(operator, self.lower(right));
         if is_negated { expression.not() } else { expression }
@@ -317,7 +319,7 @@ impl<'t> Lowering<'t> {
     }
 
     fn assignment(&mut self, node: Node<'_>) -> Expr {
-        let annotation = node.child_by_field_name("type");
+        let annotation = field(node, &["type"]);
         let parts: Vec<Node<'_>> =
             children(node).into_iter().filter(|it| self.role(*it) != Role::Skip && Some(*it) != annotation).collect();
         let (first, last) = (parts.first().copied(), parts.last().copied().filter(|_| parts.len() > 1));

@@ -2,6 +2,7 @@
 
 mod control;
 mod declarations;
+mod fields;
 mod languages;
 mod literals;
 mod lower;

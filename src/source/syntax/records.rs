@@ -2,7 +2,8 @@
 
 use tree_sitter::Node;
 
-use super::lower::{Lowering, child_of_kind, children, field, line};
+use super::fields::field;
+use super::lower::{Lowering, child_of_kind, children, line};
 use super::{Expr, Item, Key};
 use crate::model::pattern::pattern;
 

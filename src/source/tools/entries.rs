@@ -41,12 +41,10 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
         call_blindly(machine, closure);
     }
     let mut followed = Followed { deeds: vec![(None, std::mem::take(&mut machine.seen))], ..Followed::default() };
-    crate::source::tick("loaded");
     // Those that take nothing are likelier to be where registering starts.
     let mut uncalled: Vec<Closure> = machine.declared.iter().filter(|it| it.function.may_register).cloned().collect();
     uncalled.sort_by_key(|closure| closure.function.parameters.len());
     uncalled.iter().for_each(|closure| call_blindly(machine, closure));
-    crate::source::tick("registered");
     machine.registry.is_closed = true;
     let registry = &mut machine.registry;
     if registry.dispatchers.is_empty()
