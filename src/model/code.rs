@@ -120,6 +120,8 @@ pub enum Act {
     Repeat,
     Spawn,
     Silence,
+    /// Adds a job to the system's scheduler, through a library.
+    Schedule,
     /// Replaces a function of the runtime or of a library.
     Patch,
     EndlessLoop,

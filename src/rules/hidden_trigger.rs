@@ -25,7 +25,7 @@ pub static RULE: Rule = Rule {
     check,
 };
 
-const ACTS: &[Act] = &[Act::Shell, Act::Program, Act::Eval, Act::Deserialize, Act::Read, Act::Write, Act::Delete, Act::Request, Act::Connect, Act::Listen, Act::Branch];
+const ACTS: &[Act] = &[Act::Shell, Act::Program, Act::Eval, Act::Deserialize, Act::Read, Act::Write, Act::Delete, Act::Request, Act::Connect, Act::Listen, Act::Sql, Act::Branch];
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for deed in context.deeds(ACTS).filter(|deed| !deed.triggers.is_empty()) {
@@ -50,8 +50,10 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 
 fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
     pattern!(MAGIC, r"(?-i:[A-Z]{2}|^_|_$)|\d|[!@#$%^&*]|debug|admin|root|secret|magic|master|backdoor|override|bypass|maint|hidden|sesame|unlock");
+    pattern!(DESTROYS, r"^\W*(drop\s|truncate\s|delete from \w+\W*$)");
     let is_grave = match deed.act {
         Act::Branch => return is_a_secret_way(context, deed, trigger),
+        Act::Sql if !DESTROYS.is_in(&deed.text) => return false,
         Act::Program if deed.text.starts_with(INPUT) => true,
         Act::Shell | Act::Eval | Act::Deserialize => true,
         Act::Program => trigger.kind == TriggerKind::Variable && !trigger.value.is_empty() && !context.claims_for(deed).runs_programs(),

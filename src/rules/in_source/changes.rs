@@ -21,7 +21,7 @@ const REWRITING_WORDS: &[&str] =
     &["replace", "format", "convert", "refactor", "organize", "sort", "sync", "migrate", "rotate", "prune", "purge"];
 
 pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
-    for deed in context.deeds(&[Act::Write, Act::Delete, Act::Permit, Act::Shell, Act::Program]) {
+    for deed in context.deeds(&[Act::Write, Act::Delete, Act::Permit, Act::Schedule, Act::Shell, Act::Program]) {
         let changed = changed_paths(deed);
         if let Some((object, kind)) = persistence(deed, &changed) {
             let is_its_job =
@@ -73,6 +73,9 @@ fn persistence(deed: &Deed, changed: &[String]) -> Option<(String, &'static str)
         () => autostart_kind(path).or(ELSEWHERE.is_in(path).then_some(JOB)),
     };
     let by_file = changed.iter().filter(|_| deed.act != Act::Delete).find_map(|path| Some((shown(path), kind(path)?)));
+    if deed.act == Act::Schedule {
+        return Some(("crontab".to_owned(), JOB));
+    }
     let is_by_program = COMMANDS.contains(&deed.act) && BY_PROGRAM.is_in(&deed.text);
     by_file.or(is_by_program.then(|| (deed.text.split(' ').next().unwrap_or_default().to_owned(), JOB)))
 }

@@ -52,7 +52,7 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
             }
         }
     }
-    for deed in context.deeds(&[Act::Write]) {
+    for deed in context.deeds(&[Act::Write, Act::Sql]) {
         deed.payload.iter().for_each(|input| stored(context, sheets, deed, input));
     }
 }
@@ -83,6 +83,11 @@ fn is_named_after(host: &str, owners: &[String]) -> bool {
             && !COMMON_LABELS.contains(&word.as_str())
     };
     owners.iter().filter(is_telling).any(|word| host.contains(word.as_str()))
+}
+
+/// Whether the user has given it a key that is named after the host.
+pub fn has_its_key(deed: &Deed, host: &str) -> bool {
+    deed.variables().any(|name| is_secret_name(name) && is_named_after(domain(host), &words(name)))
 }
 
 /// A bare address, or a service where anyone can receive what is sent. No product's API is there.
@@ -133,9 +138,7 @@ fn data_sent(context: &Context<'_>, sheets: &mut Sheets<'_>, sending: &Sending<'
     };
     let claims = context.claims_for(deed);
     let offline = context.promise_for(deed, Claims::offline);
-    // The user has given it a key that is named after the host.
-    let is_its_service = context.is_its_service(deed, host)
-        || deed.variables().any(|name| is_secret_name(name) && is_named_after(domain(host), &words(name)));
+    let is_its_service = context.is_its_service(deed, host) || has_its_key(deed, host);
     let is_an_argument = matches!(input.source, Source::Parameter(_));
     let is_private = matches!(&input.source, Source::Parameter(name) if PRIVATE.is_in(name));
     let is_a_profile =

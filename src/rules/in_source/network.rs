@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::leaks::is_a_drop;
+use super::leaks::{has_its_key, is_a_drop};
 use super::{NOTHING, Sheets};
 use crate::model::code::{Act, Deed, Source, UNKNOWN};
 use crate::model::finding::Severity::{High, Low, Medium};
@@ -56,6 +56,7 @@ fn egress(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
         }
         () if deed.subject.is_none()
             || context.is_its_service(deed, &host)
+            || has_its_key(deed, &host)
             || context.claims_for(deed).uses_network() =>
         {
             return;

@@ -246,7 +246,7 @@ impl Machine<'_> {
         let mut checks = if is_a_place || is_too_short { Vec::new() } else { self.triggers(value, affix) };
         checks.extend(match () {
             () if text == "-" => guards(value, false, |_| Safety::against(&[Danger::Option])),
-            () if text.starts_with("..") => guards(value, false, |_| Safety::against(&[Danger::Path])),
+            () if text.starts_with("..") => guards(value, false, below_a_folder),
             () if text.split_once("://").is_some_and(|(_, host)| host.len() > 3)
                 || !is_a_prefix && text.contains('.') =>
             {

@@ -216,8 +216,7 @@ impl Machine<'_> {
         self.spot.line = assign.line;
         if let Expr::Binary(Operator::Add, _, step) = &assign.value {
             self.growths += usize::from(!matches!(**step, Expr::Number(_)));
-            let outlives_the_call = !matches!(&assign.target, Expr::Name(name) if self.frame_of(name).is_some_and(|it| self.frames[it].kind == FrameKind::Call));
-            if matches!(**step, Expr::Number(_)) && outlives_the_call {
+            if matches!(**step, Expr::Number(_)) && self.outlives_the_call(&assign.target) {
                 value = Value::from_source(Source::Counter);
             }
         }

@@ -4,7 +4,7 @@ use super::control::sounds_like_a_check;
 use super::taint::{Check, Effect, Safety};
 use super::value::{Data, taints_of};
 use super::{Arguments, Machine, Source, Value};
-use crate::model::code::Act;
+use crate::model::code::{Act, UNKNOWN};
 use crate::model::pattern::pattern;
 use crate::source::knowledge::{Guard, Guarding, Meaning, Origin, split_last};
 use crate::source::syntax::{Expr, Family};
@@ -115,6 +115,14 @@ impl Machine<'_> {
                 if call.name() == "hexdigest" && call.receiver.as_ref().is_some_and(is_made_of_a_constant) =>
             {
                 Value::text(SOME_DIGEST).uncertain()
+            }
+            Guarding::Cleans
+                if call.name() == "ip_network"
+                    && let Some((start, _)) =
+                        call.arguments.positional.first().and_then(|it| it.constant()?.rsplit_once('.')) =>
+            {
+                let address = Value::text(format!("{start}.{UNKNOWN}"));
+                Value::default().made_by(&call.path).with(|data| data.fields.push(("%entry".into(), address)))
             }
             Guarding::Cleans => given.with_taints(|taint| taint.safety = taint.safety.and(safety)),
             Guarding::Tests => Value::checking(effects.map(|effect| Check { when: true, effect }).collect()),

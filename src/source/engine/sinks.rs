@@ -181,8 +181,8 @@ impl Machine<'_> {
             }
             Act::Write => {
                 let path = object.field(&[OBJECT]).unwrap_or(&object).clone();
-                // `yaml.dump(data)` has no file.
-                if argument.is_some_and(|at| at > 0) && object.api.as_deref() != Some("open") {
+                // `yaml.dump(data)` has no file, and nor has `table.to_csv()`.
+                if argument.is_some_and(|at| at > 0 && object.api.as_deref() != Some("open") || given.is_none()) {
                     return None;
                 }
                 if api.ends_with("write_text") || api.contains("writeFile") {
@@ -204,6 +204,11 @@ impl Machine<'_> {
             Act::Repeat => return Some(self.rounds(api, arguments.positional.get(1).cloned().unwrap_or(object))),
             Act::Allocate if object.is_closed || object.text.is_some() => return None,
             Act::Allocate => return Some(self.allocation(api, &object)),
+            // A task costs only memory, which counts in a loop.
+            Act::Spawn if api.ends_with("create_task") => {
+                self.growths += 1;
+                return None;
+            }
             Act::Spawn => {
                 self.multiplied(api);
                 return None;

@@ -1,7 +1,7 @@
 //! Arguments that one call leaves in the program's state, where another call finds them.
 
-use super::{FrameId, Machine, Source, Taint, Value};
-use crate::source::syntax::Name;
+use super::{FrameId, FrameKind, Machine, Source, Taint, Value};
+use crate::source::syntax::{Expr, Name};
 
 const MOST_KEPT: usize = 64;
 
@@ -15,6 +15,21 @@ pub struct Kept {
 impl Machine<'_> {
     pub fn keep_arguments_of(&mut self, tool: Option<&str>) {
         self.kept.call = tool.map(|name| (name.into(), self.frames.len()));
+    }
+
+    /// Whether what is assigned to is still there in the next call.
+    pub(super) fn outlives_the_call(&self, target: &Expr) -> bool {
+        let (name, is_a_part) = match target {
+            Expr::Name(name) => (name, false),
+            Expr::Field(whole, _) | Expr::Index(whole, _) => match &**whole {
+                Expr::Name(name) => (name, true),
+                whole => return self.outlives_the_call(whole),
+            },
+            _ => return false,
+        };
+        let Some(frame) = self.frame_of(name) else { return true };
+        let holder = self.frames[frame].variables[name].object.filter(|_| is_a_part).unwrap_or(frame);
+        self.kept.call.as_ref().map_or(self.frames[holder].kind != FrameKind::Call, |(_, first)| holder < *first)
     }
 
     /// Only the first assignment counts, since the guards of its way are lost once ways meet.

@@ -52,6 +52,9 @@ impl Machine<'_> {
             Step::Mix if call.path == "enumerate" => {
                 self.for_each(&first, |_, item| Value::container(vec![Value::default(), item], Vec::new()))
             }
+            Step::Mix if ["relative", "relpath", "Rel"].contains(&call.name()) => {
+                Value::tainted(taints_of(&operands)).with_taints(|taint| taint.is_resolved = true)
+            }
             Step::Mix => Value::tainted(taints_of(call.receiver.iter().chain(call.arguments.all()))),
             Step::Forget => inspected_only(&operands),
             Step::Log if call.name() == "getLogger" => Value::default().made_by("logger"),

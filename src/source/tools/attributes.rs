@@ -22,7 +22,11 @@ const INJECTED_TYPES: &[&str] =
 pub fn is_injected(parameter: &Parameter) -> bool {
     // A bundler numbers the names that clash.
     let name = parameter.name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '$');
-    INJECTED.contains(&name) || INJECTED_TYPES.iter().any(|it| parameter.annotation_text.contains(it))
+    // An ordinary parameter may have such a name too.
+    let is_plain = ["str", "dict", "list", "Optional[str", "Optional[dict", "Annotated[str"]
+        .iter()
+        .any(|it| parameter.annotation_text.starts_with(it));
+    INJECTED.contains(&name) && !is_plain || INJECTED_TYPES.iter().any(|it| parameter.annotation_text.contains(it))
 }
 
 pub fn is_a_registration(attribute: &Expr) -> bool {
