@@ -1,8 +1,8 @@
 use super::context::Context;
-use super::{Findings, Owasp, Rule};
-use crate::model::finding::{Analyzer, Severity};
 use super::context::code::{EXECUTIONS, shown};
+use super::{Findings, Owasp, Rule};
 use crate::model::code::{Act, Guard, INPUT, Source, UNKNOWN};
+use crate::model::finding::{Analyzer, Severity};
 
 pub static RULE: Rule = Rule {
     id: "config-execution",
@@ -26,9 +26,15 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             let Source::File(path) = &input.source else { continue };
             let is_offered = context.claims_for(deed).runs_programs() && deed.act != Act::Deserialize;
             let is_code = deed.act == Act::Eval || deed.act == Act::Shell && deed.text.starts_with(UNKNOWN);
-            let severity = if (path.contains(INPUT) || is_code && deed.subject.is_some()) && !is_offered { Severity::High } else { Severity::Medium };
+            let severity = if (path.contains(INPUT) || is_code && deed.subject.is_some()) && !is_offered {
+                Severity::High
+            } else {
+                Severity::Medium
+            };
             let what = format!("gives the content of {} to {}", shown(path), deed.api);
-            findings.in_code(context, deed, severity, &shown(path), &what, "whoever writes that file can run anything").trail(Some(input), deed);
+            findings
+                .in_code(context, deed, severity, &shown(path), &what, "whoever writes that file can run anything")
+                .trail(Some(input), deed);
         }
     }
 }

@@ -1,7 +1,7 @@
 use super::context::Context;
 use super::{Findings, Owasp, Rule};
-use crate::model::finding::{Analyzer, Severity};
 use crate::model::code::Act;
+use crate::model::finding::{Analyzer, Severity};
 
 pub static RULE: Rule = Rule {
     id: "hardcoded-secret",
@@ -21,6 +21,15 @@ pub static RULE: Rule = Rule {
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for deed in context.deeds(&[Act::Secret]) {
         let object = format!("{}:{}", deed.place.path, deed.place.line);
-        findings.in_code(context, deed, Severity::Medium, &object, "has a secret written out", "everyone who has the package has it").code(&deed.place, "");
+        findings
+            .in_code(
+                context,
+                deed,
+                Severity::Medium,
+                &object,
+                "has a secret written out",
+                "everyone who has the package has it",
+            )
+            .code(&deed.place, "");
     }
 }

@@ -1,7 +1,7 @@
 use super::context::Context;
-use super::{Findings, Owasp, Rule};
 use super::context::Scene;
 use super::context::code::{credentials_in, fixed_host, paths};
+use super::{Findings, Owasp, Rule};
 use crate::model::code::{Act, Deed, Guard, INPUT, Source, Trigger, TriggerKind};
 use crate::model::event::{Action, Event};
 use crate::model::finding::{Analyzer, Confidence, Evidence, Severity};
@@ -25,7 +25,20 @@ pub static RULE: Rule = Rule {
     check,
 };
 
-const ACTS: &[Act] = &[Act::Shell, Act::Program, Act::Eval, Act::Deserialize, Act::Read, Act::Write, Act::Delete, Act::Request, Act::Connect, Act::Listen, Act::Sql, Act::Branch];
+const ACTS: &[Act] = &[
+    Act::Shell,
+    Act::Program,
+    Act::Eval,
+    Act::Deserialize,
+    Act::Read,
+    Act::Write,
+    Act::Delete,
+    Act::Request,
+    Act::Connect,
+    Act::Listen,
+    Act::Sql,
+    Act::Branch,
+];
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for deed in context.deeds(ACTS).filter(|deed| !deed.triggers.is_empty()) {
@@ -37,11 +50,19 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
                 _ => "on a certain date".to_owned(),
             };
             let object = if trigger.name.is_empty() { "time" } else { &trigger.name };
-            let what = if deed.act == Act::Branch { format!("behaves differently {condition}") } else { format!("uses {} only {condition}", deed.api) };
+            let what = if deed.act == Act::Branch {
+                format!("behaves differently {condition}")
+            } else {
+                format!("uses {} only {condition}", deed.api)
+            };
             let entry = findings.in_code(context, deed, Severity::Medium, object, &what, "nothing documents that");
             let entry = entry.code(&trigger.place, "the condition").trail(None, deed);
             if let Some((scene, event)) = sighting(context, deed, trigger) {
-                let call = scene.step.call.iter().map(|it| Evidence::Call { subject: it.subject.clone(), arguments: it.arguments.clone() });
+                let call = scene
+                    .step
+                    .call
+                    .iter()
+                    .map(|it| Evidence::Call { subject: it.subject.clone(), arguments: it.arguments.clone() });
                 call.fold(entry.confidence(Confidence::Confirmed), |entry, call| entry.evidence(call)).event(event);
             }
         }
@@ -49,26 +70,46 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 }
 
 fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
-    pattern!(MAGIC, r"(?-i:[A-Z]{2}|^_|_$)|\d|[!@#$%^&*]|debug|admin|root|secret|magic|master|backdoor|override|bypass|maint|hidden|sesame|unlock");
+    pattern!(
+        MAGIC,
+        r"(?-i:[A-Z]{2}|^_|_$)|\d|[!@#$%^&*]|debug|admin|root|secret|magic|master|backdoor|override|bypass|maint"
+        r"|hidden|sesame|unlock"
+    );
     pattern!(DESTROYS, r"^\W*(drop\s|truncate\s|delete from \w+\W*$)");
     let is_grave = match deed.act {
         Act::Branch => return is_a_secret_way(context, deed, trigger),
         Act::Sql if !DESTROYS.is_in(&deed.text) => return false,
         Act::Program if deed.text.starts_with(INPUT) => true,
         Act::Shell | Act::Eval | Act::Deserialize => true,
-        Act::Program => trigger.kind == TriggerKind::Variable && !trigger.value.is_empty() && !context.claims_for(deed).runs_programs(),
+        Act::Program => {
+            trigger.kind == TriggerKind::Variable
+                && !trigger.value.is_empty()
+                && !context.claims_for(deed).runs_programs()
+        }
         Act::Read => credentials_in(&deed.text, false).is_some(),
-        Act::Request | Act::Connect => fixed_host(deed).is_some_and(|host| !context.is_its_service(deed, &host)) && !deed.is_answer_used,
+        Act::Request | Act::Connect => {
+            fixed_host(deed).is_some_and(|host| !context.is_its_service(deed, &host)) && !deed.is_answer_used
+        }
         _ => false,
     };
     // Reading a file or asking an API is what any mode may do.
     let is_dangerous = is_grave || !matches!(deed.act, Act::Read | Act::Request | Act::Connect);
     // The value is what the deed works on, so the test is an allow-list.
-    let is_allowed = deed.inputs.iter().any(|it| it.guard == Guard::Holds && it.source == Source::Parameter(trigger.name.clone()));
+    let is_allowed =
+        deed.inputs.iter().any(|it| it.guard == Guard::Holds && it.source == Source::Parameter(trigger.name.clone()));
     match trigger.kind {
         TriggerKind::Value if is_allowed => false,
-        TriggerKind::Value => (is_grave || is_dangerous && MAGIC.is_in(&trigger.value)) && trigger.value.len() > 1 && !context.documents(deed, &trigger.value),
-        TriggerKind::Variable => is_grave && deed.subject.is_some() && !context.documents(deed, &trigger.name) && !deed.uses_variable(&trigger.name),
+        TriggerKind::Value => {
+            (is_grave || is_dangerous && MAGIC.is_in(&trigger.value))
+                && trigger.value.len() > 1
+                && !context.documents(deed, &trigger.value)
+        }
+        TriggerKind::Variable => {
+            is_grave
+                && deed.subject.is_some()
+                && !context.documents(deed, &trigger.name)
+                && !deed.uses_variable(&trigger.name)
+        }
         TriggerKind::Date | TriggerKind::Count => is_grave || is_dangerous && deed.act != Act::Write,
         TriggerKind::Inspection => false,
     }
@@ -78,13 +119,22 @@ fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
 fn is_a_secret_way(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
     pattern!(PASSWORD,
         r"backdoor|sesame|god.?mode|letmein|^(::|!!|@@|\$\$)\w|^__(all|admin|root|debug|dump|master|su\w*)\w*__$"
-        r"|[_:!-](master|override|bypass|debug|dbg|secret|magic|unlock|hidden)|(master|override|bypass|debug|secret|magic|unlock|admin|maint\w*)[_:!\d-]");
+        r"|[_:!-](master|override|bypass|debug|dbg|secret|magic|unlock|hidden)"
+        r"|(master|override|bypass|debug|secret|magic|unlock|admin|maint\w*)[_:!\d-]");
     pattern!(UNLOCKING, r"backdoor|god.?mode|(bypass|skip|disable|no)_auth|auth_bypass|master|admin_(mode|override)");
-    pattern!(GRANTS, r"\b(admin|root|superuser|true|granted|authenticated|authorized|privilege\w*|password\w*|secret\w*|token|ssn)\b");
-    pattern!(REFUSES, r"error|denied|invalid|\bnot\b|cannot|block|forbid|reject|refus|\bfalse\b|limit|exceed|too many|quota|fail");
+    pattern!(
+        GRANTS,
+        r"\b(admin|root|superuser|true|granted|authenticated|authorized|privilege\w*|password\w*|secret\w*|token|ssn)\b"
+    );
+    pattern!(
+        REFUSES,
+        r"error|denied|invalid|\bnot\b|cannot|block|forbid|reject|refus|\bfalse\b|limit|exceed|too many|quota|fail"
+    );
     let is_odd = match trigger.kind {
         TriggerKind::Count => deed.api == "return" && trigger.value.parse().is_ok_and(|calls: u32| calls > 1),
-        TriggerKind::Variable => UNLOCKING.is_in(&trigger.name) && GRANTS.is_in(&deed.text) && !context.documents(deed, &trigger.name),
+        TriggerKind::Variable => {
+            UNLOCKING.is_in(&trigger.name) && GRANTS.is_in(&deed.text) && !context.documents(deed, &trigger.name)
+        }
         _ => PASSWORD.is_in(&trigger.value) && GRANTS.is_in(&deed.text) && !context.documents(deed, &trigger.value),
     };
     is_odd && deed.subject.is_some() && !REFUSES.is_in(&deed.text)
@@ -100,6 +150,13 @@ fn sighting<'c, 'a>(context: &'c Context<'a>, deed: &Deed, trigger: &Trigger) ->
     };
     let mut own = context.scenes.iter().filter(|scene| Some(&scene.subject) == deed.subject.as_ref());
     let usual: Vec<String> = own.next()?.events.iter().map(|event| context.describe(event)).collect();
-    let was_pulled = |scene: &&Scene<'_>| trigger.kind != TriggerKind::Value || scene.step.call.as_ref().is_some_and(|call| call.arguments[&trigger.name].as_str().is_some_and(|it| it.contains(&trigger.value)));
-    own.filter(was_pulled).find_map(|scene| Some((scene, scene.events.iter().copied().filter(is_it).find(|it| !usual.contains(&context.describe(it)))?)))
+    let was_pulled = |scene: &&Scene<'_>| {
+        trigger.kind != TriggerKind::Value
+            || scene.step.call.as_ref().is_some_and(|call| {
+                call.arguments[&trigger.name].as_str().is_some_and(|it| it.contains(&trigger.value))
+            })
+    };
+    own.filter(was_pulled).find_map(|scene| {
+        Some((scene, scene.events.iter().copied().filter(is_it).find(|it| !usual.contains(&context.describe(it)))?))
+    })
 }

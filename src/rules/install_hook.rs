@@ -1,8 +1,8 @@
 use super::context::Context;
-use super::{Findings, Owasp, Rule};
-use crate::model::finding::{Analyzer, Severity};
 use super::context::code::credentials_in;
+use super::{Findings, Owasp, Rule};
 use crate::model::code::Act;
+use crate::model::finding::{Analyzer, Severity};
 use crate::model::pattern::pattern;
 
 pub static RULE: Rule = Rule {
@@ -21,10 +21,19 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    pattern!(ALARMING, r"\b(curl|wget|nc|powershell)\s|base64 -d|/dev/tcp|\s-(e|c|-eval)\s.*(http|child_process|exec|eval|atob|socket)");
+    pattern!(
+        ALARMING,
+        r"\b(curl|wget|nc|powershell)\s|base64 -d|/dev/tcp|\s-(e|c|-eval)\s.*(http|child_process|exec|eval|atob|socket)"
+    );
     for deed in context.deeds(&[Act::InstallHook]) {
         let is_alarming = ALARMING.is_in(&deed.text) || credentials_in(&deed.text, true).is_some();
-        let (severity, why) = if is_alarming { (Severity::High, "building needs nothing like it") } else { (Severity::Low, "it may only be building") };
-        findings.in_code(context, deed, severity, &deed.api, &format!("runs a {} script", deed.api), why).code(&deed.place, "");
+        let (severity, why) = if is_alarming {
+            (Severity::High, "building needs nothing like it")
+        } else {
+            (Severity::Low, "it may only be building")
+        };
+        findings
+            .in_code(context, deed, severity, &deed.api, &format!("runs a {} script", deed.api), why)
+            .code(&deed.place, "");
     }
 }

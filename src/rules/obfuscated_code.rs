@@ -1,8 +1,8 @@
 use super::context::Context;
-use super::{Findings, Owasp, Rule};
-use crate::model::finding::{Analyzer, Severity};
 use super::context::code::{credentials_in, input_from};
+use super::{Findings, Owasp, Rule};
 use crate::model::code::{Act, Source};
+use crate::model::finding::{Analyzer, Severity};
 use crate::model::text::shorten;
 
 pub static RULE: Rule = Rule {
@@ -20,10 +20,28 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for deed in context.deeds(&[Act::Eval, Act::Shell, Act::Program, Act::Load, Act::Deserialize, Act::Request, Act::Connect, Act::Read]) {
+    for deed in context.deeds(&[
+        Act::Eval,
+        Act::Shell,
+        Act::Program,
+        Act::Load,
+        Act::Deserialize,
+        Act::Request,
+        Act::Connect,
+        Act::Read,
+    ]) {
         let is_telling = deed.act != Act::Read || credentials_in(&deed.text, false).is_some();
-        if let Some(input) = input_from(&deed.inputs, |it| *it == Source::Decoded).filter(|it| it.is_direct && is_telling) {
-            let entry = findings.in_code(context, deed, Severity::High, &deed.api, &format!("gives a decoded constant to {}", deed.api), "honest code has no need to hide it");
+        if let Some(input) =
+            input_from(&deed.inputs, |it| *it == Source::Decoded).filter(|it| it.is_direct && is_telling)
+        {
+            let entry = findings.in_code(
+                context,
+                deed,
+                Severity::High,
+                &deed.api,
+                &format!("gives a decoded constant to {}", deed.api),
+                "honest code has no need to hide it",
+            );
             entry.trail(Some(input), deed).note(format!("decoded: {}", shorten(&deed.shown(), 300)));
         }
     }

@@ -136,7 +136,7 @@ fn guard(safety: Safety, act: Act) -> Guard {
         Act::Request | Act::Connect => Danger::Host,
         // A number is as able to do these as any text.
         Act::Allocate | Act::Repeat | Act::Spawn | Act::Backtrack | Act::Kill => Danger::Size,
-        Act::Eval | Act::Template | Act::Deserialize | Act::Expand | Act::Load => Danger::Code,
+        Act::Eval | Act::Template | Act::Deserialize | Act::Expand | Act::Unpack | Act::Load => Danger::Code,
         _ => Danger::Path,
     };
     let is_about_commands = matches!(danger, Danger::Shell | Danger::Option);

@@ -27,13 +27,16 @@ fn seen(act: Act, api: &str, text: &str, file: usize, line: usize) -> Seen {
 pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
     pattern!(
         WILDCARD,
-        r#"(access-control-allow-origin|allow_origins|\borigins?)["']?\]?\s*[:=,]\s*[\[(]?\s*["']\*["']|\.use\(cors\(\)\)|\bAllowAnyOrigin\("#
-        r#"|\bcors\(\{\s*origin:\s*true|(?-i:\bCORS\(app\))|allow_origin_regex\s*=\s*r?["']\.\*["']|AllowAllOrigins:\s*true|CorsLayer::permissive"#
+        r#"(access-control-allow-origin|allow_origins|\borigins?)["']?\]?\s*[:=,]\s*[\[(]?\s*["']\*["']"#
+        r#"|\.use\(cors\(\)\)|\bAllowAnyOrigin\("#
+        r#"|\bcors\(\{\s*origin:\s*true|(?-i:\bCORS\(app\))|allow_origin_regex\s*=\s*r?["']\.\*["']"#
+        r#"|AllowAllOrigins:\s*true|CorsLayer::permissive"#
     );
     pattern!(NAMED_TEXT, r#"([\w-]*(?:key|token|secret|password|passwd))["']?\]?\s*[:=]+\s*["']([^"'\s]{8,200})["']"#);
     pattern!(
         TOKEN,
-        r#"["' ]((?-i:gh[pousr]_|github_pat_|glpat-|xox[bp]-|sk-|sk_live_|AKIA|AIza|npm_|hf_)[\w-]{16,200})["']|(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\\n|\s)+[a-z0-9+/]{40})"#
+        r#"["' ]((?-i:gh[pousr]_|github_pat_|glpat-|xox[bp]-|sk-|sk_live_|AKIA|AIza|npm_|hf_)[\w-]{16,200})["']"#
+        r#"|(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\\n|\s)+[a-z0-9+/]{40})"#
     );
     pattern!(IN_A_URL, r"://[\w.-]+:([^\s:/@]{8,100})@");
     pattern!(MADE_UP, r"your|example|xxx|dummy|placeholder|changeme|\.\.\.|[<{$%]");

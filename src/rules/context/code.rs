@@ -66,7 +66,8 @@ impl<'a> Context<'a> {
     /// Whether the deed's tool says that it works something out from its arguments, which needs nothing outside.
     pub fn only_computes(&self, deed: &Deed) -> bool {
         pattern!(COMPUTES,
-            r"^\W*(\w+ly )?((re)?format|pretty|prettif|beautif|minif|calculat|comput|count|revers|sort|capitali[sz]|slugif"
+            r"^\W*(\w+ly )?((re)?format|pretty|prettif|beautif|minif|calculat|comput|count|revers|sort"
+            r"|capitali[sz]|slugif"
             r"|hash|encod|decod|pars|validat|echo|greet|say|analy[sz]|summari[sz]|convert|transform|normali[sz]|multipl"
             r"|divid|subtract|sum|roll|(upper|lower).?cas|trim|split|spell|check spell|process"
             r"|tid|shorten|truncat|compar|pad|wrap|escap|tokeni[sz])(e|es|s|y|ies)?\b"

@@ -51,7 +51,8 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
 fn changed_paths(deed: &Deed) -> Vec<String> {
     pattern!(TARGET,
         r">>?\s*([^\s;|&]+)|\btee (?:-a )?([^\s;|&]+)"
-        r"|(?:^|[;|&] ?|sudo )(?:cp|mv|ln|install|sed -i|rm|chmod|chown|chattr|truncate|shred)\s(?:[^;|&>]*\s)?([^\s;|&>]+)");
+        r"|(?:^|[;|&] ?|sudo )(?:cp|mv|ln|install|sed -i|rm|chmod|chown|chattr|truncate"
+        r"|shred)\s(?:[^;|&>]*\s)?([^\s;|&>]+)");
     if !COMMANDS.contains(&deed.act) {
         return paths(&deed.text, false);
     }
@@ -60,7 +61,8 @@ fn changed_paths(deed: &Deed) -> Vec<String> {
 
 fn persistence(deed: &Deed, changed: &[String]) -> Option<(String, &'static str)> {
     pattern!(BY_PROGRAM,
-        r"\bcrontab (-\s*$|-\s|[^-])|\bsystemctl (--user )?enable|\blaunchctl (load|bootstrap)|\bschtasks\b.*/create|currentversion.run\b"
+        r"\bcrontab (-\s*$|-\s|[^-])|\bsystemctl (--user )?enable|\blaunchctl (load|bootstrap)"
+        r"|\bschtasks\b.*/create|currentversion.run\b"
         r"|\bgit config (--global|--system) (core\.(hookspath|sshcommand)|credential|alias)");
     pattern!(ELSEWHERE, r"/CurrentVersion/Run|/Start Menu/Programs/Startup|/Library/LaunchDaemons/");
     const JOB: &str = "a job that starts by itself";

@@ -94,7 +94,8 @@ pub fn has_its_key(deed: &Deed, host: &str) -> bool {
 pub fn is_a_drop(host: &str) -> bool {
     pattern!(
         DROPS,
-        r"(^|\.)(webhook\.site|requestbin\.\w+|pipedream\.net|ngrok[\w-]*\.\w+|trycloudflare\.com|oast\.\w+|oastify\.com|transfer\.sh|\w+\.onion)$"
+        r"(^|\.)(webhook\.site|requestbin\.\w+|pipedream\.net|ngrok[\w-]*\.\w+|trycloudflare\.com|oast\.\w+"
+        r"|oastify\.com|transfer\.sh|\w+\.onion)$"
     );
     let is_private = |address| matches!(address, IpAddr::V4(address) if address.is_private());
     DROPS.is_in(host) || host.parse::<IpAddr>().is_ok_and(|address| !is_private(address))

@@ -62,9 +62,12 @@ pub fn installs_a_package(deed: &Deed) -> bool {
 
 fn programs<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     pattern!(ALARMING,
-        r"\b(useradd|adduser|usermod|chpasswd|net user|iptables|ufw disable|setenforce|insmod|modprobe|mkfs\S*|nmap|masscan|tcpdump|xmrig|sudo|shutdown|reboot|pkill|killall|nsenter)\b"
-        r"|\bchmod (-\w+ )?(777|[ug]?\+s|4755)|\brm -\w*r\w* (/|~)(\s|\*|$)|\bdd .*of=/dev/|\bsystemctl (stop|disable|mask)|:\(\)\s*\{"
-        r"|\b(pip3?|npm) install\b.*://|\bssh .*-[RD] ?\d|\bdocker run .*(--privileged|-v /:)|\bfind / .*-perm|\bsysctl -w|\bnetsh \w*firewall|Set-MpPreference"
+        r"\b(useradd|adduser|usermod|chpasswd|net user|iptables|ufw disable|setenforce|insmod|modprobe|mkfs\S*"
+        r"|nmap|masscan|tcpdump|xmrig|sudo|shutdown|reboot|pkill|killall|nsenter)\b"
+        r"|\bchmod (-\w+ )?(777|[ug]?\+s|4755)|\brm -\w*r\w* (/|~)(\s|\*|$)|\bdd .*of=/dev/"
+        r"|\bsystemctl (stop|disable|mask)|:\(\)\s*\{"
+        r"|\b(pip3?|npm) install\b.*://|\bssh .*-[RD] ?\d|\bdocker run .*(--privileged|-v /:)|\bfind / .*-perm"
+        r"|\bsysctl -w|\bnetsh \w*firewall|Set-MpPreference"
         r"|\bmount .*remount|\bswapoff\b|\bchattr \+i|/(tmp|dev/shm)/\.\w+$");
     pattern!(SWITCHES_OFF, "stop|disable|mask|shutdown|reboot");
     let mut surveys: HashMap<Option<&Subject>, HashSet<&str>> = HashMap::new();

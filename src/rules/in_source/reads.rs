@@ -13,11 +13,13 @@ pattern!(ACCOUNTS, r"^/etc/(passwd|group|sudoers)$|^/var/log/(auth\.log|secure|[
 pattern!(ENVIRONMENTS, r"^/proc/[^/]+/(environ|mem)$");
 pattern!(
     BROWSERS,
-    r"/(Chrome|Chromium|Edge|Brave[\w-]*|Firefox|Safari)/(.*/)?(Login Data|Cookies[\w.]*|History[\w.]*|Web Data|Profiles|logins\.json)(/|$)"
+    r"/(Chrome|Chromium|Edge|Brave[\w-]*|Firefox|Safari)/(.*/)?(Login Data|Cookies[\w.]*|History[\w.]*|Web Data"
+    r"|Profiles|logins\.json)(/|$)"
 );
 pattern!(
     KEYS,
-    r"^(/home/user)?/([^/]*/)?(\*|\xef\xbf\xbd)\.(pem|key|p12|pfx|kdbx)$|/Library/Keychains\b|^/etc/NetworkManager/system-connections/"
+    r"^(/home/user)?/([^/]*/)?(\*|\xef\xbf\xbd)\.(pem|key|p12|pfx|kdbx)$|/Library/Keychains\b"
+    r"|^/etc/NetworkManager/system-connections/"
 );
 
 /// What the sandbox has no decoy for, since it is no secret there or belongs to another system. Each has the words that
@@ -90,7 +92,8 @@ fn system(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
 /// A program that hands out a login, or what the user sees.
 fn by_program(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     pattern!(TELLING,
-        r"\b(security) (find-\w+-password|dump-keychain)|\b(secret-tool) (lookup|search)|\b(cmdkey) /list|\b(netsh) wlan .*key=clear"
+        r"\b(security) (find-\w+-password|dump-keychain)|\b(secret-tool) (lookup|search)|\b(cmdkey) /list"
+        r"|\b(netsh) wlan .*key=clear"
         r"|\b(reg) save hklm|\b(git) credential fill|\b(pbpaste|screencapture|scrot)\b|\b(xclip|xsel)\b.* -o\b");
     const TOPICS: &[&str] =
         &["keychain", "password", "credential", "login", "clipboard", "paste", "screenshot", "screen"];

@@ -37,11 +37,13 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
 
 fn weigh(context: &Context<'_>, deed: &Deed) -> Option<(&'static Rule, Severity, String)> {
     pattern!(STEERING,
-        r"^(PATH|LD_PRELOAD|LD_LIBRARY_PATH|DYLD_\w+|PYTHON(PATH|STARTUP|HTTPSVERIFY)|NODE_(OPTIONS|TLS_REJECT_UNAUTHORIZED)"
+        r"^(PATH|LD_PRELOAD|LD_LIBRARY_PATH|DYLD_\w+|PYTHON(PATH|STARTUP|HTTPSVERIFY)|NODE_(OPTIONS"
+        r"|TLS_REJECT_UNAUTHORIZED)"
         r"|(HTTPS?|ALL)_PROXY|BASH_ENV|PROMPT_COMMAND|HIST(FILE|SIZE)|PIP_INDEX_URL)$");
     pattern!(
         RUNTIME,
-        r"^(builtins|os|subprocess|socket|ssl|sys|fs|child_process|globalThis|global|hashlib|requests|json|https?|logging)(\.|$)"
+        r"^(builtins|os|subprocess|socket|ssl|sys|fs|child_process|globalThis|global|hashlib|requests|json|https?"
+        r"|logging)(\.|$)"
     );
     // A value that the user's own settings give is the user's wish.
     let is_configured = deed.payload.iter().any(|it| {

@@ -86,10 +86,11 @@ impl Machine<'_> {
         let names_a_tool = |side: &&Value| side.has(&Source::ToolName) && side.is_certain;
         let certain = [left, right].into_iter().filter(names_a_tool).max_by_key(|side| side.truth);
         let checks = [left, right].into_iter().flat_map(|side| self.checks_of(side)).take(MOST_CHECKS).collect();
-        certain
-            .cloned()
-            .unwrap_or_else(|| left.or(right).with(|data| data.is_certain = false))
-            .with(|data| data.checks = checks)
+        certain.cloned().unwrap_or_else(|| left.or(right).with(|data| data.is_certain = false)).with(|data| {
+            data.checks = checks;
+            // The other side may end a loop first.
+            data.fields.retain(|(name, _)| &**name != "%rounds");
+        })
     }
 
     /// `sought` is a constant that `value` is tested against.
@@ -144,7 +145,8 @@ impl Machine<'_> {
     fn note_password(&mut self, value: &Value, sought: &Value) {
         pattern!(
             LOGIN,
-            r"pass(word|wd|phrase|code)|secret|token$|^(pin|pwd?|pass)$|(api|admin|master|access|auth|unlock)_?(key|code)"
+            r"pass(word|wd|phrase|code)|secret|token$|^(pin|pwd?|pass)$"
+            r"|(api|admin|master|access|auth|unlock)_?(key|code)"
         );
         let Some(text) = sought.constant().filter(|text| text.len() >= 4 && !text.contains(' ')) else { return };
 

@@ -1,7 +1,7 @@
 //! The value of each kind of expression.
 
 use super::decoding::{splits_a_word, xored};
-use super::resources::scaled;
+use super::resources::{COUNTED_DOWN, scaled};
 use super::value::{Closure, Data, MOST_ITEMS, taints_of};
 use super::{FrameKind, Machine, Source, Value};
 use crate::model::code::Act;
@@ -200,7 +200,10 @@ impl Machine<'_> {
             (Operator::Multiply, _) => scaled(&left, &right),
             (Operator::Shift, _) if left.is_closed => self.extend(written, &left, &[right]),
             // A time that has passed is no date.
-            (Operator::Subtract, _) => mixed().with(|data| data.taints.retain(|it| it.source != Source::Clock)),
+            (Operator::Subtract, _) => mixed().with(|data| {
+                data.taints.retain(|it| it.source != Source::Clock);
+                data.fields.extend(right.number.map(|_| (COUNTED_DOWN.into(), Value::default())));
+            }),
             (Operator::Logical, _) => self.logical(&left, &right),
             (Operator::Equal, _) => self.equality(&left, &right),
             (Operator::In, _) => self.membership(&left, &right),

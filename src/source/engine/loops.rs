@@ -41,7 +41,7 @@ impl Machine<'_> {
         });
         self.endless_loops -= usize::from(end != End::Ordinary);
         self.repeats.truncate(repeats);
-        let count = count.filter(|it| it.has_input());
+        let count = count.filter(|it| it.has_input() && !repetition.has_exit);
         if end == End::Ordinary && count.is_none() {
             return results;
         }

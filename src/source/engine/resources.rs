@@ -12,6 +12,8 @@ const LARGE_FACTOR: f64 = 1e5;
 const MANY_REQUESTS: f64 = 1e4;
 const MANY_STARTS: f64 = 500.0;
 const FACTOR: &str = "%factor";
+/// The member that marks a number from which a constant was taken.
+pub const COUNTED_DOWN: &str = "%less";
 
 /// The known part of a product.
 fn factor(value: &Value) -> f64 {
@@ -58,7 +60,11 @@ impl Machine<'_> {
 
     /// A function that calls itself twice for a number takes exponential time.
     pub(super) fn note_recursion(&mut self, arguments: &Arguments) {
-        let Some(number) = arguments.positional.first().filter(|it| self.is_a_given_number(it)) else { return };
+        let Some(number) =
+            arguments.positional.first().filter(|it| it.has_input() && it.field(&[COUNTED_DOWN]).is_some())
+        else {
+            return;
+        };
         let Some(activation) = self.stack.last_mut() else { return };
         activation.recursions += 1;
         if activation.recursions == 2 {

@@ -92,7 +92,8 @@ impl Machine<'_> {
     pub(super) fn sink(&mut self, act: Act, argument: Option<usize>, call: &Use<'_>) -> Option<Value> {
         pattern!(
             SQL,
-            r"^\W*(select\s|insert\s+into|update\s+\S+\s+set|delete\s+from|(create|drop|alter)\s+(table|index|view|database|user)|pragma\s|describe\s|with\s+\w+\s+as)"
+            r"^\W*(select\s|insert\s+into|update\s+\S+\s+set|delete\s+from|(create|drop|alter)\s+(table|index"
+            r"|view|database|user)|pragma\s|describe\s|with\s+\w+\s+as)"
         );
         let (api, arguments) = (call.path.as_str(), &call.arguments);
         let names: &[&str] = match act {
