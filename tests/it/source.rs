@@ -396,7 +396,7 @@ fn a_tool_is_found_behind_an_own_decorator_and_followed_into_a_base_class() {
             os.system(Count(name).line)
         "#;
     world.write("app/code/server.py", &format!("{HEAD}{}", textwrap::dedent(code)));
-    scan(&world, &[]).finds(&["HIGH command-injection count name"]);
+    scan(&world, &[]).finds(&["HIGH command-injection count name", "LOW undeclared-exec count wc"]);
 }
 
 #[test]
@@ -404,7 +404,7 @@ fn a_text_that_is_named_as_the_context_is_an_input() {
     let world = World::new();
     let code = format!("{HEAD}@mcp.tool()\ndef count(context: str):\n    os.system(f'wc {{context}}')\n");
     world.write("app/code/server.py", &code);
-    scan(&world, &[]).finds(&["HIGH command-injection count context"]);
+    scan(&world, &[]).finds(&["HIGH command-injection count context", "LOW undeclared-exec count wc"]);
     world.write("app/code/server.py", &code.replace(": str", ": Context"));
     scan(&world, &[]).exits(0);
 }
