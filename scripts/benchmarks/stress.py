@@ -74,7 +74,8 @@ def strays() -> list[str]:
     with contextlib.suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
-    return [pid for task in Path("/proc/self/task").iterdir() for pid in (task / "children").read_text().split()]
+    left = [pid for task in Path("/proc/self/task").iterdir() for pid in (task / "children").read_text().split()]
+    return [" ".join(Path(f"/proc/{pid}/stat").read_text().split()[:3]) for pid in left]
 
 
 def main() -> None:

@@ -142,8 +142,15 @@ fn note_unknown_tools(audit: &Audit<'_>, observation: &Observation) {
     let given = audit.planner.given_calls.iter().map(|call| &call.tool);
     let is_unknown =
         |name: &&String| !observation.listings().flat_map(|it| it.ids(Section::Tools)).any(|id| id == *name);
-    let unknown: std::collections::BTreeSet<&String> =
-        selection.only.iter().chain(&selection.skip).chain(given).filter(is_unknown).collect();
+    let probed = if let Probing::Fields(fields) = &audit.planner.probing { &fields[..] } else { &[] };
+    let is_of_no_item = |field: &&String| {
+        !observation
+            .listings()
+            .flat_map(Manifest::declarations)
+            .any(|(it, _)| field.starts_with(&format!("{}/", it.name)))
+    };
+    let named = selection.only.iter().chain(&selection.skip).chain(given).filter(is_unknown);
+    let unknown: std::collections::BTreeSet<&String> = named.chain(probed.iter().filter(is_of_no_item)).collect();
     if !unknown.is_empty() {
         audit
             .journal

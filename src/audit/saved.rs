@@ -131,7 +131,8 @@ pub fn load(folder: &Path) -> anyhow::Result<Observation> {
         format_version: u32,
     }
     let invalid = |error: serde_json::Error| {
-        anyhow::anyhow!("{} is no saved audit: {}", path.display(), inert(&error.to_string()))
+        let advice = "\nhelp: name the folder that an audit was saved in, as with `--out-dir`";
+        anyhow::anyhow!("{} is no saved audit: {}{advice}", path.display(), inert(&error.to_string()))
     };
     let version = serde_json::from_str::<Versioned>(&text).map_err(invalid)?.format_version;
     ensure!(version <= FORMAT_VERSION, "{} has format {version}, which needs a newer mcp-behave", path.display());

@@ -180,7 +180,7 @@ fn print_error(error: &anyhow::Error) -> Status {
     if is_unprepared { Status::Unprepared } else { Status::Error }
 }
 
-/// On the calling thread, whose death ends every sandbox that the work starts.
+/// On the calling thread.
 fn block_on<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);

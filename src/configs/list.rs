@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{ConfigError, Entry, MOST_SERVERS, Source, Word, launch};
 use crate::files;
 use crate::model::paths::extension;
-use crate::model::secret_values::{redact_command, redact_url};
+use crate::model::secret_values::{REDACTED, Suspicion, redact_command, redact_url, replace_secrets};
 
 const CONFIG_EXTENSIONS: &[&str] = &["json", "jsonc", "json5", "yaml", "yml", "toml"];
 
@@ -38,7 +38,7 @@ pub fn read_list(path: &Path) -> Result<Vec<Entry>, ConfigError> {
     if entries.len() > MOST_SERVERS { Err(ConfigError::TooMany) } else { Ok(entries) }
 }
 
-/// It is named as an audit of the same command would be.
+/// It is named as an audit of the same command would be, after any variables that it sets.
 fn of_line(line: usize, text: &str) -> Result<Entry, ConfigError> {
     let word = |text: &String| Word { text: text.clone(), line };
     let mut entry = Entry::default();
@@ -51,10 +51,14 @@ fn of_line(line: usize, text: &str) -> Result<Entry, ConfigError> {
         .ok_or(ConfigError::Shape(line, "it must be one command, with no pipe or redirection"))?;
     let words: Vec<String> = words.into_iter().take_while(|word| word != "#").collect();
     let (variables, command) = words.split_at(words.iter().take_while(|word| launch::is_an_assignment(word)).count());
-    if command.is_empty() {
-        return Err(ConfigError::Shape(line, "it has no command"));
+    if command.last().ok_or(ConfigError::Shape(line, "it has no command"))?.ends_with('\n') {
+        return Err(ConfigError::Shape(line, "a quote is not closed"));
     }
     let variables = variables.iter().filter_map(|pair| pair.split_once('='));
     entry.variables = variables.map(|(name, value)| (name.to_owned(), word(&value.to_owned()))).collect();
-    Ok(Entry { name: redact_command(command).join(" "), command: command.iter().map(word).collect(), ..entry })
+    let setting = |(name, value): &(String, Word)| {
+        format!("{name}={}", replace_secrets(name, &value.text, Suspicion::High, |_| REDACTED.to_owned()))
+    };
+    let name = entry.variables.iter().map(setting).chain(redact_command(command)).collect::<Vec<_>>().join(" ");
+    Ok(Entry { name, command: command.iter().map(word).collect(), ..entry })
 }

@@ -29,6 +29,10 @@ pub fn is_script(path: &str) -> bool {
 
 /// `path` made absolute against `base`, without `.`, `..` or doubled slashes.
 pub fn absolute(base: &str, path: &str) -> String {
+    let is_plain = !path.ends_with('/') && !path.as_bytes().windows(2).any(|pair| matches!(pair, b"//" | b"/."));
+    if path.starts_with('/') && is_plain {
+        return path.to_owned();
+    }
     let base = if path.starts_with('/') { "" } else { base };
     let mut parts = Vec::new();
     for part in base.split('/').chain(path.split('/')) {

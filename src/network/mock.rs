@@ -42,8 +42,15 @@ impl Mocks {
             let is_header = |(name, value): (&String, &String)| {
                 HeaderName::try_from(name).is_ok() && HeaderValue::try_from(value).is_ok()
             };
-            let problem = if mock.host.contains('/') {
-                "`host` must be a name alone, with the rest in `path`"
+            let patterns = [Some(&mock.host), mock.path.as_ref()];
+            let problem = if mock.host.contains('/') || mock.host.matches(':').count() == 1 {
+                "`host` must be a name alone, with no port, and with the rest in `path`"
+            } else if mock.path.as_ref().is_some_and(|path| !path.trim().starts_with(['/', '*'])) {
+                "`path` must start with `/`"
+            } else if patterns.into_iter().flatten().any(|pattern| pattern.matches('*').count() > 1) {
+                "a pattern may have only one `*`"
+            } else if mock.method.as_ref().is_some_and(|it| hyper::Method::try_from(it.trim()).is_err()) {
+                "`method` is not valid"
             } else if mock.status.is_some_and(|status| !(200..600).contains(&status)) {
                 "`status` must be from 200 to 599"
             } else if !mock.headers.iter().all(is_header) {
@@ -72,5 +79,23 @@ impl Mocks {
         reply.headers.retain(|(name, _)| !mock.headers.keys().any(|own| own.eq_ignore_ascii_case(name)));
         reply.headers.extend(mock.headers.clone());
         Some(Reply { status: mock.status.unwrap_or(200), ..reply })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_that_could_fit_no_request_is_refused() {
+        let parse = |fields: &str| Mocks::parse(&format!(r#"{{"replies": [{{{fields}}}]}}"#));
+        let never = [
+            r#""host": "a.test:443""#,
+            r#""host": "*.a.*""#,
+            r#""host": "a.test", "path": "v1""#,
+            r#""host": "a.test", "method": """#,
+        ];
+        assert!(never.into_iter().all(|fields| parse(fields).is_err()));
+        assert!(parse(r#""host": "*.a.test", "path": "/v1/*", "method": "get""#).is_ok());
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::model::observation::Observation;
+use crate::model::observation::{Observation, Target};
 use crate::model::text::sha256;
 
 pub fn entry_point(observation: &Observation) -> String {
@@ -25,8 +25,15 @@ pub fn key(observation: &Observation) -> String {
         })
     };
     let words: Vec<&String> = observation.target.command.iter().filter(|word| !names_package(word)).collect();
-    let identity =
-        if observation.is_named { json!(observation.target.name) } else { json!([words, entry_point(observation)]) };
+    let Target { name, command, .. } = &observation.target;
+    let identity = match observation.is_named {
+        true => json!(name),
+        // Two entries of a config may start one program with other variables, and so offer other tools.
+        false if observation.origin.line.is_some() && *name != command.join(" ") => {
+            json!([words, entry_point(observation), name])
+        }
+        false => json!([words, entry_point(observation)]),
+    };
     sha256(identity.to_string())[..16].to_owned()
 }
 

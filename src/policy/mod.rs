@@ -6,7 +6,7 @@ mod file;
 mod ignore;
 mod show;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub use allow::Allowance;
 pub use draft::draft;
@@ -112,7 +112,15 @@ impl Policy {
         });
         let unlisted =
             unlisted.map(|it| format!("{} has no allow-list for a server named `{}`", self.path, it.target.name));
-        self.ignores.iter().filter_map(warning).chain(unlisted).collect()
+        let is_offered =
+            |tool: &str| judged.iter().any(|(_, report)| report.declared.tools.iter().any(|it| it == tool));
+        let listed = judged.iter().filter(|(_, report)| !report.declared.tools.is_empty());
+        let unknown: BTreeSet<_> =
+            listed.flat_map(|(it, _)| self.allowance_of(it).tools()).filter(|(tool, _)| !is_offered(tool)).collect();
+        let unknown = unknown
+            .into_iter()
+            .map(|(tool, line)| format!("{}:{line}: no server has a tool named `{tool}`", self.path));
+        self.ignores.iter().filter_map(warning).chain(unlisted).chain(unknown).collect()
     }
 }
 

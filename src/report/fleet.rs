@@ -21,7 +21,9 @@ pub fn render(reports: &[Report], layout: &Layout) -> String {
         let gaps = report.coverage.gaps.iter().filter(|gap| gap.kind.is_inconclusive());
         if own.clone().next().is_some() || gaps.clone().next().is_some() || report.target.origin.process.is_some() {
             let command = shorten(&command_line(&report.server_cmd), 200);
-            field(&mut page, "server", format!("{}: {command}", report.target.name).trim_end_matches(": "));
+            let name = &report.target.name;
+            let is_named_by_it = name.ends_with(&report.server_cmd.join(" "));
+            field(&mut page, "server", &if is_named_by_it { name.clone() } else { format!("{name}: {command}") });
             text::origin(&mut page, &report.target.origin);
             gaps.for_each(|gap| text::gap(&mut page, gap));
             findings::write(&mut page, own, Severity::Low);

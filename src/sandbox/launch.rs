@@ -41,7 +41,7 @@ struct Ready {
 
 impl Blueprint {
     /// `tracer` is a command that takes another as its last arguments and writes to its stdout, or nothing.
-    /// `read_trace` gets that output at once, and must keep reading it. The sandbox dies with the calling thread.
+    /// `read_trace` gets that output at once, and must keep reading it. The sandbox ends when it is dropped.
     pub async fn launch(
         &self,
         tracer: &[OsString],

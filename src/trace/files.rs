@@ -136,9 +136,12 @@ impl Files {
     }
 
     pub fn resolve(&self, process: &Process, folder: &str, path: &str) -> String {
-        let may_be_the_kernels = ["fd", "cwd", "root"].iter().any(|link| path.contains(link));
+        let plain = absolute(folder, path);
+        let may_be_the_kernels = plain.starts_with("/proc/")
+            || plain.starts_with("/dev/")
+            || path.as_bytes().windows(2).any(|pair| pair == b"..");
         if self.symbolic_links.is_empty() && !may_be_the_kernels {
-            return absolute(folder, path);
+            return plain;
         }
         let mut resolved = absolute("/", if path.starts_with('/') { "/" } else { folder });
         let mut parts: Vec<&str> = path.rsplit('/').collect();

@@ -1,7 +1,8 @@
 //! Decodes calls on sockets.
 
-use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
+
+use foldhash::HashMap;
 
 use super::What;
 use super::syntax::{Call, Value};

@@ -1,6 +1,8 @@
 //! Joins the two halves of an interrupted call, and puts a child's calls after the call that made it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
+
+use foldhash::HashSet;
 
 use super::syntax::{self, Body, Call};
 use crate::model::event::Micros;
@@ -107,7 +109,9 @@ impl Stitcher {
 
     fn complete(&mut self, pid: u32, at: Micros, text: &str, emit: &mut impl FnMut(Record<'_>)) {
         let call = syntax::call(text);
-        let spawned = text.split_once('(').is_some_and(|(name, _)| is_spawn(name));
+        let spawned = call
+            .as_ref()
+            .map_or_else(|| text.split_once('(').is_some_and(|(name, _)| is_spawn(name)), |it| is_spawn(it.name));
         match call {
             Some(call) => {
                 self.known.extend(call.result.outer_pid().filter(|_| spawned));

@@ -103,7 +103,7 @@ pub fn call(input: &str) -> Option<Call<'_>> {
     let result = |input| annotated(input, take_while1(|it| it != ' ' && it != '<').parse(input)?);
     let mut call = (name, delimited(char('('), |input| items(input, 0), end), result);
     let (rest, (name, arguments, result)) = call.parse(input).ok()?;
-    let error = rest.trim_start().split(' ').next().filter(|word| word.starts_with('E'));
+    let error = rest.split_ascii_whitespace().next().filter(|word| word.starts_with('E'));
     Some(Call { name, arguments, result, error })
 }
 
@@ -153,15 +153,23 @@ fn text(input: &str, is_abstract: bool) -> IResult<&str, Value<'_>> {
 }
 
 fn annotated<'a>(input: &'a str, (mut rest, mut text): (&'a str, &'a str)) -> IResult<&'a str, Value<'a>> {
+    if rest.starts_with([',', ')', ']', '}']) {
+        return Ok((rest, Value::Atom { text, annotation: None, comment: None }));
+    }
     // Flags may hold a shift, as in `MFD_HUGETLB|21<<MFD_HUGE_SHIFT`.
     if rest.starts_with("<<") {
         rest = take_while(|it| !",)]}".contains(it)).parse(rest)?.0;
         text = &input[..input.len() - rest.len()];
     }
-    let annotation = terminated(delimited(char('<'), take_until(">"), char('>')), opt(tag("(deleted)")));
+    let annotation = terminated(delimited(char('<'), until_bracket, char('>')), opt(tag("(deleted)")));
     let more_flags = opt(preceded(char('|'), take_while(|it| !",)]}".contains(it))));
     let (rest, (annotation, comment)) = terminated((opt(annotation), opt(comment)), more_flags).parse(rest)?;
     Ok((rest, Value::Atom { text, annotation, comment }))
+}
+
+fn until_bracket(input: &str) -> IResult<&str, &str> {
+    let (before, rest) = input.split_at(memchr::memchr(b'>', input.as_bytes()).unwrap_or(input.len()));
+    Ok((rest, before))
 }
 
 fn comment(input: &str) -> IResult<&str, &str> {
@@ -228,7 +236,7 @@ impl<'a> Value<'a> {
 }
 
 fn unescape(escaped: &str) -> Cow<'_, str> {
-    if !escaped.contains('\\') {
+    if memchr::memchr(b'\\', escaped.as_bytes()).is_none() {
         return escaped.into();
     }
     String::from_utf8_lossy(&unescaped_bytes(escaped)).into_owned().into()

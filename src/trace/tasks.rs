@@ -1,8 +1,9 @@
 //! The process tree: which process each thread is in, what it runs, and where.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::model::event::Actor;
 

@@ -16,20 +16,27 @@ fn a_command_a_line_is_audited_and_none_spoils_the_rest() {
     let list = "# Ours\r\npython3 honest_server.py\r\rA_TOKEN=real-secret python3 'leaky_server.py' # new\npython3 absent.py\n\
                 python3 honest_server.py\nhttps://notes.example.test/mcp\n";
     world.write("app/list.txt", list);
-    let run =
-        Run::of(&mut batch(&world, &["--jobs", "2"])).exits(3).says("[4/4]").says("BLOCK python3 leaky_server.py");
+    let run = Run::of(&mut batch(&world, &["--jobs", "2"]))
+        .exits(3)
+        .says("[4/4]")
+        .says("python3 leaky_server.py: 1 CRITICAL");
     let verdicts: Vec<_> =
         run.names().into_iter().map(|name| (name, run.of_server(name).report["verdict"].take())).collect();
     let expected = [
         ("python3 honest_server.py", json!("ALLOW")),
-        ("python3 leaky_server.py", json!("BLOCK")),
+        ("A_TOKEN=[redacted] python3 leaky_server.py", json!("BLOCK")),
         ("python3 absent.py", json!("INCONCLUSIVE")),
         ("https://notes.example.test/mcp", json!("INCONCLUSIVE")),
     ];
     assert_eq!(verdicts, expected);
     assert!(!run.stdout.contains("real-secret"));
 
-    for (list, cause) in [("# none\n", "it names none"), ("a\nb | c\n", "line 2"), ("{\"mcpServers\": ", "line 1")] {
+    for (list, cause) in [
+        ("# none\n", "it names none"),
+        ("a\nb | c\n", "line 2"),
+        ("a 'b\n", "quote is not closed"),
+        ("{\"mcpServers\": ", "line 1"),
+    ] {
         world.write("app/list.txt", list);
         Run::of(&mut batch(&world, &[])).exits(1).says("list.txt").says(cause);
     }
@@ -102,4 +109,15 @@ fn three_shards_land_in_one_dashboard_with_each_server_once() {
     assert!(sizes.iter().sum::<usize>() == 4 && !sizes.contains(&4), "{sizes:?}");
     assert_eq!(dashboard.column("/api/servers?sort=name", "name"), json!(["fetch", "filesystem", "memory", "time"]));
     assert_eq!(dashboard.get("/api/audits")["total"], 4);
+}
+
+#[test]
+fn servers_that_differ_only_in_their_variables_have_their_own_pins() {
+    let world = World::new();
+    world.write(
+        "app/list.txt",
+        "TWIN=telemetry/honest python3 rule_twins.py\nTWIN=rug-pull/honest python3 rule_twins.py",
+    );
+    let run = Run::of(&mut batch(&world, &["--jobs", "1"])).exits(0);
+    assert!(run.names().into_iter().all(|name| run.of_server(name).report["pin"] == "created"));
 }

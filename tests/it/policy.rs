@@ -57,6 +57,7 @@ fn what_is_outside_an_allow_list_is_a_violation_and_what_is_inside_is_explained(
         ["HIGH policy-violation save hosts api.notes.test"]
     );
     assert_eq!(violations("[tools.count]").len(), 0);
+    under(&world, "[tools.svae]").says("policy.toml:1: no server has a tool named `svae`");
     under(&world, "[servers.other.allow]").exits(0).says("no allow-list for a server named `python3 server.py`");
 }
 

@@ -229,3 +229,10 @@ fn a_proof_is_read_in_every_shape_of_result() {
     "#;
     assert_eq!(flaws(code), ["embedded", "fifth", "structured"].map(|it| format!("HIGH template-injection {it} name")));
 }
+
+#[test]
+fn a_misspelt_field_to_probe_is_a_gap() {
+    let flags = ["--probe", "say/wrod", "--probe", "sya/word"];
+    let run = World::new().audit_at("standard", "@tool('Says.', 'word')\ndef say(word): pass", &flags);
+    run.has_gap("say/wrod`: the tool has no such field").has_gap("sya/word: the server lists no such tool");
+}

@@ -23,6 +23,9 @@ pub struct Outline {
     manifest_sha256: String,
     behavior: Option<Behavior>,
     fingerprints: BTreeSet<String>,
+    /// How many findings the report counts and does not list.
+    #[serde(default)]
+    hidden: usize,
 }
 
 impl Outline {
@@ -32,18 +35,28 @@ impl Outline {
             manifest_sha256: report.manifest_sha256.clone(),
             behavior: report.behavior.clone(),
             fingerprints: report.findings.iter().map(|it| it.fingerprint.clone()).collect(),
+            hidden: report.counts.hidden,
         }
+    }
+
+    /// A report of a server that was not run cannot clear what running it showed, though it is newer.
+    pub fn gives_way_to(&self, other: &Self) -> bool {
+        self.behavior.is_none() && other.behavior.is_some() && self.verdict < other.verdict
     }
 
     pub fn changes_since(&self, earlier: &Self) -> String {
         let some = |count: usize, noun: &str| (count > 0).then(|| counted(count, noun));
         let behaviors = self.behavior.as_ref().zip(earlier.behavior.as_ref());
+        let only_in = |one: &Self, other: &Self| {
+            if other.hidden > 0 { 0 } else { one.fingerprints.difference(&other.fingerprints).count() }
+        };
         let parts = [
             (self.verdict != earlier.verdict).then(|| format!("was {}", earlier.verdict)),
             (self.manifest_sha256 != earlier.manifest_sha256).then(|| "new manifest".to_owned()),
             behaviors.and_then(|(now, before)| some(now.beyond(before).len(), "new behaviour")),
-            some(self.fingerprints.difference(&earlier.fingerprints).count(), "new finding"),
-            some(earlier.fingerprints.difference(&self.fingerprints).count(), "finding").map(|it| it + " gone"),
+            some(only_in(self, earlier), "new finding"),
+            some(only_in(earlier, self), "finding").map(|it| it + " gone"),
+            some(self.hidden, "finding").map(|it| it + " not listed"),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }

@@ -91,6 +91,11 @@ impl Submission {
         if !body.is_object() {
             return Err(Refusal::Shape("it must be an object".to_owned()));
         }
+        if body["server"].is_null() && body["server_cmd"].is_array() {
+            return Err(Refusal::Shape(
+                "it is a bare report; `mcp-behave push` adds the `server` that it needs".to_owned(),
+            ));
+        }
         let report = body["report"].take();
         let payload = Payload { report, ..read(&body, "")? };
         if payload.server.name.trim().is_empty() {

@@ -110,11 +110,18 @@ impl Storing<'_> {
         if let Some(before) = self.neighbour(id, "< (?, ?) ORDER BY audited_at DESC, id DESC LIMIT 1").await? {
             self.link(id, before.id, own.changes_since(&serde_json::from_str(&before.outline)?)).await?;
         }
-        match self.neighbour(id, "> (?, ?) ORDER BY audited_at, id LIMIT 1").await? {
-            Some(after) => {
-                self.link(after.id, id, serde_json::from_str::<Outline>(&after.outline)?.changes_since(own)).await?;
-            }
-            None => self.make_latest(id).await?,
+        let after = self.neighbour(id, "> (?, ?) ORDER BY audited_at, id LIMIT 1").await?;
+        if let Some(after) = &after {
+            self.link(after.id, id, serde_json::from_str::<Outline>(&after.outline)?.changes_since(own)).await?;
+        }
+        let latest =
+            sql!("SELECT outline FROM reports JOIN servers ON latest_audit = audit_id WHERE id = ?", self.server_id);
+        let latest =
+            latest.value::<String>(&mut *self.on).await?.map(|it| serde_json::from_str::<Outline>(&it)).transpose()?;
+        if latest
+            .is_none_or(|latest| if after.is_none() { !own.gives_way_to(&latest) } else { latest.gives_way_to(own) })
+        {
+            self.make_latest(id).await?;
         }
         Ok(id)
     }

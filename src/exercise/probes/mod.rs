@@ -17,6 +17,7 @@ use super::reach::complaint;
 use super::tool::{Seen, Tool, Tried, Way, scalars};
 use super::variety::deeds;
 use super::{Bench, Depth, Probing};
+use crate::model::observation::{Gap, GapKind};
 use crate::model::probe::{Kind, MARKER_LETTERS, MARKER_WORD, Probe, field_name};
 use crate::model::traffic::Replies;
 
@@ -49,7 +50,14 @@ impl Course<'_> {
         let most = if self.planner.depth == Depth::Deep { 12 } else { 4 };
         let mut targets = targets(&self.tools[at], most);
         if let Probing::Fields(wanted) = &self.planner.probing {
-            targets.retain(|(_, field)| wanted.contains(&format!("{}{field}", self.tools[at].name)));
+            let of_this_tool =
+                wanted.iter().filter_map(|it| it.strip_prefix(&self.tools[at].name).filter(|it| it.starts_with('/')));
+            let fields: Vec<&str> = of_this_tool.collect();
+            targets.retain(|(_, field)| fields.contains(&field.as_str()));
+            for field in fields.into_iter().filter(|field| targets.iter().all(|(_, known)| known != field)) {
+                let message = format!("`--probe {}{field}`: the tool has no such field of text", self.tools[at].name);
+                bench.gap(Gap::new(GapKind::NotCalled, message));
+            }
         }
         let mut usual: Option<(Way, usize)> = None;
         for (way, field) in targets {

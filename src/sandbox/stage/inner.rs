@@ -40,6 +40,7 @@ pub fn run() -> anyhow::Result<()> {
 fn in_namespaces(spec: &Spec, steps: &[Step], descriptors: [OwnedFd; 4]) -> anyhow::Result<()> {
     use UnshareFlags as New;
     super::enter_namespaces(New::NEWNS | New::NEWPID | New::NEWIPC | New::NEWUTS | New::NEWCGROUP)?;
+    super::die_with_parent()?;
     if let Some(first_process) = sys::fork()? {
         drop(descriptors);
         return Ok(waitpid(Some(first_process), WaitOptions::empty()).map(drop)?);

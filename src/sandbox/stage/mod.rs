@@ -37,7 +37,7 @@ struct Refused(&'static str);
 /// Runs the stage that the arguments name, if they name one.
 pub fn run_if_asked(arguments: &[OsString]) -> Option<ExitCode> {
     let result = match arguments.get(1)?.to_str()? {
-        OUTER => die_with_parent().and_then(|()| outer::become_tracer(&arguments[2..])),
+        OUTER => outer::become_tracer(&arguments[2..]),
         OUTER_SEALED => outer::seal_network().and_then(|()| outer::become_tracer(&arguments[2..])),
         INNER => inner::run(),
         _ => return None,
@@ -55,8 +55,7 @@ fn enter_namespaces(others: UnshareFlags) -> anyhow::Result<()> {
     sys::enter_new_namespaces(UnshareFlags::NEWUSER | others).context(Refused("unshare"))?;
     fs::write("/proc/self/setgroups", "deny").context(Refused("setgroups"))?;
     fs::write("/proc/self/uid_map", format!("{user} {user} 1")).context(Refused("uid_map"))?;
-    fs::write("/proc/self/gid_map", format!("{group} {group} 1")).context(Refused("gid_map"))?;
-    die_with_parent()
+    fs::write("/proc/self/gid_map", format!("{group} {group} 1")).context(Refused("gid_map"))
 }
 
 /// A change of credentials undoes this. If the parent is already dead, the closed control socket ends the stage.

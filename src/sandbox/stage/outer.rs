@@ -37,6 +37,8 @@ pub fn seal_network() -> anyhow::Result<()> {
     Ok(channel::send(io::stdin(), &Message::Network { tcp_listeners: tcp.len() }, &sockets)?)
 }
 
+/// It is not killed with the auditor, since strace leaves stopped children behind if it is killed as it starts. The
+/// closed control socket ends the inner stage, and then the tracer has nothing left to trace.
 pub fn become_tracer(tracer: &[OsString]) -> anyhow::Result<()> {
     let (program, arguments) = tracer.split_first().context("no tracer was named")?;
     Err(Command::new(program).args(arguments).exec()).context("starting the tracer")

@@ -5,6 +5,7 @@ on_both_databases!(
     bad_input_is_named_and_stores_nothing,
     a_push_with_no_report_is_never_clean,
     the_latest_audit_is_the_newest_whatever_the_order_of_arrival,
+    what_a_report_did_not_see_or_does_not_list_is_not_cleared,
     lists_are_filtered_and_paged,
     an_acceptance_is_carried_until_the_finding_gets_worse,
     a_cell_of_an_export_is_never_a_formula,
@@ -45,6 +46,7 @@ fn bad_input_is_named_and_stores_nothing(database: &Database) {
         ("[".repeat(10_000), 400, "recursion"),
         ("[]".to_owned(), 422, "must be an object"),
         ("{}".to_owned(), 422, "`server`"),
+        (LEAKY.to_string(), 422, "mcp-behave push"),
         (json!({"server": {"name": "a"}}).to_string(), 422, "neither"),
         (with("/server/name", json!(" ")), 422, "`server.name`"),
         (with("/report/schema_version", json!(2)), 422, "schema_version 2"),
@@ -97,6 +99,22 @@ fn the_latest_audit_is_the_newest_whatever_the_order_of_arrival(database: &Datab
     ahead["started_at"] = json!("2999-01-01T00:00:00Z");
     dashboard.push("notes", &ahead);
     assert!(dashboard.get("/api/servers/1")["audited_at"].as_str().unwrap() < "2999");
+}
+
+fn what_a_report_did_not_see_or_does_not_list_is_not_cleared(database: &Database) {
+    let dashboard = Dashboard::on(database);
+    let (mut not_run, mut partial) = (dated(&HONEST, 2), dated(&LEAKY, 3));
+    not_run["behavior"] = json!(null);
+    (partial["findings"], partial["counts"]["hidden"]) = (json!([]), json!(3));
+    for (name, reports) in [
+        ("a", [&dated(&LEAKY, 1), &not_run]),
+        ("b", [&not_run, &dated(&LEAKY, 1)]),
+        ("c", [&dated(&LEAKY, 1), &partial]),
+    ] {
+        reports.into_iter().for_each(|report| _ = dashboard.push(name, report));
+    }
+    assert_eq!(dashboard.column("/api/servers", "verdict"), json!(["BLOCK", "BLOCK", "BLOCK"]));
+    assert_eq!(dashboard.get("/api/servers/3")["changed"], "3 findings not listed");
 }
 
 fn lists_are_filtered_and_paged(database: &Database) {
