@@ -3,32 +3,48 @@
 use std::io::{self, PipeReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 
+/// The tracer writes twice for each call, and the server waits while it wakes this reader. So once this many small
+/// reads have followed each other at once, the reader lets some more arrive before it waits again.
+const BURST: usize = 12;
+const SMALL_READ: usize = 16 << 10;
+const PAUSE_IN_A_BURST: Duration = Duration::from_micros(700);
+
 #[derive(Clone)]
-pub struct TracePipe(Arc<(PipeReader, AtomicBool)>);
+pub struct TracePipe {
+    shared: Arc<(PipeReader, AtomicBool)>,
+    reads_in_a_row: usize,
+}
 
 impl TracePipe {
     pub fn new(pipe: PipeReader) -> Self {
-        Self(Arc::new((pipe, false.into())))
+        Self { shared: Arc::new((pipe, false.into())), reads_in_a_row: 0 }
     }
 
     /// The reader is marked busy before it empties the pipe, so the pipe must be looked at first.
     pub fn is_caught_up(&self) -> bool {
-        let (pipe, is_busy) = &*self.0;
+        let (pipe, is_busy) = &*self.shared;
         rustix::io::ioctl_fionread(pipe).unwrap_or(0) == 0 && !is_busy.load(Ordering::SeqCst)
     }
 }
 
 impl Read for TracePipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let (pipe, is_busy) = &*self.0;
+        let (pipe, is_busy) = &*self.shared;
         is_busy.store(false, Ordering::SeqCst);
+        if self.reads_in_a_row >= BURST {
+            std::thread::sleep(PAUSE_IN_A_BURST);
+        }
+        let began = Instant::now();
         poll(&mut [PollFd::new(pipe, PollFlags::IN)], None)?;
         is_busy.store(true, Ordering::SeqCst);
         let length = (&*pipe).read(buffer)?;
         is_busy.store(length > 0, Ordering::SeqCst);
+        let is_in_a_row = began.elapsed() < PAUSE_IN_A_BURST && length < SMALL_READ;
+        self.reads_in_a_row = if is_in_a_row { self.reads_in_a_row + 1 } else { 0 };
         Ok(length)
     }
 }

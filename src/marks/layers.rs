@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::io::Read;
 
 use flate2::read::{DeflateDecoder, GzDecoder, ZlibDecoder};
-use memchr::memmem;
 
 /// For all the layers of one input together.
 pub const MOST_BYTES: usize = 12 << 20;
@@ -41,8 +40,11 @@ fn unpacked(bytes: &[u8]) -> impl Iterator<Item = Layer> {
         let _ = stream.take(LARGEST_UNPACKED).read_to_end(&mut inner);
         inner
     };
-    let starts =
-        |magic: &'static [u8]| memmem::find_iter(bytes, magic).take(MOST_PACKED_STREAMS).map(|at| &bytes[at..]);
+    // Most layers are a few bytes, for which a searcher takes longer to build than to run.
+    let starts = |magic: &'static [u8]| {
+        let rests = memchr::memchr_iter(magic[0], bytes).map(|at| &bytes[at..]);
+        rests.filter(move |rest| rest.starts_with(magic)).take(MOST_PACKED_STREAMS)
+    };
     let gzip = starts(b"\x1f\x8b\x08").map(move |rest| ("gzip", read(&mut GzDecoder::new(rest))));
     let zlib = [&b"\x78\x9c"[..], b"\x78\xda", b"\x78\x01", b"\x78\x5e"].into_iter().flat_map(starts);
     let zlib = zlib.map(move |rest| ("zlib", read(&mut ZlibDecoder::new(rest))));
@@ -115,11 +117,13 @@ const DIGITS: [Digits; 3] = [
     },
 ];
 
-/// Each long run of digits, read from each alignment. Line breaks and the dots of a host name do not end one.
+/// Each long run of digits, once, read from each alignment. Line breaks and the dots of a host name do not end one.
 fn from_digits(bytes: &[u8]) -> impl Iterator<Item = Layer> {
     DIGITS.iter().flat_map(move |digits| {
-        let runs = bytes.split(|byte| (digits.value)(*byte).is_none() && !b"\r\n.".contains(byte));
-        let runs = runs.filter(|run| run.len() >= SHORTEST_RUN);
+        let searched = if bytes.len() < SHORTEST_RUN { &[] } else { bytes };
+        let runs = searched.split(|byte| (digits.value)(*byte).is_none() && !matches!(byte, b'\r' | b'\n' | b'.'));
+        let mut seen = foldhash::HashSet::default();
+        let runs = runs.filter(move |run| run.len() >= SHORTEST_RUN && seen.insert(*run));
         runs.flat_map(move |run| (0..digits.period).map(move |skipped| (digits.name, digits.decode(run, skipped))))
     })
 }

@@ -82,7 +82,7 @@ fn is_refusal(error: &io::Error) -> bool {
 
 fn overlay(path: &Path, covers: &[(RawPath, String)], layer: &Path) -> io::Result<()> {
     let (upper, work) = (layer.join("upper"), layer.join("work"));
-    fs::create_dir_all(&upper)?;
+    create_folders(&upper)?;
     fs::create_dir(&work)?;
     for (cover, content) in covers {
         write(&upper.join(cover.strip_prefix(path).map_err(io::Error::other)?), content)?;
@@ -125,7 +125,7 @@ fn copy(path: &Path) -> io::Result<()> {
 
 /// The file looks some weeks old, and never read: a later access time shows that the server read it.
 pub fn write(path: &Path, content: &str) -> io::Result<()> {
-    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    create_folders(path.parent().unwrap_or(path))?;
     let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
     file.write_all(content.as_bytes())?;
     let made = SystemTime::now() - FILE_AGE;
@@ -154,7 +154,13 @@ fn mount_new(kind: &str, target: &Path, flags: MountFlags, options: &str) -> io:
 
 fn make_folder(path: &Path) -> io::Result<PathBuf> {
     let folder = under(ROOT, path);
-    fs::create_dir_all(&folder).map(|()| folder)
+    create_folders(&folder).map(|()| folder)
+}
+
+/// It looks first, since the tracer stops at each `mkdir`, even one that fails.
+fn create_folders(path: &Path) -> io::Result<()> {
+    let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.is_dir()).collect();
+    missing.into_iter().rev().try_for_each(fs::create_dir_all)
 }
 
 fn make_parent(path: &Path) -> io::Result<PathBuf> {
