@@ -1,6 +1,7 @@
 FROM rust:1.95-slim-bookworm AS build
 WORKDIR /build
 COPY Cargo.toml Cargo.lock askama.toml ./
+COPY .cargo .cargo
 COPY src src
 COPY sandbox_home sandbox_home
 COPY targets targets
