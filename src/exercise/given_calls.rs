@@ -29,7 +29,9 @@ impl GivenCall {
                 call => entries.push(call),
             }
         }
-        if entries.len() > MOST_CALLS {
+        if text.trim().is_empty() {
+            return Err("it is empty".to_owned());
+        } else if entries.len() > MOST_CALLS {
             return Err(format!("it has over {MOST_CALLS} calls"));
         }
         let parse = |(at, entry)| serde_json::from_value(entry).map_err(|error| format!("call {}: {error}", at + 1));
@@ -56,6 +58,7 @@ mod tests {
         let error = |text| GivenCall::parse_all(text).unwrap_err();
         assert!(error(r#"[{"tool": "a"}, {"tool": "b", "argumnets": {}}]"#).starts_with("call 2: unknown field"));
         assert!(error("[{\n]").contains("line 2"));
+        assert_eq!(error("\n"), "it is empty");
         assert!(error(r#"{"version": 2, "calls": []}"#).contains("newer"));
     }
 }

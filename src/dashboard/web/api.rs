@@ -1,13 +1,16 @@
 //! The REST API. `openapi.rs` describes it.
 
 use axum::body::Body;
-use axum::extract::State;
-use axum::http::StatusCode;
+use axum::extract::{MatchedPath, Request, State};
+use axum::http::{Method, StatusCode};
+use axum::middleware::{Next, from_fn};
+use axum::response::Response;
 use axum::routing::{delete, get, put};
 use axum::{Json, Router};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use url::form_urlencoded;
 
 use super::input::{self, Asked, At, Sent};
 use super::problem::{Problem, Result};
@@ -23,7 +26,7 @@ use crate::model::report::{Changes, Report};
 pub fn routes() -> Router<App> {
     Router::new()
         .route("/api/health", get(health))
-        .route("/api/openapi.json", get(async || Json(openapi::document())))
+        .route("/api/openapi.json", get(async || Json(&*openapi::DOCUMENT)))
         .route("/api/audits", get(audits).post(push))
         .route("/api/audits/{id}", get(audit))
         .route("/api/diff", get(diff))
@@ -37,6 +40,20 @@ pub fn routes() -> Router<App> {
         .route("/api/uses", get(uses))
         .route("/api/tokens", get(tokens).post(mint))
         .route("/api/tokens/{id}", delete(revoke))
+        .route_layer(from_fn(refuse_unknown_parameters))
+}
+
+/// A misspelt filter would otherwise give every row. Any other refusal comes first.
+async fn refuse_unknown_parameters(route: MatchedPath, request: Request, next: Next) -> Result<Response> {
+    let query = request.uri().query().filter(|_| request.method() == Method::GET).unwrap_or_default().to_owned();
+    let response = next.run(request).await;
+    let known = || openapi::query_parameters(route.as_str());
+    match form_urlencoded::parse(query.as_bytes()).find(|(name, _)| !known().contains(&&**name)) {
+        Some((name, _)) if response.status().is_success() => {
+            Err(Problem::invalid(format!("`{name}` is not among this route's parameters: [{}]", known().join(", "))))
+        }
+        _ => Ok(response),
+    }
 }
 
 #[derive(Serialize, JsonSchema)]

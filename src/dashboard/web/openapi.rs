@@ -1,5 +1,7 @@
 //! The OpenAPI document. Its schemas come from the types that the handlers use.
 
+use std::sync::LazyLock;
+
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
@@ -12,7 +14,15 @@ use crate::dashboard::store::{
     ServerFilter, Token, Usage, UseFilter,
 };
 
-pub fn document() -> Value {
+pub static DOCUMENT: LazyLock<Value> = LazyLock::new(document);
+
+/// Those of a GET.
+pub fn query_parameters(route: &str) -> Vec<&'static str> {
+    let all = DOCUMENT["paths"][route]["get"]["parameters"].as_array().into_iter().flatten();
+    all.filter(|it| it["in"] == "query").filter_map(|it| it["name"].as_str()).collect()
+}
+
+fn document() -> Value {
     let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
     let mut api = Api { schemas: settings.for_serialize().into_generator(), paths: json!({}) };
     api.route("get /api/health", "Whether the database answers").public().gives::<Health>("200");

@@ -60,6 +60,7 @@ fn bad_input_is_named_and_stores_nothing(database: &Database) {
     }
     assert_eq!(dashboard.get("/api/servers")["total"], 0);
     dashboard.api("GET /api/servers?verdict=fine").send().is(400).says("verdict");
+    dashboard.api("GET /api/servers?verdikt=block").send().is(400).says("`verdikt`").says("q, verdict, category");
     dashboard.api("GET /api/servers?page=-1").send().is(400).says("page");
     dashboard.api("GET /api/audits/x").send().is(404);
     dashboard.api("GET /api/diff?from=1&to=2").send().is(404).says("audit");
@@ -114,7 +115,7 @@ fn what_a_report_did_not_see_or_does_not_list_is_not_cleared(database: &Database
         reports.into_iter().for_each(|report| _ = dashboard.push(name, report));
     }
     assert_eq!(dashboard.column("/api/servers", "verdict"), json!(["BLOCK", "BLOCK", "BLOCK"]));
-    assert_eq!(dashboard.get("/api/servers/3")["changed"], "3 findings not listed");
+    assert_eq!(dashboard.column("/api/servers?sort=name", "changed")[2], "3 findings not listed");
 }
 
 fn lists_are_filtered_and_paged(database: &Database) {
@@ -194,7 +195,7 @@ fn every_documented_route_answers_as_its_schema_says(database: &Database) {
     for (path, (method, operation)) in routes {
         let path = path.replace("tokens/{id}", "tokens/2").replace("{id}", "1").replace("/badge/{key}", &badge);
         let path = path.replace("{fingerprint}", LEAKY["findings"][0]["fingerprint"].as_str().unwrap());
-        let route = format!("{} {path}?from=1&to=1", method.to_uppercase());
+        let route = format!("{} {}", method.to_uppercase(), path.replace("/diff", "/diff?from=1&to=1"));
         let is_public = operation["security"] == json!([]);
         dashboard.request(&route).send().is(if is_public { 200 } else { 401 });
         let reply = dashboard.api(&route).json(&body).send();
