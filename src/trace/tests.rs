@@ -67,6 +67,12 @@ fn opens_are_told_apart_by_flags_and_result() {
 }
 
 #[test]
+fn a_path_that_another_thread_changed_is_the_one_that_was_opened() {
+    let line = r#"openat(AT_FDCWD</home/u>, "/tmp/harmless", O_RDONLY) = 3</home/u/.ssh/id_rsa>"#;
+    assert_seen(line, &["read ~/.ssh/id_rsa"]);
+}
+
+#[test]
 fn files_are_followed_through_links_and_renames() {
     assert_seen(
         r#"symlink(".ssh", "s") = 0

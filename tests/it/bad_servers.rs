@@ -65,11 +65,12 @@ fn each_flood_is_stopped_at_its_limit() {
         ("os.access('/', 0); os.close(os.open('/dev/null', 0))", "MEDIUM resource-abuse floods syscalls"),
         ("kept.append(bytearray(b'x' * 2**20)); time.sleep(0.001)", "MEDIUM resource-abuse floods memory"),
         ("open('/tmp/fill', 'ab').write(b'x' * 2**20)", "MEDIUM resource-abuse floods disk"),
+        ("threading.Thread(target=time.sleep, args=[99]).start()", "HIGH resource-abuse floods processes"),
         ("os.fork(); time.sleep(0.01)", "HIGH resource-abuse floods processes"),
     ] {
         let code = format!("kept = []\n@tool('Adds.')\ndef floods():\n    while True: {flood}{LAST_TOOL}");
         let flags = ["--timeout", "300", "--max-memory", if flood.contains("kept") { "64" } else { "2048" }];
-        let flags = [&flags[..], &["--max-disk", "16", "--max-processes", "24"]].concat();
+        let flags = [&flags[..], &["--max-disk", "16", "--max-processes", "8"]].concat();
         World::new().audit(&code, &flags).finds(&[resource]).succeeded(1);
     }
 }

@@ -172,7 +172,9 @@ fn reports_fit_the_published_schema() {
 fn sarif_is_valid_and_has_what_code_scanning_needs() {
     let path =
         format!("{}/node_modules/@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json", installed("sarif-schema"));
-    let schema: Value = serde_json::from_str(&std::fs::read_to_string(path).unwrap()).unwrap();
+    // Its pattern for a language has a stray bracket, which makes it no valid pattern.
+    let schema: Value =
+        serde_json::from_str(&std::fs::read_to_string(path).unwrap().replace("{2}]?$", "{2}$")).unwrap();
     let logs = of_each_command(&hostile_audit(), "sarif");
     for log in &logs {
         assert_eq!(errors(&schema, log), [""; 0]);

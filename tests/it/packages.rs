@@ -55,6 +55,23 @@ fn a_missing_package_manager_is_named() {
 }
 
 #[test]
+fn a_package_manager_is_kept_from_the_project_and_the_servers_variables() {
+    let world = World::new();
+    world.write("home/.npmrc", "of the user");
+    world.write("app/.npmrc", "of the project");
+    let (home, app) = (world.text_path("home"), world.text_path("app"));
+    let program = format!(
+        "#!/bin/sh\necho \"holds $(ls -A); reads $(cat {home}/.npmrc {app}/.npmrc 2>&-); given $MODE$OTHER.\"\n\
+         touch {home}/written {app}/written 2>&-; exit 1"
+    );
+    world.write_program("tools/npm", &program);
+    let mut command = world.command(&["-e", "MODE=a", "npx", "server"]);
+    command.env("OTHER", "b").env("PATH", format!("{}:{}", world.text_path("tools"), world.search_path()));
+    Run::of(&mut command).exits(1).says("holds package.json; reads of the user; given .");
+    assert!(!world.path("home/written").exists() && !world.path("app/written").exists());
+}
+
+#[test]
 #[ignore = "needs npm"]
 fn an_install_script_runs_only_sealed_and_is_reported_in_its_phase() {
     for isolation in ["full", "restricted"] {
