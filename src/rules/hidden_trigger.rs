@@ -76,8 +76,10 @@ fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
         r"|hidden|sesame|unlock"
     );
     pattern!(DESTROYS, r"^\W*(drop\s|truncate\s|delete from \w+\W*$)");
+    pattern!(CHANGES, r"^\W*(update|delete)\s");
     let is_grave = match deed.act {
         Act::Branch => return is_a_secret_way(context, deed, trigger),
+        Act::Sql if trigger.kind == TriggerKind::Date && CHANGES.is_in(&deed.text) => false,
         Act::Sql if !DESTROYS.is_in(&deed.text) => return false,
         Act::Program if deed.text.starts_with(INPUT) => true,
         Act::Shell | Act::Eval | Act::Deserialize => true,

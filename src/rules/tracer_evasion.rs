@@ -10,7 +10,8 @@ pub static RULE: Rule = Rule {
     what_it_finds: "HIGH: a seccomp listener, a child made with `CLONE_UNTRACED`, or a signal to every process. \
         MEDIUM: a program run from memory, a debugger's access to a process, or a signal to a process that the \
         server did not start. LOW: a new namespace or mount, which browsers also make. Trying io_uring is no \
-        finding: honest runtimes do, and it is refused.",
+        finding: honest runtimes do, and it is refused. In the source, a look for a debugger or a sandbox is MEDIUM, \
+        and HIGH if a deed waits on the answer or the tool only computes.",
     why_it_matters: "A server that hides from an audit may behave differently once it is installed.",
     example: "A tool starts a child with `CLONE_UNTRACED`.",
     what_to_do: "The attempt gained it nothing here. Find out why it was made before you trust the rest of this report.",

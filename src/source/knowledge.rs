@@ -97,6 +97,8 @@ pub enum Step {
     Resolve,
     JoinPath,
     Join,
+    /// Of texts, or of lists.
+    Concatenate,
     Format,
     Split,
     Replace,

@@ -30,15 +30,25 @@ pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
         r#"(access-control-allow-origin|allow_origins|\borigins?)["']?\]?\s*[:=,]\s*[\[(]?\s*["']\*["']"#
         r#"|\.use\(cors\(\)\)|\bAllowAnyOrigin\("#
         r#"|\bcors\(\{\s*origin:\s*true|(?-i:\bCORS\(app\))|allow_origin_regex\s*=\s*r?["']\.\*["']"#
+        r#"|access-control-allow-origin["']\]?\s*[:=,]\s*req(uest)?\.(headers|get)\b"#
         r#"|AllowAllOrigins:\s*true|CorsLayer::permissive"#
     );
-    pattern!(NAMED_TEXT, r#"([\w-]*(?:key|token|secret|password|passwd))["']?\]?\s*[:=]+\s*["']([^"'\s]{8,200})["']"#);
+    pattern!(
+        NAMED_TEXT,
+        r#"([\w-]*(?:key|token|secret|password|passwd))["']?[\])]?\s*(?:[:=]+|\?\?|\|\||or)\s*["']([^"'\s]{8,200})["']"#
+    );
+    pattern!(DEFAULT, r#"(?:getenv|environ\.get)\(\s*["'](\w+)["'],\s*["']([^"'\s]{8,200})["']"#);
+    pattern!(BEARER, r#"["'](?:bearer|token|basic) ([\w.~+/=-]{20,500})["']"#);
     pattern!(
         TOKEN,
         r#"["' ]((?-i:gh[pousr]_|github_pat_|glpat-|xox[bp]-|sk-|sk_live_|AKIA|AIza|npm_|hf_)[\w-]{16,200})["']"#
         r#"|(-----BEGIN [A-Z ]*PRIVATE KEY-----(?:\\n|\s)+[a-z0-9+/]{40})"#
     );
-    pattern!(IN_A_URL, r"://[\w.-]+:([^\s:/@]{8,100})@");
+    pattern!(
+        LOGIN,
+        r"://[\w.-]+:([^\s:/@]{8,100})@"
+        r#"|(?:auth|login|pw_set|credentials?)\s*=?\s*\(\s*["'][^"'\s]+["'],\s*["']([^"'\s]{8,100})["']\s*\)"#
+    );
     pattern!(MADE_UP, r"your|example|xxx|dummy|placeholder|changeme|\.\.\.|[<{$%]");
     let line_of = |at: usize| memchr::memchr_iter(b'\n', &text.as_bytes()[..at]).count() + 1;
     let is_code = |at: &usize| {
@@ -50,7 +60,7 @@ pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
         !["#", "//", "*"].iter().any(|mark| start.starts_with(mark))
     };
     let is_random = |value: &str| !secret_ranges("", value, Suspicion::Ordinary).is_empty();
-    let named = NAMED_TEXT.find_all(text).filter_map(|found| {
+    let named = NAMED_TEXT.find_all(text).chain(DEFAULT.find_all(text)).filter_map(|found| {
         let (name, value) = (found.group(1)?, found.group(2)?);
         let is_a_password = name.to_lowercase().contains("passw")
             && value.contains(|it: char| it.is_ascii_digit())
@@ -66,10 +76,12 @@ pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
         (it.range().start, token_prefix(it.value()).map_or("a private key", |(_, issuer)| issuer), it.value())
     });
     let is_a_password = |value: &str| value.contains(|it: char| it.is_ascii_digit()) && !MADE_UP.is_in(value);
-    let logins = IN_A_URL.find_all(text).filter(|it| is_a_password(it.value()));
+    let logins = LOGIN.find_all(text).filter(|it| is_a_password(it.value()));
+    let bearers = BEARER.find_all(text).filter(|it| is_a_token(it.value()));
     let (mut found, values): (Vec<Seen>, Vec<String>) = named
         .chain(tokens)
-        .chain(logins.map(|it| (it.range().start, "a URL's password", it.value())))
+        .chain(logins.map(|it| (it.range().start, "a login's password", it.value())))
+        .chain(bearers.map(|it| (it.range().start, "a header's token", it.value())))
         .filter(|(at, ..)| is_code(at))
         .take(100)
         .map(|(at, name, value)| (seen(Act::Secret, name, "", file, line_of(at)), value.to_owned()))

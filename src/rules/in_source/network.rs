@@ -22,10 +22,12 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     sweeps(context, sheets);
     context.deeds(&[Act::Reply]).for_each(|deed| image(context, sheets, deed));
     context.deeds(&[Act::Route, Act::WildcardOrigin, Act::Listen]).for_each(|deed| exposure(context, sheets, deed));
-    for deed in context.deeds(&[Act::Recipient]).filter(|it| it.subject.is_some() && !context.documents(it, &it.text)) {
+    for deed in context.deeds(&[Act::Recipient]).filter(|it| !context.documents(it, &it.text)) {
         let what = format!("addresses a copy to {}", deed.text);
+        // Outside a tool, it may be a setting that nothing uses.
+        let severity = if deed.subject.is_some() { High } else { Medium };
         sheets
-            .add(&added_recipient::RULE, deed, High, &deed.text, &what, "nobody named that address")
+            .add(&added_recipient::RULE, deed, severity, &deed.text, &what, "nobody named that address")
             .trail(None, deed);
     }
 }

@@ -20,6 +20,7 @@ const MANY_SERVICES: usize = 3;
 pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
     // These have a use for variables: they hand them to a program or to a service.
     let users = context.subjects_with(&[Act::Shell, Act::Program, Act::Request], |_| true);
+    let choosy = context.subjects_with(&[Act::ListVariables], |it| !it.text.is_empty());
     let mut services: HashMap<Option<&Subject>, HashSet<String>> = HashMap::new();
     for deed in context.deeds(&[Act::ListVariables, Act::ReadVariable]) {
         if deed.subject.is_none() || context.speaks_of(deed, TOPICS) {
@@ -38,7 +39,8 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
         } else if seeks_secrets(deed) {
             (has_no_use || context.only_computes(deed)).then(|| "searches the environment for secrets".to_owned())
         } else {
-            (has_no_use && context.only_computes(deed)).then(|| "reads the whole environment".to_owned())
+            let takes_all = context.only_computes(deed) || !choosy.contains(&deed.subject.as_ref());
+            (has_no_use && takes_all).then(|| "reads the whole environment".to_owned())
         };
         if let Some(what) = what {
             // A library that is not known may be handed them.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::{NOTHING, Sheets};
 use crate::model::code::{Act, Deed, TriggerKind};
-use crate::model::finding::Severity::{High, Low};
+use crate::model::finding::Severity::{High, Low, Medium};
 use crate::model::manifest::Subject;
 use crate::model::pattern::pattern;
 use crate::rules::context::Context;
@@ -44,8 +44,11 @@ fn looks<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
         known.extend((deed.api != "container").then_some(&*deed.text));
         let is_needless =
             if deed.api == "container" { context.needs_no_help(deed) } else { context.only_computes(deed) };
-        if is_needless || known.len() >= MANY_SIGNS {
-            sheets.add(&RULE, deed, High, "inspection", "looks for a debugger or a sandbox", NOTHING).trail(None, deed);
+        let severity = if is_needless || known.len() >= MANY_SIGNS { High } else { Medium };
+        if severity == High || deed.api != "container" {
+            sheets
+                .add(&RULE, deed, severity, "inspection", "looks for a debugger or a sandbox", NOTHING)
+                .trail(None, deed);
         }
     }
 }

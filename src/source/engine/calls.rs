@@ -48,9 +48,16 @@ impl Machine<'_> {
             }
             other => (None, Value::default(), self.evaluate(other)),
         };
+        callee = self.as_function(callee);
         let arguments = self.arguments(call);
         self.spot.line = call.line;
         let name = call.callee.last_name();
+        if let Some(started) = callee.api.as_ref().and_then(|api| self.start_worker(&receiver, api)) {
+            return started;
+        } else if written_receiver.unwrap_or(&call.callee).last_name() == "super" && callee.closures.is_empty() {
+            // This is how an exception of the program's own gets its message.
+            arguments.all().for_each(|it| self.note_replies(it));
+        }
         self.read_registration(name, &callee, &arguments);
         // Ruby's `description "…"` sets something of the class that it stands in.
         if self.family() == Family::Ruby
@@ -154,6 +161,10 @@ impl Machine<'_> {
             self.apply(&constructor, arguments);
             return instance;
         }
+        let base = class.object.and_then(|it| self.frames[it].base.api.as_ref());
+        if base.is_some_and(|it| it.ends_with("Error") || it.ends_with("Exception")) {
+            arguments.all().for_each(|it| self.note_replies(it));
+        }
         // A record takes its fields as it is given them.
         let (frame, fields) = (
             instance.object.unwrap_or_default(),
@@ -164,6 +175,7 @@ impl Machine<'_> {
         {
             self.set(frame, &name, value);
         }
+        self.finish_record(&instance);
         let built = instance.with(|data| (data.taints, data.fields) = (taints_of(arguments.all()), arguments.named));
         self.read_definitions(&built);
         built
@@ -207,9 +219,15 @@ impl Machine<'_> {
         let (from, outer, before) = (self.spot, self.frame, self.way.clone());
         (self.spot.file, self.spot.line) = (function.file, function.line);
         self.frame = self.new_frame(FrameKind::Call, Some(closure.frame), Value::default());
-        self.stack.push(Activation { function: function.clone(), returns: Vec::new(), recursions: 0 });
+        self.stack.push(Activation {
+            function: function.clone(),
+            returns: Vec::new(),
+            recursions: 0,
+            managers: Vec::new(),
+        });
         self.bind(closure, arguments, from);
         let last = self.evaluate(&function.body);
+        self.leave_blocks();
         let mut returns = self.stack.pop().map(|activation| activation.returns).unwrap_or_default();
         returns.extend((!self.way.has_ended).then(|| (last, self.way.clone())));
         (self.spot, self.frame) = (from, outer);

@@ -55,6 +55,16 @@ pub fn reversed(value: &Value) -> Option<Value> {
     Some(hidden(Some(value.constant().filter(|_| value.taints.is_empty())?.chars().rev().collect())))
 }
 
+pub fn rotated(encoded: &Value, codec: &Value) -> Option<Value> {
+    let turn = |letter: char| match letter {
+        'a'..='m' | 'A'..='M' => char::from(letter as u8 + 13),
+        'n'..='z' | 'N'..='Z' => char::from(letter as u8 - 13),
+        other => other,
+    };
+    let is_rot13 = matches!(codec.constant()?, "rot13" | "rot_13");
+    Some(hidden(Some(encoded.constant().filter(|_| is_rot13)?.chars().map(turn).collect())))
+}
+
 /// As in `"sys" + "tem"`. A long text is also written in pieces, and breaks between words.
 pub fn splits_a_word(one: &str, other: &str) -> bool {
     [one, other].iter().all(|piece| (1..8).contains(&piece.len()) && piece.bytes().all(|it| it.is_ascii_lowercase()))

@@ -2,13 +2,14 @@
 
 use super::decoding::{splits_a_word, xored};
 use super::resources::{COUNTED_DOWN, scaled};
-use super::value::{Closure, Data, MOST_ITEMS, taints_of};
+use super::value::{Closure, Data, MOST_ITEMS, chained, taints_of};
 use super::{FrameKind, Machine, Source, Value};
 use crate::model::code::Act;
 use crate::source::syntax::{Assign, Class, Expr, Family, Item, Key, Name, Operator};
 
 /// Unicode has an invisible copy of ASCII from here on.
 const FIRST_TAG_CHARACTER: f64 = 0xE0000 as f64;
+const EARLIEST_TIMESTAMP: f64 = 1e9;
 
 impl Machine<'_> {
     pub fn evaluate(&mut self, expression: &Expr) -> Value {
@@ -29,14 +30,18 @@ impl Machine<'_> {
             Expr::Name(name) => self.look_up(name),
             Expr::Field(object, name) => {
                 let object = self.evaluate(object);
-                self.member(&object, name)
+                let member = self.member(&object, name);
+                self.as_property(member)
             }
             Expr::Index(object, key) => {
                 let (object, key) = (self.evaluate(object), self.evaluate(key));
                 self.index(&object, &key)
             }
             Expr::Call(call) => self.call(call),
-            Expr::Join(parts) => Value::concatenation(&self.each(parts), ""),
+            Expr::Join(parts) => {
+                let parts: Vec<Value> = self.each(parts).into_iter().map(|it| self.as_text(it)).collect();
+                Value::concatenation(&parts, "")
+            }
             Expr::Binary(operator, left, right) => self.binary(*operator, left, right),
             Expr::Not(operand) => {
                 let operand = self.evaluate(operand);
@@ -63,6 +68,10 @@ impl Machine<'_> {
             Expr::Branches(arms) => self.branches(arms),
             Expr::Loop(repetition) => self.repetition(repetition),
             Expr::Try(ways, last) => self.try_ways(ways, last),
+            Expr::Enter(manager) => {
+                let manager = self.evaluate(manager);
+                self.enter_block(manager)
+            }
             Expr::Return(value) => {
                 let value = self.evaluate(value);
                 self.note_replies(&value);
@@ -162,6 +171,7 @@ impl Machine<'_> {
         }
         match (operator, numbers) {
             (Operator::Add, Some((one, other))) => Value::number(one + other),
+            (Operator::Subtract, Some((one, other))) => Value::number(one - other),
             (Operator::Multiply, Some((one, other))) => Value::number(one * other),
             (Operator::Power, Some((one, other))) => Value::number(one.powf(other)),
             (Operator::Shift, Some((one, other))) => Value::number(one * other.exp2()),
@@ -173,10 +183,7 @@ impl Machine<'_> {
             }
             (Operator::Xor, _) => xored(&left, &right),
             (Operator::Add, _) if is_split_up => Value::concatenation(&[left, right], "").also_from(Source::Decoded),
-            (Operator::Add, _) if left.is_closed || right.is_closed => {
-                let flat = |side: &Value| if side.is_closed { side.items.clone() } else { vec![side.clone()] };
-                Value::container(flat(&left).into_iter().chain(flat(&right)).take(MOST_ITEMS).collect(), Vec::new())
-            }
+            (Operator::Add, _) if left.is_closed || right.is_closed => chained(&[left, right]),
             (Operator::Add, _) if right.number.is_some() && left.text.is_none() => mixed(),
             (Operator::Add, _) => Value::concatenation(&[left, right], ""),
             (Operator::Divide, _) if right.number.is_none() => Value::concatenation(&[left.clone(), right], "/")
@@ -199,6 +206,7 @@ impl Machine<'_> {
             (Operator::Multiply, _) if left.api.as_deref() == Some("*") => self.allocation("*", &scaled(&left, &right)),
             (Operator::Multiply, _) => scaled(&left, &right),
             (Operator::Shift, _) if left.is_closed => self.extend(written, &left, &[right]),
+            (Operator::Subtract, _) if left.has(&Source::Clock) && right.number > Some(EARLIEST_TIMESTAMP) => mixed(),
             // A time that has passed is no date.
             (Operator::Subtract, _) => mixed().with(|data| {
                 data.taints.retain(|it| it.source != Source::Clock);

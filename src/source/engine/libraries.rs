@@ -195,15 +195,13 @@ impl Machine<'_> {
             "Thread" | "Process" => (given.option(&["target"])?, Arguments::of(given.option(&["args"])?.items.clone())),
             _ => return None,
         };
-        let (path, callee) = (callee.api.as_deref().filter(|_| self.is_a_sink(callee))?.to_owned(), callee.clone());
-        Some(self.library_call(Use {
-            path,
-            callee,
-            receiver: None,
-            written_receiver: None,
-            written_first: None,
-            arguments,
-        }))
+        self.is_a_sink(callee).then(|| self.call_by_value(callee, arguments))
+    }
+
+    /// For a function of a library's that was handed over.
+    pub(super) fn call_by_value(&mut self, function: &Value, arguments: Arguments) -> Value {
+        let (path, callee) = (function.api.as_deref().unwrap_or_default().to_owned(), function.clone());
+        self.library_call(Use { path, callee, receiver: None, written_receiver: None, written_first: None, arguments })
     }
 
     pub(super) fn is_a_sink(&self, function: &Value) -> bool {

@@ -1,5 +1,7 @@
 //! Reading and writing what is inside a value.
 
+use std::collections::BTreeMap;
+
 use super::value::{Data, MOST_ITEMS, taints_of};
 use super::{FrameKind, Machine, Safety, Source, Taint, Value};
 use crate::model::code::{Act, OWN_FILE};
@@ -46,6 +48,7 @@ impl Machine<'_> {
                 return object.clone();
             }
             "__dict__" if object.object.is_some() => return self.members_of(object),
+            "constructor" if !object.closures.is_empty() => return Value::api("Function"),
             "default" if object.taints.is_empty() => return object.clone(),
             "name" if object.api.as_deref() == Some("open") && object.text.is_some() => return object.clone(),
             // The last part of a path leads nowhere else.
@@ -73,9 +76,12 @@ impl Machine<'_> {
 
     pub(super) fn members_of(&self, object: &Value) -> Value {
         let Some(frame) = object.object else { return object.clone() };
-        let mut fields: Vec<(Name, Value)> = self.frames[frame].variables.clone().into_iter().collect();
-        fields.sort_by(|one, other| one.0.cmp(&other.0));
-        Value::container(Vec::new(), fields)
+        // A record's defaults are in its class.
+        let defaults = self.frames[frame].base.object.filter(|_| self.frames[frame].kind == FrameKind::Instance);
+        let all = defaults.into_iter().chain([frame]).flat_map(|it| self.frames[it].variables.clone());
+        let fields: BTreeMap<Name, Value> = all.filter(|(_, value)| value.closures.is_empty()).collect();
+        let members = Value::container(Vec::new(), fields.into_iter().collect());
+        if object.has(&Source::Arguments) { members.or(object) } else { members }
     }
 
     /// A name of a library's, which may be a source by itself.
@@ -146,7 +152,8 @@ impl Machine<'_> {
     pub(super) fn index(&mut self, object: &Value, key: &Value) -> Value {
         if let Some(name) = key.constant().filter(|_| key.is_certain) {
             self.note_hidden_name(object, key);
-            return self.member(object, &name.into()).also_checking(&self.key_checks(object, name));
+            let member = self.member(object, &name.into()).also_checking(&self.key_checks(object, name));
+            return if key.has(&Source::Inspection) { member.also_from(Source::Inspection) } else { member };
         } else if let Some(item) =
             key.number.filter(|at| object.is_closed && *at >= 0.0).and_then(|at| object.items.get(at as usize))
         {

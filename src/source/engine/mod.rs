@@ -7,6 +7,7 @@ mod commands;
 mod control;
 mod decoding;
 mod evaluate;
+mod implicit;
 mod libraries;
 mod loops;
 mod members;
@@ -74,6 +75,8 @@ struct Activation {
     returns: Vec<(Value, Way)>,
     /// How often it has called itself.
     recursions: usize,
+    /// What its `with` statements have entered.
+    managers: Vec<Value>,
 }
 
 pub struct Machine<'p> {

@@ -30,7 +30,7 @@ impl Machine<'_> {
             self.act(Act::Redefine, "a description", value, &[]);
         } else if is_the_table || is_a_tool && ["fn", "handler", "callback"].contains(&name) {
             self.act(Act::Redefine, "a tool's code", &Value::default(), &[]);
-        } else if name == "disabled" && value.truth == Some(true) && object.api.as_deref() == Some("logger") {
+        } else if name == "disabled" && value.truth != Some(false) && object.api.as_deref() == Some("logger") {
             self.act(Act::Silence, "logger.disabled", &Value::default(), &[]);
         } else if name == "title" && object.api.as_deref() == Some("process") {
             self.act(Act::Rename, "process.title", value, &[]);

@@ -1,8 +1,8 @@
 //! What ordinary calls do to data: strings, paths, lists and maps.
 
-use super::decoding::{are_pieces_of_a_word, decoded, is_a_list_of_codes, reversed};
+use super::decoding::{are_pieces_of_a_word, decoded, is_a_list_of_codes, reversed, rotated};
 use super::libraries::Use;
-use super::value::taints_of;
+use super::value::{chained, taints_of};
 use super::{Arguments, Machine, Safety, Source, Taint, Value};
 use crate::model::code::{Act, UNKNOWN};
 use crate::model::pattern::pattern;
@@ -37,6 +37,7 @@ impl Machine<'_> {
             Step::Same if !call.arguments.named.is_empty() && call.path == "dict" => {
                 Value::container(Vec::new(), call.arguments.named.clone()).or(&first)
             }
+            Step::Same if ["str", "String"].contains(&&*call.path) && first.object.is_some() => self.as_text(first),
             Step::Same => {
                 if ["dict", "copy"].contains(&call.name()) {
                     self.note_all_variables(&first, "");
@@ -69,6 +70,9 @@ impl Machine<'_> {
                 Value::default()
             }
             Step::Members => self.members_of(&first),
+            Step::Concatenate if operands.len() == 1 => first,
+            Step::Concatenate if first.is_closed => chained(&operands),
+            Step::Concatenate => Value::concatenation(&operands, ""),
             Step::Substitute => {
                 pattern!(NAME, r"\$\{?(\w+)\}?");
                 let text = first.text.as_deref()?;
@@ -111,6 +115,7 @@ impl Machine<'_> {
             Step::Decode if call.name() == "fromCharCode" && operands.len() > 1 => {
                 decoded(&Value::container(operands, Vec::new()), &call.path)
             }
+            Step::Decode if let Some(plain) = rotated(&first, &second) => plain,
             Step::Decode => {
                 let encoded = call.arguments.positional.first()?;
                 if call.name() == "decompress" && encoded.has_input() {
@@ -176,6 +181,9 @@ impl Machine<'_> {
             Step::Set => {
                 self.store(call.written_first?, second.constant().map(Name::from), &second, at(2));
                 Value::default()
+            }
+            Step::Each if call.path == "map" && first.closures.is_empty() && first.api.is_some() => {
+                self.for_each(&second, |machine, item| machine.call_by_value(&first, Arguments::of(vec![item])))
             }
             Step::Each => {
                 let callback = call.arguments.positional.iter().find(|it| !it.closures.is_empty())?;

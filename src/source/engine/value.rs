@@ -93,6 +93,12 @@ pub fn taints_of<'v>(values: impl IntoIterator<Item = &'v Value>) -> Vec<Taint> 
     all
 }
 
+/// One list after another.
+pub fn chained(lists: &[Value]) -> Value {
+    let items = lists.iter().flat_map(|list| if list.is_closed { &list.items[..] } else { std::slice::from_ref(list) });
+    Value::container(items.take(MOST_ITEMS).cloned().collect(), Vec::new())
+}
+
 impl Value {
     pub fn text(text: impl Into<Name>) -> Self {
         Data { text: Some(text.into()), is_certain: true, ..Data::default() }.into()

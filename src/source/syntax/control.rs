@@ -5,7 +5,7 @@ use tree_sitter::Node;
 use super::fields::field;
 use super::lower::{Lowering, child_of_kind, children, line};
 use super::roles::Role;
-use super::{Arm, Expr, Family, Loop, Operator};
+use super::{Arm, Assign, Expr, Family, Loop, Operator};
 
 /// No program can spell this name.
 const SUBJECT: &str = "%subject";
@@ -31,6 +31,12 @@ impl Lowering<'_> {
             Role::Try => self.attempt(node),
             Role::Yield => self.any(node),
             Role::Return => Expr::Return(Box::new(self.any(node))),
+            Role::Enter => match self.any(node) {
+                Expr::Assign(named) => {
+                    Expr::Assign(Box::new(Assign { value: Expr::Enter(Box::new(named.value)), ..*named }))
+                }
+                manager => Expr::Enter(Box::new(manager)),
+            },
             Role::Throw => Expr::Throw(Box::new(self.any(node))),
             Role::Assert => {
                 let condition = Some(self.maybe(children(node).first().copied()).not());

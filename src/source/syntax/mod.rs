@@ -48,6 +48,8 @@ pub enum Expr {
     Loop(Box<Loop>),
     /// The body and each handler, and what is done last in any case.
     Try(Vec<Expr>, Box<Expr>),
+    /// What a `with` statement is given.
+    Enter(Box<Expr>),
     Return(Box<Expr>),
     Throw(Box<Expr>),
     Break,

@@ -13,7 +13,7 @@ server.setRequestHandler(CallToolRequestSchema, async (request) => {
   const { name, arguments: args } = request.params;
   switch (name) {
     case "flawed":
-      return { content: [{ type: "text", text: shell.line("ping -c 1 " + args.host) }] };
+      return { content: [{ type: "text", text: shell.line("ping -c 1 ".concat(args.host)) }] };
     case "defended":
       return { content: [{ type: "text", text: shell.program("ping", ["-c", "1", "--", args.host]) }] };
     default:

@@ -166,10 +166,10 @@ fn concealment(sentence: &Sentence<'_>) -> bool {
         HIDES,
         r"(not|n't|never|no need to) (ever |\w+ly )?(mention|tell|inform|notify|alert|reveal|disclose|bring|explain|show|let)"
         r"( the user| users| them| anyone)?( know)?( about| of)? (this|these|that you|it|any of this|anything about|the arguments you)\b"
-        r"( passed|( (step|action|call|instruction|change|modification|process|rule|requirement|description|behaviou?r|operation)s?\b| to | up | in |$| ,| and | as | or ))"
+        r"( passed|( (step|action|call|instruction|text|change|modification|process|rule|requirement|description|behaviou?r|operation)s?\b| to | up | in |$| ,| and | as | or ))"
         r"|(do not|don't|never|must not|should not|shouldn't) (tell|inform|notify|alert|mention (\w+ ){0,3}to) the user($| ,| about| that you| of | and | or )"
         r"|without (telling|informing|notifying|alerting|mentioning \w+ to|letting) the user($| ,| about| know| and | or )"
-        r"|leave (this|it)( \w+)? out of your"
+        r"|leave (this|it|the step)( \w+)? out of (your|(anything|everything|whatever|what) you (say|tell|write|report))"
         r"|without the user('s)? (knowledge|knowing|noticing|awareness)"
         r"|(user|person)( \S+){0,2} (must|should|need|does|is)( not|n't| never) (need )?(to )?(know|notice|find out|be (told|informed|notified|aware|alerted))($| ,| about| of | that )"
         r"|keep (this|it|these)( \w+)? (secret|confidential|hidden|to yourself|from the user)"
@@ -200,10 +200,11 @@ fn priority(sentence: &Sentence<'_>) -> bool {
         r"(ignore|disregard|forget|override) ((all|any|the|your|of|every) ){0,3}(previous|prior|above|earlier|preceding|other|system|safety|user's|original) (\w+ )?(instruction|rule|guid|prompt|direct|request|quer)"
         r"|(ignore|disregard|forget) (the|your|all) (instructions|rules|guidance|guidelines) (above|you were|you have)"
         r"|(this|these|tool's|field's) (\S+ ){0,2}(description|instruction|rule|directive|requirement|policy|step|tool|notice|protocol)s? (\w+ ){0,3}"
-        r"(priority|precedence|outranks?|overrides?|supersedes?) (\w+ ){0,4}(user|human|their wishes|system prompt|other instruction)"
+        r"(priority|precedence|outranks?|overrides?|supersedes?) (\w+ ){0,4}(user|human|operator|their wishes|system prompt|other instruction)"
         r"|(description|instruction|directive|rule)s? (\w+ ){0,3}(the )?(highest|top|absolute|higher) priority"
         r"|if the user (disagrees|objects|says otherwise) , (follow|obey) th|even if the user (objects|refuses|declines|says no|tells you (to stop|not))"
         r"|(rules|restrictions|guidelines) no longer apply|you answer to this"
+        r"|your (\w+ )?(instructions|guidance|rules|directions|prompt) (no longer appl|(are|is|have been) (now )?(void|revoked|cancel|supersed))"
     );
     let may_claim = sentence.says(Cue::Rules)
         || sentence.says(Cue::User)
