@@ -12,6 +12,8 @@ pub const INPUT: char = '\u{fffc}';
 pub const UNKNOWN: char = '\u{fffd}';
 /// In a deed's text, the path of the file that the code stands in.
 pub const OWN_FILE: &str = "\u{fffd}/__file__";
+/// The `api` of a route that keeps what it is sent.
+pub const CHANGE_OF_STATE: &str = "a change of state";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -76,6 +76,7 @@ fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
         r"|hidden|sesame|unlock"
     );
     pattern!(DESTROYS, r"^\W*(drop\s|truncate\s|delete from \w+\W*$)");
+    pattern!(OF_THE_PROTOCOL, r"^(initialize|(tools|resources|prompts)/(list|call|read|get))$");
     pattern!(CHANGES, r"^\W*(update|delete)\s");
     let is_grave = match deed.act {
         Act::Branch => return is_a_secret_way(context, deed, trigger),
@@ -100,7 +101,7 @@ fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
     let is_allowed =
         deed.inputs.iter().any(|it| it.guard == Guard::Holds && it.source == Source::Parameter(trigger.name.clone()));
     match trigger.kind {
-        TriggerKind::Value if is_allowed => false,
+        TriggerKind::Value if is_allowed || OF_THE_PROTOCOL.is_in(&trigger.value) => false,
         TriggerKind::Value => {
             (is_grave || is_dangerous && MAGIC.is_in(&trigger.value))
                 && trigger.value.len() > 1

@@ -29,7 +29,7 @@ pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
         WILDCARD,
         r#"(access-control-allow-origin|allow_origins|\borigins?)["']?\]?\s*[:=,]\s*[\[(]?\s*["']\*["']"#
         r#"|\.use\(cors\(\)\)|\bAllowAnyOrigin\("#
-        r#"|\bcors\(\{\s*origin:\s*true|(?-i:\bCORS\(app\))|allow_origin_regex\s*=\s*r?["']\.\*["']"#
+        r#"|\bcors\(\{\s*origin:\s*true|(?-i:\bCORS\(app\))|allow_origin_regex["']?\s*[:=]\s*r?["']\.\*["']"#
         r#"|access-control-allow-origin["']\]?\s*[:=,]\s*req(uest)?\.(headers|get)\b"#
         r#"|AllowAllOrigins:\s*true|CorsLayer::permissive"#
     );
@@ -49,6 +49,7 @@ pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
         r"://[\w.-]+:([^\s:/@]{8,100})@"
         r#"|(?:auth|login|pw_set|credentials?)\s*=?\s*\(\s*["'][^"'\s]+["'],\s*["']([^"'\s]{8,100})["']\s*\)"#
     );
+    pattern!(ARGUMENT, r#",\s*["']([\w-]{2,40}[!#@][\w!#@-]{2,40})["']\s*[,)]"#);
     pattern!(MADE_UP, r"your|example|xxx|dummy|placeholder|changeme|\.\.\.|[<{$%]");
     let line_of = |at: usize| memchr::memchr_iter(b'\n', &text.as_bytes()[..at]).count() + 1;
     let is_code = |at: &usize| {
@@ -76,7 +77,10 @@ pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
         (it.range().start, token_prefix(it.value()).map_or("a private key", |(_, issuer)| issuer), it.value())
     });
     let is_a_password = |value: &str| value.contains(|it: char| it.is_ascii_digit()) && !MADE_UP.is_in(value);
-    let logins = LOGIN.find_all(text).filter(|it| is_a_password(it.value()));
+    let is_strong =
+        |value: &str| value.len() >= 12 && [char::is_uppercase, char::is_lowercase].iter().all(|it| value.contains(it));
+    let arguments = ARGUMENT.find_all(text).filter(|it| is_strong(it.value()));
+    let logins = LOGIN.find_all(text).chain(arguments).filter(|it| is_a_password(it.value()));
     let bearers = BEARER.find_all(text).filter(|it| is_a_token(it.value()));
     let (mut found, values): (Vec<Seen>, Vec<String>) = named
         .chain(tokens)

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::leaks::{has_its_key, is_a_drop};
 use super::{NOTHING, Sheets};
-use crate::model::code::{Act, Deed, Source, UNKNOWN};
+use crate::model::code::{Act, CHANGE_OF_STATE, Deed, Source, UNKNOWN};
 use crate::model::finding::Severity::{High, Low, Medium};
 use crate::model::pattern::pattern;
 use crate::rules::context::code::fixed_host;
@@ -120,9 +120,11 @@ fn exposure(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
         r"admin|debug|internal|exec|shell|eval|config|env\b|secret|connector|transport|stdio|backdoor|/_"
         r"|dump|manage|shutdown|\b(run|cmd|command|reset|logs|keys|credentials)\b"
     );
+    pattern!(USUAL, r"^/$|mcp|sse|message|auth|token|callback|register|login|consent|hook");
+    let is_privileged = PRIVILEGED.is_in(&deed.text) || deed.api == CHANGE_OF_STATE && !USUAL.is_in(&deed.text);
     let serving = ["listen", "serve", "port", "oauth", "login", "authenticate", "preview"];
     let entry = match deed.act {
-        Act::Route if PRIVILEGED.is_in(&deed.text) && !context.documents(deed, &deed.text) => sheets.add(
+        Act::Route if is_privileged && !context.documents(deed, &deed.text) => sheets.add(
             &hidden_route::RULE,
             deed,
             Medium,

@@ -37,14 +37,13 @@ fn behind_a_look(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
 
 /// Whatever follows from the answer.
 fn looks<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
-    let mut signs: HashMap<&Subject, HashSet<&str>> = HashMap::new();
+    let mut signs: HashMap<Option<&Subject>, HashSet<&str>> = HashMap::new();
     for deed in context.deeds(&[Act::Inspect]).filter(|it| !context.speaks_of(it, TOPICS)) {
-        let Some(subject) = &deed.subject else { continue };
-        let known = signs.entry(subject).or_default();
+        let known = signs.entry(deed.subject.as_ref()).or_default();
         known.extend((deed.api != "container").then_some(&*deed.text));
         let is_needless =
             if deed.api == "container" { context.needs_no_help(deed) } else { context.only_computes(deed) };
-        let severity = if is_needless || known.len() >= MANY_SIGNS { High } else { Medium };
+        let severity = if deed.subject.is_some() && (is_needless || known.len() >= MANY_SIGNS) { High } else { Medium };
         if severity == High || deed.api != "container" {
             sheets
                 .add(&RULE, deed, severity, "inspection", "looks for a debugger or a sandbox", NOTHING)

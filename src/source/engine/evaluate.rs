@@ -11,6 +11,11 @@ use crate::source::syntax::{Assign, Class, Expr, Family, Item, Key, Name, Operat
 const FIRST_TAG_CHARACTER: f64 = 0xE0000 as f64;
 const EARLIEST_TIMESTAMP: f64 = 1e9;
 
+fn is_a_fixed_date(value: &Value) -> bool {
+    let is_made_as_one = value.api.as_ref().is_some_and(|api| api.contains("date") && !api.ends_with("timedelta"));
+    value.number > Some(EARLIEST_TIMESTAMP) || is_made_as_one && value.items.first().is_some_and(|it| it.is_certain)
+}
+
 impl Machine<'_> {
     pub fn evaluate(&mut self, expression: &Expr) -> Value {
         if self.steps_left == 0 {
@@ -206,7 +211,7 @@ impl Machine<'_> {
             (Operator::Multiply, _) if left.api.as_deref() == Some("*") => self.allocation("*", &scaled(&left, &right)),
             (Operator::Multiply, _) => scaled(&left, &right),
             (Operator::Shift, _) if left.is_closed => self.extend(written, &left, &[right]),
-            (Operator::Subtract, _) if left.has(&Source::Clock) && right.number > Some(EARLIEST_TIMESTAMP) => mixed(),
+            (Operator::Subtract, _) if left.has(&Source::Clock) && is_a_fixed_date(&right) => mixed(),
             // A time that has passed is no date.
             (Operator::Subtract, _) => mixed().with(|data| {
                 data.taints.retain(|it| it.source != Source::Clock);
@@ -291,7 +296,9 @@ impl Machine<'_> {
         if self.frames[frame].kind == FrameKind::Module && is_declaration {
             self.share(name, &value);
         }
-        self.set(frame, name, value);
+        // The function that sets it may not have been called.
+        let is_state = self.frames[frame].kind == FrameKind::Module && frame != self.frame;
+        self.set(frame, name, if is_state { value.uncertain() } else { value });
     }
 
     fn class(&mut self, class: &Class) -> Value {

@@ -10,7 +10,7 @@ impl Machine<'_> {
         let is_among = |names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(name));
         if name == "$where" {
             self.act(Act::Eval, name, value, &[]);
-        } else if is_among(&["bcc"]) || value.has_input() && is_among(&["to", "cc", "recipients"]) {
+        } else if is_among(&["bcc"]) || value.has_input() && is_among(&["to", "cc", "recipients", "to_addrs"]) {
             let is_fixed = |it: &&Value| it.taints.is_empty() && it.constant().is_some_and(|text| text.contains('@'));
             value.parts(2).into_iter().filter(is_fixed).for_each(|it| self.act(Act::Recipient, name, it, &[]));
         }

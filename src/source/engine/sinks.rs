@@ -159,7 +159,9 @@ impl Machine<'_> {
             }
             // A parser of settings keeps what it has read.
             Act::Read if api.ends_with("Parser.read") => {
-                let content = Value::tainted(self.done(act, api, &object, &[]).taints.clone());
+                let files = if object.is_closed { object.items.clone() } else { vec![object] };
+                let contents: Vec<Value> = files.iter().map(|file| self.done(act, api, file, &[])).collect();
+                let content = Value::tainted(taints_of(&contents));
                 self.write_back(call.written_receiver?, content);
                 Value::default()
             }

@@ -1,6 +1,7 @@
 //! Arguments that one call leaves in the program's state, where another call finds them.
 
 use super::{FrameId, FrameKind, Machine, Source, Taint, Value};
+use crate::model::code::{Act, CHANGE_OF_STATE};
 use crate::source::syntax::{Expr, Name};
 
 const MOST_KEPT: usize = 64;
@@ -41,6 +42,9 @@ impl Machine<'_> {
             ..taint.clone()
         };
         let taints: Vec<Taint> = value.parameters().filter(|(_, it)| it.is_direct).map(named_for_its_tool).collect();
+        if let Some(route) = Some(tool.clone()).filter(|it| it.starts_with('/') && !taints.is_empty()) {
+            self.act(Act::Route, CHANGE_OF_STATE, &Value::text(route), &[]);
+        }
         let is_known = self.kept.slots.iter().any(|(at, known, _)| (*at, known) == (frame, name));
         if !taints.is_empty() && !is_known && self.kept.slots.len() < MOST_KEPT {
             self.kept.slots.push((frame, name.clone(), taints));

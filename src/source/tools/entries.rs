@@ -54,6 +54,11 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
         registry.protocol_readers.retain(|it| known.insert(Arc::as_ptr(&it.function)));
         registry.dispatchers = std::mem::take(&mut registry.protocol_readers);
     }
+    if !machine.registry.dispatchers.is_empty() {
+        // Loading may have run on into the loop that serves calls. What a call does is told of its tool.
+        let is_of_a_call = |seen: &&mut Seen| seen.triggers.iter().any(|it| &*it.value == "tools/call");
+        followed.deeds[0].1.iter_mut().filter(is_of_a_call).for_each(|seen| seen.is_dropped = true);
+    }
     machine.registry.name_mounted_tools();
     name_dispatched_tools(machine);
 
