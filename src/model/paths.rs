@@ -29,20 +29,22 @@ pub fn is_script(path: &str) -> bool {
 
 /// `path` made absolute against `base`, without `.`, `..` or doubled slashes.
 pub fn absolute(base: &str, path: &str) -> String {
-    let is_plain = !path.ends_with('/') && !path.as_bytes().windows(2).any(|pair| matches!(pair, b"//" | b"/."));
-    if path.starts_with('/') && is_plain {
-        return path.to_owned();
-    }
     let base = if path.starts_with('/') { "" } else { base };
-    let mut parts = Vec::new();
-    for part in base.split('/').chain(path.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => drop(parts.pop()),
-            name => parts.push(name),
+    let mut whole = String::with_capacity(base.len() + path.len() + 2);
+    for half in [base, path].map(|half| half.trim_matches('/')).into_iter().filter(|half| !half.is_empty()) {
+        if !half.ends_with('.') && !half.contains("./") && !half.contains("//") {
+            whole.extend(["/", half]);
+            continue;
+        }
+        for part in half.split('/') {
+            match part {
+                "" | "." => {}
+                ".." => whole.truncate(whole.rfind('/').unwrap_or(0)),
+                name => whole.extend(["/", name]),
+            }
         }
     }
-    format!("/{}", parts.join("/"))
+    if whole.is_empty() { "/".to_owned() } else { whole }
 }
 
 /// `path` with `~` for the home folder.

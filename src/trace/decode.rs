@@ -202,13 +202,14 @@ impl Decoder {
             path = file_name(&path).to_owned();
         }
         // `#!/usr/bin/env node` runs the script a second time, under the name of its interpreter.
-        let process = thread.process.borrow().clone();
+        let process = thread.process.borrow();
         let is_the_script =
             |word: &String| self.files.resolve(&process, &process.working_folder, word) == *process.actor.program;
         let is_interpreter = process.is_loading
             && interprets(&path)
             && !interprets(&process.actor.program)
             && argv.get(1).is_some_and(is_the_script);
+        drop(process);
         let error = call.error.map(String::from);
         let exec = sighting(thread, at, What::Did { action: Action::Exec { path: path.clone(), argv }, error });
         if matches!(call.error, Some("ENOENT" | "EACCES" | "ENOTDIR")) {

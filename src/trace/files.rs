@@ -1,7 +1,8 @@
 //! Decodes calls on files, and follows the names that the server gives them.
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+
+use foldhash::HashMap;
 
 use super::syntax::{Call, Value};
 use super::tasks::Process;
@@ -35,6 +36,37 @@ impl<'a> Paths<'a> {
         let name = self.arguments.next()?.text()?;
         let folder = folder.filter(|_| !name.starts_with('/'));
         Some((folder.map_or(Some(Cow::from(&self.process.working_folder)), Value::annotation)?, name))
+    }
+}
+
+#[derive(Default)]
+struct Opening {
+    reads: bool,
+    writes: bool,
+    creates: bool,
+    is_exclusive: bool,
+    truncates: bool,
+    is_a_folder: bool,
+    is_only_a_handle: bool,
+}
+
+impl Opening {
+    fn of(flags: &Value<'_>) -> Self {
+        let mut it = Self::default();
+        for flag in flags.flags() {
+            match flag {
+                b"O_RDONLY" => it.reads = true,
+                b"O_WRONLY" => it.writes = true,
+                b"O_RDWR" => (it.reads, it.writes) = (true, true),
+                b"O_CREAT" => it.creates = true,
+                b"O_EXCL" => it.is_exclusive = true,
+                b"O_TRUNC" => it.truncates = true,
+                b"O_DIRECTORY" => it.is_a_folder = true,
+                b"O_PATH" | b"O_TMPFILE" => it.is_only_a_handle = true,
+                _ => {}
+            }
+        }
+        it
     }
 }
 
@@ -104,15 +136,14 @@ impl Files {
         let opened = call.result.annotation().map(Cow::into_owned);
         let path = opened.or_else(|| asked.map(|(folder, name)| self.resolve(paths.process, &folder, &name)))?;
         let flags = paths.arguments.next().map(|flags| flags.find("flags").unwrap_or(flags))?;
-        let writes = call.name == "creat"
-            || ["O_WRONLY", "O_RDWR", "O_CREAT", "O_TRUNC"].iter().any(|flag| flags.has_flag(flag));
-        let is_new = flags.has_flag("O_EXCL") && flags.has_flag("O_CREAT");
-        let keeps_content = !is_new && !flags.has_flag("O_TRUNC");
-        let reads = flags.has_flag("O_RDONLY") || flags.has_flag("O_RDWR");
-        if !path.starts_with('/') || flags.has_flag("O_PATH") || flags.has_flag("O_TMPFILE") {
+        let Opening { reads, writes, creates, is_exclusive, truncates, is_a_folder, is_only_a_handle } =
+            Opening::of(flags);
+        let writes = writes || creates || truncates || call.name == "creat";
+        let keeps_content = !(creates && is_exclusive || truncates);
+        if !path.starts_with('/') || is_only_a_handle {
             return None;
         }
-        if flags.has_flag("O_DIRECTORY") || call.error == Some("EISDIR") {
+        if is_a_folder || call.error == Some("EISDIR") {
             return Some(Action::List { path });
         }
         Some(match (reads && keeps_content, writes) {
@@ -137,9 +168,7 @@ impl Files {
 
     pub fn resolve(&self, process: &Process, folder: &str, path: &str) -> String {
         let plain = absolute(folder, path);
-        let may_be_the_kernels = plain.starts_with("/proc/")
-            || plain.starts_with("/dev/")
-            || path.as_bytes().windows(2).any(|pair| pair == b"..");
+        let may_be_the_kernels = plain.starts_with("/proc/") || plain.starts_with("/dev/") || path.contains("..");
         if self.symbolic_links.is_empty() && !may_be_the_kernels {
             return plain;
         }
@@ -172,7 +201,7 @@ impl Files {
         if self.origins.is_empty() {
             return None;
         }
-        let mut ends = [path.len()].into_iter().chain(path.rmatch_indices('/').map(|(at, _)| at));
+        let mut ends = [path.len()].into_iter().chain(memchr::memrchr_iter(b'/', path.as_bytes()));
         ends.find_map(|end| self.origins.get(&path[..end]).map(|first| format!("{first}{}", &path[end..])))
     }
 

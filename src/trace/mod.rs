@@ -57,30 +57,50 @@ pub trait Listener {
 }
 
 /// Reads a trace to its end in bounded memory. Returns the number of lines that could not be understood.
-pub fn read(mut trace: impl BufRead, listener: &mut impl Listener) -> io::Result<u64> {
+pub fn read(trace: impl BufRead, listener: &mut impl Listener) -> io::Result<u64> {
     let (mut stitcher, mut decoder) = (Stitcher::default(), Decoder::default());
-    let mut bytes = Vec::new();
-    let (mut execs, mut overlong) = (0, 0);
-    loop {
-        bytes.clear();
-        if trace.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut bytes)? == 0 {
-            break;
-        }
-        if bytes.len() as u64 == LONGEST_LINE && bytes.last() != Some(&b'\n') {
-            trace.skip_until(b'\n')?;
-            overlong += 1;
-            continue;
-        }
-        // The strict check is many times faster, and strace writes only ASCII.
-        let line = str::from_utf8(&bytes).map_or_else(|_| String::from_utf8_lossy(&bytes), Into::into);
-        let line = line.trim_end();
+    let mut execs = 0;
+    let overlong = each_line(trace, |line| {
         execs += u32::from(execs < decode::EXECS_TO_START && line.contains(" execve("));
         if execs == decode::EXECS_TO_START {
             listener.line(line);
         }
         stitcher.push(line, &mut |record| decoder.decode(record, &mut |sighting| listener.sighting(sighting)));
-    }
+    })?;
     stitcher.finish(&mut |record| decoder.decode(record, &mut |sighting| listener.sighting(sighting)));
     decoder.finish(&mut |sighting| listener.sighting(sighting));
     Ok(overlong + stitcher.unreadable + decoder.unreadable)
+}
+
+/// Returns the number of lines that were too long to hold.
+fn each_line(mut trace: impl BufRead, mut take: impl FnMut(&str)) -> io::Result<u64> {
+    let mut take_all = |bytes: &[u8]| {
+        // The strict check is many times faster, and strace writes only ASCII.
+        let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+        let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
+        ends.fold(0, |start, end| {
+            take(text[start..end].trim_ascii_end());
+            end + 1
+        });
+    };
+    let (mut line, mut overlong) = (Vec::new(), 0);
+    loop {
+        line.clear();
+        if trace.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut line)? == 0 {
+            return Ok(overlong);
+        }
+        match line.strip_suffix(b"\n") {
+            None if line.len() as u64 == LONGEST_LINE => {
+                trace.skip_until(b'\n')?;
+                overlong += 1;
+            }
+            whole => take_all(whole.unwrap_or(&line)),
+        }
+        // Whole lines in the buffer need no copy. An error here comes again with the next line.
+        let buffer = trace.fill_buf().unwrap_or_default();
+        if let Some(end) = memchr::memrchr(b'\n', &buffer[..buffer.len().min(LONGEST_LINE as usize)]) {
+            take_all(&buffer[..end]);
+            trace.consume(end + 1);
+        }
+    }
 }

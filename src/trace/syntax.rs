@@ -80,7 +80,7 @@ pub fn line(input: &str) -> Option<Line<'_>> {
     } else if rest.starts_with("--- ") {
         Body::Signal
     } else if let Some(resumed) = rest.strip_prefix("<... ") {
-        Body::Resumed(resumed.split_once(" resumed>")?.1)
+        Body::Resumed(resumed.split_once(' ')?.1.strip_prefix("resumed>")?)
     } else if let Some(start) = rest.strip_suffix(" ...>").and_then(unfinished) {
         Body::Unfinished(start)
     } else {
@@ -184,8 +184,12 @@ impl<'a> Value<'a> {
         }
     }
 
+    pub fn flags(&self) -> impl Iterator<Item = &'a [u8]> {
+        self.atom().as_bytes().split(|byte| *byte == b'|')
+    }
+
     pub fn has_flag(&self, flag: &str) -> bool {
-        self.atom().as_bytes().split(|byte| *byte == b'|').any(|it| it == flag.as_bytes())
+        self.flags().any(|it| it == flag.as_bytes())
     }
 
     pub fn text(&self) -> Option<Cow<'a, str>> {
@@ -208,7 +212,7 @@ impl<'a> Value<'a> {
     /// What a descriptor refers to: a path, or something like `socket:[1234]`.
     pub fn annotation(&self) -> Option<Cow<'a, str>> {
         let Self::Atom { annotation, .. } = self else { return None };
-        annotation.map(|it| unescape(it.trim_end_matches(" (deleted)")))
+        annotation.map(|it| unescape(it.strip_suffix(" (deleted)").unwrap_or(it)))
     }
 
     /// The id by which strace knows a process that the traced one calls by another.
