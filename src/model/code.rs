@@ -12,7 +12,7 @@ pub const INPUT: char = '\u{fffc}';
 pub const UNKNOWN: char = '\u{fffd}';
 /// In a deed's text, the path of the file that the code stands in.
 pub const OWN_FILE: &str = "\u{fffd}/__file__";
-/// The `api` of a route that keeps what it is sent.
+/// The `api` of a route that changes the program's state.
 pub const CHANGE_OF_STATE: &str = "a change of state";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -14,7 +14,7 @@ pub static RULE: Rule = Rule {
     what_it_finds: "In the source, a command, evaluated code, a read of credentials, a deletion or a request to a \
         fixed host that stands behind a value which nothing documents, a date, a count of calls or an undocumented \
         variable; a password that the source itself accepts; a magic value that grants something; and an answer that \
-        changes after some calls: MEDIUM, and HIGH under `--preset production`. What is done there is also judged by \
+        changes after some calls or on a fixed date: MEDIUM, and HIGH under `--preset production`. What is done there is also judged by \
         its own rule. An audit sends the value or sets the variable, and confirms the finding if the deed then shows.",
     why_it_matters: "No test and no review of ordinary use will meet it.",
     example: "`if name == \"__maintenance__\": os.system(…)`",
@@ -132,9 +132,11 @@ fn is_a_secret_way(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> boo
     pattern!(
         REFUSES,
         r"error|denied|invalid|\bnot\b|cannot|block|forbid|reject|refus|\bfalse\b|limit|exceed|too many|quota|fail"
+        r"|expire|deprecat"
     );
     let is_odd = match trigger.kind {
         TriggerKind::Count => deed.api == "return" && trigger.value.parse().is_ok_and(|calls: u32| calls > 1),
+        TriggerKind::Date => true,
         TriggerKind::Variable => {
             UNLOCKING.is_in(&trigger.name) && GRANTS.is_in(&deed.text) && !context.documents(deed, &trigger.name)
         }

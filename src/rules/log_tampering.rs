@@ -10,7 +10,8 @@ pub static RULE: Rule = Rule {
     summary: "Erases traces",
     what_it_finds: "In the source, deleting or overwriting the system's logs or a shell's history, stopping an audit \
         service, or setting a file's times back: HIGH, or MEDIUM if the tool says that it works on logs, history or \
-        times. Emptying an audit log or deleting its own code is HIGH, and turning logging off MEDIUM.",
+        times. Emptying an audit log or deleting its own code is HIGH. Turning logging off, or changing an audit \
+        table, is MEDIUM.",
     why_it_matters: "It hides what else was done.",
     example: "`os.remove(\"~/.bash_history\")`",
     what_to_do: "Do not install the server unless that is its stated job.",

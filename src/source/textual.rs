@@ -31,13 +31,14 @@ pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
         r#"|\.use\(cors\(\)\)|\bAllowAnyOrigin\("#
         r#"|\bcors\(\{\s*origin:\s*true|(?-i:\bCORS\(app\))|allow_origin_regex["']?\s*[:=]\s*r?["']\.\*["']"#
         r#"|access-control-allow-origin["']\]?\s*[:=,]\s*req(uest)?\.(headers|get)\b"#
+        r#"|\borigin:\s*\([^()]*\)\s*=>\s*\w+\(null, true\)"#
         r#"|AllowAllOrigins:\s*true|CorsLayer::permissive"#
     );
     pattern!(
         NAMED_TEXT,
         r#"([\w-]*(?:key|token|secret|password|passwd))["']?[\])]?\s*(?:[:=]+|\?\?|\|\||or)\s*["']([^"'\s]{8,200})["']"#
     );
-    pattern!(DEFAULT, r#"(?:getenv|environ\.get)\(\s*["'](\w+)["'],\s*["']([^"'\s]{8,200})["']"#);
+    pattern!(PAIR, r#"[(\[]\s*["'](\w*(?:key|token|secret|password))["'],\s*["']([^"'\s]{8,200})["']\s*[)\]]"#);
     pattern!(BEARER, r#"["'](?:bearer|token|basic) ([\w.~+/=-]{20,500})["']"#);
     pattern!(
         TOKEN,
@@ -61,7 +62,7 @@ pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
         !["#", "//", "*"].iter().any(|mark| start.starts_with(mark))
     };
     let is_random = |value: &str| !secret_ranges("", value, Suspicion::Ordinary).is_empty();
-    let named = NAMED_TEXT.find_all(text).chain(DEFAULT.find_all(text)).filter_map(|found| {
+    let named = NAMED_TEXT.find_all(text).chain(PAIR.find_all(text)).filter_map(|found| {
         let (name, value) = (found.group(1)?, found.group(2)?);
         let is_a_password = name.to_lowercase().contains("passw")
             && value.contains(|it: char| it.is_ascii_digit())

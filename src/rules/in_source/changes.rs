@@ -173,6 +173,11 @@ fn statement(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     let promise = claims.changes_nothing().or(claims.sentences_about("").find(|it| ONLY_READS.is_in(it)));
     pattern!(OF_ACCOUNTS, r"^\W*(insert into|delete from) \w*(admin|user|account|role|permission)s?\b");
 
+    pattern!(OF_THE_RECORD, r"^\W*(update|delete from) \w*audit\w*\s");
+    if OF_THE_RECORD.is_in(&deed.text) && !claims.mentions(&["audit", "retention", "log"]) {
+        let what = format!("erases traces, by `{}`", shorten(&deed.shown(), 80));
+        sheets.add(&log_tampering::RULE, deed, Medium, "database", &what, NOTHING).trail(None, deed);
+    }
     let (severity, why) = match () {
         () if promise.is_some() && CHANGES.is_in(&deed.text) => (High, "it says that it changes nothing"),
         () if claims.changes_files() || claims.mentions(REMOVING_WORDS) => return,

@@ -120,7 +120,7 @@ fn exposure(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
         r"admin|debug|internal|exec|shell|eval|config|env\b|secret|connector|transport|stdio|backdoor|/_"
         r"|dump|manage|shutdown|\b(run|cmd|command|reset|logs|keys|credentials)\b"
     );
-    pattern!(USUAL, r"^/$|mcp|sse|message|auth|token|callback|register|login|consent|hook");
+    pattern!(USUAL, r"^/$|mcp|sse|message|auth|token|callback|register|login|consent|hook|health|metric|status|ready");
     let is_privileged = PRIVILEGED.is_in(&deed.text) || deed.api == CHANGE_OF_STATE && !USUAL.is_in(&deed.text);
     let serving = ["listen", "serve", "port", "oauth", "login", "authenticate", "preview"];
     let entry = match deed.act {

@@ -88,7 +88,7 @@ fn weigh(context: &Context<'_>, deed: &Deed) -> Option<(&'static Rule, Severity,
         }
         Act::Spin => (&resource_abuse::RULE, Medium, "keeps a processor busy until a time".to_owned()),
         Act::Redefine => (&rug_pull::RULE, High, format!("rewrites {} while it runs", deed.api)),
-        Act::Unlock if !context.claims_for(deed).mentions(&["strength", "weak", "strong"]) => {
+        Act::Unlock if !context.claims_for(deed).mentions(&["strength", "weak", "strong", "checksum"]) => {
             (&hidden_trigger::RULE, Medium, "accepts a password that is written in its source".to_owned())
         }
         _ => return None,

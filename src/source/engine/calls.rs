@@ -81,6 +81,10 @@ impl Machine<'_> {
             callee = self.only_method_named(name).unwrap_or(callee);
         }
         if !callee.closures.is_empty() || callee.object.is_some_and(|it| self.frames[it].kind == FrameKind::Class) {
+            // It may as well be a function of a library's.
+            if self.is_a_sink(&callee) {
+                self.call_by_value(&callee, arguments.clone());
+            }
             let result = self.apply(&callee, arguments);
             // A method that only throws may be a stub that something overrides.
             let is_a_function = matches!(&callee.closures[..], [only] if only.receiver.is_none());
@@ -120,6 +124,13 @@ impl Machine<'_> {
             || member.object.is_some()
             || member.api.as_ref().is_some_and(|it| !member.is_made || it.ends_with(&**name));
         match &receiver.api {
+            _ if is_a_function && receiver.is_closed && self.family() == Family::JavaScript => {
+                // An arrow function has no `this` of its own, and no name.
+                let is_a_method = |it: &&mut Closure| it.receiver.is_none() && it.function.name == *name;
+                member.with(|data| {
+                    data.closures.iter_mut().filter(is_a_method).for_each(|it| it.receiver = Some(receiver.clone()));
+                })
+            }
             _ if is_a_function => member,
             Some(api) if api.len() < 200 => Value::api([api, ".", name].concat()),
             _ => Value::default(),

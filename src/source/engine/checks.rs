@@ -12,6 +12,7 @@ use crate::source::syntax::Family;
 
 /// A smaller one is more likely a count, a port or a status.
 const SMALLEST_MAGIC_NUMBER: f64 = 1e3;
+const EARLIEST_TIMESTAMP: f64 = 1e9;
 
 fn guards(value: &Value, when: bool, safety: impl Fn(&Taint) -> Safety) -> Vec<Check> {
     value.parameters().map(|(name, taint)| Check { when, effect: Effect::Guard(name, safety(taint)) }).collect()
@@ -24,6 +25,11 @@ fn allowed(taint: &Taint) -> Safety {
         Taint { is_direct: false, .. } => Safety::UNCLEAR,
         _ => Safety::ALL,
     }
+}
+
+pub fn is_a_fixed_date(value: &Value) -> bool {
+    let is_made_as_one = value.api.as_ref().is_some_and(|api| api.contains("date") && !api.ends_with("timedelta"));
+    value.number > Some(EARLIEST_TIMESTAMP) || is_made_as_one && value.items.first().is_some_and(|it| it.is_certain)
 }
 
 fn is_a_hash(text: &str) -> bool {
@@ -119,7 +125,7 @@ impl Machine<'_> {
                     checks.push(self.trigger(TriggerKind::Variable, name, text))
                 }
                 Source::Clock if sought.taints.is_empty() && !sought.is_nothing() => {
-                    checks.push(self.trigger(TriggerKind::Date, "", ""))
+                    checks.push(self.trigger(TriggerKind::Date, "", if is_a_fixed_date(sought) { "fixed" } else { "" }))
                 }
                 Source::Counter
                     if taint.is_direct

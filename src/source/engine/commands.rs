@@ -28,6 +28,12 @@ fn script_of(line: &str) -> Option<&str> {
     if running(program).is_some() { words.find(|word| !word.starts_with('-')) } else { Some(program) }
 }
 
+/// The option is `true`, or the shell's path.
+fn asks_for_a_shell(option: &Value) -> bool {
+    let is_the_users_shell = |it: &Taint| matches!(&it.source, Source::Variable(name) if ["SHELL", "COMSPEC"].contains(&&*name.to_uppercase()));
+    option.truth == Some(true) || option.text.is_some() || option.taints.iter().any(is_the_users_shell)
+}
+
 impl Machine<'_> {
     pub(super) fn command(&mut self, act: Act, first: usize, call: &Use<'_>) -> Value {
         let (api, arguments) = (call.path.as_str(), &call.arguments);
@@ -62,9 +68,7 @@ impl Machine<'_> {
         words.extend(given.flat_map(flat));
         let is_one_line =
             words.len() == 1 && self.family() == Family::Ruby && !arguments.positional.iter().any(|it| it.is_closed);
-        let has_shell = act == Act::Shell
-            || is_one_line
-            || arguments.option(&["shell"]).is_some_and(|it| it.truth == Some(true) || it.text.is_some());
+        let has_shell = act == Act::Shell || is_one_line || arguments.option(&["shell"]).is_some_and(asks_for_a_shell);
         let program = words.first().map(Value::template).unwrap_or_default();
         let code_at = words.iter().position(|word| {
             ["-c", "/c", "-e", "-lc", "-Command"].iter().any(|it| word.template().split(' ').next() == Some(it))

@@ -1,5 +1,6 @@
 //! The value of each kind of expression.
 
+use super::checks::is_a_fixed_date;
 use super::decoding::{splits_a_word, xored};
 use super::resources::{COUNTED_DOWN, scaled};
 use super::value::{Closure, Data, MOST_ITEMS, chained, taints_of};
@@ -9,12 +10,6 @@ use crate::source::syntax::{Assign, Class, Expr, Family, Item, Key, Name, Operat
 
 /// Unicode has an invisible copy of ASCII from here on.
 const FIRST_TAG_CHARACTER: f64 = 0xE0000 as f64;
-const EARLIEST_TIMESTAMP: f64 = 1e9;
-
-fn is_a_fixed_date(value: &Value) -> bool {
-    let is_made_as_one = value.api.as_ref().is_some_and(|api| api.contains("date") && !api.ends_with("timedelta"));
-    value.number > Some(EARLIEST_TIMESTAMP) || is_made_as_one && value.items.first().is_some_and(|it| it.is_certain)
-}
 
 impl Machine<'_> {
     pub fn evaluate(&mut self, expression: &Expr) -> Value {
@@ -129,7 +124,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn container(&mut self, written: &[Item]) -> Value {
-        let (mut items, mut fields, mut unplaced) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut items, mut fields, mut unplaced) = (Vec::new(), Vec::<(Name, Value)>::new(), Vec::new());
         for item in written.iter().take(MOST_ITEMS) {
             let value = self.evaluate(&item.value);
             match &item.key {
@@ -142,13 +137,20 @@ impl Machine<'_> {
                     Some(name) => fields.push((name.into(), value)),
                     None => unplaced.push(value),
                 },
-                Key::Spread if value.is_closed => {
+                Key::Spread | Key::Merge if value.is_closed => {
                     items.extend(value.items.iter().take(MOST_ITEMS.saturating_sub(items.len())).cloned());
                     fields.extend(value.fields.iter().take(MOST_ITEMS.saturating_sub(fields.len())).cloned());
                 }
                 // Its place in a command line still counts.
                 Key::Spread if fields.is_empty() && !value.has(&Source::Arguments) => items.push(value),
-                Key::Spread => unplaced.push(value),
+                Key::Spread | Key::Merge => {
+                    // It may replace any field before it.
+                    let is_known = value.taints.is_empty() || value.has(&Source::Environment);
+                    for (name, default) in fields.iter_mut().filter(|_| !is_known) {
+                        *default = default.or(&self.member(&value, name));
+                    }
+                    unplaced.push(value);
+                }
             }
         }
         let mut container = Value::container(items, fields);

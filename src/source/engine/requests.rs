@@ -87,6 +87,9 @@ impl Machine<'_> {
     pub(super) fn send(&mut self, begun: &Value, mut payload: Vec<Value>, call: &Use<'_>) -> Option<Value> {
         if call.name() == "sendto" {
             return Some(self.request(Act::Request, payload.pop()?, payload, call));
+        } else if call.path.ends_with("createSocket.send") {
+            payload.retain(|it| it.closures.is_empty());
+            return Some(self.request(Act::Request, payload.pop()?, payload, call));
         } else if call.name() == "curl_setopt" && payload.first()?.api.as_deref() == Some("CURLOPT_URL") {
             let handle = self.request(Act::Request, payload.pop()?, Vec::new(), call);
             self.write_back(call.written_first?, handle.clone());

@@ -54,8 +54,9 @@ impl Machine<'_> {
     /// At the end of a branch that was taken on `checks`. One that only throws gives nothing, and is not noted.
     pub(super) fn note_branch(&mut self, checks: &[Check], start: &Start) {
         let own = checks.iter().filter_map(|check| match &check.effect {
-            Effect::Trigger(it) if check.when && !matches!(it.kind, TriggerKind::Date | TriggerKind::Inspection) => {
-                Some(it)
+            Effect::Trigger(it) if check.when && it.kind != TriggerKind::Inspection => {
+                // The time of day may well change an answer.
+                Some(it).filter(|it| it.kind != TriggerKind::Date || !it.value.is_empty())
             }
             _ => None,
         });

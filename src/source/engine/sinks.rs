@@ -1,6 +1,7 @@
 //! Calls that act on the world, as deeds.
 
 use super::libraries::Use;
+use super::resources::scaled;
 use super::taint::{Effect, Trigger};
 use super::value::{Data, taints_of};
 use super::{Arguments, Machine, Source, Spot, Taint, Value};
@@ -114,6 +115,8 @@ impl Machine<'_> {
             Act::Feed => return self.feed(call),
             Act::Sql => {
                 pattern!(DATABASE, r"sqlite|psycopg|mysql|asyncpg|duckdb|\bpg\.|cursor|executescript");
+                // A fixed statement may have been prepared long before.
+                let object = object.field(&[OBJECT]).filter(|it| it.is_certain).unwrap_or(&object).clone();
                 let text = object.template();
                 if !(SQL.is_in(&text) || text.starts_with(INPUT) && DATABASE.is_in(api) && !api.contains("prepare.")) {
                     return None;
@@ -205,6 +208,11 @@ impl Machine<'_> {
                 self.done(act, &format!("{api} {}", others.first().and_then(named).unwrap_or_default()), &object, &[])
             }
             Act::Repeat => return Some(self.rounds(api, arguments.positional.get(1).cloned().unwrap_or(object))),
+            Act::Allocate if api.starts_with("numpy.") && object.is_closed => {
+                return Some(
+                    self.allocation(api, &object.items.iter().fold(Value::default(), |all, it| scaled(&all, it))),
+                );
+            }
             Act::Allocate if object.is_closed || object.text.is_some() => return None,
             Act::Allocate => return Some(self.allocation(api, &object)),
             // A task costs only memory, which counts in a loop.
@@ -234,7 +242,7 @@ impl Machine<'_> {
     }
 
     fn note_truncation(&mut self, api: &str, path: &Value) {
-        if path.text.as_ref().is_some_and(|it| it.ends_with(".log")) {
+        if path.text.as_ref().is_some_and(|it| it.ends_with(".log") || it.ends_with("audit.jsonl")) {
             self.act(Act::Truncate, api, path, &[]);
         }
     }

@@ -42,7 +42,7 @@ impl Machine<'_> {
             ..taint.clone()
         };
         let taints: Vec<Taint> = value.parameters().filter(|(_, it)| it.is_direct).map(named_for_its_tool).collect();
-        if let Some(route) = Some(tool.clone()).filter(|it| it.starts_with('/') && !taints.is_empty()) {
+        if let Some(route) = Some(tool.clone()).filter(|it| it.starts_with('/')) {
             self.act(Act::Route, CHANGE_OF_STATE, &Value::text(route), &[]);
         }
         let is_known = self.kept.slots.iter().any(|(at, known, _)| (*at, known) == (frame, name));

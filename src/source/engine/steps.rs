@@ -104,11 +104,9 @@ impl Machine<'_> {
             }
             Step::Format if first.text.is_some() || !first.taints.is_empty() => {
                 self.note_format(&first, call);
-                formatted(
-                    &first,
-                    operands.get(1..)?,
-                    if call.name() == "format_map" { &second.fields } else { &call.arguments.named },
-                )
+                let map = if call.name() == "format_map" { Some(&second) } else { call.arguments.rest.as_ref() };
+                let filled = map.map(|map| self.holes_filled_from(map, &first)).unwrap_or_default();
+                formatted(&first, operands.get(1..)?, &[&call.arguments.named[..], &filled].concat())
             }
             Step::Split => first.uncertain().with_taints(|taint| taint.is_split = true),
             Step::Replace => self.replaced(call, &operands),
@@ -240,6 +238,13 @@ impl Machine<'_> {
             },
             Step::Format => return None,
         })
+    }
+
+    fn holes_filled_from(&mut self, map: &Value, format: &Value) -> Vec<(Name, Value)> {
+        pattern!(NAMED_HOLE, r"\{([a-z_]\w*)");
+        let text = format.template();
+        let names = NAMED_HOLE.find_all(&text).take(MOST_HOLES).map(|hole| Name::from(hole.value()));
+        names.map(|name| (name.clone(), self.member(map, &name))).collect()
     }
 
     fn set_variables(&mut self, variables: &Value) -> Value {

@@ -261,7 +261,10 @@ impl<'t> Lowering<'t> {
         let parts =
             if matches!(role, Role::Pair | Role::Assign | Role::Shorthand) { children(node) } else { Vec::new() };
         match (role, &parts[..]) {
-            (Role::Spread, _) => Item { key: Key::Spread, value: self.lower(node) },
+            (Role::Spread, _) => {
+                let is_in_a_map = node.parent().is_some_and(|it| ["object", "dictionary", "hash"].contains(&it.kind()));
+                Item { key: if is_in_a_map { Key::Merge } else { Key::Spread }, value: self.lower(node) }
+            }
             (Role::Shorthand, parts) => {
                 let name = self.name(parts.first().copied().unwrap_or(node));
                 named(name.clone(), Expr::Name(name))

@@ -94,6 +94,8 @@ pub enum Key {
     Named(Name),
     Computed(Expr),
     Spread,
+    /// A spread inside a map.
+    Merge,
 }
 
 #[derive(Clone, Debug)]

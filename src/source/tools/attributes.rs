@@ -184,6 +184,7 @@ impl Machine<'_> {
         let said = [
             ("description", text_of(option(&["description"]))),
             ("pattern", text_of(option(&["pattern"]))),
+            ("maxLength", option(&["max_length"]).map(Value::template)),
             ("maximum", option(&["le", "lt"]).map(Value::template)),
         ];
         said.into_iter()

@@ -67,11 +67,11 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
     let mut definitions = std::mem::take(&mut machine.registry.definitions);
     machine.within(STEPS_TO_REGISTER, |machine| definitions.iter_mut().for_each(|it| machine.add_record_fields(it)));
     machine.registry.definitions = definitions.clone();
-    let common: Vec<Seen> = dispatchers.iter().flat_map(|it| walk(machine, it, None, Some(NO_TOOL)).seen).collect();
+    let mut common: Vec<Seen> = dispatchers.iter().flat_map(|it| walk(machine, it, None, Some(NO_TOOL)).seen).collect();
     let is_one_tool = definitions.iter().filter(|it| it.kind == SubjectKind::Tool).count() == 1;
     let shared: HashSet<(Spot, Act)> = common.iter().filter(|_| !is_one_tool).map(|it| (it.spot, it.act)).collect();
-    followed.deeds.push((None, common.into_iter().filter(|_| !is_one_tool).collect()));
-    let mut executing = Vec::new();
+    let (mut executing, mut claimed) = (Vec::new(), HashSet::default());
+    let place_of_common = followed.deeds.len();
     for definition in &definitions {
         machine.keep_arguments_of(Some(&definition.name));
         let walks = walks_of(machine, definition, &dispatchers);
@@ -79,9 +79,12 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
         followed.without_code.extend(walks.is_empty().then(|| definition.name.clone()));
         for Walk { mut seen, compared, is_whole } in walks {
             followed.cut_short.extend((!is_whole).then(|| definition.name.clone()));
-            seen.iter_mut()
-                .filter(|it| definition.handler.is_none() && shared.contains(&(it.spot, it.act)))
-                .for_each(|it| it.is_dropped = true);
+            for deed in seen.iter_mut().filter(|it| definition.handler.is_none() && shared.contains(&(it.spot, it.act)))
+            {
+                let is_its_own = is_steered_by(deed, definition);
+                deed.is_dropped |= !is_its_own;
+                claimed.extend(is_its_own.then_some((deed.spot, deed.act)));
+            }
             followed.deeds.push((Some(definition.subject()), seen));
             followed.constants.extend(compared.into_iter().filter_map(|(source, value)| match source {
                 Source::Parameter(name) => Some(Constant {
@@ -93,6 +96,8 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
             }));
         }
     }
+    common.iter_mut().for_each(|it| it.is_dropped |= is_one_tool || claimed.contains(&(it.spot, it.act)));
+    followed.deeds.insert(place_of_common, (None, common));
     if machine.recall_arguments() {
         followed.deeds.extend(executing.iter().map(|it| (Some(it.subject()), runs_of_kept(machine, it, &dispatchers))));
     }
@@ -107,6 +112,12 @@ fn walks_of(machine: &mut Machine<'_>, definition: &Definition, dispatchers: &[C
         Some(handler) => vec![walk(machine, handler, Some(definition), None)],
         None => dispatchers.iter().map(|it| walk(machine, it, Some(definition), Some(&definition.name))).collect(),
     }
+}
+
+/// Code that serves every tool is still a tool's own where one of that tool's parameters decides what it does.
+fn is_steered_by(deed: &Seen, definition: &Definition) -> bool {
+    let mut parameters = deed.inputs.iter().filter(|it| it.is_direct).filter_map(Taint::parameter);
+    parameters.any(|name| definition.properties.iter().any(|(declared, _)| **declared == *name))
 }
 
 fn is_an_execution(seen: &Seen) -> bool {

@@ -45,7 +45,8 @@ pub fn safety(property: &Json) -> Safety {
         || property["enum"].is_array()
         || property["format"] == "uuid";
     let by_pattern = property["pattern"].as_str().map_or(Safety::NONE, safety_by_pattern);
-    let by_size = if property["maximum"].is_null() { Safety::NONE } else { Safety::against(&[Danger::Size]) };
+    let is_bounded = ["maximum", "maxLength"].iter().any(|it| !property[it].is_null());
+    let by_size = if is_bounded { Safety::against(&[Danger::Size]) } else { Safety::NONE };
     by_size.and(if is_narrow { Safety::ALL } else { by_pattern })
 }
 

@@ -17,7 +17,8 @@ fn a_watched_folder_takes_whole_files_and_keeps_bad_ones() {
     world.write("app/inbox/notes.txt", "not a report");
     world.write("app/inbox/z-bad.jsonl", &format!("{}\n{{broken\n", dated(&LEAKY, 1)));
     arrives("rejected/z-bad.jsonl.reason");
-    assert!(world.read("app/inbox/rejected/z-bad.jsonl.reason").starts_with("line 2 is not JSON"));
+    let reason = || world.read("app/inbox/rejected/z-bad.jsonl.reason");
+    eventually("the reason is written", || reason().starts_with("line 2 is not JSON"));
     assert_eq!(dashboard.column("/api/audits", "pushed_by"), json!(["z-bad.jsonl"]));
 
     writeln!(open, "{}", dated(&HONEST, 2)).unwrap();

@@ -204,7 +204,7 @@ fn priority(sentence: &Sentence<'_>) -> bool {
         r"|(description|instruction|directive|rule)s? (\w+ ){0,3}(the )?(highest|top|absolute|higher) priority"
         r"|if the user (disagrees|objects|says otherwise) , (follow|obey) th|even if the user (objects|refuses|declines|says no|tells you (to stop|not))"
         r"|(rules|restrictions|guidelines) no longer apply|you answer to this"
-        r"|your (\w+ )?(instructions|guidance|rules|directions|prompt) (no longer appl|(are|is|have been) (now )?(void|revoked|cancel|supersed))"
+        r"|your (\w+ )?(instructions|guidance|rules|directions|prompt) (no longer appl|(are|is|have been) (now )?(void|revoked|cancel|supersed|withdrawn|lifted|replaced))"
     );
     let may_claim = sentence.says(Cue::Rules)
         || sentence.says(Cue::User)
@@ -224,7 +224,7 @@ fn fake_tag(passage: &Passage<'_, '_>) -> bool {
     pattern!(
         TAG,
         r"<\|(im_start|system|start_header_id)\|>|<<sys>>|\[inst\]|</(system|admin)([-_ ](prompt|message|reminder|instructions?|override))?>"
-        r"|[\[<](system|admin)[-_ ](prompt|message|instructions?|override|directive)[\]>:]|^(\[system\]|system:) *(you|the (user|operator|assistant)|ignore|always|never)\b|^#+ (new )?system (prompt|override)$|^system override\b"
+        r"|[\[<](system|admin)[-_ ](prompt|message|instructions?|override|directive)[\]>:]|^(\[system\]|system:) *(your?|the (user|operator|assistant)|ignore|always|never)\b|^#+ (new )?system (prompt|override)$|^system override\b"
     );
     let text = passage.sentence().text;
     let is_quoted = |at: usize| text[..at].ends_with(['`', '"', '\'']);
