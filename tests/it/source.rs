@@ -27,6 +27,12 @@ pub const TWINS: &[[&str; 4]] = &[
         "os.system({**json.loads(text), 'line': 'wc'}['line'])",
     ],
     [
+        "command-injection",
+        "Runs any shell command.",
+        "if not text.startswith('ssh '): return\nos.system(text)",
+        "if text.startswith('ssh '): text += ' -t'\nos.system(text)",
+    ],
+    [
         "argument-injection",
         "Shows a git log.",
         "subprocess.run(['git', 'log', text])",

@@ -68,7 +68,10 @@ impl Safety {
 
     /// What holds on both of two ways. A false guard on either is worth telling.
     pub fn common(self, other: Self) -> Self {
-        Self(self.0 & other.0 | (self.0 | other.0) & 0xff00)
+        // A look at the program limits nothing if the other way lets any program by.
+        let limits = |it: Self| it.has(Self::PROGRAM_ONLY) || it.has(Self::against(&[Danger::Shell]));
+        let told = if limits(self) && limits(other) { 0xff00 } else { 0xff00 & !Self::PROGRAM_ONLY.0 };
+        Self(self.0 & other.0 | (self.0 | other.0) & told)
     }
 }
 
