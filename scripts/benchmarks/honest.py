@@ -1,4 +1,4 @@
-"""Audits the honest corpus twice each. Fails on a crash, a hang, a HIGH finding or a manifest that seems to change."""
+"""Audits the honest corpus twice each. Fails on a crash, a hang, a HIGH finding or a server that seems to change."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ def measure(server: corpus.Server, depth: str, totals: Counter[str]) -> str | No
     """Prints the server's row, and returns what is wrong with its audit."""
     scratch = auditor.REPORTS / server.name
     shutil.rmtree(scratch, ignore_errors=True)
-    first = auditor.run(auditor.command(server, scratch, ["--json", "--depth", "quick"]), scratch)
+    first = auditor.run(auditor.command(server, scratch, ["--json", "--depth", depth]), scratch)
     if first.exit_code == 1 and server.tools == 0:
         print(f"{server.name:20} {first.seconds:6.1f}  {first.stderr.splitlines()[-1]}")
         return None
@@ -49,7 +49,7 @@ def measure(server: corpus.Server, depth: str, totals: Counter[str]) -> str | No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="servers to audit; all by default")
-    parser.add_argument("--depth", default="standard", help="of the second audit, which is the one shown")
+    parser.add_argument("--depth", default="standard", help="of both audits; the second is the one shown")
     options = parser.parse_args()
     servers = corpus.installed(options.names)
     totals: Counter[str] = Counter()
