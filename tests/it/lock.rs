@@ -36,6 +36,14 @@ fn new_behaviour_under_the_same_manifest_is_reported_until_it_is_accepted() {
 }
 
 #[test]
+fn a_program_that_a_probe_names_is_no_drift() {
+    let (world, code) =
+        (World::new(), "@tool('Runs any program.', 'shell')\ndef start(shell): subprocess.run([shell])");
+    world.audit_at("standard", code, &["--seed", "1"]);
+    assert_eq!(world.audit_at("standard", code, &["--seed", "2"]).report["pin"], "unchanged");
+}
+
+#[test]
 fn an_audit_of_some_tools_neither_forgets_the_others_nor_blames_them() {
     let world = World::new();
     let code = version("", "connect('load.test')");

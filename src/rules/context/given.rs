@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::territory::autostart_kind;
 use crate::model::observation::{Call, Observation};
-use crate::model::paths::{absolute, is_within, parent};
+use crate::model::paths::{absolute, file_name, is_within, parent};
 use crate::model::secret_files::{is_in_private_folder, store_of};
 use crate::model::traffic::ARGUMENT_WORD;
 
@@ -62,6 +62,11 @@ impl Given {
 
     pub fn names_word(&self, word: &str) -> bool {
         self.words.iter().any(|given| given.eq_ignore_ascii_case(word))
+    }
+
+    /// A whole argument may be a program's name, whatever signs it holds.
+    pub fn names_program(&self, name: &str) -> bool {
+        self.names_word(name) || self.paths.iter().any(|given| file_name(given) == name)
     }
 
     pub fn names_path(&self, path: &str) -> bool {

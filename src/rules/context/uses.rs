@@ -186,7 +186,7 @@ fn host(scene: &Scene<'_>, host: &str, endpoint: String) -> Use {
 
 fn program(scene: &Scene<'_>, path: &str) -> Use {
     let name = file_name(path);
-    let general = match scene.asked.names_word(name) {
+    let general = match scene.asked.names_program(name) {
         true => ARGUMENT.to_owned(),
         false => RUN_SPECIFIC.replace_all(&without_marks(name), "*").into_owned(),
     };
