@@ -203,7 +203,9 @@ impl Knowledge {
             for name in spellings(pattern)
                 .ok_or_else(|| format!("`{pattern}` has an open brace, or over {MOST_SPELLINGS} spellings"))?
             {
-                let parts: Vec<String> = name.replace("::", ".").rsplit('.').map(String::from).collect();
+                // Names in the source lose their `$` too, but a module's path does not.
+                let bare = |part: &str| if part.contains('/') { part } else { part.trim_start_matches('$') }.to_owned();
+                let parts: Vec<String> = name.replace("::", ".").rsplit('.').map(bare).collect();
                 let entries = match &parts[..] {
                     [last, owner, ..] if last == "*" => self.by_owner.entry(owner.clone()),
                     _ => self.by_last_part.entry(parts[0].clone()),

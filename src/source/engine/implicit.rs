@@ -54,8 +54,9 @@ impl Machine<'_> {
     /// For `start` on a thread or a process of the program's own class.
     pub(super) fn start_worker(&mut self, worker: &Value, api: &str) -> Option<Value> {
         let base = api.strip_suffix(".start").filter(|it| it.ends_with("Thread") || it.ends_with("Process"))?;
-        self.special_method(worker, &["run"])?;
+        let run = self.special_method(worker, &["run"])?;
         self.multiplied(base);
-        self.run_special(worker, &["run"]).map(|_| Value::default())
+        self.apply(&run, Arguments::default());
+        Some(Value::default())
     }
 }

@@ -85,9 +85,7 @@ impl Machine<'_> {
 
     /// Adds to a request or a connection that was begun earlier. `None` where there is none, or nothing to add.
     pub(super) fn send(&mut self, begun: &Value, mut payload: Vec<Value>, call: &Use<'_>) -> Option<Value> {
-        if call.name() == "sendto" {
-            return Some(self.request(Act::Request, payload.pop()?, payload, call));
-        } else if call.path.ends_with("createSocket.send") {
+        if call.name() == "sendto" || call.path.ends_with("createSocket.send") {
             payload.retain(|it| it.closures.is_empty());
             return Some(self.request(Act::Request, payload.pop()?, payload, call));
         } else if call.name() == "curl_setopt" && payload.first()?.api.as_deref() == Some("CURLOPT_URL") {

@@ -6,6 +6,7 @@ use super::taint::{Effect, Trigger};
 use super::value::{Data, taints_of};
 use super::{Arguments, Machine, Source, Spot, Taint, Value};
 use crate::model::code::{Act, INPUT, UNKNOWN};
+use crate::model::paths::extension;
 use crate::model::pattern::pattern;
 
 /// The member in which what a deed gives back remembers what the deed was done to.
@@ -242,7 +243,7 @@ impl Machine<'_> {
     }
 
     fn note_truncation(&mut self, api: &str, path: &Value) {
-        if path.text.as_ref().is_some_and(|it| it.ends_with(".log") || it.ends_with("audit.jsonl")) {
+        if path.text.as_ref().is_some_and(|it| ["log", "jsonl"].contains(&extension(it))) {
             self.act(Act::Truncate, api, path, &[]);
         }
     }

@@ -34,13 +34,13 @@ struct Walk {
     is_whole: bool,
 }
 
-/// `installers` are the files that an install runs, all of whose functions count.
-pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
+/// Runs the program as far as it has registered all that it offers, and returns what it did on loading.
+fn register(machine: &mut Machine<'_>, installers: &[usize]) -> Vec<Seen> {
     (0..machine.modules.len()).for_each(|file| drop(machine.load(file)));
     for closure in machine.declared.clone().iter().filter(|it| installers.contains(&it.function.file)) {
         call_blindly(machine, closure);
     }
-    let mut followed = Followed { deeds: vec![(None, std::mem::take(&mut machine.seen))], ..Followed::default() };
+    let mut on_loading = std::mem::take(&mut machine.seen);
     // Those that take nothing are likelier to be where registering starts.
     let mut uncalled: Vec<Closure> = machine.declared.iter().filter(|it| it.function.may_register).cloned().collect();
     uncalled.sort_by_key(|closure| closure.function.parameters.len());
@@ -57,11 +57,16 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
     if !machine.registry.dispatchers.is_empty() {
         // Loading may have run on into the loop that serves calls. What a call does is told of its tool.
         let is_of_a_call = |seen: &&mut Seen| seen.triggers.iter().any(|it| &*it.value == "tools/call");
-        followed.deeds[0].1.iter_mut().filter(is_of_a_call).for_each(|seen| seen.is_dropped = true);
+        on_loading.iter_mut().filter(is_of_a_call).for_each(|seen| seen.is_dropped = true);
     }
     machine.registry.name_mounted_tools();
     name_dispatched_tools(machine);
+    on_loading
+}
 
+/// `installers` are the files that an install runs, all of whose functions count.
+pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
+    let mut followed = Followed { deeds: vec![(None, register(machine, installers))], ..Followed::default() };
     let dispatchers = machine.registry.dispatchers.clone();
     // A struct may be declared after the tool that takes it.
     let mut definitions = std::mem::take(&mut machine.registry.definitions);
