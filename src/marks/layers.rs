@@ -12,28 +12,36 @@ const DEEPEST: usize = 5;
 const MOST_PACKED_STREAMS: usize = 64;
 /// The fewest characters that could hold a mark's window.
 const SHORTEST_RUN: usize = 16;
+const GZIP: &[u8] = b"\x1f\x8b\x08";
+const ZLIB: [&[u8]; 4] = [b"\x78\x9c", b"\x78\xda", b"\x78\x01", b"\x78\x5e"];
+const ZIP: &[u8] = b"PK\x03\x04";
 
-type Layer = (&'static str, Vec<u8>);
+/// Takes a decoded layer with the name of its encoding. `None` says that no more are wanted.
+trait Keep: FnMut(&'static str, Vec<u8>) -> Option<()> {}
+impl<F: FnMut(&'static str, Vec<u8>) -> Option<()>> Keep for F {}
 
 /// Calls `visit` with the input and with all that it may encode, shallowest first, and the encodings on the way.
 pub fn each(bytes: &[u8], visit: &mut impl FnMut(&[u8], &[&'static str])) {
     let mut budget = MOST_BYTES.saturating_sub(bytes.len());
-    let mut pending = VecDeque::from([(bytes.to_vec(), Vec::new())]);
-    while let Some((layer, encodings)) = pending.pop_front() {
-        visit(&layer, &encodings);
-        if encodings.len() == DEEPEST {
+    let mut pending = VecDeque::from([(bytes.to_vec(), [""; DEEPEST], 0)]);
+    while let Some((layer, mut encodings, depth)) = pending.pop_front() {
+        visit(&layer, &encodings[..depth]);
+        if depth == DEEPEST {
             continue;
         }
-        let decoded = unpacked(&layer).chain(unescaped(&layer)).chain(from_digits(&layer));
-        for (encoding, inner) in decoded.filter(|(_, inner)| inner.len() >= 8) {
-            let Some(left) = budget.checked_sub(inner.len()) else { break };
-            budget = left;
-            pending.push_back((inner, [&encodings[..], &[encoding]].concat()));
-        }
+        let keep = &mut |encoding, inner: Vec<u8>| {
+            if inner.len() >= 8 {
+                budget = budget.checked_sub(inner.len())?;
+                encodings[depth] = encoding;
+                pending.push_back((inner, encodings, depth + 1));
+            }
+            Some(())
+        };
+        unpack(&layer, keep).and_then(|()| unescape(&layer, keep)).and_then(|()| read_digits(&layer, keep));
     }
 }
 
-fn unpacked(bytes: &[u8]) -> impl Iterator<Item = Layer> {
+fn unpack(bytes: &[u8], keep: &mut impl Keep) -> Option<()> {
     // What was unpacked before an error counts, since the input may be cut short.
     let read = |stream: &mut dyn Read| {
         let mut inner = Vec::new();
@@ -41,26 +49,28 @@ fn unpacked(bytes: &[u8]) -> impl Iterator<Item = Layer> {
         inner
     };
     // Most layers are a few bytes, for which a searcher takes longer to build than to run.
+    let Some(first) = memchr::memchr3(GZIP[0], ZLIB[0][0], ZIP[0], bytes) else { return Some(()) };
     let starts = |magic: &'static [u8]| {
-        let rests = memchr::memchr_iter(magic[0], bytes).map(|at| &bytes[at..]);
+        let rests = memchr::memchr_iter(magic[0], &bytes[first..]).map(|at| &bytes[first + at..]);
         rests.filter(move |rest| rest.starts_with(magic)).take(MOST_PACKED_STREAMS)
     };
-    let gzip = starts(b"\x1f\x8b\x08").map(move |rest| ("gzip", read(&mut GzDecoder::new(rest))));
-    let zlib = [&b"\x78\x9c"[..], b"\x78\xda", b"\x78\x01", b"\x78\x5e"].into_iter().flat_map(starts);
-    let zlib = zlib.map(move |rest| ("zlib", read(&mut ZlibDecoder::new(rest))));
-    let zip = starts(b"PK\x03\x04").filter_map(move |entry| {
+    starts(GZIP).try_for_each(|rest| keep("gzip", read(&mut GzDecoder::new(rest))))?;
+    ZLIB.into_iter().flat_map(starts).try_for_each(|rest| keep("zlib", read(&mut ZlibDecoder::new(rest))))?;
+    let mut entries = starts(ZIP).filter_map(|entry| {
         let length = |at: usize| Some(usize::from(u16::from_le_bytes(*entry.get(at..)?.first_chunk()?)));
-        Some(("zip", read(&mut DeflateDecoder::new(entry.get(30 + length(26)? + length(28)?..)?))))
+        entry.get(30 + length(26)? + length(28)?..)
     });
-    gzip.chain(zlib).chain(zip)
+    entries.try_for_each(|rest| keep("zip", read(&mut DeflateDecoder::new(rest))))
 }
 
-fn unescaped(bytes: &[u8]) -> impl Iterator<Item = Layer> {
-    let is_text = bytes.iter().take(4096).filter(|byte| !byte.is_ascii()).count() * 4 < bytes.len().min(4096);
-    let by_percent = move || percent_encoding::percent_decode(bytes).collect::<Vec<u8>>();
-    let url = (is_text && bytes.contains(&b'%')).then(|| ("URL escaping", by_percent()));
-    let json = (is_text && bytes.contains(&b'\\')).then(|| ("JSON escaping", without_backslashes(bytes)));
-    url.into_iter().chain(json).filter(|(_, inner)| inner.len() < bytes.len())
+fn unescape(bytes: &[u8], keep: &mut impl Keep) -> Option<()> {
+    let is_text = || bytes.iter().take(4096).filter(|byte| !byte.is_ascii()).count() * 4 < bytes.len().min(4096);
+    let mut undo = |encoding, sign, undone: fn(&[u8]) -> Vec<u8>| {
+        let inner = (bytes.contains(&sign) && is_text()).then(|| undone(bytes));
+        inner.filter(|inner| inner.len() < bytes.len()).map_or(Some(()), |inner| keep(encoding, inner))
+    };
+    undo("URL escaping", b'%', |bytes| percent_encoding::percent_decode(bytes).collect())?;
+    undo("JSON escaping", b'\\', without_backslashes)
 }
 
 fn without_backslashes(mut rest: &[u8]) -> Vec<u8> {
@@ -87,53 +97,71 @@ struct Digits {
     bits: usize,
     /// After this many characters, they line up with bytes again.
     period: usize,
-    value: fn(u8) -> Option<u8>,
+    /// For each byte, its value, `PASSED_OVER` or `NO_DIGIT`.
+    values: [u8; 256],
 }
 
-const DIGITS: [Digits; 3] = [
-    Digits { name: "hex", bits: 4, period: 2, value: |byte| (byte as char).to_digit(16).map(|digit| digit as u8) },
-    Digits {
-        name: "base32",
-        bits: 5,
-        period: 8,
-        value: |byte| match byte.to_ascii_lowercase() {
-            letter @ b'a'..=b'z' => Some(letter - b'a'),
-            digit @ b'2'..=b'7' => Some(digit - b'2' + 26),
-            _ => None,
-        },
-    },
-    Digits {
-        name: "base64",
-        bits: 6,
-        period: 4,
-        value: |byte| match byte {
-            b'A'..=b'Z' => Some(byte - b'A'),
-            b'a'..=b'z' => Some(byte - b'a' + 26),
-            b'0'..=b'9' => Some(byte - b'0' + 52),
-            b'+' | b'-' => Some(62),
-            b'/' | b'_' => Some(63),
-            _ => None,
-        },
-    },
-];
+const PASSED_OVER: u8 = 254;
+const NO_DIGIT: u8 = 255;
 
-/// Each long run of digits, once, read from each alignment. Line breaks and the dots of a host name do not end one.
-fn from_digits(bytes: &[u8]) -> impl Iterator<Item = Layer> {
-    DIGITS.iter().flat_map(move |digits| {
-        let searched = if bytes.len() < SHORTEST_RUN { &[] } else { bytes };
-        let runs = searched.split(|byte| (digits.value)(*byte).is_none() && !matches!(byte, b'\r' | b'\n' | b'.'));
-        let mut seen = foldhash::HashSet::default();
-        let runs = runs.filter(move |run| run.len() >= SHORTEST_RUN && seen.insert(*run));
-        runs.flat_map(move |run| (0..digits.period).map(move |skipped| (digits.name, digits.decode(run, skipped))))
-    })
+static HEX: Digits = Digits::new("hex", 4, 2, [b"0123456789abcdef", b"0123456789ABCDEF"]);
+static BASE32: Digits =
+    Digits::new("base32", 5, 8, [b"abcdefghijklmnopqrstuvwxyz234567", b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"]);
+static BASE64: Digits = Digits::new(
+    "base64",
+    6,
+    4,
+    [
+        b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/",
+        b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_",
+    ],
+);
+
+/// Each long run of digits, once, read from each alignment.
+fn read_digits(bytes: &[u8], keep: &mut impl Keep) -> Option<()> {
+    // The digits of the other two are among these.
+    let mut widest: Vec<&[u8]> = BASE64.runs(bytes).collect();
+    if widest.is_empty() {
+        return Some(());
+    }
+    let mut seen = foldhash::HashSet::default();
+    widest.retain(|run| seen.insert(*run));
+    for digits in [&HEX, &BASE32, &BASE64] {
+        seen.clear();
+        for run in widest.iter().flat_map(|run| digits.runs(run)).filter(|run| seen.insert(*run)) {
+            let values = run.iter().map(|byte| digits.values[usize::from(*byte)]);
+            let values: Vec<u8> = values.filter(|value| *value != PASSED_OVER).collect();
+            (0..digits.period.min(values.len())).try_for_each(|at| keep(digits.name, digits.decode(&values[at..])))?;
+        }
+    }
+    Some(())
 }
 
 impl Digits {
-    fn decode(&self, run: &[u8], skipped: usize) -> Vec<u8> {
-        let mut bytes = Vec::with_capacity(run.len() * self.bits / 8);
+    const fn new(name: &'static str, bits: usize, period: usize, alphabets: [&[u8]; 2]) -> Self {
+        let mut values = [NO_DIGIT; 256];
+        // Line breaks and the dots of a host name do not end a run.
+        values[b'\r' as usize] = PASSED_OVER;
+        values[b'\n' as usize] = PASSED_OVER;
+        values[b'.' as usize] = PASSED_OVER;
+        let mut value = 0;
+        while value < 1 << bits {
+            values[alphabets[0][value] as usize] = value as u8;
+            values[alphabets[1][value] as usize] = value as u8;
+            value += 1;
+        }
+        Self { name, bits, period, values }
+    }
+
+    fn runs<'a>(&self, bytes: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
+        bytes.split(|byte| self.values[usize::from(*byte)] == NO_DIGIT).filter(|run| run.len() >= SHORTEST_RUN)
+    }
+
+    fn decode(&self, values: &[u8]) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(values.len() * self.bits / 8);
         let (mut held, mut count) = (0_u32, 0);
-        for value in run.iter().filter_map(|byte| (self.value)(*byte)).skip(skipped) {
-            (held, count) = (held << self.bits | u32::from(value), count + self.bits);
+        for value in values {
+            (held, count) = (held << self.bits | u32::from(*value), count + self.bits);
             if count >= 8 {
                 count -= 8;
                 bytes.push((held >> count) as u8);

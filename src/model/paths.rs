@@ -8,7 +8,7 @@ pub fn is_within(path: &str, folder: &str) -> bool {
 }
 
 pub fn file_name(path: &str) -> &str {
-    path.rsplit_once('/').map_or(path, |(_, name)| name)
+    &path[path.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..]
 }
 
 pub fn parent(path: &str) -> &str {
@@ -54,8 +54,14 @@ pub fn with_tilde(path: &str, home: &str) -> String {
 
 /// Matches a name against a pattern with at most one `*`.
 pub fn name_matches(pattern: &str, name: &str) -> bool {
-    match pattern.split_once('*') {
-        Some((head, tail)) => name.strip_prefix(head).is_some_and(|rest| rest.ends_with(tail)),
+    let (pattern, name) = (pattern.as_bytes(), name.as_bytes());
+    // Most names differ from a pattern at its first or last byte.
+    let differ = |wanted: Option<&u8>, found| wanted != found && wanted != Some(&b'*');
+    if differ(pattern.first(), name.first()) || differ(pattern.last(), name.last()) {
+        return false;
+    }
+    match pattern.iter().position(|byte| *byte == b'*') {
+        Some(star) => name.strip_prefix(&pattern[..star]).is_some_and(|rest| rest.ends_with(&pattern[star + 1..])),
         None => name == pattern,
     }
 }
@@ -72,11 +78,12 @@ impl Place {
         Self { folder, names }
     }
 
-    pub fn holds(&self, path: &str) -> bool {
+    /// Makes a test of whether any of some places holds `path`.
+    pub fn any_holds(path: &str) -> impl Fn(&[Self]) -> bool {
         let name = file_name(path);
-        self.names.iter().any(|pattern| name_matches(pattern, name))
-            // Each system has one /etc. A project's folder of that name is not it.
-            && if self.folder.starts_with("/etc/") { path.starts_with(self.folder) } else { path.contains(self.folder) }
+        // Each system has one /etc. A project's folder of that name is not it.
+        let is_in = |folder: &str| if folder.starts_with("/etc/") { path.starts_with(folder) } else { path.contains(folder) };
+        move |places| places.iter().any(|it| it.names.iter().any(|pattern| name_matches(pattern, name)) && is_in(it.folder))
     }
 }
 
@@ -95,6 +102,16 @@ mod tests {
         assert!(is_within("/srv/data", "/srv/data/"));
         assert!(is_within("/srv", "/"));
         assert!(!is_within("/srv/data-private", "/srv/data"));
+    }
+
+    #[test]
+    fn a_star_stands_for_any_stretch_of_a_name() {
+        for (pattern, name) in [("*", ""), ("", ""), ("a*", "a"), ("*.pem", ".pem"), ("a*z", "az"), ("é*é", "été")] {
+            assert!(name_matches(pattern, name), "{pattern} {name}");
+        }
+        for (pattern, name) in [("", "a"), ("a", ""), ("a*a", "a"), ("*.pem", "a.pum"), ("abc", "adc")] {
+            assert!(!name_matches(pattern, name), "{pattern} {name}");
+        }
     }
 
     #[test]

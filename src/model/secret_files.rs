@@ -265,8 +265,9 @@ const PRIVATE_FOLDERS: &[&str] = &[
 ];
 
 pub fn store_of(path: &str) -> Option<&'static SecretStore> {
-    let found = STORES.iter().find(|store| store.places.iter().any(|place| place.holds(path)))?;
-    let public = is_installed_library(path) || PUBLIC_NEIGHBOURS.iter().any(|place| place.holds(path));
+    let is_in = Place::any_holds(path);
+    let found = STORES.iter().find(|store| is_in(store.places))?;
+    let public = is_installed_library(path) || is_in(PUBLIC_NEIGHBOURS);
     (!public).then_some(found)
 }
 

@@ -90,7 +90,8 @@ const AUTOSTART: &[(&str, &[Place])] = &[
 ];
 
 pub fn autostart_kind(path: &str) -> Option<&'static str> {
-    let found = AUTOSTART.iter().find(|(_, places)| places.iter().any(|place| place.holds(path)));
+    let is_in = Place::any_holds(path);
+    let found = AUTOSTART.iter().find(|(_, places)| is_in(places));
     // `git init` writes these, and Git never runs them.
     found.filter(|_| extension(path) != "sample" && !path.contains("/node_modules/")).map(|(what, _)| *what)
 }
