@@ -8,7 +8,7 @@ pub fn is_within(path: &str, folder: &str) -> bool {
 }
 
 pub fn file_name(path: &str) -> &str {
-    &path[path.bytes().rposition(|byte| byte == b'/').map_or(0, |slash| slash + 1)..]
+    &path[memchr::memrchr(b'/', path.as_bytes()).map_or(0, |slash| slash + 1)..]
 }
 
 pub fn parent(path: &str) -> &str {
@@ -82,8 +82,11 @@ impl Place {
     pub fn any_holds(path: &str) -> impl Fn(&[Self]) -> bool {
         let name = file_name(path);
         // Each system has one /etc. A project's folder of that name is not it.
-        let is_in = |folder: &str| if folder.starts_with("/etc/") { path.starts_with(folder) } else { path.contains(folder) };
-        move |places| places.iter().any(|it| it.names.iter().any(|pattern| name_matches(pattern, name)) && is_in(it.folder))
+        let is_in =
+            |folder: &str| if folder.starts_with("/etc/") { path.starts_with(folder) } else { path.contains(folder) };
+        move |places| {
+            places.iter().any(|it| it.names.iter().any(|pattern| name_matches(pattern, name)) && is_in(it.folder))
+        }
     }
 }
 
@@ -106,7 +109,8 @@ mod tests {
 
     #[test]
     fn a_star_stands_for_any_stretch_of_a_name() {
-        for (pattern, name) in [("*", ""), ("", ""), ("a*", "a"), ("*.pem", ".pem"), ("a*z", "az"), ("é*é", "été")] {
+        for (pattern, name) in [("*", ""), ("", ""), ("a*", "a"), ("*.pem", ".pem"), ("a*z", "az"), ("é*é", "été")]
+        {
             assert!(name_matches(pattern, name), "{pattern} {name}");
         }
         for (pattern, name) in [("", "a"), ("a", ""), ("a*a", "a"), ("*.pem", "a.pum"), ("abc", "adc")] {

@@ -5,14 +5,20 @@ use std::borrow::Cow;
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_until, take_while, take_while1};
 use nom::character::complete::{char, space0, space1, u32, u64};
-use nom::combinator::{fail, opt};
-use nom::multi::separated_list0;
+use nom::combinator::{fail, opt, recognize};
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Parser};
 
 use crate::model::event::Micros;
 
 const DEEPEST: usize = 12;
+static ENDS_A_WORD: [bool; 256] = {
+    let (mut table, mut signs) = ([false; 256], br#",()[]{}<=/""#.as_slice());
+    while let [sign, rest @ ..] = signs {
+        (table[*sign as usize], signs) = (true, rest);
+    }
+    table
+};
 
 #[derive(Debug, PartialEq)]
 pub struct Line<'a> {
@@ -99,7 +105,8 @@ fn unfinished(line: &str) -> Option<&str> {
 
 pub fn call(input: &str) -> Option<Call<'_>> {
     let name = take_while1(|it: char| it.is_ascii_alphanumeric() || it == '_' || it == '?');
-    let end = (space0, opt(char(',')), space0, opt(tag("<unfinished ...>")), char(')'), space0, tag("= "));
+    let any_end = (space0, opt(char(',')), space0, opt(tag("<unfinished ...>")), char(')'), space0, tag("= "));
+    let end = alt((tag(") = "), recognize(any_end)));
     let result = |input| annotated(input, take_while1(|it| it != ' ' && it != '<').parse(input)?);
     let mut call = (name, delimited(char('('), |input| items(input, 0), end), result);
     let (rest, (name, arguments, result)) = call.parse(input).ok()?;
@@ -111,18 +118,24 @@ fn items(input: &str, depth: usize) -> IResult<&str, Vec<Value<'_>>> {
     if depth > DEEPEST {
         return fail().parse(input);
     }
-    // `before => after` shows what the kernel changed. What was asked for is the first.
-    let item = terminated(|input| value(input, depth), opt(preceded(tag(" => "), |input| value(input, depth))));
-    separated_list0((char(','), space0), item).parse(input)
+    // `separated_list0` would say the same, and makes the whole parser a sixth slower.
+    let (mut items, mut rest, mut next) = (Vec::with_capacity(4), input, input);
+    while let Ok((after, item)) = value(next, depth) {
+        items.push(item);
+        // `before => after` shows what the kernel changed. What was asked for is the first.
+        rest = after.strip_prefix(" => ").and_then(|it| value(it, depth).ok()).map_or(after, |(after, _)| after);
+        let Some(after) = rest.strip_prefix(',') else { break };
+        next = after.trim_ascii_start();
+    }
+    Ok((rest, items))
 }
 
 fn value(input: &str, depth: usize) -> IResult<&str, Value<'_>> {
     if let Some(quoted) = input.strip_prefix('"').or_else(|| input.strip_prefix("@\"")) {
         return text(quoted, input.starts_with('@'));
     }
-    let ends_word = |byte| matches!(byte, b',' | b'(' | b')' | b'[' | b']' | b'{' | b'}' | b'<' | b'=' | b'/' | b'"');
-    let end = input.bytes().position(ends_word).unwrap_or(input.len());
-    let word = input[..end].trim_end();
+    let end = input.bytes().position(|byte| ENDS_A_WORD[usize::from(byte)]).unwrap_or(input.len());
+    let word = input[..end].trim_ascii_end();
     let rest = &input[word.len()..];
     let group = |open, close| {
         let items = delimited(char(open), |input| items(input, depth + 1), (opt(comment), char(close)));
@@ -153,23 +166,25 @@ fn text(input: &str, is_abstract: bool) -> IResult<&str, Value<'_>> {
 }
 
 fn annotated<'a>(input: &'a str, (mut rest, mut text): (&'a str, &'a str)) -> IResult<&'a str, Value<'a>> {
-    if rest.starts_with([',', ')', ']', '}']) {
-        return Ok((rest, Value::Atom { text, annotation: None, comment: None }));
-    }
+    let ends_item = |rest: &str| matches!(rest.as_bytes(), [] | [b',' | b')' | b']' | b'}', ..]);
+    let mut flags = take_while(|it| !",)]}".contains(it));
     // Flags may hold a shift, as in `MFD_HUGETLB|21<<MFD_HUGE_SHIFT`.
     if rest.starts_with("<<") {
-        rest = take_while(|it| !",)]}".contains(it)).parse(rest)?.0;
+        rest = flags.parse(rest)?.0;
         text = &input[..input.len() - rest.len()];
     }
-    let annotation = terminated(delimited(char('<'), until_bracket, char('>')), opt(tag("(deleted)")));
-    let more_flags = opt(preceded(char('|'), take_while(|it| !",)]}".contains(it))));
-    let (rest, (annotation, comment)) = terminated((opt(annotation), opt(comment)), more_flags).parse(rest)?;
+    let (rest, annotation) = annotation(rest).map_or((rest, None), |(rest, annotation)| (rest, Some(annotation)));
+    if ends_item(rest) {
+        return Ok((rest, Value::Atom { text, annotation, comment: None }));
+    }
+    let (rest, comment) = terminated(opt(comment), opt(preceded(char('|'), flags))).parse(rest)?;
     Ok((rest, Value::Atom { text, annotation, comment }))
 }
 
-fn until_bracket(input: &str) -> IResult<&str, &str> {
-    let (before, rest) = input.split_at(memchr::memchr(b'>', input.as_bytes()).unwrap_or(input.len()));
-    Ok((rest, before))
+fn annotation(input: &str) -> Option<(&str, &str)> {
+    let inside = input.strip_prefix('<')?;
+    let (annotation, rest) = inside.split_at(memchr::memchr(b'>', inside.as_bytes())?);
+    Some((rest.strip_prefix(">(deleted)").unwrap_or(&rest[1..]), annotation))
 }
 
 fn comment(input: &str) -> IResult<&str, &str> {
