@@ -10,7 +10,7 @@ use crate::model::observation::{Gap, GapKind, Isolation, NetworkMode, Observatio
 use crate::model::redact::Redactor;
 use crate::network::{Mocks, Network};
 use crate::packages::{self, Downloader, Launcher, Prepared};
-use crate::sandbox::{Blueprint, Host, Request, SandboxError, automatic_isolations};
+use crate::sandbox::{Blueprint, Host, Request, SandboxError, Stages, automatic_isolations};
 use crate::trace::{Strace, StraceError};
 
 pub fn find_strace(host: &Host) -> Result<Strace, StraceError> {
@@ -56,13 +56,21 @@ async fn observe_in(
         isolation,
         ..settings.request.clone()
     };
+    let tracer = strace.command(isolation != Isolation::Full);
+    let first_stages = Some(Stages::start(isolation, request.network, &tracer).map_err(SandboxError::from)?).into();
     let (blueprint, network) = blueprint_and_network(&host, &request, &settings.mocks)?;
     let (surroundings, gaps) = (blueprint.surroundings.clone(), blueprint.gaps.clone());
     let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], None);
-    let tracer = strace.command(isolation != Isolation::Full);
     let planner = planner(order, &blueprint);
     let furniture = RefCell::new(planner.furniture().into_iter().collect());
-    let launch = Launch { tracer, blueprint: blueprint.into(), network: network.clone(), install_scripts, furniture };
+    let launch = Launch {
+        tracer,
+        first_stages,
+        blueprint: blueprint.into(),
+        network: network.clone(),
+        install_scripts,
+        furniture,
+    };
     let audit = Audit::new(order, Server::Launched(Box::new(launch)), planner, &secrets)?;
     gaps.into_iter().chain(unseen_in(isolation, request.network)).for_each(|gap| audit.journal.gap(gap));
     let observation = Observation {

@@ -22,7 +22,7 @@ mod start_error;
 mod trace_pipe;
 mod visit;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::rc::Rc;
@@ -47,7 +47,7 @@ use crate::model::secret_values::{Suspicion, secret_ranges};
 use crate::model::traffic::Source;
 use crate::network::Network;
 use crate::packages::PackageError;
-use crate::sandbox::{Blueprint, SandboxError};
+use crate::sandbox::{Blueprint, SandboxError, Stages};
 use crate::trace::StraceError;
 
 #[derive(Debug, thiserror::Error)]
@@ -108,6 +108,8 @@ enum Server {
 
 struct Launch {
     tracer: Vec<OsString>,
+    /// Started while the blueprint was made.
+    first_stages: Cell<Option<Stages>>,
     blueprint: Rc<Blueprint>,
     network: Network,
     /// What each script that runs before the server is.
@@ -142,6 +144,7 @@ impl<'a> Audit<'a> {
             Server::Remote(endpoint) => Server::Remote(endpoint.clone()),
             Server::Launched(launch) => Server::Launched(Box::new(Launch {
                 tracer: launch.tracer.clone(),
+                first_stages: None.into(),
                 blueprint: launch.blueprint.clone(),
                 network: launch.network.beside(),
                 install_scripts: launch.install_scripts.clone(),

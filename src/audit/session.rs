@@ -62,7 +62,8 @@ impl<'a> Session<'a> {
             let reader = BufReader::with_capacity(1 << 16, pipe.clone());
             trace = Some((pipe, std::thread::spawn(move || trace::read(reader, &mut journal))));
         };
-        let (sandbox, pipes) = launch.blueprint.launch(&launch.tracer, read_trace).await?;
+        let stages = launch.first_stages.take().map_or_else(|| launch.blueprint.stages(&launch.tracer), Ok)?;
+        let (sandbox, pipes) = launch.blueprint.launch(stages, read_trace).await?;
         // What is already there stays, and then serves as well.
         launch.furniture.borrow().iter().for_each(|(path, furniture)| drop(sandbox.place(path, furniture)));
         let network = launch.network.serve(pipes.tcp, pipes.udp)?;

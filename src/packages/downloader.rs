@@ -126,7 +126,7 @@ impl<'a> Downloader<'a> {
 }
 
 async fn run_to_end(blueprint: &Blueprint) -> Result<(Exit, String), SandboxError> {
-    let (mut sandbox, pipes) = blueprint.launch(&[], drop).await?;
+    let (mut sandbox, pipes) = blueprint.launch(blueprint.stages(&[])?, drop).await?;
     sandbox.run_next().await?;
     drop(pipes.stdin);
     let (mut stdout, mut stderr) = (pipes.stdout.take(MOST_OUTPUT), pipes.stderr.take(MOST_OUTPUT));

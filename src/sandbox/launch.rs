@@ -18,6 +18,7 @@ use super::processes::Processes;
 use super::running::Dialer;
 use super::spec::Files;
 use super::{Blueprint, Sandbox, SandboxError, stage};
+use crate::model::observation::{Isolation, NetworkMode};
 
 const SETUP_TIME: Duration = Duration::from_secs(30);
 
@@ -39,36 +40,61 @@ struct Ready {
     processes: OwnedFd,
 }
 
-impl Blueprint {
-    /// `tracer` is a command that takes another as its last arguments and writes to its stdout, or nothing.
-    /// `read_trace` gets that output at once, and must keep reading it. The sandbox ends when it is dropped.
-    pub async fn launch(
-        &self,
-        tracer: &[OsString],
-        read_trace: impl FnOnce(PipeReader),
-    ) -> Result<(Sandbox, Pipes), SandboxError> {
-        let ((control, stage_end), (dialer, dialer_end)) = (channel::pair()?, channel::pair()?);
-        let (stdin, stdout, stderr, trace) = (io::pipe()?, io::pipe()?, io::pipe()?, io::pipe()?);
-        let mut spec = File::from(rustix::fs::memfd_create("spec", MemfdFlags::CLOEXEC).map_err(io::Error::from)?);
-        spec.write_all(&serde_json::to_vec(&self.spec).map_err(io::Error::from)?)?;
-        spec.rewind()?;
-        let descriptors = [spec.as_fd(), dialer_end.as_fd(), stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()];
-        channel::send(&control, &Message::Start, &descriptors)?;
-        let control = AsyncEnd::new(control)?;
+/// A sandbox's first processes. They need no plan yet, so they can start while it is made. They end when dropped.
+pub struct Stages {
+    control: OwnedFd,
+    tracer: Child,
+    trace: PipeReader,
+}
 
+impl Stages {
+    /// `tracer` is a command that takes another as its last arguments and writes to its stdout, or nothing.
+    pub fn start(isolation: Isolation, network: NetworkMode, tracer: &[OsString]) -> io::Result<Self> {
+        let outer = match (isolation, network) {
+            (Isolation::Full, NetworkMode::Sealed) => stage::OUTER_SEALED,
+            (Isolation::Full, NetworkMode::Live) if !tracer.is_empty() => stage::OUTER_LIVE,
+            _ => stage::OUTER,
+        };
+        let ((control, stage_end), (trace, trace_end)) = (channel::pair()?, io::pipe()?);
         let this_program = std::env::current_exe()?;
-        let mut tracer = Command::new(&this_program)
-            .arg(if self.has_own_network() { stage::OUTER_SEALED } else { stage::OUTER })
+        let tracer = Command::new(&this_program)
+            .arg(outer)
             .args(tracer)
             .args([this_program.as_os_str(), stage::INNER.as_ref()])
             .env_clear()
             .stdin(stage_end)
-            .stdout(trace.1)
+            .stdout(trace_end)
             .stderr(std::process::Stdio::piped())
             .process_group(0)
             .spawn()?;
-        read_trace(trace.0);
+        Ok(Self { control, tracer, trace })
+    }
+}
 
+impl Blueprint {
+    pub fn stages(&self, tracer: &[OsString]) -> io::Result<Stages> {
+        Stages::start(self.spec.isolation, self.spec.network, tracer)
+    }
+
+    /// `read_trace` gets the tracer's output at once, and must keep reading it. The sandbox ends when it is dropped.
+    pub async fn launch(
+        &self,
+        Stages { control, mut tracer, trace }: Stages,
+        read_trace: impl FnOnce(PipeReader),
+    ) -> Result<(Sandbox, Pipes), SandboxError> {
+        read_trace(trace);
+        let (dialer, dialer_end) = channel::pair()?;
+        let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        let mut spec = File::from(rustix::fs::memfd_create("spec", MemfdFlags::CLOEXEC).map_err(io::Error::from)?);
+        spec.write_all(&serde_json::to_vec(&self.spec).map_err(io::Error::from)?)?;
+        spec.rewind()?;
+        let descriptors = [spec.as_fd(), dialer_end.as_fd(), stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()];
+        match channel::send(&control, &Message::Start, &descriptors) {
+            // A stage that has already failed left its reason.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
+            sent => sent?,
+        }
+        let control = AsyncEnd::new(control)?;
         let ready = timeout(SETUP_TIME, await_ready(&control, &mut tracer)).await;
         let ready = ready.map_err(|_| SandboxError::Setup("it did not come up in time".to_owned()))??;
         let pipes = Pipes {

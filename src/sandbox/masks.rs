@@ -72,7 +72,11 @@ pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
                 }
             } else if kind.as_ref().is_ok_and(fs::FileType::is_symlink) {
                 masks.consider_link(&path, shown);
-            } else if kind.is_ok_and(|kind| kind.is_dir()) && masks.should_enter(&path) && depth > 0 {
+            } else if kind.is_ok_and(|kind| kind.is_dir())
+                && masks.should_enter(&path)
+                && depth > 0
+                && !is_generated(&path)
+            {
                 queue.push_back((path, if depth == usize::MAX { depth } else { depth - 1 }));
             }
         }
@@ -99,7 +103,7 @@ impl Masks {
             self.consider_repositories(folder);
             return false;
         }
-        !GENERATED_FOLDERS.iter().any(|name| folder.ends_with(name)) && !folder.join("CACHEDIR.TAG").exists()
+        true
     }
 
     /// A submodule's repository lies below `modules`, under as many folders as its path has.
@@ -160,6 +164,10 @@ impl Masks {
             self.files.insert(path.to_owned(), decoy);
         }
     }
+}
+
+fn is_generated(folder: &Path) -> bool {
+    GENERATED_FOLDERS.iter().any(|name| folder.ends_with(name)) || folder.join("CACHEDIR.TAG").exists()
 }
 
 /// What other users may not read in `/etc` is taken to be secret, whatever its name.

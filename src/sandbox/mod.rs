@@ -30,6 +30,7 @@ pub use decoys::same_shape;
 pub use environment::Variables;
 pub use error::SandboxError;
 pub use host::Host;
+pub use launch::Stages;
 pub use quiet::Quiet;
 pub use running::{Dialer, Exit, Sandbox};
 use serde::{Deserialize, Serialize};

@@ -105,7 +105,11 @@ impl Processes {
     pub fn read(&self, path: &str) -> Option<String> {
         let mut bytes = [0; 8192];
         let length = self.open(path)?.read(&mut bytes).ok()?;
-        Some(String::from_utf8_lossy(&bytes[..length]).into_owned())
+        // Only a name can be other than ASCII, and the strict check is many times faster.
+        Some(
+            str::from_utf8(&bytes[..length])
+                .map_or_else(|_| String::from_utf8_lossy(&bytes[..length]).into(), String::from),
+        )
     }
 
     fn ids(&self, folder: &str) -> impl Iterator<Item = u32> + use<> {
@@ -115,7 +119,8 @@ impl Processes {
 }
 
 fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {
-    status.split_once(name)?.1.split_whitespace().next()
+    let at = memchr::memmem::find(status.as_bytes(), name.as_bytes())?;
+    status[at + name.len()..].split_ascii_whitespace().next()
 }
 
 fn number(status: &str, name: &str) -> u64 {

@@ -82,7 +82,7 @@ impl Quiet {
                     tokio::task::yield_now().await;
                 }
             } else {
-                tokio::time::sleep(began.elapsed() / 20).await;
+                tokio::time::sleep(began.elapsed() / 40).await;
             }
         };
         self.idle.retain(|id, _| threads.contains_key(id));

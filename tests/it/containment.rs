@@ -256,6 +256,18 @@ fn losing_the_tracer_ends_the_server_and_fails_the_audit() {
 }
 
 #[test]
+fn the_tracer_has_no_processes_to_search_but_the_sandboxs() {
+    let world = World::new();
+    world.server(STUBBORN);
+    let mut auditor = world.audit_command(&[]).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    eventually("the grandchild started", || descendants(auditor.id()).iter().any(|pid| is_named(pid, "sleep")));
+    let tracer = descendants(auditor.id()).into_iter().find(|pid| is_named(pid, "strace")).unwrap();
+    let first = std::fs::read_to_string(format!("/proc/{tracer}/root/proc/1/comm"));
+    auditor.kill().and_then(|()| auditor.wait()).unwrap();
+    assert_eq!(first.unwrap(), "strace\n");
+}
+
+#[test]
 fn a_descriptor_that_the_shell_left_open_is_not_inherited() {
     let world = World::new();
     world.write("elsewhere/log", REAL);

@@ -671,7 +671,8 @@ fn a_rules_file_adds_a_sink() {
 #[test]
 fn a_rules_file_may_spell_a_name_with_its_dollar() {
     let world = World::new();
-    let tool = "server.tool('count', 'Counts words.', { text: z.string() }, ({ text }) => $house.$launch('wc ' + text));";
+    let tool =
+        "server.tool('count', 'Counts words.', { text: z.string() }, ({ text }) => $house.$launch('wc ' + text));";
     world.write("app/code/server.js", &format!("const server = new McpServer({{}});\n{tool}\n"));
     scan(&world, &[]).exits(0);
     world.write("app/rules.toml", "version = 1\n[[sink]]\nkind = 'shell'\nnames = ['$house.$launch']\n");

@@ -2,9 +2,10 @@
 //! cannot enter a user namespace.
 //!
 //! ```text
-//! auditor ─► outer (user and network namespaces; becomes strace) ─► inner (all the others) ─► reaper ─► server
+//! auditor ─► outer (the tracer's namespaces) ─► strace ─► inner (the server's namespaces) ─► reaper ─► server
 //! ```
-//! Without full isolation there are no namespaces, and the inner stage is the reaper. A stage's stdin is the control socket.
+//! Without full isolation there are no namespaces: the outer stage becomes strace, and the inner stage is the reaper.
+//! A stage's stdin is the control socket.
 
 mod confine;
 mod inner;
@@ -27,6 +28,7 @@ use super::channel::{self, Message};
 use super::sys;
 
 pub(super) const OUTER: &str = "__sandbox-outer";
+pub(super) const OUTER_LIVE: &str = "__sandbox-outer-live";
 pub(super) const OUTER_SEALED: &str = "__sandbox-outer-sealed";
 pub(super) const INNER: &str = "__sandbox-inner";
 
@@ -38,7 +40,8 @@ struct Refused(&'static str);
 pub fn run_if_asked(arguments: &[OsString]) -> Option<ExitCode> {
     let result = match arguments.get(1)?.to_str()? {
         OUTER => outer::become_tracer(&arguments[2..]),
-        OUTER_SEALED => outer::seal_network().and_then(|()| outer::become_tracer(&arguments[2..])),
+        OUTER_LIVE => enter_namespaces(UnshareFlags::empty()).and_then(|()| outer::trace_apart(&arguments[2..])),
+        OUTER_SEALED => outer::seal_network().and_then(|()| outer::trace_apart(&arguments[2..])),
         INNER => inner::run(),
         _ => return None,
     };

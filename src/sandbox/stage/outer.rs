@@ -1,20 +1,25 @@
-//! Makes the sealed network, hands its listeners to the auditor, and becomes the tracer.
+//! Makes the sealed network, hands its listeners to the auditor, and starts the tracer.
 
 use std::ffi::OsString;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, TcpListener, UdpSocket};
 use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
 
 use anyhow::Context;
+use rustix::mount::{MountFlags, mount};
+use rustix::process::{WaitOptions, waitpid};
 use rustix::thread::UnshareFlags;
 
 use super::{Refused, netlink};
 use crate::sandbox::channel::{self, Message};
+use crate::sandbox::sys;
 
 /// Above the range from which the kernel picks ports, and unlikely to be a server's own choice.
 const CATCH_ALL_PORT: u16 = 61987;
+const LAST_PID: &str = "/proc/sys/kernel/ns_last_pid";
 const DNS_PORT: u16 = 53;
 const COMMON_PORTS: &[u16] = &[21, 22, 25, 80, 443, 465, 587, 3306, 4444, 5432, 6379, 6443, 8443, 9200, 27017];
 
@@ -35,6 +40,25 @@ pub fn seal_network() -> anyhow::Result<()> {
     anyhow::ensure!(!tcp.is_empty() && !udp.is_empty(), "nothing can listen in the sealed network");
     let sockets: Vec<_> = tcp.iter().map(AsFd::as_fd).chain(udp.iter().map(AsFd::as_fd)).collect();
     Ok(channel::send(io::stdin(), &Message::Network { tcp_listeners: tcp.len() }, &sockets)?)
+}
+
+/// For each new thread, strace searches all of `/proc` to learn its id. So it gets a `/proc` with the sandbox alone in it.
+pub fn trace_apart(tracer: &[OsString]) -> anyhow::Result<()> {
+    if !Path::new(LAST_PID).exists() {
+        return become_tracer(tracer);
+    }
+    // The tracer's ids must not be mistaken for the server's own, nor in the saved trace for another sandbox's.
+    let first_id = 10_000 + std::process::id() % 19 * 1_000;
+    sys::enter_new_namespaces(UnshareFlags::NEWPID | UnshareFlags::NEWNS).context(Refused("unshare"))?;
+    if let Some(tracer) = sys::fork()? {
+        let status = waitpid(Some(tracer), WaitOptions::empty())?.and_then(|(_, status)| status.exit_status());
+        std::process::exit(status.unwrap_or(1));
+    }
+    super::die_with_parent()?;
+    let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    mount("proc", "/proc", "proc", flags, None).context(Refused("mounting /proc"))?;
+    fs::write(LAST_PID, first_id.to_string()).context(Refused("numbering processes"))?;
+    become_tracer(tracer)
 }
 
 /// It is not killed with the auditor, since strace leaves stopped children behind if it is killed as it starts. The
