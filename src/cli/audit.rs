@@ -4,7 +4,7 @@ use super::audit_flags::Flags;
 use super::progress::Display;
 use super::{Status, block_on, http, output};
 use crate::audit::saved::AuditFolder;
-use crate::audit::{self, Order, Settings};
+use crate::audit::{self, Order, Progress, Settings};
 use crate::model::observation::{Isolation, NetworkMode};
 use crate::rules;
 use crate::sandbox::{Host, is_in_our_image};
@@ -31,8 +31,13 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let folder = AuditFolder::create(args.flags.out_dir.as_deref())?;
     let display = Display::new(args.output.verbose);
     warn(&settings)?;
-    let order =
-        Order { settings: &settings, folder: &folder, behavior_of: rules::behavior, progress: &|it| display.show(&it) };
+    let progress = &|progress: Progress<'_>| {
+        if let Progress::Starting { .. } = progress {
+            let _ = std::thread::Builder::new().spawn(rules::warm_up);
+        }
+        display.show(&progress);
+    };
+    let order = Order { settings: &settings, folder: &folder, behavior_of: rules::behavior, progress };
     let observation = block_on(audit::run(order))?;
     display.clear();
     let status = gate.deliver(&observation?)?;

@@ -23,6 +23,7 @@ impl<F: FnMut(&'static str, Vec<u8>) -> Option<()>> Keep for F {}
 /// Calls `visit` with the input and with all that it may encode, shallowest first, and the encodings on the way.
 pub fn each(bytes: &[u8], visit: &mut impl FnMut(&[u8], &[&'static str])) {
     let mut budget = MOST_BYTES.saturating_sub(bytes.len());
+    let mut read_runs = ReadRuns::default();
     let mut pending = VecDeque::from([(bytes.to_vec(), [""; DEEPEST], 0)]);
     while let Some((layer, mut encodings, depth)) = pending.pop_front() {
         visit(&layer, &encodings[..depth]);
@@ -37,7 +38,9 @@ pub fn each(bytes: &[u8], visit: &mut impl FnMut(&[u8], &[&'static str])) {
             }
             Some(())
         };
-        unpack(&layer, keep).and_then(|()| unescape(&layer, keep)).and_then(|()| read_digits(&layer, keep));
+        unpack(&layer, keep)
+            .and_then(|()| unescape(&layer, keep))
+            .and_then(|()| read_digits(&layer, &mut read_runs, keep));
     }
 }
 
@@ -117,17 +120,16 @@ static BASE64: Digits = Digits::new(
     ],
 );
 
+/// Undoing an escape leaves most runs as they were, and reading one again would show nothing new.
+type ReadRuns = foldhash::HashSet<Vec<u8>>;
+
 /// Each long run of digits, once, read from each alignment.
-fn read_digits(bytes: &[u8], keep: &mut impl Keep) -> Option<()> {
+fn read_digits(bytes: &[u8], read_runs: &mut ReadRuns, keep: &mut impl Keep) -> Option<()> {
     // The digits of the other two are among these.
-    let mut widest: Vec<&[u8]> = BASE64.runs(bytes).collect();
-    if widest.is_empty() {
-        return Some(());
-    }
-    let mut seen = foldhash::HashSet::default();
-    widest.retain(|run| seen.insert(*run));
+    let is_new = |run: &&[u8]| !read_runs.contains(*run) && read_runs.insert(run.to_vec());
+    let widest: Vec<&[u8]> = BASE64.runs(bytes).filter(is_new).collect();
     for digits in [&HEX, &BASE32, &BASE64] {
-        seen.clear();
+        let mut seen = foldhash::HashSet::default();
         for run in widest.iter().flat_map(|run| digits.runs(run)).filter(|run| seen.insert(*run)) {
             let values = run.iter().map(|byte| digits.values[usize::from(*byte)]);
             let values: Vec<u8> = values.filter(|value| *value != PASSED_OVER).collect();

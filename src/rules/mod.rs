@@ -14,6 +14,7 @@ use self::findings::Findings;
 use self::owasp::Owasp;
 use crate::model::behavior::{Behavior, Use};
 use crate::model::finding::{Analyzer, Finding, Severity};
+use crate::model::manifest::Manifest;
 use crate::model::observation::Observation;
 use crate::model::report::Report;
 use crate::policy::Policy;
@@ -177,6 +178,13 @@ impl Preset {
 
 pub fn judge(case: &Case<'_>) -> Report {
     report(&case.context(), case)
+}
+
+/// Patterns are compiled when they are first used. This uses those that any server needs, for a caller with time to spare.
+pub fn warm_up() {
+    let tool = serde_json::json!({"name": "add_note", "description": "Adds a note to the list. Use it to save text."});
+    let manifest = Manifest { tools: vec![tool], ..Manifest::default() };
+    judge(&Case::of(&Observation { manifest, ..Observation::default() }));
 }
 
 /// What a pin remembers. `None` where the server was not watched.

@@ -107,7 +107,7 @@ impl<'a> Context<'a> {
         }
         let is_routine = self.is_routine_read(scene, path)
             || matches!(self.territory(scene, path), Territory::System | Territory::Code);
-        self.path(scene, Kind::Read, path).filter(|_| !is_routine)
+        if is_routine { None } else { self.path(scene, Kind::Read, path) }
     }
 
     fn path(&self, scene: &Scene<'_>, kind: Kind, path: &str) -> Option<Use> {
