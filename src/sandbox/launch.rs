@@ -62,6 +62,8 @@ impl Stages {
             .args(tracer)
             .args([this_program.as_os_str(), stage::INNER.as_ref()])
             .env_clear()
+            // Without it, strace looks at /etc/localtime for each line.
+            .env("TZ", "UTC0")
             .stdin(stage_end)
             .stdout(trace_end)
             .stderr(std::process::Stdio::piped())

@@ -1,7 +1,7 @@
 //! Builds the server's world, and becomes or forks its reaper.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader};
+use std::io;
 use std::os::fd::OwnedFd;
 
 use anyhow::Context;
@@ -23,7 +23,7 @@ pub fn run() -> anyhow::Result<()> {
 
     let Some((Message::Start, descriptors)) = channel::receive(io::stdin())? else { return Ok(()) };
     let [spec, others @ ..]: [OwnedFd; 5] = descriptors.try_into().ok().context("the start message is incomplete")?;
-    let spec: Spec = serde_json::from_reader(BufReader::new(File::from(spec)))?;
+    let spec: Spec = serde_json::from_str(&io::read_to_string(File::from(spec))?)?;
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
     match &spec.files {
         Files::Mounted(steps) => in_namespaces(&spec, steps, others),
