@@ -216,6 +216,7 @@ impl Reader<'_> {
         self.depth += 1;
         match &split(text)[..] {
             _ if self.depth > super::DEEPEST => self.note(FactKind::InlineCode, "nested commands", text, text),
+            [] => {}
             [only] if only.substitutions.is_empty() => self.side_command(only, false, text),
             // `cat .env | xargs`
             all if all.iter().all(|it| {
