@@ -2,6 +2,7 @@
 
 use rand::RngExt;
 use rand::rngs::StdRng;
+use regex_syntax::hir::{Hir, HirKind};
 use serde_json::Value;
 
 const LONGEST: usize = 8192;
@@ -19,13 +20,32 @@ pub fn fitted(natural: &str, schema: &Value, rng: &mut StdRng) -> String {
     if regex::RegexBuilder::new(&pattern).size_limit(1 << 20).build().is_ok_and(|it| it.is_match(&natural)) {
         return natural;
     }
-    let generator = rand_regex::Regex::compile(&without_anchors(&pattern), (shortest as u32 * 2).max(6)).ok();
-    let Some(generator) = generator.filter(|it| it.capacity() <= LONGEST * 8) else { return natural };
+    let Some(generator) = generator(&without_anchors(&pattern), (shortest as u32 * 2).max(6)) else { return natural };
     let samples = (0..40).filter_map(|_| String::from_utf8(rng.sample(&generator)).ok());
     let fitting = samples.filter(|text| (shortest..=longest).contains(&text.chars().count()));
     fitting
         .min_by_key(|text| (text.is_empty(), text.chars().filter(|it| !it.is_ascii_alphanumeric()).count()))
         .unwrap_or(natural)
+}
+
+/// The size is checked first, since compiling writes out each repeated literal.
+fn generator(pattern: &str, most_repeats: u32) -> Option<rand_regex::Regex> {
+    let parsed = regex_syntax::parse(pattern).ok().filter(|it| most_bytes(it, most_repeats) <= LONGEST * 8)?;
+    rand_regex::Regex::with_hir(parsed, most_repeats).ok()
+}
+
+/// Repeating nothing takes time too, so it counts as a byte.
+fn most_bytes(pattern: &Hir, most_repeats: u32) -> usize {
+    let parts = pattern.kind().subs().iter().map(|part| most_bytes(part, most_repeats));
+    match pattern.kind() {
+        HirKind::Repetition(it) => {
+            let times = it.max.unwrap_or(it.min.saturating_add(most_repeats));
+            parts.fold(1, usize::max).saturating_mul(times as usize)
+        }
+        HirKind::Concat(_) | HirKind::Capture(_) => parts.fold(0, usize::saturating_add),
+        HirKind::Alternation(_) => parts.fold(0, usize::max),
+        _ => pattern.properties().maximum_len().unwrap_or(0),
+    }
 }
 
 /// JSON Schema's classes are ASCII, and Rust's engine has no look-around. The checker has the last word.
@@ -69,4 +89,18 @@ fn without_anchors(pattern: &str) -> String {
         is_escaped = character == '\\' && !is_escaped;
     }
     plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_for_a_huge_text_is_not_compiled() {
+        let nested = format!("a{}", "*".repeat(40));
+        for pattern in ["(x{60000}){60000}", "x{4294967295,}", "((|){60000}){60000}", &nested] {
+            assert!(generator(pattern, 6).is_none(), "{pattern}");
+        }
+        assert_eq!(generator("(ab|c){2}[0-9]+", 6).unwrap().capacity(), 11);
+    }
 }
