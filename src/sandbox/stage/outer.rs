@@ -19,9 +19,9 @@ use crate::sandbox::sys;
 
 /// Above the range from which the kernel picks ports, and unlikely to be a server's own choice.
 const CATCH_ALL_PORT: u16 = 61987;
-const LAST_PID: &str = "/proc/sys/kernel/ns_last_pid";
 const DNS_PORT: u16 = 53;
 const COMMON_PORTS: &[u16] = &[21, 22, 25, 80, 443, 465, 587, 3306, 4444, 5432, 6379, 6443, 8443, 9200, 27017];
+const LAST_PID: &str = "/proc/sys/kernel/ns_last_pid";
 
 pub fn seal_network() -> anyhow::Result<()> {
     super::enter_namespaces(UnshareFlags::NEWNET)?;
@@ -42,7 +42,7 @@ pub fn seal_network() -> anyhow::Result<()> {
     Ok(channel::send(io::stdin(), &Message::Network { tcp_listeners: tcp.len() }, &sockets)?)
 }
 
-/// For each new thread, strace searches all of `/proc` to learn its id. So it gets a `/proc` with the sandbox alone in it.
+/// For each new thread's id, strace searches all of `/proc`. So it gets a `/proc` that has only the sandbox in it.
 pub fn trace_apart(tracer: &[OsString]) -> anyhow::Result<()> {
     if !Path::new(LAST_PID).exists() {
         return become_tracer(tracer);
@@ -57,7 +57,7 @@ pub fn trace_apart(tracer: &[OsString]) -> anyhow::Result<()> {
     super::die_with_parent()?;
     let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     mount("proc", "/proc", "proc", flags, None).context(Refused("mounting /proc"))?;
-    fs::write(LAST_PID, first_id.to_string()).context(Refused("numbering processes"))?;
+    let _ = fs::write(LAST_PID, first_id.to_string());
     become_tracer(tracer)
 }
 
