@@ -118,7 +118,7 @@ fn items(input: &str, depth: usize) -> IResult<&str, Vec<Value<'_>>> {
     if depth > DEEPEST {
         return fail().parse(input);
     }
-    // `separated_list0` would say the same, and makes the whole parser a sixth slower.
+    // `separated_list0` would say the same, but this is the hottest loop, and it is slower.
     let (mut items, mut rest, mut next) = (Vec::with_capacity(4), input, input);
     while let Ok((after, item)) = value(next, depth) {
         items.push(item);
