@@ -34,7 +34,7 @@ fn generator(pattern: &str, most_repeats: u32) -> Option<rand_regex::Regex> {
     rand_regex::Regex::with_hir(parsed, most_repeats).ok()
 }
 
-/// Repeating nothing takes time too, so it counts as a byte.
+/// What is repeated counts as a byte at least, even a class with nothing in it.
 fn most_bytes(pattern: &Hir, most_repeats: u32) -> usize {
     let parts = pattern.kind().subs().iter().map(|part| most_bytes(part, most_repeats));
     match pattern.kind() {
@@ -98,7 +98,7 @@ mod tests {
     #[test]
     fn a_pattern_for_a_huge_text_is_not_compiled() {
         let nested = format!("a{}", "*".repeat(40));
-        for pattern in ["(x{60000}){60000}", "x{4294967295,}", "((|){60000}){60000}", &nested] {
+        for pattern in ["(x{60000}){60000}", "x{4294967295,}", "[a&&b]{4294967295,}", &nested] {
             assert!(generator(pattern, 6).is_none(), "{pattern}");
         }
         assert_eq!(generator("(ab|c){2}[0-9]+", 6).unwrap().capacity(), 11);
