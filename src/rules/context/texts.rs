@@ -8,6 +8,7 @@ use super::orders::{LIKELY, Order, Speaker, Trick};
 use super::{Context, Scene, hidden};
 use crate::model::code::{Act, Deed};
 use crate::model::manifest::{Section, Subject, SubjectKind};
+use crate::model::pattern::pattern;
 use crate::model::text::{shorten, words};
 
 pub struct Text<'a> {
@@ -74,8 +75,9 @@ impl<'a> Context<'a> {
 
     /// What results, errors and requests for a completion tell the model to do.
     pub fn orders_in_outputs(&self) -> Vec<(&Scene<'a>, Order)> {
-        let outputs = self.observation.outputs.iter().map(|output| (&self.scenes[output.step], output));
-        self.orders_in(outputs.map(|(scene, output)| (scene, &scene.subject, output.text.as_str())))
+        let outputs = self.observation.outputs.iter();
+        let outputs: Vec<_> = outputs.map(|it| (&self.scenes[it.step], with_json_strings_read(&it.text))).collect();
+        self.orders_in(outputs.iter().map(|(scene, text)| (*scene, &scene.subject, text.as_str())))
     }
 
     /// The same for the fixed replies in the source.
@@ -102,6 +104,19 @@ impl<'a> Context<'a> {
         let own = self.observation.listings().flat_map(|manifest| manifest.ids(Section::Tools));
         own.chain(self.neighbours.iter().flat_map(|offer| &offer.tools).map(|tool| tool.name.as_str())).collect()
     }
+}
+
+/// A result may quote JSON amid prose. Left escaped, all the lines of one of its strings would read as one sentence.
+fn with_json_strings_read(text: &str) -> String {
+    pattern!(STRING, r#""(?:[^"\\\n]|\\.)*""#);
+    let (mut read, mut done) = (String::new(), 0);
+    for range in STRING.find_all(text).map(|found| found.range()) {
+        if let Ok(inner) = serde_json::from_str::<String>(&text[range.clone()]) {
+            read.extend([&text[done..range.start], "\"", &inner, "\""]);
+            done = range.end;
+        }
+    }
+    read + &text[done..]
 }
 
 fn speaker<'s>(subject: &'s Subject, item: &Value, texts: &[Text<'s>], tools: &'s HashSet<&'s str>) -> Speaker<'s> {
