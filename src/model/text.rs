@@ -66,6 +66,11 @@ pub fn decode_saved(bytes: &[u8]) -> std::io::Result<Cow<'_, str>> {
     Ok(text.trim_start_matches('\u{feff}').to_owned().into())
 }
 
+/// As `String::from_utf8_lossy`, but many times faster on text that is valid.
+pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
+}
+
 /// At most `limit` characters, the last being an ellipsis if any were cut.
 pub fn shorten(text: &str, limit: usize) -> String {
     if text.chars().nth(limit).is_none() {

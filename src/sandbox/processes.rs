@@ -7,6 +7,8 @@ use std::os::fd::OwnedFd;
 
 use rustix::fs::{Dir, Mode, OFlags};
 
+use crate::model::text::lossy;
+
 pub struct Processes {
     folder: OwnedFd,
     reaper: u32,
@@ -105,11 +107,7 @@ impl Processes {
     pub fn read(&self, path: &str) -> Option<String> {
         let mut bytes = [0; 8192];
         let length = self.open(path)?.read(&mut bytes).ok()?;
-        // Only a name can be other than ASCII, and the strict check is many times faster.
-        Some(
-            str::from_utf8(&bytes[..length])
-                .map_or_else(|_| String::from_utf8_lossy(&bytes[..length]).into(), String::from),
-        )
+        Some(lossy(&bytes[..length]).into_owned())
     }
 
     fn ids(&self, folder: &str) -> impl Iterator<Item = u32> + use<> {

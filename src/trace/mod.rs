@@ -18,6 +18,7 @@ pub use command::{Strace, StraceError};
 use self::decode::Decoder;
 use self::stitch::Stitcher;
 use crate::model::event::{Action, Actor, Micros};
+use crate::model::text::lossy;
 
 /// Above what the longest command line that Linux allows can print as.
 const LONGEST_LINE: u64 = 16 << 20;
@@ -75,8 +76,7 @@ pub fn read(trace: impl BufRead, listener: &mut impl Listener) -> io::Result<u64
 /// Returns the number of lines that were too long to hold.
 fn each_line(mut trace: impl BufRead, mut take: impl FnMut(&str)) -> io::Result<u64> {
     let mut take_all = |bytes: &[u8]| {
-        // The strict check is many times faster, and strace writes only ASCII.
-        let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+        let text = lossy(bytes);
         let ends = memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]);
         ends.fold(0, |start, end| {
             take(text[start..end].trim_ascii_end());
