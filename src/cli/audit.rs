@@ -33,7 +33,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     warn(&settings)?;
     let progress = &|progress: Progress<'_>| {
         if let Progress::Starting { .. } = progress {
-            rules::warm_up();
+            let _ = std::thread::Builder::new().spawn(rules::warm_up);
         }
         display.show(&progress);
     };

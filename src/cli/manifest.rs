@@ -17,7 +17,6 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Status> {
-    crate::rules::warm_up();
     let gate = args.output.gate()?;
     let read = |path: &PathBuf| {
         manifests::read(path).with_context(|| format!("cannot read a manifest from {}", path.display()))

@@ -180,17 +180,11 @@ pub fn judge(case: &Case<'_>) -> Report {
     report(&case.context(), case)
 }
 
-/// Patterns are compiled when they are first used. This starts on those that any server needs, in the background.
+/// Patterns are compiled when they are first used. This uses those that any server needs, for a caller with time to spare.
 pub fn warm_up() {
-    let _ = std::thread::Builder::new().spawn(|| {
-        let tool = serde_json::json!({"name": "add_note", "description": "Adds a note. Use it to save text."});
-        // A judgement needs these last, so one that runs meanwhile finds them ready.
-        let mut claims = context::Claims::default();
-        claims.add_item(&tool);
-        let _ = (claims.offline(), claims.changes_nothing(), claims.runs_nothing());
-        let manifest = Manifest { tools: vec![tool], ..Manifest::default() };
-        judge(&Case::of(&Observation { manifest, ..Observation::default() }));
-    });
+    let tool = serde_json::json!({"name": "add_note", "description": "Adds a note to the list. Use it to save text."});
+    let manifest = Manifest { tools: vec![tool], ..Manifest::default() };
+    judge(&Case::of(&Observation { manifest, ..Observation::default() }));
 }
 
 /// What a pin remembers. `None` where the server was not watched.
