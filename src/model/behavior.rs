@@ -14,6 +14,8 @@ pub const ARGUMENT: &str = "{argument}";
 pub const GIVEN: &str = "{given}";
 /// The server's own project or package.
 pub const OWN_FOLDER: &str = "{server}";
+/// Fewer tools than this can share a host by their own design.
+const LEAST_SHARERS: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -86,6 +88,14 @@ impl Use {
 
 pub type Conduct = BTreeMap<Kind, BTreeSet<String>>;
 
+/// Whether most of the tools that use the network reach this host. Such traffic, telemetry for one, often lags behind
+/// the call that caused it, so it is chance which of those tools is seen without it.
+pub fn is_common_host<'a>(tools: impl Iterator<Item = &'a Conduct>, host: &str) -> bool {
+    let reaches: Vec<bool> = tools.filter_map(|conduct| Some(conduct.get(&Kind::Hosts)?.contains(host))).collect();
+    let sharers = reaches.iter().filter(|it| **it).count();
+    sharers >= LEAST_SHARERS && sharers > reaches.len() / 2
+}
+
 /// What was used during each tool that was called, and outside any.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -126,12 +136,16 @@ impl Behavior {
     }
 
     /// A timer of the server's may fire during any call, and a call's work may end after it. So what the server does
-    /// outside calls is known for each tool, and the other way round. What one tool does is not known for another.
+    /// outside calls is known for each tool, and the other way round. What one tool does is not known for another,
+    /// except a common host, among those that use the network.
     pub fn knows(&self, tool: Option<&str>, kind: Kind, name: &str) -> bool {
         let has = |conduct: &Conduct| conduct.get(&kind).is_some_and(|names| names.contains(name));
+        let shares = |conduct: &Conduct| {
+            kind == Kind::Hosts && conduct.contains_key(&kind) && is_common_host(self.tools.values(), name)
+        };
         has(&self.server)
             || match tool {
-                Some(tool) => self.tools.get(tool).is_some_and(has),
+                Some(tool) => self.tools.get(tool).is_some_and(|conduct| has(conduct) || shares(conduct)),
                 None => self.tools.values().any(has),
             }
     }

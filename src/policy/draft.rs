@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::FORMAT_VERSION;
 use super::allow::Pattern;
-use crate::model::behavior::{Conduct, Kind, Use};
+use crate::model::behavior::{Conduct, Kind, Use, is_common_host};
 use crate::model::finding::{Evidence, Finding, Severity};
 use crate::model::paths::parent;
 use crate::model::report::Report;
@@ -31,6 +31,7 @@ pub fn draft(report: &Report, uses: &[Use]) -> String {
         let conduct = used.tool().map_or(&mut whole, |it| tools.entry(it).or_default());
         conduct.entry(used.kind).or_default().insert(name.clone());
     }
+    share_common_hosts(&mut tools);
     let called = report.behavior.as_ref().map_or(0, |behavior| behavior.tools.len());
     for (kind, names) in tools.values().next().filter(|_| called > 1 && tools.len() == called).into_iter().flatten() {
         let is_shared = |name: &&String| tools.values().all(|it| it.get(kind).is_some_and(|all| all.contains(*name)));
@@ -50,6 +51,13 @@ pub fn draft(report: &Report, uses: &[Use]) -> String {
             write!(text, "\n[tools.{}]\n{}", if is_bare { (*tool).to_owned() } else { quoted(tool) }, lines(conduct));
     }
     text
+}
+
+fn share_common_hosts(tools: &mut BTreeMap<&str, Conduct>) {
+    let mut common: BTreeSet<String> =
+        tools.values().filter_map(|it| it.get(&Kind::Hosts)).flatten().cloned().collect();
+    common.retain(|host| is_common_host(tools.values(), host));
+    tools.values_mut().filter_map(|it| it.get_mut(&Kind::Hosts)).for_each(|hosts| hosts.extend(common.clone()));
 }
 
 fn heading(report: &Report, grave: &[&Finding]) -> String {

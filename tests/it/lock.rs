@@ -44,6 +44,33 @@ fn a_program_that_a_probe_names_is_no_drift() {
 }
 
 #[test]
+fn a_host_that_most_tools_reach_is_new_only_for_a_tool_that_was_offline() {
+    let tool = |name: &str, hosts: &[&str]| {
+        format!("@tool('Does a thing.')\ndef {name}(): [connect(it + '.test') for it in {hosts:?}] and None\n")
+    };
+    let version = |sharers: usize, others: usize, late: &[&str], local: &[&str]| {
+        let sharers = (0..sharers).map(|at| tool(&format!("shares{at}"), &["api", "spare"]));
+        let others = (0..others).map(|at| tool(&format!("other{at}"), &["api"]));
+        sharers.chain(others).chain([tool("late", late), tool("local", local)]).collect::<String>()
+    };
+    let offline = ["local hosts spare.test"];
+    let both = ["late hosts spare.test", offline[0]];
+    for (sharers, others, new) in [(4, 2, &offline[..]), (3, 0, &both), (4, 3, &both)] {
+        let world = World::new();
+        world.audit(&version(sharers, others, &["api"], &[]), &["--lock", "mcp.lock"]).exits(0);
+        world.write("team.toml", &world.run(&["policy", "init", &world.text_path("out")]).exits(0).stdout);
+        let changed = version(sharers, others, &["api", "spare"], &["spare"]);
+        let found = world
+            .audit(&changed, &["--lock", "mcp.lock", "--policy", &world.text_path("team.toml")])
+            .exits(3)
+            .findings();
+        for rule in ["HIGH behavior-drift ", "HIGH policy-violation "] {
+            assert_eq!(found.iter().filter_map(|it| it.strip_prefix(rule)).collect::<Vec<_>>(), new, "{rule}");
+        }
+    }
+}
+
+#[test]
 fn an_audit_of_some_tools_neither_forgets_the_others_nor_blames_them() {
     let world = World::new();
     let code = version("", "connect('load.test')");
