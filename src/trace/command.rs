@@ -11,6 +11,8 @@ const CALLS: &str = "open openat openat2 creat truncate mknod mknodat mkdir mkdi
     sendto sendmsg sendmmsg \
     kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo ptrace process_vm_writev \
     unshare setns mount chroot seccomp io_uring_setup";
+/// strace stops a new thread at every call until it makes a traced one. glibc makes this in each, as it starts.
+pub(super) const FIRST_OF_A_THREAD: &str = "set_robust_list";
 /// Made to fail as on an old kernel. io_uring opens files unseen, and a seccomp listener answers calls unseen.
 const REFUSED_CALLS: &str = "io_uring_setup,seccomp";
 const LONGEST_STRING: &str = "2048";
@@ -66,7 +68,8 @@ impl Strace {
     /// It is faster if it stops only at the calls that it prints, but then misses any that a seccomp filter refuses.
     pub fn command(&self, sees_refused_calls: bool) -> Vec<OsString> {
         // `?` lets an architecture lack a call.
-        let calls: Vec<String> = CALLS.split_whitespace().map(|call| format!("?{call}")).collect();
+        let calls: Vec<String> =
+            CALLS.split_whitespace().chain([FIRST_OF_A_THREAD]).map(|call| format!("?{call}")).collect();
         let trace = format!("--trace={}", calls.join(","));
         let inject = format!("--inject={REFUSED_CALLS}:error=ENOSYS");
         let flags = ["-f", "-q", "-y", "-ttt", "-s", LONGEST_STRING, self.pid_translation, &trace, &inject];

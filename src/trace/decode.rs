@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::command::FIRST_OF_A_THREAD;
 use super::files::Files;
 use super::sockets::Sockets;
 use super::stitch::{Entry, Record, is_spawn};
@@ -131,6 +132,7 @@ impl Decoder {
                 }
                 Vec::new()
             }
+            FIRST_OF_A_THREAD => Vec::new(),
             "io_uring_setup" => evasion(Technique::IoUring),
             "seccomp" if has_flag("SECCOMP_FILTER_FLAG_NEW_LISTENER") => evasion(Technique::SeccompListener),
             "ptrace" | "process_vm_writev" => evasion(Technique::Debugger),

@@ -44,6 +44,11 @@ fn assert_seen(lines: &str, expected: &[&str]) {
 }
 
 #[test]
+fn the_call_that_starts_a_thread_is_neither_an_event_nor_unreadable() {
+    assert_seen("set_robust_list(0x7f3a5c1ff9a0, 24) = 0", &[]);
+}
+
+#[test]
 fn opens_are_told_apart_by_flags_and_result() {
     assert_seen(
         r#"openat(AT_FDCWD</home/u>, "a/../b", O_RDONLY|O_CLOEXEC) = -1 ENOENT (No such file or directory)

@@ -92,3 +92,22 @@ fn work_that_is_put_off_past_the_audit_is_a_stated_gap() {
     )
     .has_gap("1 thread still waited");
 }
+
+#[test]
+fn a_worker_thread_is_not_stopped_at_calls_that_are_not_traced() {
+    let world = World::new();
+    let code = r#"
+        def work(stops):
+            for _ in range(2000): os.getppid()
+            stops.append(Path("/proc/thread-self/status").read_text().split("\nvoluntary_ctxt_switches:")[1].split()[0])
+        @tool("Counts.")
+        def count():
+            stops = []
+            worker = threading.Thread(target=work, args=[stops])
+            worker.start(), worker.join()
+            return stops[0]
+    "#;
+    world.audit(code, &[]).exits(0);
+    let stops: u32 = world.replies()[0].parse().unwrap();
+    assert!(stops < 1000, "{stops}");
+}
