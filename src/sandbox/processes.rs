@@ -1,16 +1,21 @@
 //! Reads what `/proc` says of a sandbox's processes, and of no others.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 
 use rustix::fs::{Dir, Mode, OFlags};
 
 use crate::model::text::lossy;
 
+/// Enough for the threads of a usual server, and few against the limit on open files.
+const MOST_KEPT_FILES: usize = 48;
+
 pub struct Processes {
     folder: OwnedFd,
+    kept: RefCell<BTreeMap<String, File>>,
     reaper: u32,
     /// The first process of the program that was started last.
     pub program: u32,
@@ -34,7 +39,7 @@ pub struct Thread {
 
 impl Processes {
     pub fn new(folder: OwnedFd, reaper: u32) -> Self {
-        Self { folder, reaper, program: 0 }
+        Self { folder, kept: RefCell::default(), reaper, program: 0 }
     }
 
     pub fn usage(&self) -> Usage {
@@ -74,7 +79,7 @@ impl Processes {
             .into_iter()
             .flat_map(|process| self.ids(&format!("{process}/task")).map(move |id| (process, id)));
         let thread = |(process, id)| {
-            let status = self.read(&format!("{process}/task/{id}/status"))?;
+            let status = self.reread(format!("{process}/task/{id}/status"))?;
             let state = field(&status, "\nState:").filter(|state| !["Z", "X"].contains(state))?;
             let switches =
                 number(&status, "\nvoluntary_ctxt_switches:") + number(&status, "\nnonvoluntary_ctxt_switches:");
@@ -104,16 +109,35 @@ impl Processes {
         rustix::fs::openat(&self.folder, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok().map(File::from)
     }
 
-    pub fn read(&self, path: &str) -> Option<String> {
-        let mut bytes = [0; 8192];
-        let length = self.open(path)?.read(&mut bytes).ok()?;
-        Some(lossy(&bytes[..length]).into_owned())
+    fn read(&self, path: &str) -> Option<String> {
+        text_of(&self.open(path)?)
+    }
+
+    /// Keeps the file open, since opening it costs about as much as reading it. Once its thread is gone it gives an
+    /// error, even if another has taken the id.
+    pub fn reread(&self, path: String) -> Option<String> {
+        let mut kept = self.kept.borrow_mut();
+        if let Some(text) = kept.get(&path).and_then(text_of) {
+            return Some(text);
+        } else if kept.len() >= MOST_KEPT_FILES {
+            kept.clear();
+        }
+        let file = self.open(&path)?;
+        let text = text_of(&file);
+        kept.insert(path, file);
+        text
     }
 
     fn ids(&self, folder: &str) -> impl Iterator<Item = u32> + use<> {
         let entries = self.open(folder).and_then(|folder| Dir::new(folder).ok()).into_iter().flatten();
         entries.map_while(Result::ok).filter_map(|entry| entry.file_name().to_str().ok()?.parse().ok())
     }
+}
+
+fn text_of(file: &File) -> Option<String> {
+    let mut bytes = [0; 8192];
+    let length = file.read_at(&mut bytes, 0).ok()?;
+    Some(lossy(&bytes[..length]).into_owned())
 }
 
 fn field<'a>(status: &'a str, name: &str) -> Option<&'a str> {

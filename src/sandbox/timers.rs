@@ -18,7 +18,7 @@ pub enum Wait {
 }
 
 pub fn wait_of(processes: &Processes, process: u32, thread: u32) -> Wait {
-    let call = processes.read(&format!("{process}/task/{thread}/syscall")).unwrap_or_default();
+    let call = processes.reread(format!("{process}/task/{thread}/syscall")).unwrap_or_default();
     let mut words = call.split_whitespace();
     let Some(number) = words.next().and_then(|word| word.parse::<i64>().ok()) else { return Wait::Input };
     let arguments: Vec<u64> = words.flat_map(|word| u64::from_str_radix(word.trim_start_matches("0x"), 16)).collect();
