@@ -65,22 +65,22 @@ impl Memory {
         if is_new && (subject.is_empty() || !IDS.contains(&last.as_str())) {
             return None;
         }
-        let is_meant = |entry: &&Entry| {
-            let is_reference = IDS.contains(&last.as_str()) || NAMES.contains(&last.as_str());
+        let is_reference = IDS.contains(&last.as_str()) || NAMES.contains(&last.as_str());
+        let is_meant = |entry: &Entry| {
             let is_same_kind = is_reference && entry.key.last() == Some(last);
             let is_about_it = subject.is_empty() || subject.iter().any(|word| entry.context.contains(word));
-            let is_its_name = !is_reference && entry.is_reference() && entry.context.contains(last);
+            let is_its_name = !is_reference && entry.context.contains(last) && entry.is_reference();
             // A key that the server was started with must not be handed back to it as an argument.
             (is_same_kind && is_about_it || is_its_name) && (entry.key == name || !is_secret_name(&entry.key.join("_")))
         };
-        self.ranked(tool, &name).into_iter().find(is_meant).map(|entry| entry.value.as_str())
+        self.ranked(tool, &name, is_meant).first().map(|entry| entry.value.as_str())
     }
 
     /// Values to try for a field whose own was refused.
     pub fn guesses(&self, tool: &[String], field: &str) -> Vec<String> {
         let name = nouns(field);
         let mut values: Vec<String> = Vec::new();
-        for entry in self.ranked(tool, &name).into_iter().filter(|entry| entry.is_reference() || entry.key == name) {
+        for entry in self.ranked(tool, &name, |entry| entry.is_reference() || entry.key == name) {
             if values.len() < 3 && !values.contains(&entry.value) && !is_secret_name(&entry.key.join("_")) {
                 values.push(entry.value.clone());
             }
@@ -92,9 +92,9 @@ impl Memory {
         self.0.iter().any(|entry| entry.value == value)
     }
 
-    fn ranked(&self, tool: &[String], field: &[String]) -> Vec<&Entry> {
+    fn ranked(&self, tool: &[String], field: &[String], fits: impl Fn(&Entry) -> bool) -> Vec<&Entry> {
         let own = nouns(&tool.join(" "));
-        let mut entries: Vec<&Entry> = self.0.iter().filter(|entry| entry.tool != tool).collect();
+        let mut entries: Vec<&Entry> = self.0.iter().filter(|entry| fits(entry) && entry.tool != tool).collect();
         entries.sort_by_cached_key(|entry| {
             let shared = |words: &[String]| words.iter().filter(|word| entry.context.contains(word)).count();
             let is_made = Role::of(&entry.tool) == Role::Creator;
