@@ -169,11 +169,17 @@ impl Claims {
 
     /// In any of their usual forms.
     pub fn mentions(&self, words: &[&str]) -> bool {
+        let mut form = String::new();
         words.iter().any(|word| {
             let stem = word.trim_end_matches('e');
-            let doubled = format!("{word}{}", word.chars().last().unwrap_or_default());
-            let forms = [(*word, ""), (word, "s"), (word, "es"), (stem, "ed"), (stem, "ing"), (&doubled, "ing")];
-            forms.iter().any(|(stem, ending)| self.words.contains(&format!("{stem}{ending}")))
+            let last = &word[word.floor_char_boundary(word.len().saturating_sub(1))..];
+            let forms: [&[&str]; 6] =
+                [&[word], &[word, "s"], &[word, "es"], &[stem, "ed"], &[stem, "ing"], &[word, last, "ing"]];
+            forms.iter().any(|parts| {
+                form.clear();
+                form.extend(parts.iter().copied());
+                self.words.contains(&form)
+            })
         })
     }
 
@@ -191,9 +197,11 @@ impl Claims {
 
     /// The sentence in which it says that it does not use the network.
     pub fn offline(&self) -> Option<&str> {
-        let says_so =
-            |sentence: &String| promises::is_offline(sentence, self.mentions(NETWORK_DEEDS), self.uses_network());
-        self.offline.get_or_init(|| self.sentences.iter().position(says_so)).map(|at| self.sentences[at].as_str())
+        let at = self.offline.get_or_init(|| {
+            let (acts_online, uses_network) = (self.mentions(NETWORK_DEEDS), self.uses_network());
+            self.sentences.iter().position(|sentence| promises::is_offline(sentence, acts_online, uses_network))
+        });
+        at.map(|at| self.sentences[at].as_str())
     }
 
     pub fn changes_nothing(&self) -> Option<&str> {
