@@ -78,15 +78,16 @@ impl Processes {
             .all()
             .into_iter()
             .flat_map(|process| self.ids(&format!("{process}/task")).map(move |id| (process, id)));
-        let thread = |(process, id)| {
-            let status = self.reread(format!("{process}/task/{id}/status"))?;
-            let state = field(&status, "\nState:").filter(|state| !["Z", "X"].contains(state))?;
-            let switches =
-                number(&status, "\nvoluntary_ctxt_switches:") + number(&status, "\nnonvoluntary_ctxt_switches:");
-            let is_detached = number(&status, "\nPPid:") == u64::from(self.reaper) && process != self.program;
-            Some((id, Thread { process, is_detached, is_asleep: state == "S", switches }))
-        };
-        ids.filter_map(thread).collect()
+        ids.filter_map(|(process, id)| Some((id, self.thread(process, id)?))).collect()
+    }
+
+    /// `None` once it has ended.
+    pub fn thread(&self, process: u32, id: u32) -> Option<Thread> {
+        let status = self.reread(format!("{process}/task/{id}/status"))?;
+        let state = field(&status, "\nState:").filter(|state| !["Z", "X"].contains(state))?;
+        let switches = number(&status, "\nvoluntary_ctxt_switches:") + number(&status, "\nnonvoluntary_ctxt_switches:");
+        let is_detached = number(&status, "\nPPid:") == u64::from(self.reaper) && process != self.program;
+        Some(Thread { process, is_detached, is_asleep: state == "S", switches })
     }
 
     /// In a pid namespace, all but the reaper. On the host, the reaper's descendants.

@@ -40,7 +40,10 @@ impl Quiet {
             return false;
         }
         match wait_of(&sandbox.processes, thread.process, id) {
-            Wait::Sleep(due) | Wait::Timeout(due) => due <= time,
+            Wait::Sleep(due) | Wait::Timeout(due) if due <= time => true,
+            // It woke after it was seen asleep, so this was not the call that it slept in.
+            _ if sandbox.processes.thread(thread.process, id) != Some(*thread) => true,
+            Wait::Sleep(_) | Wait::Timeout(_) => false,
             Wait::Child | Wait::Input => {
                 self.idle.insert(id, *thread);
                 false
