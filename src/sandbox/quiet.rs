@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::Sandbox;
-use super::processes::Thread;
+use super::processes::{Processes, Thread};
 use super::timers::{Wait, wait_of};
 
 const LEAST_PATIENCE: Duration = Duration::from_millis(20);
@@ -35,14 +35,14 @@ impl Quiet {
         self.patience.get(&thread).copied().unwrap_or(self.at_first)
     }
 
-    fn wakes_within(&mut self, sandbox: &Sandbox, id: u32, thread: &Thread, time: Duration) -> bool {
+    fn wakes_within(&mut self, processes: &Processes, id: u32, thread: &Thread, time: Duration) -> bool {
         if self.idle.get(&id) == Some(thread) {
             return false;
         }
-        match wait_of(&sandbox.processes, thread.process, id) {
+        match wait_of(processes, thread.process, id) {
             Wait::Sleep(due) | Wait::Timeout(due) if due <= time => true,
             // It woke after it was seen asleep, so this was not the call that it slept in.
-            _ if sandbox.processes.thread(thread.process, id) != Some(*thread) => true,
+            _ if processes.thread(thread.process, id) != Some(*thread) => true,
             Wait::Sleep(_) | Wait::Timeout(_) => false,
             Wait::Child | Wait::Input => {
                 self.idle.insert(id, *thread);
@@ -69,7 +69,7 @@ impl Quiet {
                 // One look is not a snapshot: a thread may wake another that was already looked at.
                 if thread.is_asleep && previous.get(id) != Some(thread) {
                     is_confirmed = false;
-                } else if !thread.is_asleep || self.wakes_within(sandbox, *id, thread, patience) {
+                } else if !thread.is_asleep || self.wakes_within(&sandbox.processes, *id, thread, patience) {
                     is_quiet = false;
                     waited_for.insert(*id, began.elapsed());
                 }
@@ -129,5 +129,38 @@ fn has_put_off_work(sandbox: &Sandbox, id: u32, thread: &Thread, is_restless: bo
         Wait::Sleep(_) => thread.is_detached || !is_restless,
         Wait::Timeout(_) => thread.is_detached,
         Wait::Input => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    const ID: u32 = 7;
+
+    /// Whether a thread that was seen asleep is waited for, if `/proc` says this of it a moment later.
+    fn is_waited_for(state: &str, switches: u64, call: &str) -> bool {
+        let proc = tempfile::tempdir().unwrap();
+        let task = proc.path().join(format!("{ID}/task/{ID}"));
+        fs::create_dir_all(&task).unwrap();
+        let set_status = |state: &str, switches: u64| {
+            fs::write(task.join("status"), format!("\nState:\t{state}\nvoluntary_ctxt_switches:\t{switches}")).unwrap();
+        };
+        let processes = Processes::new(fs::File::open(proc.path()).unwrap().into(), 1);
+        set_status("S", 1);
+        let asleep = processes.thread(ID, ID).unwrap();
+        set_status(state, switches);
+        fs::write(task.join("syscall"), call).unwrap();
+        Quiet::new(LEAST_PATIENCE).wakes_within(&processes, ID, &asleep, LEAST_PATIENCE)
+    }
+
+    #[test]
+    fn a_thread_that_wakes_between_two_reads_is_not_idle() {
+        let reading = format!("{} 0x0 0x0 0x0 0x0 0x0 0x0", libc::SYS_read);
+        assert!(is_waited_for("R", 1, "running"));
+        assert!(is_waited_for("S", 2, &reading));
+        assert!(!is_waited_for("S", 1, &reading));
     }
 }
