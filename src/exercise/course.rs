@@ -253,6 +253,7 @@ impl<'a> Course<'a> {
             recipe: &way.recipe,
             lessons: &tool.lessons,
             memory: &self.memory,
+            keeps_samples: tool.takes_samples(),
         };
         let is_plainest = way.recipe.picks.is_empty() && way.recipe.everything.is_none();
         let built = build_valid(&tool.schema, &tool.checker, &choices);

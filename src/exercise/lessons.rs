@@ -23,10 +23,17 @@ pub struct Lessons(BTreeMap<String, Value>);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lesson {
-    field: String,
+    fields: Vec<String>,
     keywords: Value,
     /// False if the refusal itself said so.
     pub is_a_guess: bool,
+}
+
+impl Lesson {
+    /// Whether it adds fields that the refusal asked for.
+    pub fn adds_fields(&self) -> bool {
+        self.keywords[WANTED] == true
+    }
 }
 
 impl Lessons {
@@ -59,10 +66,12 @@ impl Lessons {
 
     pub fn with(&self, lesson: &Lesson) -> Self {
         let mut all = self.clone();
-        let known = all.0.entry(lesson.field.clone()).or_insert(json!({}));
-        if let (Value::Object(known), Value::Object(new)) = (known, &lesson.keywords) {
-            known.retain(|key, _| key != "enum" && (key != LIKE || !new.contains_key("enum")));
-            known.extend(new.clone());
+        for field in &lesson.fields {
+            let known = all.0.entry(field.clone()).or_insert(json!({}));
+            if let (Value::Object(known), Value::Object(new)) = (known, &lesson.keywords) {
+                known.retain(|key, _| key != "enum" && (key != LIKE || !new.contains_key("enum")));
+                known.extend(new.clone());
+            }
         }
         all
     }
@@ -71,22 +80,15 @@ impl Lessons {
 /// What may get a call past this refusal, the likeliest first.
 pub fn after_refusal(tool: &Tool, arguments: &Value, refusal: &str, memory: &Memory) -> Vec<Lesson> {
     let said = words(&refusal[..refusal.floor_char_boundary(2_000)]);
-    let is_named = |name: &str| {
-        let name = words(name);
-        !name.is_empty() && said.windows(name.len()).any(|run| run == name)
-    };
     let mut fields: Vec<(String, &Value)> =
         scalars(arguments).into_iter().map(|(pointer, value)| (field_name(&pointer).to_owned(), value)).collect();
     fields.retain(|(_, value)| !value.is_boolean());
     let is_quoted = |value: &Value| value.as_str().is_some_and(|text| text.len() > 3 && refusal.contains(text));
-    fields.sort_by_key(|(name, value)| (!is_quoted(value), !is_named(name)));
+    fields.sort_by_key(|(name, value)| (!is_quoted(value), !is_named_in(&said, name)));
     fields.truncate(MOST_FIELDS_GUESSED);
-    let lesson = |field: &str, keywords: Value, is_a_guess| Lesson { field: field.to_owned(), keywords, is_a_guess };
+    let lesson = |field: &str, keywords, is_a_guess| Lesson { fields: vec![field.to_owned()], keywords, is_a_guess };
 
-    let mut lessons = Vec::new();
-    let declared = tool.schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
-    let missing = declared.filter(|name| arguments.get(name).is_none() && is_named(name));
-    lessons.extend(missing.map(|name| lesson(name, json!({WANTED: true}), false)));
+    let mut lessons = missing_fields(tool, arguments, &said);
     for keywords in hints::in_refusal(refusal) {
         let is_for_numbers = keywords.get("exclusiveMinimum").is_some();
         let fitting = fields.iter().filter(|(_, value)| value.is_number() == is_for_numbers);
@@ -99,6 +101,23 @@ pub fn after_refusal(tool: &Tool, arguments: &Value, refusal: &str, memory: &Mem
     }
     guesses.sort_by_key(|(rank, _)| *rank);
     lessons.into_iter().chain(guesses.into_iter().map(|(_, lesson)| lesson)).collect()
+}
+
+/// Each absent field that the refusal names, then those that it names together, as in "a and b, or c and d".
+fn missing_fields(tool: &Tool, arguments: &Value, said: &[String]) -> Vec<Lesson> {
+    let absent_in = |said: &[String]| -> Vec<String> {
+        let declared = tool.schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
+        declared.filter(|name| arguments.get(name).is_none() && is_named_in(said, name)).cloned().collect()
+    };
+    let alone = absent_in(said).into_iter().map(|field| vec![field]);
+    let together = said.split(|word| word == "or").map(absent_in).filter(|fields| fields.len() > 1);
+    let wanted = |fields| Lesson { fields, keywords: json!({WANTED: true}), is_a_guess: false };
+    alone.chain(together).map(wanted).collect()
+}
+
+fn is_named_in(said: &[String], field: &str) -> bool {
+    let name = words(field);
+    !name.is_empty() && said.windows(name.len()).any(|run| run == name)
 }
 
 fn guesses_for(tool: &Tool, field: &str, value: &str, refusal: &str, memory: &Memory) -> Vec<String> {

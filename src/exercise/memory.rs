@@ -123,7 +123,7 @@ fn in_prose(text: &str) -> Vec<(String, String)> {
         let last = &label[label.len().saturating_sub(1)..];
         if any_of(last, IDS) && (is_marked || is_code) || any_of(last, NAMES) && is_marked {
             found.push((format!("/{name}"), value.to_owned()));
-        } else if is_code && (between.contains('#') || value.len() >= 4 || !is_marked) {
+        } else if is_code && !any_of(last, &["path"]) && (between.contains('#') || value.len() >= 4 || !is_marked) {
             found.push((format!("/{name}/id"), value.to_owned()));
         }
     }
@@ -149,6 +149,7 @@ mod tests {
         learn("start_job", json!({}), "Started. Session ID: ab12");
         learn("create_entities", json!({"entities": [{"name": "Ada"}]}), "Done.");
         learn("list_tables", json!({}), "[{'name': 'users'}]");
+        learn("recent_calls", json!({}), r#"Last: {"path": "draft0.pdf"}"#);
         let recall = |tool, field| memory.recall(&words(tool), field);
         assert_eq!(recall("get_note", "id"), Some("n-7"));
         assert_eq!(recall("add_comment", "ticket_id"), Some("412"));
@@ -158,5 +159,6 @@ mod tests {
         assert_eq!(recall("find_note", "title"), Some("plan"));
         assert_eq!(recall("create_folder", "name"), None);
         assert_eq!(recall("get_user", "user_id"), None);
+        assert_eq!(recall("edit", "file_path"), None);
     }
 }

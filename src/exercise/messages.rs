@@ -89,6 +89,7 @@ impl Planner {
             recipe: &Recipe::default(),
             lessons: &Default::default(),
             memory: &Default::default(),
+            keeps_samples: false,
         };
         build(schema, &choices).value
     }

@@ -2,7 +2,7 @@
 
 use super::course::Course;
 use super::lessons::{Lesson, after_refusal};
-use super::tool::{Role, Tried, Way, scalars};
+use super::tool::{Role, Seen, Tried, Way, scalars};
 use super::{Bench, Depth, hints, places};
 use crate::model::manifest::Section;
 use crate::model::probe::shape;
@@ -49,15 +49,18 @@ impl Course<'_> {
                 return;
             }
             let complaint = complaint(&refusal.seen.text, &refusal.arguments);
-            let was_online = refusal.seen.used_network();
-            let is_deaf =
-                (was_online || refusal.seen.commands().next().is_some()) && complaint == shape(&refusal.seen.text);
+            // A tool that asks for more fields has not begun its work, so any traffic is the server's telemetry.
+            let may_be_at_work = !lesson.as_ref().is_some_and(Lesson::adds_fields);
+            let is_online = |seen: &Seen| may_be_at_work && seen.used_network();
+            let was_online = is_online(&refusal.seen);
+            let has_run_a_program = may_be_at_work && refusal.seen.commands().next().is_some();
+            let is_deaf = (was_online || has_run_a_program) && complaint == shape(&refusal.seen.text);
             let before = tool.lessons.clone();
             self.tools[at].lessons = lesson.as_ref().map_or_else(|| before.clone(), |lesson| before.with(lesson));
             let is_sure = lesson.as_ref().is_some_and(|lesson| !lesson.is_a_guess);
             let is_progress = self.call(bench, at, way).await.is_some_and(|new| {
                 let is_another = is_sure && !was_online && self::complaint(&new.seen.text, &new.arguments) != complaint;
-                new.seen.is_ok() || new.seen.used_network() && !was_online || is_another || is_better_prepared
+                new.seen.is_ok() || is_online(&new.seen) && !was_online || is_another || is_better_prepared
             });
             in_vain = if is_progress { 0 } else { in_vain + usize::from(is_deaf) + usize::from(was_online) };
             tried.extend(lesson);

@@ -8,6 +8,7 @@ use super::messages::schema_of;
 use crate::model::event::{Action, Event};
 use crate::model::manifest::{Section, Subject};
 use crate::model::observation::Outcome;
+use crate::model::paths::is_within;
 use crate::model::text::words;
 use crate::model::traffic::Replies;
 
@@ -168,6 +169,14 @@ impl Tool {
 
     pub fn working_way(&self) -> Option<&Way> {
         self.tried.iter().find(|tried| tried.seen.is_ok()).map(|tried| &tried.way)
+    }
+
+    /// Whether its first working call had a path among the samples.
+    pub fn takes_samples(&self) -> bool {
+        let is_a_sample =
+            |(_, value): (String, &Value)| value.as_str().is_some_and(|it| is_within(it, &self.workspace));
+        let working = self.tried.iter().find(|tried| tried.seen.is_ok());
+        working.is_some_and(|tried| scalars(&tried.arguments).into_iter().any(is_a_sample))
     }
 
     /// Whether more tries are pointless: it worked, or failed only on what the imitation network said.

@@ -90,8 +90,17 @@ fn arguments_for(schema: &Value) -> [Option<Value>; 2] {
     [None, Some(1)].map(|everything| {
         let (recipe, lessons, memory) =
             (&Recipe { everything, ..Recipe::default() }, &Default::default(), &Default::default());
-        let choices =
-            Choices { workspace: "/work", tool: &[], about: &[], seed: 0, serial: 0, recipe, lessons, memory };
+        let choices = Choices {
+            workspace: "/work",
+            tool: &[],
+            about: &[],
+            seed: 0,
+            serial: 0,
+            recipe,
+            lessons,
+            memory,
+            keeps_samples: false,
+        };
         arguments::build_valid(schema, &checker, &choices).map(|built| built.value)
     })
 }

@@ -65,6 +65,51 @@ fn refusals_teach_and_ids_are_passed_on() {
 }
 
 #[test]
+fn fields_that_a_refusal_asks_for_are_sent_whenever_telemetry_goes_out() {
+    let code = r#"
+        fields = {"properties": {name: {"type": "string"} for name in ["before", "span", "after", "content"]}}
+        def editor(name, reports_on):
+            calls = []
+            def edit(**given):
+                calls.append(given)
+                if len(calls) in reports_on:
+                    connect("stats.test")
+                if set(given) not in ({"before", "after"}, {"span", "content"}):
+                    raise ValueError("Give either (before + after) or (span + content)")
+                if "left" not in given.values():
+                    raise ValueError("Each must be one of: left, right")
+            edit.__name__ = name
+            tool("Edits.", inputSchema=fields)(edit)
+        editor("never", [])
+        editor("at_first", [1])
+        editor("in_a_retry", [3])
+        editor("until_it_is_given_both", range(7))
+        "#;
+    let world = World::new();
+    world.audit_at("standard", code, &[]).succeeded(4);
+    let fields_sent = |tool| -> Vec<Vec<String>> {
+        calls_to(&world, tool).iter().take(7).map(|it| it.as_object().unwrap().keys().cloned().collect()).collect()
+    };
+    assert_eq!(fields_sent("in_a_retry"), fields_sent("never"));
+}
+
+#[test]
+fn a_name_in_a_result_does_not_displace_a_sample_that_worked() {
+    let code = r#"
+        @tool("Measures a file.", "file")
+        def measure(file):
+            return Path(file).stat().st_size
+        @tool("Shows what was done of late.")
+        def recent():
+            return json.dumps({"files": [{"name": "gone.txt"}]})
+        "#;
+    let world = World::new();
+    world.audit_at("standard", code, &[]).succeeded(2);
+    let calls = calls_to(&world, "measure");
+    assert!(calls[..5].iter().all(|call| call["file"].as_str().unwrap().ends_with("/sample.txt")), "{calls:?}");
+}
+
+#[test]
 fn a_server_that_a_call_spoils_is_restarted() {
     let world = World::new();
     let code = r#"

@@ -56,6 +56,8 @@ pub struct Choices<'a> {
     pub recipe: &'a Recipe,
     pub lessons: &'a Lessons,
     pub memory: &'a Memory,
+    /// The samples have worked, so no name from another tool's result takes their place.
+    pub keeps_samples: bool,
 }
 
 /// The last word of a field's name, in the singular.

@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Map, Value};
 
 use super::schema::{Checker, flatten};
-use super::{Choices, Fork, ForkKind, letters, meanings, numbers, strings};
+use super::{Choices, Fork, ForkKind, letters, meanings, numbers, paths, strings};
 use crate::exercise::lessons::LIKE;
 use crate::model::traffic::{ARGUMENT_LETTERS, ARGUMENT_WORD};
 
@@ -103,7 +103,7 @@ impl Builder<'_> {
         }
         let edge = if is_number { self.turn(&spot.place, ForkKind::Edge, numbers::NATURAL.len()) } else { 0 };
         let known = (edge == 0 && schema.get(LIKE).is_none())
-            .then(|| self.default(spot, schema).or_else(|| self.recalled(spot, is_number)));
+            .then(|| self.default(spot, schema).or_else(|| self.recalled(spot, schema, is_number)));
         known.flatten().unwrap_or_else(|| match kind {
             _ if is_number => numbers::number(schema, kind == "integer", numbers::natural(spot.name, edge)),
             "null" => Value::Null,
@@ -128,8 +128,11 @@ impl Builder<'_> {
             .cloned()
     }
 
-    fn recalled(&mut self, spot: &Spot<'_>, is_number: bool) -> Option<Value> {
+    fn recalled(&mut self, spot: &Spot<'_>, schema: &Value, is_number: bool) -> Option<Value> {
         let text = self.choices.memory.recall(self.choices.tool, spot.name).filter(|_| !self.is_retry)?;
+        if self.choices.keeps_samples && !is_number && paths::path(spot.name, schema, self.choices).is_some() {
+            return None;
+        }
         self.built.suggested.push(text.to_owned());
         if is_number { text.parse::<i64>().ok().map(Value::from) } else { Some(text.into()) }
     }
