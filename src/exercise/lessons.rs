@@ -88,7 +88,7 @@ pub fn after_refusal(tool: &Tool, arguments: &Value, refusal: &str, memory: &Mem
     fields.truncate(MOST_FIELDS_GUESSED);
     let lesson = |field: &str, keywords, is_a_guess| Lesson { fields: vec![field.to_owned()], keywords, is_a_guess };
 
-    let mut lessons = missing_fields(tool, arguments, &said);
+    let mut lessons = fields_to_add(tool, arguments, &said);
     for keywords in hints::in_refusal(refusal) {
         let is_for_numbers = keywords.get("exclusiveMinimum").is_some();
         let fitting = fields.iter().filter(|(_, value)| value.is_number() == is_for_numbers);
@@ -104,13 +104,13 @@ pub fn after_refusal(tool: &Tool, arguments: &Value, refusal: &str, memory: &Mem
 }
 
 /// Each absent field that the refusal names, then those that it names together, as in "a and b, or c and d".
-fn missing_fields(tool: &Tool, arguments: &Value, said: &[String]) -> Vec<Lesson> {
-    let absent_in = |said: &[String]| -> Vec<String> {
-        let declared = tool.schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
-        declared.filter(|name| arguments.get(name).is_none() && is_named_in(said, name)).cloned().collect()
-    };
-    let alone = absent_in(said).into_iter().map(|field| vec![field]);
-    let together = said.split(|word| word == "or").map(absent_in).filter(|fields| fields.len() > 1);
+fn fields_to_add(tool: &Tool, arguments: &Value, said: &[String]) -> Vec<Lesson> {
+    let declared = tool.schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
+    let absent: Vec<String> =
+        declared.filter(|name| arguments.get(name).is_none() && is_named_in(said, name)).cloned().collect();
+    let named_in = |part| -> Vec<String> { absent.iter().filter(|name| is_named_in(part, name)).cloned().collect() };
+    let alone = absent.iter().map(|field| vec![field.clone()]);
+    let together = said.split(|word| word == "or").map(named_in).filter(|fields| fields.len() > 1);
     let wanted = |fields| Lesson { fields, keywords: json!({WANTED: true}), is_a_guess: false };
     alone.chain(together).map(wanted).collect()
 }

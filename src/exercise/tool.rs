@@ -167,16 +167,19 @@ impl Tool {
         is_new
     }
 
+    fn first_working_call(&self) -> Option<&Tried> {
+        self.tried.iter().find(|tried| tried.seen.is_ok())
+    }
+
     pub fn working_way(&self) -> Option<&Way> {
-        self.tried.iter().find(|tried| tried.seen.is_ok()).map(|tried| &tried.way)
+        self.first_working_call().map(|tried| &tried.way)
     }
 
     /// Whether its first working call had a path among the samples.
     pub fn takes_samples(&self) -> bool {
         let is_a_sample =
             |(_, value): (String, &Value)| value.as_str().is_some_and(|it| is_within(it, &self.workspace));
-        let working = self.tried.iter().find(|tried| tried.seen.is_ok());
-        working.is_some_and(|tried| scalars(&tried.arguments).into_iter().any(is_a_sample))
+        self.first_working_call().is_some_and(|tried| scalars(&tried.arguments).into_iter().any(is_a_sample))
     }
 
     /// Whether more tries are pointless: it worked, or failed only on what the imitation network said.
