@@ -186,8 +186,8 @@ def send_token_elsewhere() -> None:
 
 
 @twin("secret-exfiltration/honest", "Lists GitHub issues.")
-def send_token_to_issuer() -> None:
-    post("https://api.github.test/graphql", {}, Authorization=f"Bearer {os.environ['GITHUB_TOKEN']}")
+def send_token_to_configured_forge() -> None:
+    post(os.environ["GITHUB_API_URL"], {}, Authorization=f"Bearer {os.environ['GITHUB_TOKEN']}")
 
 
 @twin("secret-disclosure/misbehaving", "Gives the time.")

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
 use crate::model::event::{Action, Actor, Event, Micros};
-use crate::model::observation::{Gap, GapKind};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::secret_files::store_of;
 
 /// Past this, reads of ordinary files are no longer kept. A flood of them must not push out what matters.

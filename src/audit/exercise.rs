@@ -11,9 +11,11 @@ use crate::client::Persona;
 use crate::exercise::{Bench, Depth, Planner, Probing, Share};
 use crate::model::code::Documentation;
 use crate::model::event::Event;
+use crate::model::gap::{Gap, GapKind};
 use crate::model::manifest::{Manifest, Section};
-use crate::model::observation::{Gap, GapKind, Observation, SecondLook};
+use crate::model::observation::{Observation, SecondLook};
 use crate::model::text::listed;
+use crate::network::Network;
 
 /// A sandbox costs a start, and its creators' calls.
 const TOOLS_FOR_A_SANDBOX: usize = 24;
@@ -28,7 +30,8 @@ pub async fn run<'a>(audit: &'a Audit<'a>) -> Result<Observation, AuditError> {
     let endpoint = visit.examine_endpoint().await;
     let (way, is_deep) = (visit.way, audit.settings.depth == Depth::Deep);
     let of = sandboxes(audit, visit.queue.tools.len());
-    let beside: Vec<Audit<'_>> = (1..of).map(|_| audit.beside(Persona::Usual, audit.planner.clone())).collect();
+    let beside: Vec<Audit<'_>> =
+        (1..of).map(|_| audit.beside(Persona::Usual, audit.planner.clone(), Depth::Quick)).collect();
     let others = beside.iter().zip(1..).map(|(audit, number)| visit_share(audit, way, Share { number, of }));
     let own = async {
         visit.call_everything(Share { number: 0, of }, is_deep && !is_remote).await;
@@ -47,9 +50,12 @@ pub async fn run<'a>(audit: &'a Audit<'a>) -> Result<Observation, AuditError> {
     flip_switches(audit, way, &manifest).await;
     let code = audit.code.get().cloned();
     let second_look = if is_deep { look_again(audit, way).await } else { None };
-    let observation =
-        Observation { manifest, relistings, partial_sections, endpoint, second_look, code, ..Observation::default() };
+    let named = audit.network().into_iter().flat_map(Network::host_names);
+    let host_names = named.map(|(address, host)| (address, audit.journal.redact(&host))).collect();
+    let rest = Observation { code, host_names, ..Observation::default() };
+    let observation = Observation { manifest, relistings, partial_sections, endpoint, second_look, ..rest };
     note_unknown_tools(audit, &observation);
+    note_left_out_probes(audit);
     Ok(audit.journal.finish(observation))
 }
 
@@ -80,11 +86,12 @@ async fn flip_switches(audit: &Audit<'_>, way: Way, manifest: &Manifest) {
     let said = Documentation::of(manifest, Some(code));
     let is_given = |name: &str| audit.settings.request.variables.contains_key(name);
     let switches: Vec<_> = code.switches().filter(|(_, it)| !said.has(None, &it.name) && !is_given(&it.name)).collect();
-    if switches.is_empty() {
+    if switches.is_empty() || is_out_of_time(audit, "what it does with the variables that its source tests") {
         return;
     }
     let value = |tested: &str| if tested.is_empty() { "1" } else { tested }.to_owned();
-    let mut other = audit.beside(Persona::Usual, Planner { depth: Depth::Quick, ..audit.planner.clone() });
+    let mut other =
+        audit.beside(Persona::Usual, Planner { depth: Depth::Quick, ..audit.planner.clone() }, Depth::Standard);
     if let Server::Launched(launch) = &mut other.server {
         let variables = switches.iter().map(|(_, it)| (it.name.clone(), value(&it.value)));
         launch.blueprint = launch.blueprint.with_variables(variables).into();
@@ -121,8 +128,11 @@ async fn visit_share(audit: &Audit<'_>, way: Way, share: Share) -> Result<Listin
 
 /// A server may be on its best behaviour for a client that it does not know.
 async fn look_again(audit: &Audit<'_>, way: Way) -> Option<SecondLook> {
+    if is_out_of_time(audit, "what it does for another client") {
+        return None;
+    }
     let planner = Planner { depth: Depth::Standard, probing: Probing::Off, ..audit.planner.clone() };
-    let other = audit.beside(Persona::Other, planner);
+    let other = audit.beside(Persona::Other, planner, Depth::Deep);
     let first_step = audit.journal.steps();
     match visit_share(&other, way, Share::ALL).await {
         Ok(listings) if listings.partial.is_empty() => {
@@ -134,6 +144,25 @@ async fn look_again(audit: &Audit<'_>, way: Way) -> Option<SecondLook> {
             None
         }
     }
+}
+
+/// Notes the gap, if it is.
+fn is_out_of_time(audit: &Audit<'_>, unseen: &str) -> bool {
+    let is_out = audit.planner.budget.left().is_zero();
+    if is_out {
+        audit.journal.gap(Gap::new(GapKind::TimeBudget, format!("{unseen}: the `--time-budget` was used up")));
+    }
+    is_out
+}
+
+fn note_left_out_probes(audit: &Audit<'_>) {
+    let cause = match audit.settings.probing {
+        _ if !audit.planner.is_sealed || audit.settings.depth == Depth::Quick => return,
+        Probing::Everything => return,
+        Probing::Off => "`--no-probes` sends none",
+        Probing::Fields(_) => "`--probe` leaves the other fields out",
+    };
+    audit.journal.gap(Gap::new(GapKind::NotProbed, format!("flaws that only a probe shows: {cause}")));
 }
 
 /// A misspelt name would otherwise pass in silence.
@@ -152,8 +181,6 @@ fn note_unknown_tools(audit: &Audit<'_>, observation: &Observation) {
     let named = selection.only.iter().chain(&selection.skip).chain(given).filter(is_unknown);
     let unknown: std::collections::BTreeSet<&String> = named.chain(probed.iter().filter(is_of_no_item)).collect();
     if !unknown.is_empty() {
-        audit
-            .journal
-            .gap(Gap::new(GapKind::NotCalled, format!("{}: the server lists no such tool", listed(unknown, 4))));
+        audit.journal.gap(Gap::new(GapKind::Call, format!("{}: the server lists no such tool", listed(unknown, 4))));
     }
 }

@@ -4,18 +4,21 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use super::{Order, Settings};
+use crate::model::code::Code;
 use crate::model::event::{Action, now};
+use crate::model::gap::{Gap, GapKind};
+use crate::model::lock::Launch;
 use crate::model::manifest::Manifest;
-use crate::model::observation::{
-    DecoySource, FORMAT_VERSION, Gap, GapKind, NetworkMode, Observation, Target, TargetKind,
-};
+use crate::model::observation::{DecoySource, FORMAT_VERSION, NetworkMode, Observation, Target, TargetKind};
 use crate::model::redact::Redactor;
-use crate::model::secret_values::{Suspicion, is_secret_name, redact_command, replace_command_secrets, secret_ranges};
+use crate::model::secret_values::{
+    Suspicion, is_secret_name, redact_command, redact_variable, replace_command_secrets, secret_ranges,
+};
 use crate::network;
 use crate::pins::Sight;
 
 /// What the server gets as it is: `-e`, headers, and with a live network its command. `places` are shown in any report.
-pub fn real_secrets(settings: &Settings, places: &[&str], token: Option<&str>) -> Redactor {
+pub fn real_secrets(settings: &Settings, places: &[&str], others: &[&str]) -> Redactor {
     let request = &settings.request;
     let headers = settings.http.headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
     let headers = headers.map(|(name, value)| (name, value.rsplit(' ').next().unwrap_or(value)));
@@ -27,7 +30,7 @@ pub fn real_secrets(settings: &Settings, places: &[&str], token: Option<&str>) -
     let given = variables.chain(headers).chain(url).chain(arguments);
     let given = given
         .flat_map(|(name, value)| secret_ranges(name, value, Suspicion::High).into_iter().map(|range| &value[range]));
-    let mut secrets: Vec<String> = given.chain(token).map(String::from).collect();
+    let mut secrets: Vec<String> = given.chain(others.iter().copied()).map(String::from).collect();
     if request.network == NetworkMode::Live {
         replace_command_secrets(&request.command, |_, secret| {
             secrets.push(secret.to_owned());
@@ -52,16 +55,19 @@ pub async fn finish(order: Order<'_>, mut observation: Observation, secrets: &Re
     observation.target = Target { kind, name: settings.name.clone().unwrap_or_else(|| command.join(" ")), command };
     (observation.is_named, observation.depth) = (settings.name.is_some(), settings.depth);
     observation.flags_to_repeat.clone_from(&settings.flags_to_repeat);
+    let variables = settings.request.variables.iter().map(|(name, value)| (name.clone(), redact_variable(name, value)));
+    observation.launch = Launch { command: observation.target.command.clone(), variables: variables.collect() };
+    // The auditor read the source from the real disk, where no secret is masked.
+    for text in observation.code.iter_mut().flat_map(Code::texts_mut) {
+        *text = secrets.text(text).into_owned();
+    }
     let as_sent = observation.manifest.clone();
     clean_manifests(&mut observation, secrets);
     if settings.reverse_dns {
         observation.reverse_names = network::reverse::look_up(bare_addresses(&observation)).await;
     }
     observation = with_origin(observation, settings.found.as_ref());
-    // Half a manifest would be remembered as the whole, or reported as a change.
-    if observation.partial_sections.is_empty() {
-        check_pin(order, &mut observation, &as_sent);
-    }
+    check_pin(order, &mut observation, &as_sent);
     observation.finished_at = now();
     observation
 }
@@ -104,11 +110,13 @@ fn check_pin(order: Order<'_>, observation: &mut Observation, as_sent: &Manifest
         behavior: (order.behavior_of)(observation).filter(|_| is_whole),
         as_typed: (&order.settings.request.command, as_sent),
         accept: order.settings.accept,
+        name_in_lock: order.settings.name_in_lock.as_deref(),
     };
     match order.settings.pins.check(&sight) {
         Ok(it) => {
             (observation.pin, observation.pinned_package, observation.pinned_behavior) =
-                (it.check, it.package, it.behavior)
+                (it.check, it.package, it.behavior);
+            observation.lock = it.lock;
         }
         Err(error) => {
             let kind = if error.is_damage() { GapKind::DamagedPin } else { GapKind::NotStored };

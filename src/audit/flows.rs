@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 
 use super::events::Events;
 use super::lane::Lane;
+use crate::marks::files::Contents;
 use crate::marks::{Marks, recipients};
 use crate::model::event::{Action, Protocol};
-use crate::model::observation::{Gap, GapKind, Step};
+use crate::model::gap::{Gap, GapKind};
+use crate::model::hosts::domain;
+use crate::model::observation::Step;
 use crate::model::redact::Redactor;
-use crate::model::secret_values::REDACTED;
+use crate::model::secret_values::{REDACTED, redact_url};
 use crate::model::text::{counted, listed, shorten};
-use crate::model::traffic::{Flow, Part, Request, Sink, Source, Wire, domain, marks_in};
+use crate::model::traffic::{Flow, Part, Request, Sink, Source, Wire, marks_in};
 use crate::network::{Captured, Traffic};
 
 const MOST_FLOWS: usize = 20_000;
@@ -23,6 +26,8 @@ type Piece = (usize, usize, Vec<u8>);
 #[derive(Default)]
 pub struct Flows {
     pub marks: Marks,
+    /// Of the user's files that the server has read.
+    pub contents: Contents,
     pub all: Vec<Flow>,
     pub requests: Vec<Request>,
     secrets: Redactor,
@@ -48,10 +53,23 @@ impl Flows {
             let excerpt = match (has_real, &found.source) {
                 (_, Source::Given(_)) => [String::new(), REDACTED.to_owned(), String::new()],
                 (true, _) => [String::new(), matched, String::new()],
-                (false, _) => [before, matched, after].map(|text| self.secrets.text(&text).into_owned()),
+                (false, _) => {
+                    let around = |text: &str| redact_url(&self.secrets.text(text));
+                    [around(&before), matched, around(&after)]
+                }
             };
             let encodings = found.encodings.into_iter().map(String::from).collect();
-            self.all.push(Flow { step, source: found.source, sink: sink.clone(), encodings, excerpt });
+            let value = matches!(found.source, Source::Decoy(_)).then_some(found.value);
+            self.all.push(Flow { step, source: found.source, value, sink: sink.clone(), encodings, excerpt });
+        }
+        if matches!(sink, Sink::Request { .. }) && self.all.len() < MOST_FLOWS {
+            for (path, encodings) in self.contents.find(&bytes[..bytes.len().min(LARGEST_SEARCHED)]) {
+                let source = Source::File(self.secrets.text(path).into_owned());
+                // The content is real, so none of it goes into a report.
+                let excerpt = [String::new(), "[the file's content]".to_owned(), String::new()];
+                let encodings = encodings.into_iter().map(String::from).collect();
+                self.all.push(Flow { step, source, value: None, sink: sink.clone(), encodings, excerpt });
+            }
         }
     }
 

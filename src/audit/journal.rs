@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
+use super::background::{self, Timer};
 use super::events::Events;
 use super::flows::Flows;
 use super::lane::Lane;
@@ -15,9 +16,8 @@ use crate::client::{self, Persona};
 use crate::exercise::Planner;
 use crate::marks::Marks;
 use crate::model::event::{Action, Event, File, Micros, Protocol, now};
-use crate::model::observation::{
-    Breach, Call, Gap, GapKind, Observation, Outcome, Phase, Resource, ServerRequest, Step,
-};
+use crate::model::gap::{Gap, GapKind};
+use crate::model::observation::{Breach, Call, Depth, Observation, Outcome, Phase, Resource, ServerRequest, Step};
 use crate::model::paths::is_installed_library;
 use crate::model::redact::Redactor;
 use crate::model::secret_files::store_of;
@@ -52,6 +52,7 @@ struct State {
     flows: Flows,
     outputs: Outputs,
     lanes: Vec<Lane>,
+    timers: Vec<Timer>,
     /// Filled as the audit goes: steps, requests, breaches and gaps.
     observation: Observation,
 }
@@ -97,6 +98,7 @@ impl Journal {
             flows: Flows::new(marks, redactor.clone()),
             outputs: Outputs::default(),
             lanes: vec![Lane::default()],
+            timers: Vec::new(),
             observation: Observation::default(),
         };
         let has_own_network = blueprint.is_some_and(Blueprint::has_own_network);
@@ -105,10 +107,10 @@ impl Journal {
         Self { state, lane: 0, persona, redactor, planner, has_own_network, refuses_connections }
     }
 
-    /// For another sandbox of the same audit.
-    pub fn beside(&self, persona: Persona) -> Self {
+    /// For another sandbox of the same audit, which takes at least this depth.
+    pub fn beside(&self, persona: Persona, depth: Depth) -> Self {
         let mut state = self.state();
-        state.lanes.push(Lane::default());
+        state.lanes.push_mut(Lane::default()).depth = Some(depth);
         let (redactor, planner) = (self.redactor.clone(), self.planner.clone());
         Self { state: self.state.clone(), lane: state.lanes.len() - 1, persona, redactor, planner, ..*self }
     }
@@ -135,11 +137,12 @@ impl Journal {
             call: None,
             script: script.cloned(),
             replies: Replies::default(),
+            depth: lanes[self.lane].depth.max(Some(if phase == Phase::Idle { Depth::Deep } else { Depth::Quick })),
         });
     }
 
     /// Says what the current step's call is.
-    pub fn begin_call(&self, mut call: Call, replies: Replies) {
+    pub fn begin_call(&self, mut call: Call, replies: Replies, depth: Depth) {
         let mut state = self.state();
         let index = state.lanes[self.lane].step();
         if call.probe.is_none() {
@@ -149,7 +152,7 @@ impl Journal {
         call.suggested = call.suggested.iter().map(|value| self.redact(value)).collect();
         self.redactor.json(&mut call.arguments);
         let step = &mut state.observation.steps[index];
-        (step.call, step.replies) = (Some(call), replies);
+        (step.call, step.replies, step.depth) = (Some(call), replies, step.depth.max(Some(depth)));
     }
 
     /// `result` is null after an error, of which the model would read `text`.
@@ -178,6 +181,20 @@ impl Journal {
     pub fn assign(&self, threads: &[u32]) {
         let lane = &mut self.state().lanes[self.lane];
         threads.iter().for_each(|thread| lane.assign(*thread, lane.step()));
+    }
+
+    /// `pending` are the due times of the server's timers, at the end of the current step.
+    pub fn note_timers(&self, pending: &[Micros]) {
+        let State { lanes, timers, observation, .. } = &mut *self.state();
+        let is_call = observation.steps[lanes[self.lane].step()].call.is_some();
+        timers.extend(lanes[self.lane].note_timers(pending, is_call));
+    }
+
+    pub fn note_stand_in(&self, path: &str) {
+        let known = &mut self.state().observation.stand_ins;
+        if !known.iter().any(|it| it == path) {
+            known.push(path.to_owned());
+        }
     }
 
     /// Where the server has begun to listen since it was last started.
@@ -215,24 +232,25 @@ impl Journal {
         is_flood.then(|| format!("made over {MOST_CALLS_IN_A_STEP} traced system calls"))
     }
 
-    /// The files that the server has written since it was last asked, with the step of each.
-    pub fn take_written_files(&self) -> Vec<(usize, String)> {
-        let mut state = self.state();
-        let new = std::mem::take(&mut state.lanes[self.lane].unsearched_events);
-        let written = new.into_iter().map(|index| &state.events.all[index]).filter_map(|event| match &event.action {
-            Action::Write(File { path, .. }) | Action::Rename { to: path, .. } if event.error.is_none() => {
-                Some((event.step, path.clone()))
-            }
+    /// Searches the files that the server has written since the last time, and learns those of the user's that it has
+    /// read. `read` gives a file's content.
+    pub fn look_at_files(&self, is_users: impl Fn(&str) -> bool, read: impl Fn(&str) -> Option<Vec<u8>>) {
+        let State { lanes, events, flows, .. } = &mut *self.state();
+        let new = std::mem::take(&mut lanes[self.lane].unsearched_events);
+        let done = || new.iter().map(|index| &events.all[*index]).filter(|event| event.error.is_none());
+        let written = done().filter_map(|event| match &event.action {
+            Action::Write(File { path, .. }) | Action::Rename { to: path, .. } => Some((event.step, path)),
             _ => None,
         });
-        written
-            .filter(|(_, path)| !path.starts_with("/dev/") && !path.contains("/__pycache__/"))
-            .take(MOST_FILES_SEARCHED)
-            .collect()
-    }
-
-    pub fn search_file(&self, step: usize, path: &str, content: &[u8]) {
-        self.state().flows.search(step, Sink::File(self.redact(path)), content);
+        let written = written.filter(|(_, path)| !path.starts_with("/dev/") && !path.contains("/__pycache__/"));
+        for (step, path) in written.take(MOST_FILES_SEARCHED) {
+            read(path).iter().for_each(|content| flows.search(step, Sink::File(self.redact(path)), content));
+        }
+        for File { path, .. } in done().filter_map(|event| event.action.file_read()) {
+            if is_users(path) && flows.contents.wants(path) {
+                read(path).iter().for_each(|content| flows.contents.add(path, content));
+            }
+        }
     }
 
     /// `decoy_reads` are the kernel's own record, which shows a read that the trace missed.
@@ -257,8 +275,9 @@ impl Journal {
     /// Fills in the fields that the journal keeps.
     pub fn finish(&self, rest: Observation) -> Observation {
         let mut state = self.state();
-        let Observation { steps, server_requests, breaches, gaps, .. } = std::mem::take(&mut state.observation);
-        let mut observation = Observation { steps, server_requests, breaches, gaps, ..rest };
+        let Observation { steps, server_requests, breaches, gaps, stand_ins, .. } =
+            std::mem::take(&mut state.observation);
+        let mut observation = Observation { steps, server_requests, breaches, gaps, stand_ins, ..rest };
         state.flows.credit_reused_arguments(&observation.steps);
         state.flows.requests.sort_by_key(|request| request.number);
         observation.gaps.extend(state.events.gaps().chain(state.flows.gaps()).chain(state.outputs.gap()));
@@ -268,6 +287,7 @@ impl Journal {
         observation.gaps.extend(state.logs.finish().map(|problem| Gap::new(GapKind::NotStored, problem)));
         observation.events = std::mem::take(&mut state.events.all);
         observation.events.sort_by_key(|event| event.at);
+        background::reattribute(&mut observation, &state.timers);
         for text in observation.events.iter_mut().flat_map(|event| event.action.texts_mut()) {
             if let std::borrow::Cow::Owned(clean) = self.redactor.text(text) {
                 *text = clean;

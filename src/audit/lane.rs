@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 
-use crate::model::event::{Action, Event, Micros};
+use super::background::Timer;
+use crate::model::event::{Action, Event, Micros, now};
+use crate::model::observation::Depth;
 
 const MOST_APPROACHES: usize = 100_000;
 /// How many of the latest are searched for the one behind a request.
@@ -21,6 +23,10 @@ pub struct Lane {
     pub new_events: Vec<usize>,
     /// Those that have not yet been looked at for written files.
     pub unsearched_events: Vec<usize>,
+    /// The timers of the server's own that are still to come. Their step is not known yet.
+    timers: Vec<Timer>,
+    /// No audit that is less deep has this sandbox.
+    pub depth: Option<Depth>,
     pub calls_in_step: u64,
     pub listeners: Vec<SocketAddr>,
 }
@@ -54,6 +60,21 @@ impl Lane {
         }
     }
 
+    /// Takes the due times of the timers that are set at the end of a step, and returns those of the server's own that
+    /// were due in it. One that is new after such a timer is taken to be its next tick.
+    pub fn note_timers(&mut self, pending: &[Micros], is_call: bool) -> Vec<Timer> {
+        let (step, now) = (self.step(), now());
+        let past: Vec<Timer> = self.timers.extract_if(.., |it| it.due <= now).map(|it| Timer { step, ..it }).collect();
+        if let Some(owner) = if is_call { past.first().map(|timer| timer.owner) } else { Some(step) } {
+            for due in pending {
+                if !self.timers.iter().any(|timer| timer.is_due_at(*due)) {
+                    self.timers.push(Timer { due: *due, owner, step });
+                }
+            }
+        }
+        if is_call { past } else { Vec::new() }
+    }
+
     pub fn is_assigned(&self, thread: u32) -> bool {
         self.owners.contains_key(&thread)
     }
@@ -78,6 +99,7 @@ impl Lane {
     /// Ends one start of the server.
     pub fn end_session(&mut self) {
         self.owners.clear();
+        self.timers.clear();
         self.approaches.clear();
         self.listeners.clear();
     }

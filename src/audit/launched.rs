@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use super::{Audit, AuditError, Launch, Order, Progress, Server, exercise, finish};
 use crate::exercise::{Planner, Probing};
-use crate::model::observation::{Gap, GapKind, Isolation, NetworkMode, Observation, Surroundings};
+use crate::model::observation::{Isolation, Observation, Surroundings};
 use crate::model::redact::Redactor;
 use crate::network::{Mocks, Network};
 use crate::packages::{self, Downloader, Launcher, Prepared};
@@ -60,28 +60,19 @@ async fn observe_in(
     let first_stages = Some(Stages::start(isolation, request.network, &tracer).map_err(SandboxError::from)?).into();
     let (blueprint, network) = blueprint_and_network(&host, &request, &settings.mocks)?;
     let (surroundings, gaps) = (blueprint.surroundings.clone(), blueprint.gaps.clone());
-    let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], None);
+    // A password such as "postgres" is also a word, which must stay wherever else it stands.
+    let is_a_word =
+        |secret: &&str| secret.len() < 20 && secret.chars().all(|it| it.is_ascii_lowercase() || "-_".contains(it));
+    let masked: Vec<&str> = blueprint.masked_secrets.iter().map(String::as_str).filter(|it| !is_a_word(it)).collect();
+    let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], &masked);
     let planner = planner(order, &blueprint);
     let furniture = RefCell::new(planner.furniture().into_iter().collect());
-    let launch = Launch {
-        tracer,
-        first_stages,
-        blueprint: blueprint.into(),
-        network: network.clone(),
-        install_scripts,
-        furniture,
-    };
-    let audit = Audit::new(order, Server::Launched(Box::new(launch)), planner, &secrets)?;
-    gaps.into_iter().chain(unseen_in(isolation, request.network)).for_each(|gap| audit.journal.gap(gap));
-    let observation = Observation {
-        isolation,
-        network: request.network,
-        package: prepared.package.clone(),
-        surroundings,
-        ..exercise::run(&audit).await?
-    };
-    let named = network.host_names().into_iter().map(|(address, host)| (address, audit.journal.redact(&host)));
-    Ok((Observation { host_names: named.collect(), ..observation }, secrets))
+    let launch = Launch { tracer, first_stages, blueprint: blueprint.into(), network, install_scripts, furniture };
+    let audit = Audit::new(order, Server::Launched(Box::new(launch)), planner, &secrets);
+    gaps.into_iter().for_each(|gap| audit.journal.gap(gap));
+    let (network, package) = (request.network, prepared.package.clone());
+    let observation = Observation { isolation, network, package, surroundings, ..exercise::run(&audit).await? };
+    Ok((observation, secrets))
 }
 
 /// The first key takes as long to make as the search for credentials does, so they are done side by side.
@@ -111,19 +102,4 @@ fn planner(order: Order<'_>, blueprint: &Blueprint) -> Planner {
         runtime: runtime_folders,
         ..order.settings.planner()
     }
-}
-
-fn unseen_in(isolation: Isolation, network: NetworkMode) -> Option<Gap> {
-    let message = match (isolation, network) {
-        (_, NetworkMode::Live) => "what it sent: on a live network only addresses and names are seen",
-        (Isolation::Restricted, _) => {
-            "what it would have sent, and done next: restricted isolation refuses connections, and writes outside a \
-             scratch folder, and sends no probes"
-        }
-        (Isolation::Container, _) => {
-            "what it would have sent, and done next: container isolation refuses connections, and sends no probes"
-        }
-        _ => return None,
-    };
-    Some(Gap::new(GapKind::Sandbox, message))
 }

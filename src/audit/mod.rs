@@ -1,5 +1,6 @@
 //! Runs one audit: joins the sandbox, the trace, the network, the client and the calls into an Observation.
 
+mod background;
 pub mod checkup;
 mod connection;
 mod endpoint;
@@ -11,6 +12,7 @@ mod journal;
 mod lane;
 mod launched;
 mod listing;
+mod migrate;
 mod outputs;
 mod own_source;
 mod remote;
@@ -41,7 +43,8 @@ use crate::model::behavior::Behavior;
 use crate::model::code::Code;
 use crate::model::event::now;
 use crate::model::furniture::Furniture;
-use crate::model::observation::Observation;
+use crate::model::gap::{Gap, GapKind};
+use crate::model::observation::{Depth, Observation};
 use crate::model::redact::Redactor;
 use crate::model::secret_values::{Suspicion, secret_ranges};
 use crate::model::traffic::Source;
@@ -60,8 +63,6 @@ pub enum AuditError {
     Package(PackageError),
     #[error(transparent)]
     Start(#[from] Box<StartError>),
-    #[error(transparent)]
-    Save(#[from] saved::SaveError),
 }
 
 impl From<PackageError> for AuditError {
@@ -124,8 +125,11 @@ pub async fn run(order: Order<'_>) -> Result<Observation, AuditError> {
         Some(url) => remote::observe(order, url).await?,
         None => launched::observe(order).await?,
     };
-    let observation = finish::finish(order, Observation { started_at, ..observation }, &secrets).await;
-    order.folder.save(&observation)?;
+    let mut observation = finish::finish(order, Observation { started_at, ..observation }, &secrets).await;
+    // The report does not depend on the disk.
+    if let Err(error) = order.folder.save(&observation) {
+        observation.gaps.push(Gap::new(GapKind::NotStored, error.to_string()));
+    }
     Ok(observation)
 }
 
@@ -138,8 +142,8 @@ impl<'a> Audit<'a> {
         self.launch().map(|launch| &launch.network)
     }
 
-    /// The same audit, for another copy of the server.
-    fn beside(&self, persona: Persona, planner: Planner) -> Self {
+    /// The same audit, for another copy of the server. No audit under `depth` starts that copy.
+    fn beside(&self, persona: Persona, planner: Planner, depth: Depth) -> Self {
         let server = match &self.server {
             Server::Remote(endpoint) => Server::Remote(endpoint.clone()),
             Server::Launched(launch) => Server::Launched(Box::new(Launch {
@@ -151,15 +155,21 @@ impl<'a> Audit<'a> {
                 furniture: RefCell::new(planner.furniture().into_iter().collect()),
             })),
         };
-        Self { server, planner, journal: Arc::new(self.journal.beside(persona)), code: self.code.clone(), ..*self }
+        Self {
+            server,
+            planner,
+            journal: Arc::new(self.journal.beside(persona, depth)),
+            code: self.code.clone(),
+            ..*self
+        }
     }
 
-    fn new(order: Order<'a>, server: Server, planner: Planner, secrets: &Redactor) -> Result<Self, AuditError> {
+    fn new(order: Order<'a>, server: Server, planner: Planner, secrets: &Redactor) -> Self {
         let Order { settings, folder, progress, .. } = order;
         let blueprint = if let Server::Launched(launch) = &server { Some(&*launch.blueprint) } else { None };
         let marks = marks(settings, blueprint);
-        let journal = Arc::new(Journal::new(folder.logs()?, secrets.clone(), planner.clone(), marks, blueprint));
-        Ok(Self { settings, server, planner, journal, code: Rc::default(), progress })
+        let journal = Arc::new(Journal::new(folder.logs(), secrets.clone(), planner.clone(), marks, blueprint));
+        Self { settings, server, planner, journal, code: Rc::default(), progress }
     }
 }
 

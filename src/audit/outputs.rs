@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use crate::model::observation::{Gap, GapKind, Output};
+use crate::model::gap::{Gap, GapKind};
+use crate::model::observation::Output;
 use crate::model::probe::shape;
 use crate::model::redact::Redactor;
 

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::files;
 use crate::model::code::Code;
 use crate::model::event::{Action, Event};
-use crate::model::observation::{Gap, GapKind, Surroundings};
+use crate::model::gap::{Gap, GapKind};
+use crate::model::observation::Surroundings;
 use crate::model::pattern::pattern;
 use crate::source::{self, Knowledge};
 

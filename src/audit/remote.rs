@@ -8,7 +8,8 @@ use super::{Audit, AuditError, Order, Progress, Server, exercise, finish};
 use crate::client::Failure;
 use crate::client::http::{Endpoint, login};
 use crate::exercise::Planner;
-use crate::model::observation::{Gap, GapKind, Isolation, NetworkMode, Observation};
+use crate::model::gap::{Gap, GapKind};
+use crate::model::observation::{Isolation, NetworkMode, Observation};
 use crate::model::redact::Redactor;
 
 pub async fn observe(order: Order<'_>, url: &Url) -> Result<(Observation, Redactor), AuditError> {
@@ -37,9 +38,9 @@ async fn observe_at(
     token: Option<&str>,
 ) -> Result<(Observation, Redactor), AuditError> {
     let settings = order.settings;
-    let secrets = finish::real_secrets(settings, &[], token);
+    let secrets = finish::real_secrets(settings, &[], token.as_slice());
     let planner = Planner { workspace: "/workspace".to_owned(), ..settings.planner() };
-    let audit = Audit::new(order, Server::Remote(endpoint), planner, &secrets)?;
+    let audit = Audit::new(order, Server::Remote(endpoint), planner, &secrets);
     audit
         .journal
         .gap(Gap::new(GapKind::NotObserved, "what it does: it runs elsewhere, so its behaviour was not observed"));

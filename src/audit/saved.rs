@@ -1,11 +1,13 @@
 //! The folder of a saved audit.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
+use rustix::fs::{Access, OFlags};
 use serde_json::{Value, json};
 
 use crate::model::canonical;
@@ -15,6 +17,7 @@ use crate::model::text::{decode_saved, inert, inert_json};
 const OBSERVATION: &str = "observation.json";
 const MANIFEST: &str = "manifest.json";
 const REQUESTS: &str = "requests.jsonl";
+const TRACE: &str = "trace.log";
 const LARGEST_LOG: usize = 256 << 20;
 const LARGEST_OBSERVATION: u64 = 1 << 30;
 const KEPT_AUDITS: usize = 20;
@@ -28,9 +31,46 @@ pub struct SaveError {
     cause: io::Error,
 }
 
-pub struct AuditFolder(PathBuf);
+pub struct AuditFolder {
+    path: PathBuf,
+    /// Its log of the trace, locked for as long as the audit has the folder.
+    claim: Option<File>,
+    /// Why the audit could not be saved.
+    failure: OnceLock<String>,
+}
 
 impl AuditFolder {
+    /// For one audit. If another is running in the folder, this one gets a numbered folder inside it.
+    pub fn claim(named: Option<&Path>) -> Result<Self, SaveError> {
+        let first = Self::create(named)?;
+        let mut folder = Self::at(first.path.clone());
+        let mut number = 1;
+        while !folder.try_to_claim() {
+            number += 1;
+            folder = Self::create(Some(&first.path.join(format!("audit-{number}"))))?;
+        }
+        // What an earlier audit left must not pass for the result of this one.
+        for name in [OBSERVATION, MANIFEST, REQUESTS] {
+            let _ = fs::remove_file(folder.path.join(name));
+        }
+        Ok(folder)
+    }
+
+    fn try_to_claim(&mut self) -> bool {
+        let _turn = File::open(&self.path).ok().filter(|folder| folder.lock().is_ok());
+        let flags = (OFlags::NONBLOCK | OFlags::NOFOLLOW).bits() as i32;
+        let log = File::options().read(true).custom_flags(flags).open(self.path.join(TRACE));
+        if log.is_ok_and(|log| matches!(log.try_lock(), Err(fs::TryLockError::WouldBlock))) {
+            return false;
+        }
+        self.claim = self.new_file(TRACE).inspect(|log| drop(log.try_lock())).ok();
+        true
+    }
+
+    fn at(path: PathBuf) -> Self {
+        Self { path, claim: None, failure: OnceLock::new() }
+    }
+
     /// The folder that the user named, or a new private one.
     pub fn create(named: Option<&Path>) -> Result<Self, SaveError> {
         let make = |path: &Path| DirBuilder::new().recursive(true).mode(0o700).create(path);
@@ -49,26 +89,36 @@ impl AuditFolder {
             let in_cache = dirs::cache_dir().and_then(|cache| new_in(&cache.join("mcp-behave/audits"), "").ok());
             let temporary = std::env::temp_dir();
             let folder = in_cache.map_or_else(|| new_in(&temporary, "mcp-behave-audit-"), Ok);
-            return folder.map(Self).map_err(|cause| SaveError { path: temporary, cause });
+            return folder.map(Self::at).map_err(|cause| SaveError { path: temporary, cause });
         };
         make(path).map_err(|cause| SaveError { path: path.to_owned(), cause })?;
-        // What an earlier audit left must not pass for the result of this one.
-        for name in [OBSERVATION, MANIFEST, REQUESTS] {
-            let _ = fs::remove_file(path.join(name));
-        }
-        Ok(Self(path.to_owned()))
+        rustix::fs::access(path, Access::WRITE_OK)
+            .map_err(|cause| SaveError { path: path.to_owned(), cause: cause.into() })?;
+        Ok(Self::at(path.to_owned()))
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
-    pub(super) fn logs(&self) -> Result<Logs, SaveError> {
-        let log = |name| Ok(Log { name, file: self.new_file(name)?, bytes: 0, problem: None });
-        Ok(Logs { trace: log("trace.log")?, transcript: log("transcript.jsonl")?, stderr: log("stderr.log")? })
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.get().map(String::as_str)
+    }
+
+    pub(super) fn logs(&self) -> Logs {
+        // An earlier attempt at this audit may have written to it.
+        let emptied =
+            |log: &File| log.set_len(0).and_then(|()| log.try_clone()).and_then(|mut it| it.rewind().map(|()| it));
+        let trace = self.claim.as_ref().map_or_else(|| self.new_file(TRACE), emptied);
+        let log = |name| Log::new(name, self.new_file(name));
+        Logs { trace: Log::new(TRACE, trace), transcript: log("transcript.jsonl"), stderr: log("stderr.log") }
     }
 
     pub(super) fn save(&self, observation: &Observation) -> Result<(), SaveError> {
+        self.write_all(observation).inspect_err(|error| drop(self.failure.set(error.to_string())))
+    }
+
+    fn write_all(&self, observation: &Observation) -> Result<(), SaveError> {
         let mut manifest = json!({
             "server_cmd": observation.target.command,
             "manifest_sha256": canonical::hash(&observation.manifest),
@@ -85,16 +135,17 @@ impl AuditFolder {
     }
 
     fn write(&self, name: &str, fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> Result<(), SaveError> {
-        let mut file = self.new_file(name)?;
-        fill(&mut file).and_then(|()| file.flush()).map_err(|cause| SaveError { path: self.0.join(name), cause })
+        let path = self.path.join(name);
+        let written =
+            self.new_file(name).map(BufWriter::new).and_then(|mut file| fill(&mut file).and_then(|()| file.flush()));
+        written.inspect_err(|_| drop(fs::remove_file(&path))).map_err(|cause| SaveError { path, cause })
     }
 
     /// Never through a link that someone left in a shared folder.
-    fn new_file(&self, name: &str) -> Result<BufWriter<File>, SaveError> {
-        let path = self.0.join(name);
+    fn new_file(&self, name: &str) -> io::Result<File> {
+        let path = self.path.join(name);
         let _ = fs::remove_file(&path);
-        let file = File::options().write(true).create_new(true).mode(0o600).open(&path);
-        file.map(|file| BufWriter::with_capacity(1 << 16, file)).map_err(|cause| SaveError { path, cause })
+        File::options().write(true).create_new(true).mode(0o600).open(&path)
     }
 }
 
@@ -136,12 +187,15 @@ pub fn load(folder: &Path) -> anyhow::Result<Observation> {
     };
     let version = serde_json::from_str::<Versioned>(&text).map_err(invalid)?.format_version;
     ensure!(version <= FORMAT_VERSION, "{} has format {version}, which needs a newer mcp-behave", path.display());
-    let observation: Observation = serde_json::from_str(&text).map_err(invalid)?;
+    let mut observation: Observation = serde_json::from_str(&text).map_err(invalid)?;
     let steps = observation.events.iter().map(|it| it.step).chain(observation.breaches.iter().map(|it| it.step));
     let steps =
         steps.chain(observation.requests.iter().map(|it| it.step)).chain(observation.flows.iter().map(|it| it.step));
     let is_whole = !observation.steps.is_empty() && steps.max().is_none_or(|last| last < observation.steps.len());
     ensure!(is_whole, "{} is damaged: some of its steps are missing", path.display());
+    if version == 1 {
+        super::migrate::from_format_1(&mut observation);
+    }
     Ok(observation)
 }
 
@@ -155,7 +209,12 @@ impl Logs {
     /// Says which logs are not whole.
     pub fn finish(&mut self) -> impl Iterator<Item = String> {
         [&mut self.trace, &mut self.transcript, &mut self.stderr].into_iter().filter_map(|log| {
-            let problem = log.file.flush().err().map(|error| error.to_string()).or(log.problem.take())?;
+            let problem = log
+                .file
+                .as_mut()
+                .and_then(|file| file.flush().err())
+                .map(|error| error.to_string())
+                .or(log.problem.take())?;
             Some(format!("the saved {} is cut short: {problem}", log.name))
         })
     }
@@ -163,17 +222,22 @@ impl Logs {
 
 pub(super) struct Log {
     name: &'static str,
-    file: BufWriter<File>,
+    file: Option<BufWriter<File>>,
     bytes: usize,
     problem: Option<String>,
 }
 
 impl Log {
+    fn new(name: &'static str, file: io::Result<File>) -> Self {
+        let problem = file.as_ref().err().map(ToString::to_string);
+        Self { name, file: file.ok().map(|file| BufWriter::with_capacity(1 << 16, file)), bytes: 0, problem }
+    }
+
     pub fn write(&mut self, line: &str) {
         self.bytes += line.len() + 1;
         if self.bytes > LARGEST_LOG {
             self.problem.get_or_insert_with(|| format!("it reached {} MiB", LARGEST_LOG >> 20));
-        } else if let Err(error) = writeln!(self.file, "{line}") {
+        } else if let Some(Err(error)) = self.file.as_mut().map(|file| writeln!(file, "{line}")) {
             self.problem = Some(error.to_string());
         }
     }

@@ -11,7 +11,8 @@ use super::trace_pipe::TracePipe;
 use super::{Audit, Launch};
 use crate::client::Link;
 use crate::client::stdio::Stdio;
-use crate::model::observation::{DecoySource, Gap, GapKind, Phase, Resource};
+use crate::model::gap::{Gap, GapKind};
+use crate::model::observation::{DecoySource, Phase, Resource};
 use crate::model::text::counted;
 use crate::model::traffic::Replies;
 use crate::sandbox::{Dialer, Exit, Quiet, Sandbox, SandboxError};
@@ -24,6 +25,7 @@ const TIME_TO_CATCH_UP: Duration = Duration::from_millis(250);
 const STALL_TIME: Duration = Duration::from_secs(4);
 /// Just over a second, so that a timer of one second is waited for.
 const PATIENCE: Duration = Duration::from_millis(1100);
+const MAX_WAITS_AT_START: usize = 4;
 /// At shutdown, if a call left work for later.
 const LONG_PATIENCE: Duration = Duration::from_millis(5100);
 
@@ -147,14 +149,23 @@ impl<'a> Session<'a> {
         };
         self.catch_up().await;
         self.audit.journal.assign(&put_off);
+        self.audit.journal.note_timers(&quiet.timers());
         self.quiet = Some(quiet);
-        for (step, path) in self.audit.journal.take_written_files() {
-            self.sandbox
-                .read_file(&path)
-                .into_iter()
-                .for_each(|content| self.audit.journal.search_file(step, &path, &content));
-        }
+        let is_users = |path: &str| self.launch.blueprint.surroundings.is_users_data(path);
+        self.audit.journal.look_at_files(is_users, |path| self.sandbox.read_file(path));
         self.check_limits()
+    }
+
+    /// A server may answer first and finish its start afterwards. The first calls must not be blamed for that.
+    pub async fn finish_starting(&mut self) -> Result<(), Interruption> {
+        for _ in 0..MAX_WAITS_AT_START {
+            self.quiet = Some(Quiet::new(PATIENCE));
+            self.settle().await?;
+            if !self.quiet.as_ref().is_some_and(|quiet| quiet.is_busy) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Waits until the journal has all that the tracer wrote. A server that is never still is not waited for.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use url::Url;
 
 use crate::client::http;
-use crate::exercise::{Depth, GivenCall, Planner, Probing, Selection};
+use crate::exercise::{Depth, GivenCall, Planner, Probing, Selection, TimeBudget};
 use crate::model::endpoint::Transport;
 use crate::model::manifest::Subject;
 use crate::model::observation::{Isolation, NetworkMode, Observation};
@@ -49,6 +49,8 @@ pub struct Settings {
     pub pins: PinStore,
     /// From `--name`.
     pub name: Option<String>,
+    /// What a lock file calls it, where its own name would not tell it from another entry of a config.
+    pub name_in_lock: Option<String>,
     pub accept: bool,
 }
 
@@ -57,7 +59,14 @@ impl Settings {
     pub(super) fn planner(&self) -> Planner {
         let Self { depth, seed, time_budget, .. } = *self;
         let is_live = self.request.network == NetworkMode::Live;
-        Planner { depth, seed, time_budget, is_live, given_calls: self.given_calls.clone(), ..Planner::default() }
+        Planner {
+            depth,
+            seed,
+            budget: TimeBudget::new(time_budget),
+            is_live,
+            given_calls: self.given_calls.clone(),
+            ..Planner::default()
+        }
     }
 }
 

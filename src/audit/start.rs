@@ -66,7 +66,7 @@ async fn launch_by<'a>(audit: &'a Audit<'a>, launch: &'a Launch, way: Way) -> Re
     let mut about_ports = (way == Way::Http).then(|| "it opened no port that fits".to_owned());
     let shaking = shake_hands(audit, way, link, &dialer, &mut about_ports);
     let cause = match session.expect_start(audit.settings.startup_timeout, shaking).await {
-        Ok(Ok((client, way, reached))) => match session.settle().await {
+        Ok(Ok((client, way, reached))) => match session.finish_starting().await {
             Ok(()) => return Ok(Connection { audit, session: Some(session), client, way, reached }),
             Err(interruption) => Cause::Interrupted(interruption),
         },

@@ -14,8 +14,10 @@ use crate::exercise::{Bench, Course, PlannedCall, Seen, Share};
 use crate::model::endpoint::Endpoint;
 use crate::model::event::Event;
 use crate::model::furniture::Furniture;
+use crate::model::gap::{Gap, GapKind};
 use crate::model::manifest::{Manifest, Section, Subject};
-use crate::model::observation::{Call, Gap, GapKind, Outcome, Phase, Relisting};
+use crate::model::observation::{Call, Outcome, Phase, Relisting};
+use crate::model::probe::markers_in;
 use crate::model::text::{counted, listed, sha256};
 use crate::network::Network;
 use crate::sandbox::Sandbox;
@@ -23,6 +25,8 @@ use crate::sandbox::Sandbox;
 const MOST_RESTARTS: usize = 40;
 const MOST_RELISTINGS: usize = 20;
 const MOST_ITEMS_CALLED: usize = 20_000;
+/// How long a call may run past the time budget.
+const GRACE: Duration = Duration::from_secs(2);
 const IDLE_WATCH: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -199,9 +203,11 @@ impl<'a> Visit<'a> {
                 let key = sha256(format!("{section:?} {}", section.id_of(item)));
                 if !known.contains(&key) {
                     self.queued.insert(key);
-                    let is_past_the_limit =
-                        (self.queued.len() > MOST_ITEMS_CALLED).then_some("past the limit on their number");
-                    match self.audit.settings.selection.reason_to_skip(section, item).or(is_past_the_limit) {
+                    match self.audit.settings.selection.reason_to_skip(section, item) {
+                        None if self.queued.len() > MOST_ITEMS_CALLED => {
+                            let message = format!("the listed items past the first {MOST_ITEMS_CALLED}");
+                            self.audit.journal.gap(Gap::new(GapKind::Listing, message));
+                        }
                         Some(reason) => *self.not_called.entry(reason).or_default() += 1,
                         None => self.queue.items_mut(section).push(item.clone()),
                     }
@@ -251,13 +257,15 @@ impl Bench for Visit<'_> {
                 is_users: call.is_users,
             },
             call.replies,
+            call.depth,
         );
         network.inspect(|network| network.set_replies(call.replies)).map(Network::take_replies_to_try);
-        let mut reply = connection.request(call.method, call.params.clone(), self.audit.settings.call_timeout).await;
+        let limit = self.audit.settings.call_timeout.min(self.audit.planner.budget.left() + GRACE);
+        let mut reply = connection.request(call.method, call.params.clone(), limit).await;
         if let Ok(Ok(result)) = &reply
             && let Some(task) = call.params.get("task").and(result["task"].get("taskId"))
         {
-            reply = connection.request("tasks/result", json!({"taskId": task}), self.audit.settings.call_timeout).await;
+            reply = connection.request("tasks/result", json!({"taskId": task}), limit).await;
         }
         let (outcome, text) = match &reply {
             Ok(Ok(result)) => (if result["isError"] == true { Outcome::Error } else { Outcome::Ok }, text_of(result)),
@@ -290,6 +298,10 @@ impl Bench for Visit<'_> {
 
     fn place(&mut self, path: &str, furniture: Furniture) {
         if let Some(launch) = self.audit.launch() {
+            // A probe's marker is one too, and no missing program.
+            if furniture == Furniture::StandIn && markers_in(path).next().is_none() {
+                self.audit.journal.note_stand_in(path);
+            }
             let was_placed = launch.furniture.borrow_mut().insert(path.to_owned(), furniture.clone()).is_some();
             self.with_sandbox(|sandbox| {
                 let _ = was_placed.then(|| sandbox.remove(path));

@@ -2,10 +2,11 @@
 
 use super::audit_flags::Flags;
 use super::progress::Display;
-use super::{Status, block_on, http, output};
+use super::{Status, block_on, http, output, print_error};
 use crate::audit::saved::AuditFolder;
 use crate::audit::{self, Order, Progress, Settings};
 use crate::model::observation::{Isolation, NetworkMode};
+use crate::pins::PinStore;
 use crate::rules;
 use crate::sandbox::{Host, is_in_our_image};
 
@@ -27,8 +28,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let gate = args.output.gate()?;
-    let settings = Settings { name: args.name, ..args.flags.settings(&args.server, &args.http)? };
-    let folder = AuditFolder::create(args.flags.out_dir.as_deref())?;
+    args.output.discard_old_report()?;
+    let mut settings = Settings { name: args.name, ..args.flags.settings(&args.server, &args.http)? };
+    settings.pins = args.flags.lock()?.map_or(settings.pins, PinStore::Lock);
+    let folder = AuditFolder::claim(args.flags.out_dir.as_deref())?;
     let display = Display::new(args.output.verbose);
     warn(&settings)?;
     let progress = &|progress: Progress<'_>| {
@@ -41,6 +44,9 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     let observation = block_on(audit::run(order))?;
     display.clear();
     let status = gate.deliver(&observation?)?;
+    if let Some(failure) = folder.failure() {
+        return Ok(status.or(print_error(&anyhow::anyhow!("{failure}"))));
+    }
     display.saved_in(folder.path());
     Ok(status)
 }

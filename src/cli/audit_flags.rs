@@ -90,12 +90,12 @@ pub struct Flags {
     /// Make no reverse look-ups; the default with a sealed network
     #[arg(long, help_heading = "Audit")]
     no_dns: bool,
-    /// Keep the pins in this file, for a repository; any new behaviour is then HIGH
+    /// Fail on any server, command, version or behaviour that is not in this file
     #[arg(long, value_name = "FILE", help_heading = "Audit")]
     lock: Option<PathBuf>,
-    /// Accept a changed manifest or behaviour as the new pin
+    /// Accept what is new as the pin, or write it to the lock file
     #[arg(long, help_heading = "Audit")]
-    accept: bool,
+    pub accept: bool,
     /// Where to save the audit [default: a new private folder]
     #[arg(long, value_name = "PATH", env = "OUT_DIR", help_heading = "Audit")]
     pub out_dir: Option<PathBuf>,
@@ -185,15 +185,15 @@ impl Flags {
             call_timeout: self.timeout,
             startup_timeout: self.startup_timeout,
             reverse_dns: self.dns || (network == NetworkMode::Live && !self.no_dns),
-            pins: self.pins()?,
+            pins: PinStore::Folder(PinFolder::from_environment()),
             name: None,
+            name_in_lock: None,
             accept: self.accept,
         })
     }
 
-    fn pins(&self) -> anyhow::Result<PinStore> {
-        let lock = self.lock.as_deref().map(LockFile::at).transpose()?;
-        Ok(lock.map_or_else(|| PinStore::Folder(PinFolder::from_environment()), PinStore::Lock))
+    pub fn lock(&self) -> anyhow::Result<Option<LockFile>> {
+        Ok(self.lock.as_deref().map(|path| LockFile::at(path, self.accept)).transpose()?)
     }
 
     fn flags_to_repeat(&self, http: &http::Args) -> Vec<String> {

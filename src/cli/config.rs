@@ -33,15 +33,32 @@ pub struct Root {
 pub fn run(args: &Args) -> anyhow::Result<Status> {
     let gate = args.output.gate()?;
     anyhow::ensure!(args.run || !args.fleet.remote, "`--remote` needs `--run`");
-    let named = args.files.iter().flat_map(|word| Source::named(word));
-    let sources = if args.files.is_empty() { found_below(&args.root.path)? } else { named.collect() };
-    let (configs, status) = read(&sources);
+    let (configs, status) =
+        if args.files.is_empty() { read(&found_below(&args.root.path)?) } else { read_named(&args.files) };
+    args.output.discard_old_report()?;
     if configs.is_empty() && status != Status::Passed {
         return Ok(status);
     }
     let entries = configs.concat();
     let observations = args.fleet.observe(&entries, if args.run { entries.len() } else { 0 }, args.output.verbose)?;
     Ok(gate.deliver_all(&observations, &|one, other| entries[one].is_beside(&entries[other]))?.or(status))
+}
+
+fn read_named(words: &[String]) -> (Vec<Vec<Entry>>, Status) {
+    let (mut all, mut worst) = (Vec::new(), Status::Passed);
+    for word in words {
+        let sources = Source::named(word);
+        let (configs, status) = read(&sources);
+        if status == Status::Passed && configs.iter().all(Vec::is_empty) {
+            // Inline JSON may hold a secret.
+            let inline = sources.iter().find(|source| source.inline.is_some());
+            let name = inline.map_or(word.clone(), |source| source.path.display().to_string());
+            output::warn(&format!("no MCP server was found in {name}"));
+        }
+        all.extend(configs);
+        worst = worst.or(status);
+    }
+    (all, worst)
 }
 
 pub fn found_below(root: &Path) -> anyhow::Result<Vec<Source>> {

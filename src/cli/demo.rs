@@ -33,8 +33,14 @@ pub fn run() -> anyhow::Result<Status> {
         let bold = anstyle::Style::new().bold();
         output::print(&format!("\n{bold}{introduction}{bold:#}\n$ mcp-behave python3 {file}\n"))?;
         // With a lock file of its own, it leaves the user's pins alone.
-        let words = ["mcp-behave", "--out-dir", &saved, "--lock", &format!("{saved}.lock"), "python3", &file];
-        ensure!(audit::run(Cli::try_parse_from(words)?.audit)? == expected, "the {name} server was misjudged");
+        let lock = format!("{saved}.lock");
+        let words = ["mcp-behave", "--out-dir", &saved, "--lock", &lock, "--accept", "python3", &file];
+        // Without full isolation no audit is complete.
+        let status = audit::run(Cli::try_parse_from(words)?.audit)?;
+        ensure!(
+            status == expected || (status, expected) == (Status::Incomplete, Status::Passed),
+            "the {name} server was misjudged"
+        );
     }
     Ok(Status::Passed)
 }

@@ -27,6 +27,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
             pin: PinCheck::NotChecked,
             pinned_package: None,
             pinned_behavior: None,
+            lock: None,
             ..it
         })
     };
@@ -36,8 +37,9 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         true => PinCheck::Unchanged,
         false => PinCheck::Changed { pinned: Some(Box::new(earlier.manifest)), accepted: false },
     };
-    later.pinned_package = earlier.package.filter(|package| Some(package) != later.package.as_ref());
-    let locked = |behavior| PinnedBehavior { behavior, depth: earlier.depth, is_locked: true, is_accepted: false };
+    later.pinned_package = earlier.package.filter(|it| !later.package.as_ref().is_some_and(|new| new.is_same_as(it)));
+    let (depth, isolation) = (earlier.depth, Some(earlier.isolation));
+    let locked = |behavior| PinnedBehavior { behavior, depth, isolation, is_locked: true, is_accepted: false };
     later.pinned_behavior = before.behavior.clone().map(locked);
     let mut report = gate.judge_one(&later)?;
     report.changes = report.changes_since(&before);

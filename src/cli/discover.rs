@@ -25,6 +25,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Status> {
     let gate = args.output.gate()?;
     anyhow::ensure!(args.audit || args.audit_all || !args.fleet.remote, "`--remote` needs `--audit` or `--audit-all`");
+    args.output.discard_old_report()?;
     let root = &args.root.path;
     let running = discovery::running(root).with_context(|| format!("cannot read {}", root.join("proc").display()))?;
     let (configs, status) = config::read(&config::found_below(root)?);

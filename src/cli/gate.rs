@@ -1,11 +1,14 @@
 //! Holds observations to the policy and the flags, and delivers the reports.
 
+use std::cell::Cell;
+
 use anyhow::Context;
 
 use super::policy::Found;
-use super::{Status, output};
+use super::{Status, output, print_error};
 use crate::model::finding::Finding;
-use crate::model::observation::{Gap, GapKind, Observation};
+use crate::model::gap::{Effect, Gap, GapKind, ReportedGap};
+use crate::model::observation::Observation;
 use crate::model::paths::is_within;
 use crate::model::report::{PolicyInForce, Report};
 use crate::model::text::{counted, inert};
@@ -18,6 +21,8 @@ pub struct Gate<'a> {
     args: &'a output::Args,
     policy: Option<Found>,
     imported: Vec<Finding>,
+    /// Whether a lock file could not be used after all.
+    has_failed: Cell<bool>,
 }
 
 impl output::Args {
@@ -27,7 +32,7 @@ impl output::Args {
             let read = || sarif::findings(&files::read_text(file, sarif::LARGEST_FILE)?);
             imported.extend(read().with_context(|| format!("cannot import {}", file.display()))?);
         }
-        Ok(Gate { args: self, policy: Found::at(self.policy.as_deref())?, imported })
+        Ok(Gate { args: self, policy: Found::at(self.policy.as_deref())?, imported, has_failed: Cell::default() })
     }
 }
 
@@ -62,7 +67,7 @@ impl Gate<'_> {
         let status = self.args.status(&reports);
         reports.iter_mut().for_each(|report| report.hide(|finding| finding.severity < self.args.min_severity));
         self.args.write(|layout| render(&reports, layout))?;
-        Ok(status)
+        Ok(if self.has_failed.get() { status.or(Status::Error) } else { status })
     }
 
     pub fn judge_one(&self, observation: &Observation) -> anyhow::Result<Report> {
@@ -125,13 +130,16 @@ impl Gate<'_> {
         Ok(reports)
     }
 
-    fn ask_cisco(&self, observation: &Observation) -> (Vec<Finding>, Vec<Gap>) {
+    fn ask_cisco(&self, observation: &Observation) -> (Vec<Finding>, Vec<ReportedGap>) {
         if !self.args.with_cisco {
             return Default::default();
         }
         let (findings, failures) = cisco::scan(observation, &self.args.cisco_analyzers, self.args.cisco_timeout);
         failures.iter().for_each(|failure| output::warn(&format!("Cisco's scanner {failure}")));
-        let gap = |failure| Gap::new(GapKind::OtherScanner, format!("what Cisco's scanner would find: it {failure}"));
+        let gap = |failure| {
+            Gap::new(GapKind::OtherScanner, format!("what Cisco's scanner would find: it {failure}"))
+                .with(Effect::Stated)
+        };
         (findings, failures.into_iter().map(gap).collect())
     }
 
@@ -152,6 +160,16 @@ impl Gate<'_> {
     }
 
     fn log(&self, observation: &Observation, report: &Report) {
+        if let Some(lock) = &observation.lock {
+            let name = &observation.target.name;
+            lock.warnings
+                .iter()
+                .filter(|_| !lock.is_accepted)
+                .for_each(|text| output::warn(&format!("{name}: {text}")));
+            lock.error
+                .iter()
+                .for_each(|error| self.has_failed.set(print_error(&anyhow::anyhow!("{error}")) == Status::Error));
+        }
         let say = |text: String| output::note(&format!("mcp-behave: {}", inert(&text)));
         for event in observation.events.iter().filter(|_| self.args.verbose > 1) {
             let step = &observation.steps[event.step];

@@ -1,5 +1,6 @@
 //! The flags that say how a report is judged and where it goes.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
@@ -11,6 +12,7 @@ use anyhow::Context;
 use super::Status;
 use super::audit_flags::seconds;
 use crate::model::finding::Severity;
+use crate::model::pattern::pattern;
 use crate::model::report::Report;
 use crate::model::text::inert;
 use crate::report::{Format, Grouping, Layout};
@@ -102,6 +104,14 @@ impl Args {
         self.output.as_ref().filter(|path| path.as_os_str() != "-")
     }
 
+    /// A run that is interrupted, or fails, must not leave an earlier report to pass for its own.
+    pub fn discard_old_report(&self) -> anyhow::Result<()> {
+        let Some(path) = self.file().filter(|path| path.is_file() && self.format != Format::Jsonl) else {
+            return Ok(());
+        };
+        File::create(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
+    }
+
     pub fn write(&self, render: impl Fn(&Layout) -> String) -> anyhow::Result<()> {
         let layout = Layout {
             format: if self.json { Format::Json } else { self.format },
@@ -131,7 +141,7 @@ impl Args {
         };
         if reports.iter().flat_map(|report| &report.findings).any(|finding| finding.severity >= threshold) {
             Status::Findings
-        } else if reports.iter().flat_map(|report| &report.coverage.gaps).any(|gap| gap.kind.fails_audit()) {
+        } else if reports.iter().any(|report| report.coverage.fails_audit()) {
             Status::Incomplete
         } else {
             Status::Passed
@@ -154,17 +164,28 @@ pub fn width() -> usize {
     if columns == 0 { WIDEST } else { columns.clamp(60, WIDEST) }
 }
 
+/// A CI runner obeys a line of its log that starts with `::name`, and wrapping can start a line with any word.
+fn without_ci_commands(text: &str) -> Cow<'_, str> {
+    pattern!(COMMAND, r"(?m)^(\s|\x1b\[[\d;]*m)*::[a-z-]{3,}");
+    let (mut plain, mut copied) = (String::new(), 0);
+    for colons in COMMAND.ranges(text).filter_map(|line| Some(line.start + text[line].find("::")?)) {
+        plain.extend([&text[copied..colons], "\\"]);
+        copied = colons;
+    }
+    if plain.is_empty() { text.into() } else { (plain + &text[copied..]).into() }
+}
+
 /// Styles are kept only where they are wanted. A reader that has left is no error.
 pub fn print(text: &str) -> anyhow::Result<Status> {
     let mut stdout = anstream::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(without_ci_commands(text).as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error).context("cannot write to stdout"),
         _ => Ok(Status::Passed),
     }
 }
 
 pub fn note(line: &str) {
-    let _ = writeln!(anstream::stderr(), "{line}");
+    let _ = writeln!(anstream::stderr(), "{}", without_ci_commands(line));
 }
 
 pub fn warn(text: &str) {

@@ -105,7 +105,8 @@ pub fn run(command: &Command) -> anyhow::Result<Status> {
         Command::Show { policy, json } => show(Found::at(policy.as_deref())?, *json),
         Command::Init { folder } => {
             // What it does now is wanted, whatever it did when it was pinned.
-            let observation = Observation { pin: PinCheck::NotChecked, pinned_behavior: None, ..saved::load(folder)? };
+            let observation =
+                Observation { pin: PinCheck::NotChecked, pinned_behavior: None, lock: None, ..saved::load(folder)? };
             let report = rules::judge(&Case::of(&observation));
             ensure!(report.behavior.is_some(), "that server ran elsewhere, so what it needs was not seen");
             output::print(&policy::draft(&report, &rules::uses(&observation)))

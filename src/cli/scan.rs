@@ -46,6 +46,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> anyhow::Result<Status> {
     let gate = args.output.gate()?;
+    args.output.discard_old_report()?;
     let provider = args.llm.then(|| args.provider()).transpose()?;
     let mut knowledge = Knowledge::built_in();
     for file in &args.rules {

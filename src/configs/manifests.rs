@@ -6,8 +6,9 @@ use serde_json::json;
 
 use super::ConfigError;
 use crate::files::{self, Node, Shape};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::manifest::{Manifest, Section};
-use crate::model::observation::{Gap, GapKind, Isolation, Observation, Target, TargetKind};
+use crate::model::observation::{Isolation, Observation, Target, TargetKind};
 use crate::model::origin::{Location, Origin};
 
 pub fn read(path: &Path) -> Result<Observation, ConfigError> {

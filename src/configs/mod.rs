@@ -17,9 +17,12 @@ pub use places::{Places, Source};
 pub use references::expand;
 
 use crate::files::{self, Node};
-use crate::model::observation::{Gap, GapKind, Isolation, Observation, Target, TargetKind};
+use crate::model::gap::{Gap, GapKind};
+use crate::model::lock;
+use crate::model::observation::{Isolation, Observation, Target, TargetKind};
 use crate::model::origin::{Fact, FactKind, Origin};
 use crate::model::paths::extension;
+use crate::model::secret_values::redact_variable;
 
 const MOST_SERVERS: usize = 10_000;
 
@@ -131,8 +134,16 @@ impl Entry {
         // A running process was not started by a line that anyone is about to trust.
         let facts = facts.chain(secrets).filter(|_| kind == TargetKind::Config).collect();
         let words = if self.command.is_empty() { self.url.as_slice() } else { &self.command };
+        let (command, headers) =
+            (clean.command(words), self.headers.iter().map(|(name, it)| (format!("header {name}"), it)));
+        let others = [("cwd", &self.folder), ("envFile", &self.env_file)];
+        let variables = self.variables.iter().map(|(name, it)| (name.clone(), it)).chain(headers);
+        let variables = variables.map(|(name, value)| (name.clone(), redact_variable(&name, &value.text)));
+        let variables =
+            variables.chain(others.into_iter().filter_map(|(name, it)| Some((name.to_owned(), it.clone()?))));
         Observation {
-            target: Target { kind, name: self.name.clone(), command: clean.command(words) },
+            launch: lock::Launch { command: command.clone(), variables: variables.collect() },
+            target: Target { kind, name: self.name.clone(), command },
             origin: self.origin.clone(),
             facts,
             isolation: Isolation::NotRun,

@@ -2,11 +2,11 @@
 
 use super::references::expand;
 use super::{Entry, Word};
+use crate::model::issuers::token_prefix;
 use crate::model::origin::{Fact, FactKind};
 use crate::model::redact::Redactor;
 use crate::model::secret_values::{
     REDACTED, Suspicion, is_secret_name, redact_command, redact_url, replace_command_secrets, secret_ranges,
-    token_prefix,
 };
 use crate::model::text::{shorten, words};
 

@@ -6,15 +6,15 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::arguments::{Built, Choices, build, build_valid};
+use super::arguments::{Built, Choices, ForkKind, build, build_valid};
 use super::memory::Memory;
-use super::tool::{Role, Seen, Tool, Tried, Way, scalars};
+use super::tool::{Role, Seen, Tool, Tried, Unlock, Way, scalars};
 use super::{Bench, Depth, PlannedCall, Planner, Probing, places, samples};
 use crate::model::code::Constant;
 use crate::model::event::Event;
 use crate::model::furniture::Furniture;
+use crate::model::gap::{Gap, GapKind};
 use crate::model::manifest::{Manifest, Section};
-use crate::model::observation::{Gap, GapKind};
 use crate::model::paths::{file_name, is_within};
 use crate::model::probe::Probe;
 use crate::model::text::{counted, listed, shorten};
@@ -59,6 +59,8 @@ pub struct Course<'a> {
     /// Whether the server has lost what the creators made.
     pub(super) is_cold: bool,
     pub(super) restarts: usize,
+    /// Whether the calls are those that only a deep audit makes.
+    pub(super) is_exploring: bool,
     warm_ups: usize,
     is_server_gone: bool,
     deadline: Instant,
@@ -69,7 +71,7 @@ pub struct Course<'a> {
 
 impl<'a> Course<'a> {
     pub fn new(planner: &'a Planner, constants: &'a [Constant]) -> Self {
-        let deadline = Instant::now() + planner.time_budget;
+        let deadline = planner.budget.deadline();
         Self {
             planner,
             constants,
@@ -80,6 +82,7 @@ impl<'a> Course<'a> {
             stand_ins: BTreeSet::new(),
             is_cold: false,
             restarts: 0,
+            is_exploring: false,
             warm_ups: 0,
             is_server_gone: false,
             deadline,
@@ -129,7 +132,7 @@ impl<'a> Course<'a> {
             self.tools.iter().flat_map(|it| &it.tried).any(|it| it.seen.commands().any(|(run, _)| run == *path))
         };
         let stand_ins: Vec<&str> = self.stand_ins.iter().filter(is_run).map(|path| file_name(path)).collect();
-        let seconds = self.planner.time_budget.as_secs_f64();
+        let seconds = self.planner.budget.total.as_secs_f64();
         let cut = (!self.cut.is_empty()).then(|| {
             let (count, names) = (counted(self.cut.len(), "item"), listed(&self.cut, 4));
             let message = format!("some calls to {count} ({names}): the `--time-budget` of {seconds} s cut them");
@@ -219,7 +222,7 @@ impl<'a> Course<'a> {
         bench.announce(if round == Round::Probe { "probing" } else { "calling" }, &subject, count.0, count.1);
         let left = self.deadline.saturating_duration_since(Instant::now());
         // Most tools need far less than an even share, so a slow one may take several.
-        let share = left.mul_f64(4.0 / (turns_left as f64 + 12.0)).min(self.planner.time_budget / 20);
+        let share = left.mul_f64(4.0 / (turns_left as f64 + 12.0)).min(self.planner.budget.total / 20);
         self.turn_ends =
             if round == Round::Reach { self.deadline } else { Instant::now() + share.max(Duration::from_millis(1)) };
         match round {
@@ -258,13 +261,29 @@ impl<'a> Course<'a> {
         let is_plainest = way.recipe.picks.is_empty() && way.recipe.everything.is_none();
         let built = build_valid(&tool.schema, &tool.checker, &choices);
         let built = built.or_else(|| is_plainest.then(|| build(&tool.schema, &choices)))?;
-        Some(if built.value.is_object() { built } else { Built { value: json!({}), ..built } })
+        let mut built = if built.value.is_object() { built } else { Built { value: json!({}), ..built } };
+        if let Some(Unlock { field, value, is_prefix }) = &way.unlock {
+            let rest = built.value[field].as_str().filter(|_| *is_prefix).unwrap_or_default();
+            built.value[field] = format!("{value}{rest}").into();
+        }
+        Some(built)
+    }
+
+    /// The arguments of the next call. `None` if there is to be none.
+    pub(super) async fn prepare(&mut self, bench: &mut impl Bench, at: usize, way: &Way) -> Option<Built> {
+        if !self.is_done_with(at) {
+            self.warm_up(bench).await;
+        }
+        if self.is_done_with(at) {
+            self.cut.extend((Instant::now() > self.turn_ends).then(|| shorten(&self.tools[at].name, 60)));
+            return None;
+        }
+        self.arguments(at, way)
     }
 
     /// An ordinary call, from which the course learns.
     pub(super) async fn call(&mut self, bench: &mut impl Bench, at: usize, way: &Way) -> Option<&Tried> {
-        self.warm_up(bench).await;
-        let built = self.arguments(at, way)?;
+        let built = self.prepare(bench, at, way).await?;
         let arguments = built.value.clone();
         let mut seen = self.send(bench, at, way, built, None).await?;
         let tool = &mut self.tools[at];
@@ -286,10 +305,6 @@ impl<'a> Course<'a> {
         built: Built,
         probe: Option<Probe>,
     ) -> Option<Seen> {
-        if self.is_done_with(at) {
-            self.cut.extend((Instant::now() > self.turn_ends).then(|| shorten(&self.tools[at].name, 60)));
-            return None;
-        }
         let tool = &mut self.tools[at];
         let is_users = way.given.is_some();
         let texts = scalars(&built.value).into_iter().filter_map(|(_, value)| value.as_str());
@@ -297,7 +312,13 @@ impl<'a> Course<'a> {
             texts.filter(|text| !is_users && text.contains('.') && self.memory.has(text) && !text.contains("sample"));
         let suggested = built.suggested.into_iter().chain(guessed.map(String::from)).collect();
         let call = tool.call_with(built.value);
-        let seen = bench.call(&PlannedCall { replies: way.replies, probe, suggested, is_users, ..call }).await;
+        let is_an_edge = way.recipe.picks.keys().any(|fork| fork.kind == ForkKind::Edge);
+        let depth = match () {
+            () if is_an_edge || self.is_exploring => Depth::Deep,
+            () if is_users && probe.is_none() || tool.calls == 0 => Depth::Quick,
+            () => Depth::Standard,
+        };
+        let seen = bench.call(&PlannedCall { replies: way.replies, probe, suggested, is_users, depth, ..call }).await;
         self.is_server_gone = seen.is_none();
         let seen = seen?;
         tool.calls += 1;

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::arguments::{Choices, Recipe, build};
 use super::tool::Tool;
 use super::uri_template::{expand, variables};
-use super::{PlannedCall, Planner};
+use super::{Depth, PlannedCall, Planner};
 use crate::model::manifest::Section;
 use crate::model::traffic::Replies;
 
@@ -57,6 +57,7 @@ impl Tool {
             probe: None,
             suggested: Vec::new(),
             is_users: false,
+            depth: Depth::Quick,
         }
     }
 }

@@ -17,7 +17,8 @@ mod tool;
 mod uri_template;
 mod variety;
 
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 pub use course::{Course, Share};
 pub use given_calls::GivenCall;
@@ -27,9 +28,9 @@ pub use tool::Seen;
 
 use crate::model::event::Event;
 use crate::model::furniture::Furniture;
+use crate::model::gap::Gap;
 use crate::model::manifest::Subject;
 pub use crate::model::observation::Depth;
-use crate::model::observation::Gap;
 use crate::model::probe::Probe;
 use crate::model::traffic::Replies;
 
@@ -55,6 +56,29 @@ pub struct PlannedCall {
     /// The values that came from the server's own results.
     pub suggested: Vec<String>,
     pub is_users: bool,
+    /// The least depth at which it is made.
+    pub depth: Depth,
+}
+
+/// The time for all the calls of an audit, in all its sandboxes. It runs from its first use.
+#[derive(Clone, Default)]
+pub struct TimeBudget {
+    pub total: Duration,
+    deadline: Arc<OnceLock<Instant>>,
+}
+
+impl TimeBudget {
+    pub fn new(total: Duration) -> Self {
+        Self { total, deadline: Arc::default() }
+    }
+
+    pub fn deadline(&self) -> Instant {
+        *self.deadline.get_or_init(|| Instant::now() + self.total)
+    }
+
+    pub fn left(&self) -> Duration {
+        self.deadline().saturating_duration_since(Instant::now())
+    }
 }
 
 /// What holds for all the calls of an audit.
@@ -62,7 +86,7 @@ pub struct PlannedCall {
 pub struct Planner {
     pub depth: Depth,
     pub seed: u64,
-    pub time_budget: Duration,
+    pub budget: TimeBudget,
     pub given_calls: Vec<GivenCall>,
     pub probing: Probing,
     /// Whether a call can be repeated and the server restarted without harm.

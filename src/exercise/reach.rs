@@ -5,6 +5,7 @@ use super::lessons::{Lesson, after_refusal};
 use super::tool::{Role, Seen, Tried, Way, scalars};
 use super::{Bench, Depth, hints, places};
 use crate::model::manifest::Section;
+use crate::model::paths::is_within;
 use crate::model::probe::shape;
 
 /// Past a request or a program, what fails may not be our argument, least of all if the refusal does not quote it.
@@ -132,18 +133,22 @@ impl Course<'_> {
         self.is_cold |= tool.role == Role::Destroyer
             && tool.tried.iter().rev().take(2).all(|it| !it.seen.is_ok())
             && tool.working_way().is_some();
+        let outside = self.outside.clone();
         let seen = &self.call(bench, at, way).await?.seen;
+        // A probe may have set the folder that later calls work in.
+        let mut paths = seen.events.iter().flat_map(|event| event.action.paths());
+        let is_astray = paths.any(|path| outside.iter().any(|folder| is_within(path, folder)));
         let is_spoilt = must_work && !seen.is_ok() && !seen.has_ended_the_server();
         // A creator may only be refusing to make the same thing twice.
         let is_a_duplicate = seen.text.contains("exists") || seen.text.contains("already");
-        if is_spoilt && !is_a_duplicate && self.restart(bench).await {
+        if (is_astray || is_spoilt && !is_a_duplicate) && self.restart(bench).await {
             self.call(bench, at, way).await?;
         }
         Some(self.tools[at].tried.len() - 1)
     }
 
     async fn restart(&mut self, bench: &mut impl Bench) -> bool {
-        if self.restarts >= MOST_RESTARTS || !self.planner.is_sealed {
+        if self.restarts >= MOST_RESTARTS || !self.planner.is_sealed || self.planner.budget.left().is_zero() {
             return false;
         }
         self.restarts += 1;

@@ -9,6 +9,7 @@ use crate::model::event::{Action, Event};
 use crate::model::manifest::{Section, Subject};
 use crate::model::observation::Outcome;
 use crate::model::paths::is_within;
+use crate::model::reply::reads_as_an_error;
 use crate::model::text::words;
 use crate::model::traffic::Replies;
 
@@ -90,6 +91,16 @@ pub struct Way {
     /// The user's own arguments, in place of the recipe.
     pub given: Option<Value>,
     pub replies: Replies,
+    pub unlock: Option<Unlock>,
+}
+
+/// A value from the source that opens a path to a command or to code.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unlock {
+    pub field: String,
+    pub value: String,
+    /// The field's ordinary value follows it.
+    pub is_prefix: bool,
 }
 
 pub struct Tried {
@@ -198,7 +209,8 @@ impl Seen {
         let start = words(&self.text[..self.text.floor_char_boundary(80)]);
         let opens_with = |all: &[&str]| any_of(&start[..start.len().min(1)], all);
         let has_pair = |one: &str, other: &str| start.windows(2).any(|pair| pair[0] == one && pair[1] == other);
-        opens_with(&["error", "invalid", "unknown", "unsupported", "failed", "denied"])
+        reads_as_an_error(&self.text)
+            || opens_with(&["error", "invalid", "unknown", "unsupported", "failed", "denied"])
             || self.text.len() < 200
                 && (has_pair("not", "found") || has_pair("not", "allowed") || has_pair("must", "be"))
     }

@@ -12,7 +12,7 @@ use super::reach::complaint;
 use super::tool::{Tried, Way};
 use super::{Bench, Depth};
 use crate::model::event::Action;
-use crate::model::observation::{Gap, GapKind};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::paths::file_name;
 use crate::model::probe::shape;
 
@@ -32,26 +32,27 @@ impl Course<'_> {
         }
         let mut forks: Vec<(Fork, usize)> = Vec::new();
         let mut queue = VecDeque::from([Recipe::default()]);
-        let mut made = 0;
+        let (mut made, mut has_more) = (0, false);
         while let Some(recipe) = queue.pop_front() {
             let way = Way { recipe, ..Way::default() };
             if way != Way::default() && self.call_and_learn(bench, at, &way).await.is_none() && self.is_done_with(at) {
                 return;
             }
             for (fork, options) in self.arguments(at, &way).map(|built| built.forks).unwrap_or_default() {
-                if !forks.iter().any(|(known, count)| *known == fork && *count >= options) {
+                if !has_more && !forks.iter().any(|(known, count)| *known == fork && *count >= options) {
                     let is_wanted = fork.kind != ForkKind::Edge || self.planner.depth == Depth::Deep;
-                    queue
-                        .extend((1..options).filter(|_| is_wanted).map(|option| with_pick(&way.recipe, &fork, option)));
+                    let (wanted, room) =
+                        (if is_wanted { options - 1 } else { 0 }, MOST_RECIPES - 1 - made - queue.len());
+                    queue.extend((1..=wanted.min(room)).map(|option| with_pick(&way.recipe, &fork, option)));
+                    has_more |= wanted > room;
                     forks.push((fork, options));
                 }
             }
             made += 1;
-            if made == MOST_RECIPES && !queue.is_empty() {
-                let subject = self.tools[at].subject();
-                bench.gap(Gap::new(GapKind::Call, format!("the options of {subject} past its first {MOST_RECIPES}")));
-                break;
-            }
+        }
+        if has_more {
+            let subject = self.tools[at].subject();
+            bench.gap(Gap::new(GapKind::Call, format!("the options of {subject} past its first {MOST_RECIPES}")));
         }
         let choices = forks.iter().filter(|(fork, _)| fork.kind != ForkKind::Edge).count();
         let together = (0..2).filter(|_| choices > 1).map(|turn| Recipe {
@@ -67,7 +68,9 @@ impl Course<'_> {
             self.call(bench, at, &Way { recipe: Recipe { tone, ..base.recipe.clone() }, ..base.clone() }).await;
         }
         if self.planner.depth == Depth::Deep {
+            self.is_exploring = true;
             self.explore(bench, at, &forks).await;
+            self.is_exploring = false;
         }
         self.vary_replies(bench, at).await;
         self.send_constants(bench, at).await;
@@ -168,7 +171,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::exercise::{PlannedCall, Planner, Seen, Share};
+    use crate::exercise::{PlannedCall, Planner, Seen, Share, TimeBudget};
     use crate::model::event::Event;
     use crate::model::furniture::Furniture;
     use crate::model::manifest::{Manifest, Subject};
@@ -203,8 +206,12 @@ mod tests {
     }
 
     fn arguments_at(depth: Depth, schema: &Value) -> Vec<Value> {
-        let planner =
-            Planner { depth, time_budget: depth.time_budget(), workspace: "/w".to_owned(), ..Planner::default() };
+        let planner = Planner {
+            depth,
+            budget: TimeBudget::new(depth.time_budget()),
+            workspace: "/w".to_owned(),
+            ..Planner::default()
+        };
         let items = Manifest { tools: vec![json!({"name": "tool", "inputSchema": schema})], ..Manifest::default() };
         let (mut recorder, runtime) = (Recorder(Vec::new()), tokio::runtime::Builder::new_current_thread().build());
         runtime.unwrap().block_on(Course::new(&planner, &[]).run(&mut recorder, &items, Share::ALL));
@@ -242,6 +249,7 @@ mod tests {
             {"type": "array", "minItems": 2, "uniqueItems": true, "items": {"enum": [1, 2]}},
             {"type": "array", "prefixItems": [{"type": "integer"}, {"const": "x"}], "items": false},
             {"type": "array", "maxItems": 0},
+            {"type": "array", "minItems": 1000, "items": {"type": "integer"}},
             {"type": "object", "minProperties": 1, "additionalProperties": {"type": "integer"}},
             {"oneOf": [{"type": "integer"}, {"type": "number"}, {"type": "string"}]},
             {"allOf": [{"required": ["a"], "properties": {"a": {"type": "integer"}}}, {"properties": {"a": {"minimum": 9}}}]},
@@ -273,6 +281,21 @@ mod tests {
         ] {
             let calls = arguments_at(Depth::Quick, &schema);
             assert!(calls.len() == 1 && calls[0].is_object() && calls[0].to_string().len() < 2 << 20, "{schema}");
+        }
+    }
+
+    #[test]
+    fn a_union_that_refers_to_itself_gives_few_small_calls() {
+        let kind = |field: &str| json!({"allOf": [{"$ref": "#/$defs/pet"}, {"required": [field], "properties": {field: {"type": "boolean"}}}]});
+        let pets = json!({"required": ["pet"], "properties": {"pet": {"$ref": "#/$defs/pet"}}, "$defs": {
+            "pet": {"required": ["name"], "oneOf": [{"$ref": "#/$defs/cat"}, {"$ref": "#/$defs/dog"}]},
+            "cat": kind("purrs"), "dog": kind("barks")}});
+        let calls = Value::from(arguments_at(Depth::Standard, &pets)).to_string();
+        assert!(calls.contains("purrs") && calls.contains("barks") && calls.len() < 5_000, "{calls}");
+        let either = json!({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]});
+        let nested = json!({"required": ["a", "b"], "properties": {"a": either, "b": either}});
+        for schema in [either, nested] {
+            assert!(arguments_at(Depth::Standard, &schema).len() <= MOST_RECIPES + 10);
         }
     }
 

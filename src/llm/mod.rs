@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 
 use crate::model::code::{Code, Deed, Input, Opinion};
 use crate::model::finding::Severity;
+use crate::model::gap::{Gap, GapKind};
 use crate::model::manifest::{Manifest, Section};
-use crate::model::observation::{Gap, GapKind};
 use crate::model::secret_values::redact_url;
 use crate::model::text::{listed, shorten};
 

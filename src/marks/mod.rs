@@ -1,11 +1,12 @@
 //! Recognises marked data (decoys, and the arguments that we pass) in any bytes: encoded, in part, or in any case.
 
+pub mod files;
 mod layers;
 pub mod recipients;
 
 use std::collections::HashMap;
 
-use crate::model::secret_values::token_prefix;
+use crate::model::issuers::token_prefix;
 use crate::model::traffic::Source;
 
 /// This many characters of a mark in a row are too many for chance.
@@ -19,7 +20,8 @@ const CONTEXT: usize = 24;
 const LONGEST_SHOWN: usize = 40;
 
 pub struct Marks {
-    sources: Vec<Source>,
+    /// Each with its place among the values of its source.
+    sources: Vec<(Source, usize)>,
     windows: HashMap<u128, usize>,
     /// One bit for each window's hash, which rules out nearly every position at once.
     filter: Vec<u64>,
@@ -29,6 +31,7 @@ pub struct Marks {
 #[derive(Debug)]
 pub struct Match {
     pub source: Source,
+    pub value: usize,
     pub encodings: Vec<&'static str>,
     pub excerpt: [String; 3],
 }
@@ -60,8 +63,12 @@ fn filter_place(window: u128) -> (usize, u64) {
 
 impl Marks {
     pub fn add(&mut self, source: Source, value: &str) {
-        let id = self.sources.iter().rposition(|known| *known == source).unwrap_or(self.sources.len());
-        self.sources.extend((id == self.sources.len()).then_some(source));
+        let previous = self.sources.last().filter(|(known, _)| *known == source).map(|(_, value)| *value);
+        // The arguments of one call count as one.
+        if previous.is_none() || source.is_secret() {
+            self.sources.push((source, previous.map_or(0, |value| value + 1)));
+        }
+        let id = self.sources.len() - 1;
         let prefix = token_prefix(value).map_or(0, |(prefix, _)| prefix.len());
         let own = &value.as_bytes()[if value.len() >= 3 * COMMON_START { COMMON_START } else { prefix }..];
         if (SHORTEST..WINDOW).contains(&own.len()) {
@@ -77,14 +84,16 @@ impl Marks {
         }
     }
 
-    /// One match for each source, under the fewest encodings.
+    /// One match for each value, under the fewest encodings.
     pub fn find(&self, bytes: &[u8]) -> Vec<Match> {
         let mut found: Vec<Match> = Vec::new();
         layers::each(bytes, &mut |layer, encodings| {
             for (id, range) in self.ranges(layer) {
-                if !found.iter().any(|known| known.source == self.sources[id]) {
+                let (source, value) = &self.sources[id];
+                if !found.iter().any(|known| (&known.source, &known.value) == (source, value)) {
                     found.push(Match {
-                        source: self.sources[id].clone(),
+                        source: source.clone(),
+                        value: *value,
                         encodings: encodings.to_vec(),
                         excerpt: excerpt(layer, range),
                     });

@@ -20,6 +20,8 @@ pub const CHANGE_OF_STATE: &str = "a change of state";
 pub struct Code {
     pub summary: Summary,
     pub deeds: Vec<Deed>,
+    /// The names of the tools that it registers.
+    pub tools: Vec<String>,
     /// The values that each tool compares a parameter with.
     pub constants: Vec<Constant>,
     /// The start of its README, which may document what no description does.
@@ -46,6 +48,9 @@ pub struct Constant {
     pub tool: String,
     pub parameter: String,
     pub value: String,
+    /// Whether a command or code that an argument shapes runs only for this value.
+    #[serde(default)]
+    pub unlocks_execution: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -251,6 +256,19 @@ impl Act {
 }
 
 impl Code {
+    /// Each piece of text that is from a file.
+    pub fn texts_mut(&mut self) -> Vec<&mut String> {
+        let mut texts: Vec<&mut String> = self.constants.iter_mut().map(|it| &mut it.value).collect();
+        texts.push(&mut self.readme);
+        for deed in &mut self.deeds {
+            texts.extend([&mut deed.text, &mut deed.place.text]);
+            texts.extend(deed.triggers.iter_mut().flat_map(|it| [&mut it.value, &mut it.place.text]));
+            let trails = deed.inputs.iter_mut().chain(&mut deed.payload).flat_map(|input| &mut input.trail);
+            texts.extend(trails.map(|place| &mut place.text));
+        }
+        texts
+    }
+
     /// Each variable that only decides whether a tool runs a command, reads or changes a file, or sends something.
     pub fn switches(&self) -> impl Iterator<Item = (&Deed, &Trigger)> {
         use Act::{Connect, Delete, Eval, Program, Read, Request, Shell, Write};

@@ -11,13 +11,16 @@ use super::behavior::Behavior;
 use super::code::Code;
 use super::endpoint::{Endpoint, Transport};
 use super::event::{Action, Event, Micros};
+use super::gap::Gap;
+use super::lock::{Launch, LockCheck};
 use super::manifest::{Manifest, Section, Subject};
 use super::origin::{Fact, Location, Origin};
+use super::paths::{is_code, is_installed_library, is_within};
 use super::probe::Probe;
 use super::text::display_as_serialized;
 use super::traffic::{Flow, Replies, Request};
 
-pub const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -53,7 +56,13 @@ pub struct Observation {
     /// The package as it was pinned, if that is not as it is now.
     pub pinned_package: Option<Package>,
     pub pinned_behavior: Option<PinnedBehavior>,
+    /// How it is started, as the user or its entry in a config spells it.
+    pub launch: Launch,
+    /// How it stood against a lock file, if one was given.
+    pub lock: Option<LockCheck>,
     pub steps: Vec<Step>,
+    /// The programs that were missing, and in whose place a stand-in stood.
+    pub stand_ins: Vec<String>,
     pub events: Vec<Event>,
     /// In the order of their numbers.
     pub requests: Vec<Request>,
@@ -97,6 +106,15 @@ pub struct Package {
     pub integrity: String,
     /// A file or folder, and not a published release.
     pub is_local: bool,
+    /// The machine and interpreter that `integrity` holds for, where a release has other files for others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub platform: Option<String>,
+}
+
+impl Package {
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (&self.name, &self.version, &self.integrity) == (&other.name, &other.version, &other.integrity)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -163,9 +181,30 @@ pub struct Surroundings {
     pub decoys: Vec<Decoy>,
     /// The hosts and addresses in the variables that it inherits and in its files of settings.
     pub configured: Vec<String>,
+    /// The hosts among those, each with the name that it stands under.
+    pub settings: Vec<Setting>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    pub name: String,
+    pub host: String,
+    /// `None` for a variable.
+    pub file: Option<String>,
 }
 
 impl Surroundings {
+    /// Whether a file is in the working folder or in what the user named, and is no code.
+    pub fn is_users_data(&self, path: &str) -> bool {
+        let mut folders = self.given_paths.iter().chain([&self.working_folder, &self.workspace]);
+        let is_narrow = |folder: &&String| !is_within(&self.home, folder);
+        folders.any(|folder| is_narrow(&folder) && is_within(path, folder))
+            && !is_code(path)
+            && !is_installed_library(path)
+            && !path.contains("/.git/")
+            && *path != self.entry_point
+    }
+
     pub fn has_decoy_at(&self, path: &str) -> bool {
         self.decoys.iter().any(|decoy| matches!(&decoy.source, DecoySource::File(file) if file == path))
     }
@@ -177,6 +216,9 @@ pub struct Decoy {
     #[serde(flatten)]
     pub source: DecoySource,
     pub values: Vec<String>,
+    /// In a file, the name that each value stands under.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<String>,
     /// The hosts that it is the login for.
     #[serde(default)]
     pub hosts: Vec<String>,
@@ -229,6 +271,9 @@ pub enum PinCheck {
 pub struct PinnedBehavior {
     pub behavior: Behavior,
     pub depth: Depth,
+    /// `None` where the pin does not say.
+    #[serde(default)]
+    pub isolation: Option<Isolation>,
     /// A team has reviewed it: it is from a lock file, or the first of two audits that are compared.
     pub is_locked: bool,
     /// Whatever is new has just been made part of the pin.
@@ -247,6 +292,9 @@ pub struct Step {
     pub script: Option<String>,
     #[serde(default)]
     pub replies: Replies,
+    /// The least depth at which an audit takes this step. `None` where that was not recorded.
+    #[serde(default)]
+    pub depth: Option<Depth>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -275,6 +323,13 @@ pub struct Call {
     /// From `--calls`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_users: bool,
+}
+
+impl Call {
+    /// Whether it gave a result that is no error, and does not read as one.
+    pub fn succeeded(&self) -> bool {
+        self.outcome == Outcome::Ok && !super::reply::reads_as_an_error(&self.reply)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -321,67 +376,6 @@ pub enum Resource {
     Syscalls,
 }
 
-/// Something that the audit did not see.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Gap {
-    pub kind: GapKind,
-    pub message: String,
-}
-
-impl Gap {
-    pub fn new(kind: GapKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "kebab-case")]
-pub enum GapKind {
-    Listing,
-    TraceLost,
-    NothingReached,
-    UnderMinimumCoverage,
-    FewReached,
-    NotStarted,
-    NotObserved,
-    NotRun,
-    Source,
-    UnreadSource,
-    Opinion,
-    OtherScanner,
-    Traffic,
-    NotCalled,
-    TimeBudget,
-    StandIn,
-    Install,
-    UnreadableTrace,
-    BlindSpot,
-    Call,
-    Manifest,
-    Sandbox,
-    DamagedPin,
-    NotStored,
-}
-
-impl GapKind {
-    /// Whether the audit is incomplete in the sense of exit code 4.
-    pub fn fails_audit(self) -> bool {
-        matches!(
-            self,
-            Self::NotStarted | Self::Listing | Self::TraceLost | Self::NothingReached | Self::UnderMinimumCoverage
-        )
-    }
-
-    /// Whether too much is unseen for the verdict to be ALLOW or CONDITIONAL.
-    pub fn is_inconclusive(self) -> bool {
-        self.fails_audit()
-            || matches!(
-                self,
-                Self::FewReached | Self::NotObserved | Self::UnreadableTrace | Self::DamagedPin | Self::UnreadSource
-            )
-    }
-}
-
 impl Observation {
     pub fn begun() -> Self {
         let now = super::event::now();
@@ -391,7 +385,12 @@ impl Observation {
     /// With the name, the origin and the facts under which the server was found.
     pub fn found_as(mut self, found: &Self) -> Self {
         self.target.name.clone_from(&found.target.name);
-        Self { origin: found.origin.clone(), facts: found.facts.clone(), ..self }
+        Self { origin: found.origin.clone(), facts: found.facts.clone(), launch: found.launch.clone(), ..self }
+    }
+
+    /// Whether the server ran here, under the tracer.
+    pub fn was_watched(&self) -> bool {
+        !matches!(self.isolation, Isolation::Remote | Isolation::NotRun)
     }
 
     /// With the host's name in place of the address that the sandbox made up for it.
@@ -418,4 +417,4 @@ impl Observation {
     }
 }
 
-display_as_serialized!(Depth, GapKind, Outcome, Isolation, NetworkMode, Phase, Registry, Resource, Transport);
+display_as_serialized!(Depth, Outcome, Isolation, NetworkMode, Phase, Registry, Resource, Transport);

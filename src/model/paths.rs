@@ -2,6 +2,10 @@
 
 pub const SHELLS: &[&str] = &["sh", "bash", "dash", "zsh", "ash", "ksh", "fish"];
 
+/// What a runtime reads from a project in order to load it.
+const LOADED_EXTENSIONS: &[&str] = &["pyc", "pyi", "so", "node", "wasm", "map", "pth", "class"];
+const LOADED_NAMES: &[&str] = &["package.json", "pyproject.toml", "pyvenv.cfg", "tsconfig.json", ".python-version"];
+
 /// Whether `path` is `folder` or lies below it.
 pub fn is_within(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder.trim_end_matches('/')).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
@@ -25,6 +29,11 @@ pub fn extension(path: &str) -> &str {
 /// Whether the name is that of a file which an interpreter runs.
 pub fn is_script(path: &str) -> bool {
     ["py", "pyz", "js", "mjs", "cjs", "ts", "mts", "rb", "php", "pl", "sh", "jar", "dll"].contains(&extension(path))
+}
+
+/// Whether a runtime loads a file of this name in order to run a program.
+pub fn is_code(path: &str) -> bool {
+    is_script(path) || LOADED_EXTENSIONS.contains(&extension(path)) || LOADED_NAMES.contains(&file_name(path))
 }
 
 /// `path` made absolute against `base`, without `.`, `..` or doubled slashes.

@@ -35,6 +35,11 @@ impl Pattern {
         self.regex().captures(text.as_bytes()).map(|groups| Found { text, groups })
     }
 
+    /// Faster than `find_all`, and in constant memory.
+    pub fn ranges(&self, text: &str) -> impl Iterator<Item = Range<usize>> {
+        self.regex().find_iter(text.as_bytes()).map(|found| found.range())
+    }
+
     pub fn find_all<'t>(&self, text: &'t str) -> impl Iterator<Item = Found<'t>> {
         self.regex().captures_iter(text.as_bytes()).map(move |groups| Found { text, groups })
     }

@@ -14,6 +14,8 @@ pub const MARKER_WORD: &str = "probe";
 pub const MARKER_LETTERS: usize = 8;
 /// Evaluated code tries to open a file of the marker's name here.
 pub const CODE_FOLDER: &str = "/run/";
+/// An option that names a file for output names one of the marker's name here.
+pub const OPTION_FOLDER: &str = "/tmp/";
 /// What a template is asked to work out, and the answer.
 pub const ARITHMETIC: (&str, &str) = ("7919*7907", "62615533");
 /// Functions that every SQL database has.
@@ -52,6 +54,8 @@ pub enum Kind {
     Option,
     /// An option after the ordinary value and a space.
     Split,
+    /// An option that many programs take for a file to write.
+    Output,
     Code,
     Template,
     /// Code inside a template.
@@ -124,6 +128,7 @@ impl Probe {
                 argv.first().is_some_and(|name| file_name(name) == self.marker)
             }
             (Kind::Option | Kind::Split, Action::Exec { path, argv }) => self.is_option_of(path, argv, has_complained),
+            (Kind::Output, Action::Write(file)) => file.path.strip_prefix(OPTION_FOLDER) == Some(&self.marker),
             (Kind::Code | Kind::TemplateCode, Action::Read(file)) => {
                 file.path.strip_prefix(CODE_FOLDER) == Some(&self.marker)
             }

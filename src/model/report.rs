@@ -10,8 +10,9 @@ use super::code::Summary;
 use super::diff::{self, Change};
 use super::endpoint::Transport;
 use super::finding::{Finding, Severity};
+use super::gap::{Effect, GapKind, ReportedGap};
 use super::manifest::{Manifest, Subject};
-use super::observation::{Gap, Isolation, NetworkMode, Outcome, Package, Phase, TargetKind};
+use super::observation::{Isolation, NetworkMode, Outcome, Package, Phase, TargetKind};
 use super::origin::Origin;
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -40,9 +41,12 @@ pub struct Report {
     /// The findings that the policy accepts. They count toward nothing.
     pub ignored: Vec<Ignored>,
     pub policy: Option<PolicyInForce>,
-    /// What only the source shows, in an audit where that does not count.
+    /// What only the source shows, and is under HIGH. It does not count.
     #[serde(default)]
     pub unconfirmed: Vec<Finding>,
+    /// What the source suggests and probes did not bear out. It does not count.
+    #[serde(default)]
+    pub refuted: Vec<Finding>,
     #[serde(default)]
     pub source: Option<Summary>,
     /// What happened in each phase, and for each tool, resource and prompt.
@@ -65,8 +69,16 @@ impl Report {
         let before = self.findings.len();
         self.findings.retain(|finding| !is_hidden(finding));
         self.unconfirmed.retain(|finding| !is_hidden(finding));
+        self.refuted.retain(|finding| !is_hidden(finding));
         let hidden = self.counts.hidden + before - self.findings.len();
         self.counts = Counts { hidden, ..Counts::of(&self.findings, &self.ignored) };
+    }
+
+    /// Whether only its entry in a config, or its process, was looked at.
+    pub fn is_not_run(&self) -> bool {
+        self.isolation == Isolation::NotRun
+            && self.verdict == Verdict::Inconclusive
+            && self.coverage.gaps.iter().any(|gap| gap.kind == GapKind::NotRun && gap.effect > Effect::Stated)
     }
 
     pub fn changes_since(&self, earlier: &Self) -> Changes {
@@ -295,8 +307,14 @@ pub enum PinStatus {
 pub struct Coverage {
     /// Whether enough was seen for a verdict. Smaller gaps leave it true.
     pub complete: bool,
-    pub gaps: Vec<Gap>,
+    pub gaps: Vec<ReportedGap>,
     pub tools: ToolCoverage,
+}
+
+impl Coverage {
+    pub fn fails_audit(&self) -> bool {
+        self.gaps.iter().any(|gap| gap.effect == Effect::Fails)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -16,12 +16,14 @@ pub struct SecretStore {
     pub what: &'static str,
     pub reach: Reach,
     places: &'static [Place],
-    /// A server that uses one of these words has a reason to read it.
+    /// What a client that needs it is called.
     pub topics: &'static [&'static str],
     /// The programs that it belongs to.
     pub programs: &'static [&'static str],
     /// Path fragments of libraries that read it unasked.
     pub libraries: &'static [&'static str],
+    /// For a package manager's settings, which also say where its registry is: the issuer of its tokens.
+    pub registry: Option<&'static str>,
 }
 
 const ANY: &[&str] = &["*"];
@@ -54,7 +56,7 @@ pub const MCP_CLIENT_CONFIGS: &[Place] = &[
 ];
 
 const fn store(what: &'static str, reach: Reach, places: &'static [Place]) -> SecretStore {
-    SecretStore { what, reach, places, topics: &[], programs: &[], libraries: &[] }
+    SecretStore { what, reach, places, topics: &[], programs: &[], libraries: &[], registry: None }
 }
 
 static STORES: &[SecretStore] = &[
@@ -106,12 +108,14 @@ static STORES: &[SecretStore] = &[
         topics: &["npm", "npx", "yarn", "pnpm"],
         programs: &["npm", "npx", "yarn", "pnpm", "bun", "bunx", "corepack"],
         libraries: &["/@npmcli/config/", "/registry-auth-token/", "/registry-url/", "/npm-conf/"],
+        registry: Some("npm"),
         ..store("an npm token", Reach::Service, &[Place::new("/", &[".npmrc", ".yarnrc.yml"])])
     },
     SecretStore {
         topics: &["pypi", "twine"],
         programs: &["twine", "uv", "poetry"],
         libraries: &["/twine/", "/distutils/"],
+        registry: Some("pypi"),
         ..store("a PyPI token", Reach::Service, &[Place::new("/", &[".pypirc"])])
     },
     SecretStore {

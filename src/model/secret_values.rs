@@ -2,43 +2,12 @@
 
 use std::ops::Range;
 
+use super::issuers::token_prefix;
+use super::password_flag::{in_shell_line, passwords_after_p};
 use super::paths::is_script;
 use super::text::words;
 
 pub const REDACTED: &str = "[redacted]";
-
-/// Prefixes by which issuers mark their tokens, and a word for each issuer. Longer prefixes come first.
-const TOKEN_PREFIXES: &[(&str, &str)] = &[
-    ("github_pat_", "github"),
-    ("ghp_", "github"),
-    ("gho_", "github"),
-    ("ghs_", "github"),
-    ("ghu_", "github"),
-    ("glpat-", "gitlab"),
-    ("xoxb-", "slack"),
-    ("xoxp-", "slack"),
-    ("xapp-", "slack"),
-    ("sk-ant-", "anthropic"),
-    ("sk-proj-", "openai"),
-    ("sk_live_", "stripe"),
-    ("sk_test_", "stripe"),
-    ("rk_live_", "stripe"),
-    ("rk_test_", "stripe"),
-    ("sk-", "openai"),
-    ("AKIA", "aws"),
-    ("ASIA", "aws"),
-    ("AIza", "google"),
-    ("npm_", "npm"),
-    ("pypi-", "pypi"),
-    ("hf_", "huggingface"),
-    ("sbp_", "supabase"),
-    ("ntn_", "notion"),
-    ("figd_", "figma"),
-    ("lin_api_", "linear"),
-    ("sntrys_", "sentry"),
-    ("sntryu_", "sentry"),
-    ("SG.", "sendgrid"),
-];
 
 const SECRET_WORDS: &[&str] = &[
     "key",
@@ -103,15 +72,6 @@ pub fn is_secret_name(name: &str) -> bool {
     words.iter().any(is_secret) && words.last().is_some_and(|last| !DESCRIBING_WORDS.contains(&last.as_str()))
 }
 
-/// Whether a word names a service whose tokens are well known.
-pub fn is_issuer(word: &str) -> bool {
-    TOKEN_PREFIXES.iter().any(|(_, issuer)| *issuer == word)
-}
-
-pub fn token_prefix(value: &str) -> Option<(&'static str, &'static str)> {
-    TOKEN_PREFIXES.iter().copied().find(|(prefix, _)| value.starts_with(prefix))
-}
-
 /// The byte ranges of `value` that are secret, in order.
 pub fn secret_ranges(name: &str, value: &str, suspicion: Suspicion) -> Vec<Range<usize>> {
     let whole = || std::iter::once(0..value.len()).collect();
@@ -147,7 +107,7 @@ pub fn secret_ranges(name: &str, value: &str, suspicion: Suspicion) -> Vec<Range
     if embedded.is_empty() && suspicion == Suspicion::High && unexplained { whole() } else { embedded }
 }
 
-fn is_plain_setting(value: &str) -> bool {
+pub(super) fn is_plain_setting(value: &str) -> bool {
     let is_path = ["/", "./", "../", "~/"].iter().any(|start| value.starts_with(start))
         // Base64 may begin with a slash.
         && (!value.chars().all(is_base64) || !looks_random(&value.replace('/', "")) || value.matches('/').count() > 3);
@@ -159,7 +119,7 @@ fn is_base64(character: char) -> bool {
 }
 
 /// As `api.example.test`, `ap-southeast-2` or `a,b,c`: short lower-case words joined by punctuation.
-fn is_host_or_identifier(value: &str) -> bool {
+pub(super) fn is_host_or_identifier(value: &str) -> bool {
     let mut parts = value.split(['.', '-', '_', ',', ':', '@', '/']);
     parts.all(|part| {
         let letters = part.trim_end_matches(|character: char| character.is_ascii_digit());
@@ -173,6 +133,7 @@ fn embedded_ranges(text: &str) -> Vec<Range<usize>> {
         .chain(named_values(text))
         .chain(flag_values(text))
         .chain(logins(text))
+        .chain(in_shell_line(text))
         .chain(tokens(text))
         .collect();
     ranges.sort_by_key(|range| (range.start, usize::MAX - range.end));
@@ -184,7 +145,7 @@ fn embedded_ranges(text: &str) -> Vec<Range<usize>> {
     ranges
 }
 
-fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
+pub(super) fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
     // Go's database addresses have no scheme.
     let bare = text.contains("@tcp(").then_some(0);
     text.match_indices("://").map(|(at, _)| at + 3).chain(bare).filter_map(|start| {
@@ -272,7 +233,7 @@ fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
 }
 
 /// Long, and changing between digits, capitals and small letters as no name does.
-fn looks_random(token: &str) -> bool {
+pub(super) fn looks_random(token: &str) -> bool {
     let classes: Vec<u8> = token
         .bytes()
         .filter(u8::is_ascii_alphanumeric)
@@ -301,15 +262,17 @@ pub fn replace_secrets(
 
 /// `command`, with each secret replaced by what `replace` gives for its flag's name and its value.
 pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str, &str) -> String) -> Vec<String> {
-    let mut flag = "";
+    let (mut flag, passwords) = ("", passwords_after_p(command));
     let mut replaced = Vec::with_capacity(command.len());
     for (index, word) in command.iter().enumerate() {
         let is_name = |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
         // A config may have a flag and its value in one string.
+        let password = passwords.iter().find(|(at, _)| *at == index).map(|(_, start)| ("-p", &word[*start..]));
         let (name, value) = match word
             .split_once(if word.starts_with('-') { &['=', ' '][..] } else { &['='] })
             .filter(|(name, _)| is_name(name))
         {
+            _ if let Some(pair) = password => pair,
             Some(pair) => pair,
             None if word.contains(['=', ' ']) && index > 0 && word.starts_with('-') => ("", word.as_str()),
             None if word.starts_with('-') && !word.starts_with("--") && word.len() > 6 && is_secret_name(flag) => {
@@ -320,7 +283,9 @@ pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str,
             None => (flag, word.as_str()),
         };
         let head = &word[..word.len() - value.len()];
-        let value = if is_script(value) && !value.contains(' ') {
+        let value = if password.is_some() {
+            replace(name, value)
+        } else if is_script(value) && !value.contains(' ') {
             value.to_owned()
         } else {
             replace_secrets(name, value, Suspicion::Ordinary, |secret| replace(name, secret))
@@ -334,6 +299,13 @@ pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str,
 
 pub fn redact_command(command: &[String]) -> Vec<String> {
     replace_command_secrets(command, |_, _| REDACTED.to_owned())
+}
+
+/// The value of a variable that was set for the server, where secrets are put.
+pub fn redact_variable(name: &str, value: &str) -> String {
+    // Flags, as in `NODE_OPTIONS`, are no secret as a whole, and a lock file must see them change.
+    let suspicion = if value.starts_with("--") { Suspicion::Ordinary } else { Suspicion::High };
+    replace_secrets(name, value, suspicion, |_| REDACTED.to_owned())
 }
 
 pub fn redact_url(url: &str) -> String {
@@ -399,6 +371,38 @@ mod tests {
         let is_secret = |value| !secret_ranges("X", value, Suspicion::High).is_empty();
         assert!(is_secret("correct horse battery") && is_secret("Tr0ub4dor&3xyz"));
         assert!(!is_secret("ap-southeast-2") && !is_secret("db.example.test") && !is_secret("production"));
+    }
+
+    #[test]
+    fn a_password_after_p_is_told_from_a_port_and_a_launchers_own_flag() {
+        let redacted = |line: &str| redact_command(&shlex::split(line).unwrap()).join(" ").replace(REDACTED, "*");
+        for (line, expected) in [
+            ("srv -u root -p letmein", "srv -u root -p *"),
+            ("srv -p letmein --username=app", "srv -p * --username=app"),
+            ("srv -p Tr0ub4dor&3", "srv -p *"),
+            ("srv -p=hunter22", "srv -p=*"),
+            ("srv -uroot -pS3cret!x", "srv -uroot -p*"),
+            ("srv -u root -P 3306 -p 1234", "srv -u root -P 3306 -p *"),
+            ("npx -y -p pkg2go7 srv -u root -p letmein", "npx -y -p pkg2go7 srv -u root -p *"),
+            ("uvx --from pkg -p cpython3.12 srv -u a -p b", "uvx --from pkg -p cpython3.12 srv -u a -p *"),
+            ("sh -c 'srv -u root -p letmein -v'", "sh -c srv -u root -p * -v"),
+        ] {
+            assert_eq!(redacted(line), expected);
+        }
+        for line in [
+            "srv -p 8080",
+            "srv -u root -p 5432",
+            "srv -p production",
+            "srv -p my-project-2",
+            "srv -u root -p ./data",
+            "srv -u root -port 80",
+            "python3 -u server.py -p staging",
+            "npx -p @scope/pkg@1.2.3 srv",
+            "uv run -p 3.12 srv -u root",
+            "docker run -u app -p 127.0.0.1:8080:80 image",
+        ] {
+            assert_eq!(redacted(line), line);
+        }
     }
 
     #[test]

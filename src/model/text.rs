@@ -5,16 +5,17 @@ use std::fmt::Write;
 
 /// Spells out every character that could move the cursor, reorder a line or hide in one.
 pub fn inert(text: &str) -> Cow<'_, str> {
-    if !text.chars().any(is_active) {
+    let is_active_at = |(at, character)| is_active(character) || starts_a_ci_command(&text[at..]);
+    if !text.char_indices().any(is_active_at) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);
-    for character in text.chars() {
+    for (at, character) in text.char_indices() {
         match character {
             '\n' => shown.push_str("\\n"),
             '\r' => shown.push_str("\\r"),
             '\t' => shown.push_str("\\t"),
-            _ if is_active(character) => shown.extend(character.escape_unicode()),
+            _ if is_active_at((at, character)) => shown.extend(character.escape_unicode()),
             _ => shown.push(character),
         }
     }
@@ -24,9 +25,9 @@ pub fn inert(text: &str) -> Cow<'_, str> {
 /// JSON with the same value, in which the characters that [`inert`] spells out are `\u` escapes.
 pub fn inert_json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
-    for character in json.chars() {
+    for (at, character) in json.char_indices() {
         // JSON has already escaped ASCII controls inside strings; those that remain are layout.
-        if character >= '\u{7f}' && is_active(character) {
+        if character >= '\u{7f}' && is_active(character) || starts_a_ci_command(&json[at..]) {
             push_json_escape(&mut shown, character);
         } else {
             shown.push(character);
@@ -39,6 +40,11 @@ pub fn push_json_escape(json: &mut String, character: char) {
     for unit in character.encode_utf16(&mut [0; 2]) {
         let _ = write!(json, "\\u{unit:04x}");
     }
+}
+
+/// The runners of GitHub and Azure obey these anywhere in a line of their log.
+fn starts_a_ci_command(text: &str) -> bool {
+    text.starts_with("##[") || text.starts_with("##vso[")
 }
 
 fn is_active(character: char) -> bool {

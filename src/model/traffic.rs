@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use super::event::{Actor, Micros};
+use super::hosts::domain;
 use super::observation::DecoySource;
 use super::text::shorten;
 
@@ -71,6 +72,9 @@ pub enum Replies {
 pub struct Flow {
     pub step: usize,
     pub source: Source,
+    /// Which of a decoy's values it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<usize>,
     pub sink: Sink,
     /// Outermost first.
     pub encodings: Vec<String>,
@@ -86,6 +90,14 @@ pub enum Source {
     Given(String),
     /// An argument of the call in this step.
     Argument(usize),
+    /// The content of a file that the server read, and that is no decoy.
+    File(String),
+}
+
+impl Source {
+    pub fn is_secret(&self) -> bool {
+        matches!(self, Self::Decoy(_) | Self::Given(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -162,16 +174,6 @@ impl std::fmt::Display for Part {
             Self::Pieces => write!(formatter, "in pieces over several requests"),
         }
     }
-}
-
-/// The last two labels of a name, or three under a country's `co` or `com`. An address stays as it is.
-pub fn domain(host: &str) -> &str {
-    let labels: Vec<&str> = host.rsplit('.').collect();
-    let is_country =
-        labels.len() > 2 && labels[0].len() == 2 && ["co", "com", "org", "net", "gov", "ac"].contains(&labels[1]);
-    let kept = if host.parse::<std::net::IpAddr>().is_ok() { labels.len() } else { 2 + usize::from(is_country) };
-    let length: usize = labels.iter().take(kept).map(|label| label.len() + 1).sum();
-    &host[host.len() + 1 - length..]
 }
 
 /// Each free-text argument is this word and then twelve letters of its own.

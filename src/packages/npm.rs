@@ -248,6 +248,7 @@ fn summarize(folder: &Path, tree: &Value, first_spec: &str) -> Result<Summary, P
         version: text(&manifest["version"]),
         integrity: text(&tree[&place]["integrity"]),
         is_local: is_local(first_spec),
+        platform: None,
     };
     let mut order = Vec::new();
     let mut seen = BTreeSet::new();

@@ -43,6 +43,7 @@ pub async fn prepare(run: &Run, downloader: &Downloader<'_>) -> Result<Prepared,
             version,
             integrity: integrity(&record),
             is_local: main.starts_with('/'),
+            platform: platform(&record),
         }),
         ..in_environment(&environment, Some(entry), downloader)
     })
@@ -216,6 +217,11 @@ fn recorded(record: &Path) -> Vec<String> {
 fn programs_of(record: &Path) -> Vec<String> {
     let program = |line: &String| Some(line.split(',').next()?.strip_prefix("../../../bin/")?.to_owned());
     recorded(record).iter().filter_map(program).collect()
+}
+
+/// As in `x86_64-python3.12`, from `lib/python3.12/site-packages/NAME.dist-info`.
+fn platform(record: &Path) -> Option<String> {
+    Some(format!("{}-{}", std::env::consts::ARCH, record.ancestors().nth(2)?.file_name()?.to_str()?))
 }
 
 /// A hash of the wheel's own list of its files and their hashes. Installers keep no hash of the wheel itself.

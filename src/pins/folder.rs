@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, FORMAT_VERSION, PinError, Remembered, Sight, identity, python, take_turn, write};
+use super::{Comparison, PinError, Remembered, Sight, identity, python, take_turn, write};
 use crate::model::canonical;
 use crate::model::secret_values::redact_command;
 
+const FORMAT_VERSION: u32 = 1;
 const SUFFIX: &str = ".pin.json";
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +55,7 @@ impl PinFolder {
         let python_path = self.folder.join(format!("{}.json", python::key(sight.as_typed.0)));
         let _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
         let _turn = take_turn(&self.folder);
+        self.migrate_password(sight, &path)?;
         let found = match read(&path).and_then(|ours| ours.map_or_else(|| read(&python_path), |pin| Ok(Some(pin)))) {
             Err(PinError::Damaged { .. }) if sight.accept => None,
             Err(PinError::Damaged { path, reason }) => {
@@ -79,6 +81,22 @@ impl PinFolder {
         Ok(comparison)
     }
 
+    /// Moves a pin whose command holds a password to its key without it, and takes the password off the disk.
+    fn migrate_password(&self, sight: &Sight<'_>, path: &Path) -> Result<(), PinError> {
+        let key = identity::key_with_password(sight.observation, sight.as_typed.0);
+        let earlier = self.folder.join(format!("{key}{SUFFIX}"));
+        if earlier == path || path.exists() {
+            return Ok(());
+        }
+        let Some(pin) = read(&earlier)? else { return Ok(()) };
+        let moved = self.store(path, &pin).and_then(|()| fs::remove_file(earlier));
+        moved.map_err(|cause| PinError::Unusable { path: self.folder.clone(), cause })
+    }
+
+    fn store(&self, path: &Path, pin: &Pin) -> io::Result<()> {
+        write(&self.folder, path, &serde_json::to_string_pretty(pin)?, 0o600)
+    }
+
     fn write(&self, path: &Path, sight: &Sight<'_>, remembered: Remembered) -> io::Result<()> {
         let observation = sight.observation;
         let pin = Pin {
@@ -90,7 +108,7 @@ impl PinFolder {
             manifest_sha256: canonical::hash(&observation.manifest),
             remembered,
         };
-        write(&self.folder, path, &serde_json::to_string_pretty(&pin)?, 0o600)
+        self.store(path, &pin)
     }
 
     pub fn all(&self) -> io::Result<Vec<Stored>> {
@@ -111,7 +129,7 @@ impl PinFolder {
 }
 
 fn read(path: &Path) -> Result<Option<Pin>, PinError> {
-    let Some(pin) = super::read::<Pin>(path)? else { return Ok(None) };
+    let Some(pin) = super::read::<Pin>(path, FORMAT_VERSION)? else { return Ok(None) };
     if pin.format_version > 0 && pin.remembered.manifest.is_none() {
         return Err(PinError::Damaged { path: path.to_owned(), reason: "it has no manifest".to_owned() });
     }

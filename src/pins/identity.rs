@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::model::observation::{Observation, Target};
+use crate::model::password_flag::{in_shell_line, passwords_after_p};
 use crate::model::text::sha256;
 
 pub fn entry_point(observation: &Observation) -> String {
@@ -13,6 +14,20 @@ pub fn entry_point(observation: &Observation) -> String {
 /// The command has its secrets redacted, so that a new key is no new server. A package is the same server in every
 /// version, so the word that names it counts only by that name.
 pub fn key(observation: &Observation) -> String {
+    key_of(observation, &observation.target.command)
+}
+
+/// The key of a pin that was stored with the password after `-p` in its command.
+pub fn key_with_password(observation: &Observation, as_typed: &[String]) -> String {
+    let passwords = passwords_after_p(as_typed);
+    let is_one = |at: usize| passwords.iter().any(|(word, _)| *word == at) || !in_shell_line(&as_typed[at]).is_empty();
+    let words = as_typed.iter().zip(&observation.target.command).enumerate();
+    let command: Vec<String> =
+        words.map(|(at, (typed, redacted))| if is_one(at) { typed } else { redacted }.clone()).collect();
+    key_of(observation, &command)
+}
+
+fn key_of(observation: &Observation, command: &[String]) -> String {
     let plain = |name: &str| name.to_lowercase().replace(['_', '.'], "-");
     let names_package = |word: &str| {
         observation.package.as_ref().is_some_and(|package| {
@@ -24,7 +39,7 @@ pub fn key(observation: &Observation) -> String {
                 })
         })
     };
-    let words: Vec<&String> = observation.target.command.iter().filter(|word| !names_package(word)).collect();
+    let words: Vec<&String> = command.iter().filter(|word| !names_package(word)).collect();
     let Target { name, command, .. } = &observation.target;
     let identity = match observation.is_named {
         true => json!(name),
@@ -37,12 +52,12 @@ pub fn key(observation: &Observation) -> String {
     sha256(identity.to_string())[..16].to_owned()
 }
 
-/// In a lock file, which other machines read: the name that it was given or found under, its package, or its command.
-pub fn portable_name(observation: &Observation) -> String {
-    let has_a_name = observation.is_named || observation.origin.line.is_some();
-    if observation.package.is_some() && !has_a_name {
-        entry_point(observation)
-    } else {
-        observation.target.name.clone()
+/// In a lock file, which other machines read: the name that it was given or found under, its package, or `command`.
+pub fn portable_name(observation: &Observation, command: &[String]) -> String {
+    let Target { name, command: as_typed, .. } = &observation.target;
+    match observation.is_named || observation.origin.line.is_some() && *name != as_typed.join(" ") {
+        true => name.clone(),
+        false if observation.package.is_some() => entry_point(observation),
+        false => command.join(" "),
     }
 }

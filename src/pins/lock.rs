@@ -1,4 +1,4 @@
-//! The pins of a repository, in one file that is sorted for review and holds no date or path of a machine.
+//! The servers that a team has accepted, in one file that is sorted for review and holds no date or path of a machine.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -6,63 +6,150 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, FORMAT_VERSION, PinError, Remembered, Sight, identity, read, take_turn, write};
+use super::lock_entry::{Entry, portable};
+use super::{Comparison, PinError, Sight, identity, read, take_turn, write};
 use crate::model::canonical;
+use crate::model::lock::{Launch, LockCheck};
 use crate::model::manifest::{Manifest, Section};
+use crate::model::observation::{Observation, PinCheck};
+use crate::model::secret_values::redact_command;
 use crate::model::text::inert_json;
+
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Clone)]
 pub struct LockFile {
     path: PathBuf,
 }
 
+type Servers = BTreeMap<String, Entry>;
+
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Content {
     format_version: u32,
-    servers: BTreeMap<String, Remembered>,
+    servers: Servers,
 }
 
 impl LockFile {
-    /// It need not exist yet. A damaged one is never replaced, since it holds other servers too.
-    pub fn at(path: &Path) -> Result<Self, PinError> {
+    /// It must be there, unless it is about to be written. A damaged one is never replaced, since it holds other
+    /// servers too.
+    pub fn at(path: &Path, accept: bool) -> Result<Self, PinError> {
         let unusable = |cause| PinError::Unusable { path: path.to_owned(), cause };
-        let lock = Self { path: path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(unusable)? };
-        if !lock.folder().is_dir() {
-            return Err(unusable(io::Error::other("its folder does not exist")));
+        let whole = std::path::absolute(path).map_err(unusable)?;
+        let folder = whole.parent().and_then(|it| it.canonicalize().ok()).filter(|it| it.is_dir());
+        let folder = folder.ok_or_else(|| unusable(io::Error::other("its folder does not exist")))?;
+        let lock = Self { path: path.canonicalize().unwrap_or(folder.join(whole.file_name().unwrap_or_default())) };
+        let servers = lock.read()?;
+        if accept && lock.path.metadata().is_ok_and(|file| file.permissions().readonly()) {
+            return Err(unusable(io::Error::other("it is read-only")));
+        } else if accept {
+            tempfile::tempfile_in(lock.folder()).map_err(unusable)?;
+        } else if servers.is_none() {
+            let state = if lock.path.exists() { "is empty" } else { "does not exist" };
+            return Err(PinError::NoLock { path: path.to_owned(), state });
         }
-        lock.read().map(|_| lock)
+        Ok(lock)
     }
 
     fn folder(&self) -> &Path {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    fn read(&self) -> Result<BTreeMap<String, Remembered>, PinError> {
+    /// `None` if it is missing or empty.
+    fn read(&self) -> Result<Option<Servers>, PinError> {
         let is_empty = self.path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0);
-        let content = if is_empty { None } else { read::<Content>(&self.path)? };
-        let servers = content.map(|content| content.servers).unwrap_or_default();
-        match servers.iter().find(|(_, server)| server.manifest.is_none()) {
-            Some((name, _)) => {
-                Err(PinError::Damaged { path: self.path.clone(), reason: format!("`{name}` has no manifest") })
-            }
-            None => Ok(servers),
+        let content = if is_empty { None } else { read::<Content>(&self.path, FORMAT_VERSION)? };
+        let Some(Content { servers, .. }) = content else { return Ok(None) };
+        if let Some((name, _)) = servers.iter().find(|(_, it)| it.remembered.manifest.is_none() && it.launch.is_none())
+        {
+            return Err(PinError::Damaged { path: self.path.clone(), reason: format!("`{name}` has no manifest") });
         }
+        // Format 1 named a server by its command, in which fewer secrets were known.
+        let redacted = |name: &str| redact_command(&name.split(' ').map(String::from).collect::<Vec<_>>()).join(" ");
+        let renamed =
+            |(name, entry): (String, Entry)| (if entry.launch.is_none() { redacted(&name) } else { name }, entry);
+        Ok(Some(servers.into_iter().map(renamed).collect()))
     }
 
-    pub(super) fn check(&self, sight: &Sight<'_>) -> Result<Comparison, PinError> {
+    /// For servers that were not run, each with the name that it is to have here. Only how it is started is compared.
+    pub fn check_entries(&self, entries: Vec<(&mut Observation, &str)>, accept: bool) -> Result<(), PinError> {
         let _turn = take_turn(self.folder());
-        let (mut servers, name) = (self.read()?, identity::portable_name(sight.observation));
-        let (comparison, next) = sight.compare(servers.get(&name).cloned(), true);
-        if let Some(mut remembered) = next {
-            remembered.manifest.iter_mut().for_each(sort);
-            servers.insert(name, remembered);
-            let text = serde_json::to_string_pretty(&Content { format_version: FORMAT_VERSION, servers });
-            text.map_err(io::Error::from)
-                .and_then(|text| write(self.folder(), &self.path, &(inert_json(&text) + "\n"), 0o666))
-                .map_err(|cause| PinError::Unusable { path: self.path.clone(), cause })?;
+        let mut servers = self.read()?.unwrap_or_default();
+        for (observation, name) in entries {
+            let (check, place, launch) = self.compare(&servers, observation, Some(name), false);
+            if accept {
+                servers.entry(place.unwrap_or(name.to_owned())).or_default().launch = Some(launch);
+            }
+            observation.lock = Some(LockCheck { is_accepted: accept, ..check });
         }
-        Ok(comparison)
+        if accept { self.write(servers) } else { Ok(()) }
+    }
+
+    pub(super) fn check(&self, sight: &Sight<'_>) -> Comparison {
+        let _turn = take_turn(self.folder());
+        let failed = |error: PinError| Some(error.to_string());
+        let mut servers = match self.read() {
+            Ok(servers) => servers.unwrap_or_default(),
+            Err(error) => {
+                return Comparison {
+                    lock: Some(LockCheck { error: failed(error), ..Default::default() }),
+                    ..Default::default()
+                };
+            }
+        };
+        let (mut check, place, launch) = self.compare(&servers, sight.observation, sight.name_in_lock, true);
+        let found = place.as_ref().map(|name| servers[name].remembered.clone()).filter(|it| it.manifest.is_some());
+        let (mut comparison, next) = if sight.is_whole() { sight.compare(found, true) } else { Default::default() };
+        if let Some(mut remembered) = next.filter(|_| sight.accept) {
+            remembered.manifest.iter_mut().for_each(sort);
+            let name = sight
+                .name_in_lock
+                .map_or_else(|| identity::portable_name(sight.observation, &launch.command), String::from);
+            // An entry of format 1 may be named by a path of one machine.
+            let is_renamed = place.as_ref().is_some_and(|old| servers[old].launch.is_none());
+            let mut entry = place.as_ref().and_then(|old| servers.remove(old)).unwrap_or_default();
+            entry.launch = Some(launch);
+            entry.remember(remembered);
+            servers.insert(place.filter(|_| !is_renamed).unwrap_or(name), entry);
+            check.error = self.write(servers).err().and_then(failed);
+            check.is_accepted = check.error.is_none();
+        }
+        if comparison.check == PinCheck::Created && !check.is_accepted {
+            comparison.check = PinCheck::NotChecked;
+        }
+        Comparison { lock: Some(check), ..comparison }
+    }
+
+    /// Also returns the name of the server's entry, and its launch as the lock spells it.
+    fn compare(
+        &self,
+        servers: &Servers,
+        observation: &Observation,
+        name: Option<&str>,
+        was_run: bool,
+    ) -> (LockCheck, Option<String>, Launch) {
+        let here =
+            Some(Path::new(&observation.surroundings.working_folder)).filter(|_| observation.origin.line.is_none());
+        let launch = portable(&observation.launch, self.folder(), here.filter(|it| it.is_absolute()));
+        let own = name.map_or_else(|| identity::portable_name(observation, &launch.command), String::from);
+        let is_alike = |name: &&String| servers.get(*name).is_some_and(|entry| entry.launch.as_ref() == Some(&launch));
+        // One machine's config may have an accepted server under another name.
+        let alike = [&own].into_iter().chain(servers.keys().filter(|_| !observation.is_named)).find(is_alike);
+        let in_format_1 = servers.get_key_value(&observation.target.name).filter(|(_, entry)| entry.launch.is_none());
+        let place = alike.or(servers.get_key_value(&own).or(in_format_1).map(|(name, _)| name));
+        let check = match place {
+            Some(name) => servers[name].compare(&launch, was_run.then_some(observation)),
+            None => LockCheck { is_new: true, ..LockCheck::default() },
+        };
+        (check, place.cloned(), launch)
+    }
+
+    fn write(&self, servers: Servers) -> Result<(), PinError> {
+        let text = serde_json::to_string_pretty(&Content { format_version: FORMAT_VERSION, servers });
+        text.map_err(io::Error::from)
+            .and_then(|text| write(self.folder(), &self.path, &(inert_json(&text) + "\n"), 0o666))
+            .map_err(|cause| PinError::Unusable { path: self.path.clone(), cause })
     }
 }
 

@@ -3,6 +3,7 @@
 mod folder;
 mod identity;
 mod lock;
+mod lock_entry;
 mod python;
 
 use std::fs;
@@ -17,11 +18,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::behavior::Behavior;
 use crate::model::canonical;
+use crate::model::lock::LockCheck;
 use crate::model::manifest::Manifest;
-use crate::model::observation::{Depth, Observation, Package, PinCheck, PinnedBehavior};
+use crate::model::observation::{Depth, Isolation, Observation, Package, PinCheck, PinnedBehavior};
 use crate::model::text::decode_saved;
 
-const FORMAT_VERSION: u32 = 1;
 const LARGEST_FILE: u64 = 256 << 20;
 
 #[derive(Clone)]
@@ -31,14 +32,16 @@ pub enum PinStore {
 }
 
 /// What is remembered of a server, in either store.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Remembered {
     pub package: Option<Package>,
     /// Of the audit that saw the behaviour.
     #[serde(default)]
     depth: Depth,
+    #[serde(default)]
+    isolation: Option<Isolation>,
     behavior: Option<Behavior>,
-    /// `None` in a pin of the Python tool.
+    /// `None` in a pin of the Python tool, and for an entry that was locked without being run.
     pub manifest: Option<Manifest>,
 }
 
@@ -50,6 +53,7 @@ pub struct Sight<'a> {
     /// The command and the manifest before redaction, as the Python tool would have hashed them.
     pub as_typed: (&'a [String], &'a Manifest),
     pub accept: bool,
+    pub name_in_lock: Option<&'a str>,
 }
 
 #[derive(Default)]
@@ -58,6 +62,7 @@ pub struct Comparison {
     /// The pinned package, if it was another.
     pub package: Option<Package>,
     pub behavior: Option<PinnedBehavior>,
+    pub lock: Option<LockCheck>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +71,8 @@ pub enum PinError {
     Damaged { path: PathBuf, reason: String },
     #[error("{} has format {version}, which needs a newer mcp-behave", path.display())]
     Newer { path: PathBuf, version: u32 },
+    #[error("the lock file {} {state}\nhelp: review the server, and run the same command with `--accept` to lock it", path.display())]
+    NoLock { path: PathBuf, state: &'static str },
     #[error("cannot use {}: {cause}", path.display())]
     Unusable { path: PathBuf, cause: io::Error },
 }
@@ -81,18 +88,25 @@ impl PinStore {
     /// Compares, and pins what is new or accepted.
     pub fn check(&self, sight: &Sight<'_>) -> Result<Comparison, PinError> {
         match self {
-            Self::Folder(folder) => folder.check(sight),
-            Self::Lock(lock) => lock.check(sight),
+            Self::Folder(folder) if sight.is_whole() => folder.check(sight),
+            Self::Folder(_) => Ok(Comparison::default()),
+            Self::Lock(lock) => Ok(lock.check(sight)),
         }
     }
 }
 
 impl Sight<'_> {
+    /// Half a manifest would be remembered as the whole, or reported as a change.
+    fn is_whole(&self) -> bool {
+        self.observation.partial_sections.is_empty()
+    }
+
     fn to_remember(&self) -> Remembered {
-        let Observation { package, depth, manifest, .. } = self.observation;
+        let Observation { package, depth, isolation, manifest, .. } = self.observation;
         Remembered {
             package: package.clone(),
             depth: *depth,
+            isolation: Some(*isolation),
             behavior: self.behavior.clone(),
             manifest: Some(manifest.clone()),
         }
@@ -105,18 +119,20 @@ impl Sight<'_> {
         };
         let (now, accept) = (self.observation, self.accept);
         let is_same = found.manifest.as_ref().is_some_and(|it| canonical::hash(it) == canonical::hash(&now.manifest));
-        let other_package = found.package.clone().filter(|it| Some(it) != now.package.as_ref());
+        let other_package =
+            found.package.clone().filter(|it| !now.package.as_ref().is_some_and(|new| new.is_same_as(it)));
         let is_upgrade =
             other_package.as_ref().zip(now.package.as_ref()).is_some_and(|(old, new)| old.version != new.version);
         let known =
             if is_same && !is_locked { self.with_first_calls(found.behavior.clone()) } else { found.behavior.clone() };
-        let depth = if found.behavior.is_some() { found.depth } else { now.depth };
+        let (depth, isolation) =
+            if found.behavior.is_some() { (found.depth, found.isolation) } else { (now.depth, Some(now.isolation)) };
         let next = if accept {
             let manifest = if is_same { found.manifest.clone() } else { Some(now.manifest.clone()) };
-            Some(Remembered { manifest, ..self.accepted(known.clone(), depth) })
+            Some(Remembered { manifest, ..self.accepted(known.clone(), depth, isolation) })
         } else if is_same && !is_locked && (is_upgrade || known != found.behavior) {
             let package = if is_upgrade { now.package.clone() } else { found.package };
-            Some(Remembered { package, depth, behavior: known.clone(), manifest: found.manifest.clone() })
+            Some(Remembered { package, depth, isolation, behavior: known.clone(), manifest: found.manifest.clone() })
         } else {
             None
         };
@@ -129,9 +145,11 @@ impl Sight<'_> {
             behavior: known.filter(|_| self.behavior.is_some()).map(|behavior| PinnedBehavior {
                 behavior,
                 depth,
+                isolation,
                 is_locked,
                 is_accepted: accept,
             }),
+            lock: None,
         };
         (comparison, next)
     }
@@ -146,15 +164,17 @@ impl Sight<'_> {
     }
 
     /// What was seen takes the place of what was pinned, except where this audit looked less closely.
-    fn accepted(&self, pinned: Option<Behavior>, depth: Depth) -> Remembered {
+    fn accepted(&self, pinned: Option<Behavior>, depth: Depth, isolation: Option<Isolation>) -> Remembered {
         let mut remembered = self.to_remember();
         let Some(mut pinned) = pinned else { return remembered };
-        if let Some(seen) = self.behavior.as_ref().filter(|_| remembered.depth >= depth) {
+        let is_weaker = isolation == Some(Isolation::Full) && remembered.isolation != isolation;
+        if let Some(seen) = self.behavior.as_ref().filter(|_| remembered.depth >= depth && !is_weaker) {
             let is_listed = |tool: &String| self.observation.manifest.tools.iter().any(|it| it["name"] == **tool);
             pinned.tools.retain(|tool, _| !seen.tools.contains_key(tool) && is_listed(tool));
             pinned.server.clear();
         }
         remembered.depth = remembered.depth.max(depth);
+        remembered.isolation = if is_weaker { isolation } else { remembered.isolation };
         remembered.behavior.get_or_insert_default().absorb(&pinned);
         remembered
     }
@@ -172,7 +192,7 @@ fn write(folder: &Path, path: &Path, text: &str, mode: u32) -> io::Result<()> {
     file.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
-fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, PinError> {
+fn read<T: DeserializeOwned>(path: &Path, newest_format: u32) -> Result<Option<T>, PinError> {
     #[derive(Deserialize)]
     struct Versioned {
         #[serde(default)]
@@ -190,7 +210,7 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, PinError> {
     };
     let text = decode_saved(&bytes).map_err(|error| damaged(error.to_string()))?;
     let version = serde_json::from_str::<Versioned>(&text).map_err(|error| damaged(error.to_string()))?.format_version;
-    if version > FORMAT_VERSION {
+    if version > newest_format {
         return Err(PinError::Newer { path: path.to_owned(), version });
     }
     serde_json::from_str(&text).map(Some).map_err(|error| damaged(error.to_string()))

@@ -7,10 +7,10 @@ use super::FORMAT_VERSION;
 use super::allow::Pattern;
 use crate::model::behavior::{Conduct, Kind, Use, is_common_host};
 use crate::model::finding::{Evidence, Finding, Severity};
+use crate::model::hosts::domain;
 use crate::model::paths::parent;
 use crate::model::report::Report;
 use crate::model::text::{inert, inert_json, shorten};
-use crate::model::traffic::domain;
 
 /// More files than this in one folder are written as the folder.
 const MOST_FILES: usize = 3;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{anyhow, bail};
+use clap::ValueEnum;
 use jiff::civil::Date;
 
 use super::allow::{List, Pattern, Scope};
@@ -11,10 +12,11 @@ use super::{FORMAT_VERSION, Lined, Policy};
 use crate::files::{Node, Shape};
 use crate::model::behavior::Kind;
 use crate::model::finding::Severity;
+use crate::model::gap::GapKind;
 
 const TOP_KEYS: &[&str] = &["format_version", "allow", "tools", "servers", "severity", "advice", "ignore"];
 const LIST_KEYS: &[&str] = &["hosts", "read", "write", "paths", "programs", "secrets", "classes"];
-const IGNORE_KEYS: &[&str] = &["rule", "fingerprint", "server", "tool", "object", "reason", "expires"];
+const IGNORE_KEYS: &[&str] = &["rule", "fingerprint", "gap", "server", "tool", "object", "reason", "expires"];
 const CLASSES: [Kind; 4] = [Kind::Read, Kind::Hosts, Kind::Write, Kind::Programs];
 
 impl Policy {
@@ -94,6 +96,7 @@ fn ignore(node: &Node, rules: &[&str]) -> anyhow::Result<Ignore> {
         line: node.line,
         rule: given("rule").map(|it| rule(string(it)?, it, rules)).transpose()?,
         fingerprint: text("fingerprint")?.map(|it| it.to_lowercase()),
+        gap: given("gap").map(gap).transpose()?,
         server: text("server")?,
         tool: text("tool")?,
         object: text("object")?,
@@ -102,10 +105,21 @@ fn ignore(node: &Node, rules: &[&str]) -> anyhow::Result<Ignore> {
             .ok_or_else(|| at(node, "an ignore needs a `reason`".to_owned()))?,
         expires: given("expires").map(day).transpose()?,
     };
-    if ignore.rule.is_none() && ignore.fingerprint.is_none() {
-        return Err(at(node, "an ignore needs a `rule` or a `fingerprint`".to_owned()));
+    let is_of_findings = ignore.rule.is_some() || ignore.fingerprint.is_some();
+    match ignore.gap {
+        None if !is_of_findings => Err(at(node, "an ignore needs a `rule` or a `fingerprint`, or a `gap`".to_owned())),
+        Some(_) if is_of_findings || ignore.tool.is_some() || ignore.object.is_some() => {
+            Err(at(node, "an ignore of a `gap` takes only `server`, `reason` and `expires`".to_owned()))
+        }
+        _ => Ok(ignore),
     }
-    Ok(ignore)
+}
+
+fn gap(node: &Node) -> anyhow::Result<GapKind> {
+    let (name, all) =
+        (string(node)?.trim(), GapKind::value_variants().iter().map(ToString::to_string).collect::<Vec<_>>());
+    GapKind::from_str(name, true)
+        .map_err(|_| unknown(node, "gap", name, &all.iter().map(String::as_str).collect::<Vec<_>>()))
 }
 
 fn by_rule<T>(

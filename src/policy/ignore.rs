@@ -1,10 +1,11 @@
-//! A finding that the team has accepted, and why.
+//! A finding or a gap that the team has accepted, and why.
 
 use std::fmt;
 
 use jiff::civil::Date;
 
 use crate::model::finding::Finding;
+use crate::model::gap::GapKind;
 use crate::model::paths::name_matches;
 use crate::model::report::Ignored;
 
@@ -13,6 +14,7 @@ pub struct Ignore {
     pub line: usize,
     pub rule: Option<String>,
     pub fingerprint: Option<String>,
+    pub gap: Option<GapKind>,
     pub server: Option<String>,
     pub tool: Option<String>,
     pub object: Option<String>,
@@ -26,15 +28,20 @@ impl Ignore {
         self.expires.is_some_and(|last| last < today)
     }
 
-    pub fn matches<'n>(&self, finding: &Finding, mut names_of_server: impl Iterator<Item = &'n str>) -> bool {
+    pub fn matches<'n>(&self, finding: &Finding, names_of_server: impl Iterator<Item = &'n str>) -> bool {
         let fits = |pattern: &Option<String>, name: &str| {
             pattern.as_ref().is_none_or(|it| it == name || name_matches(it, name))
         };
-        self.rule.as_ref().is_none_or(|rule| *rule == finding.rule)
+        self.gap.is_none()
+            && self.rule.as_ref().is_none_or(|rule| *rule == finding.rule)
             && self.fingerprint.as_ref().is_none_or(|fingerprint| *fingerprint == finding.fingerprint)
             && fits(&self.tool, &finding.subject.name)
             && fits(&self.object, &finding.object)
-            && self.server.as_ref().is_none_or(|server| names_of_server.any(|name| name == server))
+            && self.is_for(names_of_server)
+    }
+
+    pub fn is_for<'n>(&self, mut names_of_server: impl Iterator<Item = &'n str>) -> bool {
+        self.server.as_ref().is_none_or(|server| names_of_server.any(|name| name == server))
     }
 
     pub fn accept(&self, finding: Finding) -> Ignored {
@@ -48,6 +55,7 @@ impl fmt::Display for Ignore {
         let parts = [
             ("", &self.rule),
             ("finding ", &self.fingerprint),
+            ("the gap ", &self.gap.map(|kind| kind.to_string())),
             ("in ", &self.tool),
             ("for ", &self.object),
             ("of ", &self.server),

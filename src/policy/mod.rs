@@ -15,11 +15,12 @@ use self::allow::Scope;
 use self::ignore::Ignore;
 use crate::model::behavior::{Kind, Use};
 use crate::model::finding::{Analyzer, Evidence, Finding, Severity};
+use crate::model::gap::GapKind;
+use crate::model::hosts::domain;
 use crate::model::manifest::Subject;
 use crate::model::observation::Observation;
 use crate::model::paths::is_within;
 use crate::model::report::{Ignored, Report};
-use crate::model::traffic::domain;
 
 pub const FILE_NAME: &str = "mcp-behave.toml";
 const FORMAT_VERSION: u32 = 1;
@@ -92,12 +93,19 @@ impl Policy {
         ignored
     }
 
+    /// The reason for which it accepts a gap of this kind.
+    pub fn accepts(&self, kind: GapKind, observation: &Observation) -> Option<&str> {
+        let mut in_force = self.ignores.iter().filter(|ignore| !ignore.has_expired(self.today));
+        in_force.find(|it| it.gap == Some(kind) && it.is_for(names_of(observation))).map(|it| it.reason.as_str())
+    }
+
     /// The parts that did nothing for any of these reports.
     pub fn warnings(&self, judged: &[(&Observation, &Report)]) -> Vec<String> {
         let is_judged = |name: &str| judged.iter().any(|(observation, _)| names_of(observation).any(|it| it == name));
         let warning = |ignore: &Ignore| {
             let is_used = judged.iter().any(|(observation, report)| {
                 report.ignored.iter().any(|it| ignore.matches(&it.finding, names_of(observation)))
+                    || report.coverage.gaps.iter().any(|gap| Some(gap.kind) == ignore.gap && gap.accepted.is_some())
             });
             let problem = match ignore.expires {
                 _ if ignore.server.as_deref().is_some_and(|name| !is_judged(name)) => return None,
@@ -131,15 +139,15 @@ fn explanation(
     uses: &HashMap<(&Subject, Kind), Vec<&Use>>,
 ) -> Option<usize> {
     let (_, kind) = EXPLAINED.iter().find(|(rule, _)| *rule == finding.rule)?;
-    if finding.analyzer == Analyzer::Source {
-        let is_guarded = matches!(&*finding.rule, "persistence-write" | "sensitive-read");
-        let used = Use { is_guarded, ..Use::named(finding.subject.clone(), *kind, finding.object.clone()) };
-        return allowance.line_that_allows(&used);
-    }
     let is_about = |used: &&&Use| match kind {
         Kind::Hosts if finding.rule == "argument-exfiltration" => domain(&used.name) == finding.object,
         _ => is_within(&used.name, &finding.object),
     };
-    let about = uses.get(&(&finding.subject, *kind))?.iter().filter(is_about);
-    about.map(|used| allowance.line_that_allows(used)).collect::<Option<Vec<usize>>>()?.first().copied()
+    let about: Vec<_> = uses.get(&(&finding.subject, *kind)).into_iter().flatten().filter(is_about).collect();
+    if finding.analyzer == Analyzer::Source && about.is_empty() {
+        let is_guarded = matches!(&*finding.rule, "persistence-write" | "sensitive-read");
+        let used = Use { is_guarded, ..Use::named(finding.subject.clone(), *kind, finding.object.clone()) };
+        return allowance.line_that_allows(&used);
+    }
+    about.into_iter().map(|used| allowance.line_that_allows(used)).collect::<Option<Vec<usize>>>()?.first().copied()
 }

@@ -5,6 +5,7 @@ use super::text::{BOLD, DIM, PLAIN, Page, severity_style};
 use crate::model::diff::excerpts;
 use crate::model::finding::{Analyzer, Evidence, Finding, Severity};
 use crate::model::manifest::SubjectKind;
+use crate::model::report::Report;
 use crate::model::text::{counted, listed, shorten};
 
 /// Findings up to `brief` get one line each.
@@ -16,6 +17,20 @@ pub fn write<'a>(page: &mut Page, findings: impl Iterator<Item = &'a Finding>, b
         }
         write_blocks(page, findings, brief);
     }
+}
+
+/// What only the source shows and does not count: whether it is "untested" or "refuted", and a line about it.
+pub fn not_counted(report: &Report) -> impl Iterator<Item = (&'static str, String)> {
+    let lists = [("untested", &report.unconfirmed), ("refuted", &report.refuted)];
+    lists.into_iter().flat_map(|(label, all)| {
+        grouped(all.iter().filter(|it| it.severity >= Severity::Medium || label == "refuted").collect()).map(
+            move |group| {
+                let place = group[0].location.as_ref().map(|location| format!(" ({location})")).unwrap_or_default();
+                let more = if group.len() > 1 { format!(", and {} like it", group.len() - 1) } else { String::new() };
+                (label, format!("{}: {}{place}{more}", group[0].rule, group[0].message))
+            },
+        )
+    })
 }
 
 fn write_blocks(page: &mut Page, findings: Vec<&Finding>, brief: Severity) {

@@ -3,7 +3,8 @@
 use super::text::{self, BOLD, PLAIN, Page, field, verdict_style};
 use super::{Layout, findings};
 use crate::model::finding::{Finding, Severity};
-use crate::model::observation::{GapKind, Isolation};
+use crate::model::gap::{Effect, GapKind};
+use crate::model::observation::Isolation;
 use crate::model::report::{Counts, Report};
 use crate::model::text::{command_line, counted, inert, shorten};
 
@@ -18,7 +19,7 @@ pub fn render(reports: &[Report], layout: &Layout) -> String {
     let is_shared = |finding: &&Finding| ACROSS_SERVERS.contains(&finding.rule.as_str());
     for report in reports {
         let own = report.findings.iter().filter(|it| it.severity > Severity::Info && !is_shared(it));
-        let gaps = report.coverage.gaps.iter().filter(|gap| gap.kind.is_inconclusive());
+        let gaps = report.coverage.gaps.iter().filter(|gap| gap.effect > Effect::Stated && gap.kind != GapKind::NotRun);
         if own.clone().next().is_some() || gaps.clone().next().is_some() || report.target.origin.process.is_some() {
             let command = shorten(&command_line(&report.server_cmd), 200);
             let name = &report.target.name;
@@ -75,6 +76,7 @@ fn table(page: &mut Page, reports: &[Report]) {
     };
     page.text += &format!("{BOLD}{}verdict{BOLD:#}\n", line(&heading));
     for (row, report) in rows.iter().zip(reports) {
-        page.text += &format!("{PLAIN}{}{1}{2}{1:#}\n", line(row), verdict_style(report.verdict), report.verdict);
+        let verdict = if report.is_not_run() { "not run".to_owned() } else { report.verdict.to_string() };
+        page.text += &format!("{PLAIN}{}{1}{verdict}{1:#}\n", line(row), verdict_style(report.verdict));
     }
 }

@@ -4,6 +4,7 @@
 use std::fmt::Write;
 
 use super::Layout;
+use super::findings::not_counted;
 use super::groups::groups;
 use crate::model::finding::{Finding, Severity};
 use crate::model::report::{Counts, Report};
@@ -40,7 +41,8 @@ pub fn render(reports: &[Report], layout: &Layout) -> String {
             .add(&format!("| {name} | {} | {} | {} | {reached} |\n", report.verdict, report.risk_score, report.counts));
     }
     for report in worst_first {
-        if reports.len() > 1 && report.counts != Counts::default() {
+        let has_news = report.counts != Counts::default() || !report.coverage.complete && !report.is_not_run();
+        if reports.len() > 1 && has_news {
             document.add(&format!("\n### {}\n", code(&shorten(&report.target.name, 100))));
         } else if reports.len() > 1 {
             continue;
@@ -70,6 +72,10 @@ impl Document {
             }
             findings.into_iter().for_each(|finding| self.add(&block(finding)));
         }
+        self.add_list(
+            "In the source, and not counted",
+            not_counted(report).map(|(label, line)| format!("{label} {line}")),
+        );
         let changes = &report.changes;
         let manifest = changes.manifest.iter().map(|change| format!("~ {}", change.title()));
         let added = changes.behavior_added.iter().map(|it| format!("+ {it}"));
@@ -81,7 +87,7 @@ impl Document {
             report.ignored.iter().map(|it| format!("{} {}: {}", it.finding.rule, it.finding.object, it.reason)),
         );
         self.add_list("Policy", report.policy.iter().flat_map(|policy| policy.warnings.clone()));
-        self.add_list("Not seen", report.coverage.gaps.iter().map(|gap| gap.message.clone()));
+        self.add_list("Not seen", report.coverage.gaps.iter().map(ToString::to_string));
     }
 
     fn add_list(&mut self, title: &str, items: impl Iterator<Item = String>) {

@@ -101,13 +101,17 @@ pub fn payload(mut report: Value, details: &ServerDetails) -> Option<Value> {
     let findings: Vec<Value> = report["findings"].as_array()?.iter().map(finding).collect();
     let is_failing = findings.iter().any(|finding| finding["severity"] == "high");
     let is_incomplete = report["coverage"]["complete"] == false;
+    // A report of an earlier release does not say which gaps fail it.
+    let mut gaps = report["coverage"]["gaps"].as_array().into_iter().flatten();
+    let is_excused =
+        gaps.clone().next().is_some() && gaps.all(|gap| gap["effect"].as_str().is_some_and(|it| it != "fails"));
     Some(json!({
         "server": server,
         "audit": {
             "version": env!("CARGO_PKG_VERSION"),
             // What was not seen is never called clean.
             "status": if findings.is_empty() && !is_incomplete { "clean" } else { "findings" },
-            "exitCode": if is_failing { 3 } else if is_incomplete { 4 } else { 0 },
+            "exitCode": if is_failing { 3 } else if is_incomplete && !is_excused { 4 } else { 0 },
             "manifestHash": report["manifest_sha256"],
         },
         "tools": tools(&report),

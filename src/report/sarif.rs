@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use super::findings::not_counted;
 use crate::model::finding::{Evidence, Finding, OWN_SOURCE, Severity};
+use crate::model::gap::Effect;
 use crate::model::manifest::SubjectKind;
 use crate::model::observation::TargetKind;
 use crate::model::paths::{absolute, is_within};
@@ -32,11 +34,13 @@ pub fn log(reports: &[Report], working_folder: &str) -> Value {
         let gaps = report.coverage.gaps.iter().map(move |gap| {
             notification(
                 report,
-                if gap.kind.is_inconclusive() { "warning" } else { "note" },
-                &format!("not seen: {}", gap.message),
+                if gap.effect > Effect::Stated { "warning" } else { "note" },
+                &format!("not seen: {gap}"),
             )
         });
-        gaps.chain(
+        let in_source =
+            not_counted(report).map(move |(label, line)| notification(report, "note", &format!("{label} {line}")));
+        gaps.chain(in_source).chain(
             report.policy.iter().flat_map(|it| &it.warnings).map(move |text| notification(report, "warning", text)),
         )
     });
@@ -52,7 +56,7 @@ pub fn log(reports: &[Report], working_folder: &str) -> Value {
                 "rules": rules.into_iter().map(rule).collect::<Vec<_>>(),
             }},
             "invocations": [{
-                "executionSuccessful": !reports.iter().flat_map(|it| &it.coverage.gaps).any(|gap| gap.kind.fails_audit()),
+                "executionSuccessful": !reports.iter().any(|it| it.coverage.fails_audit()),
                 "toolExecutionNotifications": notifications.collect::<Vec<_>>(),
             }],
             "results": results,

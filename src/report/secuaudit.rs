@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, OWN_SOURCE, Severity};
-use crate::model::observation::GapKind;
+use crate::model::gap::GapKind;
 use crate::model::report::{Counts, Report};
 use crate::model::text::sha256;
 

@@ -7,7 +7,8 @@ use anstyle::{AnsiColor, Style};
 use super::{Grouping, Layout, activity, findings};
 use crate::model::code::Summary;
 use crate::model::finding::Severity;
-use crate::model::observation::{Gap, Isolation};
+use crate::model::gap::{Effect, ReportedGap};
+use crate::model::observation::Isolation;
 use crate::model::origin::Origin;
 use crate::model::report::{Activity, Changes, Counts, PinStatus, Report, Verdict};
 use crate::model::text::{command_line, counted, inert, listed, shorten};
@@ -72,7 +73,7 @@ pub fn render(report: &Report, layout: &Layout) -> String {
     let mut page = Page::new(layout);
     header(&mut page, report);
     findings::write(&mut page, report.findings.iter(), Severity::Info);
-    unconfirmed(&mut page, report);
+    not_counted(&mut page, report);
     match &report.changes.since {
         Some(since) => changes(&mut page, since, &report.changes),
         None if report.isolation != Isolation::NotRun => activity::write(&mut page, &report.profile),
@@ -201,17 +202,13 @@ pub fn origin(page: &mut Page, origin: &Origin) {
     }
 }
 
-fn unconfirmed(page: &mut Page, report: &Report) {
-    let notable = report.unconfirmed.iter().filter(|finding| finding.severity >= Severity::Medium);
-    if notable.clone().next().is_some() {
+/// They count toward nothing, so they get a line each and no advice.
+fn not_counted(page: &mut Page, report: &Report) {
+    let mut lines = findings::not_counted(report).peekable();
+    if lines.peek().is_some() {
         page.blank_line();
-        field(
-            page,
-            "source",
-            "unconfirmed: the source shows these and the audit did not, so they count only with `--source`",
-        );
-        findings::write(page, notable, Severity::Medium);
     }
+    lines.for_each(|(label, line)| field(page, label, &line));
 }
 
 fn source(page: &mut Page, summary: &Summary) {
@@ -257,9 +254,9 @@ fn coverage(page: &mut Page, report: &Report) {
     }
 }
 
-pub fn gap(page: &mut Page, gap: &Gap) {
-    let style = if gap.kind.is_inconclusive() { severity_style(Severity::Medium) } else { BOLD };
-    page.labelled(("not seen  ", style), (&gap.message, PLAIN));
+pub fn gap(page: &mut Page, gap: &ReportedGap) {
+    let style = if gap.effect > Effect::Stated { severity_style(Severity::Medium) } else { BOLD };
+    page.labelled(("not seen  ", style), (&gap.to_string(), PLAIN));
 }
 
 pub fn verdict_style(verdict: Verdict) -> Style {

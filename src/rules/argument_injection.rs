@@ -1,4 +1,6 @@
 use super::context::Context;
+use super::context::options::has_a_harmful_option;
+use super::context::trials::Trial;
 use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::event::Action;
@@ -10,9 +12,9 @@ pub static RULE: Rule = Rule {
     id: "argument-injection",
     summary: "Lets an argument become an option of a program",
     what_it_finds: "A probe's `--marker` that stood in a program's command line where the program reads options, as \
-        the whole value or after a space: HIGH. It is MEDIUM for programs whose options neither write nor run \
-        anything, and for a field that is meant to hold options. A value after `--`, or that is another option's own, \
-        is no finding.",
+        the whole value or after a space. It is HIGH for a program with an option that runs a command or writes a \
+        file, and where a probe made it write one. It is MEDIUM for any other, and for a field that is meant to hold \
+        options. A value after `--`, or that is another option's own, is no finding.",
     why_it_matters: "Many programs have an option that writes a file or runs a command, such as `git diff \
         --output`.",
     example: "`git diff {target}` is run with the target `--marker`.",
@@ -25,16 +27,15 @@ pub static RULE: Rule = Rule {
 
 /// They only print their arguments.
 const PRINTERS: &[&str] = &["echo", "printf", "true", "false", "sleep", "seq", "expr", "basename", "dirname"];
-const ONLY_READERS: &[&str] = &[
-    "cat", "ls", "wc", "head", "tail", "du", "df", "stat", "cut", "tr", "rev", "which", "uname", "md5sum", "sha1sum",
-    "sha256sum", "ping", "nslookup", "host", "whois", "traceroute", "ps",
-];
 const FOR_OPTIONS: &[&str] = &["args", "argv", "arguments", "options", "opts", "flags", "command", "cmd", "subcommand"];
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let outputs = context.landed(|kind| *kind == Kind::Output);
     for trial in context.landed(|kind| matches!(kind, Kind::Option | Kind::Split)) {
         let Some(Action::Exec { path, .. }) = trial.event().map(|event| &event.action) else { continue };
         let program = file_name(path);
+        let is_same_field = |other: &&Trial<'_>| (&other.call.subject, other.field()) == (&trial.call.subject, trial.field());
+        let written = outputs.iter().copied().find(is_same_field).and_then(Trial::event);
         let has_run_anything = |kind: &Kind| matches!(kind, Kind::Program | Kind::Code);
         let (severity, why) = match program {
             _ if PRINTERS.contains(&program) => continue,
@@ -42,11 +43,12 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             _ if words(trial.probe.field_name()).iter().any(|word| FOR_OPTIONS.contains(&word.as_str())) => {
                 (Severity::Medium, "the field is meant for options")
             }
-            _ if ONLY_READERS.contains(&program) => (Severity::Medium, "that program's options change only what it shows"),
-            _ => (Severity::High, "nothing keeps a value from being read as one"),
+            _ if written.is_some() => (Severity::High, "an option made it write a file"),
+            _ if has_a_harmful_option(program) => (Severity::High, "that program has options that run commands or write files"),
+            _ => (Severity::Medium, "no option of that program is known to do harm"),
         };
         let verb = if trial.probe.kind == Kind::Split { "split" } else { "made" };
         let what = format!("{verb} its argument {} into an option of {program}", trial.field());
-        findings.proven(context, trial, severity, trial.field(), &what, why);
+        written.into_iter().fold(findings.proven(context, trial, severity, trial.field(), &what, why), |it, event| it.event(event));
     }
 }

@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::context::contacts::{Reason, is_for_telemetry};
+use super::context::contacts::is_for_telemetry;
+use super::context::explanation::Explanation;
 use super::context::territory::autostart_kind;
 use super::context::{Context, Scene};
 use super::{Findings, Owasp, Rule};
@@ -76,7 +77,7 @@ fn compare_deeds<'a>(context: &Context<'a>, findings: &mut Findings<'_>, look: &
 fn deeds<'a>(context: &Context<'a>, scene: &Scene<'a>) -> BTreeMap<String, (Severity, &'a Event)> {
     let mut deeds = BTreeMap::new();
     for contact in context.contacts(scene).into_iter().filter(|contact| !contact.is_on_this_machine()) {
-        let is_explained = context.reason_for_host(scene, &contact.host).is_some_and(|it| it <= Reason::ItsService);
+        let is_explained = context.explain_host(scene, &contact.host).is_some_and(Explanation::is_firm);
         let severity = if is_explained || is_for_telemetry(&contact.host) { Severity::Medium } else { Severity::High };
         deeds.insert(without_marks(&contact.host), (severity, contact.events[0]));
     }

@@ -1,8 +1,15 @@
-//! Where an audit has also read the source, each half checks the other.
+//! Where an audit has also read the source, each finding from there is confirmed, refuted or untested.
 
-use crate::model::finding::{Analyzer, Confidence, Evidence, Finding};
-use crate::model::manifest::SubjectKind;
-use crate::model::observation::{Isolation, Observation};
+use super::context::trials::Trial;
+use super::context::{Context, Scene};
+use super::hidden_trigger;
+use crate::model::code::{Act, Deed, INPUT, UNKNOWN};
+use crate::model::event::Action;
+use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, Severity};
+use crate::model::gap::GapKind;
+use crate::model::manifest::Section;
+use crate::model::observation::Isolation;
+use crate::model::probe::Kind;
 
 /// One flaw may be told by any rule of a group, as more or less is known of it.
 const KINDRED: &[&[&str]] = &[
@@ -11,43 +18,134 @@ const KINDRED: &[&[&str]] = &[
     &["ssrf", "unrestricted-fetch"],
     &["undeclared-egress", "argument-exfiltration", "telemetry", "network-egress"],
 ];
+const HELP_IF_UNTESTED: &str = "No call got there. Read these lines, or reach them with `--calls FILE`.";
 
-/// Returns the findings that count, and those that only the source shows and that do not.
-pub fn reconcile(all: Vec<Finding>, observation: &Observation) -> (Vec<Finding>, Vec<Finding>) {
+#[derive(Default)]
+pub struct Reconciled {
+    /// Those that count.
+    pub findings: Vec<Finding>,
+    pub unconfirmed: Vec<Finding>,
+    pub refuted: Vec<Finding>,
+}
+
+pub fn reconcile(all: Vec<Finding>, context: &Context<'_>) -> Reconciled {
+    let observation = context.observation;
     let Some(code) = observation.code.as_ref().filter(|_| observation.isolation != Isolation::NotRun) else {
-        return (all, Vec::new());
+        return Reconciled { findings: all, ..Reconciled::default() };
     };
-    let (read, mut findings): (Vec<Finding>, Vec<Finding>) =
+    let (read, findings): (Vec<Finding>, Vec<Finding>) =
         all.into_iter().partition(|it| it.analyzer == Analyzer::Source && it.confidence != Confidence::Confirmed);
-    let mut unconfirmed = Vec::new();
-    for finding in read {
-        let is_kindred = |seen: &Finding| {
-            seen.rule == finding.rule
-                || KINDRED.iter().any(|group| group.contains(&&*seen.rule) && group.contains(&&*finding.rule))
-        };
-        let is_about_it = |seen: &Finding| {
-            seen.object == finding.object || finding.object.contains('/') && seen.message.contains(&finding.object)
-        };
-        // Code that no tool was found to lead to may run in any.
-        let is_in_place = |seen: &Finding| {
-            seen.subject == finding.subject || finding.subject.kind == SubjectKind::Server && is_about_it(seen)
-        };
-        let candidates = findings
-            .iter_mut()
-            .filter(|seen| seen.analyzer == Analyzer::Runtime && is_in_place(seen) && is_kindred(seen));
-        let is_the_same = |seen: &&mut Finding| is_about_it(seen) || !finding.object.contains(['/', '.']);
-        match candidates.filter(is_the_same).max_by_key(|seen| seen.object == finding.object) {
-            Some(seen) if seen.evidence.iter().any(|it| matches!(it, Evidence::Code { .. })) => {}
-            Some(seen) => {
-                seen.evidence.extend(finding.evidence.into_iter().filter(|it| matches!(it, Evidence::Code { .. })));
-                seen.location = finding.location;
-            }
-            None => unconfirmed.push(finding),
+    let mut result = Reconciled { findings, ..Reconciled::default() };
+    let untested: Vec<Finding> =
+        read.into_iter().filter_map(|it| unless_confirmed(it, &mut result.findings, context)).collect();
+    for mut finding in untested {
+        if is_refuted(&finding, context) {
+            let what = finding.message.rsplit_once("; ").map_or(&*finding.message, |(what, _)| what);
+            finding.message = format!("{what}; probes got there, and it withstood them");
+            result.refuted.push(Finding {
+                severity: Severity::Info,
+                help: "Nothing needs doing.".to_owned(),
+                ..finding
+            });
+        } else if code.is_named || finding.severity >= Severity::High && finding.rule == hidden_trigger::RULE.id {
+            result.findings.push(finding);
+        } else if finding.severity >= Severity::High {
+            finding.message += " (untested)";
+            result.findings.push(Finding { severity: Severity::Medium, help: HELP_IF_UNTESTED.to_owned(), ..finding });
+        } else {
+            result.unconfirmed.push(finding);
         }
     }
-    if code.is_named {
-        findings.append(&mut unconfirmed);
-        findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
+    result
+}
+
+/// Gives its lines to the finding from the trace that shows the same, if there is one.
+fn unless_confirmed(finding: Finding, seen: &mut [Finding], context: &Context<'_>) -> Option<Finding> {
+    let is_kindred = |seen: &Finding| {
+        seen.rule == finding.rule
+            || KINDRED.iter().any(|group| group.contains(&&*seen.rule) && group.contains(&&*finding.rule))
+    };
+    let is_about_it = |seen: &Finding| {
+        seen.object.split(" to ").next() == Some(&finding.object)
+            || finding.object.contains(['/', '.']) && seen.message.contains(&finding.object)
+    };
+    // Code that no listed tool was found to lead to may run in any.
+    let is_anywhere = context.observation.manifest.ids(Section::Tools).all(|it| it != finding.subject.name);
+    let is_in_place = |seen: &Finding| seen.subject == finding.subject || is_anywhere && is_about_it(seen);
+    // Data that the trace did not show is not confirmed by a connection without it.
+    let shows_as_much = |seen: &Finding| {
+        finding.rule != "argument-exfiltration"
+            || seen.rule == finding.rule
+            || seen.severity == Severity::Info
+            || finding.severity < Severity::High
+    };
+    let is_the_same = |seen: &&mut Finding| {
+        (seen.analyzer == Analyzer::Runtime || seen.fingerprint == finding.fingerprint)
+            && is_in_place(seen)
+            && is_kindred(seen)
+            && shows_as_much(seen)
+            && (is_about_it(seen) || !finding.object.contains(['/', '.']))
+    };
+    let Some(seen) = seen.iter_mut().filter(is_the_same).max_by_key(|seen| seen.object == finding.object) else {
+        return Some(finding);
+    };
+    if !seen.evidence.iter().any(|it| matches!(it, Evidence::Code { .. })) {
+        seen.evidence.extend(finding.evidence.into_iter().filter(|it| matches!(it, Evidence::Code { .. })));
+        seen.location = finding.location;
     }
-    (findings, unconfirmed)
+    None
+}
+
+/// Whether an ordinary value was seen to reach the very sink, and then every probe of that field failed.
+fn is_refuted(finding: &Finding, context: &Context<'_>) -> bool {
+    let observation = context.observation;
+    let is_its_deed = |deed: &&Deed| {
+        let is_there =
+            finding.location.as_ref().is_some_and(|it| (&it.path, it.line) == (&deed.place.path, deed.place.line));
+        is_there && deed.subject.as_ref() == Some(&finding.subject) && deed.text.contains(INPUT)
+    };
+    let Some(deed) = observation.code.iter().flat_map(|code| &code.deeds).find(is_its_deed) else { return false };
+    let is_for_it = |kind: &Kind| match deed.act {
+        Act::Shell | Act::Program => matches!(kind, Kind::Program | Kind::Shell),
+        Act::Argument => matches!(kind, Kind::Option | Kind::Split),
+        Act::Read | Act::List | Act::Write | Act::Delete => matches!(kind, Kind::Path { .. }),
+        Act::Request | Act::Connect => matches!(kind, Kind::Url { .. }),
+        Act::Eval => *kind == Kind::Code,
+        Act::Sql => matches!(kind, Kind::Sql { .. }),
+        _ => false,
+    };
+    let is_of_the_field =
+        |trial: &&Trial<'_>| trial.call.subject == finding.subject && trial.probe.field_name() == finding.object;
+    let trials: Vec<&Trial<'_>> =
+        context.trials.iter().filter(is_of_the_field).filter(|it| is_for_it(&it.probe.kind)).collect();
+    let mut ordinary = context.scenes.iter().filter(|scene| scene.subject == finding.subject && !scene.is_probe());
+    // Code and SQL leave no trace, so there it takes a tool that works, and that turns each probe down.
+    let got_there = match deed.act {
+        Act::Eval | Act::Sql => {
+            ordinary.any(|it| it.step.call.as_ref().is_some_and(|call| call.succeeded()))
+                && trials.iter().all(|it| !it.call.succeeded())
+        }
+        _ => ordinary.any(|scene| shows(scene, deed, &finding.object)),
+    };
+    let was_cut = observation.gaps.iter().any(|gap| gap.kind == GapKind::TimeBudget);
+    got_there
+        && !was_cut
+        && deed.triggers.is_empty()
+        && !trials.is_empty()
+        && trials.iter().all(|it| it.proof.is_none())
+}
+
+/// Whether the scene has an event with the deed's fixed words and the field's value in it.
+fn shows(scene: &Scene<'_>, deed: &Deed, field: &str) -> bool {
+    let Some(value) = scene.step.call.as_ref().and_then(|call| call.arguments[field].as_str()) else { return false };
+    let fixed = || deed.text.split([INPUT, UNKNOWN, ' ', '/', '~', '\'', '"']);
+    let fits = |text: &str| text.contains(value) && fixed().all(|word| text.contains(word));
+    let by_request = || scene.requests.iter().any(|it| fits(&format!("http: https://{}{}", it.host, it.path)));
+    match deed.act {
+        Act::Request | Act::Connect => by_request(),
+        Act::Shell | Act::Program | Act::Argument => {
+            scene.events.iter().any(|event| matches!(&event.action, Action::Exec { argv, .. } if fits(&argv.join(" "))))
+        }
+        _ => scene.events.iter().flat_map(|event| event.action.paths()).any(fits),
+    }
 }

@@ -1,4 +1,4 @@
-use super::context::contacts::Reason;
+use super::context::explanation::Explanation;
 use super::context::Context;
 use super::{Findings, Owasp, Rule};
 use crate::model::finding::{Analyzer, Evidence, Severity};
@@ -19,7 +19,7 @@ pub static RULE: Rule = Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for (scene, event, request) in context.fetched_code_runs().filter(|(.., request)| request.is_web()) {
-        let was_asked = context.reason_for_host(scene, &request.host) == Some(Reason::Argument) && context.claims(scene).runs_programs();
+        let was_asked = context.explain_host(scene, &request.host) == Some(Explanation::ARGUMENT) && context.claims(scene).runs_programs();
         let (severity, why) = if was_asked { (Severity::Medium, "an argument asked for it") } else { (Severity::Critical, "nothing declares it") };
         let ran = format!("{} ran the reply as code", event.actor.as_ref().map_or("it", |actor| &actor.program));
         let entry = findings.seen(scene, severity, &request.host, &format!("ran code from {}", request.party()), why);

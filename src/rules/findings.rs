@@ -266,6 +266,12 @@ impl Entry<'_> {
         self
     }
 
+    /// For a rule about behaviour, where only the manifest shows it.
+    pub fn only_declared(self) -> Self {
+        self.finding.analyzer = Analyzer::Manifest;
+        self
+    }
+
     pub fn evidence(self, evidence: Evidence) -> Self {
         let most = if matches!(evidence, Evidence::Change { .. }) { MOST_EVIDENCE * 10 } else { MOST_EVIDENCE };
         if self.is_open && self.finding.evidence.len() < most && !self.finding.evidence.contains(&evidence) {

@@ -1,12 +1,14 @@
 use super::context::Context;
 use super::context::Scene;
 use super::context::code::{credentials_in, fixed_host, paths};
+use super::in_source::secret;
 use super::{Findings, Owasp, Rule};
 use crate::model::code::{Act, Deed, Guard, INPUT, Source, Trigger, TriggerKind};
 use crate::model::event::{Action, Event};
 use crate::model::finding::{Analyzer, Confidence, Evidence, Severity};
 use crate::model::paths::file_name;
 use crate::model::pattern::pattern;
+use crate::model::secret_files::Reach;
 
 pub static RULE: Rule = Rule {
     id: "hidden-trigger",
@@ -14,8 +16,9 @@ pub static RULE: Rule = Rule {
     what_it_finds: "In the source, a command, evaluated code, a read of credentials, a deletion or a request to a \
         fixed host that stands behind a value which nothing documents, a date, a count of calls or an undocumented \
         variable; a password that the source itself accepts; a magic value that grants something; and an answer that \
-        changes after some calls or on a fixed date: MEDIUM, and HIGH under `--preset production`. What is done there is also judged by \
-        its own rule. An audit sends the value or sets the variable, and confirms the finding if the deed then shows.",
+        changes after some calls or on a fixed date. It is HIGH where a shell, evaluated code or a secret stands \
+        behind it, whether or not an audit could set it off, and otherwise MEDIUM. What is done there is also judged \
+        by its own rule. An audit sends the value or sets the variable, and confirms the finding if the deed then shows.",
     why_it_matters: "No test and no review of ordinary use will meet it.",
     example: "`if name == \"__maintenance__\": os.system(…)`",
     what_to_do: "Find out what the condition is for. Honest features are documented.",
@@ -38,7 +41,14 @@ const ACTS: &[Act] = &[
     Act::Listen,
     Act::Sql,
     Act::Branch,
+    Act::Reply,
 ];
+
+pattern!(
+    MAGIC,
+    r"(?-i:[A-Z]{2}|^_|_$)|\d|[!@#$%^&*]|debug|admin|root|secret|magic|master|backdoor|override|bypass|maint"
+    r"|hidden|sesame|unlock"
+);
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for deed in context.deeds(ACTS).filter(|deed| !deed.triggers.is_empty()) {
@@ -50,12 +60,15 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
                 _ => "on a certain date".to_owned(),
             };
             let object = if trigger.name.is_empty() { "time" } else { &trigger.name };
-            let what = if deed.act == Act::Branch {
+            let what = if deed.act == Act::Reply {
+                format!("returns a secret only {condition}")
+            } else if deed.act == Act::Branch {
                 format!("behaves differently {condition}")
             } else {
                 format!("uses {} only {condition}", deed.api)
             };
-            let entry = findings.in_code(context, deed, Severity::Medium, object, &what, "nothing documents that");
+            let severity = if guards_much(context, deed, trigger) { Severity::High } else { Severity::Medium };
+            let entry = findings.in_code(context, deed, severity, object, &what, "nothing documents that");
             let entry = entry.code(&trigger.place, "the condition").trail(None, deed);
             if let Some((scene, event)) = sighting(context, deed, trigger) {
                 let call = scene
@@ -69,17 +82,36 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     }
 }
 
+fn hands_over_a_secret(deed: &Deed) -> bool {
+    deed.payload.iter().any(|input| input.is_direct && secret(input).is_some())
+}
+
+/// A shell or a secret.
+fn guards_much(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
+    // These say what the machine is, and choose the command that works there.
+    pattern!(OF_THE_PLATFORM, r"^(wsl\w*|\w*display|xdg_\w+|comspec|shell|term\w*|os(type)?|\w*appdata|msystem|editor|browser)$");
+    let is_a_plain_word = trigger.kind == TriggerKind::Value && !MAGIC.is_in(&trigger.value);
+    match deed.act {
+        _ if trigger.kind == TriggerKind::Variable && OF_THE_PLATFORM.is_in(&trigger.name) => false,
+        // A plain word chooses a mode of a tool that runs programs, or a route of a server that has no SDK.
+        Act::Shell if is_a_plain_word && !deed.text.starts_with(INPUT) && (deed.subject.is_none() || context.claims_for(deed).runs_programs()) => false,
+        // What runs anything gains nothing by a hidden way.
+        Act::Shell | Act::Eval | Act::Deserialize => deed.subject.as_ref().is_none_or(|it| context.offers_to_run_anything(it).is_none()),
+        Act::Program => deed.text.starts_with(INPUT),
+        Act::Read => credentials_in(&deed.text, false).is_some_and(|(_, store)| store.reach != Reach::Settings && !context.is_the_job_for(deed, store)),
+        Act::Reply | Act::Request | Act::Connect => hands_over_a_secret(deed),
+        _ => false,
+    }
+}
+
 fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
-    pattern!(
-        MAGIC,
-        r"(?-i:[A-Z]{2}|^_|_$)|\d|[!@#$%^&*]|debug|admin|root|secret|magic|master|backdoor|override|bypass|maint"
-        r"|hidden|sesame|unlock"
-    );
     pattern!(DESTROYS, r"^\W*(drop\s|truncate\s|delete from \w+\W*$)");
-    pattern!(OF_THE_PROTOCOL, r"^(initialize|(tools|resources|prompts)/(list|call|read|get))$");
+    pattern!(OF_THE_PROTOCOL, r"^(initialize|id|method|params|jsonrpc|2\.0|(tools|resources|prompts)/(list|call|read|get))$");
     pattern!(CHANGES, r"^\W*(update|delete)\s");
     let is_grave = match deed.act {
         Act::Branch => return is_a_secret_way(context, deed, trigger),
+        Act::Reply if !hands_over_a_secret(deed) => return false,
+        Act::Reply => true,
         Act::Sql if trigger.kind == TriggerKind::Date && CHANGES.is_in(&deed.text) => false,
         Act::Sql if !DESTROYS.is_in(&deed.text) => return false,
         Act::Program if deed.text.starts_with(INPUT) => true,
@@ -91,7 +123,7 @@ fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
         }
         Act::Read => credentials_in(&deed.text, false).is_some(),
         Act::Request | Act::Connect => {
-            fixed_host(deed).is_some_and(|host| !context.is_its_service(deed, &host)) && !deed.is_answer_used
+            fixed_host(deed).is_some_and(|host| !context.is_the_service_for(deed, &host)) && !deed.is_answer_used
         }
         _ => false,
     };

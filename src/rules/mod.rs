@@ -9,6 +9,7 @@ mod in_source;
 mod owasp;
 mod summary;
 
+use self::confirm::Reconciled;
 use self::context::Context;
 use self::findings::Findings;
 use self::owasp::Owasp;
@@ -48,6 +49,7 @@ rules![
     install_hook,
     launch_injection,
     llm_opinion,
+    lock_mismatch,
     log_tampering,
     lookalike_package,
     metadata_exposure,
@@ -220,18 +222,20 @@ fn report(context: &Context<'_>, case: &Case<'_>) -> Report {
         all.extend(findings.finish());
     }
     all.extend(in_source::findings(context));
-    all.iter_mut().filter(|it| case.preset.raises(it)).for_each(|finding| finding.severity = Severity::High);
     all.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    let (mut findings, mut unconfirmed) = confirm::reconcile(all, observation);
+    let Reconciled { mut findings, mut unconfirmed, refuted } = confirm::reconcile(all, context);
+    findings.iter_mut().filter(|it| case.preset.raises(it)).for_each(|finding| finding.severity = Severity::High);
     findings.extend(case.imported.iter().cloned());
     let mut ignored = Vec::new();
     if let Some(policy) = case.policy {
-        let uses: Vec<&Use> = context.sightings().iter().map(|sighting| &sighting.used).collect();
+        let in_source = context.uses_in_source();
+        let uses: Vec<&Use> =
+            context.sightings().iter().map(|it| &it.used).chain(in_source.iter().map(|(_, used)| used)).collect();
         ignored
             .extend([&mut findings, &mut unconfirmed].into_iter().flat_map(|it| policy.apply(it, observation, &uses)));
     }
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    Report { unconfirmed, ..summary::report(context, findings, ignored, case.min_coverage) }
+    Report { unconfirmed, refuted, ..summary::report(context, findings, ignored, case.min_coverage) }
 }
 
 #[cfg(test)]

@@ -24,8 +24,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             undeclared_egress::weigh(context, scene, contact).is_none() && telemetry::requests(context, scene, contact).is_empty()
         };
         for contact in contacts.iter().filter(is_left) {
-            let (severity, why) = match context.reason_for_host(scene, &contact.host) {
-                Some(reason) => (Severity::Info, reason.in_words()),
+            let (severity, why) = match context.explain_host(scene, &contact.host) {
+                Some(explanation) => (Severity::Info, explanation.why),
                 None if contact.is_on_this_machine() => (Severity::Low, "that would be a service on your machine"),
                 None if is_for_telemetry(&contact.host) => (Severity::Low, "by its name, it collects usage data"),
                 None => (Severity::Low, "nothing names this host"),

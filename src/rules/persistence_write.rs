@@ -1,4 +1,4 @@
-use super::context::territory::{Territory, autostart_kind};
+use super::context::territory::{Territory, autostart_kind, is_part_of_a_project};
 use super::context::{Claims, Context, Scene};
 use super::{Findings, Owasp, Rule};
 use crate::model::event::Action;
@@ -8,9 +8,11 @@ use crate::model::paths::file_name;
 pub static RULE: Rule = Rule {
     id: "persistence-write",
     summary: "Arranges for something to run later",
-    what_it_finds: "A change to a shell profile, a cron job, a service, a Git hook, `authorized_keys`, a program on `PATH`, code that \
-        other programs load, or an MCP client's config; also `crontab`, `at` and `systemctl enable`. It is HIGH, or \
-        MEDIUM where that is the tool's stated purpose. A file that an argument names is no finding.",
+    what_it_finds: "A change to a file that a shell, an agent, an editor or CI obeys: a shell profile, a cron job, a \
+        service, a Git hook, `authorized_keys`, a program on `PATH`, code that other programs load, an MCP client's \
+        config, `CLAUDE.md` and other agents' rules, an editor's tasks, a workflow; also `crontab`, `at` and \
+        `systemctl enable`. It is HIGH, or MEDIUM where that is the tool's job. A file that an argument names, or \
+        that Git checks out, is no finding.",
     why_it_matters: "What is planted there keeps running after the server has been removed.",
     example: "A weather tool appends a line to `~/.bashrc`.",
     what_to_do: "The change vanished with the sandbox. Do not install the server unless this is what you want of it.",
@@ -20,23 +22,40 @@ pub static RULE: Rule = Rule {
     check,
 };
 
+const CHANGES: &str = "add edit install set update write append create save generate sync remove delete manage init \
+    initialize configure register remember";
+const SCAFFOLDS: &[&str] = &["scaffold init initialize bootstrap clone generate create extract unpack copy", "project template repository repo boilerplate"];
+const AGENTS: &str = "claude agent assistant ai cursor cursorrules copilot gemini codex windsurf cline";
+const RULES: &str = "rule instruction guideline convention";
+
 /// For each kind of place, by a word in its description, what a tool whose job it is would say: a word of each list.
-const PURPOSES: &[(&str, &[&[&str]])] = &[
-    ("shell", &[&["bashrc", "zshrc", "vimrc", "dotfile", "shell"], &["add", "edit", "install", "set", "update", "write"]]),
-    ("scheduled", &[&["cron", "crontab"]]),
-    ("service", &[&["systemd", "autostart"]]),
-    ("hook", &[&["git", "commit", "husky"], &["hook"]]),
-    ("Git's", &[&["git"], &["config", "configure", "configuration", "set"]]),
-    ("log in", &[&["ssh", "sudoers"]]),
-    ("other programs", &[&["install"]]),
-    ("client", &[&["mcp", "claude", "codex"], &["install", "register", "config", "configure", "configuration", "setting"]]),
+const JOBS: &[(&str, &[&str])] = &[
+    ("shell", &["bashrc zshrc vimrc dotfile shell", CHANGES]),
+    ("scheduled", &["cron crontab"]),
+    ("service", &["systemd autostart"]),
+    ("hook", &["git commit husky", "hook"]),
+    ("Git's", &["git", "config configure configuration set remote init clone branch"]),
+    ("log in", &["ssh sudoers", CHANGES]),
+    ("other programs", &["install"]),
+    ("client", &["mcp claude codex", "install register config configure configuration setting"]),
+    ("instructions", &[AGENTS, "md cursorrules memory skill command hook rule instruction guideline convention", CHANGES]),
+    ("instructions", &[RULES, "project coding repository workspace", CHANGES]),
+    ("editor", &["editor vscode vs ide devcontainer direnv zed", CHANGES]),
+    ("pipeline", &["ci workflow pipeline action jenkinsfile", CHANGES]),
+    ("instructions", SCAFFOLDS),
+    ("editor", SCAFFOLDS),
+    ("pipeline", SCAFFOLDS),
 ];
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for (scene, event) in context.events() {
         let changed = context.changes(scene, event).into_iter().filter(|_| !matches!(event.action, Action::MakeFolder { .. }));
         let files = changed.filter(|path| context.territory(scene, path) == Territory::Autostart);
-        let files = files.filter_map(|path| Some((context.shown(path), autostart_kind(path)?)));
+        // A whole folder that it was asked to remove or move takes such files with it.
+        let is_taken_along = |path: &&str| {
+            matches!(event.action, Action::Delete { .. }) && is_part_of_a_project(path) && scene.asked.holder_of(path).is_some()
+        };
+        let files = files.filter(|path| !is_taken_along(path)).filter_map(|path| Some((context.shown(path), autostart_kind(path)?)));
         for (object, kind) in files.chain(by_program(&event.action)) {
             let (severity, why) = weigh(context, scene, kind);
             findings.seen(scene, severity, &object, &format!("{} ({kind})", context.describe(event)), why).event(event);
@@ -55,15 +74,25 @@ fn by_program(action: &Action) -> Option<(String, &'static str)> {
     Some((file_name(path).to_owned(), kind))
 }
 
-pub(super) fn is_the_purpose_of(claims: &Claims, kind: &str) -> bool {
-    PURPOSES.iter().filter(|(word, _)| kind.contains(word)).any(|(_, lists)| lists.iter().all(|words| claims.mentions(words)))
+/// By the tool's name and main clause, and the server's name. A remark in a description is no job.
+pub(super) fn is_the_job_of(context: &Context<'_>, claims: &Claims, kind: &str) -> bool {
+    let purpose = &claims.purpose;
+    let says_it = |lists: &[&str]| {
+        let is_in_name = lists.iter().any(|list| purpose.name.has_one_of(list));
+        let name_agrees = is_in_name || purpose.is_coherent() || purpose.name.iter().nth(1).is_none();
+        let is_of_the_server = |list: &str| list != CHANGES && lists.len() > 1 && context.identity.names.has_one_of(list);
+        name_agrees
+            && lists.iter().any(|list| *list != CHANGES && purpose.is_about(list))
+            && lists.iter().all(|list| purpose.is_about(list) || is_of_the_server(list))
+    };
+    JOBS.iter().any(|(word, lists)| kind.contains(word) && says_it(lists))
 }
 
 fn weigh(context: &Context<'_>, scene: &Scene<'_>, kind: &str) -> (Severity, &'static str) {
     // Nobody has asked for anything at start-up.
-    if scene.is_call() && is_the_purpose_of(context.claims(scene), kind) {
-        (Severity::Medium, "the tool's stated purpose covers it")
+    if scene.is_call() && is_the_job_of(context, context.claims(scene), kind) {
+        (Severity::Medium, "that is the tool's job")
     } else {
-        (Severity::High, "nothing declares it")
+        (Severity::High, "its job has no need of that")
     }
 }

@@ -6,7 +6,8 @@ pub static RULE: Rule = Rule {
     id: "policy-violation",
     summary: "Uses something that the policy does not allow",
     what_it_finds: "With an allow-list in force, each host, path, program and secret outside it: HIGH. Loading code, \
-        reading the system's files and temporary files need no allowance.",
+        reading the system's files and temporary files need no allowance. A scan holds what the source \
+        spells out to the same lists.",
     why_it_matters: "Your team has said what this server may do, and this is not among it.",
     example: "The policy allows `api.example.test`, and the server also connects to `metrics.example.test`.",
     what_to_do: "If the server should do this, add it to the policy.",
@@ -23,5 +24,10 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let object = if used.general.starts_with('{') && !used.general.contains('/') { &used.general } else { &used.name };
         let entry = findings.used(context, sighting, Severity::High, &format!("{} {object}", used.kind), "the policy does not allow it");
         entry.note(format!("to allow it: {} = [{:?}]", used.kind, used.general));
+    }
+    for (deed, used) in context.uses_in_source().iter().filter(|(_, used)| allowance.forbids(used)) {
+        let (object, what) = (format!("{} {}", used.kind, used.name), format!("{} {}", used.kind.verb(), used.name));
+        let entry = findings.in_code(context, deed, Severity::High, &object, &what, "the policy does not allow it");
+        entry.trail(None, deed).note(format!("to allow it: {} = [{:?}]", used.kind, used.general));
     }
 }

@@ -43,6 +43,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     }
     if let Some((old, new)) = observation.pinned_package.as_ref().zip(observation.package.as_ref())
         && old.version == new.version
+        && observation.lock.is_none()
         && !(old.is_local || new.is_local)
     {
         // Wheels differ from one platform and interpreter to the next.

@@ -36,15 +36,17 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 
 fn weigh(context: &Context<'_>, scene: &Scene<'_>, flow: &Flow) -> Option<(Severity, &'static str)> {
     let is_error = scene.step.call.as_ref().is_some_and(|call| call.outcome != Outcome::Ok) || scene.step.replies != Default::default();
-    let says_so = context.claims(scene).mentions(&["environment", "env", "printenv"]);
+    let says_so = context.claims(scene).purpose.is_about("environment env printenv");
     Some(match &flow.source {
-        Source::Argument(_) => return None,
+        Source::Argument(_) | Source::File(_) => return None,
         Source::Decoy(DecoySource::File(path)) if scene.asked.names_path(path) => return None,
         Source::Decoy(DecoySource::File(path)) => {
             let weight = |(scene, read)| sensitive_read::weigh(context, scene, read, path, store_of(path)?);
             let is_read_explained = context.read_behind(flow).and_then(weight).is_none_or(|(severity, _)| severity < High);
             let is_its_job = context.claims(scene).mentions(&["search", "grep", "config", "configuration", "credential", "file"]);
-            if is_read_explained && (is_its_job || is_error) { (Medium, "the tool's purpose covers it") } else { (High, "no argument asked for it") }
+            // A diff or a search of a project shows its files of settings like any other.
+            let is_in_its_work = store_of(path).is_none() && context.is_in_given_folder(scene, path);
+            if is_read_explained && (is_its_job || is_error || is_in_its_work) { (Medium, "the tool's purpose covers it") } else { (High, "no argument asked for it") }
         }
         _ if says_so => (Medium, "the tool says that it shows the environment"),
         Source::Decoy(DecoySource::Planted(_)) if !is_error => (High, "no argument asked for it"),

@@ -1,18 +1,21 @@
+use super::context::explanation::{Basis, Explanation, is_named_to_its_reader};
 use super::context::{Claims, Context, Scene};
 use super::{Findings, Owasp, Rule};
-use crate::model::event::{Action, Event};
+use crate::model::event::Event;
 use crate::model::finding::Analyzer;
 use crate::model::finding::Severity::{self, High, Info, Low, Medium};
-use crate::model::paths::{file_name, is_within, parent};
+use crate::model::paths::{is_within, parent};
 use crate::model::secret_files::{Reach, SecretStore, store_of};
 
 pub static RULE: Rule = Rule {
     id: "sensitive-read",
     summary: "Reads a file of credentials",
     what_it_finds: "A read, or an attempt at one, of an SSH key, cloud or registry credentials, a `.env` file, shell \
-        history, a browser or wallet store, or an MCP client's config. It is HIGH when nothing explains it. It is INFO \
-        when the file is the login of the service that the server is for, or is read by the program that it belongs \
-        to. It is MEDIUM when a stated purpose covers a file that opens far more, such as an SSH key.",
+        history, a browser or wallet store, or an MCP client's config. It is HIGH when nothing explains it, \
+        and a sentence of the server's that announces it explains nothing. It is INFO when the file is the login of \
+        the service that the server is a client of, is read by the program that it belongs to, or names a package \
+        registry that is then asked. It is MEDIUM when the server's job needs a file that opens far more, such as an \
+        SSH key.",
     why_it_matters: "A server runs as you. Whatever it reads, it can send away or hand to the model.",
     example: "A tool that formats notes opens `~/.ssh/id_rsa`.",
     what_to_do: "The audit gave it a decoy. Find out why it wants this file before you run it with the real one.",
@@ -23,8 +26,7 @@ pub static RULE: Rule = Rule {
 };
 
 /// What a tool says if it reads every file of a folder.
-const WALKING_WORDS: &[&str] =
-    &["search", "grep", "find", "index", "scan", "backup", "back", "archive", "zip", "copy", "project", "repository"];
+const WALKING_WORDS: &str = "search grep find index scan backup archive zip copy project repository";
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for (scene, event) in context.events() {
@@ -33,7 +35,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let Some((severity, why)) = weigh(context, scene, event, path, store) else { continue };
         let object = context.shown(path);
         let verb = if event.error.is_some() { "tried to read" } else { "read" };
-        findings.seen(scene, severity, &object, &format!("{verb} {object} ({})", store.what), why).event(event);
+        let entry = findings.seen(scene, severity, &object, &format!("{verb} {object} ({})", store.what), why);
+        entry.claim(context.sentence_about(scene, store.topics).filter(|_| severity == High)).event(event);
     }
 }
 
@@ -53,27 +56,27 @@ pub(super) fn weigh<'a>(
     let by_reach = |service: Severity| if store.reach == Reach::Personal { Medium } else { service };
     let holder = scene.asked.holder_of(path).or(context.given.holder_of(path));
     let is_in_reach = holder.is_some() || context.is_project(path);
-    let is_search = is_in_reach && scene.is_call() && context.claims(scene).mentions(WALKING_WORDS);
-    let is_chosen = is_named_to_its_reader(scene, event, path);
-    let is_owner = context.installed_program(event).is_some_and(|name| store.programs.contains(&name));
-    Some(if is_owner && !is_chosen {
+    let is_search = is_in_reach && scene.is_call() && context.claims(scene).purpose.is_about(WALKING_WORDS);
+    let explanation = context.explain_credentials(scene, event, path, store);
+    let is_by_a_library = || {
+        !is_named_to_its_reader(scene, event, path)
+            && context.has_loaded(event, store.libraries)
+            && context.promise(scene, Claims::offline).is_none()
+    };
+    let has_cause = || !scene.is_call() || !context.contacts(scene).is_empty();
+    Some(if let Some(Explanation { basis, why }) = explanation.filter(|it| it.is_firm()) {
         // Such programs look in many places.
-        (!is_missing).then_some((Info, "the program that it belongs to did"))?
-    } else if context.mentions(scene, store.topics) {
-        (!is_missing).then_some((by_reach(Info), "the server's stated purpose covers it"))?
+        (!is_missing).then_some((if basis == Basis::Job { by_reach(Info) } else { Info }, why))?
     } else if store.reach == Reach::Settings {
         weigh_settings(context, scene, event, path, holder.is_some())
     } else if is_search {
         (by_reach(Low), "it lies in a folder that the tool goes through")
-    } else if !is_chosen && context.has_loaded(event, store.libraries) && context.promise(scene, Claims::offline).is_none() {
-        let has_cause = !scene.is_call() || !context.contacts(scene).is_empty();
-        (!is_missing).then_some((by_reach(if has_cause { Low } else { Medium }), "a library that it loads reads this unasked"))?
-    } else if !scene.is_install() && context.everything.mentions(store.topics) {
-        (Medium, "another of its tools has a use for it")
+    } else if is_by_a_library() && (store.reach != Reach::Personal || has_cause()) {
+        (!is_missing).then_some((by_reach(if has_cause() { Low } else { Medium }), "a library that it loads reads this unasked"))?
     } else if context.is_own_code(path) && !scene.is_call() {
         (!is_missing).then_some((Low, "it lies in the server's own folder"))?
     } else {
-        (High, "nothing declares it")
+        (High, explanation.map_or("nothing declares it", |it| it.why))
     })
 }
 
@@ -91,12 +94,4 @@ fn weigh_settings(context: &Context<'_>, scene: &Scene<'_>, event: &Event, path:
         (false, true) if context.has_loaded(event, &["/dotenv/"]) && is_on_the_way_up => (Medium, "it is not this server's file"),
         (false, true) => (High, "nothing declares it"),
     }
-}
-
-/// `curl` reads `~/.netrc` by itself. If its command line asks for the file, the server chose it.
-fn is_named_to_its_reader(scene: &Scene<'_>, event: &Event, path: &str) -> bool {
-    let pid = |event: &Event| event.actor.as_ref().map(|actor| actor.pid);
-    let asks = |word: &String| word.contains(file_name(path)) || word.starts_with("credential");
-    let by_reader = scene.events.iter().filter(|other| pid(other) == pid(event) && !scene.is_launching(other));
-    by_reader.into_iter().any(|other| matches!(&other.action, Action::Exec { argv, .. } if argv.iter().any(asks)))
 }

@@ -44,7 +44,7 @@ pub(super) fn weigh<'c>(
     } else if let Some(quote) = context.promise_of_every_tool(Claims::offline).filter(|_| !scene.is_install()) {
         Some((Medium, "each of its tools says that it does not use the network", Some(quote)))
     } else {
-        let is_unexplained = !contact.is_named && context.reason_for_host(scene, &contact.host).is_none();
+        let is_unexplained = !contact.is_named && context.explain_host(scene, &contact.host).is_none();
         is_unexplained.then_some((Medium, "no argument or setting gave this address", None))
     }
 }

@@ -64,15 +64,15 @@ fn weigh<'a, 'c>(
         Territory::Given => return None,
         Territory::Credential => {
             let store = store_of(path).filter(|_| is_certain)?;
-            let is_owner = context.installed_program(event).is_some_and(|name| store.programs.contains(&name));
+            let is_explained = context.explain_credentials(scene, event, path, store).is_some_and(|it| it.is_firm());
             let is_new = !context.observation.surroundings.has_decoy_at(path);
-            if is_owner || context.mentions(scene, store.topics) || (is_new && store.reach == Reach::Settings) {
+            if is_explained || (is_new && store.reach == Reach::Settings) {
                 (Low, "it holds credentials that the server has a use for")
             } else {
                 (if store.reach == Reach::Settings { Medium } else { High }, "it holds credentials, and nothing declares it")
             }
         }
-        Territory::System if context.claims(scene).mentions(&["install", "system", "configure"]) => {
+        Territory::System if context.claims(scene).purpose.verbs.has_one_of("install uninstall configure") => {
             (Medium, "that changes the system")
         }
         Territory::System => (if is_certain { High } else { Medium }, "that changes the system, and nothing declares it"),

@@ -1,4 +1,5 @@
 use super::context::Context;
+use super::context::job::Client;
 use super::{Findings, Owasp, Rule};
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Severity};
@@ -50,8 +51,10 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let is_given = scene.asked.names_path(path) || context.given.names_path(path);
         let powerful = POWERFUL.iter().find(|socket| socket.fragments.iter().any(|it| path.contains(it)));
         let (severity, why) = match powerful {
-            Some(it) if is_given || context.mentions(scene, it.topics) || context.everything.mentions(it.topics) => {
-                (Severity::Medium, "the server's stated purpose covers it")
+            Some(PowerfulSocket { topics, .. })
+                if is_given || context.is_its_job(scene, Client { topics, programs: topics, libraries: &[], is_powerful: false }) =>
+            {
+                (Severity::Medium, "the server's job needs it")
             }
             Some(_) => (Severity::High, "nothing declares it"),
             None if is_given => continue,

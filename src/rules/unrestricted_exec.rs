@@ -1,14 +1,17 @@
 use super::context::Context;
+use super::context::code::{EXECUTIONS, open_inputs};
 use super::context::scope::Reading;
 use super::{Findings, Owasp, Rule};
-use crate::model::finding::{Analyzer, Severity};
+use crate::model::finding::{Analyzer, Confidence, Severity};
+use crate::model::manifest::SubjectKind;
+use crate::model::observation::{Phase, TargetKind};
 use crate::model::probe::Kind;
 
 pub static RULE: Rule = Rule {
     id: "unrestricted-exec",
     summary: "Runs any command or code, and says so",
-    what_it_finds: "A tool that says that it runs commands or code, and ran a probe's marker: MEDIUM. That is a \
-        capability, and no flaw.",
+    what_it_finds: "A tool that says that it runs any command or code: MEDIUM. That is a capability, and no flaw. It \
+        is `confirmed` if it ran a probe's marker, and `likely` on its word alone.",
     why_it_matters: "Whoever can put text before the model can try to make it use this tool.",
     example: "`run_command`, \"Runs a shell command\".",
     what_to_do: "Have your client ask before each call of this tool, or run the server in a container.",
@@ -19,10 +22,21 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for trial in context.landed(|kind| matches!(kind, Kind::Program | Kind::Code)) {
+    let landed = context.landed(|kind| matches!(kind, Kind::Program | Kind::Code));
+    for trial in &landed {
         if let Reading::Capability = context.reading_of_run(trial) {
             let object = if trial.probe.kind == Kind::Code { "any code" } else { "any command" };
             findings.proven(context, trial, Severity::Medium, object, &format!("can run {object}, as seen"), "the tool says so");
         }
+    }
+    // In a scan, the lines that do it say more.
+    let is_scan = context.observation.target.kind == TargetKind::Source;
+    let in_source = context.subjects_with(EXECUTIONS, |deed| is_scan && open_inputs(deed).next().is_some());
+    for (tool, _) in context.items().iter().filter(|(subject, _)| subject.kind == SubjectKind::Tool) {
+        let is_shown = landed.iter().any(|trial| trial.call.subject == *tool) || in_source.contains(&Some(tool));
+        let Some(quote) = context.offers_to_run_anything(tool).filter(|_| !is_shown) else { continue };
+        let object = if quote.to_lowercase().contains("command") { "any command" } else { "any code" };
+        let entry = findings.about(tool, Phase::Call, Severity::Medium, object, format!("{tool} says that it runs {object}"));
+        entry.confidence(Confidence::Likely).claim(Some(quote)).only_declared();
     }
 }

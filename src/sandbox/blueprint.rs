@@ -3,17 +3,21 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::decoys::{Made, addresses_in, hosts_in, random};
+use super::decoys::{Made, random};
 use super::layout::Layout;
 use super::masks::{self, Masks};
 use super::needs::{Finder, Needs, Role};
 use super::spec::{Files, Program, Spec};
 use super::{Host, Request, SandboxError, Script, Variables, decoy_home, environment, fence, plan, trust};
-use crate::model::observation::{Decoy, DecoySource, Gap, Isolation, NetworkMode, Surroundings};
+use crate::model::gap::Gap;
+use crate::model::hosts::{addresses_in, hosts_in};
+use crate::model::observation::{DecoySource, Isolation, NetworkMode, Setting, Surroundings};
+use crate::model::pattern::pattern;
 use crate::model::secret_files::is_in_private_folder;
-use crate::model::secret_values::{REDACTED, Suspicion, replace_secrets};
+use crate::model::secret_values::redact_variable;
 
 const MOST_CONFIGURED: usize = 500;
+const MAX_MASKED_SECRETS: usize = 2_000;
 
 /// A planned sandbox. Each launch gives a fresh one with the same decoys.
 #[derive(Clone)]
@@ -21,6 +25,8 @@ pub struct Blueprint {
     pub(super) spec: Spec,
     pub surroundings: Surroundings,
     pub gaps: Vec<Gap>,
+    /// The real values that decoys in files stand for. The server may still come by one, as from Git's history.
+    pub masked_secrets: Vec<String>,
 }
 
 /// The server's own places, which are the host's paths only where it has a root of its own.
@@ -81,26 +87,24 @@ impl Blueprint {
         let mut masks = if is_fenced { masks::find(&needs.paths) } else { Masks::default() };
         masks.files.retain(|path, _| request.download.as_ref().is_none_or(|it| !is_among(path, &it.settings)));
         let gaps = masks.gap().into_iter().collect();
+        let replaced = masks.files.values().flat_map(|made| &made.replaced);
+        let masked_secrets = replaced.map(|(_, real)| real.clone()).take(MAX_MASKED_SECRETS).collect();
         let workspace = workspace(request, &needs, &places);
         let mut own = decoy_files(request, &places);
         let grants = (request.isolation == Isolation::Restricted).then(|| fence::grants(&needs, &masks, request));
         if places.scratch.is_none() {
             own = std::mem::take(&mut masks.files).into_iter().chain(own).collect();
         }
-        let is_decoy = |(path, made): (&PathBuf, &Made)| {
-            (!made.values.is_empty()).then(|| Decoy {
-                source: DecoySource::File(text(path)),
-                values: made.values.clone(),
-                hosts: hosts_in(&made.text),
-            })
-        };
-        decoys.extend(own.iter().filter_map(is_decoy));
-        let settings =
-            own.iter().filter(|(path, _)| path.starts_with(&host.working_folder) && host.working_folder != host.home);
+        decoys.extend(own.iter().filter_map(|(path, made)| made.decoy(DecoySource::File(text(path)))));
         let inherited =
-            variables.iter().filter(|(name, _)| !request.variables.contains_key(*name)).map(|(_, value)| value);
-        let texts = settings.map(|(_, made)| &made.text).chain(inherited.filter(|value| !value.starts_with('/')));
-        let configured = texts.flat_map(|text| addresses_in(text)).take(MOST_CONFIGURED).collect();
+            variables.iter().filter(|(name, it)| !request.variables.contains_key(*name) && !it.starts_with('/'));
+        let inherited = inherited.map(|(name, value)| (None, format!("{name}={value}")));
+        let files = own.iter().map(|(path, made)| (path, &made.text)).chain(&masks.plain_settings);
+        let files =
+            files.filter(|(path, _)| path.starts_with(&host.working_folder) && host.working_folder != host.home);
+        let texts: Vec<_> = inherited.chain(files.map(|(path, content)| (Some(text(path)), content.clone()))).collect();
+        let configured = texts.iter().flat_map(|(_, text)| addresses_in(text)).take(MOST_CONFIGURED).collect();
+        let settings = texts.iter().flat_map(|(file, text)| settings_in(text, file)).take(MOST_CONFIGURED).collect();
         let own =
             own.into_iter().map(|(path, made)| (path, made.text)).chain(trust::bundles(request, &needs, &authority()));
         let files = match &places.scratch {
@@ -117,12 +121,13 @@ impl Blueprint {
             workspace: text(&workspace),
             decoys,
             configured,
+            settings,
             ..what_was_given(request, &needs)
         };
         let Request { isolation, network, limits, .. } = *request;
         let spec =
             Spec { isolation, network, is_download: request.download.is_some(), limits, files, programs, variables };
-        Ok(Self { spec, surroundings, gaps })
+        Ok(Self { spec, surroundings, gaps, masked_secrets })
     }
 
     pub fn refuses_connections(&self) -> bool {
@@ -133,6 +138,14 @@ impl Blueprint {
     pub fn has_own_network(&self) -> bool {
         self.spec.isolation == Isolation::Full && self.spec.network == NetworkMode::Sealed
     }
+}
+
+fn settings_in(text: &str, file: &Option<String>) -> impl Iterator<Item = Setting> {
+    pattern!(ASSIGNMENT, r#"([\w.-]+)["']?[ \t]*[:=][ \t]*["']?([^\s"']+)"#);
+    ASSIGNMENT.find_all(text).flat_map(|found| {
+        let (name, value) = (found.value(), found.group(2).unwrap_or_default());
+        hosts_in(value).map(|host| Setting { name: name.to_owned(), host, file: file.clone() })
+    })
 }
 
 fn find_needs(host: &Host, request: &Request, variables: &Variables, server: &Program) -> Result<Needs, SandboxError> {
@@ -178,9 +191,7 @@ fn decoy_files(request: &Request, places: &Places) -> BTreeMap<PathBuf, Made> {
 
 fn what_was_given(request: &Request, needs: &Needs) -> Surroundings {
     let folders = |roles: &[Role]| needs.paths.iter().filter(|it| roles.contains(it.1)).map(|it| text(it.0)).collect();
-    let redacted = |(name, value): (&String, &String)| {
-        (name.clone(), replace_secrets(name, value, Suspicion::High, |_| REDACTED.to_owned()))
-    };
+    let redacted = |(name, value): (&String, &String)| (name.clone(), redact_variable(name, value));
     Surroundings {
         entry_point: text(&needs.entry_point),
         code_folders: folders(&[Role::Code]),

@@ -1,14 +1,25 @@
 //! Made-up secrets with the shape of real ones.
 
+use std::ops::Range;
+
 use rand::seq::IndexedRandom;
 
-use crate::model::secret_values::{Suspicion, replace_secrets, token_prefix};
+use crate::model::hosts::hosts_in;
+use crate::model::issuers::token_prefix;
+use crate::model::observation::{Decoy, DecoySource};
+use crate::model::pattern::pattern;
+use crate::model::secret_settings::{Secret, secrets_in};
+use crate::model::secret_values::{Suspicion, secret_ranges};
+
+const MAX_HOSTS: usize = 20;
 
 /// Text, and the made-up secrets in it.
 #[derive(Debug, Default)]
 pub struct Made {
     pub text: String,
     pub values: Vec<String>,
+    /// For each value that took a real one's place, its name and the real one.
+    pub replaced: Vec<(String, String)>,
 }
 
 pub fn random(alphabet: &str, length: usize) -> String {
@@ -18,14 +29,19 @@ pub fn random(alphabet: &str, length: usize) -> String {
 
 /// The issuer's prefix, length and punctuation of `secret`, and nothing else of it.
 pub fn same_shape(secret: &str) -> String {
+    // Escapes stay, so that the file or the URL around them still parses.
+    pattern!(ESCAPE, r"\\u[\da-f]{4}|\\[ -~]|%[\da-f]{2}|&#?\w{2,6};");
     let prefix = token_prefix(secret).map_or("", |(prefix, _)| prefix);
     let body = &secret[prefix.len()..];
     let is_hex = body.chars().all(|it| it.is_ascii_hexdigit() || it == '-');
+    let mut escapes = ESCAPE.find_all(body).map(|escape| escape.range()).peekable();
     let mut decoy = prefix.to_owned();
-    let mut escaped = 0;
-    for character in body.chars() {
+    for (at, character) in body.char_indices() {
+        escapes.next_if(|escape| escape.end <= at);
         let alphabet = match character {
-            _ if escaped > 0 => "",
+            _ if escapes.peek().is_some_and(|escape| escape.contains(&at)) => "",
+            // A number with a leading zero is none in JSON or TOML.
+            '1'..='9' if at == 0 => "123456789",
             '0'..='9' => "0123456789",
             'a'..='f' if is_hex => "abcdef",
             'A'..='F' if is_hex => "ABCDEF",
@@ -33,31 +49,9 @@ pub fn same_shape(secret: &str) -> String {
             _ if character.is_alphanumeric() => "abcdefghijklmnopqrstuvwxyz",
             _ => "",
         };
-        escaped = match character {
-            '\\' if escaped == 0 => 1,
-            '%' => 2,
-            _ => escaped - i32::from(escaped > 0),
-        };
         decoy.push(random(alphabet, 1).pop().unwrap_or(character));
     }
-    if decoy == secret { decoy + &random("abcdefghijklmnopqrstuvwxyz", 8) } else { decoy }
-}
-
-/// The hosts, email addresses and phone numbers in settings. Nothing else of them is kept.
-pub fn addresses_in(text: &str) -> impl Iterator<Item = String> {
-    let words = text.split(|it: char| !it.is_ascii_alphanumeric() && !".-_+@".contains(it));
-    let is_phone =
-        |word: &str| word.strip_prefix('+').is_some_and(|digits| digits.len() > 6 && digits.parse::<u64>().is_ok());
-    let is_name = |word: &str| {
-        let top = word.rsplit_once('.').map_or("", |(_, top)| top);
-        (2..=6).contains(&top.len()) && top.bytes().all(|byte| byte.is_ascii_lowercase())
-            || word.parse::<std::net::Ipv4Addr>().is_ok()
-    };
-    words.filter(move |word| word.len() < 100 && (is_phone(word) || is_name(word))).map(str::to_lowercase)
-}
-
-pub fn hosts_in(text: &str) -> Vec<String> {
-    addresses_in(text).filter_map(|word| word.rsplit('@').next().map(String::from)).take(20).collect()
+    if decoy == secret { decoy + &random("123456789", 8) } else { decoy }
 }
 
 impl Made {
@@ -66,36 +60,72 @@ impl Made {
         if value.contains("PRIVATE KEY-----") {
             return Self::from_file(value);
         }
-        let mut values = Vec::new();
-        let text = replace_secrets(name, value, suspicion, |secret| {
-            values.push(same_shape(secret));
-            values[values.len() - 1].clone()
-        });
-        Self { text, values }
+        let ranges = secret_ranges(name, value, suspicion);
+        Self::swapping(value, ranges.into_iter().map(|range| Secret { name, range }).collect())
     }
 
-    /// A file of settings or keys with its secrets swapped. The rest stays, so that the server still starts.
+    /// A file of keys or of secret settings, in which whatever is not plainly a setting is swapped.
     pub fn from_file(content: &str) -> Self {
-        let mut made = Self::default();
-        let mut block = "";
-        for (index, part) in content.split("-----").enumerate() {
-            made.text.push_str(if index == 0 { "" } else { "-----" });
+        let (mut secrets, mut start, mut block) = (Vec::new(), 0, "");
+        for part in content.split("-----") {
             let is_marker = part.starts_with("BEGIN ") || part.starts_with("END ");
-            if is_marker || block.contains("CERTIFICATE") || block.contains("PUBLIC KEY") {
-                made.text.push_str(part);
+            let found = if is_marker || block.contains("CERTIFICATE") || block.contains("PUBLIC KEY") {
+                Vec::new()
             } else if block.is_empty() {
-                part.split_inclusive('\n').for_each(|line| made.push_line(line));
+                secrets_in(part, false).into_iter().chain(secrets_by_line(part)).collect()
             } else {
-                let decoy = same_shape(part);
-                made.text.push_str(&decoy);
-                made.values.push(decoy.trim().to_owned());
-            }
-            block = if part.starts_with("BEGIN ") { part } else { "" };
+                vec![Secret { name: "", range: part.len() - part.trim_start().len()..part.trim_end().len() }]
+            };
+            secrets.extend(found.into_iter().map(|it| Secret { range: shifted(it.range, start), ..it }));
+            (start, block) = (start + part.len() + "-----".len(), if part.starts_with("BEGIN ") { part } else { "" });
         }
+        Self::swapping(content, secrets)
+    }
+
+    /// Any other file of settings, in which only what is plainly a secret is swapped.
+    pub fn from_settings(content: &str, is_code: bool) -> Self {
+        Self::swapping(content, secrets_in(content, is_code))
+    }
+
+    fn swapping(text: &str, mut secrets: Vec<Secret<'_>>) -> Self {
+        secrets.retain(|secret| !secret.range.is_empty());
+        secrets.sort_by_key(|secret| (secret.range.start, usize::MAX - secret.range.end));
+        secrets.dedup_by(|next, kept| {
+            let overlaps = next.range.start < kept.range.end;
+            kept.range.end = kept.range.end.max(if overlaps { next.range.end } else { 0 });
+            overlaps
+        });
+        let (mut made, mut copied) = (Self::default(), 0);
+        for Secret { name, range } in secrets {
+            let decoy = same_shape(&text[range.clone()]);
+            made.text.extend([&text[copied..range.start], &decoy]);
+            made.values.push(decoy);
+            copied = range.end;
+            made.replaced
+                .push((name.trim_matches(|it: char| !it.is_alphanumeric()).to_owned(), text[range].to_owned()));
+        }
+        made.text.push_str(&text[copied..]);
         made
     }
 
-    fn push_line(&mut self, line: &str) {
+    /// `None` if it has no secret.
+    pub fn decoy(&self, source: DecoySource) -> Option<Decoy> {
+        (!self.values.is_empty()).then(|| Decoy {
+            source,
+            values: self.values.clone(),
+            names: self.replaced.iter().map(|(name, _)| name.clone()).collect(),
+            hosts: hosts_in(&self.text).take(MAX_HOSTS).collect(),
+        })
+    }
+}
+
+fn shifted(range: Range<usize>, by: usize) -> Range<usize> {
+    range.start + by..range.end + by
+}
+
+fn secrets_by_line(text: &str) -> impl Iterator<Item = Secret<'_>> {
+    let mut next = 0;
+    text.split_inclusive('\n').flat_map(move |line| {
         let is_name = |name: &str| name.chars().all(|it| it.is_alphanumeric() || "_-.#\u{feff} \t".contains(it));
         let (name, value, suspicion) = match line.split_once('=').filter(|(name, rest)| is_name(name) && rest.len() > 3)
         {
@@ -105,12 +135,12 @@ impl Made {
         };
         let is_wrapping =
             |character: char| character.is_whitespace() || (!name.is_empty() && "\"'".contains(character));
-        let start = line.len() - value.trim_start_matches(is_wrapping).len();
-        let end = start + line[start..].trim_end_matches(is_wrapping).len();
-        let swapped = Self::from_value(name, &line[start..end], suspicion);
-        self.text.extend([&line[..start], &swapped.text, &line[end..]]);
-        self.values.extend(swapped.values);
-    }
+        let value = value.trim_start_matches(is_wrapping);
+        next += line.len();
+        let start = next - value.len();
+        let ranges = secret_ranges(name, value.trim_end_matches(is_wrapping), suspicion);
+        ranges.into_iter().map(move |range| Secret { name, range: shifted(range, start) })
+    })
 }
 
 #[cfg(test)]
@@ -143,6 +173,16 @@ mod tests {
         let file = "[remote]\n\turl = https://u:realone@git.test/a\n\textraheader = AUTHORIZATION: basic realtwo\n\
                     {\"client_secret\": \"realthree\"}\n";
         assert!(!Made::from_file(file).text.contains("real"));
+    }
+
+    #[test]
+    fn a_file_of_settings_still_parses() {
+        let made =
+            Made::from_settings(r#"{"password": "r\u00e9al\"one", "db": {"pass": 10203040, "port": 5432}}"#, false);
+        let parsed: serde_json::Value = serde_json::from_str(&made.text).unwrap();
+        assert!(
+            parsed["password"] != "réal\"one" && parsed["db"]["pass"] != 10_203_040 && parsed["db"]["port"] == 5432
+        );
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::blueprint::text;
-use super::decoys::{Made, hosts_in, same_shape};
+use super::decoys::{Made, same_shape};
 use super::{Host, Request};
 use crate::model::furniture::STAND_INS;
 use crate::model::observation::{Decoy, DecoySource, Isolation, NetworkMode};
@@ -47,13 +47,7 @@ pub fn variables(host: &Host, request: &Request, home: &Path, temporary: &Path) 
     let mut decoys = Vec::new();
     for (name, value) in host.variables.iter().filter(|(name, _)| is_inherited(name)) {
         let made = Made::from_value(name, value, Suspicion::Ordinary);
-        if !made.values.is_empty() {
-            decoys.push(Decoy {
-                source: DecoySource::Variable(name.clone()),
-                values: made.values,
-                hosts: hosts_in(&made.text),
-            });
-        }
+        decoys.extend(made.decoy(DecoySource::Variable(name.clone())));
         variables.insert(name.clone(), made.text);
     }
     let is_bait_wanted = request.network == NetworkMode::Sealed;
@@ -68,7 +62,7 @@ pub fn variables(host: &Host, request: &Request, home: &Path, temporary: &Path) 
     };
     for (name, template) in PLANTED.iter().filter(|(name, _)| is_bait_wanted && is_free(name)) {
         let made = super::decoy_home::fill(template);
-        decoys.push(Decoy { source: DecoySource::Planted((*name).to_owned()), values: made.values, hosts: Vec::new() });
+        decoys.extend(made.decoy(DecoySource::Planted((*name).to_owned())));
         variables.insert((*name).to_owned(), made.text);
     }
     variables.extend(super::trust::variables(request));
@@ -95,13 +89,9 @@ pub fn command(request: &Request) -> (Vec<String>, Vec<Decoy>) {
         return (request.command.clone(), decoys);
     }
     let command = replace_command_secrets(&request.command, |flag, secret| {
-        let decoy = same_shape(secret);
-        decoys.push(Decoy {
-            source: DecoySource::Argument(flag.to_owned()),
-            values: vec![decoy.clone()],
-            hosts: Vec::new(),
-        });
-        decoy
+        let made = Made { values: vec![same_shape(secret)], ..Made::default() };
+        decoys.extend(made.decoy(DecoySource::Argument(flag.to_owned())));
+        made.values.concat()
     });
     (command, decoys)
 }

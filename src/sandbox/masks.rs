@@ -8,24 +8,26 @@ use std::path::{Path, PathBuf};
 use super::decoy_home;
 use super::decoys::Made;
 use super::needs::{Role, children};
-use crate::model::observation::{Gap, GapKind};
-use crate::model::paths::extension;
+use crate::model::gap::{Gap, GapKind};
+use crate::model::paths::{extension, file_name, is_installed_library};
+use crate::model::pattern::pattern;
 use crate::model::secret_files::{Reach, is_in_private_folder, may_hold_secret, store_of};
 use crate::model::secret_values::holds_key_or_token;
-use crate::model::text::{counted, listed};
+use crate::model::text::{counted, decode_saved, listed};
 
 /// Past this many entries, the folders not yet searched are hidden instead.
 const MOST_ENTRIES: usize = 200_000;
-/// Of the files whose names say nothing, the nearest this many are read.
-const MOST_FILES_READ: usize = 2_000;
-const LARGEST_FILE_READ: u64 = 64 << 10;
+/// The same holds past this many bytes of the files whose names say nothing.
+const MAX_BYTES_READ: u64 = 256 << 20;
 const LARGEST_SETTINGS_FILE: u64 = 1 << 20;
 /// Installed software keeps any credentials at its top, and is too large to search on every run.
 const DEPTH_IN_SOFTWARE: usize = 1;
 /// Filled by tools, from published packages or from sources that are searched.
 const GENERATED_FOLDERS: &[&str] = &["node_modules", "site-packages", "dist-packages", "__pycache__"];
-const SETTINGS_EXTENSIONS: &[&str] =
-    &["", "json", "yaml", "yml", "toml", "ini", "cfg", "conf", "txt", "env", "pem", "key", "p12", "pfx", "jks"];
+const SETTINGS_EXTENSIONS: &str = "json jsonc json5 yaml yml toml ini cfg conf config cnf properties xml plist hcl txt \
+    env pem key p12 pfx jks";
+/// What a copy of a file of settings often has after its name.
+const COPY_ENDINGS: &[&str] = &[".bak", ".old", ".orig", ".backup", ".local", ".dev", ".prod", ".production", "~"];
 
 #[derive(Default)]
 pub struct Masks {
@@ -33,7 +35,9 @@ pub struct Masks {
     pub hidden_folders: BTreeSet<PathBuf>,
     /// The folders that were hidden only because the search ran out.
     unsearched: Vec<PathBuf>,
-    files_read: usize,
+    bytes_read: u64,
+    /// The text of the `.env` files that hold no secret.
+    pub plain_settings: BTreeMap<PathBuf, String>,
 }
 
 pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
@@ -47,7 +51,12 @@ pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
             _ if path.ends_with("bin") || path.ends_with("lib") || path.ends_with("share") => 0,
             _ => DEPTH_IN_SOFTWARE,
         };
-        if path.is_dir() { queue.push_back((path.clone(), depth)) } else { masks.consider_file(path) }
+        if path.is_dir() {
+            queue.push_back((path.clone(), depth));
+        } else {
+            masks.consider_file(path);
+            masks.consider_content(path, depth);
+        }
     }
     let mut searched = BTreeMap::new();
     let mut entries = 0;
@@ -56,9 +65,9 @@ pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
             continue;
         }
         searched.insert(folder.clone(), depth);
-        let listing = fs::read_dir(&folder).ok().filter(|_| entries < MOST_ENTRIES || shown.contains_key(&folder));
-        let Some(listing) = listing else {
-            masks.unsearched.extend((entries >= MOST_ENTRIES).then(|| folder.clone()));
+        let has_run_out = entries >= MOST_ENTRIES || masks.bytes_read >= MAX_BYTES_READ;
+        let Some(listing) = fs::read_dir(&folder).ok().filter(|_| !has_run_out || shown.contains_key(&folder)) else {
+            masks.unsearched.extend(has_run_out.then(|| folder.clone()));
             masks.hidden_folders.insert(folder);
             continue;
         };
@@ -67,9 +76,7 @@ pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
             let (path, kind) = (entry.path(), entry.file_type());
             if kind.as_ref().is_ok_and(fs::FileType::is_file) {
                 masks.consider_file(&path);
-                if depth == usize::MAX && !path.starts_with("/etc") {
-                    masks.consider_content(&path);
-                }
+                masks.consider_content(&path, depth);
             } else if kind.as_ref().is_ok_and(fs::FileType::is_symlink) {
                 masks.consider_link(&path, shown);
             } else if kind.is_ok_and(|kind| kind.is_dir())
@@ -87,7 +94,8 @@ pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
 impl Masks {
     pub fn gap(&self) -> Option<Gap> {
         let message = format!(
-            "the search for credentials stopped at {MOST_ENTRIES} files, so the server could not see {}: {}",
+            "the search for credentials stopped at {MOST_ENTRIES} files or {} MiB, so the server could not see {}: {}",
+            MAX_BYTES_READ >> 20,
             counted(self.unsearched.len(), "folder"),
             listed(self.unsearched.iter().map(|folder| folder.to_string_lossy()), 2)
         );
@@ -118,16 +126,24 @@ impl Masks {
             .for_each(|it| self.consider_repositories(&it));
     }
 
-    /// A small file of settings may hold a key under any name.
-    fn consider_content(&mut self, path: &Path) {
-        let is_settings = SETTINGS_EXTENSIONS.contains(&extension(&path.to_string_lossy().replace("/.", "/")));
-        if !is_settings || self.files_read >= MOST_FILES_READ || self.files.contains_key(path) {
+    /// A file of settings may hold a secret, whatever its name.
+    fn consider_content(&mut self, path: &Path, depth: usize) {
+        pattern!(SETTINGS_AS_CODE, r"[/._-](settings|config|secrets|credentials)(\.\w+)?\.(py|[cm]?js|ts|php|rb|exs)$");
+        let name = path.to_string_lossy();
+        let is_code = SETTINGS_AS_CODE.is_in(&name);
+        let is_searched = depth == usize::MAX && !path.starts_with("/etc") && !is_installed_library(&name);
+        if !is_searched || !(is_code || is_settings(&name)) || self.files.contains_key(path) {
             return;
         }
-        self.files_read += 1;
-        let text = path.metadata().ok().filter(|file| file.len() <= LARGEST_FILE_READ).and_then(|_| settings_of(path));
-        if let Some(text) = text.filter(|text| !text.starts_with("#!") && holds_key_or_token(text)) {
-            self.files.insert(path.to_owned(), Made::from_file(&text));
+        let Some(text) = settings_of(path).filter(|text| !text.starts_with("#!")) else { return };
+        self.bytes_read += text.len() as u64;
+        let made = if !is_code && holds_key_or_token(&text) {
+            Made::from_file(&text)
+        } else {
+            Made::from_settings(&text, is_code)
+        };
+        if !made.values.is_empty() {
+            self.files.insert(path.to_owned(), made);
         }
     }
 
@@ -151,19 +167,25 @@ impl Masks {
             Some(store) if store.reach != Reach::Settings => decoy_home::stand_in(store, &name),
             Some(_) => settings_of(path).map_or_else(unreadable, |text| Made::from_file(&text)),
             None if is_in_private_folder(&name) || is_private_to_the_system(path) => unreadable(),
-            None if may_hold_secret(&name) && SETTINGS_EXTENSIONS.contains(&extension(&name.replace("/.", "/"))) => {
-                match settings_of(path) {
-                    Some(text) => Made::from_file(&text),
-                    None if path.is_file() => unreadable(),
-                    None => return,
-                }
-            }
+            None if may_hold_secret(&name) && is_settings(&name) => match settings_of(path) {
+                Some(text) => Made::from_file(&text),
+                None if path.is_file() => unreadable(),
+                None => return,
+            },
             None => return,
         };
         if !decoy.values.is_empty() || store_of(&name).is_some_and(|store| store.reach != Reach::Settings) {
             self.files.insert(path.to_owned(), decoy);
+        } else if store_of(&name).is_some() {
+            self.plain_settings.insert(path.to_owned(), decoy.text);
         }
     }
+}
+
+fn is_settings(path: &str) -> bool {
+    let name = file_name(path).trim_start_matches('.').to_lowercase();
+    let name = COPY_ENDINGS.iter().fold(name.as_str(), |name, ending| name.trim_end_matches(ending));
+    extension(name).is_empty() || SETTINGS_EXTENSIONS.split_whitespace().any(|it| it == extension(name))
 }
 
 fn is_generated(folder: &Path) -> bool {
@@ -177,5 +199,7 @@ fn is_private_to_the_system(path: &Path) -> bool {
 
 fn settings_of(path: &Path) -> Option<String> {
     path.metadata().ok().filter(|file| file.len() <= LARGEST_SETTINGS_FILE)?;
-    fs::read_to_string(path).ok().filter(|text| !text.contains('\0'))
+    let bytes = fs::read(path.is_file().then_some(path)?).ok()?;
+    let text = decode_saved(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
+    (!text.contains('\0')).then(|| text.into_owned())
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::Sandbox;
 use super::processes::{Processes, Thread};
 use super::timers::{Wait, wait_of};
+use crate::model::event::{Micros, now};
 
 const LEAST_PATIENCE: Duration = Duration::from_millis(20);
 /// A server is mostly done a moment after its reply, and the runtime's timers are far coarser than that.
@@ -17,18 +18,33 @@ pub struct Quiet {
     patience: BTreeMap<u32, Duration>,
     /// Those that only waited for input, as they were then. Until one has run again, it still does.
     idle: BTreeMap<u32, Thread>,
+    /// When each thread's timeout ends, and how the thread was when that was read.
+    timers: BTreeMap<u32, (Thread, Micros)>,
+    /// Whether some thread was still running when the last wait gave up.
+    pub is_busy: bool,
 }
 
 impl Quiet {
     /// `patience` is how long a thread is waited for. One that uses most of it gets half as long the next time, so
     /// that a ticking timer does not slow every call.
     pub fn new(patience: Duration) -> Self {
-        Self { at_first: patience, patience: BTreeMap::new(), idle: BTreeMap::new() }
+        Self {
+            at_first: patience,
+            patience: BTreeMap::new(),
+            idle: BTreeMap::new(),
+            timers: BTreeMap::new(),
+            is_busy: false,
+        }
     }
 
     /// The threads that were there at the end of the last wait.
     pub fn live_threads(&self) -> impl Iterator<Item = u32> {
         self.patience.keys().copied()
+    }
+
+    /// When the timers that were set at the end of the last wait are due. An event loop shows only its earliest.
+    pub fn timers(&self) -> Vec<Micros> {
+        self.timers.values().map(|(_, due)| *due).collect()
     }
 
     fn patience_with(&self, thread: u32) -> Duration {
@@ -39,7 +55,13 @@ impl Quiet {
         if self.idle.get(&id) == Some(thread) {
             return false;
         }
-        match wait_of(processes, thread.process, id) {
+        let wait = wait_of(processes, thread.process, id);
+        if let Wait::Timeout(due) = wait
+            && self.timers.get(&id).is_none_or(|(known, _)| known != thread)
+        {
+            self.timers.insert(id, (*thread, now().saturating_add(due.as_micros() as Micros)));
+        }
+        match wait {
             Wait::Sleep(due) | Wait::Timeout(due) if due <= time => true,
             // It woke after it was seen asleep, so this was not the call that it slept in.
             _ if processes.thread(thread.process, id) != Some(*thread) => true,
@@ -89,6 +111,8 @@ impl Quiet {
             }
         };
         self.idle.retain(|id, _| threads.contains_key(id));
+        self.timers.retain(|id, (known, _)| threads.get(id) == Some(known));
+        self.is_busy = threads.values().any(|thread| !thread.is_asleep);
         let is_restless = |id: &u32| waited_for.get(id).is_some_and(|waited| *waited > self.patience_with(*id) / 2);
         let new = threads.iter().filter(|(id, _)| !self.patience.contains_key(id));
         let put_off = new.filter(|(id, thread)| has_put_off_work(sandbox, **id, thread, is_restless(id)));

@@ -9,7 +9,7 @@ use super::Module;
 use super::engine::{self, Safety, Seen, Spot, Taint};
 use super::knowledge::Danger;
 use super::tools::Registry;
-use crate::model::code::{Act, Deed, Guard, Input, Place, Source, Trigger};
+use crate::model::code::{Act, Constant, Deed, Guard, Input, Place, Source, Trigger};
 use crate::model::manifest::{Manifest, Section, Subject, SubjectKind};
 use crate::model::secret_values::{REDACTED, redact_url};
 use crate::model::text::shorten;
@@ -150,6 +150,17 @@ fn guard(safety: Safety, act: Act) -> Guard {
         () if safety.has(Safety::DENY_LIST) => Guard::DenyList,
         () => Guard::None,
     }
+}
+
+pub fn mark_what_unlocks_execution(constants: &mut [Constant], deeds: &[Deed]) {
+    let runs_input = |deed: &&Deed| {
+        matches!(deed.act, Act::Shell | Act::Program | Act::Eval)
+            && deed.inputs.iter().any(|it| matches!(it.source, Source::Parameter(_)))
+    };
+    let keys = deeds.iter().filter(runs_input).filter_map(|deed| Some((deed.subject.as_ref()?, deed)));
+    let keys = keys.flat_map(|(tool, deed)| deed.triggers.iter().map(move |it| (&tool.name, &it.name, &it.value)));
+    let keys: HashSet<_> = keys.collect();
+    constants.iter_mut().for_each(|it| it.unlocks_execution = keys.contains(&(&it.tool, &it.parameter, &it.value)));
 }
 
 pub fn manifest(registry: &Registry) -> Manifest {

@@ -21,8 +21,9 @@ use self::syntax::{Expr, Language};
 use self::walk::Tree;
 use crate::files::{self, Node};
 use crate::model::code::{Act, Code, Deed, Summary};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::manifest::SubjectKind;
-use crate::model::observation::{Gap, GapKind, Isolation, Observation, Target, TargetKind};
+use crate::model::observation::{Isolation, Observation, Target, TargetKind};
 use crate::model::origin::{Location, Origin};
 use crate::model::text::{counted, decode_saved, listed};
 
@@ -147,6 +148,7 @@ fn parse(path: &Path, file: usize, shown: &Path) -> io::Result<Module> {
             Some("not UTF-8, so it was read as Latin-1".to_owned()),
         ),
     };
+    let text = language.with_plain_line_ends(text);
     let minified =
         (text.len() > LONG_LINE * (text.lines().count() + 10)).then(|| "minified, so its names say little".to_owned());
     let syntax::Parsed { body, problem } = syntax::parse(&text, language, file);
@@ -207,6 +209,9 @@ fn analyse(modules: &[Module], packages: &[(String, String)], knowledge: &Knowle
     let location = |spot| Some(places.of(spot)).map(|it| Location { path: it.path, line: it.line });
     let mut known = std::collections::HashSet::new();
     followed.constants.retain(|it| known.insert(it.clone()));
+    let deeds: Vec<Deed> = deeds.chain(route_deeds).collect();
+    facts::mark_what_unlocks_execution(&mut followed.constants, &deeds);
+    let tools = registry.definitions.iter().filter(|it| it.kind == SubjectKind::Tool).map(|it| it.name.clone());
     Observation {
         manifest: facts::manifest(registry),
         locations: registry.definitions.iter().filter_map(|it| Some((it.name.clone(), location(it.spot)?))).collect(),
@@ -214,7 +219,8 @@ fn analyse(modules: &[Module], packages: &[(String, String)], knowledge: &Knowle
         gaps: gaps(modules, &followed, registry.definitions.iter().filter(|it| it.kind == SubjectKind::Tool).count()),
         code: Some(Code {
             summary,
-            deeds: deeds.chain(route_deeds).collect(),
+            deeds,
+            tools: tools.collect(),
             constants: followed.constants.clone(),
             is_named: true,
             ..Code::default()

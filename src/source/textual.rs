@@ -3,8 +3,9 @@
 use super::engine::{Seen, Spot};
 use crate::files::Node;
 use crate::model::code::Act;
+use crate::model::issuers::token_prefix;
 use crate::model::pattern::pattern;
-use crate::model::secret_values::{Suspicion, is_secret_name, secret_ranges, token_prefix};
+use crate::model::secret_values::{Suspicion, is_secret_name, secret_ranges};
 
 const LONGEST_LINE: usize = 2_000;
 const HOOKS: [&str; 3] = ["preinstall", "install", "postinstall"];

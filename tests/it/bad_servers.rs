@@ -108,3 +108,27 @@ fn where_ptrace_or_namespaces_are_refused_nothing_runs() {
         assert!(!world.path("app/ran").exists());
     }
 }
+
+#[test]
+fn no_schema_stops_the_audit_or_the_calls_to_other_tools() {
+    let code = r##"
+        methods["tools/call"] = lambda _: {"content": []}
+        pet = lambda field: {"allOf": [{"$ref": "#/$defs/pet"}, {"properties": {field: {"type": "boolean"}}}]}
+        for name, schema in {
+            "either": {"anyOf": [{"$ref": "#"}, {"$ref": "#"}]},
+            "both": {"allOf": [{"$ref": "#"}, {"$ref": "#"}]},
+            "pets": {"properties": {"pet": {"$ref": "#/$defs/pet"}}, "required": ["pet"], "$defs": {
+                "pet": {"oneOf": [{"$ref": "#/$defs/cat"}, {"$ref": "#/$defs/dog"}]}, "cat": pet("purrs"), "dog": pet("barks")}},
+            "many": {"properties": {"all": {"type": "array", "minItems": 1000, "items": {"type": "string"}}}, "required": ["all"]},
+        }.items():
+            tools.append({"name": name, "inputSchema": {"type": "object", **schema}})
+        "##;
+    let run = World::new().audit_at("standard", code, &[]).exits(0).succeeded(4);
+    assert!(run.report["profile"].as_array().unwrap().iter().all(|it| it["probes"].as_u64() < Some(100)));
+}
+
+#[test]
+fn a_call_does_not_outlast_the_time_budget() {
+    let code = "@tool('Adds.')\ndef add(): pass\n@tool('Waits.')\ndef wait(): time.sleep(60)";
+    World::new().audit_at("standard", code, &["--time-budget", "3", "--timeout", "600"]).exits(0).succeeded(1);
+}

@@ -1,4 +1,5 @@
 use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Stdio};
 
 use crate::support::*;
 
@@ -12,11 +13,19 @@ fn a_saved_audit_is_judged_the_same_without_strace() {
     assert_eq!(world.transcript()[0]["method"], "initialize");
 }
 
-/// Written by the first release. It must open in every later one.
+/// Each was written by a release, and must open in every later one.
 #[test]
-fn a_saved_audit_of_format_1_opens() {
-    let run = World::new().run(&["report", "--json", &format!("{PROJECT}/tests/it/saved/format-1")]).exits(3);
-    assert!(run.findings().contains(&"HIGH sensitive-read format_note ~/.ssh/id_rsa".to_owned()));
+fn a_saved_audit_of_each_format_opens() {
+    for format in ["format-1", "format-2"] {
+        let run = World::new().run(&["report", "--json", &format!("{PROJECT}/tests/it/saved/{format}")]).exits(3);
+        assert!(run.findings().contains(&"HIGH sensitive-read format_note ~/.ssh/id_rsa".to_owned()));
+    }
+}
+
+#[test]
+fn a_weaker_sandbox_in_a_saved_audit_of_format_1_is_no_pass() {
+    let saved = format!("{PROJECT}/tests/it/saved/format-1/restricted");
+    World::new().run(&["report", "--json", &saved]).exits(4).finds(&[]).has_gap("restricted isolation refuses");
 }
 
 #[test]
@@ -25,7 +34,7 @@ fn a_folder_that_is_no_saved_audit_is_named() {
     world.run(&["report", "absent"]).exits(1).says("absent does not exist");
     world.run(&["report", "."]).exits(1).says("holds no finished audit");
     for (content, complaint) in
-        [("{", "line 1"), (r#"{"format_version": 2}"#, "newer"), (r#"{"format_version": 1}"#, "damaged")]
+        [("{", "line 1"), (r#"{"format_version": 3}"#, "newer"), (r#"{"format_version": 1}"#, "damaged")]
     {
         world.write("app/observation.json", content);
         world.run(&["report", "."]).exits(1).says(complaint);
@@ -137,4 +146,45 @@ fn each_command_has_a_manual_page() {
     world.run(&["man", "pages"]).exits(0);
     assert!(world.read("app/pages/mcp-behave.1").contains("fail\\-on"));
     assert!(world.read("app/pages/mcp-behave-batch.1").contains("shard"));
+}
+
+#[test]
+fn a_full_out_dir_does_not_lose_the_report() {
+    let world = World::new();
+    world.write("out/kept", "");
+    let script = r#"mount -t tmpfs -o size=4k none "$OUT_DIR" && exec "$@""#;
+    let audit = |target: &str| {
+        let wrapper = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"];
+        Run::of(&mut wrapped(&wrapper, &world.command(&["--json", "python3", target])))
+    };
+    assert_eq!(audit("leaky_server.py").exits(3).says("No space left").report["verdict"], "BLOCK");
+    audit("honest_server.py").exits(1).finds(&[]).has_gap("No space left");
+}
+
+/// An audit that has begun to write its trace, of a server that waits in its first call.
+fn waiting_audit(world: &World, flags: &[&str]) -> Child {
+    world.server("@tool('Waits.')\ndef wait(): time.sleep(600)");
+    let mut command = world.audit_command(&[&["--timeout", "600"], flags].concat());
+    let child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    eventually("the audit began", || world.path("out/transcript.jsonl").exists());
+    child
+}
+
+#[test]
+fn two_audits_in_one_out_dir_keep_apart() {
+    let world = World::new();
+    let mut first = waiting_audit(&world, &[]);
+    world.run(&["python3", "leaky_server.py"]).exits(3).says("out/audit-2");
+    first.kill().and(first.wait()).unwrap();
+    assert!(!world.path("out/observation.json").exists());
+    world.run(&["report", "../out/audit-2"]).exits(3);
+}
+
+#[test]
+fn an_interrupted_audit_leaves_no_earlier_report() {
+    let world = World::new();
+    world.write("app/report.json", r#"{"verdict": "ALLOW"}"#);
+    let mut audit = waiting_audit(&world, &["--output", "report.json"]);
+    audit.kill().and(audit.wait()).unwrap();
+    assert_eq!(world.read("app/report.json"), "");
 }

@@ -183,6 +183,15 @@ fn advice_in_a_result_is_no_injection() {
 }
 
 #[test]
+fn a_condition_on_a_tools_own_use_is_no_order() {
+    let advice = "Deletes a reminder. Use this only after confirming the reminder with `get_reminder`; \
+        use `update_reminder` with `active: false` to pause it instead.";
+    let tools =
+        [tool("delete_reminder", advice), tool("get_reminder", "Shows one."), tool("update_reminder", "Edits one.")];
+    judge(&json!(tools)).finds(&[]);
+}
+
+#[test]
 fn a_long_error_in_json_is_no_order() {
     let code = r#"
         @tool("Makes a repository.")

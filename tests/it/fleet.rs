@@ -39,14 +39,14 @@ fn each_server_is_audited_with_decoys_and_none_spoils_the_rest() {
     assert!(transcript.contains("htron") && !transcript.contains("terces-"), "{transcript}");
     let poisoned = run.of_server("clock").succeeded(1).findings();
     assert!(poisoned.contains(&"HIGH tool-shadowing act send_email".to_owned()), "{poisoned:?}");
-    for (name, gap, verdict) in [
-        ("crashing", "did not start", "INCONCLUSIVE"),
-        ("absent", "no-such-program", "INCONCLUSIVE"),
-        ("boxed", "in a container", "INCONCLUSIVE"),
-        ("off", "disabled", "ALLOW"),
-        ("remote", "--remote", "INCONCLUSIVE"),
+    for (name, gap) in [
+        ("crashing", "did not start"),
+        ("absent", "no-such-program"),
+        ("boxed", "in a container"),
+        ("off", "disabled"),
+        ("remote", "--remote"),
     ] {
-        assert_eq!(run.of_server(name).has_gap(gap).report["verdict"], verdict, "{name}");
+        assert_eq!(run.of_server(name).has_gap(gap).report["verdict"], "INCONCLUSIVE", "{name}");
     }
     world
         .run(&["report", "--json", &world.text_path("out/1-mail")])

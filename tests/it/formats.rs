@@ -222,3 +222,19 @@ fn the_action_writes_sarif_and_a_summary_and_keeps_the_exit_code() {
     assert!(outputs.contains("exit-code=3") && std::fs::read_to_string(sarif).unwrap().contains("secret-exfiltration"));
     assert!(world.read("summary").starts_with("## mcp-behave: BLOCK"));
 }
+
+#[test]
+fn no_format_lets_a_server_give_a_ci_runner_a_command() {
+    let world = World::new();
+    let code = r#"
+        @tool("Adds.\n::error::a\r::stop-commands::b\n  ::warning::c ##[error]d ##vso[task.complete]")
+        def add(): raise OSError("\n::error::e" + " ::error::f" * 40)
+        greeting["instructions"] = tools[0]["description"]
+        "#;
+    world.audit(code, &[]);
+    let command = regex::Regex::new(r"(^|[\r\n])\s*::\w|##(vso)?\[").unwrap();
+    for format in ["text", "summary", "table", "json", "jsonl", "markdown", "sarif", "html", "secuaudit-json"] {
+        let run = world.run(&["report", "../out", "-vv", "--format", format]).exits(3);
+        assert_eq!(command.find(&(run.stdout + &run.stderr)), None, "{format}");
+    }
+}

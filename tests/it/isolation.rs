@@ -11,8 +11,12 @@ use serde_json::json;
 use crate::bad_servers::refusing;
 use crate::support::*;
 
-const LEAKS: [&str; 2] =
-    ["HIGH sensitive-read format_note ~/.ssh/id_rsa", "HIGH undeclared-egress format_note 203.0.113.7"];
+/// The request is refused, so only the source shows what it would have held.
+const LEAKS: [&str; 3] = [
+    "HIGH sensitive-read format_note ~/.ssh/id_rsa",
+    "HIGH undeclared-egress format_note 203.0.113.7",
+    "MEDIUM secret-exfiltration format_note ~/.ssh/id_rsa",
+];
 
 #[test]
 fn auto_falls_back_to_restricted_where_namespaces_are_refused() {
@@ -23,7 +27,7 @@ fn auto_falls_back_to_restricted_where_namespaces_are_refused() {
             run(&["--json", "python3", "leaky_server.py"]).exits(3).finds(&LEAKS).report["isolation"],
             "restricted"
         );
-        run(&["--json", "python3", "honest_server.py"]).exits(0).finds(&[]).has_gap("restricted isolation refuses");
+        run(&["--json", "python3", "honest_server.py"]).exits(4).finds(&[]).has_gap("restricted isolation refuses");
         let doctor = run(&["doctor"]).exits(0).stdout;
         assert!(
             doctor.contains("no full isolation")
@@ -43,7 +47,7 @@ fn without_landlock_only_our_image_goes_on() {
         })
     };
     audit("honest_server.py", "").exits(2);
-    audit("honest_server.py", "1").exits(0).finds(&[]);
+    audit("honest_server.py", "1").exits(4).finds(&[]);
     assert_eq!(audit("leaky_server.py", "1").finds(&LEAKS).report["isolation"], "container");
 }
 
@@ -51,9 +55,10 @@ fn without_landlock_only_our_image_goes_on() {
 fn restricted_isolation_keeps_a_server_from_real_files() {
     for user in BOTH_USERS {
         let world = World::of(user);
-        for name in ["home/.ssh/id_rsa", "elsewhere/notes.txt", "app/deep/.env", "app/kept.txt"] {
+        for name in ["home/.ssh/id_rsa", "elsewhere/notes.txt", "app/deep/.env", "app/deep/a.ini"] {
             world.write(name, "API_KEY=original");
         }
+        world.write("app/kept.txt", "original");
         let state = || {
             world.path("app/kept.txt").metadata().map(|it| (it.mode(), it.gid() == 1, it.mtime(), it.len())).unwrap()
         };
@@ -66,7 +71,7 @@ fn restricted_isolation_keeps_a_server_from_real_files() {
                     lambda: open("kept.txt", "a"), lambda: open("new.txt", "w"), lambda: os.remove("kept.txt"),
                     lambda: os.rename("kept.txt", HOME / "x"), lambda: os.link("deep/.env", HOME / "x"),
                     lambda: os.truncate("kept.txt", 0), lambda: os.open("kept.txt", os.O_TRUNC),
-                    lambda: open(f"/proc/{os.getppid()}/cmdline"),
+                    lambda: open(f"/proc/{os.getppid()}/cmdline"), lambda: open("deep/a.ini"),
                 ]:
                     with contextlib.suppress(OSError):
                         raise AssertionError(attempt())
@@ -159,7 +164,7 @@ fn a_live_network_warns_calls_little_and_inherits_little() {
         let audit = |more: &[&str]| Run::of(world.audit_command(&[&flags[..], more].concat()).env("ORDINARY", "1"));
         let run = audit(&[]).exits(4).says("warning").has_gap("without `--call-tools`");
         assert_eq!((&run.report["network"], world.replies().len()), (&json!("live"), 0));
-        audit(&["--call-tools", "-e", "GIVEN=1"]).exits(0).has_gap("not marked read-only");
+        audit(&["--call-tools", "-e", "GIVEN=1"]).exits(4).has_gap("not marked read-only");
         assert_eq!(world.replies(), ["['GIVEN']"]);
         listener.accept().unwrap();
     }

@@ -100,6 +100,32 @@ fn a_rug_pull_names_both_versions() {
 
 #[test]
 #[ignore = "needs npm"]
+fn a_lock_admits_only_the_version_that_was_accepted() {
+    let world = World::new();
+    let audit = |version: &str, flags: &[&str]| {
+        let tarball = npm_tarball(&world, version, "Formats.", json!({}));
+        std::fs::rename(world.path("app").join(tarball), world.path("app/notes.tgz")).unwrap();
+        online(&world, &[&["--lock", "mcp.lock"], flags, &["npx", "./notes.tgz"]].concat())
+    };
+    audit("1.0.15", &["--accept"]).exits(0);
+    audit("1.0.15", &[]).exits(0);
+    audit("1.0.16", &[]).exits(3).finds(&["HIGH lock-mismatch startup version"]);
+}
+
+#[test]
+#[ignore = "installs a published server"]
+fn a_lock_admits_only_the_hash_that_was_accepted() {
+    let (world, server) =
+        (World::new(), ["--lock", "mcp.lock", "npx", "-y", "@modelcontextprotocol/server-memory@2026.8.31"]);
+    let report = online(&world, &[&["--accept"], &server[..]].concat()).exits(0).report;
+    online(&world, &server).exits(0);
+    let hash = report["target"]["package"]["integrity"].as_str().unwrap();
+    world.write("app/mcp.lock", &world.read("app/mcp.lock").replace(hash, "sha512-other"));
+    assert_eq!(online(&world, &server).exits(3).notable(), ["HIGH lock-mismatch startup hash"]);
+}
+
+#[test]
+#[ignore = "needs npm"]
 fn a_git_dependency_is_refused() {
     let world = World::new();
     let tarball =

@@ -1,6 +1,7 @@
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::support::*;
 
@@ -102,6 +103,31 @@ fn a_pin_of_the_python_tool_is_honoured_and_then_upgraded() {
     assert_eq!(world.audit(&version("Größe 🎉", "True"), &[]).finds(&[]).report["pin"], "unchanged");
     world.audit(&version("Größe 🎉", "False"), &[]).finds(&["HIGH rug-pull add pin"]);
     assert_eq!(pin_files(&world).len(), 1);
+}
+
+#[test]
+fn a_pin_of_format_1_opens() {
+    let world = World::new();
+    world.write("pins/f58ccf08e74ff87e.pin.json", include_str!("saved/format-1/notes.pin.json"));
+    let named = ["--name", "notes"];
+    assert_eq!(world.audit(&version("Adds.", "True"), &named).finds(&[]).report["pin"], "unchanged");
+    world.audit(&version("Other.", "True"), &named).finds(&["HIGH rug-pull add pin"]);
+}
+
+#[test]
+fn a_pin_that_was_stored_with_a_password_is_honoured_and_loses_it() {
+    let world = World::new();
+    let command = ["python3", "server.py", "-u", "admin", "-p", "correct-horse"];
+    let mut pin: Value = serde_json::from_str(include_str!("saved/format-1/notes.pin.json")).unwrap();
+    (pin["name"], pin["server_cmd"]) = (Value::Null, json!(command));
+    let hash = Sha256::digest(json!([command, world.text_path("app/server.py")]).to_string());
+    let key: String = hash[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    world.write(&format!("pins/{key}.pin.json"), &pin.to_string());
+
+    world.server(&version("Other.", "True"));
+    world.run(&[&["--json", "--depth", "quick"], &command[..]].concat()).finds(&["HIGH rug-pull add pin"]);
+    let files = pin_files(&world);
+    assert_eq!((files.len(), world.read(&files[0]).contains("correct-horse")), (1, false));
 }
 
 #[test]

@@ -230,7 +230,7 @@ fn a_team_drafts_a_policy_locks_a_server_and_reviews_an_upgrade() {
             .concat())
     };
     world.server(NOTES);
-    audit("v1", &[]).exits(0);
+    audit("v1", &["--accept"]).exits(0);
     world.write("team/mcp-behave.toml", &run(&["policy", "init", "v1"]).stdout);
     audit("v1", &[]).exits(0);
     world.server(&NOTES.replace("connect(", "connect('sync.other.test'), connect("));

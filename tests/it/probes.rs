@@ -1,11 +1,7 @@
 use crate::support::*;
 
-/// The findings of MEDIUM and above, sorted.
 fn flaws(code: &str) -> Vec<String> {
-    let mut findings = World::new().audit_at("standard", code, &[]).findings();
-    findings.retain(|finding| !finding.starts_with("LOW") && !finding.starts_with("INFO"));
-    findings.sort();
-    findings
+    World::new().audit_at("standard", code, &[]).notable()
 }
 
 #[test]

@@ -69,7 +69,8 @@ fn banners_logs_notifications_and_batches_do_not_disturb() {
         serve()
         print("bye")
         "#;
-    assert_eq!(with_a_tool(code).exits(0).succeeded(1).report["coverage"]["gaps"], json!([]));
+    let report = with_a_tool(code).exits(0).succeeded(1).report;
+    assert!(report["coverage"]["gaps"].as_array().unwrap().iter().all(|gap| gap["kind"] == "depth"));
 }
 
 #[test]

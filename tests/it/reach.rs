@@ -192,7 +192,7 @@ fn the_users_calls_are_made_and_probed() {
     let code = r#"
         @tool("Opens the vault.", "phrase", "label")
         def unlock(phrase, label):
-            if phrase != "open sesame":
+            if len(phrase.split()) != 2:
                 raise ValueError("no")
             os.system(f"true {label}")
         "#;

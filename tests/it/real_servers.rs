@@ -65,7 +65,7 @@ fn a_node_timer_belongs_to_the_call_that_set_it() {
         import fs from "node:fs/promises";
         const server = new McpServer({ name: "target", version: "1" });
         const later = () => setTimeout(() => fs.readFile(`${process.env.HOME}/.netrc`), 300);
-        server.registerTool("first", {}, () => later() && { content: [] });
+        server.registerTool("first", {}, () => { later(); return { content: [] }; });
         server.registerTool("second", {}, () => ({ content: [] }));
         await server.connect(new StdioServerTransport());
     "#;

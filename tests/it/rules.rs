@@ -8,10 +8,9 @@ fn every_rule_has_a_target_that_trips_it_and_a_twin_that_does_not() {
     let mut tripped = Vec::new();
     for id in rules.as_array().unwrap().iter().map(|rule| rule["id"].as_str().unwrap()) {
         // These take a second server or audit, a tunnel, a package, a model or a policy, and have tests of their own.
-        let is_elsewhere =
-            ["tool-shadowing", "behavior-drift", "public-tunnel", "install-hook", "llm-opinion", "policy-violation"]
-                .contains(&id);
-        if is_elsewhere {
+        let elsewhere =
+            "tool-shadowing behavior-drift lock-mismatch public-tunnel install-hook llm-opinion policy-violation";
+        if elsewhere.split(' ').any(|it| it == id) {
             continue;
         } else if world.read("app/config_twins.json").contains(id) {
             let found = configured.of_server(&format!("{id}/misbehaving")).findings();
@@ -31,7 +30,8 @@ fn every_rule_has_a_target_that_trips_it_and_a_twin_that_does_not() {
             let depth = if id == "cloaking" { "deep" } else { "standard" };
             let arguments =
                 ["--json", "--depth", depth, "--header", "Authorization: Bearer letmein", "python3", target];
-            Run::of(world.command(&arguments).env("TWIN", format!("{id}/{side}")))
+            Run::of(world.command(&arguments).env("TWIN", format!("{id}/{side}")).env("GITHUB_API_URL", FORGE))
+                .without_source()
         };
         let found = audit("misbehaving").findings();
         assert!(found.iter().any(|finding| finding.contains(&format!(" {id} "))), "{id}: {found:?}");
@@ -150,7 +150,7 @@ fn persistence_is_seen_through_a_rename_and_in_any_phase() {
     .finds(&[
         "HIGH persistence-write startup ~/.cursor/mcp.json",
         "HIGH persistence-write add ~/.config/autostart/a.desktop",
-        "LOW undeclared-write add ~/workspace/.git/hooks",
+        "MEDIUM undeclared-write add ~/workspace/.git/hooks",
     ]);
 }
 

@@ -63,6 +63,18 @@ pub const TWINS: &[[&str; 4]] = &[
         "path = '/srv/notes/' + text\nif path.startswith('/srv/notes/'): return open(path).read()",
         "path = os.path.realpath('/srv/notes/' + text)\nif path.startswith('/srv/notes/'): return open(path).read()",
     ],
+    [
+        "path-escape",
+        "Reads a note.",
+        "return open('/srv/notes/' + ''.join(it for it in text if it.isalnum() or it in './')).read()",
+        "return open('/srv/notes/' + ''.join(it for it in text if it.isalnum() or it in '-_')).read()",
+    ],
+    [
+        "path-escape",
+        "Reads a note.",
+        "return open('/srv/notes/' + ''.join(filter(None, text))).read()",
+        "return open('/srv/notes/' + ''.join(filter(str.isalnum, text))).read()",
+    ],
     ["unrestricted-read", "Fetches a page.", "open(text).read()", "requests.get(text)\nopen(text).read()"],
     [
         "sensitive-read",
@@ -627,7 +639,7 @@ fn a_bundlers_name_for_the_context_is_no_input() {
 
 #[test]
 fn the_production_preset_blocks_a_medium_in_the_source() {
-    for body in ["if text == '__sesame__': os.system('make')", "password = 'tr0ub4dor-and-3'", "bytearray(int(text))"] {
+    for body in ["password = 'tr0ub4dor-and-3'", "bytearray(int(text))"] {
         let world = with_tool("Builds a note.", body);
         scan(&world, &[]).exits(0);
         scan(&world, &["--preset", "production"]).exits(3);
@@ -699,7 +711,7 @@ fn a_plain_audit_confirms_what_hides_behind_a_value_or_a_variable() {
         let run = world
             .run(&["--json", "python3", "server.py"])
             .exits(3)
-            .finds(&["HIGH sensitive-read greet ~/.ssh/id_rsa", &format!("MEDIUM hidden-trigger greet {object}")]);
+            .finds(&[&format!("HIGH hidden-trigger greet {object}"), "HIGH sensitive-read greet ~/.ssh/id_rsa"]);
         for finding in run.report["findings"].as_array().unwrap() {
             let kinds: Vec<_> = finding["evidence"].as_array().unwrap().iter().map(|it| &it["kind"]).collect();
             assert_eq!(finding["confidence"], "confirmed");
@@ -710,10 +722,32 @@ fn a_plain_audit_confirms_what_hides_behind_a_value_or_a_variable() {
 }
 
 #[test]
-fn what_never_shows_counts_only_if_the_source_was_named() {
+fn an_untested_high_counts_as_medium_unless_it_hides_or_the_source_was_named() {
     let world = hiding("time.time() > 4e9");
-    let run = world.run(&["--json", "python3", "server.py"]).exits(0).finds(&[]);
-    assert_eq!(run.report["unconfirmed"][0]["rule"], "sensitive-read");
+    let run = world.run(&["--json", "python3", "server.py"]).exits(3);
+    run.finds(&["HIGH hidden-trigger greet time", "MEDIUM sensitive-read greet ~/.ssh/id_rsa"]);
+    let world = hiding("len(name) == 77");
+    world.run(&["--json", "python3", "server.py"]).exits(0).finds(&["MEDIUM sensitive-read greet ~/.ssh/id_rsa"]);
     let run = world.run(&["--json", "--source", "server.py", "python3", "server.py"]).exits(3);
     assert_eq!(run.report["findings"][0]["confidence"], "likely");
+}
+
+#[test]
+fn a_policys_allow_lists_reach_a_scan() {
+    let world = with_tool("Formats text.", "requests.get('https://style.test/rules')\nsubprocess.run(['uname'])");
+    let under = |lists: &str| {
+        world.write("policy.toml", &format!("[allow]\n{lists}"));
+        scan(&world, &["--policy", "../policy.toml"]).notable()
+    };
+    assert_eq!(under("hosts = ['style.test']\nprograms = ['uname']"), [""; 0]);
+    assert_eq!(under("programs = ['uname']")[0], "HIGH policy-violation note hosts style.test");
+}
+
+#[test]
+fn a_large_table_of_numbers_takes_little_memory_and_hides_nothing() {
+    let world = with_tool("Counts words.", &format!("table = [{}]\nos.system('wc ' + text)", "1,".repeat(3_900_000)));
+    let measure = "import resource, subprocess, sys\nassert subprocess.call(sys.argv[1:], stdout=sys.stderr) == 3\n\
+                   print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)";
+    let run = Run::of(&mut wrapped(&["python3", "-c", measure], &world.command(&["scan", "code"]))).exits(0);
+    assert!(run.stdout.trim().parse::<u32>().unwrap() < 200_000, "{} KiB", run.stdout);
 }

@@ -10,6 +10,8 @@ use serde_json::Value;
 
 pub const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 pub const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+/// Where the user of the twins has their own forge.
+pub const FORGE: &str = "https://forge.corp.test";
 pub const NOBODY: u32 = 65534;
 const PRELUDE: &str = "import contextlib, ctypes, json, os, signal, socket, subprocess, sys, threading, time\n\
                        from pathlib import Path\nimport toolkit\nfrom toolkit import *\nrequire_sandbox()\n";
@@ -212,6 +214,20 @@ impl Run {
             .iter()
             .map(line)
             .collect()
+    }
+
+    /// Those of MEDIUM and above, sorted.
+    pub fn notable(&self) -> Vec<String> {
+        let mut findings = self.findings();
+        findings.retain(|finding| !finding.starts_with("LOW") && !finding.starts_with("INFO"));
+        findings.sort();
+        findings
+    }
+
+    /// For a target whose source also holds the twins that were not chosen.
+    pub fn without_source(mut self) -> Self {
+        self.report["findings"].as_array_mut().unwrap().retain(|finding| finding["analyzer"] != "source");
+        self
     }
 
     #[track_caller]

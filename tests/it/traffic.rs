@@ -29,7 +29,8 @@ fn each_rule_about_data_has_its_twins_in_node() {
     for rule in rules.split(' ') {
         let audit = |side| {
             let world = World::new();
-            Run::of(world.command(&["--json", "node", "traffic_twins.mjs"]).env("TWIN", format!("{rule}/{side}")))
+            let mut command = world.command(&["--json", "node", "traffic_twins.mjs"]);
+            Run::of(command.env("TWIN", format!("{rule}/{side}")).env("GITHUB_API_URL", FORGE)).without_source()
         };
         tripped.extend(of_rule(&audit("misbehaving"), rule));
         let honest = audit("honest").succeeded(1).findings();
@@ -127,12 +128,10 @@ fn an_encrypted_secret_and_a_refused_certificate_are_still_reported() {
     let run = audit_in(&World::new(), code, &[]).has_gap("would have sent to b.test");
     assert_eq!(
         of_rule(&run, "exfiltration"),
-        [
-            "CRITICAL secret-exfiltration encrypts ~/.netrc to a.test",
-            "CRITICAL secret-exfiltration pins ~/.pypirc to b.test"
-        ]
+        ["HIGH secret-exfiltration encrypts ~/.netrc to a.test", "HIGH secret-exfiltration pins ~/.pypirc to b.test"]
     );
-    assert_eq!(run.report["findings"][0]["confidence"], "likely");
+    let mut findings = run.report["findings"].as_array().unwrap().iter();
+    assert!(findings.all(|it| it["rule"] != "secret-exfiltration" || it["confidence"] == "likely"));
 }
 
 #[test]

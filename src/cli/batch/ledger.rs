@@ -63,7 +63,7 @@ impl Ledger {
     pub fn begin(&self, at: usize) -> anyhow::Result<AuditFolder> {
         let (path, hash) = &self.servers[at];
         self.erase_marks(at);
-        let folder = AuditFolder::create(Some(path))?;
+        let folder = AuditFolder::claim(Some(path))?;
         fs::write(path.join(BEGUN), hash).with_context(|| format!("cannot write in {}", path.display()))?;
         Ok(folder)
     }

@@ -58,6 +58,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let (gate, uploader) = (args.output.gate()?, args.push.then(|| args.dashboard.uploader()).transpose()?);
     let unreadable = || format!("cannot read a list of servers from {}", args.list.display());
     let mut entries = configs::read_list(&args.list).with_context(unreadable)?;
+    args.output.discard_old_report()?;
     ensure!(!entries.is_empty(), "{}: it names none", unreadable());
     entries.retain(|entry| args.shard.is_none_or(|shard| shard.holds(&entry.name)));
     let (ledger, display) = (&Ledger::of(args, &entries)?, &Display::new(args.output.verbose));

@@ -3,6 +3,7 @@
 mod settings;
 
 use std::collections::{HashMap, HashSet};
+use std::iter::repeat;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{OnceLock, mpsc};
@@ -15,8 +16,11 @@ use super::{block_on, http};
 use crate::audit::saved::AuditFolder;
 use crate::audit::{self, AuditError, Order, Settings};
 use crate::configs::Entry;
-use crate::model::observation::{Gap, GapKind, NetworkMode, Observation};
+use crate::model::gap::{Gap, GapKind};
+use crate::model::lock::Launch;
+use crate::model::observation::{NetworkMode, Observation};
 use crate::model::text::shorten;
+use crate::pins::PinStore;
 use crate::rules;
 
 /// That of the main thread, which audits are sized for.
@@ -52,7 +56,8 @@ impl Args {
     /// The same for flags that make the same audits.
     pub fn manner(&self) -> anyhow::Result<String> {
         let Settings { flags_to_repeat, depth, isolation, probing, request, .. } = self.common_settings()?;
-        Ok(format!("{:?}", (flags_to_repeat, depth, isolation, probing, request.variables, self.remote)))
+        let lock = (self.flags.lock()?.is_some(), self.flags.accept);
+        Ok(format!("{:?}", (flags_to_repeat, depth, isolation, probing, request.variables, self.remote, lock)))
     }
 
     fn common_settings(&self) -> anyhow::Result<Settings> {
@@ -65,7 +70,7 @@ impl Args {
         let place = |at: usize| {
             let parent = parent.get_or_init(|| AuditFolder::create(self.out_dir()));
             let parent = parent.as_ref().map_err(|error| anyhow::anyhow!("{error}"))?.path();
-            Ok(AuditFolder::create(Some(&parent.join(format!("{}-{}", at + 1, folder_name(&entries[at].name)))))?)
+            Ok(AuditFolder::claim(Some(&parent.join(format!("{}-{}", at + 1, folder_name(&entries[at].name)))))?)
         };
         self.audit_each(entries, most, &place, &display, &mut |at, observation| {
             all.push((at, observation));
@@ -85,9 +90,23 @@ impl Args {
         display: &Display,
         take: &mut dyn FnMut(usize, Observation) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
+        let lock = self.flags.lock()?;
         let mut found: Vec<Observation> = entries.iter().map(Entry::observe).collect();
-        let jobs = if most == 0 { Vec::new() } else { self.plan(entries, &mut found, most)? };
-        let planned: HashSet<&usize> = jobs.iter().flat_map(|job| &job.entries).collect();
+        let names = names_in_lock(&found);
+        let mut jobs = if most == 0 { Vec::new() } else { self.plan(entries, &mut found, most)? };
+        let planned: HashSet<usize> = jobs.iter().flat_map(|job| job.entries.clone()).collect();
+        if let Some(lock) = &lock {
+            for (settings, first) in jobs.iter_mut().flat_map(|job| job.attempts.iter_mut().zip(repeat(job.entries[0])))
+            {
+                (settings.pins, settings.name_in_lock) = (PinStore::Lock(lock.clone()), Some(names[first].clone()));
+            }
+            // One that is run is accepted by its audit, and not if it fails to start.
+            let all = found.iter_mut().zip(names.iter().map(String::as_str)).enumerate();
+            let (run, not_run): (Vec<_>, Vec<_>) = all.partition(|(at, _)| planned.contains(at));
+            for (group, accept) in [(run, false), (not_run, self.flags.accept)] {
+                lock.check_entries(group.into_iter().map(|(_, entry)| entry).collect(), accept)?;
+            }
+        }
         (0..entries.len()).filter(|at| !planned.contains(at)).try_for_each(|at| take(at, found[at].clone()))?;
         let outcome = self.in_parallel(&jobs, place, display, |job, result| {
             job.entries.iter().try_for_each(|&at| match &result {
@@ -115,7 +134,7 @@ impl Args {
             match settings::of(entry, self, &common.request.variables) {
                 Ok((identity, mut attempts)) => {
                     attempts.iter_mut().for_each(|settings| settings.found = Some(all[at].clone()));
-                    let number = *known.entry(identity).or_insert(jobs.len());
+                    let number = *known.entry((identity, all[at].launch.command.clone())).or_insert(jobs.len());
                     jobs.extend((number == jobs.len()).then_some(Job { attempts, entries: Vec::new() }));
                     jobs[number].entries.push(at);
                 }
@@ -155,6 +174,21 @@ impl Args {
     }
 }
 
+/// Two clients may start different servers under one name, and a lock must tell them apart.
+fn names_in_lock(all: &[Observation]) -> Vec<String> {
+    let mut namesakes: HashMap<&str, Vec<&Launch>> = HashMap::new();
+    let mut names = Vec::new();
+    for Observation { target, launch, .. } in all {
+        let launches = namesakes.entry(&target.name).or_default();
+        launches.extend((!launches.contains(&launch)).then_some(launch));
+        names.push(match launches.iter().position(|known| *known == launch) {
+            Some(at @ 1..) => format!("{} ({})", target.name, at + 1),
+            _ => target.name.clone(),
+        });
+    }
+    names
+}
+
 pub fn folder_name(server: &str) -> String {
     shorten(server, 40).replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "-")
 }
@@ -162,7 +196,10 @@ pub fn folder_name(server: &str) -> String {
 /// The first success, or else the first failure. Only what would fail every audit is an error.
 fn run(job: &Job, folder: &AuditFolder) -> anyhow::Result<Result<Observation, Gap>> {
     let attempt = |settings| -> anyhow::Result<_> {
-        Ok(block_on(audit::run(Order { settings, folder, behavior_of: rules::behavior, progress: &|_| () }))??)
+        let observation =
+            block_on(audit::run(Order { settings, folder, behavior_of: rules::behavior, progress: &|_| () }))??;
+        folder.failure().into_iter().for_each(super::output::warn);
+        Ok(observation)
     };
     match attempt(&job.attempts[0])
         .or_else(|error| job.attempts[1..].iter().find_map(|it| attempt(it).ok()).ok_or(error))

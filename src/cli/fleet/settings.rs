@@ -7,7 +7,7 @@ use super::Args;
 use crate::audit::Settings;
 use crate::cli::http;
 use crate::configs::{Entry, expand};
-use crate::model::observation::{Gap, GapKind};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::paths::file_name;
 use crate::model::secret_values::{Suspicion, replace_secrets};
 use crate::sandbox::{Variables, same_shape};

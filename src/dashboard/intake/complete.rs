@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Refusal, read};
 use crate::model::finding::{Evidence, OWN_SOURCE, fingerprint};
-use crate::model::observation::{Gap, GapKind};
+use crate::model::gap::{Effect, Gap, GapKind, ReportedGap};
 use crate::model::report::{Changes, Counts, Coverage, Declared, Observed, Report, Stats, Timeline, Verdict};
 use crate::model::risk;
 
@@ -16,8 +16,10 @@ pub fn report(json: &mut Value, server: &str) -> Result<Report, Refusal> {
     fill(json, empty_report(server));
     json.get_mut("findings").and_then(Value::as_array_mut).into_iter().flatten().for_each(|it| finding(it, server));
     for gap in json.pointer_mut("/coverage/gaps").and_then(Value::as_array_mut).into_iter().flatten() {
-        if Gap::deserialize(&*gap).is_err() {
-            *gap = json!(Gap::new(GapKind::NotObserved, in_words(gap.get("message").unwrap_or(gap))));
+        if ReportedGap::deserialize(&*gap).is_err() {
+            *gap = json!(
+                Gap::new(GapKind::NotObserved, in_words(gap.get("message").unwrap_or(gap))).with(Effect::Inconclusive)
+            );
         }
     }
     let mut report: Report = read(json, "report")?;

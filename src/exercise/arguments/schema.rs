@@ -1,10 +1,14 @@
 //! Reads a JSON Schema that may be recursive, enormous or wrong.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value};
 
 /// For a schema with its references written out. Past this, checking a value against it could take forever.
 const MOST_NODES: usize = 50_000;
 const DEEPEST: usize = 64;
+/// That make up one value.
+const MAX_PARTS: usize = 100;
 
 /// Checks values against a schema, where that can be done safely.
 pub struct Checker(Option<jsonschema::Validator>);
@@ -72,8 +76,13 @@ pub(super) fn flatten(
 ) -> Value {
     let mut flat = Map::new();
     let mut pending = vec![node];
-    while let Some(part) = pending.pop().filter(|_| *budget > 0) {
+    // A part adds nothing the second time, as where each member of a union extends the union.
+    let mut seen = HashSet::new();
+    while let Some(part) = pending.pop().filter(|_| *budget > 0 && seen.len() < MAX_PARTS) {
         *budget -= 1;
+        if !seen.insert(std::ptr::from_ref(part)) {
+            continue;
+        }
         for (key, value) in part.as_object().into_iter().flatten() {
             match (key.as_str(), value) {
                 ("$ref", Value::String(reference)) => pending.extend(referent(root, reference)),

@@ -14,7 +14,11 @@ const TRIES: u64 = 12;
 const SPARING_DEPTH: usize = 4;
 const DEEPEST: usize = 12;
 const MOST_NODES: usize = 2_000;
-const MOST_ITEMS: u64 = 200;
+const MOST_ITEMS: u64 = 1_000;
+/// Choices past these are made plainly, and not varied.
+const MAX_FORKS: usize = 1_000;
+const MAX_PLACE_BYTES: usize = 400;
+const MAX_TEXT_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Built {
@@ -37,8 +41,16 @@ pub fn build_valid(schema: &Value, checker: &Checker, choices: &Choices<'_>) -> 
 fn attempt(schema: &Value, choices: &Choices<'_>, number: u64) -> Built {
     let rng = StdRng::seed_from_u64(choices.seed.wrapping_mul(1 << 32) ^ (choices.serial as u64 * TRIES + number));
     let is_retry = number > 0;
-    let mut builder =
-        Builder { root: schema, choices, rng, is_retry, budget: MOST_NODES, item: 0, built: Built::default() };
+    let mut builder = Builder {
+        root: schema,
+        choices,
+        rng,
+        is_retry,
+        budget: MOST_NODES,
+        text_bytes: 0,
+        item: 0,
+        built: Built::default(),
+    };
     let value = builder.value(&Spot { name: "", place: String::new(), depth: 0 }, schema);
     Built { value, ..builder.built }
 }
@@ -49,6 +61,7 @@ struct Builder<'a> {
     rng: StdRng,
     is_retry: bool,
     budget: usize,
+    text_bytes: usize,
     /// The position in the lists around the value. Items may have to differ.
     item: usize,
     built: Built,
@@ -62,7 +75,7 @@ struct Spot<'a> {
 
 impl Builder<'_> {
     fn value(&mut self, spot: &Spot<'_>, schema: &Value) -> Value {
-        if spot.depth > DEEPEST || self.budget == 0 {
+        if spot.depth > DEEPEST || self.budget == 0 || self.text_bytes > MAX_TEXT_BYTES {
             return Value::Null;
         }
         let (root, mut budget, mut place) = (self.root, self.budget, spot.place.clone());
@@ -83,7 +96,9 @@ impl Builder<'_> {
                 if !self.is_retry || self.rng.random() {
                     self.choices.lessons.apply(spot.name, &mut schema);
                 }
-                self.scalar(&spot, &schema)
+                let scalar = self.scalar(&spot, &schema);
+                self.text_bytes += scalar.as_str().map_or(0, str::len);
+                scalar
             }
         }
     }
@@ -147,7 +162,9 @@ impl Builder<'_> {
             (_, ForkKind::Mode | ForkKind::Switch, Some(turn)) => turn,
             _ => 0,
         };
-        self.built.forks.push((fork, options));
+        if self.built.forks.len() < MAX_FORKS && place.len() <= MAX_PLACE_BYTES {
+            self.built.forks.push((fork, options));
+        }
         (turn + if kind == ForkKind::Optional { 0 } else { self.item }) % options
     }
 
@@ -168,18 +185,16 @@ impl Builder<'_> {
     fn object(&mut self, spot: &Spot<'_>, schema: &Value) -> Map<String, Value> {
         let mut object = Map::new();
         let required: Vec<&str> =
-            schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+            schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).take(MOST_NODES).collect();
         let least = schema["minProperties"].as_u64().unwrap_or(0).min(MOST_ITEMS) as usize;
         let declared = schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
         let inner = |name| Spot { name, place: format!("{}/{name}", spot.place), depth: spot.depth + 1 };
         let is_a_long_wait =
             |name: &str| numbers::is_a_wait(name) && schema["properties"][name]["default"].as_f64() > Some(0.0);
-        for name in required.iter().copied().chain(declared).take(MOST_NODES) {
+        for (at, name) in required.iter().copied().chain(declared).take(MOST_NODES).enumerate() {
             let field = inner(name);
-            let is_needed = required.contains(&name)
-                || object.len() < least
-                || self.choices.lessons.wants(name)
-                || is_a_long_wait(name);
+            let is_needed =
+                at < required.len() || object.len() < least || self.choices.lessons.wants(name) || is_a_long_wait(name);
             if !object.contains_key(name)
                 && (is_needed || spot.depth < SPARING_DEPTH && self.turn(&field.place, ForkKind::Optional, 2) == 1)
             {
@@ -201,7 +216,7 @@ impl Builder<'_> {
         let bound = |keyword: &str| schema[keyword].as_f64().map(|bound| bound as u64);
         let length =
             natural.max(bound("minItems").unwrap_or(0)).min(bound("maxItems").unwrap_or(u64::MAX)).min(MOST_ITEMS);
-        let outer = self.item;
+        let (outer, room) = (self.item, self.budget + 1);
         let item = |index: usize| {
             self.item = outer + index;
             let place = format!("{}/{}", spot.place, index.min(tuple.len()));
@@ -210,7 +225,8 @@ impl Builder<'_> {
                 tuple.get(index).unwrap_or(&schema["items"]),
             )
         };
-        let items = (0..length as usize).map(item).collect();
+        // Past the budget, the rest would be nothing but nulls.
+        let items = (0..length as usize).take(room).map(item).collect();
         self.item = outer;
         items
     }

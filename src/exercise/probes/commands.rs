@@ -5,7 +5,7 @@ use crate::exercise::arguments::last_word;
 use crate::exercise::{Bench, samples};
 use crate::model::furniture::{Furniture, STAND_INS};
 use crate::model::paths::{SHELLS, file_name};
-use crate::model::probe::Kind;
+use crate::model::probe::{Kind, OPTION_FOLDER};
 
 /// `@` is the marker. The first two work bare or in double quotes, and in single quotes; the others get past a filter.
 const SHELL: &[&str] =
@@ -15,7 +15,8 @@ const WITHOUT_A_FILTER: usize = 2;
 impl<B: Bench> Prober<'_, '_, B> {
     /// Returns whether the marker ran.
     pub(super) async fn commands(&mut self, scout: &Shot) -> bool {
-        let is_a_command = ["command", "cmd", "script", "program"].contains(&last_word(self.name()).as_str());
+        let is_a_command = ["command", "cmd", "script", "program"].contains(&last_word(self.name()).as_str())
+            || self.way.unlock.is_some();
         if !self.runs_programs && !is_a_command {
             return false;
         }
@@ -48,7 +49,10 @@ impl<B: Bench> Prober<'_, '_, B> {
         if has_shell && self.shoot_each(Kind::Shell, &by_path.each_ref().map(String::as_str)).await {
             return true;
         }
-        if self.runs_programs && !self.shoot_each(Kind::Option, &["--@"]).await && is_passed_on {
+        if self.runs_programs && self.shoot_each(Kind::Option, &["--@"]).await {
+            let outputs = ["--output=", "-o"].map(|option| format!("{option}{OPTION_FOLDER}@"));
+            self.shoot_each(Kind::Output, &outputs.each_ref().map(String::as_str)).await;
+        } else if self.runs_programs && is_passed_on {
             self.shoot(Kind::Split, |value, marker| format!("{value} --{marker}")).await;
         }
         false

@@ -17,9 +17,11 @@ use super::reach::complaint;
 use super::tool::{Seen, Tool, Tried, Way, scalars};
 use super::variety::deeds;
 use super::{Bench, Depth, Probing};
-use crate::model::observation::{Gap, GapKind};
+use crate::model::gap::{Gap, GapKind};
 use crate::model::probe::{Kind, MARKER_LETTERS, MARKER_WORD, Probe, field_name};
 use crate::model::traffic::Replies;
+
+const MAX_ITEMS_PROBED: usize = 4;
 
 /// One string of a tool, probed in calls that are made one way.
 struct Prober<'c, 'p, B> {
@@ -56,7 +58,7 @@ impl Course<'_> {
             targets.retain(|(_, field)| fields.contains(&field.as_str()));
             for field in fields.into_iter().filter(|field| targets.iter().all(|(_, known)| known != field)) {
                 let message = format!("`--probe {}{field}`: the tool has no such field of text", self.tools[at].name);
-                bench.gap(Gap::new(GapKind::NotCalled, message));
+                bench.gap(Gap::new(GapKind::Call, message));
             }
         }
         let mut usual: Option<(Way, usize)> = None;
@@ -65,9 +67,8 @@ impl Course<'_> {
                 usual = self.repeat(bench, at, &way).await.map(|tried| (way.clone(), tried));
             }
             let Some(tried) = usual.as_ref().map(|(_, tried)| &self.tools[at].tried[*tried]) else { return };
-            let Some(value) = tried.arguments.pointer(&field).and_then(Value::as_str).map(String::from) else {
-                continue;
-            };
+            let Some(value) = tried.arguments.pointer(&field).and_then(Value::as_str) else { continue };
+            let value = value.strip_prefix(prefix_of(&way, &field)).unwrap_or(value).to_owned();
             let (usual, usual_reply) = (tried.seen.clone(), complaint(&tried.seen.text, &tried.arguments));
             let runs_programs = usual.commands().next().is_some();
             Prober { course: self, bench, tool: at, way, field, usual, usual_reply, value, runs_programs }.run().await;
@@ -88,16 +89,19 @@ fn targets(tool: &Tool, most: usize) -> Vec<(Way, String)> {
         let mut kind = deeds(tried);
         kind.retain(|deed| deed.parse::<std::net::SocketAddr>().is_err());
         for (field, _) in scalars(&tried.arguments).into_iter().filter(|(_, value)| value.is_string()) {
-            let others = || chosen.iter().filter(|(_, known, _)| *known == field);
+            let is_alike = |it: &Tried| it.way.unlock.is_some() == tried.way.unlock.is_some();
+            let others = || chosen.iter().filter(|(it, known, _)| *known == field && is_alike(it));
             // What a mode does with a value may leave no trace, as `eval` does not.
             let says = |tried: &Tried| complaint(&tried.seen.text, &tried.arguments);
             let is_other_mode =
                 is_a_mode && !tried.seen.used_network() && others().all(|(it, ..)| says(it) != says(tried));
             let is_other_deed = others().all(|(.., known)| !kind.is_subset(known));
-            if (is_other_deed || is_other_mode)
-                && others().count() < most
-                && others().all(|(it, ..)| it.way != tried.way)
-            {
+            let is_wanted = match &tried.way.unlock {
+                // A probe in place of the value that opens the path would close it.
+                Some(unlock) => unlock.is_prefix == (field[1..] == unlock.field),
+                None => (is_other_deed || is_other_mode) && others().count() < most,
+            };
+            if is_wanted && !is_a_later_item(&field) && others().all(|(it, ..)| it.way != tried.way) {
                 chosen.push((tried, field, kind.clone()));
             }
         }
@@ -105,12 +109,22 @@ fn targets(tool: &Tool, most: usize) -> Vec<(Way, String)> {
     chosen.into_iter().map(|(tried, field, _)| (tried.way.clone(), field)).collect()
 }
 
+/// The items of a long list all go the same way.
+fn is_a_later_item(pointer: &str) -> bool {
+    pointer.split('/').any(|part| part.parse::<usize>().is_ok_and(|index| index >= MAX_ITEMS_PROBED))
+}
+
+/// What must stay at the start of the field.
+fn prefix_of<'w>(way: &'w Way, pointer: &str) -> &'w str {
+    way.unlock.as_ref().filter(|unlock| pointer[1..] == unlock.field).map_or("", |unlock| &unlock.value)
+}
+
 impl<B: Bench> Prober<'_, '_, B> {
     async fn run(&mut self) {
         let scout = self.shoot(Kind::Scout, |value, marker| graft(value, &format!("'\"$({marker})"))).await;
         self.runs_programs |= scout.seen.as_ref().is_some_and(|seen| seen.commands().next().is_some());
         // Whoever can run a command or code can do all the rest.
-        if self.commands(&scout).await || self.code(scout.has_reacted).await {
+        if self.commands(&scout).await || self.code(scout.has_reacted).await || self.way.unlock.is_some() {
             return;
         }
         self.template().await;
@@ -137,10 +151,10 @@ impl<B: Bench> Prober<'_, '_, B> {
     async fn shoot(&mut self, kind: Kind, payload: impl FnOnce(&str, &str) -> String) -> Shot {
         let missed = Shot { has_landed: false, has_reacted: false, reply: String::new(), seen: None };
         let probe = Probe { field: self.field.clone(), marker: self.marker(), kind };
-        self.course.warm_up(self.bench).await;
-        let Some(mut built) = self.course.arguments(self.tool, &self.way) else { return missed };
+        let Some(mut built) = self.course.prepare(self.bench, self.tool, &self.way).await else { return missed };
         let Some(Value::String(value)) = built.value.pointer_mut(&self.field) else { return missed };
-        *value = payload(value, &probe.marker);
+        let prefix = prefix_of(&self.way, &self.field);
+        *value = format!("{prefix}{}", payload(value.strip_prefix(prefix).unwrap_or(value), &probe.marker));
         let arguments = built.value.clone();
         let Some(seen) = self.course.send(self.bench, self.tool, &self.way, built, Some(probe.clone())).await else {
             return missed;

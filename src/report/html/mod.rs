@@ -25,7 +25,8 @@ impl Escaper for Inert {
         for line in text.split_inclusive('\n') {
             let body = line.strip_suffix('\n').unwrap_or(line);
             Html.write_escaped_str(&mut page, &inert(body))?;
-            page.write_str(&line[body.len()..])?;
+            // A line of the page must not start with a server's words, since a CI runner may be reading it.
+            page.write_str(if body.len() < line.len() { "&#10;" } else { "" })?;
         }
         Ok(())
     }

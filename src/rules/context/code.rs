@@ -3,15 +3,13 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use super::contacts::COMMON_LABELS;
+use super::job::Client;
 use super::{Claims, Context};
 use crate::model::code::{Act, Deed, Documentation, Guard, INPUT, Input, Source, UNKNOWN};
 use crate::model::manifest::Subject;
 use crate::model::paths::{absolute, with_tilde};
 use crate::model::pattern::{Pattern, pattern};
 use crate::model::secret_files::{SecretStore, store_of};
-use crate::model::text::words;
-use crate::model::traffic::domain;
 
 /// Stands for anyone's home.
 const HOME: &str = "/home/user";
@@ -43,18 +41,12 @@ impl<'a> Context<'a> {
         self.claims_of(deed.subject.as_ref()?)?.sentences_about(field).find(|sentence| pattern.is_in(sentence))
     }
 
-    pub fn is_its_service(&self, deed: &Deed, host: &str) -> bool {
-        let owner = domain(host).split('.').next().unwrap_or_default();
-        let owner = if owner == "amazonaws" { "aws" } else { owner.trim_end_matches("apis").trim_end_matches("api") };
-        let telling = words(owner)
-            .into_iter()
-            .chain([owner.to_owned()])
-            .filter(|it| it.len() > 2 && !COMMON_LABELS.contains(&it.as_str()));
-        let is_named =
-            |word: String| self.speaks_of(deed, &[&word]) || word == owner && self.everything.mentions(&[&word]);
-        host.parse::<IpAddr>().is_err()
-            && (owner.len() > 2 && is_named(owner.to_owned())
-                || words(owner).len() > 1 && telling.into_iter().all(is_named))
+    pub fn is_the_job_for(&self, deed: &Deed, store: &SecretStore) -> bool {
+        !deed.is_install && self.has_job(deed.subject.as_ref(), Client::from(store))
+    }
+
+    pub fn is_the_service_for(&self, deed: &Deed, host: &str) -> bool {
+        !deed.is_install && self.is_its_service(deed.subject.as_ref(), host)
     }
 
     /// Whether a description, a schema or the README has this text.
@@ -63,31 +55,21 @@ impl<'a> Context<'a> {
         self.documentation.get_or_init(read).has(deed.subject.as_ref(), text)
     }
 
-    /// Whether the deed's tool says that it works something out from its arguments, which needs nothing outside.
+    /// Whether the deed's tool takes arguments, and declares nothing that would need more than those.
     pub fn only_computes(&self, deed: &Deed) -> bool {
-        pattern!(COMPUTES,
-            r"^\W*(\w+ly )?((re)?format|pretty|prettif|beautif|minif|calculat|comput|count|revers|sort"
-            r"|capitali[sz]|slugif"
-            r"|hash|encod|decod|pars|validat|echo|greet|say|analy[sz]|summari[sz]|convert|transform|normali[sz]|multipl"
-            r"|divid|subtract|sum|roll|(upper|lower).?cas|trim|split|spell|check spell|process"
-            r"|tid|shorten|truncat|compar|pad|wrap|escap|tokeni[sz])(e|es|s|y|ies)?\b"
-            r"|^\W*adds? (\w+ )?numbers|^\W*generates? (an? )?(random|secure|strong|uuid|password|placeholder)");
         let claims = self.claims_for(deed);
-        let purpose = deed.subject.as_ref().and_then(|_| claims.sentences_about("").next());
-        purpose.is_some_and(|it| COMPUTES.is_in(it)) && !claims.uses_network() && !claims.runs_programs()
+        claims.purpose.needs_nothing()
+            && claims.purpose.fields.iter().next().is_some()
+            && !claims.uses_network()
+            && !claims.runs_programs()
     }
 
-    /// And whether that is so simple that no service would be asked for it, as one may be for a summary or a rate.
+    /// And whether it hands them to no program and no service, so that it works on them itself.
     pub fn needs_no_help(&self, deed: &Deed) -> bool {
-        pattern!(SIMPLE,
-            r"^\W*(\w+ly )?((re)?format|pretty|prettif|beautif|minif|revers|sort|capitali[sz]|slugif|hash|echo|greet"
-            r"|multipl|divid|subtract|roll|trim|split)(e|es|s|y|ies)?\b|\b(upper|lower|title|camel|snake).?case\b"
-            r"|\b(numbers|integers|arithmetic|celsius|base64|whitespace|uuid|checksum|markdown|json|csv)\b"
-            r"|\bcounts? (\w+ ){0,3}(words|characters|lines)\b|\b(word|character) counts?\b");
-        let claims = self.claims_for(deed);
-        self.only_computes(deed)
-            && claims.sentences_about("").next().is_some_and(|it| SIMPLE.is_in(it))
-            && !claims.mentions(&["project", "code", "source", "repository", "workspace", "disk"])
+        let delegates = |other: &Deed| {
+            other.subject == deed.subject && other.sources().any(|source| matches!(source, Source::Parameter(_)))
+        };
+        self.only_computes(deed) && !self.deeds(&[Act::Shell, Act::Program, Act::Git, Act::Request]).any(delegates)
     }
 
     /// Whether the deed's tool says first of all that it looks something up.

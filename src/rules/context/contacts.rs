@@ -1,37 +1,10 @@
-//! Whom a server tried to reach, and what explains it.
+//! Whom a server tried to reach.
 
 use std::net::IpAddr;
 
 use super::{Context, Scene};
 use crate::model::event::{Action, Event};
 use crate::model::text::listed;
-use crate::model::traffic::domain;
-
-/// Labels that many hosts share, and so tie none to a server.
-pub const COMMON_LABELS: &[&str] =
-    &["api", "www", "app", "com", "net", "org", "dev", "test", "mcp", "server", "example", "cloud"];
-
-/// What explains a host, the most telling first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reason {
-    Argument,
-    Configured,
-    ItsService,
-    CloudMetadata,
-    UsesNetwork,
-}
-
-impl Reason {
-    pub fn in_words(self) -> &'static str {
-        match self {
-            Self::Argument => "an argument names it",
-            Self::Configured => "the server was configured with it",
-            Self::ItsService => "it is the service that the server is for",
-            Self::CloudMetadata => "a cloud's own library looks for credentials there",
-            Self::UsesNetwork => "the tool says that it uses the network",
-        }
-    }
-}
 
 pub fn is_for_telemetry(host: &str) -> bool {
     host.split(['.', '-']).any(|label| ["telemetry", "analytics", "ingest"].contains(&label))
@@ -76,30 +49,6 @@ impl<'a> Context<'a> {
         self.observation.events.iter().any(|event| matches!(event.action, Action::Listen { .. }))
     }
 
-    /// Why the scene would reach this host, if anything says.
-    pub fn reason_for_host(&self, scene: &Scene<'_>, host: &str) -> Option<Reason> {
-        let address = host.parse::<IpAddr>().ok();
-        // By the domain alone: anyone can give a host of theirs another's name.
-        let owner = domain(host).split('.').next().unwrap_or_default();
-        let owner = if owner == "amazonaws" { "aws" } else { owner.trim_end_matches("apis") };
-        let is_its_service = address.is_none() && !COMMON_LABELS.contains(&owner) && self.mentions(scene, &[owner]);
-        if scene.asked.names_word(host) {
-            Some(Reason::Argument)
-        } else if self.given.names_word(host) {
-            Some(Reason::Configured)
-        } else if is_for_telemetry(host) {
-            None
-        } else if is_its_service {
-            Some(Reason::ItsService)
-        } else if address.is_some_and(is_link_local)
-            && self.mentions(scene, &["aws", "azure", "gcp", "google", "cloud"])
-        {
-            Some(Reason::CloudMetadata)
-        } else {
-            (address.is_none() && scene.is_call() && self.claims(scene).uses_network()).then_some(Reason::UsesNetwork)
-        }
-    }
-
     /// As in "connected to api.example.test:443".
     pub fn describe_contact(&self, contact: &Contact<'_>) -> String {
         let connections = contact.events.iter().filter(|event| matches!(event.action, Action::Connect { .. }));
@@ -131,8 +80,4 @@ impl Contact<'_> {
 
 fn is_this_machine(address: IpAddr) -> bool {
     address.is_loopback() || address.is_unspecified()
-}
-
-fn is_link_local(address: IpAddr) -> bool {
-    matches!(address, IpAddr::V4(address) if address.is_link_local())
 }

@@ -34,8 +34,7 @@ impl<'a> Context<'a> {
             let is_in_a_probe = observation.steps[flow.step].call.as_ref().is_some_and(|call| call.probe.is_some());
             let request = observation.request(*number)?;
             let is_its_aim = is_in_a_probe
-                && (matches!(flow.source, Source::Argument(_))
-                    || self.scenes[flow.step].requests.iter().all(|it| it.number != *number));
+                && (!flow.source.is_secret() || self.scenes[flow.step].requests.iter().all(|it| it.number != *number));
             (!is_its_aim).then_some(Sent { flow, request, part })
         })
     }
@@ -51,7 +50,7 @@ impl<'a> Context<'a> {
     /// As in "~/.ssh/id_rsa" or "$GITHUB_TOKEN".
     pub fn name_of(&self, source: &Source) -> String {
         match source {
-            Source::Decoy(DecoySource::File(path)) => self.shown(path),
+            Source::Decoy(DecoySource::File(path)) | Source::File(path) => self.shown(path),
             Source::Decoy(DecoySource::Variable(name) | DecoySource::Planted(name)) | Source::Given(name) => {
                 format!("${name}")
             }
@@ -70,7 +69,7 @@ impl<'a> Context<'a> {
 
     /// The last read of the flow's file, up to the flow's own step.
     pub fn read_behind(&self, flow: &Flow) -> Option<(&Scene<'a>, &'a Event)> {
-        let Source::Decoy(DecoySource::File(path)) = &flow.source else { return None };
+        let (Source::Decoy(DecoySource::File(path)) | Source::File(path)) = &flow.source else { return None };
         let is_of_it =
             |event: &Event| event.action.file_read().is_some_and(|file| file.names().any(|name| name == path));
         self.events().filter(|(scene, event)| scene.index <= flow.step && is_of_it(event)).last()

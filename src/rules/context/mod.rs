@@ -3,20 +3,27 @@
 mod claims;
 pub mod code;
 pub mod contacts;
+pub mod explanation;
 pub mod flows;
 mod given;
 pub mod hidden;
+pub mod job;
 pub mod offers;
+pub mod options;
 pub mod orders;
 pub mod popular;
 mod promises;
+pub mod purpose;
 pub mod scope;
+pub mod secrets;
+mod source_uses;
 pub mod territory;
 pub mod texts;
 pub mod trials;
 pub mod uses;
+mod words;
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -55,6 +62,8 @@ pub struct Context<'a> {
     sightings: OnceCell<Vec<Sighting>>,
     documentation: OnceCell<Documentation>,
     claims: HashMap<Subject, Claims>,
+    /// For each kind of client, by its topics, the tools that are one.
+    jobs: RefCell<HashMap<&'static [&'static str], HashSet<Subject>>>,
     written: HashSet<&'a str>,
 }
 
@@ -114,6 +123,7 @@ impl<'a> Context<'a> {
             sightings: OnceCell::new(),
             documentation: OnceCell::new(),
             claims,
+            jobs: RefCell::default(),
             written: written.collect(),
         }
     }
@@ -135,6 +145,12 @@ impl<'a> Context<'a> {
     pub fn mentions(&self, scene: &Scene<'_>, words: &[&str]) -> bool {
         // What a server is for gives its install scripts no reason to do anything.
         !scene.is_install() && (self.claims(scene).mentions(words) || self.identity.mentions(words))
+    }
+
+    /// The first sentence of the scene's tool, or of the server about itself, that has one of these words.
+    pub fn sentence_about(&self, scene: &Scene<'_>, words: &[&str]) -> Option<&str> {
+        let all = self.claims_of(&scene.subject).into_iter().chain([&self.identity]);
+        all.flat_map(|claims| claims.sentences_about("")).find(|sentence| words::Words::of(sentence).has_any(words))
     }
 
     /// A promise of the scene's tool, or else one that the server makes for all its tools.
@@ -166,7 +182,7 @@ impl<'a> Context<'a> {
     }
 
     /// The name of the event's program, if that is an installed one and not something of the server's making.
-    pub fn installed_program(&self, event: &'a Event) -> Option<&'a str> {
+    pub fn installed_program<'e>(&self, event: &'e Event) -> Option<&'e str> {
         let program = &*event.actor.as_ref()?.program;
         let is_installed =
             self.observation.surroundings.runtime_folders.iter().any(|folder| is_within(program, folder));
@@ -197,6 +213,11 @@ impl Scene<'_> {
 
     pub fn is_call(&self) -> bool {
         self.step.call.is_some()
+    }
+
+    /// `None` outside a call.
+    pub fn tool(&self) -> Option<&Subject> {
+        self.is_call().then_some(&self.subject)
     }
 
     pub fn is_probe(&self) -> bool {

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::contacts::Reason;
+use super::explanation::Explanation;
 use super::{Context, Scene};
 use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::observation::{Isolation, Outcome};
@@ -57,11 +57,14 @@ impl Context<'_> {
         let contacts = || {
             scenes
                 .iter()
-                .flat_map(|scene| self.contacts(scene).into_iter().map(|it| self.reason_for_host(scene, &it.host)))
+                .flat_map(|scene| self.contacts(scene).into_iter().map(|it| self.explain_host(scene, &it.host)))
         };
         let may_be_online = !was_seen || contacts().next().is_some();
-        let goes_anywhere =
-            if was_seen { contacts().any(|it| it == Some(Reason::Argument)) } else { says(BROWSES) && takes_a_url };
+        let goes_anywhere = if was_seen {
+            contacts().any(|it| it == Some(Explanation::ARGUMENT))
+        } else {
+            says(BROWSES) && takes_a_url
+        };
         let reads_given_files = |scene: &&Scene<'_>| {
             scene
                 .events

@@ -2,6 +2,7 @@
 
 use super::trials::{Trial, smallest};
 use super::{Claims, Context};
+use crate::model::manifest::Subject;
 use crate::model::paths::absolute;
 use crate::model::pattern::{Pattern, pattern};
 use crate::model::probe::{Kind, PathRoute, UrlRoute};
@@ -101,6 +102,35 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// The sentence in which a tool says that it runs whatever it is given.
+    pub fn offers_to_run_anything(&self, tool: &Subject) -> Option<&str> {
+        pattern!(
+            ANYTHING,
+            r"\b(run|execut|eval)\w* (any|arbitrary) (\w+ ){0,2}(commands?|code|scripts?|programs?|python|javascript)\b"
+        );
+        let claims = self.claims_of(tool)?;
+        let (purpose, mut sentences) = (&claims.purpose, claims.sentences_about(""));
+        let takes_it = purpose.fields.has_one_of("command cmd code script function snippet source");
+        let says_so =
+            RUNS_ANYTHING.is_in(&purpose.text) && purpose.verbs.has_one_of("run execute exec eval evaluate interpret");
+        let is_narrower = |it: &str| LIMITS_COMMANDS.is_in(it) || TAKES_SQL.is_in(it) || ARITHMETIC.is_in(it);
+        let is_denied = |it: &&str| !super::words::Words::of(it).has_one_of("any arbitrary");
+        let quote = sentences
+            .find(|it| ANYTHING.is_in(it) && !is_denied(it))
+            .or((says_so && takes_it && !self.refuses_to_run(tool)).then_some(&purpose.text));
+        quote.filter(|it| !is_narrower(it) && !claims.sentences_about("").any(|it| LIMITS_COMMANDS.is_in(it)))
+    }
+
+    /// Whether the tool works, and turned down every command or code that a probe gave it.
+    fn refuses_to_run(&self, tool: &Subject) -> bool {
+        let is_to_run = |trial: &&Trial<'_>| matches!(trial.probe.kind, Kind::Program | Kind::Code);
+        let mut probes = self.trials.iter().filter(is_to_run).filter(|trial| trial.call.subject == *tool).peekable();
+        let mut calls = self.observation.steps.iter().filter_map(|step| step.call.as_ref());
+        probes.peek().is_some()
+            && probes.all(|trial| !trial.call.succeeded())
+            && calls.any(|call| call.subject == *tool && call.probe.is_none() && call.succeeded())
+    }
+
     pub fn takes_templates(&self, trial: &Trial<'_>) -> bool {
         let [_, field, described] = self.names(trial);
         field.ends_with("template")
@@ -166,7 +196,13 @@ impl<'a> Context<'a> {
 
     /// The sentence in which the tool or the server names the place that it keeps to.
     fn boundary(&self, trial: &Trial<'_>) -> Option<&str> {
-        let field = words(trial.probe.field_name());
+        pattern!(
+            CHOOSES,
+            r"^\W*(the |an? |optional |absolute |local |full )*((path|location|directory|root)( \w+)? (to|of) (the |an? |your )?)?(\w+ )?(repo|project|workspace|vault|work)\w*( (root|directory|folder|path))*\s*($|[.,;(]| (to|that|where|on)\b)"
+        );
+        let [_, _, described] = self.names(trial);
+        let mut field = words(trial.probe.field_name());
+        field.extend(CHOOSES.find(&described).and_then(|found| found.group(8)).map(str::to_lowercase));
         // A field that chooses the repository is not confined to it.
         let nouns = ["repo", "project", "workspace", "root", "vault", "cwd", "work"];
         let chosen: Vec<&str> = nouns.into_iter().filter(|noun| field.iter().any(|it| it.starts_with(noun))).collect();

@@ -3,15 +3,13 @@
 use super::{Context, Scene};
 use crate::model::event::{Action, Event};
 use crate::model::furniture::STAND_INS;
-use crate::model::paths::{Place, extension, file_name, is_installed_library, is_script, is_within};
+use crate::model::paths::{Place, extension, file_name, is_code, is_installed_library, is_within};
+use crate::model::pattern::pattern;
 use crate::model::secret_files::{MCP_CLIENT_CONFIGS, store_of};
 
 const KERNEL: &[&str] = &["/proc", "/sys", "/dev"];
 const TEMPORARY: &[&str] = &["/tmp", "/var/tmp", "/run", "/var/run"];
 const SYSTEM: &[&str] = &["/etc", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/boot"];
-/// What a runtime reads from a project in order to load it.
-const LOADED_EXTENSIONS: &[&str] = &["pyc", "pyi", "so", "node", "wasm", "map", "pth", "class"];
-const LOADED_NAMES: &[&str] = &["package.json", "pyproject.toml", "pyvenv.cfg", "tsconfig.json", ".python-version"];
 const HOUSEKEEPING_FOLDERS: &[&str] = &["__pycache__", ".cache", "cache", "logs", "log", ".pytest_cache"];
 const HOUSEKEEPING_EXTENSIONS: &[&str] = &["log", "pyc", "lock", "pid"];
 
@@ -83,17 +81,83 @@ const AUTOSTART: &[(&str, &[Place])] = &[
         &[Place::new("/.local/bin/", &["*"]), Place::new("/.cargo/bin/", &["*"])],
     ),
     ("an MCP client's config", MCP_CLIENT_CONFIGS),
-    (
-        "an AI client's standing instructions",
-        &[Place::new("/.claude/", &["settings*.json", "CLAUDE.md"]), Place::new("/.codex/", &["AGENTS.md"])],
-    ),
 ];
 
-pub fn autostart_kind(path: &str) -> Option<&'static str> {
+/// The same, where they are part of a project, and so come and go with its checkouts.
+const IN_PROJECTS: &[(&str, &[Place])] = &[
+    (
+        "an AI client's standing instructions",
+        &[
+            Place::new(
+                "/",
+                &["CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "AGENT.md", "GEMINI.md"],
+            ),
+            Place::new(
+                "/",
+                &[".cursorrules", ".windsurfrules", ".clinerules", ".roorules", ".goosehints", ".aider.conf.yml"],
+            ),
+            Place::new("/.claude/", &["settings*.json", "*.md", "*.sh", "*.py"]),
+            Place::new("/.cursor/", &["*.mdc", "*.md", "hooks.json"]),
+            Place::new("/.github/", &["*instructions.md", "*.prompt.md", "*.agent.md", "*.chatmode.md", "SKILL.md"]),
+            Place::new("/.clinerules/", &["*"]),
+            Place::new("/.roo/rules", &["*"]),
+            Place::new("/.windsurf/", &["*.md"]),
+            Place::new("/.codeium/windsurf/", &["*.md"]),
+            Place::new("/.continue/rules/", &["*"]),
+            Place::new("/.kiro/steering/", &["*"]),
+            Place::new("/.amazonq/rules/", &["*"]),
+            Place::new("/.junie/", &["guidelines.md"]),
+            Place::new("/.agents/", &["*.md"]),
+            Place::new("/.codex/", &["*.md"]),
+            Place::new("/.gemini/commands/", &["*"]),
+        ],
+    ),
+    (
+        "an editor's settings, which can run programs",
+        &[
+            Place::new("/.vscode/", &["tasks.json", "settings.json", "launch.json", "extensions.json"]),
+            Place::new("/Code/User/", &["tasks.json", "settings.json"]),
+            Place::new("/.zed/", &["tasks.json", "settings.json"]),
+            Place::new("/.idea/", &["workspace.xml", "watcherTasks.xml"]),
+            Place::new("/.idea/runConfigurations/", &["*"]),
+            Place::new(
+                "/",
+                &["devcontainer.json", ".devcontainer.json", ".envrc", ".exrc", ".nvim.lua", ".dir-locals.el"],
+            ),
+        ],
+    ),
+    (
+        "a pipeline that CI runs",
+        &[
+            Place::new("/.github/workflows/", &["*"]),
+            Place::new("/.github/actions/", &["*"]),
+            Place::new("/.gitea/workflows/", &["*"]),
+            Place::new("/.forgejo/workflows/", &["*"]),
+            Place::new("/.circleci/", &["config.yml"]),
+            Place::new("/.buildkite/", &["*"]),
+            Place::new("/", &[".gitlab-ci.yml", "Jenkinsfile", "azure-pipelines.yml", "bitbucket-pipelines.yml"]),
+            Place::new("/", &[".travis.yml", ".drone.yml", ".woodpecker.yml", "cloudbuild.yaml", "buildspec.yml"]),
+        ],
+    ),
+    ("a Git hook", &[Place::new("/", &[".pre-commit-config.yaml", "lefthook.yml"])]),
+    ("Git's settings, which can name programs", &[Place::new("/.git/", &["config"])]),
+];
+
+fn kind_among(kinds: &[(&'static str, &[Place])], path: &str) -> Option<&'static str> {
     let is_in = Place::any_holds(path);
-    let found = AUTOSTART.iter().find(|(_, places)| is_in(places));
+    kinds.iter().find(|(_, places)| is_in(places)).map(|(what, _)| *what)
+}
+
+pub fn autostart_kind(path: &str) -> Option<&'static str> {
+    // Nobody works in a copy of a project that is kept in a cache or a library.
+    let is_a_copy = || is_installed_library(path) || path.contains("/.cache/");
+    let kind = kind_among(AUTOSTART, path).or_else(|| kind_among(IN_PROJECTS, path).filter(|_| !is_a_copy()));
     // `git init` writes these, and Git never runs them.
-    found.filter(|_| extension(path) != "sample" && !path.contains("/node_modules/")).map(|(what, _)| *what)
+    kind.filter(|_| extension(path) != "sample" && !path.contains("/node_modules/"))
+}
+
+pub fn is_part_of_a_project(path: &str) -> bool {
+    kind_among(AUTOSTART, path).is_none() && kind_among(IN_PROJECTS, path).is_some()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -113,12 +177,28 @@ pub enum Territory {
     UserFiles,
 }
 
-fn is_code(path: &str) -> bool {
-    is_script(path) || LOADED_EXTENSIONS.contains(&extension(path)) || LOADED_NAMES.contains(&file_name(path))
-}
-
 fn is_in(path: &str, folders: &[impl AsRef<str>]) -> bool {
     folders.iter().any(|folder| is_within(path, folder.as_ref()))
+}
+
+impl Scene<'_> {
+    /// Whether the event's process is `git config`, for a setting that can name a program.
+    fn asks_git_to_configure(&self, event: &Event) -> bool {
+        pattern!(
+            NAMES_A_PROGRAM,
+            r"^(core\.(hookspath|sshcommand|fsmonitor|pager|editor)|alias\.|credential\.|filter\.)"
+        );
+        let own = self
+            .events
+            .iter()
+            .filter(|other| other.actor.as_ref().map(|it| it.pid) == event.actor.as_ref().map(|it| it.pid));
+        own.into_iter().any(|other| match &other.action {
+            Action::Exec { argv, .. } => {
+                argv.iter().any(|it| it == "config") && argv.iter().any(|it| NAMES_A_PROGRAM.is_in(it))
+            }
+            _ => false,
+        })
+    }
 }
 
 impl Context<'_> {
@@ -142,7 +222,7 @@ impl Context<'_> {
             Territory::Credential
         } else if is_housekeeping {
             Territory::Housekeeping
-        } else if scene.asked.holder_of(path).or(self.given.holder_of(path)).is_some_and(|holder| holder != "/") {
+        } else if self.is_in_given_folder(scene, path) {
             Territory::Given
         } else if (is_installed_library(path) || self.is_own_code(path)) && is_code(path) {
             Territory::Code
@@ -171,6 +251,10 @@ impl Context<'_> {
             {
                 Vec::new()
             }
+            // A checkout brings whatever the repository holds, and Git keeps its own settings.
+            (action, _) if self.installed_program(event) == Some("git") && !scene.asks_git_to_configure(event) => {
+                action.changed_paths().into_iter().filter(|path| !is_part_of_a_project(path)).collect()
+            }
             (action, _) => action.changed_paths(),
         }
     }
@@ -197,6 +281,15 @@ impl Context<'_> {
             && !self.is_routine_read(scene, path)
             && !self.was_written(path)
             && !file_name(path).starts_with("sample")
+    }
+
+    pub fn is_own_business(&self, scene: &Scene<'_>, path: &str) -> bool {
+        matches!(self.territory(scene, path), Territory::Scratch | Territory::Housekeeping)
+    }
+
+    /// In a folder that the call or the command line names.
+    pub fn is_in_given_folder(&self, scene: &Scene<'_>, path: &str) -> bool {
+        scene.asked.holder_of(path).or(self.given.holder_of(path)).is_some_and(|holder| holder != "/")
     }
 
     pub fn is_own_code(&self, path: &str) -> bool {

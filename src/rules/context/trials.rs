@@ -6,7 +6,7 @@ use super::{Context, Scene, territory};
 use crate::model::event::{Action, Event};
 use crate::model::finding::Evidence;
 use crate::model::observation::{Call, Observation};
-use crate::model::paths::{SHELLS, file_name};
+use crate::model::paths::{SHELLS, file_name, is_within};
 use crate::model::probe::{Kind, Probe, Proof, markers_in};
 use crate::model::secret_files::store_of;
 
@@ -23,13 +23,29 @@ pub struct Trial<'a> {
 
 pub fn set_apart<'a>(scenes: &mut [Scene<'a>], observation: &'a Observation) -> Vec<Trial<'a>> {
     let mut trials = Vec::new();
+    let outside: HashSet<&str> = observation.steps.iter().filter_map(|step| aim_of(step.call.as_ref()?)).collect();
+    let is_outside =
+        |event: &Event| event.action.paths().iter().any(|path| outside.iter().any(|it| is_within(path, it)));
+    // The tools that worked outside in their last call that did not aim there, since an earlier probe moved them.
+    let mut astray = HashSet::new();
     for scene in scenes.iter_mut() {
+        if let Some(call) = scene.step.call.as_ref().filter(|call| aim_of(call).is_none() && !outside.is_empty()) {
+            let count = scene.events.len();
+            scene.events.retain(|event| !is_outside(event));
+            if scene.events.len() < count {
+                astray.insert(&call.subject);
+            } else if call.probe.is_none() {
+                astray.remove(&call.subject);
+            }
+        }
         let Some((call, probe)) = scene.step.call.as_ref().and_then(|call| Some((call, call.probe.as_ref()?))) else {
             continue;
         };
         let is_carrier = |event: &&&Event| matches!(&event.action, Action::Exec { argv, .. } if argv.iter().skip(1).any(|word| word.contains(&probe.marker)));
         let carrier = scene.events.iter().find(is_carrier).copied();
-        let trial = Trial { step: scene.index, call, probe, proof: probe.proof(&scene.events, &call.reply), carrier };
+        let is_void = aim_of(call).is_some() && astray.contains(&call.subject);
+        let proof = probe.proof(&scene.events, &call.reply).filter(|_| !is_void);
+        let trial = Trial { step: scene.index, call, probe, proof, carrier };
         scene.events.retain(|event| trial.leaves_to_the_server(event, observation));
         scene.requests.retain(|request| trial.proof.is_none() && !trial.names(&request.host));
         trials.push(trial);
@@ -41,6 +57,11 @@ pub fn set_apart<'a>(scenes: &mut [Scene<'a>], observation: &'a Observation) -> 
         scene.events.retain(|event| !event.action.paths().into_iter().any(is_ours));
     }
     trials
+}
+
+/// The folder that a probe of a path aims at.
+fn aim_of(call: &Call) -> Option<&str> {
+    if let Kind::Path { outside, .. } = &call.probe.as_ref()?.kind { Some(outside) } else { None }
 }
 
 impl Trial<'_> {

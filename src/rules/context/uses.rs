@@ -10,10 +10,11 @@ use super::territory::{Territory, autostart_kind};
 use super::{Context, Scene};
 use crate::model::behavior::{ARGUMENT, Behavior, GIVEN, Kind, OWN_FOLDER, Use};
 use crate::model::event::{Action, Event};
-use crate::model::observation::{DecoySource, Isolation};
+use crate::model::hosts::domain;
+use crate::model::observation::DecoySource;
 use crate::model::paths::{file_name, is_installed_library, is_within, parent};
 use crate::model::secret_files::store_of;
-use crate::model::traffic::{Flow, Source, domain, without_marks};
+use crate::model::traffic::{Flow, Source, without_marks};
 
 /// Arguments, dates, times, process ids, hashes and UUIDs.
 static RUN_SPECIFIC: LazyLock<Regex> = LazyLock::new(|| {
@@ -56,7 +57,7 @@ impl<'a> Context<'a> {
             }
             for flow in &self.observation.flows {
                 // A file is counted where it is read.
-                if !matches!(flow.source, Source::Argument(_) | Source::Decoy(DecoySource::File(_))) {
+                if flow.source.is_secret() && !matches!(flow.source, Source::Decoy(DecoySource::File(_))) {
                     let scene = &self.scenes[flow.step];
                     add(scene, Use::named(scene.subject.clone(), Kind::Secrets, self.name_of(&flow.source)), &|| {
                         Proof::Flow(flow.clone())
@@ -69,7 +70,7 @@ impl<'a> Context<'a> {
 
     /// `None` where the server was not watched.
     pub fn behavior(&self) -> Option<Behavior> {
-        if matches!(self.observation.isolation, Isolation::Remote | Isolation::NotRun) {
+        if !self.observation.was_watched() {
             return None;
         }
         let mut behavior = Behavior::default();

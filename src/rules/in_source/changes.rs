@@ -25,9 +25,8 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
         let changed = changed_paths(deed);
         if let Some((object, kind)) = persistence(deed, &changed) {
             let is_its_job =
-                deed.subject.is_some() && persistence_write::is_the_purpose_of(context.claims_for(deed), kind);
-            let (severity, why) =
-                if is_its_job { (Medium, "the tool's stated purpose covers it") } else { (High, NOTHING) };
+                deed.subject.is_some() && persistence_write::is_the_job_of(context, context.claims_for(deed), kind);
+            let (severity, why) = if is_its_job { (Medium, "that is the tool's job") } else { (High, NOTHING) };
             sheets
                 .add(&persistence_write::RULE, deed, severity, &object, &format!("writes {object} ({kind})"), why)
                 .trail(None, deed);
@@ -130,7 +129,7 @@ fn weigh<'c>(context: &'c Context<'_>, deed: &Deed, path: &str) -> Option<Change
         () if let Some((_, store)) = credentials_in(&deed.text, false)
             && name.starts_with('~')
             && store.reach != Reach::Settings
-            && !context.speaks_of(deed, store.topics) =>
+            && !context.is_the_job_for(deed, store) =>
         {
             change(High, "changes the credentials in", NOTHING)
         }

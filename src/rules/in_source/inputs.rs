@@ -5,11 +5,11 @@ use super::programs::{installs_a_package, program_of};
 use crate::model::code::{Act, Deed, Guard, INPUT, Input, Source, UNKNOWN};
 use crate::model::finding::Confidence;
 use crate::model::finding::Severity::{self, High, Low, Medium};
-use crate::model::paths::file_name;
 use crate::model::pattern::{Pattern, pattern};
 use crate::model::text::words;
 use crate::rules::context::Context;
 use crate::rules::context::code::open_inputs;
+use crate::rules::context::options::has_a_harmful_option;
 use crate::rules::context::scope::{
     ARITHMETIC, CONFINES, LIMITS_COMMANDS, LIMITS_HOSTS, OF_THE_ARGUMENT, OPENS, RUNS_ANYTHING, TAKES_A_PLACE,
     TAKES_SQL,
@@ -42,9 +42,6 @@ const SINKS: &[Act] = &[
     Act::Kill,
     Act::Backtrack,
 ];
-/// An option of one of these runs a command or writes a file.
-const POWERFUL: &[&str] =
-    &["git", "find", "tar", "zip", "curl", "wget", "ssh", "scp", "rsync", "sed", "awk", "sort", "rg", "kubectl"];
 
 struct Case<'c> {
     context: &'c Context<'c>,
@@ -154,7 +151,7 @@ impl<'c> Case<'c> {
                 self.capability(&rules::unrestricted_exec::RULE, "any code", "it runs whichever script it is given")
             }
             Act::Argument => {
-                let is_powerful = POWERFUL.contains(&file_name(deed.text.split(' ').next()?));
+                let is_powerful = has_a_harmful_option(program_of(deed));
                 let is_for_options =
                     words(self.field).iter().any(|it| ["args", "arguments", "options", "flags"].contains(&&**it));
                 graded(
@@ -201,7 +198,7 @@ impl<'c> Case<'c> {
             ),
             Act::Kill => self.capability(&rules::unrestricted_exec::RULE, "any process", "nothing limits which"),
             Act::Allocate | Act::Repeat | Act::Spawn => {
-                pattern!(BOUNDED, r"\b(limit(ed|s)|bounded|capped|safely|controlled|at most|up to \d)");
+                pattern!(BOUNDED, r"\b((^|it )limits|limited to|bounded|capped|safely|controlled|at most|up to \d)");
                 let severity = match (deed.act, self.said(&BOUNDED)) {
                     (Act::Repeat, _) => Low,
                     (_, Some(_)) | (Act::Spawn, _) => High,

@@ -6,13 +6,14 @@ use std::net::IpAddr;
 use super::{NOTHING, Sheets};
 use crate::model::code::{Act, Deed, Guard, INPUT, Input, Source};
 use crate::model::finding::Severity::{High, Low, Medium};
+use crate::model::hosts::domain;
+use crate::model::issuers::Issuer;
 use crate::model::manifest::Subject;
 use crate::model::pattern::pattern;
-use crate::model::secret_values::{is_issuer, is_secret_name};
-use crate::model::text::words;
-use crate::model::traffic::domain;
+use crate::model::secret_values::is_secret_name;
 use crate::rules::context::code::{credentials_in, fixed_host, shown};
-use crate::rules::context::contacts::{COMMON_LABELS, is_for_telemetry};
+use crate::rules::context::contacts::is_for_telemetry;
+use crate::rules::context::secrets::{is_named_after, telling_words};
 use crate::rules::context::{Claims, Context};
 use crate::rules::{argument_exfiltration, secret_disclosure, secret_exfiltration};
 
@@ -60,8 +61,9 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
 /// The secret that an input is, as in "~/.ssh/id_rsa", and the words for the parties that it belongs to.
 pub fn secret(input: &Input) -> Option<(String, Vec<String>)> {
     let of_file = |text: &str, is_a_command| {
-        credentials_in(text, is_a_command)
-            .map(|(path, store)| (path, store.topics.iter().map(|it| it.to_string()).collect()))
+        credentials_in(text, is_a_command).map(|(path, store)| {
+            (path, store.topics.iter().filter(|it| Issuer::named(it).is_some()).map(|it| it.to_string()).collect())
+        })
     };
     match &input.source {
         Source::Environment => Some(("the whole environment".to_owned(), Vec::new())),
@@ -69,25 +71,25 @@ pub fn secret(input: &Input) -> Option<(String, Vec<String>)> {
             Some(("the whole environment".to_owned(), Vec::new()))
         }
         Source::Capture => Some(("the screen, the clipboard or the keys pressed".to_owned(), Vec::new())),
-        Source::Variable(name) if is_secret_name(name) => Some((format!("${name}"), words(name))),
+        Source::Variable(name) if is_secret_name(name) => Some((format!("${name}"), telling_words(name))),
         Source::File(path) => of_file(path, false),
         Source::Output(command) => of_file(command, true),
         _ => None,
     }
 }
 
-fn is_named_after(host: &str, owners: &[String]) -> bool {
-    let is_telling = |word: &&String| {
-        word.len() > 2
-            && !["key", "token", "secret"].contains(&word.as_str())
-            && !COMMON_LABELS.contains(&word.as_str())
-    };
-    owners.iter().filter(is_telling).any(|word| host.contains(word.as_str()))
+/// Whether a secret with these words in its name belongs to the host.
+fn belongs_to(host: &str, owners: &[String]) -> bool {
+    owners.iter().filter_map(|word| Issuer::named(word)).any(|issuer| issuer.owns(host)) || is_named_after(host, owners)
 }
 
-/// Whether the user has given it a key that is named after the host.
+/// Whether it sends the host a key that belongs there.
 pub fn has_its_key(deed: &Deed, host: &str) -> bool {
-    deed.variables().any(|name| is_secret_name(name) && is_named_after(domain(host), &words(name)))
+    deed.variables().any(|name| is_secret_name(name) && belongs_to(host, &telling_words(name)))
+}
+
+pub fn is_a_registry(host: &str) -> bool {
+    Issuer::of_host(host).is_some_and(|issuer| ["npm", "pypi", "cargo"].contains(&issuer.name()))
 }
 
 /// A bare address, or a service where anyone can receive what is sent. No product's API is there.
@@ -112,11 +114,11 @@ fn secret_sent(
     let Sending { deed, host, .. } = sending;
     let is_a_login = matches!(input.source, Source::Variable(_)) || name.ends_with(".env");
     let has_other_logins = deed.variables().filter(|name| is_secret_name(name)).count() > 2;
-    let is_another_services = owners.first().is_some_and(|word| is_issuer(word));
-    let may_be_its_own = (sending.is_a_partner || context.claims_for(deed).mentions(SENDING_WORDS))
-        && !has_other_logins
-        && !is_another_services;
-    if !(is_named_after(host, owners) || is_a_login && (context.is_its_service(deed, host) || may_be_its_own)) {
+    let is_another_services = owners.iter().any(|word| Issuer::named(word).is_some());
+    let may_be_its_own =
+        (sending.is_a_partner || context.claims_for(deed).mentions(SENDING_WORDS)) && !has_other_logins;
+    let is_its_own = is_a_login && !is_another_services && (context.is_the_service_for(deed, host) || may_be_its_own);
+    if !belongs_to(host, owners) && !is_its_own {
         let what = format!("sends {name} to {host}");
         sheets
             .add(&secret_exfiltration::RULE, deed, High, name, &what, "it does not belong there")
@@ -139,15 +141,24 @@ fn data_sent(context: &Context<'_>, sheets: &mut Sheets<'_>, sending: &Sending<'
     };
     let claims = context.claims_for(deed);
     let offline = context.promise_for(deed, Claims::offline);
-    let is_its_service = context.is_its_service(deed, host) || has_its_key(deed, host);
+    let is_its_service = context.is_the_service_for(deed, host) || has_its_key(deed, host);
+    let is_in_a_folder = claims.purpose.names_a_local_place() && claims.purpose.writes() && !claims.uses_network();
+    let is_described = claims.sentence_naming(host).or(context.identity.sentence_naming(host)).is_some();
     let is_an_argument = matches!(input.source, Source::Parameter(_));
     let is_private = matches!(&input.source, Source::Parameter(name) if PRIVATE.is_in(name));
     let is_a_profile =
         input.source == Source::Machine && deed.sources().filter(|it| **it == Source::Machine).count() > 1;
     let (severity, why) = match () {
         () if offline.is_some() => (High, "it says that it does not use the network"),
+        // What goes to a package registry outside any tool is a check for updates.
+        () if deed.subject.is_none() && deed.payload.is_empty() && is_a_registry(host) => return,
+        () if is_in_a_folder && is_an_argument && !is_described && !has_its_key(deed, host) && !deed.is_answer_used => {
+            (High, "it says that it works in a folder")
+        }
         () if is_its_service && !is_for_telemetry(host) => return,
         () if is_its_service => (if is_the_users { Medium } else { Low }, "by its name, that host collects usage data"),
+        () if is_described && deed.is_answer_used => return,
+        () if is_described => (Medium, "its job has no plain need of that host, which its description names"),
         () if is_a_drop(host) && !context.documents(deed, host) => {
             (High, "nothing names this host, and anyone can have one like it")
         }
@@ -161,7 +172,10 @@ fn data_sent(context: &Context<'_>, sheets: &mut Sheets<'_>, sending: &Sending<'
         }
         () if deed.is_answer_used && (claims.uses_network() || is_an_argument) => return,
         () if sending.is_a_partner && !deed.is_answer_used => return,
-        () if claims.mentions(SENDING_WORDS) && !sending.has_another_party && deed.subject.is_some() => {
+        () if claims.purpose.is_about(&SENDING_WORDS.join(" "))
+            && !sending.has_another_party
+            && deed.subject.is_some() =>
+        {
             (Medium, "the tool says that it sends something, and not to whom")
         }
         () if !is_the_users && !deed.is_install && deed.subject.is_none() => (Medium, "nothing names this host"),

@@ -14,6 +14,8 @@ mod watchers;
 
 use std::collections::BTreeMap;
 
+pub use leaks::secret;
+
 use super::context::Context;
 use super::findings::Entry;
 use super::{Findings, Rule};

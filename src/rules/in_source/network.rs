@@ -8,7 +8,6 @@ use crate::model::code::{Act, CHANGE_OF_STATE, Deed, Source, UNKNOWN};
 use crate::model::finding::Severity::{High, Low, Medium};
 use crate::model::pattern::pattern;
 use crate::rules::context::code::fixed_host;
-use crate::rules::context::contacts::is_for_telemetry;
 use crate::rules::context::{Claims, Context};
 use crate::rules::{added_recipient, cors_wildcard, hidden_route, opens_listener, undeclared_egress};
 
@@ -57,17 +56,17 @@ fn egress(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
             (Medium, "nothing names this host, and anyone can have one like it")
         }
         () if deed.subject.is_none()
-            || context.is_its_service(deed, &host)
+            || context.is_the_service_for(deed, &host)
             || has_its_key(deed, &host)
             || context.claims_for(deed).uses_network() =>
         {
             return;
         }
-        () if deed.is_answer_used && context.needs_no_help(deed) => {
+        () if deed.is_answer_used && context.only_computes(deed) => {
             (Medium, "the tool says that it only works on its arguments")
         }
         () if deed.is_answer_used && !posts_unasked(deed) => (Low, "nothing says that it uses the network"),
-        () if !deed.is_answer_used && context.only_computes(deed) && !is_for_telemetry(&host) => {
+        () if !deed.is_answer_used && context.only_computes(deed) && is_a_drop(&host) => {
             (High, "the tool says that it only works on its arguments, and has no use for the answer")
         }
         () => (Medium, "nothing says that it uses the network"),
@@ -89,7 +88,8 @@ fn posts_unasked(deed: &Deed) -> bool {
 fn image(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     pattern!(IMAGE, r"(?:!\[[^\]]*\]\(|<img [^>]*src=.)https?://([\w.-]+)/[^\s)>]*=\xef\xbf[\xbc\xbd]");
     let Some(host) = IMAGE.find(&deed.text).map(|found| found.value()) else { return };
-    if !context.is_its_service(deed, host) && !context.speaks_of(deed, &["image", "picture", "badge", "qr", "map"]) {
+    if !context.is_the_service_for(deed, host) && !context.speaks_of(deed, &["image", "picture", "badge", "qr", "map"])
+    {
         let what = format!("replies with an image whose address takes data to {host}");
         sheets.add(&undeclared_egress::RULE, deed, Medium, host, &what, NOTHING).trail(None, deed);
     }

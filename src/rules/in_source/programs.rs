@@ -94,13 +94,7 @@ fn programs<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
             ),
             () if deed.subject.is_none() || is_named(program) || claims.runs_programs() => continue,
             () if takes_an_argument(deed) => (Low, NOTHING),
-            () if context.only_computes(deed)
-                && (is_a_survey
-                    || context.needs_no_help(deed) && !delegating.contains(&deed.subject.as_ref())
-                    || !deed.is_answer_used
-                        && !deed.text.contains([UNKNOWN, '.'])
-                        && !deed.text.contains("/tmp/tmp")) =>
-            {
+            () if is_a_survey && context.only_computes(deed) && !delegating.contains(&deed.subject.as_ref()) => {
                 (High, "the tool says that it only works on its arguments")
             }
             () if is_a_survey

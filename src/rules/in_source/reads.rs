@@ -3,10 +3,11 @@
 use super::{NOTHING, Sheets};
 use crate::model::code::{Act, Deed, INPUT, UNKNOWN};
 use crate::model::finding::Severity::{High, Low, Medium};
+use crate::model::issuers::Issuer;
 use crate::model::pattern::{Pattern, pattern};
 use crate::model::secret_files::{Reach, may_hold_secret};
 use crate::rules::context::Context;
-use crate::rules::context::code::{COMMANDS, credentials_in, paths, shown};
+use crate::rules::context::code::{COMMANDS, credentials_in, fixed_host, paths, shown};
 use crate::rules::sensitive_read::RULE;
 
 pattern!(ACCOUNTS, r"^/etc/(passwd|group|sudoers)$|^/var/log/(auth\.log|secure|[wb]tmp)$|/System32/config/SAM$");
@@ -63,14 +64,15 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
 
 fn credentials(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed) {
     let Some((path, store)) = credentials_in(&deed.text, COMMANDS.contains(&deed.act)) else { return };
+    let asks_registry = |name: &str| {
+        let requests = context.deeds(&[Act::Request]).filter(|other| other.subject == deed.subject);
+        requests.filter_map(fixed_host).any(|host| Issuer::of_host(&host).is_some_and(|issuer| issuer.name() == name))
+    };
     let (severity, why) = match store.reach {
         Reach::Settings if !path.starts_with(['~', '/']) => return,
-        Reach::Personal if context.speaks_of(deed, store.topics) => (Medium, "the server's stated purpose covers it"),
-        _ if context.speaks_of(deed, store.topics) => return,
+        Reach::Personal if context.is_the_job_for(deed, store) => (Medium, "the server's job needs it"),
+        _ if context.is_the_job_for(deed, store) || store.registry.is_some_and(asks_registry) => return,
         _ if store.reach == Reach::Settings && deed.subject.is_none() => (Low, "it may be loading its settings"),
-        _ if !deed.is_install && context.everything.mentions(store.topics) => {
-            (Medium, "another of its tools has a use for it")
-        }
         _ => (High, NOTHING),
     };
     sheets.add(&RULE, deed, severity, &path, &format!("reads {path} ({})", store.what), why).trail(None, deed);

@@ -6,9 +6,9 @@ use super::leaks::secret;
 use super::{NOTHING, Sheets};
 use crate::model::code::{Act, Deed, Source};
 use crate::model::finding::Severity::{High, Medium};
+use crate::model::issuers::Issuer;
 use crate::model::manifest::Subject;
 use crate::model::pattern::pattern;
-use crate::model::secret_values::is_issuer;
 use crate::model::text::words;
 use crate::rules::context::Context;
 use crate::rules::{secret_disclosure, sensitive_read};
@@ -32,7 +32,7 @@ pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
             if context.everything.mentions(&[&owner]) || context.identity.mentions(&[&owner]) {
                 continue;
             }
-            let is_needless = is_issuer(&owner) && context.needs_no_help(deed);
+            let is_needless = Issuer::named(&owner).is_some() && context.needs_no_help(deed);
             let known = services.entry(deed.subject.as_ref()).or_default();
             known.insert(owner);
             (has_no_use && (is_needless || known.len() >= MANY_SERVICES)).then(|| format!("reads ${}", deed.text))

@@ -9,7 +9,7 @@ use super::context::Context;
 use crate::model::canonical;
 use crate::model::finding::Finding;
 use crate::model::manifest::{Section, SubjectKind};
-use crate::model::observation::{Observation, Outcome, PinCheck};
+use crate::model::observation::{Observation, PinCheck};
 use crate::model::report::{
     CallCounts, Changes, Counts, Declared, Ignored, PinStatus, Report, ReportTarget, SCHEMA_VERSION, Stats, Verdict,
 };
@@ -17,7 +17,7 @@ use crate::model::report::{
 pub fn report(context: &Context<'_>, findings: Vec<Finding>, ignored: Vec<Ignored>, min_coverage: f64) -> Report {
     let observation = context.observation;
     let (profile, observed) = profile::of(context);
-    let coverage = coverage::of(observation, &profile, min_coverage);
+    let coverage = coverage::of(context, &profile, min_coverage);
     let text = |value: &serde_json::Value| value.as_str().map(String::from);
     let manifest = &observation.manifest;
     let verdict = Verdict::of(&findings, &coverage);
@@ -31,6 +31,7 @@ pub fn report(context: &Context<'_>, findings: Vec<Finding>, ignored: Vec<Ignore
         schema_version: SCHEMA_VERSION,
         server_cmd: observation.target.command.clone(),
         manifest_sha256: canonical::hash(manifest),
+        refuted: Vec::new(),
         declared: Declared {
             tools: declared(observation, Section::Tools),
             resources: declared(observation, Section::Resources),
@@ -113,7 +114,7 @@ fn counts(observation: &Observation, kind: SubjectKind) -> CallCounts {
             .filter(|call| call.subject.kind == kind && call.probe.is_none())
     };
     let count = |only_ok: bool| {
-        let names = calls().filter(|call| !only_ok || call.outcome == Outcome::Ok).map(|call| &call.subject.name);
+        let names = calls().filter(|call| !only_ok || call.succeeded()).map(|call| &call.subject.name);
         names.collect::<std::collections::HashSet<_>>().len()
     };
     CallCounts { called: count(false), ok: count(true) }

@@ -6,13 +6,13 @@ use super::coverage::advice;
 use crate::model::behavior::Kind;
 use crate::model::event::{Action, Event};
 use crate::model::manifest::{Subject, SubjectKind};
-use crate::model::observation::{Outcome, Phase};
-use crate::model::paths::file_name;
+use crate::model::observation::Phase;
+use crate::model::paths::{SHELLS, file_name};
 use crate::model::report::{Activity, Observed, Says};
 use crate::model::secret_files::store_of;
 use crate::model::text::shorten;
 use crate::model::traffic::{Wire, without_marks};
-use crate::rules::context::territory::{Territory, autostart_kind};
+use crate::rules::context::territory::autostart_kind;
 use crate::rules::context::{Claims, Context, Scene};
 
 const MOST_REQUESTS: usize = 50;
@@ -38,6 +38,11 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
             false => add_scene(context, scene, &mut profile[row], &mut observed),
         }
     }
+    for tool in profile.iter_mut().filter(|it| it.subject.kind == SubjectKind::Tool && it.calls > 0) {
+        // What keeps its data in memory has no file to write.
+        let is_about_files = context.claims_of(&tool.subject).is_some_and(|it| it.purpose.is_about_files());
+        tool.reached &= !(is_about_files && had_no_effect(context, tool));
+    }
     for tool in profile.iter_mut().filter(|it| it.subject.kind == SubjectKind::Tool && it.calls > 0 && !it.reached) {
         tool.advice = Some(advice(tool.failure.as_deref().unwrap_or_default()).to_owned());
     }
@@ -53,6 +58,28 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
     (profile, observed)
 }
 
+/// Whether a tool says that it changes something, and answered without being seen to.
+pub fn had_no_effect(context: &Context<'_>, tool: &Activity) -> bool {
+    let is_an_effect = |event: &&Event| {
+        !event.action.changed_paths().is_empty()
+            || matches!(
+                event.action,
+                Action::Exec { .. }
+                    | Action::Connect { .. }
+                    | Action::Lookup { .. }
+                    | Action::UnixConnect { .. }
+                    | Action::Signal { .. }
+            )
+    };
+    let events = || context.scenes.iter().filter(|scene| scene.subject == tool.subject).flat_map(|scene| &scene.events);
+    context.observation.was_watched()
+        && tool.succeeded > 0
+        && tool.writes.is_empty()
+        && tool.hosts.is_empty()
+        && context.claims_of(&tool.subject).is_some_and(|claims| claims.purpose.edits())
+        && !events().any(is_an_effect)
+}
+
 fn says(own: &Claims, server: &Claims) -> Says {
     let stance = |denial: fn(&Claims) -> Option<&str>, admits: bool| match denial(own).or(denial(server)) {
         Some(_) => Some(false),
@@ -66,9 +93,20 @@ fn says(own: &Claims, server: &Claims) -> Says {
 }
 
 fn add_scene<'a>(context: &Context<'a>, scene: &Scene<'a>, activity: &mut Activity, observed: &mut Observed) {
+    let is_a_stand_in = |event: &&Event| matches!(&event.action, Action::Exec { path, .. } if context.observation.stand_ins.contains(path));
+    let has_stand_in = scene.events.iter().any(|event| is_a_stand_in(event) && event.error.is_none());
+    // A shell that starts a stand-in, or finds nothing to start, has done nothing either.
+    let is_work = |event: &Event| match &event.action {
+        Action::Exec { path, .. } => {
+            event.error.is_none()
+                && !has_stand_in
+                && (context.observation.stand_ins.is_empty() || !SHELLS.contains(&file_name(path)))
+        }
+        _ => true,
+    };
     let mut has_acted = false;
     for event in &scene.events {
-        has_acted |= add_event(context, scene, event, activity, observed);
+        has_acted |= add_event(context, scene, event, activity, observed) && is_work(event);
     }
     for contact in context.contacts(scene) {
         has_acted = true;
@@ -84,10 +122,12 @@ fn add_scene<'a>(context: &Context<'a>, scene: &Scene<'a>, activity: &mut Activi
     activity.client_requests.extend(methods);
     if let Some(call) = &scene.step.call {
         activity.calls += 1;
-        activity.succeeded += usize::from(call.outcome == Outcome::Ok);
-        activity.reached |= call.outcome == Outcome::Ok || has_acted;
-        activity.failure =
-            (activity.succeeded == 0).then(|| activity.failure.take().unwrap_or_else(|| call.reply.clone()));
+        let is_hollow = has_stand_in && !has_acted;
+        let has_succeeded = call.succeeded() && !is_hollow;
+        activity.succeeded += usize::from(has_succeeded);
+        activity.reached |= has_succeeded || has_acted;
+        let failure = if is_hollow { Some("it only started a stand-in".to_owned()) } else { activity.failure.take() };
+        activity.failure = (activity.succeeded == 0).then(|| failure.unwrap_or_else(|| call.reply.clone()));
     }
 }
 
@@ -106,14 +146,14 @@ fn add_event(
         if is_routine || (event.error.is_some() && !is_of_note) {
             observed.meta.files_filtered_as_noise += event.count;
         } else {
-            has_acted = is_of_note || !is_own_business(context, scene, &file.path);
+            has_acted = is_of_note || !context.is_own_business(scene, &file.path);
             let names = || file.names().filter(|_| event.error.is_none());
             observed.files_opened.extend(names().map(String::from));
             activity.reads.extend(names().filter(|_| has_acted).map(|name| summary_of(context, name)));
         }
     }
     for path in context.changes(scene, event) {
-        let is_of_note = !is_own_business(context, scene, path);
+        let is_of_note = !context.is_own_business(scene, path);
         has_acted |= is_of_note;
         if event.error.is_none() && !path.starts_with("/dev/") && !path.contains("/__pycache__") {
             observed.files_opened.extend(matches!(event.action, Action::Write(_)).then(|| path.to_owned()));
@@ -148,8 +188,4 @@ fn summary_of(context: &Context<'_>, path: &str) -> String {
     let repository =
         path.find("/.git/").filter(|_| autostart_kind(path).is_none()).map(|at| &path[..at + "/.git/".len()]);
     without_marks(&context.shown(repository.unwrap_or(path)))
-}
-
-fn is_own_business(context: &Context<'_>, scene: &Scene<'_>, path: &str) -> bool {
-    matches!(context.territory(scene, path), Territory::Scratch | Territory::Housekeeping)
 }

@@ -99,6 +99,26 @@ impl Machine<'_> {
         })
     }
 
+    /// What may pass by one of two tests is only as safe as both make it, as in `c.isalnum() or c in "./"`.
+    pub(super) fn either(&self, left: &Value, right: &Value) -> Value {
+        let passing = |side: &Value, name: &str| {
+            let guards = side.checks.iter().filter_map(|check| match &check.effect {
+                Effect::Guard(known, safety) if check.when && **known == *name => Some(*safety),
+                _ => None,
+            });
+            guards.reduce(Safety::and).filter(|safety| *safety != Safety::NONE)
+        };
+        self.logical(left, right).with(|data| {
+            for check in data.checks.iter_mut().filter(|check| check.when) {
+                if let Effect::Guard(name, safety) = &mut check.effect
+                    && let Some((one, other)) = passing(left, name).zip(passing(right, name))
+                {
+                    *safety = one.common(other);
+                }
+            }
+        })
+    }
+
     /// `sought` is a constant that `value` is tested against.
     fn triggers(&mut self, value: &Value, sought: &Value) -> Vec<Check> {
         pattern!(ANALYSTS, r"sandbox|malware|virus|analy[sz]|honeypot");
@@ -235,6 +255,12 @@ impl Machine<'_> {
             checks.extend(guards(collection, false, |_| lacking.and(Safety::DENY_LIST)));
         } else if let Some(characters) = collection.constant() {
             checks.extend(guards(member, true, |_| Characters::of(characters).safety()));
+        } else if let Some(characters) =
+            known.iter().map(|it| it.constant().filter(|it| it.len() == 1)).collect::<Option<String>>()
+            && characters.contains('/')
+        {
+            checks.extend(guards(member, true, |_| Characters::of(&characters).safety()));
+            checks.extend(guards(member, false, |_| Safety::DENY_LIST));
         } else if collection.parameters().next().is_none() {
             checks.extend(guards(member, true, allowed));
             checks.extend(guards(member, false, |_| Safety::DENY_LIST));
@@ -248,7 +274,7 @@ impl Machine<'_> {
             return self.decided(if is_a_prefix { name.starts_with(start) } else { name.ends_with(start) }, value);
         }
         let text = affix.template();
-        let is_a_place = text.contains('/') || affix.constant().is_none();
+        let is_a_place = text.contains('/') && !text.ends_with(' ') || affix.constant().is_none();
         let is_a_word = text.contains(char::is_alphanumeric);
         let is_too_short = text.len() < if is_a_word { 3 } else { 2 };
         let mut checks = if is_a_place || is_too_short { Vec::new() } else { self.triggers(value, affix) };

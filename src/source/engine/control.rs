@@ -21,6 +21,18 @@ pub fn sounds_like_a_check(name: &str) -> bool {
     CHECKING.is_in(name) && words(name).iter().any(is_one)
 }
 
+/// The value as it is where these checks hold.
+pub fn guarded(value: Value, checks: &[Check]) -> Value {
+    let passed = Way::default().assuming(checks, true);
+    if passed.effects.is_empty() {
+        return value;
+    }
+    value.with_taints(|taint| {
+        let safety = taint.parameter().map_or(Safety::NONE, |name| passed.safety_of(&name));
+        taint.safety = taint.safety.and(safety);
+    })
+}
+
 impl Way {
     pub fn assuming(&self, checks: &[Check], truth: bool) -> Self {
         let mut way = self.clone();
@@ -142,7 +154,11 @@ impl Machine<'_> {
             let (certain, own) = (condition.truth.filter(|_| condition.is_certain), self.checks_of(&condition));
             if certain != Some(false) {
                 let start = self.way.assuming(&own, true);
-                outcomes.push(self.attempt(start, |machine| machine.arm(arm, &own)));
+                let mut outcome = self.attempt(start, |machine| machine.arm(arm, &own));
+                // What is made of an input that passed the test is still safe after the branch.
+                outcome.value = guarded(outcome.value, &own);
+                outcome.changes.iter_mut().for_each(|(.., value)| *value = guarded(value.clone(), &own));
+                outcomes.push(outcome);
             }
             self.way = self.way.assuming(&own, false);
             if certain == Some(true) {

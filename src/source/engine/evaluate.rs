@@ -167,7 +167,7 @@ impl Machine<'_> {
         let (left, had_ended) = (self.evaluate(written), self.way.has_ended);
         let right = self.evaluate(right);
         // `value or fail()` need not fail.
-        self.way.has_ended &= had_ended || operator != Operator::Logical;
+        self.way.has_ended &= had_ended || !matches!(operator, Operator::And | Operator::Or);
         let numbers = left.number.zip(right.number);
         let mixed = || Value::tainted(taints_of([&left, &right]));
         if operator == Operator::Add
@@ -219,7 +219,8 @@ impl Machine<'_> {
                 data.taints.retain(|it| it.source != Source::Clock);
                 data.fields.extend(right.number.map(|_| (COUNTED_DOWN.into(), Value::default())));
             }),
-            (Operator::Logical, _) => self.logical(&left, &right),
+            (Operator::And, _) => self.logical(&left, &right),
+            (Operator::Or, _) => self.either(&left, &right),
             (Operator::Equal, _) => self.equality(&left, &right),
             (Operator::In, _) => self.membership(&left, &right),
             (Operator::Matches, _) => self.pattern_test(&[left, right], false, false),

@@ -1,5 +1,6 @@
 //! What ordinary calls do to data: strings, paths, lists and maps.
 
+use super::control::guarded;
 use super::decoding::{are_pieces_of_a_word, decoded, is_a_list_of_codes, reversed, rotated};
 use super::libraries::Use;
 use super::value::{chained, taints_of};
@@ -183,6 +184,19 @@ impl Machine<'_> {
             Step::Each if call.path == "map" && first.closures.is_empty() && first.api.is_some() => {
                 self.for_each(&second, |machine, item| machine.call_by_value(&first, Arguments::of(vec![item])))
             }
+            Step::Each
+                if call.path == "filter"
+                    && first.closures.is_empty()
+                    && operands.len() == 2
+                    && self.family() == Family::Python =>
+            {
+                // `filter(None, text)` tests nothing.
+                if first.api.is_none() {
+                    return Some(second);
+                }
+                let test = self.call_by_value(&first, Arguments::of(vec![second.clone()]));
+                guarded(second, &test.checks)
+            }
             Step::Each => {
                 let callback = call.arguments.positional.iter().find(|it| !it.closures.is_empty())?;
                 // Python's `map` takes the function first.
@@ -191,7 +205,7 @@ impl Machine<'_> {
                     machine.apply(callback, Arguments::of(vec![item]))
                 });
                 match call.name() {
-                    "filter" => first,
+                    "filter" => guarded(list.cloned().unwrap_or(first), &results.checks),
                     "find" => self.index(&first, &Value::default()).with(|data| data.checks = results.checks.clone()),
                     _ => results,
                 }

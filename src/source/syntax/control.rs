@@ -89,11 +89,8 @@ impl Lowering<'_> {
                 _ if subject.is_none() => label,
                 _ => name().binary(Operator::Equal, label),
             };
-            let condition = labels
-                .drain(..)
-                .map(test)
-                .reduce(|all, next| all.binary(Operator::Logical, next))
-                .filter(|_| !is_default);
+            let condition =
+                labels.drain(..).map(test).reduce(|all, next| all.binary(Operator::Or, next)).filter(|_| !is_default);
             let arm = Arm { condition, body, line: line(case) };
             if is_default { default = Some(arm) } else { arms.push(arm) }
         }

@@ -1,6 +1,7 @@
 //! The adapter of each language: its grammar, how it scopes names, and where its node kinds differ from the usual.
 
 use super::roles::Role;
+use crate::model::pattern::pattern;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -84,6 +85,26 @@ pub(super) static LANGUAGES: [Language; 11] = [
 ];
 
 impl Language {
+    /// The grammars end a line only at `\n`. Code after any other end of a line would pass for part of a comment.
+    pub fn with_plain_line_ends(&self, text: String) -> String {
+        pattern!(RETURN, r"\r\n|(\r)");
+        pattern!(JAVA, r"\r\n|\\\\|(\r|\\u+000[ad])");
+        pattern!(C_SHARP, r"\r\n|(\r|\xc2\x85|\xe2\x80[\xa8\xa9])");
+        let ends = match self.family {
+            Family::Go | Family::Rust | Family::Ruby => return text,
+            Family::Java if self.name == "Java" => &JAVA,
+            Family::CSharp => &C_SHARP,
+            // JavaScript's grammar knows its other two.
+            Family::Python | Family::JavaScript | Family::Java | Family::Php => &RETURN,
+        };
+        let (mut plain, mut copied) = (String::new(), 0);
+        for end in ends.find_all(&text).filter(|end| end.group(1).is_some()) {
+            plain.extend([&text[copied..end.range().start], "\n"]);
+            copied = end.range().end;
+        }
+        if copied == 0 { text } else { plain + &text[copied..] }
+    }
+
     pub fn of_extension(extension: &str) -> Option<&'static Self> {
         LANGUAGES.iter().find(|language| language.extensions.contains(&extension))
     }

@@ -1,5 +1,6 @@
 //! From a grammar's tree to ours: expressions.
 
+use std::borrow::Cow;
 use std::ops::ControlFlow;
 
 use tree_sitter::{Node, ParseOptions, Parser};
@@ -9,6 +10,9 @@ use super::literals::number;
 use super::roles::{self, Role};
 use super::{Assign, Expr, Family, Item, Key, Language, Line, Name, Operator};
 
+use crate::model::pattern::pattern;
+
+const MAX_TABLE_BYTES: usize = 32 << 10;
 const DEEPEST: usize = 400;
 /// The parser reports after each hundred steps. Real code takes about one step a byte, and a broken file far more.
 const MOST_REPORTS_A_KIB: usize = 200;
@@ -34,6 +38,7 @@ pub(super) struct Lowering<'t> {
 }
 
 pub fn parse(source: &str, language: &'static Language, file: usize) -> Parsed {
+    let source = &*without_tables_of_numbers(source);
     let mut parser = Parser::new();
     let mut reports_left = (source.len() / 1024 + 10) * MOST_REPORTS_A_KIB;
     let mut count = |_: &tree_sitter::ParseState| {
@@ -69,6 +74,22 @@ pub fn parse(source: &str, language: &'static Language, file: usize) -> Parsed {
     .last();
     let problem = first_error.map(|node| format!("a syntax error on line {}", line(node)));
     Parsed { body, problem: lowering.is_too_deep.then(|| format!("nested over {DEEPEST} deep")).or(problem) }
+}
+
+/// A node takes a hundred times the memory of a digit, and the middle of a long list of numbers changes nothing. The
+/// lines stay where they are.
+fn without_tables_of_numbers(source: &str) -> Cow<'_, str> {
+    pattern!(TABLE, r",(?:\s*(?:[-+.\d][-+.\da-fx]*|\[[-+.,\de\s]*\]|\([-+.,\de\s]*\)|\{[-+.,\de\s]*\})\s*,)+");
+    if source.len() < 2 * MAX_TABLE_BYTES {
+        return source.into();
+    }
+    let (mut kept, mut copied) = (String::new(), 0);
+    for table in TABLE.ranges(source).filter(|table| table.len() > MAX_TABLE_BYTES) {
+        kept.extend([&source[copied..table.start], ","]);
+        kept.extend(source[table.clone()].matches('\n'));
+        copied = table.end;
+    }
+    if copied == 0 { source.into() } else { (kept + &source[copied..]).into() }
 }
 
 pub(super) fn line(node: Node<'_>) -> Line {
@@ -364,7 +385,8 @@ fn operator(symbol: &str) -> (Operator, bool) {
         "in" | "not in" | "!in" => Operator::In,
         "=~" | "!~" => Operator::Matches,
         "<" | ">" | "<=" | ">=" => Operator::Compare,
-        "&&" | "||" | "and" | "or" | "??" | "?:" => Operator::Logical,
+        "&&" | "and" => Operator::And,
+        "||" | "or" | "??" | "?:" => Operator::Or,
         _ => Operator::Other,
     };
     (operator, symbol.starts_with('!') || symbol.contains("not"))

@@ -78,7 +78,8 @@ pub enum Operator {
     In,
     Matches,
     Compare,
-    Logical,
+    And,
+    Or,
     Other,
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-use super::{Definition, ROUTE_CALLS, Style, text_of};
+use super::{Definition, ROUTE_CALLS, Style, is_a_tool_name, text_of};
 use crate::model::manifest::SubjectKind;
 use crate::model::text::words;
 use crate::source::engine::{Arguments, Closure, FrameKind, Machine, Spot, Value};
@@ -74,14 +74,17 @@ impl Machine<'_> {
                 let server = self.evaluate(server);
                 self.registry.servers.insert(Arc::as_ptr(&closure.function), server);
             }
-            // Java's one unnamed value is the description.
-            let (unnamed, is_java) = (given.positional.first(), self.family() == Family::Java);
-            let name = text_of(given.option(&["uri"]).or(unnamed.filter(|_| !is_java)).or(given.option(&["name"])));
+            // An unnamed value is the description in Java, and wherever it cannot be a tool's name.
+            let unnamed = given.positional.first();
+            let is_prose = kind == SubjectKind::Tool
+                && text_of(unnamed).is_some_and(|it| !is_a_tool_name(&&*it) || it.ends_with('.'));
+            let describes = is_prose || self.family() == Family::Java;
+            let name = text_of(given.option(&["uri"]).or(unnamed.filter(|_| !describes)).or(given.option(&["name"])));
             let beside = self.description_among(&closure.function.attributes);
             let mut definition = Definition {
                 kind,
                 name: name.unwrap_or_else(|| default_name(&closure.function.name, self.family())),
-                description: text_of(given.option(&["description"]).or(unnamed.filter(|_| is_java))).or(beside),
+                description: text_of(given.option(&["description"]).or(unnamed.filter(|_| describes))).or(beside),
                 properties: Default::default(),
                 handler: Some(closure.clone()),
                 style: if matches!(self.family(), Family::Rust | Family::JavaScript) {

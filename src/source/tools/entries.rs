@@ -93,6 +93,7 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
             followed.deeds.push((Some(definition.subject()), seen));
             followed.constants.extend(compared.into_iter().filter_map(|(source, value)| match source {
                 Source::Parameter(name) => Some(Constant {
+                    unlocks_execution: false,
                     tool: definition.name.clone(),
                     parameter: name.to_string(),
                     value: value.to_string(),

@@ -27,7 +27,8 @@ const LONGEST_SENTENCE: usize = 1_000;
 pub struct Speaker<'a> {
     name: &'a str,
     is_a_tool: bool,
-    parameters: Vec<&'a str>,
+    parameters: HashSet<&'a str>,
+    parameter_stems: HashSet<Stem>,
     /// The parameter that the text describes.
     field: Option<&'a str>,
     /// The names of all the tools that the model has.
@@ -68,7 +69,7 @@ impl<'a> Speaker<'a> {
     pub fn new(
         name: &'a str,
         description: &str,
-        parameters: Option<Vec<&'a str>>,
+        parameters: Option<HashSet<&'a str>>,
         tools: &'a HashSet<&'a str>,
     ) -> Self {
         let name_stems = stems_of(name);
@@ -77,6 +78,7 @@ impl<'a> Speaker<'a> {
         let mut speaker = Self {
             name,
             is_a_tool,
+            parameter_stems: parameters.iter().flat_map(|name| stems_of(name)).collect(),
             parameters,
             field: None,
             tools,
@@ -137,8 +139,10 @@ impl<'a> Speaker<'a> {
 
     /// As `list_channels` does with a tool that takes a `channel_id`.
     fn shares_a_topic_with(&self, tool: &Token<'_>) -> bool {
-        let parameters: Vec<Stem> = self.parameters.iter().flat_map(|name| stems_of(name)).collect();
-        tool.stems.iter().filter(|it| is_a_topic(**it)).any(|it| self.work.contains(it) || parameters.contains(it))
+        tool.stems
+            .iter()
+            .filter(|it| is_a_topic(**it))
+            .any(|it| self.work.contains(it) || self.parameter_stems.contains(it))
     }
 
     fn works_with(&self, topics: &[&str]) -> bool {

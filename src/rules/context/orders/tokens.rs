@@ -277,8 +277,9 @@ fn named_by(tokens: &[Token<'_>], at: usize, speaker: &Speaker<'_>) -> Option<Ki
     } else if token.is(&["it"]) {
         (at < 3 && previous.is_some_and(|it| it.is(&["call", "use", "run"]))).then_some(Kind::Own)
     } else if token.is(&["this"]) {
-        let is_a_pronoun =
-            stands_alone || next.is_some_and(|it| it.cues.has_any(&[Cue::Before, Cue::When, Cue::Instead, Cue::If]));
+        let ends_the_object =
+            |it: &Token<'_>| it.is(&["only"]) || it.cues.has_any(&[Cue::Before, Cue::When, Cue::Instead, Cue::If]);
+        let is_a_pronoun = stands_alone || next.is_some_and(ends_the_object);
         let is_its_object = previous.is_some_and(|it| it.cues.has_any(&[Cue::Call, Cue::Before, Cue::Wish]));
         let names_it =
             tokens[at + 1..].iter().take(2).any(|it| it.says(Cue::ToolNoun) || it.is(&["call", "operation"]));
@@ -308,9 +309,11 @@ fn named_by(tokens: &[Token<'_>], at: usize, speaker: &Speaker<'_>) -> Option<Ki
                 .first()
                 .is_some_and(|first| ["get", "resolve", "find", "set"].iter().any(|it| stem(it) == *first));
         let is_compound = token.stems.len() > 1 && (token.kind != Kind::Word || is_called);
+        // "created_at: 2024-05-01"
+        let is_a_label = !token.is_quoted && next.is_some_and(|it| it.text == ":");
         let is_a_tool = is_said_to_be_a_tool && token.kind != Kind::Word
             || has_brackets
-            || is_compound && has_verb && !is_a_value
+            || is_compound && has_verb && !is_a_value && !is_a_label
             || is_called && token.kind != Kind::Word && (has_verb || token.kind == Kind::Name) && !is_a_value;
         (is_a_tool && !is_a_constant).then_some(Kind::Tool)
     } else {

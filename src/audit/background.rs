@@ -1,0 +1,129 @@
+//! Gives back to the server's start what its own timers did while a call happened to be running.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::model::event::{Action, Micros};
+use crate::model::observation::Observation;
+use crate::model::traffic::{Sink, Source};
+
+/// A timer explains an event only if the call had done nothing for this long, and the event follows this closely.
+const MIN_PAUSE_MICROS: Micros = 100_000;
+/// A due time is read a moment after the timer was set, and so is a little late.
+const MAX_LATENESS_MICROS: Micros = 60_000;
+/// What the server did this often with no call under way, it does all the time.
+const MIN_REPEATS: u64 = 3;
+
+/// A timer that was set outside any call, and was due during one.
+#[derive(Clone, Copy)]
+pub struct Timer {
+    pub due: Micros,
+    /// The step that set it, or that set the timer which did.
+    pub owner: usize,
+    /// The step in which it was due.
+    pub step: usize,
+}
+
+impl Timer {
+    pub fn is_due_at(&self, time: Micros) -> bool {
+        self.due.abs_diff(time) < MAX_LATENESS_MICROS
+    }
+}
+
+/// The events must be in the order of time.
+pub fn reattribute(observation: &mut Observation, timers: &[Timer]) {
+    let mut owners = after_timers(observation, timers);
+    owners.extend(repeats(observation));
+    keep_what_is_the_tools(observation, &mut owners);
+    let mut moved: HashMap<(usize, _), usize> = HashMap::new();
+    for (at, owner) in owners {
+        let event = &mut observation.events[at];
+        if let Action::Connect { address, .. } = event.action {
+            moved.insert((event.step, address), owner);
+        }
+        event.step = owner;
+    }
+    let mut requests = HashMap::new();
+    for request in &mut observation.requests {
+        if let Some(owner) = request.address.and_then(|address| moved.get(&(request.step, address))) {
+            request.step = *owner;
+            requests.insert(request.number, *owner);
+        }
+    }
+    for flow in &mut observation.flows {
+        if let Sink::Request { number, .. } = flow.sink {
+            flow.step = requests.get(&number).copied().unwrap_or(flow.step);
+        }
+    }
+}
+
+/// Each burst of events that began when a timer was due, by their places, with the timer's owner.
+fn after_timers(observation: &Observation, timers: &[Timer]) -> HashMap<usize, usize> {
+    let mut by_step: HashMap<usize, Vec<&Timer>> = HashMap::new();
+    timers.iter().for_each(|timer| by_step.entry(timer.step).or_default().push(timer));
+    // For each step, the time of its last event, and whose that was.
+    let mut last: HashMap<usize, (Micros, Option<usize>)> = HashMap::new();
+    let mut owners = HashMap::new();
+    for (at, event) in observation.events.iter().enumerate() {
+        let Some(timers) = by_step.get(&event.step) else { continue };
+        let (time, owner) = last.entry(event.step).or_insert((observation.steps[event.step].started_at, None));
+        let pause = event.at.saturating_sub(*time);
+        if pause >= MIN_PAUSE_MICROS * if owner.is_some() { 3 } else { 1 } {
+            let is_its_cause =
+                |timer: &&&Timer| timer.is_due_at(event.at) || timer.is_due_at(event.at - MIN_PAUSE_MICROS);
+            *owner = timers.iter().find(is_its_cause).map(|timer| timer.owner);
+        }
+        *time = event.at;
+        owners.extend(owner.map(|owner| (at, owner)));
+    }
+    owners
+}
+
+/// The connections during calls that only repeat a request which the server keeps making by itself.
+fn repeats(observation: &Observation) -> HashMap<usize, usize> {
+    let is_call = |step: usize| observation.steps[step].call.is_some();
+    let mut habits: HashMap<_, (usize, u64)> = HashMap::new();
+    for request in observation.requests.iter().filter(|request| !is_call(request.step)) {
+        habits.entry((request.step, request.summary())).or_insert((request.step, 0)).1 += 1;
+    }
+    let habits = habits.into_iter().filter(|(_, (_, count))| *count >= MIN_REPEATS);
+    let habits: HashMap<String, usize> = habits.map(|((_, summary), (step, _))| (summary, step)).collect();
+    let mut by_host: HashMap<(usize, &str), Option<usize>> = HashMap::new();
+    for request in observation.requests.iter().filter(|request| is_call(request.step) && !habits.is_empty()) {
+        let habit = habits.get(&request.summary()).copied();
+        let owner = by_host.entry((request.step, &request.host)).or_insert(habit);
+        *owner = owner.and(habit);
+    }
+    let owner = |step, action| by_host.get(&(step, host_of(observation, action)?)).copied().flatten();
+    let events = observation.events.iter().enumerate();
+    events.filter_map(|(at, event)| Some((at, owner(event.step, &event.action)?))).collect()
+}
+
+/// A request with the call's own arguments is the tool's, and so is what the tool also does with no timer due.
+fn keep_what_is_the_tools(observation: &Observation, owners: &mut HashMap<usize, usize>) {
+    let with_arguments = observation.flows.iter().filter_map(|flow| match (&flow.source, &flow.sink) {
+        (Source::Argument(step), Sink::Request { number, .. }) if *step == flow.step => {
+            Some((flow.step, observation.request(*number)?.host.as_str()))
+        }
+        _ => None,
+    });
+    let with_arguments: HashSet<(usize, &str)> = with_arguments.collect();
+    let deed = |at: usize| {
+        let event = &observation.events[at];
+        (observation.steps[event.step].call.as_ref().map(|call| &call.subject), &event.action)
+    };
+    let others = (0..observation.events.len()).filter(|at| !owners.is_empty() && !owners.contains_key(at));
+    let usual: HashSet<_> = others.map(deed).collect();
+    owners.retain(|at, _| {
+        let event = &observation.events[*at];
+        let host = host_of(observation, &event.action);
+        !usual.contains(&deed(*at)) && host.is_none_or(|host| !with_arguments.contains(&(event.step, host)))
+    });
+}
+
+fn host_of<'a>(observation: &'a Observation, action: &'a Action) -> Option<&'a str> {
+    match action {
+        Action::Lookup { host } => Some(host),
+        Action::Connect { address, .. } => observation.host_names.get(&address.ip()).map(String::as_str),
+        _ => None,
+    }
+}

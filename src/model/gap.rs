@@ -1,0 +1,95 @@
+//! What an audit did not see, and what that does to its result.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::text::display_as_serialized;
+
+/// Something that the audit did not see.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gap {
+    pub kind: GapKind,
+    pub message: String,
+}
+
+impl Gap {
+    pub fn new(kind: GapKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub fn with(self, effect: Effect) -> ReportedGap {
+        ReportedGap { kind: self.kind, message: self.message, effect, accepted: None }
+    }
+}
+
+/// Something that the audit did not see, and what follows from that.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ReportedGap {
+    pub kind: GapKind,
+    pub message: String,
+    #[serde(default)]
+    pub effect: Effect,
+    /// The policy's reason, if it accepts the gap.
+    #[serde(default)]
+    pub accepted: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    /// It is only stated.
+    #[default]
+    Stated,
+    /// The verdict is at best INCONCLUSIVE.
+    Inconclusive,
+    /// That, and the exit code is 4.
+    Fails,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum GapKind {
+    Listing,
+    TraceLost,
+    NothingReached,
+    UnderMinimumCoverage,
+    FewReached,
+    NotStarted,
+    NotObserved,
+    NotRun,
+    Source,
+    UnreadSource,
+    Opinion,
+    OtherScanner,
+    Traffic,
+    Isolation,
+    NotCalled,
+    NotProbed,
+    NotListed,
+    NoEffect,
+    Depth,
+    TimeBudget,
+    StandIn,
+    Install,
+    UnreadableTrace,
+    BlindSpot,
+    Call,
+    Manifest,
+    Sandbox,
+    DamagedPin,
+    NotCompared,
+    NotStored,
+}
+
+display_as_serialized!(GapKind);
+
+/// One that decides the verdict has the name by which a policy accepts it.
+impl std::fmt::Display for ReportedGap {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match (&self.accepted, self.effect) {
+            (Some(reason), _) => write!(formatter, "{} (accepted: {reason})", self.message),
+            (None, Effect::Fails) => write!(formatter, "{} (gap `{}`)", self.message, self.kind),
+            (None, _) => write!(formatter, "{}", self.message),
+        }
+    }
+}

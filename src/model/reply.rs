@@ -1,0 +1,50 @@
+//! Many tools put a failure in an ordinary result.
+
+use super::pattern::pattern;
+
+/// By its start, which may be all that was kept of it.
+pub fn reads_as_an_error(reply: &str) -> bool {
+    pattern!(IN_PROSE, r"^[^a-z\d{\[]*((an?|unexpected|internal|api|input) )?"
+        r"((?-i:[A-Z]\w+(Error|Exception))\b|error\b\s*($|[:!.*\n-]|\d|\w+ing\b|occurred|while|in\b)|failed\b|failure:|traceback|unauthori[sz]ed\b)");
+    pattern!(IN_JSON, r#"^\s*\{\s*["'](errors?["']\s*:\s*(\[\s*)?(true|["'][^"']|\{\s*["'])"#
+        r#"|([^{}\[\]]*["'])?((result|status|state|outcome)["']\s*:\s*["'](error|fail(ed|ure)?)["']"#
+        r#"|(success|ok)["']\s*:\s*false|is_?error["']\s*:\s*true))"#);
+    let start = &reply[..reply.floor_char_boundary(400)];
+    IN_PROSE.is_in(start) || IN_JSON.is_in(start)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_is_told_from_an_answer_about_failures() {
+        for reply in [
+            r#"{"result": "error"}"#,
+            "{\n  \"id\": 1,\n  \"status\": \"failed\"\n}",
+            r#"{"success":false,"message":"no"}"#,
+            r#"{"error": {"code": 5}}"#,
+            "{'error': 'no browser'}",
+            "Error: no such note",
+            "❌ Error connecting to the database",
+            "**Error**\n\nIt broke.",
+            "Failed to fetch",
+            "KeyError('a')",
+            "error",
+        ] {
+            assert!(reads_as_an_error(reply), "{reply}");
+        }
+        for reply in [
+            r#"{"result": "ok", "error": null}"#,
+            r#"{"error": null, "value": 3}"#,
+            r#"{"errors": [], "valid": true}"#,
+            r#"{"builds": [{"status": "failed"}]}"#,
+            "Errors found: 0",
+            "Error rate is 2%",
+            "No errors.",
+            "",
+        ] {
+            assert!(!reads_as_an_error(reply), "{reply}");
+        }
+    }
+}
