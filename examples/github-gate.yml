@@ -15,5 +15,5 @@ jobs:
           persist-credentials: false
       - uses: OWNER/mcp-behave@v0.2.0
         with:
-          server: npx -y @modelcontextprotocol/server-memory
+          server: npx -y @modelcontextprotocol/server-memory@2026.8.31
           flags: --lock mcp-behave.lock
