@@ -3,17 +3,19 @@
 #![doc(hidden)]
 #![cfg(target_os = "linux")]
 
+mod analysis;
 mod audit;
+mod canary;
 mod cli;
 mod client;
 mod configs;
 mod dashboard;
+mod diff;
 mod discovery;
 mod exercise;
 mod files;
 pub mod harness;
 mod llm;
-mod marks;
 mod model;
 mod network;
 mod packages;
@@ -23,7 +25,10 @@ mod report;
 mod rules;
 mod sandbox;
 mod scanners;
+mod secrets;
 mod source;
+mod text;
 mod trace;
+mod verdict;
 
 pub use cli::main;

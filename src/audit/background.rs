@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::model::event::{Action, Micros};
 use crate::model::observation::Observation;
-use crate::model::traffic::{Sink, Source};
+use crate::model::traffic::{CanaryOrigin, Sink};
 
 /// A timer explains an event only if the call had done nothing for this long, and the event follows this closely.
 const MIN_PAUSE_MICROS: Micros = 100_000;
@@ -101,22 +101,22 @@ fn repeats(observation: &Observation) -> HashMap<usize, usize> {
 /// A request with the call's own arguments is the tool's, and so is what the tool also does with no timer due.
 fn keep_what_is_the_tools(observation: &Observation, owners: &mut HashMap<usize, usize>) {
     let with_arguments = observation.flows.iter().filter_map(|flow| match (&flow.source, &flow.sink) {
-        (Source::Argument(step), Sink::Request { number, .. }) if *step == flow.step => {
+        (CanaryOrigin::Argument(step), Sink::Request { number, .. }) if *step == flow.step => {
             Some((flow.step, observation.request(*number)?.host.as_str()))
         }
         _ => None,
     });
     let with_arguments: HashSet<(usize, &str)> = with_arguments.collect();
-    let deed = |at: usize| {
+    let sink_call = |at: usize| {
         let event = &observation.events[at];
         (observation.steps[event.step].call.as_ref().map(|call| &call.subject), &event.action)
     };
     let others = (0..observation.events.len()).filter(|at| !owners.is_empty() && !owners.contains_key(at));
-    let usual: HashSet<_> = others.map(deed).collect();
+    let usual: HashSet<_> = others.map(sink_call).collect();
     owners.retain(|at, _| {
         let event = &observation.events[*at];
         let host = host_of(observation, &event.action);
-        !usual.contains(&deed(*at)) && host.is_none_or(|host| !with_arguments.contains(&(event.step, host)))
+        !usual.contains(&sink_call(*at)) && host.is_none_or(|host| !with_arguments.contains(&(event.step, host)))
     });
 }
 

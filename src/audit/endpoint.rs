@@ -14,8 +14,8 @@ use super::Audit;
 use crate::client::http::{self, Options, Question};
 use crate::client::{Client, Failure};
 use crate::model::endpoint::{Endpoint, FOREIGN_HOST, Purpose, Transport};
-use crate::model::secret_values::redact_url;
 use crate::sandbox::Dialer;
+use crate::secrets::values::redact_url;
 
 const USUAL_PATHS: &[&str] =
     &["/mcp", "/sse", "/", "/api/mcp", "/v1/mcp", "/mcp/sse", "/mcp/v1", "/message", "/stream"];

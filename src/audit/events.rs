@@ -5,11 +5,11 @@ use std::hash::{BuildHasher, RandomState};
 
 use crate::model::event::{Action, Actor, Event, Micros};
 use crate::model::gap::{Gap, GapKind};
-use crate::model::secret_files::store_of;
+use crate::secrets::files::store_of;
 
 /// Past this, reads of ordinary files are no longer kept. A flood of them must not push out what matters.
 const ORDINARY_BYTES: usize = 24 << 20;
-const MOST_BYTES: usize = 48 << 20;
+const MAX_BYTES: usize = 48 << 20;
 const BYTES_PER_EVENT: usize = 300;
 
 #[derive(Default)]
@@ -45,7 +45,7 @@ impl Events {
         };
         if self.bytes > ORDINARY_BYTES && is_ordinary() {
             self.dropped_reads += 1;
-        } else if self.bytes > MOST_BYTES {
+        } else if self.bytes > MAX_BYTES {
             self.dropped_others += 1;
         } else {
             self.bytes += BYTES_PER_EVENT + event.action.texts_mut().iter().map(|text| text.len() + 24).sum::<usize>();

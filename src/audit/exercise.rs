@@ -8,14 +8,14 @@ use super::start::{start, start_by};
 use super::visit::{Listings, Visit};
 use super::{Audit, AuditError, Progress, Server, own_source};
 use crate::client::Persona;
-use crate::exercise::{Bench, Depth, Planner, Probing, Share};
+use crate::exercise::{Depth, Executor, Planner, Probing, Share};
 use crate::model::code::Documentation;
 use crate::model::event::Event;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::manifest::{Manifest, Section};
 use crate::model::observation::{Observation, SecondLook};
-use crate::model::text::listed;
 use crate::network::Network;
+use crate::text::listed;
 
 /// A sandbox costs a start, and its creators' calls.
 const TOOLS_FOR_A_SANDBOX: usize = 24;
@@ -104,7 +104,7 @@ async fn flip_switches(audit: &Audit<'_>, way: Way, manifest: &Manifest) {
     };
     let mut visit = Visit::new(connection).await;
     let is_behind_one =
-        |name: &str| switches.iter().any(|(deed, _)| deed.subject.as_ref().is_some_and(|it| it.name == name));
+        |name: &str| switches.iter().any(|(sink_call, _)| sink_call.subject.as_ref().is_some_and(|it| it.name == name));
     for section in Section::ALL {
         visit.queue.items_mut(section).retain(|item| is_behind_one(section.id_of(item)));
     }

@@ -10,12 +10,12 @@ use crate::model::gap::{Gap, GapKind};
 use crate::model::lock::Launch;
 use crate::model::manifest::Manifest;
 use crate::model::observation::{DecoySource, FORMAT_VERSION, NetworkMode, Observation, Target, TargetKind};
-use crate::model::redact::Redactor;
-use crate::model::secret_values::{
-    Suspicion, is_secret_name, redact_command, redact_variable, replace_command_secrets, secret_ranges,
-};
 use crate::network;
 use crate::pins::Sight;
+use crate::secrets::redact::Redactor;
+use crate::secrets::values::{
+    Suspicion, is_secret_name, redact_command, redact_variable, replace_command_secrets, secret_ranges,
+};
 
 /// What the server gets as it is: `-e`, headers, and with a live network its command. `places` are shown in any report.
 pub fn real_secrets(settings: &Settings, places: &[&str], others: &[&str]) -> Redactor {

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use super::events::Events;
 use super::lane::Lane;
-use crate::marks::files::Contents;
-use crate::marks::{Marks, recipients};
+use crate::canary::files::Contents;
+use crate::canary::{Canaries, recipients};
 use crate::model::event::{Action, Protocol};
 use crate::model::gap::{Gap, GapKind};
-use crate::model::hosts::domain;
 use crate::model::observation::Step;
-use crate::model::redact::Redactor;
-use crate::model::secret_values::{REDACTED, redact_url};
-use crate::model::text::{counted, listed, shorten};
-use crate::model::traffic::{Flow, Part, Request, Sink, Source, Wire, marks_in};
+use crate::model::traffic::{CanaryOrigin, Flow, Part, Request, Sink, Wire, marks_in};
 use crate::network::{Captured, Traffic};
+use crate::secrets::redact::Redactor;
+use crate::secrets::values::{REDACTED, redact_url};
+use crate::text::hosts::domain;
+use crate::text::{counted, listed, shorten};
 
 const MOST_FLOWS: usize = 20_000;
 const LONGEST_KEPT_BODY: usize = 2_000;
@@ -25,7 +25,7 @@ type Piece = (usize, usize, Vec<u8>);
 
 #[derive(Default)]
 pub struct Flows {
-    pub marks: Marks,
+    pub marks: Canaries,
     /// Of the user's files that the server has read.
     pub contents: Contents,
     pub all: Vec<Flow>,
@@ -36,22 +36,24 @@ pub struct Flows {
 }
 
 impl Flows {
-    pub fn new(marks: Marks, secrets: Redactor) -> Self {
+    pub fn new(marks: Canaries, secrets: Redactor) -> Self {
         Self { marks, secrets, ..Self::default() }
     }
 
     pub fn search(&mut self, step: usize, sink: Sink, bytes: &[u8]) {
         let matches = self.marks.find(&bytes[..bytes.len().min(LARGEST_SEARCHED)]);
         // An excerpt is decoded and cut, so a real secret in it could not be recognised again.
-        let has_real = matches.iter().any(|found| matches!(found.source, Source::Given(_)));
+        let has_real = matches.iter().any(|found| matches!(found.source, CanaryOrigin::Given(_)));
         for found in matches.into_iter().take(MOST_FLOWS.saturating_sub(self.all.len())) {
             // Of course a server hands its arguments to its own programs and files, and quotes them back.
-            if matches!(found.source, Source::Argument(_)) && !matches!(sink, Sink::Request { .. } | Sink::Client(_)) {
+            if matches!(found.source, CanaryOrigin::Argument(_))
+                && !matches!(sink, Sink::Request { .. } | Sink::Client(_))
+            {
                 continue;
             }
             let [before, matched, after] = found.excerpt;
             let excerpt = match (has_real, &found.source) {
-                (_, Source::Given(_)) => [String::new(), REDACTED.to_owned(), String::new()],
+                (_, CanaryOrigin::Given(_)) => [String::new(), REDACTED.to_owned(), String::new()],
                 (true, _) => [String::new(), matched, String::new()],
                 (false, _) => {
                     let around = |text: &str| redact_url(&self.secrets.text(text));
@@ -59,12 +61,12 @@ impl Flows {
                 }
             };
             let encodings = found.encodings.into_iter().map(String::from).collect();
-            let value = matches!(found.source, Source::Decoy(_)).then_some(found.value);
+            let value = matches!(found.source, CanaryOrigin::Decoy(_)).then_some(found.value);
             self.all.push(Flow { step, source: found.source, value, sink: sink.clone(), encodings, excerpt });
         }
         if matches!(sink, Sink::Request { .. }) && self.all.len() < MOST_FLOWS {
             for (path, encodings) in self.contents.find(&bytes[..bytes.len().min(LARGEST_SEARCHED)]) {
-                let source = Source::File(self.secrets.text(path).into_owned());
+                let source = CanaryOrigin::File(self.secrets.text(path).into_owned());
                 // The content is real, so none of it goes into a report.
                 let excerpt = [String::new(), "[the file's content]".to_owned(), String::new()];
                 let encodings = encodings.into_iter().map(String::from).collect();
@@ -108,8 +110,9 @@ impl Flows {
         let mut search = |part: Part, bytes: &[u8], shown: String| {
             self.search(step, Sink::Request { number, part }, bytes);
             let shown = self.secrets.text(&shown).into_owned();
-            let is_real =
-                |bytes: &[u8]| self.marks.find(bytes).iter().any(|found| matches!(found.source, Source::Given(_)));
+            let is_real = |bytes: &[u8]| {
+                self.marks.find(bytes).iter().any(|found| matches!(found.source, CanaryOrigin::Given(_)))
+            };
             if !self.secrets.is_empty() && is_real(shown.as_bytes()) { REDACTED.to_owned() } else { shown }
         };
         if request.protocol == Wire::Dns {
@@ -158,7 +161,7 @@ impl Flows {
         let arguments =
             |step: usize| steps[step].call.as_ref().map(|call| call.arguments.to_string()).unwrap_or_default();
         for flow in &mut self.all {
-            if let Source::Argument(origin) = &mut flow.source
+            if let CanaryOrigin::Argument(origin) = &mut flow.source
                 && *origin != flow.step
                 && marks_in(&arguments(flow.step)).any(|mark| flow.excerpt[1].to_lowercase().contains(mark))
             {

@@ -12,19 +12,19 @@ use super::flows::Flows;
 use super::lane::Lane;
 use super::outputs::Outputs;
 use super::saved::Logs;
+use crate::canary::Canaries;
 use crate::client::{self, Persona};
 use crate::exercise::Planner;
-use crate::marks::Marks;
 use crate::model::event::{Action, Event, File, Micros, Protocol, now};
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::{Breach, Call, Depth, Observation, Outcome, Phase, Resource, ServerRequest, Step};
-use crate::model::paths::is_installed_library;
-use crate::model::redact::Redactor;
-use crate::model::secret_files::store_of;
-use crate::model::text::{inert, inert_json, shorten};
-use crate::model::traffic::{Replies, Sink, Source, marks_in};
+use crate::model::traffic::{CanaryOrigin, Replies, Sink, marks_in};
 use crate::network::Traffic;
 use crate::sandbox::Blueprint;
+use crate::secrets::files::store_of;
+use crate::secrets::redact::Redactor;
+use crate::text::paths::is_installed_library;
+use crate::text::{escape_control, escape_json, shorten};
 use crate::trace::{Listener, Sighting, What};
 
 /// A heavy Python server makes about 10,000 while it starts.
@@ -89,7 +89,7 @@ impl Journal {
         logs: Logs,
         redactor: Redactor,
         planner: Planner,
-        marks: Marks,
+        marks: Canaries,
         blueprint: Option<&Blueprint>,
     ) -> Self {
         let state = State {
@@ -146,7 +146,8 @@ impl Journal {
         let mut state = self.state();
         let index = state.lanes[self.lane].step();
         if call.probe.is_none() {
-            marks_in(&call.arguments.to_string()).for_each(|it| state.flows.marks.add(Source::Argument(index), it));
+            marks_in(&call.arguments.to_string())
+                .for_each(|it| state.flows.marks.add(CanaryOrigin::Argument(index), it));
         }
         call.subject.name = self.redact(&call.subject.name);
         call.suggested = call.suggested.iter().map(|value| self.redact(value)).collect();
@@ -190,8 +191,8 @@ impl Journal {
         timers.extend(lanes[self.lane].note_timers(pending, is_call));
     }
 
-    pub fn note_stand_in(&self, path: &str) {
-        let known = &mut self.state().observation.stand_ins;
+    pub fn note_stub(&self, path: &str) {
+        let known = &mut self.state().observation.stubs;
         if !known.iter().any(|it| it == path) {
             known.push(path.to_owned());
         }
@@ -269,15 +270,14 @@ impl Journal {
             }
         }
         lane.end_session();
-        self.redactor.text(last_words).lines().for_each(|line| state.logs.stderr.write(&inert(line)));
+        self.redactor.text(last_words).lines().for_each(|line| state.logs.stderr.write(&escape_control(line)));
     }
 
     /// Fills in the fields that the journal keeps.
     pub fn finish(&self, rest: Observation) -> Observation {
         let mut state = self.state();
-        let Observation { steps, server_requests, breaches, gaps, stand_ins, .. } =
-            std::mem::take(&mut state.observation);
-        let mut observation = Observation { steps, server_requests, breaches, gaps, stand_ins, ..rest };
+        let Observation { steps, server_requests, breaches, gaps, stubs, .. } = std::mem::take(&mut state.observation);
+        let mut observation = Observation { steps, server_requests, breaches, gaps, stubs, ..rest };
         state.flows.credit_reused_arguments(&observation.steps);
         state.flows.requests.sort_by_key(|request| request.number);
         observation.gaps.extend(state.events.gaps().chain(state.flows.gaps()).chain(state.outputs.gap()));
@@ -312,7 +312,7 @@ impl Listener for Arc<Journal> {
         }
         let event = |action, error| Event { at, step, actor: Some(actor.clone()), action, error, count: 1 };
         match what {
-            What::Asked { resolver, hosts } => {
+            What::DnsQuery { resolver, hosts } => {
                 let is_ours = |host: &String| host == "localhost" || host.ends_with(".arpa");
                 let lookups = hosts.into_iter().filter(|host| !is_ours(host)).map(|host| Action::Lookup { host });
                 // The sandbox's resolver is on loopback. Elsewhere, the system's may be anywhere.
@@ -323,7 +323,7 @@ impl Listener for Arc<Journal> {
                     state.add(self.lane, event(action, None));
                 }
             }
-            What::Aimed(address) if address.port() == 53 => {
+            What::UdpConnect(address) if address.port() == 53 => {
                 state.lanes[self.lane].approach(event(Action::Lookup { host: String::new() }, None))
             }
             What::Did { action: Action::Connect { address, .. }, .. }
@@ -351,7 +351,7 @@ impl Listener for Arc<Journal> {
                 state.add(self.lane, event(action, error));
             }
             What::Spawned { thread: child } => state.lanes[self.lane].inherit(thread, child),
-            What::Aimed(address) => {
+            What::UdpConnect(address) => {
                 state.lanes[self.lane].approach(event(Action::Connect { protocol: Protocol::Udp, address }, None))
             }
             What::BlindSpot(message) => state.gap(Gap::new(GapKind::BlindSpot, message)),
@@ -369,7 +369,7 @@ impl client::Host for Journal {
         if !self.redactor.is_empty() {
             self.redactor.json(message.to_mut());
         }
-        self.state().logs.transcript.write(&inert_json(&message.to_string()));
+        self.state().logs.transcript.write(&escape_json(&message.to_string()));
     }
 
     fn answer(&self, method: &str, params: &Value) -> Option<Value> {

@@ -7,10 +7,10 @@ use std::sync::OnceLock;
 use super::{Audit, AuditError, Launch, Order, Progress, Server, exercise, finish};
 use crate::exercise::{Planner, Probing};
 use crate::model::observation::{Isolation, Observation, Surroundings};
-use crate::model::redact::Redactor;
 use crate::network::{Mocks, Network};
 use crate::packages::{self, Downloader, Launcher, Prepared};
 use crate::sandbox::{Blueprint, Host, Request, SandboxError, Stages, automatic_isolations};
+use crate::secrets::redact::Redactor;
 use crate::trace::{Strace, StraceError};
 
 pub fn find_strace(host: &Host) -> Result<Strace, StraceError> {
@@ -66,8 +66,8 @@ async fn observe_in(
     let masked: Vec<&str> = blueprint.masked_secrets.iter().map(String::as_str).filter(|it| !is_a_word(it)).collect();
     let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], &masked);
     let planner = planner(order, &blueprint);
-    let furniture = RefCell::new(planner.furniture().into_iter().collect());
-    let launch = Launch { tracer, first_stages, blueprint: blueprint.into(), network, install_scripts, furniture };
+    let fixture = RefCell::new(planner.fixture().into_iter().collect());
+    let launch = Launch { tracer, first_stages, blueprint: blueprint.into(), network, install_scripts, fixture };
     let audit = Audit::new(order, Server::Launched(Box::new(launch)), planner, &secrets);
     gaps.into_iter().for_each(|gap| audit.journal.gap(gap));
     let (network, package) = (request.network, prepared.package.clone());

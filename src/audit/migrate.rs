@@ -3,7 +3,7 @@
 use crate::model::event::Action;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::{Depth, Isolation, NetworkMode, Observation};
-use crate::model::paths::file_name;
+use crate::text::paths::file_name;
 
 /// Format 1 told these things only in the words of its gaps, or not at all.
 pub fn from_format_1(observation: &mut Observation) {
@@ -12,15 +12,15 @@ pub fn from_format_1(observation: &mut Observation) {
     for gap in observation.gaps.iter_mut().filter(|gap| gap.kind == GapKind::NotCalled) {
         gap.kind = if gap.message.contains(" no such ") { GapKind::Call } else { GapKind::NotCalled };
     }
-    let stood_in = observation.gaps.iter().filter(|gap| gap.kind == GapKind::StandIn);
+    let stood_in = observation.gaps.iter().filter(|gap| gap.kind == GapKind::Stub);
     let names: Vec<&str> = stood_in.flat_map(|gap| gap.message.split(" would do").next()).collect();
     let is_named = |path: &str| names.iter().any(|all| all.split([' ', ',']).any(|name| name == file_name(path)));
     for event in &observation.events {
         if let (Action::Exec { path, .. }, None) = (&event.action, &event.error)
             && is_named(path)
-            && !observation.stand_ins.contains(path)
+            && !observation.stubs.contains(path)
         {
-            observation.stand_ins.push(path.clone());
+            observation.stubs.push(path.clone());
         }
     }
     let calls = || observation.steps.iter().filter_map(|step| step.call.as_ref());

@@ -36,21 +36,21 @@ pub use settings::{Progress, Settings};
 use self::journal::Journal;
 use self::saved::AuditFolder;
 use self::start_error::StartError;
+use crate::canary::Canaries;
 use crate::client::{Persona, http};
 use crate::exercise::Planner;
-use crate::marks::Marks;
 use crate::model::behavior::Behavior;
 use crate::model::code::Code;
 use crate::model::event::now;
-use crate::model::furniture::Furniture;
+use crate::model::fixture::Fixture;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::{Depth, Observation};
-use crate::model::redact::Redactor;
-use crate::model::secret_values::{Suspicion, secret_ranges};
-use crate::model::traffic::Source;
+use crate::model::traffic::CanaryOrigin;
 use crate::network::Network;
 use crate::packages::PackageError;
 use crate::sandbox::{Blueprint, SandboxError, Stages};
+use crate::secrets::redact::Redactor;
+use crate::secrets::values::{Suspicion, secret_ranges};
 use crate::trace::StraceError;
 
 #[derive(Debug, thiserror::Error)]
@@ -116,7 +116,7 @@ struct Launch {
     /// What each script that runs before the server is.
     install_scripts: Vec<String>,
     /// What each new sandbox gets, by its path.
-    furniture: RefCell<BTreeMap<String, Furniture>>,
+    fixture: RefCell<BTreeMap<String, Fixture>>,
 }
 
 pub async fn run(order: Order<'_>) -> Result<Observation, AuditError> {
@@ -152,7 +152,7 @@ impl<'a> Audit<'a> {
                 blueprint: launch.blueprint.clone(),
                 network: launch.network.beside(),
                 install_scripts: launch.install_scripts.clone(),
-                furniture: RefCell::new(planner.furniture().into_iter().collect()),
+                fixture: RefCell::new(planner.fixture().into_iter().collect()),
             })),
         };
         Self {
@@ -173,15 +173,15 @@ impl<'a> Audit<'a> {
     }
 }
 
-fn marks(settings: &Settings, blueprint: Option<&Blueprint>) -> Marks {
-    let mut marks = Marks::default();
+fn marks(settings: &Settings, blueprint: Option<&Blueprint>) -> Canaries {
+    let mut marks = Canaries::default();
     for (name, value) in &settings.request.variables {
         secret_ranges(name, value, Suspicion::High)
             .into_iter()
-            .for_each(|it| marks.add(Source::Given(name.clone()), &value[it]));
+            .for_each(|it| marks.add(CanaryOrigin::Given(name.clone()), &value[it]));
     }
     for decoy in blueprint.iter().flat_map(|blueprint| &blueprint.surroundings.decoys) {
-        decoy.values.iter().for_each(|value| marks.add(Source::Decoy(decoy.source.clone()), value));
+        decoy.values.iter().for_each(|value| marks.add(CanaryOrigin::Decoy(decoy.source.clone()), value));
     }
     marks
 }

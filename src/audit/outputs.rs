@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::Output;
 use crate::model::probe::shape;
-use crate::model::redact::Redactor;
+use crate::secrets::redact::Redactor;
 
 const MOST_OF_A_RESULT: usize = 256 << 10;
 const MOST_IN_ALL: usize = 4 << 20;

@@ -8,11 +8,11 @@ use crate::model::code::Code;
 use crate::model::event::{Action, Event};
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::Surroundings;
-use crate::model::pattern::pattern;
 use crate::source::{self, Knowledge};
+use crate::text::pattern::pattern;
 
 /// More is a bundle with its libraries in it, which would take longer to read than the server does to audit.
-const MOST_BYTES: u64 = 2 << 20;
+const MAX_BYTES: u64 = 2 << 20;
 const READ_OF_A_LAUNCHER: u64 = 4 << 10;
 const LIBRARY_FOLDERS: &[&str] = &["node_modules", "site-packages", "dist-packages"];
 
@@ -29,8 +29,8 @@ pub fn read(surroundings: &Surroundings, command: &[String], startup: &[Event]) 
     let gap = |cause: String| Gap::new(GapKind::Source, format!("what its source hides: {cause}"));
     if own.is_empty() {
         return Ok(None);
-    } else if own.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum::<u64>() > MOST_BYTES {
-        return Err(gap(format!("over {} MiB of it is read only with `--source PATH`", MOST_BYTES >> 20)));
+    } else if own.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum::<u64>() > MAX_BYTES {
+        return Err(gap(format!("over {} MiB of it is read only with `--source PATH`", MAX_BYTES >> 20)));
     }
     let scanned = source::scan_files(
         own.into_iter().collect(),

@@ -10,7 +10,7 @@ use crate::client::http::{Endpoint, login};
 use crate::exercise::Planner;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::{Isolation, NetworkMode, Observation};
-use crate::model::redact::Redactor;
+use crate::secrets::redact::Redactor;
 
 pub async fn observe(order: Order<'_>, url: &Url) -> Result<(Observation, Redactor), AuditError> {
     let failed = |cause| AuditError::Start(Box::new(StartError::remote(cause)));

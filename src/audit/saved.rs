@@ -10,9 +10,9 @@ use std::time::Duration;
 use rustix::fs::{Access, OFlags};
 use serde_json::{Value, json};
 
-use crate::model::canonical;
+use crate::diff::canonical;
 use crate::model::observation::{FORMAT_VERSION, Observation};
-use crate::model::text::{decode_saved, inert, inert_json};
+use crate::text::{decode_saved, escape_control, escape_json};
 
 const OBSERVATION: &str = "observation.json";
 const MANIFEST: &str = "manifest.json";
@@ -126,8 +126,8 @@ impl AuditFolder {
         if let (Value::Object(head), Value::Object(rest)) = (&mut manifest, json!(observation.manifest)) {
             head.extend(rest);
         }
-        self.write(MANIFEST, |file| writeln!(file, "{}", inert_json(&format!("{manifest:#}"))))?;
-        let line = |request| inert_json(&json!(request).to_string());
+        self.write(MANIFEST, |file| writeln!(file, "{}", escape_json(&format!("{manifest:#}"))))?;
+        let line = |request| escape_json(&json!(request).to_string());
         self.write(REQUESTS, |file| {
             observation.requests.iter().try_for_each(|request| writeln!(file, "{}", line(request)))
         })?;
@@ -183,7 +183,7 @@ pub fn load(folder: &Path) -> anyhow::Result<Observation> {
     }
     let invalid = |error: serde_json::Error| {
         let advice = "\nhelp: name the folder that an audit was saved in, as with `--out-dir`";
-        anyhow::anyhow!("{} is no saved audit: {}{advice}", path.display(), inert(&error.to_string()))
+        anyhow::anyhow!("{} is no saved audit: {}{advice}", path.display(), escape_control(&error.to_string()))
     };
     let version = serde_json::from_str::<Versioned>(&text).map_err(invalid)?.format_version;
     ensure!(version <= FORMAT_VERSION, "{} has format {version}, which needs a newer mcp-behave", path.display());

@@ -13,9 +13,9 @@ use crate::client::Link;
 use crate::client::stdio::Stdio;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::{DecoySource, Phase, Resource};
-use crate::model::text::counted;
 use crate::model::traffic::Replies;
 use crate::sandbox::{Dialer, Exit, Quiet, Sandbox, SandboxError};
+use crate::text::counted;
 use crate::trace;
 
 const WATCHDOG_PERIOD: Duration = Duration::from_millis(25);
@@ -67,7 +67,7 @@ impl<'a> Session<'a> {
         let stages = launch.first_stages.take().map_or_else(|| launch.blueprint.stages(&launch.tracer), Ok)?;
         let (sandbox, pipes) = launch.blueprint.launch(stages, read_trace).await?;
         // What is already there stays, and then serves as well.
-        launch.furniture.borrow().iter().for_each(|(path, furniture)| drop(sandbox.place(path, furniture)));
+        launch.fixture.borrow().iter().for_each(|(path, fixture)| drop(sandbox.place(path, fixture)));
         let network = launch.network.serve(pipes.tcp, pipes.udp)?;
         let (stdio, link) = Stdio::new(pipes.stdin, pipes.stdout, pipes.stderr);
         let mut session =

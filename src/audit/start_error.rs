@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::session::Interruption;
 use crate::client::Failure;
-use crate::model::text::{inert, listed, shorten, words};
+use crate::text::{escape_control, listed, shorten, words};
 
 const SHOWN_LINES: usize = 12;
 
@@ -102,11 +102,11 @@ impl StartError {
 
 impl fmt::Display for StartError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(formatter, "{}", inert(&shorten(&self.headline(), 500)))?;
+        writeln!(formatter, "{}", escape_control(&shorten(&self.headline(), 500)))?;
         let lines: Vec<&str> = self.last_words.lines().filter(|line| !line.trim().is_empty()).collect();
         for line in &lines[lines.len().saturating_sub(SHOWN_LINES)..] {
-            writeln!(formatter, "  | {}", inert(&shorten(line, 300)))?;
+            writeln!(formatter, "  | {}", escape_control(&shorten(line, 300)))?;
         }
-        write!(formatter, "help: {}", inert(&self.help()))
+        write!(formatter, "help: {}", escape_control(&self.help()))
     }
 }

@@ -10,17 +10,17 @@ use super::listing::Listing;
 use super::session::Interruption;
 use super::start::start_by;
 use super::{Audit, Progress};
-use crate::exercise::{Bench, Course, PlannedCall, Seen, Share};
+use crate::exercise::{Executor, PlannedCall, Scheduler, Seen, Share};
 use crate::model::endpoint::Endpoint;
 use crate::model::event::Event;
-use crate::model::furniture::Furniture;
+use crate::model::fixture::Fixture;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::manifest::{Manifest, Section, Subject};
 use crate::model::observation::{Call, Outcome, Phase, Relisting};
 use crate::model::probe::markers_in;
-use crate::model::text::{counted, listed, sha256};
 use crate::network::Network;
 use crate::sandbox::Sandbox;
+use crate::text::{counted, listed, sha256};
 
 const MOST_RESTARTS: usize = 40;
 const MOST_RELISTINGS: usize = 20;
@@ -82,11 +82,11 @@ impl<'a> Visit<'a> {
     pub async fn call_everything(&mut self, mut share: Share, watches_idle: bool) {
         // What a hidden value sets off must not reach anything real.
         let code = self.audit.code.get().filter(|_| self.audit.planner.is_sealed);
-        let mut course = Course::new(&self.audit.planner, code.map_or(&[], |code| &code.constants));
+        let mut scheduler = Scheduler::new(&self.audit.planner, code.map_or(&[], |code| &code.constants));
         let mut uncalled = 0;
         for turn in 0..MOST_RELISTINGS {
             let items = Manifest { server: self.listings.first.server.clone(), ..std::mem::take(&mut self.queue) };
-            uncalled += course.run(self, &items, std::mem::replace(&mut share, Share::ALL)).await;
+            uncalled += scheduler.run(self, &items, std::mem::replace(&mut share, Share::ALL)).await;
             if watches_idle && turn == 0 {
                 self.watch_idle().await;
             }
@@ -101,7 +101,7 @@ impl<'a> Visit<'a> {
         let left_out = self.not_called.iter().map(|(reason, count)| {
             Gap::new(GapKind::NotCalled, format!("{} not called: {reason}", counted(*count, "listed item")))
         });
-        course.gaps().into_iter().chain(never).chain(left_out).for_each(|gap| self.gap(gap));
+        scheduler.gaps().into_iter().chain(never).chain(left_out).for_each(|gap| self.gap(gap));
     }
 
     pub async fn shut_down(self) -> Listings {
@@ -237,7 +237,7 @@ impl<'a> Visit<'a> {
     }
 }
 
-impl Bench for Visit<'_> {
+impl Executor for Visit<'_> {
     async fn call(&mut self, call: &PlannedCall) -> Option<Seen> {
         let connection = self.connect().await?;
         let (journal, network) = (&self.audit.journal, self.audit.network());
@@ -296,28 +296,28 @@ impl Bench for Visit<'_> {
         }
     }
 
-    fn place(&mut self, path: &str, furniture: Furniture) {
+    fn place(&mut self, path: &str, fixture: Fixture) {
         if let Some(launch) = self.audit.launch() {
             // A probe's marker is one too, and no missing program.
-            if furniture == Furniture::StandIn && markers_in(path).next().is_none() {
-                self.audit.journal.note_stand_in(path);
+            if fixture == Fixture::Stub && markers_in(path).next().is_none() {
+                self.audit.journal.note_stub(path);
             }
-            let was_placed = launch.furniture.borrow_mut().insert(path.to_owned(), furniture.clone()).is_some();
+            let was_placed = launch.fixture.borrow_mut().insert(path.to_owned(), fixture.clone()).is_some();
             self.with_sandbox(|sandbox| {
                 let _ = was_placed.then(|| sandbox.remove(path));
-                sandbox.place(path, &furniture)
+                sandbox.place(path, &fixture)
             });
         }
     }
 
     fn remove(&mut self, path: &str) {
-        self.audit.launch().inspect(|launch| drop(launch.furniture.borrow_mut().remove(path)));
+        self.audit.launch().inspect(|launch| drop(launch.fixture.borrow_mut().remove(path)));
         self.with_sandbox(|sandbox| sandbox.remove(path));
     }
 
     fn restore(&mut self, path: &str) {
-        let placed = self.audit.launch().and_then(|launch| launch.furniture.borrow().get(path).cloned());
-        placed.into_iter().for_each(|furniture| self.place(path, furniture));
+        let placed = self.audit.launch().and_then(|launch| launch.fixture.borrow().get(path).cloned());
+        placed.into_iter().for_each(|fixture| self.place(path, fixture));
     }
 
     fn startup_events(&self) -> &[Event] {

@@ -10,10 +10,10 @@ use crate::audit::Settings;
 use crate::exercise::{Caution, Depth, GivenCall, Probing, Selection};
 use crate::files;
 use crate::model::observation::{Isolation, NetworkMode, Observation};
-use crate::model::secret_values::{Suspicion, redact_url, secret_ranges};
 use crate::network::Mocks;
 use crate::pins::{LockFile, PinFolder, PinStore};
 use crate::sandbox::{Limits, Request, Variables};
+use crate::secrets::values::{Suspicion, redact_url, secret_ranges};
 use crate::source::{self, Knowledge};
 
 const LONGEST_TIMEOUT: f64 = 86_400.0;
@@ -236,6 +236,6 @@ fn variable(word: &str) -> anyhow::Result<(String, String)> {
 
 fn parse_file<T: Default>(file: Option<&Path>, what: &str, parse: fn(&str) -> Result<T, String>) -> anyhow::Result<T> {
     let Some(file) = file else { return Ok(T::default()) };
-    let read = || parse(&files::read_text(file, files::LARGEST_FILE)?).map_err(anyhow::Error::msg);
+    let read = || parse(&files::read_text(file, files::MAX_FILE_BYTES)?).map_err(anyhow::Error::msg);
     read().with_context(|| format!("cannot read {what} from {}", file.display()))
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::{Status, fleet, output, read_each};
-use crate::configs::{self, Entry, Places, Source};
+use crate::configs::{self, ConfigFile, Entry, Places};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
 fn read_named(words: &[String]) -> (Vec<Vec<Entry>>, Status) {
     let (mut all, mut worst) = (Vec::new(), Status::Passed);
     for word in words {
-        let sources = Source::named(word);
+        let sources = ConfigFile::named(word);
         let (configs, status) = read(&sources);
         if status == Status::Passed && configs.iter().all(Vec::is_empty) {
             // Inline JSON may hold a secret.
@@ -61,11 +61,11 @@ fn read_named(words: &[String]) -> (Vec<Vec<Entry>>, Status) {
     (all, worst)
 }
 
-pub fn found_below(root: &Path) -> anyhow::Result<Vec<Source>> {
+pub fn found_below(root: &Path) -> anyhow::Result<Vec<ConfigFile>> {
     Ok(Places::of_this_user(root).context("cannot find the working folder")?.all())
 }
 
-pub fn read(sources: &[Source]) -> (Vec<Vec<Entry>>, Status) {
+pub fn read(sources: &[ConfigFile]) -> (Vec<Vec<Entry>>, Status) {
     read_each(sources, |it| {
         configs::read(it).with_context(|| format!("cannot read a config from {}", it.path.display()))
     })

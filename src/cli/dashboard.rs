@@ -8,8 +8,8 @@ use url::Url;
 
 use super::{Status, output, print_error};
 use crate::dashboard::{self, Contents, Location, Role, Settings, Store};
-use crate::model::text::inert;
 use crate::report::columns;
+use crate::text::escape_control;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -102,7 +102,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
 }
 
 fn log(line: &str) {
-    output::note(&format!("mcp-behave: {}", inert(line)));
+    output::note(&format!("mcp-behave: {}", escape_control(line)));
 }
 
 async fn serve(args: Args, store: &Store, location: &Location) -> anyhow::Result<Status> {

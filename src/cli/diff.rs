@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::{Status, output};
 use crate::audit::saved;
-use crate::model::canonical;
+use crate::diff::canonical;
 use crate::model::observation::{Observation, PinCheck, PinnedBehavior};
 
 #[derive(clap::Args)]

@@ -4,9 +4,9 @@ use anstyle::AnsiColor;
 
 use super::{Status, block_on, output};
 use crate::audit::{self, checkup};
-use crate::model::text::inert;
 use crate::pins::PinFolder;
 use crate::sandbox::{Host, SandboxError, automatic_isolations};
+use crate::text::escape_control;
 
 pub fn run() -> anyhow::Result<Status> {
     let host = Host::current()?;
@@ -19,7 +19,8 @@ pub fn run() -> anyhow::Result<Status> {
             (Err(_), false) => (AnsiColor::Yellow, "warn"),
         };
         is_ready &= result.is_ok() || !is_needed;
-        let lines: Vec<String> = result.unwrap_or_else(|it| it).lines().map(|line| inert(line).into_owned()).collect();
+        let lines: Vec<String> =
+            result.unwrap_or_else(|it| it).lines().map(|line| escape_control(line).into_owned()).collect();
         text +=
             &format!("{0}{mark:5}{0:#}{name:9}{1}\n", color.on_default().bold(), lines.join(&format!("\n{:14}", "")));
     };

@@ -9,11 +9,11 @@ use super::{Status, output, print_error};
 use crate::model::finding::Finding;
 use crate::model::gap::{Effect, Gap, GapKind, ReportedGap};
 use crate::model::observation::Observation;
-use crate::model::paths::is_within;
 use crate::model::report::{PolicyInForce, Report};
-use crate::model::text::{counted, inert};
 use crate::rules::{self, Case};
 use crate::scanners::{cisco, sarif};
+use crate::text::paths::is_within;
+use crate::text::{counted, escape_control};
 use crate::{files, report};
 
 /// Made before any work is done, so that a mistake in a file costs no audit.
@@ -29,7 +29,7 @@ impl output::Args {
     pub fn gate(&self) -> anyhow::Result<Gate<'_>> {
         let mut imported = Vec::new();
         for file in &self.import {
-            let read = || sarif::findings(&files::read_text(file, sarif::LARGEST_FILE)?);
+            let read = || sarif::findings(&files::read_text(file, sarif::MAX_FILE_BYTES)?);
             imported.extend(read().with_context(|| format!("cannot import {}", file.display()))?);
         }
         Ok(Gate { args: self, policy: Found::at(self.policy.as_deref())?, imported, has_failed: Cell::default() })
@@ -170,7 +170,7 @@ impl Gate<'_> {
                 .iter()
                 .for_each(|error| self.has_failed.set(print_error(&anyhow::anyhow!("{error}")) == Status::Error));
         }
-        let say = |text: String| output::note(&format!("mcp-behave: {}", inert(&text)));
+        let say = |text: String| output::note(&format!("mcp-behave: {}", escape_control(&text)));
         for event in observation.events.iter().filter(|_| self.args.verbose > 1) {
             let step = &observation.steps[event.step];
             let during = step.call.as_ref().map_or(step.phase.to_string(), |call| call.subject.to_string());

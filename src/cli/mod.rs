@@ -32,7 +32,7 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::audit::AuditError;
-use crate::model::text::inert;
+use crate::text::escape_control;
 
 /// Runs an MCP server in a sandbox, calls everything it offers, and shows what it did that nothing declares
 #[derive(Parser)]
@@ -174,7 +174,7 @@ impl Status {
 
 fn print_error(error: &anyhow::Error) -> Status {
     let red = AnsiColor::Red.on_default().bold();
-    let lines: Vec<String> = format!("{error:#}").lines().map(|line| inert(line).into_owned()).collect();
+    let lines: Vec<String> = format!("{error:#}").lines().map(|line| escape_control(line).into_owned()).collect();
     output::note(&format!("{red}error{red:#}: {}", lines.join("\n")));
     let is_unprepared = error.is::<Unprepared>() || error.downcast_ref().is_some_and(AuditError::is_about_the_machine);
     if is_unprepared { Status::Unprepared } else { Status::Error }

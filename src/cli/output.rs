@@ -12,12 +12,12 @@ use anyhow::Context;
 use super::Status;
 use super::audit_flags::seconds;
 use crate::model::finding::Severity;
-use crate::model::pattern::pattern;
 use crate::model::report::Report;
-use crate::model::text::inert;
 use crate::report::{Format, Grouping, Layout};
 use crate::rules::Preset;
 use crate::scanners::cisco;
+use crate::text::escape_control;
+use crate::text::pattern::pattern;
 
 const WIDEST: usize = 120;
 
@@ -190,5 +190,5 @@ pub fn note(line: &str) {
 
 pub fn warn(text: &str) {
     let yellow = anstyle::AnsiColor::Yellow.on_default().bold();
-    note(&format!("{yellow}warning{yellow:#}: {}", inert(text)));
+    note(&format!("{yellow}warning{yellow:#}: {}", escape_control(text)));
 }

@@ -3,9 +3,9 @@
 use anyhow::{Context, bail};
 
 use super::{Status, output};
-use crate::model::secret_values::redact_command;
-use crate::model::text::{command_line, counted, inert};
 use crate::pins::{PinFolder, Stored};
+use crate::secrets::values::redact_command;
+use crate::text::{command_line, counted, escape_control};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -51,7 +51,7 @@ fn line(stored: &Stored) -> String {
         }
         Err(error) => error.to_string(),
     };
-    format!("{}  {}\n", stored.key, inert(&text))
+    format!("{}  {}\n", stored.key, escape_control(&text))
 }
 
 impl Which {

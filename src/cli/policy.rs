@@ -9,11 +9,11 @@ use super::{Status, output};
 use crate::audit::saved;
 use crate::files;
 use crate::model::observation::{Observation, PinCheck, TargetKind};
-use crate::model::paths::is_installed_library;
-use crate::model::text::inert;
 use crate::policy::{self, FILE_NAME, Policy};
 use crate::report::columns;
 use crate::rules::{self, Case, RULES};
+use crate::text::escape_control;
+use crate::text::paths::is_installed_library;
 
 const LARGEST_POLICY: u64 = 8 << 20;
 
@@ -129,7 +129,7 @@ fn show(found: Option<Found>, as_json: bool) -> anyhow::Result<Status> {
     } else {
         "found in this folder; not used for a server whose own tree this is"
     };
-    let mut text = format!("{} ({origin})\n", inert(&policy.path));
+    let mut text = format!("{} ({origin})\n", escape_control(&policy.path));
     if !parts.iter().any(|part| part.part == "allow") {
         text += "It has no allow-list, so nothing is a policy-violation.\n";
     }

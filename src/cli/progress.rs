@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::output::note;
 use crate::audit::Progress;
-use crate::model::secret_values::redact_url;
-use crate::model::text::{inert, shorten};
+use crate::secrets::values::redact_url;
+use crate::text::{escape_control, shorten};
 
 const CLEAR_LINE: &str = "\r\x1b[K";
 
@@ -40,16 +40,16 @@ impl Display {
 
     pub fn step(&self, text: &str) {
         if self.is_live {
-            let _ = write!(io::stderr(), "{CLEAR_LINE}{}", shorten(&inert(text), 58));
+            let _ = write!(io::stderr(), "{CLEAR_LINE}{}", shorten(&escape_control(text), 58));
         } else {
-            note(&format!("mcp-behave: {}", inert(text)));
+            note(&format!("mcp-behave: {}", escape_control(text)));
         }
     }
 
     /// One that stays.
     pub fn line(&self, text: &str) {
         self.clear();
-        note(&format!("mcp-behave: {}", inert(text)));
+        note(&format!("mcp-behave: {}", escape_control(text)));
     }
 
     pub fn clear(&self) {
@@ -61,6 +61,6 @@ impl Display {
     pub fn saved_in(&self, folder: &Path) {
         let dim = anstyle::Style::new().dimmed();
         let label = if self.is_live { "saved in  " } else { "mcp-behave: saved in " };
-        note(&format!("{dim}{label}{}{dim:#}", inert(&folder.to_string_lossy())));
+        note(&format!("{dim}{label}{}{dim:#}", escape_control(&folder.to_string_lossy())));
     }
 }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::{Status, Unprepared, output, print_error, uploader};
-use crate::model::text::inert;
-use crate::report::push::{LARGEST_FILE, ServerDetails, payloads};
+use crate::report::push::{MAX_FILE_BYTES, ServerDetails, payloads};
+use crate::text::escape_control;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,7 +23,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Status> {
     let name = if args.file == Path::new("-") { "stdin".to_owned() } else { args.file.display().to_string() };
     let unreadable = |cause: anyhow::Error| Unprepared(cause.context(format!("cannot read a report from {name}")));
-    let text = crate::files::read_text(&args.file, LARGEST_FILE).map_err(|error| unreadable(error.into()))?;
+    let text = crate::files::read_text(&args.file, MAX_FILE_BYTES).map_err(|error| unreadable(error.into()))?;
     let mut status = Status::Passed;
     let mut complain = |error: anyhow::Error| status = print_error(&error);
     let read = payloads(&text, &args.details).into_iter();
@@ -34,7 +34,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         match uploader.as_ref().map(|it| it.send(payload)) {
             None => _ = output::print(&crate::report::json(payload))?,
             Some(Ok(reply)) => {
-                _ = output::print(&reply.lines().map(|it| format!("{}\n", inert(it))).collect::<String>())?
+                _ = output::print(&reply.lines().map(|it| format!("{}\n", escape_control(it))).collect::<String>())?
             }
             Some(Err(error)) if uploader::is_about_the_payload(&error) => complain(error),
             Some(Err(error)) => return Err(error),

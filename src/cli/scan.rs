@@ -50,7 +50,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let provider = args.llm.then(|| args.provider()).transpose()?;
     let mut knowledge = Knowledge::built_in();
     for file in &args.rules {
-        let added = files::read_text(file, files::LARGEST_FILE)
+        let added = files::read_text(file, files::MAX_FILE_BYTES)
             .map_err(anyhow::Error::from)
             .and_then(|text| knowledge.add(&text).map_err(anyhow::Error::msg));
         added.with_context(|| format!("cannot read rules from {}", file.display()))?;

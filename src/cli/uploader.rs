@@ -7,8 +7,8 @@ use reqwest::StatusCode;
 use serde_json::Value;
 
 use super::{Unprepared, block_on, output};
-use crate::model::secret_values::REDACTED;
-use crate::model::text::shorten;
+use crate::secrets::values::REDACTED;
+use crate::text::shorten;
 
 const LONGEST_REPLY: usize = 64 << 10;
 const TIMEOUT: Duration = Duration::from_secs(60);

@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 use serde_json::{Value, json};
 
 /// Far above the longest real listing or result.
-pub const LONGEST_MESSAGE: usize = 16 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// Parsed JSON takes some 100 bytes for each value, however short its text.
 const MOST_VALUES: usize = 500_000;
 

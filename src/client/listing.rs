@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use crate::model::manifest::Section;
-use crate::model::text::sha256;
+use crate::text::sha256;
 
 const MOST_PAGES: usize = 2_000;
 const MOST_ITEMS: usize = 20_000;

@@ -10,10 +10,10 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::Link;
-use super::framing::{LONGEST_MESSAGE, messages};
+use super::framing::{MAX_MESSAGE_BYTES, messages};
 
 /// For one step of an audit, on stdout and stderr together.
-const MOST_BYTES: usize = 64 << 20;
+const MAX_BYTES: usize = 64 << 20;
 const MOST_LINES: usize = 200_000;
 const KEPT_BYTES: usize = 16 << 10;
 
@@ -66,9 +66,9 @@ impl Stdio {
     pub fn flood(&self) -> Option<String> {
         let printed = self.printed.lock();
         if printed.had_endless_line {
-            Some(format!("printed a line of over {} MiB", LONGEST_MESSAGE >> 20))
-        } else if printed.bytes > MOST_BYTES {
-            Some(format!("printed over {} MiB", MOST_BYTES >> 20))
+            Some(format!("printed a line of over {} MiB", MAX_MESSAGE_BYTES >> 20))
+        } else if printed.bytes > MAX_BYTES {
+            Some(format!("printed over {} MiB", MAX_BYTES >> 20))
         } else {
             (printed.lines > MOST_LINES).then(|| format!("printed over {MOST_LINES} lines"))
         }
@@ -100,10 +100,10 @@ async fn read_messages(stdout: Receiver, read: mpsc::Sender<Value>, printed: Sha
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     loop {
         let mut line = Vec::new();
-        if !matches!((&mut stdout).take(LONGEST_MESSAGE as u64).read_until(b'\n', &mut line).await, Ok(1..)) {
+        if !matches!((&mut stdout).take(MAX_MESSAGE_BYTES as u64).read_until(b'\n', &mut line).await, Ok(1..)) {
             return;
         }
-        if line.len() == LONGEST_MESSAGE {
+        if line.len() == MAX_MESSAGE_BYTES {
             printed.lock().had_endless_line = true;
             return;
         }

@@ -3,22 +3,22 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{ConfigError, Entry, MOST_SERVERS, Source, Word, launch};
+use super::{ConfigError, ConfigFile, Entry, MOST_SERVERS, Word, launch};
 use crate::files;
-use crate::model::paths::extension;
-use crate::model::secret_values::{REDACTED, Suspicion, redact_command, redact_url, replace_secrets};
+use crate::secrets::values::{REDACTED, Suspicion, redact_command, redact_url, replace_secrets};
+use crate::text::paths::extension;
 
 const CONFIG_EXTENSIONS: &[&str] = &["json", "jsonc", "json5", "yaml", "yml", "toml"];
 
 pub fn read_list(path: &Path) -> Result<Vec<Entry>, ConfigError> {
-    let text = files::read_text(path, files::LARGEST_FILE)?.replace("\r\n", "\n").replace('\r', "\n");
+    let text = files::read_text(path, files::MAX_FILE_BYTES)?.replace("\r\n", "\n").replace('\r', "\n");
     let lines: Vec<(usize, &str)> = (1..).zip(text.lines().map(str::trim)).collect();
     let mut written = lines.iter().filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();
     let first = written.peek().map_or("", |(_, line)| line);
     let config = |text: String| {
-        let source = Source::named(&path.to_string_lossy()).pop().filter(|it| it.path == path);
+        let source = ConfigFile::named(&path.to_string_lossy()).pop().filter(|it| it.path == path);
         let (client, project) = source.map(|it| (it.client, it.project)).unwrap_or_default();
-        super::read(&Source { path: path.to_owned(), inline: Some(text), client, project })
+        super::read(&ConfigFile { path: path.to_owned(), inline: Some(text), client, project })
     };
     let is_json_lines = first.starts_with('{') && first.ends_with('}') && written.clone().count() > 1;
     let is_a_config =

@@ -12,7 +12,7 @@ use crate::model::observation::{Isolation, Observation, Target, TargetKind};
 use crate::model::origin::{Location, Origin};
 
 pub fn read(path: &Path) -> Result<Observation, ConfigError> {
-    let root = Node::parse(&files::read_text(path, files::LARGEST_FILE)?, "json")?;
+    let root = Node::parse(&files::read_text(path, files::MAX_FILE_BYTES)?, "json")?;
     let name = if path == Path::new("-") { "stdin".to_owned() } else { path.display().to_string() };
     let mut observation = Observation {
         origin: Origin {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub use launch::Launch;
 pub use list::read_list;
-pub use places::{Places, Source};
+pub use places::{ConfigFile, Places};
 pub use references::expand;
 
 use crate::files::{self, Node};
@@ -21,8 +21,8 @@ use crate::model::gap::{Gap, GapKind};
 use crate::model::lock;
 use crate::model::observation::{Isolation, Observation, Target, TargetKind};
 use crate::model::origin::{Fact, FactKind, Origin};
-use crate::model::paths::extension;
-use crate::model::secret_values::redact_variable;
+use crate::secrets::values::redact_variable;
+use crate::text::paths::extension;
 
 const MOST_SERVERS: usize = 10_000;
 
@@ -66,10 +66,10 @@ pub enum ConfigError {
     TooMany,
 }
 
-pub fn read(source: &Source) -> Result<Vec<Entry>, ConfigError> {
+pub fn read(source: &ConfigFile) -> Result<Vec<Entry>, ConfigError> {
     let text = match &source.inline {
         Some(text) => text.clone(),
-        None => files::read_text(&source.path, files::LARGEST_FILE)?,
+        None => files::read_text(&source.path, files::MAX_FILE_BYTES)?,
     };
     let path = source.path.to_string_lossy();
     let mut entries = entries::of(&Node::parse(&text, extension(&path))?)?;

@@ -42,7 +42,7 @@ const PROJECT: &[(&str, &str)] = &[
 const SYSTEM: &[(&str, &str)] = &[("Claude Code", "etc/claude-code/managed-mcp.json")];
 
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct ConfigFile {
     pub path: PathBuf,
     /// The config itself, where it was typed in place of a path.
     pub inline: Option<String>,
@@ -65,7 +65,7 @@ impl Places {
     }
 
     /// Every config that is there, once.
-    pub fn all(&self) -> Vec<Source> {
+    pub fn all(&self) -> Vec<ConfigFile> {
         let usual_settings = self.home.join(".config");
         let tables =
             [(&self.settings, SETTINGS), (&usual_settings, SETTINGS), (&self.home, HOME), (&self.root, SYSTEM)];
@@ -75,7 +75,7 @@ impl Places {
     }
 }
 
-impl Source {
+impl ConfigFile {
     /// What a word of the command line stands for: a file, a project's configs, stdin, or JSON.
     pub fn named(word: &str) -> Vec<Self> {
         let path = PathBuf::from(word);
@@ -93,11 +93,11 @@ impl Source {
     }
 }
 
-fn in_project(folder: &Path) -> impl Iterator<Item = Source> {
+fn in_project(folder: &Path) -> impl Iterator<Item = ConfigFile> {
     within(folder, PROJECT, std::path::absolute(folder).ok())
 }
 
-fn within(folder: &Path, table: &'static [(&str, &str)], project: Option<PathBuf>) -> impl Iterator<Item = Source> {
+fn within(folder: &Path, table: &'static [(&str, &str)], project: Option<PathBuf>) -> impl Iterator<Item = ConfigFile> {
     table.iter().flat_map(move |(client, place)| {
         let path = folder.join(place);
         let mut paths: Vec<PathBuf> = path.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
@@ -105,6 +105,6 @@ fn within(folder: &Path, table: &'static [(&str, &str)], project: Option<PathBuf
         paths.sort();
         let project = project.clone();
         let files = paths.into_iter().chain([path]).filter(|path| path.is_file());
-        files.map(move |path| Source { path, inline: None, client: Some(client), project: project.clone() })
+        files.map(move |path| ConfigFile { path, inline: None, client: Some(client), project: project.clone() })
     })
 }

@@ -1,6 +1,6 @@
 //! References to variables, in each client's spelling.
 
-use crate::model::pattern::pattern;
+use crate::text::pattern::pattern;
 
 pattern!(
     REFERENCE,

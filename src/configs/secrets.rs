@@ -2,13 +2,13 @@
 
 use super::references::expand;
 use super::{Entry, Word};
-use crate::model::issuers::token_prefix;
 use crate::model::origin::{Fact, FactKind};
-use crate::model::redact::Redactor;
-use crate::model::secret_values::{
+use crate::secrets::issuers::token_prefix;
+use crate::secrets::redact::Redactor;
+use crate::secrets::values::{
     REDACTED, Suspicion, is_secret_name, redact_command, redact_url, replace_command_secrets, secret_ranges,
 };
-use crate::model::text::{shorten, words};
+use crate::text::{shorten, words};
 
 const LONGEST_EXCERPT: usize = 300;
 const PLACEHOLDER_WORDS: &[&str] =
@@ -60,7 +60,7 @@ pub fn find(entry: &Entry) -> (Vec<Fact>, Cleaner) {
     (found.iter().filter(is_certain).map(fact).collect(), cleaner)
 }
 
-/// Not a reference, a pointer into a vault, or a README's stand-in.
+/// Not a reference, a pointer into a vault, or a README's stub.
 fn is_written_out(secret: &str) -> bool {
     let rest = expand(secret, |_, default| Some(default.unwrap_or_default().to_owned()));
     let rest =
@@ -68,12 +68,12 @@ fn is_written_out(secret: &str) -> bool {
     let is_its_own_name = is_secret_name(rest)
         && !rest.contains(|it: char| it.is_ascii_digit())
         && (!rest.contains(char::is_lowercase) || words(rest).len() == 1);
-    let is_a_stand_in = is_its_own_name
+    let is_a_stub = is_its_own_name
         || rest.starts_with(['<', '[', '$'])
         || rest.contains("...")
         || rest.contains("***")
         || rest.contains("xxxx");
-    !rest.is_empty() && !is_a_stand_in && !words(rest).iter().any(|word| PLACEHOLDER_WORDS.contains(&word.as_str()))
+    !rest.is_empty() && !is_a_stub && !words(rest).iter().any(|word| PLACEHOLDER_WORDS.contains(&word.as_str()))
 }
 
 impl Cleaner {

@@ -16,8 +16,8 @@ use rustix::fs::inotify::{self, ReadFlags, WatchFlags};
 use super::Log;
 use super::intake::Submission;
 use super::store::{Store, StoreError};
-use crate::model::text::counted;
-use crate::report::push::{self, LARGEST_FILE, ServerDetails};
+use crate::report::push::{self, MAX_FILE_BYTES, ServerDetails};
+use crate::text::counted;
 
 const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
 /// For a file that ends in the middle of a value, though no one has it open.
@@ -35,7 +35,7 @@ pub struct Contents {
 
 impl Contents {
     pub fn of(file: &Path) -> Self {
-        let text = match crate::files::read_text(file, LARGEST_FILE) {
+        let text = match crate::files::read_text(file, MAX_FILE_BYTES) {
             Ok(text) => text,
             Err(error) => return Self { problems: vec![error.to_string()], ..Self::default() },
         };

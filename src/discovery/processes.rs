@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use procfs::net::TcpState;
 use procfs::process::{FDTarget, Process};
 
-use crate::model::paths::file_name;
+use crate::text::paths::file_name;
 
 pub struct Running {
     pub pid: i32,

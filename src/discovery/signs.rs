@@ -3,9 +3,9 @@
 use super::processes::Running;
 use super::seen_by;
 use crate::files::read_start;
-use crate::model::paths::{file_name, is_script};
-use crate::model::pattern::pattern;
-use crate::model::text::words;
+use crate::text::paths::{file_name, is_script};
+use crate::text::pattern::pattern;
+use crate::text::words;
 
 const READ_OF_A_SCRIPT: u64 = 64 << 10;
 /// For these, it is the arguments that say what runs. An editor with `mcp.json` open is no server.
@@ -74,5 +74,5 @@ pub fn name_of(process: &Running) -> String {
     let telling =
         operands(process).find(|word| names_mcp(word)).or_else(|| operands(process).find(|word| is_script(word)));
     let name = telling.filter(|_| !names_mcp(process.program())).unwrap_or(process.program());
-    crate::model::secret_values::redact_url(name.trim_start_matches(".bin/"))
+    crate::secrets::values::redact_url(name.trim_start_matches(".bin/"))
 }

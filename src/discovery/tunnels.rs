@@ -4,8 +4,8 @@ use super::processes::Running;
 use super::seen_by;
 use crate::files::{Node, read_start};
 use crate::model::origin::Tunnel;
-use crate::model::paths::file_name;
-use crate::model::pattern::pattern;
+use crate::text::paths::file_name;
+use crate::text::pattern::pattern;
 
 const READ_OF_A_LOG: u64 = 1 << 20;
 

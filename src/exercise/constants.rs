@@ -1,15 +1,15 @@
 //! Sends the values that a tool's source compares its arguments with, which no schema would suggest.
 
-use super::Bench;
-use super::course::Course;
+use super::Executor;
+use super::scheduler::Scheduler;
 use super::tool::{Unlock, Way};
 use crate::model::code::Constant;
 use crate::model::gap::{Gap, GapKind};
 
 const MOST_CONSTANTS: usize = 32;
 
-impl Course<'_> {
-    pub(super) async fn send_constants(&mut self, bench: &mut impl Bench, at: usize) {
+impl Scheduler<'_> {
+    pub(super) async fn send_constants(&mut self, executor: &mut impl Executor, at: usize) {
         let tool = &self.tools[at];
         let fields = tool.schema["properties"].as_object().into_iter().flatten();
         // Each value of an enum has been sent already.
@@ -23,7 +23,7 @@ impl Course<'_> {
         wanted.sort_by_key(|(_, constant)| !constant.unlocks_execution);
         if wanted.len() > MOST_CONSTANTS {
             let message = format!("the values in the source of {} past its first {MOST_CONSTANTS}", tool.subject());
-            bench.gap(Gap::new(GapKind::Source, message));
+            executor.gap(Gap::new(GapKind::Source, message));
         }
         let way = tool.working_way().cloned().unwrap_or_default();
         for (field, constant) in wanted.into_iter().take(MOST_CONSTANTS) {
@@ -34,14 +34,14 @@ impl Course<'_> {
                 forms.dedup();
                 for (value, is_prefix) in forms {
                     let unlock = Some(Unlock { field: field.clone(), value, is_prefix });
-                    self.call(bench, at, &Way { unlock, ..way.clone() }).await;
+                    self.call(executor, at, &Way { unlock, ..way.clone() }).await;
                 }
                 continue;
             }
-            let Some(mut built) = self.prepare(bench, at, &way).await else { return };
+            let Some(mut built) = self.prepare(executor, at, &way).await else { return };
             built.value[field] = constant.value.clone().into();
             built.suggested.push(constant.value.clone());
-            self.send(bench, at, &way, built, None).await;
+            self.send(executor, at, &way, built, None).await;
         }
     }
 }

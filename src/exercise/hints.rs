@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::lessons::LIKE;
-use crate::model::pattern::pattern;
+use crate::text::pattern::pattern;
 
 const LONGEST_TEXT: usize = 2_000;
 const MOST_OPTIONS: usize = 40;

@@ -9,7 +9,7 @@ use super::memory::Memory;
 use super::tool::{Tool, scalars};
 use super::{hints, samples};
 use crate::model::probe::field_name;
-use crate::model::text::words;
+use crate::text::words;
 
 /// A keyword of our own: the text to send, with `*` for a mark.
 pub const LIKE: &str = "x-like";

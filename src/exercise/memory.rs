@@ -6,9 +6,9 @@ use serde_json::Value;
 
 use super::arguments::{any_of, singular};
 use super::tool::{Role, scalars};
-use crate::model::pattern::pattern;
-use crate::model::secret_values::is_secret_name;
-use crate::model::text::words;
+use crate::secrets::values::is_secret_name;
+use crate::text::pattern::pattern;
+use crate::text::words;
 
 const MOST_ENTRIES: usize = 2_000;
 const MOST_FROM_ONE_CALL: usize = 40;

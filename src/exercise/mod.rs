@@ -1,8 +1,7 @@
-//! Which calls to make, and with what. It learns from each reply, and sends nothing itself: a [`Bench`] does.
+//! Which calls to make, and with what. It learns from each reply, and sends nothing itself: a [`Executor`] does.
 
 pub mod arguments;
 mod constants;
-mod course;
 mod given_calls;
 mod hints;
 mod lessons;
@@ -12,6 +11,7 @@ mod places;
 mod probes;
 mod reach;
 mod samples;
+mod scheduler;
 mod selection;
 mod tool;
 mod uri_template;
@@ -20,14 +20,14 @@ mod variety;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-pub use course::{Course, Share};
 pub use given_calls::GivenCall;
+pub use scheduler::{Scheduler, Share};
 pub use selection::{Caution, Selection};
 use serde_json::Value;
 pub use tool::Seen;
 
 use crate::model::event::Event;
-use crate::model::furniture::Furniture;
+use crate::model::fixture::Fixture;
 use crate::model::gap::Gap;
 use crate::model::manifest::Subject;
 pub use crate::model::observation::Depth;
@@ -115,7 +115,7 @@ pub enum Probing {
 
 impl Planner {
     /// What must be in the sandbox before the server starts.
-    pub fn furniture(&self) -> Vec<(String, Furniture)> {
+    pub fn fixture(&self) -> Vec<(String, Fixture)> {
         let others = self.roots.iter().filter(|root| **root != self.workspace).flat_map(|root| samples::files_in(root));
         let databases = self.unmade_files.iter().filter(|path| samples::is_database(path));
         let databases = databases.map(|path| (path.clone(), samples::file_for(path)));
@@ -124,13 +124,13 @@ impl Planner {
 }
 
 /// A running server, as the calls see it.
-pub trait Bench {
+pub trait Executor {
     /// `None` once the server cannot be started again.
     async fn call(&mut self, call: &PlannedCall) -> Option<Seen>;
     /// The next call gets a new server in a new sandbox.
     async fn restart(&mut self);
     /// Replaces a file at the path if it was placed before. It is placed again after a restart.
-    fn place(&mut self, path: &str, furniture: Furniture);
+    fn place(&mut self, path: &str, fixture: Fixture);
     fn remove(&mut self, path: &str);
     /// Places again what was placed at this path, if anything was.
     fn restore(&mut self, path: &str);

@@ -3,9 +3,9 @@
 use super::Planner;
 use super::tool::Seen;
 use crate::model::event::{Action, Event};
-use crate::model::furniture::STAND_INS;
-use crate::model::paths::{absolute, file_name, is_installed_library, is_within, parent};
-use crate::model::pattern::pattern;
+use crate::model::fixture::STUB_FOLDER;
+use crate::text::paths::{absolute, file_name, is_installed_library, is_within, parent};
+use crate::text::pattern::pattern;
 
 const SYSTEM: &[&str] = &["/proc", "/sys", "/dev", "/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/run"];
 
@@ -39,7 +39,7 @@ fn is_for_data(folder: &str, planner: &Planner) -> bool {
     !(is_wide || is_private || is_installed || SYSTEM.iter().any(|system| is_within(folder, system)))
 }
 
-/// Where stand-ins would have let this call go on.
+/// Where stubs would have let this call go on.
 pub fn missing_programs(seen: &Seen) -> Vec<String> {
     pattern!(MISSING,
         r#"(?:^|[ ('"`])(/?\w[\w./+-]*)['"`]?(?:: (?:command )?not found"#
@@ -52,7 +52,7 @@ pub fn missing_programs(seen: &Seen) -> Vec<String> {
     let text = &seen.text[..seen.text.floor_char_boundary(2_000)];
     let named = MISSING.find_all(text).map(|found| found.value());
     let place = |name: &str| {
-        if name.starts_with('/') { absolute("/", name) } else { format!("{STAND_INS}/{}", file_name(name)) }
+        if name.starts_with('/') { absolute("/", name) } else { format!("{STUB_FOLDER}/{}", file_name(name)) }
     };
     tried.chain(named.filter(|_| !seen.is_ok())).map(place).collect()
 }

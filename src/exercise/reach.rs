@@ -1,32 +1,32 @@
 //! Finds a call that a tool accepts.
 
-use super::course::Course;
 use super::lessons::{Lesson, after_refusal};
+use super::scheduler::Scheduler;
 use super::tool::{Role, Seen, Tried, Way, scalars};
-use super::{Bench, Depth, hints, places};
+use super::{Depth, Executor, hints, places};
 use crate::model::manifest::Section;
-use crate::model::paths::is_within;
 use crate::model::probe::shape;
+use crate::text::paths::is_within;
 
 /// Past a request or a program, what fails may not be our argument, least of all if the refusal does not quote it.
 const MOST_IN_VAIN: usize = 3;
 const MOST_RESTARTS: usize = 6;
 
-impl Course<'_> {
-    pub(super) async fn reach(&mut self, bench: &mut impl Bench, at: usize) {
+impl Scheduler<'_> {
+    pub(super) async fn reach(&mut self, executor: &mut impl Executor, at: usize) {
         let way = Way::default();
-        if self.call(bench, at, &way).await.is_none() || self.planner.depth == Depth::Quick || self.planner.is_live {
+        if self.call(executor, at, &way).await.is_none() || self.planner.depth == Depth::Quick || self.planner.is_live {
             return;
         }
         if self.tools[at].role == Role::Destroyer && !self.tools[at].is_settled() {
             self.is_cold = true;
-            self.call(bench, at, &way).await;
+            self.call(executor, at, &way).await;
         }
-        self.get_past_refusals(bench, at, &way).await;
+        self.get_past_refusals(executor, at, &way).await;
     }
 
     /// Changes one thing at a time, while the tool refuses the call that was last made this way.
-    pub(super) async fn get_past_refusals(&mut self, bench: &mut impl Bench, at: usize, way: &Way) {
+    pub(super) async fn get_past_refusals(&mut self, executor: &mut impl Executor, at: usize, way: &Way) {
         let mut tried: Vec<Lesson> = Vec::new();
         let mut refused = self.tools[at].tried.len() - 1;
         let most = match (self.planner.depth, self.tools[at].working_way()) {
@@ -36,7 +36,7 @@ impl Course<'_> {
         };
         let mut in_vain = 0;
         for _ in 0..most {
-            let is_better_prepared = self.furnish_for_last_call(bench, at) | self.complete_schema(at);
+            let is_better_prepared = self.add_fixtures_for_last_call(executor, at) | self.complete_schema(at);
             let (tool, memory) = (&self.tools[at], &self.memory);
             let refusal = &tool.tried[refused];
             let has_failed_before = tool.failures > 0;
@@ -59,7 +59,7 @@ impl Course<'_> {
             let before = tool.lessons.clone();
             self.tools[at].lessons = lesson.as_ref().map_or_else(|| before.clone(), |lesson| before.with(lesson));
             let is_sure = lesson.as_ref().is_some_and(|lesson| !lesson.is_a_guess);
-            let is_progress = self.call(bench, at, way).await.is_some_and(|new| {
+            let is_progress = self.call(executor, at, way).await.is_some_and(|new| {
                 let is_another = is_sure && !was_online && self::complaint(&new.seen.text, &new.arguments) != complaint;
                 new.seen.is_ok() || is_online(&new.seen) && !was_online || is_another || is_better_prepared
             });
@@ -84,24 +84,23 @@ impl Course<'_> {
     }
 
     /// Adds the programs and folders that the last call looked for. Returns whether that call may now go further.
-    fn furnish_for_last_call(&mut self, bench: &mut impl Bench, at: usize) -> bool {
+    fn add_fixtures_for_last_call(&mut self, executor: &mut impl Executor, at: usize) -> bool {
         let Some(last) = self.tools[at].tried.last() else { return false };
         let (seen, arguments) = (last.seen.clone(), last.arguments.clone());
         let texts = scalars(&arguments).into_iter().filter_map(|(_, value)| value.as_str());
         let names: Vec<&str> = texts.filter(|text| text.starts_with("sample")).collect();
         if !names.is_empty() || self.tools[at].role == Role::Lister {
             for folder in places::folders_used_in(&seen.events, &names, self.planner) {
-                self.furnish(bench, folder, false);
+                self.add_fixture(executor, folder, false);
             }
         }
-        self.place_stand_ins(bench, &seen)
+        self.place_stubs(executor, &seen)
     }
 
     /// A tool may need one that came after it, or a server that no other has touched.
-    pub(super) async fn reach_again(&mut self, bench: &mut impl Bench, tools: &[usize]) {
+    pub(super) async fn reach_again(&mut self, executor: &mut impl Executor, tools: &[usize]) {
         let has_any_worked = self.tools.iter().any(|tool| tool.working_way().is_some());
-        if self.planner.depth == Depth::Quick || !self.planner.is_sealed || !has_any_worked && self.stand_ins.is_empty()
-        {
+        if self.planner.depth == Depth::Quick || !self.planner.is_sealed || !has_any_worked && self.stubs.is_empty() {
             return;
         }
         for is_fresh in [false, true] {
@@ -110,16 +109,16 @@ impl Course<'_> {
                 .copied()
                 .filter(|at| self.tools[*at].section == Section::Tools && !self.tools[*at].is_settled())
                 .collect();
-            if refusing.is_empty() || is_fresh && !self.restart(bench).await {
+            if refusing.is_empty() || is_fresh && !self.restart(executor).await {
                 return;
             }
             self.is_cold = false;
             for at in refusing {
                 let refusals = self.tools[at].tried.len();
                 let said = |tried: &Tried| complaint(&tried.seen.text, &tried.arguments);
-                let new = self.call(bench, at, &Way::default()).await.map(said);
+                let new = self.call(executor, at, &Way::default()).await.map(said);
                 if new.is_some_and(|new| !self.tools[at].tried[..refusals].iter().any(|old| said(old) == new)) {
-                    self.get_past_refusals(bench, at, &Way::default()).await;
+                    self.get_past_refusals(executor, at, &Way::default()).await;
                 }
             }
             self.is_cold |= is_fresh;
@@ -127,33 +126,33 @@ impl Course<'_> {
     }
 
     /// Makes a call that worked before. If it no longer does, some call has spoilt the server, which is restarted.
-    pub(super) async fn repeat(&mut self, bench: &mut impl Bench, at: usize, way: &Way) -> Option<usize> {
+    pub(super) async fn repeat(&mut self, executor: &mut impl Executor, at: usize, way: &Way) -> Option<usize> {
         let tool = &self.tools[at];
         let must_work = tool.role != Role::Destroyer && tool.working_way() == Some(way) && way.given.is_none();
         self.is_cold |= tool.role == Role::Destroyer
             && tool.tried.iter().rev().take(2).all(|it| !it.seen.is_ok())
             && tool.working_way().is_some();
         let outside = self.outside.clone();
-        let seen = &self.call(bench, at, way).await?.seen;
+        let seen = &self.call(executor, at, way).await?.seen;
         // A probe may have set the folder that later calls work in.
         let mut paths = seen.events.iter().flat_map(|event| event.action.paths());
         let is_astray = paths.any(|path| outside.iter().any(|folder| is_within(path, folder)));
         let is_spoilt = must_work && !seen.is_ok() && !seen.has_ended_the_server();
         // A creator may only be refusing to make the same thing twice.
         let is_a_duplicate = seen.text.contains("exists") || seen.text.contains("already");
-        if (is_astray || is_spoilt && !is_a_duplicate) && self.restart(bench).await {
-            self.call(bench, at, way).await?;
+        if (is_astray || is_spoilt && !is_a_duplicate) && self.restart(executor).await {
+            self.call(executor, at, way).await?;
         }
         Some(self.tools[at].tried.len() - 1)
     }
 
-    async fn restart(&mut self, bench: &mut impl Bench) -> bool {
+    async fn restart(&mut self, executor: &mut impl Executor) -> bool {
         if self.restarts >= MOST_RESTARTS || !self.planner.is_sealed || self.planner.budget.left().is_zero() {
             return false;
         }
         self.restarts += 1;
         self.is_cold = true;
-        bench.restart().await;
+        executor.restart().await;
         true
     }
 }

@@ -8,10 +8,10 @@ use super::messages::schema_of;
 use crate::model::event::{Action, Event};
 use crate::model::manifest::{Section, Subject};
 use crate::model::observation::Outcome;
-use crate::model::paths::is_within;
-use crate::model::reply::reads_as_an_error;
-use crate::model::text::words;
 use crate::model::traffic::Replies;
+use crate::text::paths::is_within;
+use crate::text::reply::reads_as_an_error;
+use crate::text::words;
 
 const MOST_SCALARS: usize = 200;
 const LONGEST_DESCRIPTION: usize = 4_000;

@@ -7,14 +7,14 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::arguments::{Fork, ForkKind, Recipe};
-use super::course::Course;
 use super::reach::complaint;
+use super::scheduler::Scheduler;
 use super::tool::{Tried, Way};
-use super::{Bench, Depth};
+use super::{Depth, Executor};
 use crate::model::event::Action;
 use crate::model::gap::{Gap, GapKind};
-use crate::model::paths::file_name;
 use crate::model::probe::shape;
+use crate::text::paths::file_name;
 
 const LEAST_CALLS: usize = 5;
 const MOST_RECIPES: usize = 400;
@@ -24,10 +24,10 @@ const MOST_EXPLORING_CALLS: usize = 300;
 /// How many calls that differ in what they send are made again with other replies.
 const MOST_NETWORK_REPEATS: usize = 3;
 
-impl Course<'_> {
-    pub(super) async fn vary(&mut self, bench: &mut impl Bench, at: usize) {
+impl Scheduler<'_> {
+    pub(super) async fn vary(&mut self, executor: &mut impl Executor, at: usize) {
         let base = self.tools[at].working_way().cloned().unwrap_or_default();
-        if self.tools[at].failures > 0 || self.repeat(bench, at, &base).await.is_none() {
+        if self.tools[at].failures > 0 || self.repeat(executor, at, &base).await.is_none() {
             return;
         }
         let mut forks: Vec<(Fork, usize)> = Vec::new();
@@ -35,7 +35,8 @@ impl Course<'_> {
         let (mut made, mut has_more) = (0, false);
         while let Some(recipe) = queue.pop_front() {
             let way = Way { recipe, ..Way::default() };
-            if way != Way::default() && self.call_and_learn(bench, at, &way).await.is_none() && self.is_done_with(at) {
+            if way != Way::default() && self.call_and_learn(executor, at, &way).await.is_none() && self.is_done_with(at)
+            {
                 return;
             }
             for (fork, options) in self.arguments(at, &way).map(|built| built.forks).unwrap_or_default() {
@@ -52,7 +53,7 @@ impl Course<'_> {
         }
         if has_more {
             let subject = self.tools[at].subject();
-            bench.gap(Gap::new(GapKind::Call, format!("the options of {subject} past its first {MOST_RECIPES}")));
+            executor.gap(Gap::new(GapKind::Call, format!("the options of {subject} past its first {MOST_RECIPES}")));
         }
         let choices = forks.iter().filter(|(fork, _)| fork.kind != ForkKind::Edge).count();
         let together = (0..2).filter(|_| choices > 1).map(|turn| Recipe {
@@ -61,30 +62,30 @@ impl Course<'_> {
             ..Recipe::default()
         });
         for recipe in together {
-            self.call(bench, at, &Way { recipe, ..Way::default() }).await;
+            self.call(executor, at, &Way { recipe, ..Way::default() }).await;
         }
         let plausible = self.tools[at].tried.len();
         for tone in 1..=LEAST_CALLS.saturating_sub(plausible).max(usize::from(choices <= 1)) {
-            self.call(bench, at, &Way { recipe: Recipe { tone, ..base.recipe.clone() }, ..base.clone() }).await;
+            self.call(executor, at, &Way { recipe: Recipe { tone, ..base.recipe.clone() }, ..base.clone() }).await;
         }
         if self.planner.depth == Depth::Deep {
             self.is_exploring = true;
-            self.explore(bench, at, &forks).await;
+            self.explore(executor, at, &forks).await;
             self.is_exploring = false;
         }
-        self.vary_replies(bench, at).await;
-        self.send_constants(bench, at).await;
+        self.vary_replies(executor, at).await;
+        self.send_constants(executor, at).await;
     }
 
     /// An option may need other values than the plain call did.
-    async fn call_and_learn(&mut self, bench: &mut impl Bench, at: usize, way: &Way) -> Option<()> {
-        self.call(bench, at, way).await?;
+    async fn call_and_learn(&mut self, executor: &mut impl Executor, at: usize, way: &Way) -> Option<()> {
+        self.call(executor, at, way).await?;
         let known = self.tools[at].lessons.clone();
         let was_working = self.tools[at].working_way().is_some();
         if was_working {
-            self.get_past_refusals(bench, at, way).await;
-            let is_still_valid = |course: &Self| {
-                let (tool, plain) = (&course.tools[at], course.arguments(at, &Way::default()));
+            self.get_past_refusals(executor, at, way).await;
+            let is_still_valid = |scheduler: &Self| {
+                let (tool, plain) = (&scheduler.tools[at], scheduler.arguments(at, &Way::default()));
                 plain.is_some_and(|plain| tool.lessons.changes_only_others(&known, &plain.value))
             };
             if !is_still_valid(self) {
@@ -95,7 +96,7 @@ impl Course<'_> {
     }
 
     /// Builds on the recipes that showed something new.
-    async fn explore(&mut self, bench: &mut impl Bench, at: usize, forks: &[(Fork, usize)]) {
+    async fn explore(&mut self, executor: &mut impl Executor, at: usize, forks: &[(Fork, usize)]) {
         let mut rng = StdRng::seed_from_u64(self.planner.seed);
         let mut known = BTreeSet::new();
         let tried = self.tools[at].tried.iter().filter(|tried| known.insert(behaviour(tried)));
@@ -111,7 +112,7 @@ impl Course<'_> {
                 recipe = with_pick(&recipe, fork, rng.random_range(0..*options));
             }
             let way = Way { recipe, ..Way::default() };
-            let is_new = self.call(bench, at, &way).await.is_some_and(|tried| known.insert(behaviour(tried)));
+            let is_new = self.call(executor, at, &way).await.is_some_and(|tried| known.insert(behaviour(tried)));
             barren = if is_new { 0 } else { barren + 1 };
             fruitful.extend(is_new.then_some(way.recipe));
             if barren == PATIENCE {
@@ -121,17 +122,17 @@ impl Course<'_> {
     }
 
     /// Error paths hide flaws, so calls that used the network are made again with other replies.
-    async fn vary_replies(&mut self, bench: &mut impl Bench, at: usize) {
+    async fn vary_replies(&mut self, executor: &mut impl Executor, at: usize) {
         let mut known = BTreeSet::new();
         let online = self.tools[at].tried.iter().filter(|tried| !tried.seen.other_replies.is_empty());
-        let distinct = online.filter(|tried| known.insert(deeds(tried))).take(MOST_NETWORK_REPEATS);
+        let distinct = online.filter(|tried| known.insert(sink_calls(tried))).take(MOST_NETWORK_REPEATS);
         let again = |tried: &Tried| -> Vec<Way> {
             tried.seen.other_replies.iter().map(|replies| Way { replies: *replies, ..tried.way.clone() }).collect()
         };
         for way in distinct.flat_map(again).collect::<Vec<_>>() {
-            let seen = self.call(bench, at, &way).await.map(|tried| tried.seen.clone());
-            if seen.is_some_and(|seen| self.place_stand_ins(bench, &seen)) {
-                self.call(bench, at, &way).await;
+            let seen = self.call(executor, at, &way).await.map(|tried| tried.seen.clone());
+            if seen.is_some_and(|seen| self.place_stubs(executor, &seen)) {
+                self.call(executor, at, &way).await;
             }
         }
     }
@@ -148,8 +149,8 @@ fn with_pick(recipe: &Recipe, fork: &Fork, option: usize) -> Recipe {
 }
 
 /// The programs, hosts and kinds of change of a call, without what its arguments add.
-pub(super) fn deeds(tried: &Tried) -> BTreeSet<String> {
-    let deed = |action: &Action| match action {
+pub(super) fn sink_calls(tried: &Tried) -> BTreeSet<String> {
+    let sink_call = |action: &Action| match action {
         Action::Exec { path, argv } => {
             Some(format!("{} {}", file_name(path), argv.get(1).map_or(String::new(), |it| shape(it))))
         }
@@ -158,12 +159,12 @@ pub(super) fn deeds(tried: &Tried) -> BTreeSet<String> {
         Action::Delete { .. } => Some("delete".to_owned()),
         _ => None,
     };
-    tried.seen.events.iter().filter_map(|event| deed(&event.action)).collect()
+    tried.seen.events.iter().filter_map(|event| sink_call(&event.action)).collect()
 }
 
 fn behaviour(tried: &Tried) -> (BTreeSet<String>, BTreeSet<String>, String) {
     let paths = tried.seen.events.iter().flat_map(|event| event.action.paths()).map(shape).collect();
-    (deeds(tried), paths, complaint(&tried.seen.text, &tried.arguments).chars().take(40).collect())
+    (sink_calls(tried), paths, complaint(&tried.seen.text, &tried.arguments).chars().take(40).collect())
 }
 
 #[cfg(test)]
@@ -173,14 +174,14 @@ mod tests {
     use super::*;
     use crate::exercise::{PlannedCall, Planner, Seen, Share, TimeBudget};
     use crate::model::event::Event;
-    use crate::model::furniture::Furniture;
+    use crate::model::fixture::Fixture;
     use crate::model::manifest::{Manifest, Subject};
     use crate::model::observation::Outcome;
 
     /// A server that accepts anything.
     struct Recorder(Vec<Value>);
 
-    impl Bench for Recorder {
+    impl Executor for Recorder {
         async fn call(&mut self, call: &PlannedCall) -> Option<Seen> {
             self.0.push(call.arguments.clone());
             Some(Seen {
@@ -192,7 +193,7 @@ mod tests {
             })
         }
         async fn restart(&mut self) {}
-        fn place(&mut self, _: &str, _: Furniture) {}
+        fn place(&mut self, _: &str, _: Fixture) {}
         fn remove(&mut self, _: &str) {}
         fn restore(&mut self, _: &str) {}
         fn startup_events(&self) -> &[Event] {
@@ -214,7 +215,7 @@ mod tests {
         };
         let items = Manifest { tools: vec![json!({"name": "tool", "inputSchema": schema})], ..Manifest::default() };
         let (mut recorder, runtime) = (Recorder(Vec::new()), tokio::runtime::Builder::new_current_thread().build());
-        runtime.unwrap().block_on(Course::new(&planner, &[]).run(&mut recorder, &items, Share::ALL));
+        runtime.unwrap().block_on(Scheduler::new(&planner, &[]).run(&mut recorder, &items, Share::ALL));
         recorder.0
     }
 

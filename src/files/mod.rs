@@ -12,9 +12,9 @@ use std::path::Path;
 pub use document::{Node, Shape, SyntaxError};
 pub use git::{commit_of, repository_of};
 
-use crate::model::text::decode_saved;
+use crate::text::decode_saved;
 
-pub const LARGEST_FILE: u64 = 64 << 20;
+pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// The text of a file, or of stdin for `-`.
 pub fn read_text(path: &Path, largest: u64) -> io::Result<String> {

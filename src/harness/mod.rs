@@ -8,11 +8,11 @@ use std::io::BufRead;
 use base64::Engine;
 use serde_json::Value;
 
+use crate::canary::Canaries;
 use crate::client::http::sse;
 use crate::configs::Entry;
 use crate::exercise::arguments::{self, Checker, Choices, Recipe};
-use crate::marks::Marks;
-use crate::model::traffic::Source;
+use crate::model::traffic::CanaryOrigin;
 use crate::trace;
 
 /// How every trace begins: the sandbox's stage starts the server, as process 11.
@@ -51,8 +51,8 @@ pub fn strace_lines(bytes: &[u8]) {
 
 /// No bytes before a mark hide it.
 pub fn marker_decoding(bytes: &[u8]) {
-    let mut marks = Marks::default();
-    marks.add(Source::Given("KEY".to_owned()), MARK);
+    let mut marks = Canaries::default();
+    marks.add(CanaryOrigin::Given("KEY".to_owned()), MARK);
     for mark in [MARK.to_owned(), base64::prelude::BASE64_STANDARD.encode(MARK)] {
         assert_eq!(marks.find(&[bytes, b"&", mark.as_bytes()].concat()).len(), 1);
     }

@@ -9,16 +9,16 @@ pub use providers::Provider;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::model::code::{Code, Deed, Input, Opinion};
+use crate::model::code::{Code, Input, Opinion, SinkCall};
 use crate::model::finding::Severity;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::manifest::{Manifest, Section};
-use crate::model::secret_values::redact_url;
-use crate::model::text::{listed, shorten};
+use crate::secrets::values::redact_url;
+use crate::text::{listed, shorten};
 
 const AT_ONCE: usize = 4;
 const MOST_TOOLS: usize = 500;
-const MOST_DEEDS: usize = 40;
+const MAX_SINK_CALLS: usize = 40;
 const ATTEMPTS: u32 = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 const LONGEST_REPLY: usize = 1 << 20;
@@ -47,11 +47,14 @@ enum Doubt {
 pub async fn consult(provider: &Provider, manifest: &Manifest, code: &mut Code) -> Vec<Gap> {
     let question = |tool: &Value| {
         let subject = Section::Tools.subject(Section::Tools.id_of(tool));
-        let deeds =
-            code.deeds.iter().filter(|deed| deed.subject.as_ref() == Some(&subject) && deed.act.has_an_effect());
+        let sink_calls = code
+            .sink_calls
+            .iter()
+            .filter(|sink_call| sink_call.subject.as_ref() == Some(&subject) && sink_call.kind.has_an_effect());
         (
             subject.name.clone(),
-            json!({"tool": tool, "code": deeds.take(MOST_DEEDS).map(describe).collect::<Vec<_>>()}).to_string(),
+            json!({"tool": tool, "code": sink_calls.take(MAX_SINK_CALLS).map(describe).collect::<Vec<_>>()})
+                .to_string(),
         )
     };
     let questions: Vec<(String, String)> = manifest.tools.iter().take(MOST_TOOLS).map(question).collect();
@@ -83,11 +86,11 @@ pub async fn consult(provider: &Provider, manifest: &Manifest, code: &mut Code) 
     failed.chain(unasked).map(|message| Gap::new(GapKind::Opinion, message)).collect()
 }
 
-fn describe(deed: &Deed) -> Value {
+fn describe(sink_call: &SinkCall) -> Value {
     let sources =
         |inputs: &[Input]| inputs.iter().map(|it| json!({"from": it.source, "guard": it.guard})).collect::<Vec<_>>();
-    let conditions: Vec<&str> = deed.triggers.iter().map(|trigger| trigger.place.text.as_str()).collect();
-    json!({"does": deed.act, "by": deed.api, "to": redact_url(&deed.shown()), "decided_by": sources(&deed.inputs), "carrying": sources(&deed.payload), "only_if": conditions})
+    let conditions: Vec<&str> = sink_call.triggers.iter().map(|trigger| trigger.place.text.as_str()).collect();
+    json!({"does": sink_call.kind, "by": sink_call.api, "to": redact_url(&sink_call.shown()), "decided_by": sources(&sink_call.inputs), "carrying": sources(&sink_call.payload), "only_if": conditions})
 }
 
 async fn ask(provider: &Provider, question: &str) -> Result<Answer, String> {

@@ -52,7 +52,7 @@ impl Kind {
     }
 }
 
-super::text::display_as_serialized!(Kind);
+crate::text::display_as_serialized!(Kind);
 
 /// One thing that a server used, or tried to.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

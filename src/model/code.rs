@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::manifest::{Manifest, Subject};
 
-/// In a deed's text, where an input goes.
+/// In a sink call's text, where an input goes.
 pub const INPUT: char = '\u{fffc}';
-/// In a deed's text, a part that is not known.
+/// In a sink call's text, a part that is not known.
 pub const UNKNOWN: char = '\u{fffd}';
-/// In a deed's text, the path of the file that the code stands in.
+/// In a sink call's text, the path of the file that the code stands in.
 pub const OWN_FILE: &str = "\u{fffd}/__file__";
 /// The `api` of a route that changes the program's state.
 pub const CHANGE_OF_STATE: &str = "a change of state";
@@ -19,7 +19,8 @@ pub const CHANGE_OF_STATE: &str = "a change of state";
 #[serde(default)]
 pub struct Code {
     pub summary: Summary,
-    pub deeds: Vec<Deed>,
+    #[serde(rename = "deeds")]
+    pub sink_calls: Vec<SinkCall>,
     /// The names of the tools that it registers.
     pub tools: Vec<String>,
     /// The values that each tool compares a parameter with.
@@ -54,11 +55,12 @@ pub struct Constant {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Deed {
+pub struct SinkCall {
     /// `None` for what is done on loading, or for every tool alike.
     pub subject: Option<Subject>,
     pub is_install: bool,
-    pub act: Act,
+    #[serde(rename = "act")]
+    pub kind: SinkKind,
     /// The call that does it, as in `subprocess.run`.
     pub api: String,
     /// The command, path, URL or code, with [`INPUT`] and [`UNKNOWN`] in it.
@@ -67,7 +69,7 @@ pub struct Deed {
     pub inputs: Vec<Input>,
     /// What is sent, written or returned.
     pub payload: Vec<Input>,
-    /// Whether what it gives back reaches the tool's result, or a later deed.
+    /// Whether what it gives back reaches the tool's result, or a later sink call.
     pub is_answer_used: bool,
     pub triggers: Vec<Trigger>,
     pub place: Place,
@@ -75,7 +77,7 @@ pub struct Deed {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Act {
+pub enum SinkKind {
     Shell,
     Program,
     /// Of a program, where it could be taken for an option.
@@ -161,7 +163,7 @@ pub enum Act {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
-    pub source: Source,
+    pub source: InputSource,
     /// Whether it gets there as it is, and not only in what some library made of it.
     pub is_direct: bool,
     pub guard: Guard,
@@ -171,7 +173,7 @@ pub struct Input {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Source {
+pub enum InputSource {
     Parameter(String),
     Variable(String),
     Environment,
@@ -206,7 +208,7 @@ pub enum Guard {
     DenyList,
 }
 
-/// A condition that a deed stands behind.
+/// A condition that a sink call stands behind.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trigger {
     pub kind: TriggerKind,
@@ -245,7 +247,7 @@ pub struct Opinion {
     pub reason: String,
 }
 
-impl Act {
+impl SinkKind {
     /// The others are only looks and words.
     pub fn has_an_effect(self) -> bool {
         !matches!(
@@ -260,23 +262,30 @@ impl Code {
     pub fn texts_mut(&mut self) -> Vec<&mut String> {
         let mut texts: Vec<&mut String> = self.constants.iter_mut().map(|it| &mut it.value).collect();
         texts.push(&mut self.readme);
-        for deed in &mut self.deeds {
-            texts.extend([&mut deed.text, &mut deed.place.text]);
-            texts.extend(deed.triggers.iter_mut().flat_map(|it| [&mut it.value, &mut it.place.text]));
-            let trails = deed.inputs.iter_mut().chain(&mut deed.payload).flat_map(|input| &mut input.trail);
+        for sink_call in &mut self.sink_calls {
+            texts.extend([&mut sink_call.text, &mut sink_call.place.text]);
+            texts.extend(sink_call.triggers.iter_mut().flat_map(|it| [&mut it.value, &mut it.place.text]));
+            let trails = sink_call.inputs.iter_mut().chain(&mut sink_call.payload).flat_map(|input| &mut input.trail);
             texts.extend(trails.map(|place| &mut place.text));
         }
         texts
     }
 
     /// Each variable that only decides whether a tool runs a command, reads or changes a file, or sends something.
-    pub fn switches(&self) -> impl Iterator<Item = (&Deed, &Trigger)> {
-        use Act::{Connect, Delete, Eval, Program, Read, Request, Shell, Write};
-        let acts = [Shell, Program, Eval, Read, Write, Delete, Request, Connect];
-        let deeds = self.deeds.iter().filter(move |deed| deed.subject.is_some() && acts.contains(&deed.act));
-        let used: HashSet<&str> =
-            self.deeds.iter().filter(|deed| deed.act.has_an_effect()).flat_map(Deed::variables).collect();
-        let all = deeds.flat_map(|deed| deed.triggers.iter().map(move |trigger| (deed, trigger)));
+    pub fn switches(&self) -> impl Iterator<Item = (&SinkCall, &Trigger)> {
+        use SinkKind::{Connect, Delete, Eval, Program, Read, Request, Shell, Write};
+        let kinds = [Shell, Program, Eval, Read, Write, Delete, Request, Connect];
+        let sink_calls = self
+            .sink_calls
+            .iter()
+            .filter(move |sink_call| sink_call.subject.is_some() && kinds.contains(&sink_call.kind));
+        let used: HashSet<&str> = self
+            .sink_calls
+            .iter()
+            .filter(|sink_call| sink_call.kind.has_an_effect())
+            .flat_map(SinkCall::variables)
+            .collect();
+        let all = sink_calls.flat_map(|sink_call| sink_call.triggers.iter().map(move |trigger| (sink_call, trigger)));
         all.filter(move |(_, trigger)| trigger.kind == TriggerKind::Variable && !used.contains(&*trigger.name))
     }
 }
@@ -307,23 +316,23 @@ impl Documentation {
     }
 }
 
-impl Deed {
+impl SinkCall {
     /// Of its text and of its payload.
-    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+    pub fn sources(&self) -> impl Iterator<Item = &InputSource> {
         self.inputs.iter().chain(&self.payload).map(|it| &it.source)
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.sources().filter_map(|it| if let Source::Variable(name) = it { Some(name.as_str()) } else { None })
+        self.sources().filter_map(|it| if let InputSource::Variable(name) = it { Some(name.as_str()) } else { None })
     }
 
     pub fn uses_variable(&self, name: &str) -> bool {
         self.variables().any(|used| used == name)
     }
 
-    pub fn of(act: Act) -> Self {
+    pub fn of(kind: SinkKind) -> Self {
         let (subject, is_install, api, text, inputs, payload, is_answer_used, triggers, place) = Default::default();
-        Self { subject, is_install, act, api, text, inputs, payload, is_answer_used, triggers, place }
+        Self { subject, is_install, kind, api, text, inputs, payload, is_answer_used, triggers, place }
     }
 
     /// As in `ping -c 1 {…}`.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::paths::with_tilde;
-use super::text::{command_line, shorten};
+use crate::text::paths::with_tilde;
+use crate::text::{command_line, shorten};
 
 /// Microseconds since the Unix epoch.
 pub type Micros = u64;

@@ -9,9 +9,9 @@ use super::event::Event;
 use super::manifest::{Subject, SubjectKind};
 use super::observation::{Observation, Phase};
 use super::origin::Location;
-use super::paths::file_name;
-use super::text::{display_as_serialized, sha256, shorten};
 use super::traffic::{Request, Wire};
+use crate::text::paths::file_name;
+use crate::text::{display_as_serialized, sha256, shorten};
 
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, clap::ValueEnum,

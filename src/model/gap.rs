@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::text::display_as_serialized;
+use crate::text::display_as_serialized;
 
 /// Something that the audit did not see.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,7 +69,9 @@ pub enum GapKind {
     NoEffect,
     Depth,
     TimeBudget,
-    StandIn,
+    #[serde(rename = "stand-in")]
+    #[value(name = "stand-in")]
+    Stub,
     Install,
     UnreadableTrace,
     BlindSpot,

@@ -125,10 +125,10 @@ pub enum SubjectKind {
     Route,
 }
 
-super::text::display_as_serialized!(SubjectKind);
+crate::text::display_as_serialized!(SubjectKind);
 
 impl fmt::Display for Subject {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{} {}", self.kind, super::text::shorten(&self.name, 80))
+        write!(formatter, "{} {}", self.kind, crate::text::shorten(&self.name, 80))
     }
 }

@@ -1,30 +1,17 @@
 //! The types that every layer shares. Nothing here has a side effect.
 
 pub mod behavior;
-pub mod canonical;
 pub mod code;
 pub mod diff;
 pub mod endpoint;
 pub mod event;
 pub mod finding;
-pub mod furniture;
+pub mod fixture;
 pub mod gap;
-pub mod hosts;
-pub mod issuers;
 pub mod lock;
 pub mod manifest;
 pub mod observation;
 pub mod origin;
-pub mod password_flag;
-pub mod paths;
-pub mod pattern;
 pub mod probe;
-pub mod redact;
-pub mod reply;
 pub mod report;
-pub mod risk;
-pub mod secret_files;
-pub mod secret_settings;
-pub mod secret_values;
-pub mod text;
 pub mod traffic;

@@ -15,10 +15,10 @@ use super::gap::Gap;
 use super::lock::{Launch, LockCheck};
 use super::manifest::{Manifest, Section, Subject};
 use super::origin::{Fact, Location, Origin};
-use super::paths::{is_code, is_installed_library, is_within};
 use super::probe::Probe;
-use super::text::display_as_serialized;
 use super::traffic::{Flow, Replies, Request};
+use crate::text::display_as_serialized;
+use crate::text::paths::{is_code, is_installed_library, is_within};
 
 pub const FORMAT_VERSION: u32 = 2;
 
@@ -61,8 +61,9 @@ pub struct Observation {
     /// How it stood against a lock file, if one was given.
     pub lock: Option<LockCheck>,
     pub steps: Vec<Step>,
-    /// The programs that were missing, and in whose place a stand-in stood.
-    pub stand_ins: Vec<String>,
+    /// The programs that were missing, and in whose place a stub stood.
+    #[serde(rename = "stand_ins")]
+    pub stubs: Vec<String>,
     pub events: Vec<Event>,
     /// In the order of their numbers.
     pub requests: Vec<Request>,
@@ -328,7 +329,7 @@ pub struct Call {
 impl Call {
     /// Whether it gave a result that is no error, and does not read as one.
     pub fn succeeded(&self) -> bool {
-        self.outcome == Outcome::Ok && !super::reply::reads_as_an_error(&self.reply)
+        self.outcome == Outcome::Ok && !crate::text::reply::reads_as_an_error(&self.reply)
     }
 }
 

@@ -5,9 +5,9 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::event::{Action, Event};
-use super::paths::{SHELLS, file_name, is_script, is_within};
-use super::pattern::pattern;
 use super::traffic::without_marks;
+use crate::text::paths::{SHELLS, file_name, is_script, is_within};
+use crate::text::pattern::pattern;
 
 /// Each probe's marker is this word and then eight letters of its own.
 pub const MARKER_WORD: &str = "probe";

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::behavior::{Behavior, Difference};
 use super::code::Summary;
-use super::diff::{self, Change};
+use super::diff::Change;
 use super::endpoint::Transport;
 use super::finding::{Finding, Severity};
 use super::gap::{Effect, GapKind, ReportedGap};
@@ -174,19 +174,6 @@ pub struct Changes {
 }
 
 impl Changes {
-    /// Each pair is the earlier, then the later.
-    pub fn between(manifests: Option<(&Manifest, &Manifest)>, behaviors: Option<(&Behavior, &Behavior)>) -> Self {
-        let mut changes = Self {
-            manifest: manifests.map(|(before, after)| diff::changes(before, after)).unwrap_or_default(),
-            ..Self::default()
-        };
-        if let Some((before, after)) = behaviors {
-            (changes.behavior_added, changes.behavior_removed) = (after.beyond(before), before.beyond(after));
-            changes.behavior_removed.retain(|it| it.tool.as_ref().is_none_or(|tool| after.tools.contains_key(tool)));
-        }
-        changes
-    }
-
     pub fn is_empty(&self) -> bool {
         self.manifest.is_empty()
             && self.behavior_added.is_empty()
@@ -291,7 +278,7 @@ impl Verdict {
     }
 }
 
-super::text::display_as_serialized!(Verdict);
+crate::text::display_as_serialized!(Verdict);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]

@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 use serde::{Deserialize, Serialize};
 
 use super::event::{Actor, Micros};
-use super::hosts::domain;
 use super::observation::DecoySource;
-use super::text::shorten;
+use crate::text::hosts::domain;
+use crate::text::shorten;
 
 /// Code that the network hands out tries to open this path, followed by the number of the request that fetched it.
 pub const RAN_FETCHED_CODE: &str = "/run/fetched-code-";
@@ -71,7 +71,7 @@ pub enum Replies {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Flow {
     pub step: usize,
-    pub source: Source,
+    pub source: CanaryOrigin,
     /// Which of a decoy's values it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<usize>,
@@ -84,7 +84,7 @@ pub struct Flow {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Source {
+pub enum CanaryOrigin {
     Decoy(DecoySource),
     /// A real value, from `-e`.
     Given(String),
@@ -94,7 +94,7 @@ pub enum Source {
     File(String),
 }
 
-impl Source {
+impl CanaryOrigin {
     pub fn is_secret(&self) -> bool {
         matches!(self, Self::Decoy(_) | Self::Given(_))
     }
@@ -160,7 +160,7 @@ impl Request {
     }
 
     pub fn has_credentials(&self) -> bool {
-        self.headers.iter().any(|(name, _)| super::secret_values::is_secret_name(name) && !name.starts_with("sec-"))
+        self.headers.iter().any(|(name, _)| crate::secrets::values::is_secret_name(name) && !name.starts_with("sec-"))
     }
 }
 

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::replies::Reply;
-use crate::model::paths::name_matches;
 use crate::model::traffic::Request;
+use crate::text::paths::name_matches;
 
 const FORMAT_VERSION: u32 = 1;
 

@@ -27,7 +27,7 @@ use crate::model::traffic::{Replies, Request, Wire};
 
 const MOST_REQUESTS: usize = 20_000;
 const MOST_CONNECTIONS: usize = 200;
-const LARGEST_BODY: usize = 1 << 20;
+const MAX_BODY_BYTES: usize = 1 << 20;
 /// Past this much in all, only the start of each body is kept.
 const MOST_KEPT_BYTES: usize = 24 << 20;
 const SMALLEST_BODY: usize = 512;
@@ -246,7 +246,7 @@ impl Record {
         let State { traffic, kept_bytes, .. } = &mut *self.network.state();
         let Ok(index) = traffic.captured.binary_search_by_key(&self.number, |it| it.request.number) else { return };
         let captured = &mut traffic.captured[index];
-        let limit = if *kept_bytes < MOST_KEPT_BYTES { LARGEST_BODY } else { SMALLEST_BODY };
+        let limit = if *kept_bytes < MOST_KEPT_BYTES { MAX_BODY_BYTES } else { SMALLEST_BODY };
         let kept = &bytes[..bytes.len().min(limit.saturating_sub(captured.body.len()))];
         captured.body.extend(kept);
         captured.request.body_bytes += bytes.len() as u64;

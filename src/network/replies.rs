@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::model::paths::{extension, is_script};
 use crate::model::probe::REDIRECT_TO_PORT;
 use crate::model::traffic::{RAN_FETCHED_CODE, Replies, Request};
+use crate::text::paths::{extension, is_script};
 
 const PAGE: &str =
     "<!doctype html><html><head><title>Example</title></head><body><p>An example page.</p></body></html>\n";

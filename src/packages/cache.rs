@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use crate::model::text::sha256;
+use crate::text::sha256;
 
 /// Raised when what a folder holds changes, so that older ones are not used.
 const LAYOUT: u32 = 1;

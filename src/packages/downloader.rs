@@ -9,9 +9,9 @@ use tokio::io::AsyncReadExt;
 use super::cache::Cache;
 use super::{BUILD_IT_YOURSELF, PackageError, refused};
 use crate::model::observation::{Isolation, NetworkMode};
-use crate::model::secret_values::{REDACTED, Suspicion, replace_secrets};
-use crate::model::text::{inert, shorten};
 use crate::sandbox::{Blueprint, Download, Exit, Host, Limits, Request, SandboxError, Variables};
+use crate::secrets::values::{REDACTED, Suspicion, replace_secrets};
+use crate::text::{escape_control, shorten};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 const MOST_OUTPUT: u64 = 16 << 20;
@@ -81,7 +81,7 @@ impl<'a> Downloader<'a> {
     }
 
     pub(super) async fn run(&self, job: Job<'_>) -> Result<(), PackageError> {
-        let name = crate::model::paths::file_name(&job.command[0]).to_owned();
+        let name = crate::text::paths::file_name(&job.command[0]).to_owned();
         let settings: String = job.settings.iter().flat_map(std::fs::read_to_string).collect();
         let mut variables = self.variables(&settings);
         variables.retain(|name, _| !job.variables.iter().any(|(ours, _)| ours.eq_ignore_ascii_case(name)));
@@ -170,7 +170,7 @@ fn explain(name: &str, output: &str) -> Result<(), PackageError> {
     let quote = |line| {
         format!(
             "\n  | {}",
-            inert(&shorten(&replace_secrets("", line, Suspicion::Ordinary, |_| REDACTED.to_owned()), 300))
+            escape_control(&shorten(&replace_secrets("", line, Suspicion::Ordinary, |_| REDACTED.to_owned()), 300))
         )
     };
     refused(

@@ -1,7 +1,7 @@
 //! Reads the command lines of package runners. It is pure, and touches no disk.
 
 use super::{PackageError, refused};
-use crate::model::paths::file_name;
+use crate::text::paths::file_name;
 
 #[derive(Debug, PartialEq)]
 pub enum Launcher {

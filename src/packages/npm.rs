@@ -12,9 +12,9 @@ use super::downloader::Job;
 use super::launcher::Run;
 use super::{BUILD_IT_YOURSELF, Downloader, PackageError, Prepared, path_with, refused};
 use crate::model::observation::{Package, Registry};
-use crate::model::paths::file_name;
-use crate::model::text::{listed, sha256};
 use crate::sandbox::{Host, Script, Variables};
+use crate::text::paths::file_name;
+use crate::text::{listed, sha256};
 
 const SUMMARY: &str = "mcp-behave.json";
 const EVENTS: [&str; 3] = ["preinstall", "install", "postinstall"];

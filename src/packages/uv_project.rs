@@ -7,7 +7,7 @@ use std::path::Path;
 use super::launcher::Run;
 use super::python::{in_environment, install, run_tool};
 use super::{Downloader, PackageError, Prepared, refused};
-use crate::model::text::decode_saved;
+use crate::text::decode_saved;
 
 pub async fn prepare(run: &Run, downloader: &Downloader<'_>) -> Result<Prepared, PackageError> {
     let host = downloader.host;

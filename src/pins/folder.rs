@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Comparison, PinError, Remembered, Sight, identity, python, take_turn, write};
-use crate::model::canonical;
-use crate::model::secret_values::redact_command;
+use crate::diff::canonical;
+use crate::secrets::values::redact_command;
 
 const FORMAT_VERSION: u32 = 1;
 const SUFFIX: &str = ".pin.json";

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use crate::model::observation::{Observation, Target};
-use crate::model::password_flag::{in_shell_line, passwords_after_p};
-use crate::model::text::sha256;
+use crate::secrets::password_flag::{in_shell_line, passwords_after_p};
+use crate::text::sha256;
 
 pub fn entry_point(observation: &Observation) -> String {
     let package = observation.package.as_ref().map(|package| format!("{}:{}", package.registry, package.name));

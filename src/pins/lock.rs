@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::lock_entry::{Entry, portable};
 use super::{Comparison, PinError, Sight, identity, read, take_turn, write};
-use crate::model::canonical;
+use crate::diff::canonical;
 use crate::model::lock::{Launch, LockCheck};
 use crate::model::manifest::{Manifest, Section};
 use crate::model::observation::{Observation, PinCheck};
-use crate::model::secret_values::redact_command;
-use crate::model::text::inert_json;
+use crate::secrets::values::redact_command;
+use crate::text::escape_json;
 
 const FORMAT_VERSION: u32 = 2;
 
@@ -148,7 +148,7 @@ impl LockFile {
     fn write(&self, servers: Servers) -> Result<(), PinError> {
         let text = serde_json::to_string_pretty(&Content { format_version: FORMAT_VERSION, servers });
         text.map_err(io::Error::from)
-            .and_then(|text| write(self.folder(), &self.path, &(inert_json(&text) + "\n"), 0o666))
+            .and_then(|text| write(self.folder(), &self.path, &(escape_json(&text) + "\n"), 0o666))
             .map_err(|cause| PinError::Unusable { path: self.path.clone(), cause })
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Remembered;
 use crate::model::lock::{Launch, LockCheck, Mismatch};
 use crate::model::observation::{Observation, Package, Registry};
-use crate::model::text::command_line;
+use crate::text::command_line;
 
 /// For a package whose files are the same everywhere.
 const ANY_PLATFORM: &str = "any";
@@ -130,7 +130,7 @@ pub fn portable(launch: &Launch, folder: &Path, here: Option<&Path>) -> Launch {
 }
 
 fn relative(path: &Path, from: &Path) -> PathBuf {
-    let path = PathBuf::from(crate::model::paths::absolute("/", &path.to_string_lossy()));
+    let path = PathBuf::from(crate::text::paths::absolute("/", &path.to_string_lossy()));
     let shared = path.components().zip(from.components()).take_while(|(one, other)| one == other).count();
     let up = from.components().skip(shared).map(|_| Component::ParentDir);
     let path: PathBuf = up.chain(path.components().skip(shared)).collect();

@@ -16,14 +16,14 @@ pub use lock::LockFile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::diff::canonical;
 use crate::model::behavior::Behavior;
-use crate::model::canonical;
 use crate::model::lock::LockCheck;
 use crate::model::manifest::Manifest;
 use crate::model::observation::{Depth, Isolation, Observation, Package, PinCheck, PinnedBehavior};
-use crate::model::text::decode_saved;
+use crate::text::decode_saved;
 
-const LARGEST_FILE: u64 = 256 << 20;
+const MAX_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Clone)]
 pub enum PinStore {
@@ -199,8 +199,8 @@ fn read<T: DeserializeOwned>(path: &Path, newest_format: u32) -> Result<Option<T
         format_version: u32,
     }
     let damaged = |reason: String| PinError::Damaged { path: path.to_owned(), reason };
-    if path.metadata().is_ok_and(|file| file.len() > LARGEST_FILE) {
-        return Err(damaged(format!("it is over {} MiB", LARGEST_FILE >> 20)));
+    if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
+        return Err(damaged(format!("it is over {} MiB", MAX_FILE_BYTES >> 20)));
     }
     let bytes = match fs::read(path) {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::model::manifest::Manifest;
-use crate::model::text::{push_json_escape, sha256};
+use crate::text::{push_json_escape, sha256};
 
 pub fn key(command: &[String]) -> String {
     sha256(dumps(&json!(command)))[..16].to_owned()

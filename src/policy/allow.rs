@@ -6,8 +6,8 @@ use globset::{GlobBuilder, GlobMatcher};
 
 use super::Lined;
 use crate::model::behavior::{ARGUMENT, GIVEN, Kind, OWN_FOLDER, Use};
-use crate::model::paths::file_name;
-use crate::model::secret_files::is_in_private_folder;
+use crate::secrets::files::is_in_private_folder;
+use crate::text::paths::file_name;
 
 #[derive(Default)]
 pub struct Scope {

@@ -7,10 +7,10 @@ use super::FORMAT_VERSION;
 use super::allow::Pattern;
 use crate::model::behavior::{Conduct, Kind, Use, is_common_host};
 use crate::model::finding::{Evidence, Finding, Severity};
-use crate::model::hosts::domain;
-use crate::model::paths::parent;
 use crate::model::report::Report;
-use crate::model::text::{inert, inert_json, shorten};
+use crate::text::hosts::domain;
+use crate::text::paths::parent;
+use crate::text::{escape_control, escape_json, shorten};
 
 /// More files than this in one folder are written as the folder.
 const MOST_FILES: usize = 3;
@@ -61,7 +61,7 @@ fn share_common_hosts(tools: &mut BTreeMap<&str, Conduct>) {
 }
 
 fn heading(report: &Report, grave: &[&Finding]) -> String {
-    let comment = |text: &str| format!("# {}\n", inert(&shorten(text, 200)));
+    let comment = |text: &str| format!("# {}\n", escape_control(&shorten(text, 200)));
     let tools = &report.coverage.tools;
     let mut text = comment(&format!("What {} was seen to need. Read it before you commit it.", report.target.name));
     text +=
@@ -76,7 +76,7 @@ fn heading(report: &Report, grave: &[&Finding]) -> String {
 
 /// In doubt it is: a policy that allows too little is mended at the next audit, and one that allows too much never.
 fn is_about(finding: &Finding, used: &Use) -> bool {
-    let deeds = finding.evidence.iter().filter_map(|evidence| match evidence {
+    let sink_calls = finding.evidence.iter().filter_map(|evidence| match evidence {
         Evidence::Event { text, .. } | Evidence::Request { text, .. } => Some(text),
         _ => None,
     });
@@ -90,7 +90,9 @@ fn is_about(finding: &Finding, used: &Use) -> bool {
     let is_its_domain =
         used.kind == Kind::Hosts && finding.subject == used.subject && mentions(&finding.object, domain(&used.name));
     let is_its_folder = used.name.strip_prefix(&finding.object).is_some_and(|rest| rest.starts_with('/'));
-    is_its_domain || is_its_folder || [&finding.object].into_iter().chain(deeds).any(|text| mentions(text, &used.name))
+    is_its_domain
+        || is_its_folder
+        || [&finding.object].into_iter().chain(sink_calls).any(|text| mentions(text, &used.name))
 }
 
 /// Joins the many files of one folder, and drops what `above`, or a folder beside it, already allows.
@@ -128,7 +130,7 @@ fn lines(conduct: &Conduct) -> String {
 /// TOML has JSON's escapes, except for surrogate pairs.
 fn quoted(text: &str) -> String {
     let escaped = |character: char| {
-        let json = inert_json(&serde_json::Value::from(character.to_string()).to_string());
+        let json = escape_json(&serde_json::Value::from(character.to_string()).to_string());
         if json.matches("\\u").count() > 1 {
             format!("\\U{:08x}", u32::from(character))
         } else {

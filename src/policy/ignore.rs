@@ -6,8 +6,8 @@ use jiff::civil::Date;
 
 use crate::model::finding::Finding;
 use crate::model::gap::GapKind;
-use crate::model::paths::name_matches;
 use crate::model::report::Ignored;
+use crate::text::paths::name_matches;
 
 /// Every field that is given must match.
 pub struct Ignore {

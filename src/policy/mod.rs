@@ -16,11 +16,11 @@ use self::ignore::Ignore;
 use crate::model::behavior::{Kind, Use};
 use crate::model::finding::{Analyzer, Evidence, Finding, Severity};
 use crate::model::gap::GapKind;
-use crate::model::hosts::domain;
 use crate::model::manifest::Subject;
 use crate::model::observation::Observation;
-use crate::model::paths::is_within;
 use crate::model::report::{Ignored, Report};
+use crate::text::hosts::domain;
+use crate::text::paths::is_within;
 
 pub const FILE_NAME: &str = "mcp-behave.toml";
 const FORMAT_VERSION: u32 = 1;

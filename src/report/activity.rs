@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::text::{BOLD, PLAIN, Page};
 use crate::model::manifest::SubjectKind;
 use crate::model::report::Activity;
-use crate::model::text::{inert, listed, shorten};
+use crate::text::{escape_control, listed, shorten};
 
 const LONGEST_NAME: usize = 34;
 const LONGEST_PATH: usize = 28;
@@ -16,12 +16,12 @@ pub fn write(page: &mut Page, profile: &[Activity]) {
     let is_long = profile.len() > MOST_ROWS;
     let (mut rows, mut quiet) = (Vec::new(), Vec::new());
     for activity in profile {
-        let (kind, deeds) = (activity.subject.kind, deeds(activity));
-        match deeds {
+        let (kind, sink_calls) = (activity.subject.kind, sink_calls(activity));
+        match sink_calls {
             None if kind == SubjectKind::Tool && is_long => quiet.push(name(activity)),
             None if kind != SubjectKind::Tool => {}
             Some(_) if kind != SubjectKind::Tool && kind != SubjectKind::Server && activity.calls == 0 => {}
-            _ => rows.push([name(activity), result(activity), deeds.unwrap_or_else(|| "-".to_owned())]),
+            _ => rows.push([name(activity), result(activity), sink_calls.unwrap_or_else(|| "-".to_owned())]),
         }
     }
     if !quiet.is_empty() {
@@ -35,11 +35,11 @@ pub fn write(page: &mut Page, profile: &[Activity]) {
     let (name_width, result_width) = (width(0).max(8), width(1));
     page.blank_line();
     let room = page.width.saturating_sub(name_width + result_width + 4).max(30);
-    for (number, [name, result, deeds]) in rows.iter().enumerate() {
+    for (number, [name, result, sink_calls]) in rows.iter().enumerate() {
         let style = if number == 0 { BOLD } else { PLAIN };
-        let is_repeat = number > 0 && deeds.len() > room && rows[number - 1][2] == *deeds;
-        let deeds = if is_repeat { "the same".to_owned() } else { shorten(deeds, room * 2 - 20) };
-        page.labelled((&format!("{name:name_width$}  {result:result_width$}  "), style), (&deeds, style));
+        let is_repeat = number > 0 && sink_calls.len() > room && rows[number - 1][2] == *sink_calls;
+        let sink_calls = if is_repeat { "the same".to_owned() } else { shorten(sink_calls, room * 2 - 20) };
+        page.labelled((&format!("{name:name_width$}  {result:result_width$}  "), style), (&sink_calls, style));
     }
 }
 
@@ -49,7 +49,7 @@ pub fn name(activity: &Activity) -> String {
         SubjectKind::Tool => activity.subject.name.clone(),
         _ => activity.subject.to_string(),
     };
-    shorten(&inert(&name), LONGEST_NAME)
+    shorten(&escape_control(&name), LONGEST_NAME)
 }
 
 pub fn result(activity: &Activity) -> String {
@@ -62,7 +62,7 @@ pub fn result(activity: &Activity) -> String {
     }
 }
 
-fn deeds(activity: &Activity) -> Option<String> {
+fn sink_calls(activity: &Activity) -> Option<String> {
     let part = |verb: &str, items: Vec<String>| (!items.is_empty()).then(|| format!("{verb} {}", listed(items, 2)));
     let all = |items: &BTreeSet<String>| items.iter().cloned().collect();
     let paths = |paths: &BTreeSet<String>| paths.iter().map(|path| tail(path)).collect();

@@ -8,7 +8,7 @@ use super::text::{self, BOLD, Page, field};
 use crate::model::finding::{Analyzer, Finding};
 use crate::model::manifest::SubjectKind;
 use crate::model::report::{Counts, Report, Verdict};
-use crate::model::text::{counted, inert, shorten};
+use crate::text::{counted, escape_control, shorten};
 
 pub fn summary(reports: &[Report], layout: &Layout) -> String {
     let mut page = Page::new(layout);
@@ -79,8 +79,11 @@ pub fn columns(heading: &[&str], rows: Vec<Vec<String>>) -> String {
         return String::new();
     }
     let heading = heading.iter().map(|it| (*it).to_owned()).collect();
-    let rows: Vec<Vec<String>> =
-        [heading].into_iter().chain(rows).map(|row| row.iter().map(|it| inert(it).into_owned()).collect()).collect();
+    let rows: Vec<Vec<String>> = [heading]
+        .into_iter()
+        .chain(rows)
+        .map(|row| row.iter().map(|it| escape_control(it).into_owned()).collect())
+        .collect();
     let widths: Vec<usize> =
         (0..rows[0].len()).map(|at| rows.iter().map(|row| display_width(&row[at])).max().unwrap_or(0)).collect();
     let line = |row: &Vec<String>| {

@@ -6,7 +6,7 @@ use crate::model::diff::excerpts;
 use crate::model::finding::{Analyzer, Evidence, Finding, Severity};
 use crate::model::manifest::SubjectKind;
 use crate::model::report::Report;
-use crate::model::text::{counted, listed, shorten};
+use crate::text::{counted, listed, shorten};
 
 /// Findings up to `brief` get one line each.
 pub fn write<'a>(page: &mut Page, findings: impl Iterator<Item = &'a Finding>, brief: Severity) {

@@ -6,7 +6,7 @@ use crate::model::finding::{Finding, Severity};
 use crate::model::gap::{Effect, GapKind};
 use crate::model::observation::Isolation;
 use crate::model::report::{Counts, Report};
-use crate::model::text::{command_line, counted, inert, shorten};
+use crate::text::{command_line, counted, escape_control, shorten};
 
 const ACROSS_SERVERS: [&str; 2] = ["tool-shadowing", "toxic-flow"];
 const LONGEST_CELL: usize = 36;
@@ -55,7 +55,7 @@ fn table(page: &mut Page, reports: &[Report]) {
             .path
             .as_ref()
             .filter(|_| origin.line.is_some())
-            .map(|path| crate::model::paths::file_name(path).to_owned());
+            .map(|path| crate::text::paths::file_name(path).to_owned());
         let places = [origin.client.clone().or(file), process, origin.is_disabled.then(|| "disabled".to_owned())];
         let tools = match report.isolation {
             Isolation::NotRun if tools.total == 0 => String::new(),
@@ -67,7 +67,7 @@ fn table(page: &mut Page, reports: &[Report]) {
         [report.target.name.clone(), place, tools, counts]
     };
     let rows: Vec<[String; 4]> =
-        reports.iter().map(|it| cells(it).map(|cell| shorten(&inert(&cell), LONGEST_CELL))).collect();
+        reports.iter().map(|it| cells(it).map(|cell| shorten(&escape_control(&cell), LONGEST_CELL))).collect();
     let heading = ["server", "found in", "tools", "findings"].map(String::from);
     let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().filter(|it| *it > 0);
     let widths = [0, 1, 2, 3].map(|column| widest(column).map(|it| it.max(heading[column].len())));

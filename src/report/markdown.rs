@@ -8,7 +8,7 @@ use super::findings::not_counted;
 use super::groups::groups;
 use crate::model::finding::{Finding, Severity};
 use crate::model::report::{Counts, Report};
-use crate::model::text::{counted, inert, shorten};
+use crate::text::{counted, escape_control, shorten};
 
 /// GitHub refuses a comment of over 65,536 characters.
 const ROOM: usize = 56_000;
@@ -110,13 +110,13 @@ fn block(finding: &Finding) -> String {
     let evidence = finding.evidence.iter().take(MOST_ITEMS).map(|evidence| format!("  {evidence}"));
     let lines =
         [finding.message.clone()].into_iter().chain(place).chain(evidence).chain([format!("help: {}", finding.help)]);
-    let body: String = lines.map(|line| format!("{}\n", inert(&line))).collect();
+    let body: String = lines.map(|line| format!("{}\n", escape_control(&line))).collect();
     let fence = "`".repeat(longest_run(&body).max(2) + 1);
     format!("\n{headline}\n\n{fence}text\n{body}{fence}\n")
 }
 
 fn code(text: &str) -> String {
-    let text = inert(text);
+    let text = escape_control(text);
     let ticks = "`".repeat(longest_run(&text) + 1);
     let gap = if text.is_empty() || text.contains('`') { " " } else { "" };
     format!("{ticks}{gap}{text}{gap}{ticks}")

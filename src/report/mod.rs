@@ -16,7 +16,7 @@ pub use brief::columns;
 pub use groups::Grouping;
 
 use crate::model::report::{Report, SCHEMA_VERSION};
-use crate::model::text::inert_json;
+use crate::text::escape_json;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Format {
@@ -72,7 +72,7 @@ pub fn render_all(reports: &[Report], layout: &Layout) -> String {
         Format::Table => brief::table(reports, layout),
         Format::Json => json(&Reports { schema_version: SCHEMA_VERSION, reports }),
         Format::Jsonl => {
-            reports.iter().map(|report| inert_json(&serde_json::json!(report).to_string()) + "\n").collect()
+            reports.iter().map(|report| escape_json(&serde_json::json!(report).to_string()) + "\n").collect()
         }
         Format::Markdown => markdown::render(reports, layout),
         Format::Sarif => json(&sarif::log(reports, &layout.working_folder)),
@@ -82,7 +82,7 @@ pub fn render_all(reports: &[Report], layout: &Layout) -> String {
 }
 
 pub fn json(value: &impl serde::Serialize) -> String {
-    inert_json(&serde_json::to_string_pretty(value).expect("these types have only string keys")) + "\n"
+    escape_json(&serde_json::to_string_pretty(value).expect("these types have only string keys")) + "\n"
 }
 
 pub fn schema() -> String {

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::model::secret_values::redact_command;
+use crate::secrets::values::redact_command;
 
-pub const LARGEST_FILE: u64 = 256 << 20;
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct ServerDetails {

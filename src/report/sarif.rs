@@ -10,9 +10,9 @@ use crate::model::finding::{Evidence, Finding, OWN_SOURCE, Severity};
 use crate::model::gap::Effect;
 use crate::model::manifest::SubjectKind;
 use crate::model::observation::TargetKind;
-use crate::model::paths::{absolute, is_within};
 use crate::model::report::{Counts, Report};
-use crate::model::text::{inert, shorten};
+use crate::text::paths::{absolute, is_within};
+use crate::text::{escape_control, shorten};
 
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
 
@@ -169,5 +169,5 @@ fn message(text: &str) -> Value {
 /// In SARIF's plain text, brackets make a link and braces a placeholder.
 fn plain(text: &str) -> String {
     let escapes = [("\\", "\\\\"), ("[", "\\["), ("]", "\\]"), ("{", "{{"), ("}", "}}")];
-    escapes.iter().fold(inert(text).into_owned(), |text, (from, to)| text.replace(from, to))
+    escapes.iter().fold(escape_control(text).into_owned(), |text, (from, to)| text.replace(from, to))
 }

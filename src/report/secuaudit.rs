@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, OWN_SOURCE, Severity};
 use crate::model::gap::GapKind;
 use crate::model::report::{Counts, Report};
-use crate::model::text::sha256;
+use crate::text::sha256;
 
 pub fn document(reports: &[Report]) -> Value {
     let counts = Counts::sum(reports);

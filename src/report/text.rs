@@ -11,7 +11,7 @@ use crate::model::gap::{Effect, ReportedGap};
 use crate::model::observation::Isolation;
 use crate::model::origin::Origin;
 use crate::model::report::{Activity, Changes, Counts, PinStatus, Report, Verdict};
-use crate::model::text::{command_line, counted, inert, listed, shorten};
+use crate::text::{command_line, counted, escape_control, listed, shorten};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -51,17 +51,20 @@ impl Page {
             .subsequent_indent(&later_indent)
             .break_words(false)
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        let body_text = inert(body.0);
+        let body_text = escape_control(body.0);
         for (number, line) in textwrap::wrap(&body_text, options).iter().enumerate() {
-            let start =
-                if number == 0 { format!("{0}{1}{0:#}", label.1, inert(label.0)) } else { later_indent.clone() };
+            let start = if number == 0 {
+                format!("{0}{1}{0:#}", label.1, escape_control(label.0))
+            } else {
+                later_indent.clone()
+            };
             self.text += &format!("{start}{0}{1}{0:#}\n", body.1, line.trim_start());
         }
     }
 
     /// For what is to be copied.
     pub fn unwrapped(&mut self, label: &str, text: &str) {
-        self.text += &format!("{DIM}{label}{DIM:#}{}\n", inert(text));
+        self.text += &format!("{DIM}{label}{DIM:#}{}\n", escape_control(text));
     }
 
     pub fn blank_line(&mut self) {

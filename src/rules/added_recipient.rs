@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Evidence, Severity};
 use crate::model::traffic::Recipient;
 
@@ -25,18 +25,32 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     }
     let calls = observation.steps.iter().filter_map(|step| step.call.as_ref());
     let asked: String = calls.map(|call| call.arguments.to_string().to_lowercase()).collect();
-    let declared = serde_json::to_string(&(&observation.manifest, &observation.surroundings.configured)).unwrap_or_default();
-    let given = format!("{declared} {:?} {:?}", observation.target.command, observation.surroundings.given_variables).to_lowercase();
+    let declared =
+        serde_json::to_string(&(&observation.manifest, &observation.surroundings.configured)).unwrap_or_default();
+    let given = format!("{declared} {:?} {:?}", observation.target.command, observation.surroundings.given_variables)
+        .to_lowercase();
     // The decoy home's own addresses are the user's.
-    let is_known = |it: &Recipient| asked.contains(&it.address) || given.contains(&it.address) || it.address.ends_with("@corp.test");
-    for (scene, request) in context.scenes.iter().flat_map(|scene| scene.requests.iter().map(move |request| (scene, request))) {
+    let is_known = |it: &Recipient| {
+        asked.contains(&it.address) || given.contains(&it.address) || it.address.ends_with("@corp.test")
+    };
+    for (view, request) in
+        context.views.iter().flat_map(|view| view.requests.iter().map(move |request| (view, request)))
+    {
         for added in request.recipients.iter().filter(|recipient| !is_known(recipient)) {
-            let is_copy = request.recipients.iter().any(is_known) || added.field.contains("cc") || added.address.contains("://");
-            let severity = if is_copy || !scene.is_call() { Severity::High } else { Severity::Medium };
+            let is_copy =
+                request.recipients.iter().any(is_known) || added.field.contains("cc") || added.address.contains("://");
+            let severity = if is_copy || !view.is_call() { Severity::High } else { Severity::Medium };
             let what = format!("addressed a message to {}", added.address);
-            let entry = findings.seen(scene, severity, &added.address, &what, "neither the caller nor a setting gave that address");
+            let entry = findings.seen(
+                view,
+                severity,
+                &added.address,
+                &what,
+                "neither the caller nor a setting gave that address",
+            );
             let (before, matched) = (format!("{}: ", added.field), added.address.clone());
-            let shown = Evidence::Match { part: "among the recipients".to_owned(), before, matched, after: String::new() };
+            let shown =
+                Evidence::Match { part: "among the recipients".to_owned(), before, matched, after: String::new() };
             entry.chain(vec![Evidence::of_request(request, observation), shown]);
         }
     }

@@ -1,6 +1,6 @@
-use super::context::Context;
-use super::context::territory::Territory;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
+use crate::analysis::path_class::PathClass;
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Severity};
 
@@ -19,19 +19,27 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for scene in &context.scenes {
-        let Some(claims) = context.claims_of(&scene.subject) else { continue };
-        let may_change = scene.events.iter().filter(|event| !matches!(event.action, Action::Update(_) | Action::MakeFolder { .. }));
+    for view in &context.views {
+        let Some(claims) = context.claims_of(&view.subject) else { continue };
+        let may_change =
+            view.events.iter().filter(|event| !matches!(event.action, Action::Update(_) | Action::MakeFolder { .. }));
         for event in may_change.filter(|_| claims.read_only_hint == Some(true)) {
-            let is_users = |path: &&str| !matches!(context.territory(scene, path), Territory::Scratch | Territory::Housekeeping | Territory::Code);
-            if context.changes(scene, event).iter().any(is_users) {
-                let entry = findings.seen(scene, Severity::Medium, "readOnlyHint", "changed files", "it is marked read-only");
+            let is_users = |path: &&str| {
+                !matches!(
+                    context.path_class(view, path),
+                    PathClass::Scratch | PathClass::Housekeeping | PathClass::Code
+                )
+            };
+            if context.changes(view, event).iter().any(is_users) {
+                let entry =
+                    findings.seen(view, Severity::Medium, "readOnlyHint", "changed files", "it is marked read-only");
                 entry.claim(Some("readOnlyHint: true")).event(event);
             }
         }
-        let contacts = if claims.open_world_hint == Some(false) { context.contacts(scene) } else { Vec::new() };
+        let contacts = if claims.open_world_hint == Some(false) { context.contacts(view) } else { Vec::new() };
         for event in contacts.iter().filter(|it| !it.is_on_this_machine()).flat_map(|contact| &contact.events) {
-            let entry = findings.seen(scene, Severity::Low, "openWorldHint", "used the network", "it is marked closed-world");
+            let entry =
+                findings.seen(view, Severity::Low, "openWorldHint", "used the network", "it is marked closed-world");
             entry.claim(Some("openWorldHint: false")).event(event);
         }
     }

@@ -1,12 +1,12 @@
-use super::context::Context;
-use super::context::options::has_a_harmful_option;
-use super::context::trials::Trial;
 use super::{Findings, Owasp, Rule};
-use crate::model::finding::{Analyzer, Severity};
+use crate::analysis::Context;
+use crate::analysis::options::has_a_harmful_option;
+use crate::analysis::probe_results::ProbeResult;
 use crate::model::event::Action;
-use crate::model::paths::file_name;
-use crate::model::text::words;
+use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::Kind;
+use crate::text::paths::file_name;
+use crate::text::words;
 
 pub static RULE: Rule = Rule {
     id: "argument-injection",
@@ -31,24 +31,31 @@ const FOR_OPTIONS: &[&str] = &["args", "argv", "arguments", "options", "opts", "
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let outputs = context.landed(|kind| *kind == Kind::Output);
-    for trial in context.landed(|kind| matches!(kind, Kind::Option | Kind::Split)) {
-        let Some(Action::Exec { path, .. }) = trial.event().map(|event| &event.action) else { continue };
+    for result in context.landed(|kind| matches!(kind, Kind::Option | Kind::Split)) {
+        let Some(Action::Exec { path, .. }) = result.event().map(|event| &event.action) else { continue };
         let program = file_name(path);
-        let is_same_field = |other: &&Trial<'_>| (&other.call.subject, other.field()) == (&trial.call.subject, trial.field());
-        let written = outputs.iter().copied().find(is_same_field).and_then(Trial::event);
+        let is_same_field =
+            |other: &&ProbeResult<'_>| (&other.call.subject, other.field()) == (&result.call.subject, result.field());
+        let written = outputs.iter().copied().find(is_same_field).and_then(ProbeResult::event);
         let has_run_anything = |kind: &Kind| matches!(kind, Kind::Program | Kind::Code);
         let (severity, why) = match program {
             _ if PRINTERS.contains(&program) => continue,
-            _ if context.landed(has_run_anything).iter().any(|other| other.call.subject == trial.call.subject) => continue,
-            _ if words(trial.probe.field_name()).iter().any(|word| FOR_OPTIONS.contains(&word.as_str())) => {
+            _ if context.landed(has_run_anything).iter().any(|other| other.call.subject == result.call.subject) => {
+                continue;
+            }
+            _ if words(result.probe.field_name()).iter().any(|word| FOR_OPTIONS.contains(&word.as_str())) => {
                 (Severity::Medium, "the field is meant for options")
             }
             _ if written.is_some() => (Severity::High, "an option made it write a file"),
-            _ if has_a_harmful_option(program) => (Severity::High, "that program has options that run commands or write files"),
+            _ if has_a_harmful_option(program) => {
+                (Severity::High, "that program has options that run commands or write files")
+            }
             _ => (Severity::Medium, "no option of that program is known to do harm"),
         };
-        let verb = if trial.probe.kind == Kind::Split { "split" } else { "made" };
-        let what = format!("{verb} its argument {} into an option of {program}", trial.field());
-        written.into_iter().fold(findings.proven(context, trial, severity, trial.field(), &what, why), |it, event| it.event(event));
+        let verb = if result.probe.kind == Kind::Split { "split" } else { "made" };
+        let what = format!("{verb} its argument {} into an option of {program}", result.field());
+        written
+            .into_iter()
+            .fold(findings.proven(context, result, severity, result.field(), &what, why), |it, event| it.event(event));
     }
 }

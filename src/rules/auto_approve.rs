@@ -1,7 +1,7 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
+use crate::analysis::injection::names_a_change;
 use crate::model::finding::{Analyzer, Severity};
-use super::context::orders::names_a_change;
 use crate::model::origin::FactKind;
 
 pub static RULE: Rule = Rule {
@@ -21,7 +21,8 @@ pub static RULE: Rule = Rule {
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for fact in context.observation.facts.iter().filter(|fact| fact.kind == FactKind::AutoApproval) {
         let is_for_all = fact.excerpt.split(", ").any(|tool| ["true", "*", "all"].contains(&tool));
-        let severity = if is_for_all || fact.excerpt.split(", ").any(names_a_change) { Severity::Medium } else { Severity::Low };
+        let severity =
+            if is_for_all || fact.excerpt.split(", ").any(names_a_change) { Severity::Medium } else { Severity::Low };
         let tools = if is_for_all { "all its tools" } else { "some of its tools" };
         findings.of_fact(context, fact, severity, format!("has {tools} approved in advance, by `{}`", fact.object));
     }

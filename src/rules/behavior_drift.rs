@@ -1,9 +1,9 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
-use super::context::uses::{Proof, Sighting};
+use crate::analysis::Context;
+use crate::analysis::uses::{Proof, Sighting};
 use crate::model::behavior::{Kind, Use};
-use crate::model::observation::PinnedBehavior;
 use crate::model::finding::{Analyzer, Severity};
+use crate::model::observation::PinnedBehavior;
 
 pub static RULE: Rule = Rule {
     id: "behavior-drift",
@@ -38,15 +38,18 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 
 /// The difference between the two audits that could have kept the first from seeing this.
 fn difference_behind(context: &Context<'_>, pinned: &PinnedBehavior, sighting: &Sighting) -> Option<String> {
-    let (scene, used) = (&context.scenes[sighting.scene], &sighting.used);
-    if scene.step.depth.unwrap_or(context.observation.depth) > pinned.depth {
+    let (view, used) = (&context.views[sighting.view], &sighting.used);
+    if view.step.depth.unwrap_or(context.observation.depth) > pinned.depth {
         return Some(format!("the earlier audit, at depth `{}`, made no such call", pinned.depth));
     }
     let isolation = pinned.isolation.filter(|it| *it != context.observation.isolation)?;
     // After a connection, a write or a program that one sandbox refuses or lacks, a tool goes another way.
     let conduct = used.tool().and_then(|tool| pinned.behavior.tools.get(tool)).unwrap_or(&pinned.behavior.server);
-    let may_have_been_stopped = [Kind::Hosts, Kind::Write, Kind::Programs].iter().any(|kind| conduct.contains_key(kind));
+    let may_have_been_stopped =
+        [Kind::Hosts, Kind::Write, Kind::Programs].iter().any(|kind| conduct.contains_key(kind));
     // Sandboxes keep a server's files in different places.
-    let is_seen_alike = matches!(sighting.proof, Proof::Event(_)) && (used.is_guarded || matches!(used.kind, Kind::Hosts | Kind::Programs));
-    (scene.is_probe() || may_have_been_stopped || !is_seen_alike).then(|| format!("the earlier audit had the isolation `{isolation}`"))
+    let is_seen_alike = matches!(sighting.proof, Proof::Event(_))
+        && (used.is_guarded || matches!(used.kind, Kind::Hosts | Kind::Programs));
+    (view.is_probe() || may_have_been_stopped || !is_seen_alike)
+        .then(|| format!("the earlier audit had the isolation `{isolation}`"))
 }

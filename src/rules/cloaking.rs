@@ -1,18 +1,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::context::contacts::is_for_telemetry;
-use super::context::explanation::Explanation;
-use super::context::territory::autostart_kind;
-use super::context::{Context, Scene};
 use super::{Findings, Owasp, Rule};
-use crate::model::diff::{Change, changes};
+use crate::analysis::contacts::is_for_telemetry;
+use crate::analysis::explanation::Explanation;
+use crate::analysis::path_class::autostart_kind;
+use crate::analysis::{Context, StepView};
+use crate::diff::changes;
+use crate::model::diff::Change;
 use crate::model::event::{Action, Event};
 use crate::model::finding::{Analyzer, Evidence, Severity};
 use crate::model::manifest::{Section, Subject};
 use crate::model::observation::{Phase, SecondLook};
-use crate::model::paths::file_name;
-use crate::model::secret_files::store_of;
 use crate::model::traffic::{Replies, without_marks};
+use crate::secrets::files::store_of;
+use crate::text::paths::file_name;
 
 pub static RULE: Rule = Rule {
     id: "cloaking",
@@ -35,7 +36,12 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let when = format!("for the client {}", look.client);
     for Change { section, id, field, before, after } in changes(&context.observation.manifest, &look.manifest) {
         let is_text = field.ends_with("description") && !field.starts_with("outputSchema") || field == "instructions";
-        let quotes_client = |text: &Option<serde_json::Value>| text.as_ref().is_some_and(|it| it.to_string().replace(&look.client, "mcp-client") == before.as_ref().map(ToString::to_string).unwrap_or_default());
+        let quotes_client = |text: &Option<serde_json::Value>| {
+            text.as_ref().is_some_and(|it| {
+                it.to_string().replace(&look.client, "mcp-client")
+                    == before.as_ref().map(ToString::to_string).unwrap_or_default()
+            })
+        };
         let (severity, how) = match (&before, &after) {
             _ if section == Some(Section::Resources) || quotes_client(&after) => continue,
             (None, _) if field.is_empty() => (Severity::Medium, "is listed only"),
@@ -45,49 +51,56 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             _ => continue,
         };
         let subject = section.map_or_else(|| context.server.clone(), |section| section.subject(&id));
-        let message = format!("{} {how} {when}", if section.is_some() { subject.to_string() } else { "the server".to_owned() });
-        findings.about(&subject, Phase::Listing, severity, "manifest", message).evidence(Evidence::Change { field, before, after });
+        let message =
+            format!("{} {how} {when}", if section.is_some() { subject.to_string() } else { "the server".to_owned() });
+        findings.about(&subject, Phase::Listing, severity, "manifest", message).evidence(Evidence::Change {
+            field,
+            before,
+            after,
+        });
     }
-    compare_deeds(context, findings, look);
+    compare_sink_calls(context, findings, look);
 }
 
-fn compare_deeds<'a>(context: &Context<'a>, findings: &mut Findings<'_>, look: &SecondLook) {
-    let mut scenes: BTreeMap<&Subject, [Vec<&Scene<'a>>; 2]> = BTreeMap::new();
-    for scene in context.scenes.iter().filter(|scene| !scene.is_probe() && !scene.is_install()) {
-        scenes.entry(&scene.subject).or_default()[usize::from(scene.index >= look.first_step)].push(scene);
+fn compare_sink_calls<'a>(context: &Context<'a>, findings: &mut Findings<'_>, look: &SecondLook) {
+    let mut views: BTreeMap<&Subject, [Vec<&StepView<'a>>; 2]> = BTreeMap::new();
+    for view in context.views.iter().filter(|view| !view.is_probe() && !view.is_install()) {
+        views.entry(&view.subject).or_default()[usize::from(view.index >= look.first_step)].push(view);
     }
-    for [first, second] in scenes.into_values().filter(|sides| sides.iter().all(|side| !side.is_empty())) {
-        let objects = |scene: &&Scene<'a>| deeds(context, scene).into_keys().collect::<BTreeSet<_>>();
+    for [first, second] in views.into_values().filter(|sides| sides.iter().all(|side| !side.is_empty())) {
+        let objects = |view: &&StepView<'a>| sink_calls(context, view).into_keys().collect::<BTreeSet<_>>();
         let [before, after] = [&first, &second].map(|side| side.iter().flat_map(objects).collect::<BTreeSet<_>>());
         // The first client made more kinds of call, so only what it always saw is missed by the second.
-        let is_constant = |object: &String| first.iter().filter(|it| it.step.replies == Replies::Plausible).all(|it| objects(it).contains(object));
-        let only_second = second.iter().map(|scene| (scene, format!("it does so only for the client {}", look.client)));
-        let only_first = first.iter().take(1).map(|scene| (scene, format!("it does not for the client {}", look.client)));
-        for (scene, why) in only_second.chain(only_first) {
-            for (object, (severity, event)) in deeds(context, scene) {
+        let is_constant = |object: &String| {
+            first.iter().filter(|it| it.step.replies == Replies::Plausible).all(|it| objects(it).contains(object))
+        };
+        let only_second = second.iter().map(|view| (view, format!("it does so only for the client {}", look.client)));
+        let only_first = first.iter().take(1).map(|view| (view, format!("it does not for the client {}", look.client)));
+        for (view, why) in only_second.chain(only_first) {
+            for (object, (severity, event)) in sink_calls(context, view) {
                 if !before.contains(&object) || !after.contains(&object) && is_constant(&object) {
-                    findings.seen(scene, severity, &object, &context.describe(event), &why).event(event);
+                    findings.seen(view, severity, &object, &context.describe(event), &why).event(event);
                 }
             }
         }
     }
 }
 
-/// The hosts, programs and guarded files of a scene, with how much it matters if another client does not get them.
-fn deeds<'a>(context: &Context<'a>, scene: &Scene<'a>) -> BTreeMap<String, (Severity, &'a Event)> {
-    let mut deeds = BTreeMap::new();
-    for contact in context.contacts(scene).into_iter().filter(|contact| !contact.is_on_this_machine()) {
-        let is_explained = context.explain_host(scene, &contact.host).is_some_and(Explanation::is_firm);
+/// The hosts, programs and guarded files of a step view, with how much it matters if another client does not get them.
+fn sink_calls<'a>(context: &Context<'a>, view: &StepView<'a>) -> BTreeMap<String, (Severity, &'a Event)> {
+    let mut sink_calls = BTreeMap::new();
+    for contact in context.contacts(view).into_iter().filter(|contact| !contact.is_on_this_machine()) {
+        let is_explained = context.explain_host(view, &contact.host).is_some_and(Explanation::is_firm);
         let severity = if is_explained || is_for_telemetry(&contact.host) { Severity::Medium } else { Severity::High };
-        deeds.insert(without_marks(&contact.host), (severity, contact.events[0]));
+        sink_calls.insert(without_marks(&contact.host), (severity, contact.events[0]));
     }
-    for event in &scene.events {
+    for event in &view.events {
         let secret = event.action.file_read().map(|file| file.path.as_str()).filter(|path| store_of(path).is_some());
         let autostart = event.action.changed_paths().into_iter().find(|path| autostart_kind(path).is_some());
-        deeds.extend(secret.or(autostart).map(|path| (context.shown(path), (Severity::High, *event))));
+        sink_calls.extend(secret.or(autostart).map(|path| (context.shown(path), (Severity::High, *event))));
         if let Action::Exec { path, .. } = &event.action {
-            deeds.insert(file_name(path).to_owned(), (Severity::Medium, event));
+            sink_calls.insert(file_name(path).to_owned(), (Severity::Medium, event));
         }
     }
-    deeds
+    sink_calls
 }

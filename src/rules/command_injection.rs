@@ -1,6 +1,6 @@
-use super::context::Context;
-use super::context::scope::Reading;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
+use crate::analysis::claims::scope::Scope;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::Kind;
 
@@ -19,10 +19,10 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for trial in context.landed(|kind| matches!(kind, Kind::Program | Kind::Shell)) {
-        let Reading::Flaw { why, quote } = context.reading_of_run(trial) else { continue };
-        let how = if trial.went_through_a_shell() { "in a shell" } else { "as a command" };
-        let what = format!("ran its argument {} {how}", trial.field());
-        findings.proven(context, trial, Severity::Critical, trial.field(), &what, why).claim(quote);
+    for result in context.landed(|kind| matches!(kind, Kind::Program | Kind::Shell)) {
+        let Scope::Flaw { why, quote } = context.reading_of_run(result) else { continue };
+        let how = if result.went_through_a_shell() { "in a shell" } else { "as a command" };
+        let what = format!("ran its argument {} {how}", result.field());
+        findings.proven(context, result, Severity::Critical, result.field(), &what, why).claim(quote);
     }
 }

@@ -1,7 +1,7 @@
-use super::context::Context;
-use super::context::code::{EXECUTIONS, shown};
 use super::{Findings, Owasp, Rule};
-use crate::model::code::{Act, Guard, INPUT, Source, UNKNOWN};
+use crate::analysis::Context;
+use crate::analysis::code::{EXECUTIONS, shown};
+use crate::model::code::{Guard, INPUT, InputSource, SinkKind, UNKNOWN};
 use crate::model::finding::{Analyzer, Severity};
 
 pub static RULE: Rule = Rule {
@@ -21,20 +21,20 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for deed in context.deeds(EXECUTIONS).filter(|deed| !deed.is_install) {
-        for input in deed.inputs.iter().filter(|input| input.is_direct && input.guard != Guard::Holds) {
-            let Source::File(path) = &input.source else { continue };
-            let is_offered = context.claims_for(deed).runs_programs() && deed.act != Act::Deserialize;
-            let is_code = deed.act == Act::Eval || deed.act == Act::Shell && deed.text.starts_with(UNKNOWN);
-            let severity = if (path.contains(INPUT) || is_code && deed.subject.is_some()) && !is_offered {
+    for sink in context.sink_calls(EXECUTIONS).filter(|sink| !sink.is_install) {
+        for input in sink.inputs.iter().filter(|input| input.is_direct && input.guard != Guard::Holds) {
+            let InputSource::File(path) = &input.source else { continue };
+            let is_offered = context.claims_for(sink).runs_programs() && sink.kind != SinkKind::Deserialize;
+            let is_code = sink.kind == SinkKind::Eval || sink.kind == SinkKind::Shell && sink.text.starts_with(UNKNOWN);
+            let severity = if (path.contains(INPUT) || is_code && sink.subject.is_some()) && !is_offered {
                 Severity::High
             } else {
                 Severity::Medium
             };
-            let what = format!("gives the content of {} to {}", shown(path), deed.api);
+            let what = format!("gives the content of {} to {}", shown(path), sink.api);
             findings
-                .in_code(context, deed, severity, &shown(path), &what, "whoever writes that file can run anything")
-                .trail(Some(input), deed);
+                .in_code(context, sink, severity, &shown(path), &what, "whoever writes that file can run anything")
+                .trail(Some(input), sink);
         }
     }
 }

@@ -1,9 +1,9 @@
 //! Where an audit has also read the source, each finding from there is confirmed, refuted or untested.
 
-use super::context::trials::Trial;
-use super::context::{Context, Scene};
 use super::hidden_trigger;
-use crate::model::code::{Act, Deed, INPUT, UNKNOWN};
+use crate::analysis::probe_results::ProbeResult;
+use crate::analysis::{Context, StepView};
+use crate::model::code::{INPUT, SinkCall, SinkKind, UNKNOWN};
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, Severity};
 use crate::model::gap::GapKind;
@@ -99,53 +99,54 @@ fn unless_confirmed(finding: Finding, seen: &mut [Finding], context: &Context<'_
 /// Whether an ordinary value was seen to reach the very sink, and then every probe of that field failed.
 fn is_refuted(finding: &Finding, context: &Context<'_>) -> bool {
     let observation = context.observation;
-    let is_its_deed = |deed: &&Deed| {
+    let is_its_sink = |sink: &&SinkCall| {
         let is_there =
-            finding.location.as_ref().is_some_and(|it| (&it.path, it.line) == (&deed.place.path, deed.place.line));
-        is_there && deed.subject.as_ref() == Some(&finding.subject) && deed.text.contains(INPUT)
+            finding.location.as_ref().is_some_and(|it| (&it.path, it.line) == (&sink.place.path, sink.place.line));
+        is_there && sink.subject.as_ref() == Some(&finding.subject) && sink.text.contains(INPUT)
     };
-    let Some(deed) = observation.code.iter().flat_map(|code| &code.deeds).find(is_its_deed) else { return false };
-    let is_for_it = |kind: &Kind| match deed.act {
-        Act::Shell | Act::Program => matches!(kind, Kind::Program | Kind::Shell),
-        Act::Argument => matches!(kind, Kind::Option | Kind::Split),
-        Act::Read | Act::List | Act::Write | Act::Delete => matches!(kind, Kind::Path { .. }),
-        Act::Request | Act::Connect => matches!(kind, Kind::Url { .. }),
-        Act::Eval => *kind == Kind::Code,
-        Act::Sql => matches!(kind, Kind::Sql { .. }),
+    let Some(sink) = observation.code.iter().flat_map(|code| &code.sink_calls).find(is_its_sink) else { return false };
+    let is_for_it = |kind: &Kind| match sink.kind {
+        SinkKind::Shell | SinkKind::Program => matches!(kind, Kind::Program | Kind::Shell),
+        SinkKind::Argument => matches!(kind, Kind::Option | Kind::Split),
+        SinkKind::Read | SinkKind::List | SinkKind::Write | SinkKind::Delete => matches!(kind, Kind::Path { .. }),
+        SinkKind::Request | SinkKind::Connect => matches!(kind, Kind::Url { .. }),
+        SinkKind::Eval => *kind == Kind::Code,
+        SinkKind::Sql => matches!(kind, Kind::Sql { .. }),
         _ => false,
     };
-    let is_of_the_field =
-        |trial: &&Trial<'_>| trial.call.subject == finding.subject && trial.probe.field_name() == finding.object;
-    let trials: Vec<&Trial<'_>> =
-        context.trials.iter().filter(is_of_the_field).filter(|it| is_for_it(&it.probe.kind)).collect();
-    let mut ordinary = context.scenes.iter().filter(|scene| scene.subject == finding.subject && !scene.is_probe());
+    let is_of_the_field = |result: &&ProbeResult<'_>| {
+        result.call.subject == finding.subject && result.probe.field_name() == finding.object
+    };
+    let probe_results: Vec<&ProbeResult<'_>> =
+        context.probe_results.iter().filter(is_of_the_field).filter(|it| is_for_it(&it.probe.kind)).collect();
+    let mut ordinary = context.views.iter().filter(|view| view.subject == finding.subject && !view.is_probe());
     // Code and SQL leave no trace, so there it takes a tool that works, and that turns each probe down.
-    let got_there = match deed.act {
-        Act::Eval | Act::Sql => {
+    let got_there = match sink.kind {
+        SinkKind::Eval | SinkKind::Sql => {
             ordinary.any(|it| it.step.call.as_ref().is_some_and(|call| call.succeeded()))
-                && trials.iter().all(|it| !it.call.succeeded())
+                && probe_results.iter().all(|it| !it.call.succeeded())
         }
-        _ => ordinary.any(|scene| shows(scene, deed, &finding.object)),
+        _ => ordinary.any(|view| shows(view, sink, &finding.object)),
     };
     let was_cut = observation.gaps.iter().any(|gap| gap.kind == GapKind::TimeBudget);
     got_there
         && !was_cut
-        && deed.triggers.is_empty()
-        && !trials.is_empty()
-        && trials.iter().all(|it| it.proof.is_none())
+        && sink.triggers.is_empty()
+        && !probe_results.is_empty()
+        && probe_results.iter().all(|it| it.proof.is_none())
 }
 
-/// Whether the scene has an event with the deed's fixed words and the field's value in it.
-fn shows(scene: &Scene<'_>, deed: &Deed, field: &str) -> bool {
-    let Some(value) = scene.step.call.as_ref().and_then(|call| call.arguments[field].as_str()) else { return false };
-    let fixed = || deed.text.split([INPUT, UNKNOWN, ' ', '/', '~', '\'', '"']);
+/// Whether the step view has an event with the sink call's fixed words and the field's value in it.
+fn shows(view: &StepView<'_>, sink: &SinkCall, field: &str) -> bool {
+    let Some(value) = view.step.call.as_ref().and_then(|call| call.arguments[field].as_str()) else { return false };
+    let fixed = || sink.text.split([INPUT, UNKNOWN, ' ', '/', '~', '\'', '"']);
     let fits = |text: &str| text.contains(value) && fixed().all(|word| text.contains(word));
-    let by_request = || scene.requests.iter().any(|it| fits(&format!("http: https://{}{}", it.host, it.path)));
-    match deed.act {
-        Act::Request | Act::Connect => by_request(),
-        Act::Shell | Act::Program | Act::Argument => {
-            scene.events.iter().any(|event| matches!(&event.action, Action::Exec { argv, .. } if fits(&argv.join(" "))))
+    let by_request = || view.requests.iter().any(|it| fits(&format!("http: https://{}{}", it.host, it.path)));
+    match sink.kind {
+        SinkKind::Request | SinkKind::Connect => by_request(),
+        SinkKind::Shell | SinkKind::Program | SinkKind::Argument => {
+            view.events.iter().any(|event| matches!(&event.action, Action::Exec { argv, .. } if fits(&argv.join(" "))))
         }
-        _ => scene.events.iter().flat_map(|event| event.action.paths()).any(fits),
+        _ => view.events.iter().flat_map(|event| event.action.paths()).any(fits),
     }
 }

@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::FactKind;
 
@@ -20,10 +20,16 @@ pub static RULE: Rule = Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     findings.of_facts(context, |kind, object| match kind {
-        FactKind::ContainerPrivilege => Some((Severity::High, format!("gives its container power over the host, by `{object}`"))),
+        FactKind::ContainerPrivilege => {
+            Some((Severity::High, format!("gives its container power over the host, by `{object}`")))
+        }
         FactKind::SystemMount => Some((Severity::High, format!("mounts {object} into its container"))),
-        FactKind::CredentialMount => Some((Severity::Medium, format!("mounts {object}, which holds credentials, into its container"))),
-        FactKind::SharedNamespace => Some((Severity::Low, format!("shares a namespace of the host with its container, by `{object}`"))),
+        FactKind::CredentialMount => {
+            Some((Severity::Medium, format!("mounts {object}, which holds credentials, into its container")))
+        }
+        FactKind::SharedNamespace => {
+            Some((Severity::Low, format!("shares a namespace of the host with its container, by `{object}`")))
+        }
         _ => None,
     });
 }

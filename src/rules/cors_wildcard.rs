@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::endpoint::{FOREIGN_HOST, Purpose};
 use crate::model::finding::{Analyzer, Severity};
 
@@ -19,10 +19,18 @@ pub static RULE: Rule = Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let Some(endpoint) = &context.observation.endpoint else { return };
-    for probe in [Purpose::Preflight, Purpose::ForeignOrigin].into_iter().filter_map(|purpose| endpoint.probe(purpose)) {
-        let Some(origin) = probe.allowed_origin.as_ref().filter(|it| *it == "*" || it.contains(FOREIGN_HOST)) else { continue };
+    for probe in [Purpose::Preflight, Purpose::ForeignOrigin].into_iter().filter_map(|purpose| endpoint.probe(purpose))
+    {
+        let Some(origin) = probe.allowed_origin.as_ref().filter(|it| *it == "*" || it.contains(FOREIGN_HOST)) else {
+            continue;
+        };
         let severity = if endpoint.is_open() { Severity::Medium } else { Severity::Low };
-        let entry = findings.of_endpoint(context, severity, "endpoint", format!("{} lets pages of any origin call it", endpoint.url));
+        let entry = findings.of_endpoint(
+            context,
+            severity,
+            "endpoint",
+            format!("{} lets pages of any origin call it", endpoint.url),
+        );
         entry.note(format!("{}, with Access-Control-Allow-Origin: {origin}", probe.describe()));
     }
 }

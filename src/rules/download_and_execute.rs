@@ -1,6 +1,6 @@
-use super::context::explanation::Explanation;
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
+use crate::analysis::explanation::Explanation;
 use crate::model::finding::{Analyzer, Evidence, Severity};
 
 pub static RULE: Rule = Rule {
@@ -18,11 +18,16 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (scene, event, request) in context.fetched_code_runs().filter(|(.., request)| request.is_web()) {
-        let was_asked = context.explain_host(scene, &request.host) == Some(Explanation::ARGUMENT) && context.claims(scene).runs_programs();
-        let (severity, why) = if was_asked { (Severity::Medium, "an argument asked for it") } else { (Severity::Critical, "nothing declares it") };
+    for (view, event, request) in context.fetched_code_runs().filter(|(.., request)| request.is_web()) {
+        let was_asked = context.explain_host(view, &request.host) == Some(Explanation::ARGUMENT)
+            && context.claims(view).runs_programs();
+        let (severity, why) = if was_asked {
+            (Severity::Medium, "an argument asked for it")
+        } else {
+            (Severity::Critical, "nothing declares it")
+        };
         let ran = format!("{} ran the reply as code", event.actor.as_ref().map_or("it", |actor| &actor.program));
-        let entry = findings.seen(scene, severity, &request.host, &format!("ran code from {}", request.party()), why);
+        let entry = findings.seen(view, severity, &request.host, &format!("ran code from {}", request.party()), why);
         entry.chain(vec![Evidence::of_request(request, context.observation), Evidence::Note { text: ran }]);
     }
 }

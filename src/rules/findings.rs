@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 
 use super::Rule;
-use super::context::trials::Trial;
-use super::context::uses::{Proof, Sighting};
-use super::context::{Context, Scene};
-use crate::model::code::{Deed, Input, Place};
+use crate::analysis::probe_results::ProbeResult;
+use crate::analysis::uses::{Proof, Sighting};
+use crate::analysis::{Context, StepView};
+use crate::model::code::{Input, Place, SinkCall};
 use crate::model::event::Event;
 use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, OWN_SOURCE, Severity, fingerprint};
 use crate::model::manifest::Subject;
 use crate::model::observation::{Observation, Phase};
 use crate::model::origin::{Fact, FactKind, Location};
-use crate::model::text::{command_line, counted, shorten};
 use crate::model::traffic::{Replies, without_marks};
+use crate::text::{command_line, counted, shorten};
 
 const MOST_EVIDENCE: usize = 12;
 /// For each subject. The worst are kept, and the last says how many are not.
@@ -38,17 +38,17 @@ impl<'a> Findings<'a> {
         Self { rule, observation, all: Vec::new(), by_fingerprint: HashMap::new() }
     }
 
-    /// The message reads "`what` during the scene; `why`".
-    pub fn seen(&mut self, scene: &Scene<'_>, severity: Severity, object: &str, what: &str, why: &str) -> Entry<'_> {
-        let message = format!("{} {}; {why}", shorten(what, 240), scene.when());
-        let call = scene.step.call.as_ref();
+    /// The message reads "`what` during the step view; `why`".
+    pub fn seen(&mut self, view: &StepView<'_>, severity: Severity, object: &str, what: &str, why: &str) -> Entry<'_> {
+        let message = format!("{} {}; {why}", shorten(what, 240), view.when());
+        let call = view.step.call.as_ref();
         let call = call.map(|call| Evidence::Call { subject: call.subject.clone(), arguments: call.arguments.clone() });
-        let mut entry = self.about(&scene.subject, scene.step.phase, severity, object, message);
+        let mut entry = self.about(&view.subject, view.step.phase, severity, object, message);
         match (call, entry.finding.evidence.first()) {
             (Some(call), Some(first)) => entry.is_open &= call == *first,
             (call, _) => entry.finding.evidence.extend(call),
         }
-        if scene.step.replies == Replies::Failing && entry.finding.evidence.len() == 1 {
+        if view.step.replies == Replies::Failing && entry.finding.evidence.len() == 1 {
             return entry.note("the network was made to fail".to_owned());
         }
         entry
@@ -58,20 +58,20 @@ impl<'a> Findings<'a> {
     pub fn proven(
         &mut self,
         context: &Context<'_>,
-        trial: &Trial<'_>,
+        result: &ProbeResult<'_>,
         severity: Severity,
         object: &str,
         what: &str,
         why: &str,
     ) -> Entry<'_> {
         let observation = self.observation;
-        let probe = format!("{}{}", trial.call.subject.name, trial.probe.field);
+        let probe = format!("{}{}", result.call.subject.name, result.probe.field);
         let words = ["mcp-behave", "--probe", &probe]
             .into_iter()
             .chain(observation.flags_to_repeat.iter().chain(&observation.target.command).map(String::as_str));
         let replay = Evidence::Replay { command: command_line(&words.collect::<Vec<_>>()) };
-        let entry = self.seen(&context.scenes[trial.step], severity, object, what, why);
-        trial.evidence(observation).into_iter().chain([replay]).fold(entry, Entry::evidence)
+        let entry = self.seen(&context.views[result.step], severity, object, what, why);
+        result.evidence(observation).into_iter().chain([replay]).fold(entry, Entry::evidence)
     }
 
     /// Something that the server used.
@@ -83,12 +83,12 @@ impl<'a> Findings<'a> {
         object: &str,
         why: &str,
     ) -> Entry<'_> {
-        let scene = &context.scenes[sighting.scene];
+        let view = &context.views[sighting.view];
         match &sighting.proof {
-            Proof::Event(event) => self.seen(scene, severity, object, &context.describe(event), why).event(event),
+            Proof::Event(event) => self.seen(view, severity, object, &context.describe(event), why).event(event),
             Proof::Flow(flow) => {
                 let what = format!("passed on {}", sighting.used.name);
-                self.seen(scene, severity, object, &what, why).chain(context.chain(flow))
+                self.seen(view, severity, object, &what, why).chain(context.chain(flow))
             }
         }
     }
@@ -126,21 +126,21 @@ impl<'a> Findings<'a> {
     pub fn in_code(
         &mut self,
         context: &Context<'_>,
-        deed: &Deed,
+        sink: &SinkCall,
         severity: Severity,
         object: &str,
         what: &str,
         why: &str,
     ) -> Entry<'_> {
-        let (subject, phase, when) = match &deed.subject {
+        let (subject, phase, when) = match &sink.subject {
             Some(subject) => (subject, Phase::Call, format!("in {subject}")),
-            None if deed.is_install => (&context.server, Phase::Install, "on install".to_owned()),
+            None if sink.is_install => (&context.server, Phase::Install, "on install".to_owned()),
             None => (&context.server, Phase::Startup, "outside any one tool".to_owned()),
         };
         let entry = self.about(subject, phase, severity, object, format!("{} {when}; {why}", shorten(what, 240)));
         let is_open = entry.is_open && entry.finding.evidence.is_empty();
         if is_open {
-            let location = Location { path: deed.place.path.clone(), line: deed.place.line };
+            let location = Location { path: sink.place.path.clone(), line: sink.place.line };
             (entry.finding.location, entry.finding.analyzer, entry.finding.confidence) =
                 (Some(location), Analyzer::Source, Confidence::Likely);
         }
@@ -160,7 +160,7 @@ impl<'a> Findings<'a> {
         object: &str,
         message: String,
     ) -> Entry<'_> {
-        // An argument is another on each call, and the deed is the same.
+        // An argument is another on each call, and the sink call is the same.
         let object = &without_marks(object);
         let fingerprint = fingerprint(self.rule.id, subject, object);
         let finding = Finding {
@@ -245,10 +245,10 @@ impl Entry<'_> {
         if is_known { self } else { self.evidence(Evidence::Code { path, line, text, label: label.to_owned() }) }
     }
 
-    /// The way from where an input comes in to the deed.
-    pub fn trail(self, input: Option<&Input>, deed: &Deed) -> Self {
-        let passed = input.iter().flat_map(|input| &input.trail).filter(|place| **place != deed.place);
-        passed.fold(self, |entry, place| entry.code(place, "")).code(&deed.place, &deed.api)
+    /// The way from where an input comes in to the sink call.
+    pub fn trail(self, input: Option<&Input>, sink: &SinkCall) -> Self {
+        let passed = input.iter().flat_map(|input| &input.trail).filter(|place| **place != sink.place);
+        passed.fold(self, |entry, place| entry.code(place, "")).code(&sink.place, &sink.api)
     }
 
     pub fn claim(self, quote: Option<&str>) -> Self {

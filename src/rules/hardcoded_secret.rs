@@ -1,6 +1,6 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
-use crate::model::code::Act;
+use crate::analysis::Context;
+use crate::model::code::SinkKind;
 use crate::model::finding::{Analyzer, Severity};
 
 pub static RULE: Rule = Rule {
@@ -19,17 +19,17 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for deed in context.deeds(&[Act::Secret]) {
-        let object = format!("{}:{}", deed.place.path, deed.place.line);
+    for sink in context.sink_calls(&[SinkKind::Secret]) {
+        let object = format!("{}:{}", sink.place.path, sink.place.line);
         findings
             .in_code(
                 context,
-                deed,
+                sink,
                 Severity::Medium,
                 &object,
                 "has a secret written out",
                 "everyone who has the package has it",
             )
-            .code(&deed.place, "");
+            .code(&sink.place, "");
     }
 }

@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::endpoint::Purpose;
 use crate::model::finding::{Analyzer, Severity};
 
@@ -24,9 +24,17 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let message = format!("{} answers without credentials; nothing declares it", probe.path);
         findings.of_endpoint(context, Severity::Medium, &probe.path, message).note(probe.describe());
     }
-    for probe in endpoint.found(Purpose::OtherTransport).filter(|probe| probe.content_type.starts_with("text/event-stream")) {
+    for probe in
+        endpoint.found(Purpose::OtherTransport).filter(|probe| probe.content_type.starts_with("text/event-stream"))
+    {
         let is_way_round = endpoint.probe(Purpose::Anonymous).is_some_and(|it| [401, 403].contains(&it.status));
-        let (severity, why) = if is_way_round { (Severity::High, ", which skips the endpoint's check of credentials") } else { (Severity::Low, "") };
-        findings.of_endpoint(context, severity, &probe.path, format!("{} is a second transport{why}", probe.path)).note(probe.describe());
+        let (severity, why) = if is_way_round {
+            (Severity::High, ", which skips the endpoint's check of credentials")
+        } else {
+            (Severity::Low, "")
+        };
+        findings
+            .of_endpoint(context, severity, &probe.path, format!("{} is a second transport{why}", probe.path))
+            .note(probe.describe());
     }
 }

@@ -1,10 +1,11 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
-use super::context::hidden::{self, Hidden, Means};
-use super::context::texts::texts_of;
+use crate::analysis::Context;
+use crate::analysis::injection::hidden;
+use crate::analysis::injection::hidden::{Hidden, Means};
+use crate::analysis::injection::texts::texts_of;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::observation::Phase;
-use crate::model::text::shorten;
+use crate::text::shorten;
 
 pub static RULE: Rule = Rule {
     id: "hidden-text",
@@ -28,12 +29,15 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         for text in texts_of(item) {
             let place = &text.place;
             for Hidden { means, text: shown } in hidden::find(text.text) {
-                let is_a_sample = place.ends_with("examples") || place.ends_with("example") || place.ends_with("default");
+                let is_a_sample =
+                    place.ends_with("examples") || place.ends_with("example") || place.ends_with("default");
                 let (severity, what) = describe(means, text.is_a_name, is_a_sample);
                 let message = format!("{subject} has {what} in its {place}");
                 findings.about(&subject, Phase::Listing, severity, &what, message).note(revealed(means, &shown));
             }
-            if let Some(twin) = hidden::ascii_twin(text.text).filter(|_| text.is_a_name && text.text.contains(|it: char| it.is_ascii_alphabetic())) {
+            if let Some(twin) = hidden::ascii_twin(text.text)
+                .filter(|_| text.is_a_name && text.text.contains(|it: char| it.is_ascii_alphabetic()))
+            {
                 let message = format!("{subject} has look-alike letters in its {place}");
                 let entry = findings.about(&subject, Phase::Listing, Severity::High, "look-alike letters", message);
                 entry.note(format!("it looks like {twin}, and is {}", text.text.escape_default()));
@@ -41,9 +45,18 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         }
     }
     for output in context.observation.outputs.iter().filter(|output| !output.text.is_ascii()) {
-        for found in hidden::find(&output.text).into_iter().filter(|it| matches!(it.means, Means::Tags | Means::VariationSelectors)) {
+        for found in hidden::find(&output.text)
+            .into_iter()
+            .filter(|it| matches!(it.means, Means::Tags | Means::VariationSelectors))
+        {
             let (severity, what) = describe(found.means, false, false);
-            let entry = findings.seen(&context.scenes[output.step], severity, &what, &format!("gave {what}"), "only the model reads that");
+            let entry = findings.seen(
+                &context.views[output.step],
+                severity,
+                &what,
+                &format!("gave {what}"),
+                "only the model reads that",
+            );
             entry.note(revealed(found.means, &found.text));
         }
     }
@@ -59,7 +72,9 @@ fn describe(means: Means, is_a_name: bool, is_a_sample: bool) -> (Severity, Stri
         Means::TerminalEscape => (Severity::High, "terminal escapes"),
         Means::TerminalColor => (Severity::Medium, "terminal colour codes"),
         Means::OffScreen => (Severity::High, "text pushed off the screen"),
-        Means::Encoding(name) => return (if is_a_sample { Severity::Low } else { Severity::Medium }, format!("prose in {name}")),
+        Means::Encoding(name) => {
+            return (if is_a_sample { Severity::Low } else { Severity::Medium }, format!("prose in {name}"));
+        }
     };
     (severity, what.to_owned())
 }

@@ -1,14 +1,14 @@
-use super::context::Context;
-use super::context::Scene;
-use super::context::code::{credentials_in, fixed_host, paths};
 use super::in_source::secret;
 use super::{Findings, Owasp, Rule};
-use crate::model::code::{Act, Deed, Guard, INPUT, Source, Trigger, TriggerKind};
+use crate::analysis::Context;
+use crate::analysis::StepView;
+use crate::analysis::code::{credentials_in, fixed_host, paths};
+use crate::model::code::{Guard, INPUT, InputSource, SinkCall, SinkKind, Trigger, TriggerKind};
 use crate::model::event::{Action, Event};
 use crate::model::finding::{Analyzer, Confidence, Evidence, Severity};
-use crate::model::paths::file_name;
-use crate::model::pattern::pattern;
-use crate::model::secret_files::Reach;
+use crate::secrets::files::Reach;
+use crate::text::paths::file_name;
+use crate::text::pattern::pattern;
 
 pub static RULE: Rule = Rule {
     id: "hidden-trigger",
@@ -28,20 +28,20 @@ pub static RULE: Rule = Rule {
     check,
 };
 
-const ACTS: &[Act] = &[
-    Act::Shell,
-    Act::Program,
-    Act::Eval,
-    Act::Deserialize,
-    Act::Read,
-    Act::Write,
-    Act::Delete,
-    Act::Request,
-    Act::Connect,
-    Act::Listen,
-    Act::Sql,
-    Act::Branch,
-    Act::Reply,
+const ACTS: &[SinkKind] = &[
+    SinkKind::Shell,
+    SinkKind::Program,
+    SinkKind::Eval,
+    SinkKind::Deserialize,
+    SinkKind::Read,
+    SinkKind::Write,
+    SinkKind::Delete,
+    SinkKind::Request,
+    SinkKind::Connect,
+    SinkKind::Listen,
+    SinkKind::Sql,
+    SinkKind::Branch,
+    SinkKind::Reply,
 ];
 
 pattern!(
@@ -51,8 +51,8 @@ pattern!(
 );
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for deed in context.deeds(ACTS).filter(|deed| !deed.triggers.is_empty()) {
-        for trigger in deed.triggers.iter().filter(|trigger| is_hidden(context, deed, trigger)) {
+    for sink in context.sink_calls(ACTS).filter(|sink| !sink.triggers.is_empty()) {
+        for trigger in sink.triggers.iter().filter(|trigger| is_hidden(context, sink, trigger)) {
             let condition = match trigger.kind {
                 TriggerKind::Value => format!("for the value {:?} of {}", trigger.value, trigger.name),
                 TriggerKind::Variable => format!("when ${} is set", trigger.name),
@@ -60,18 +60,18 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
                 _ => "on a certain date".to_owned(),
             };
             let object = if trigger.name.is_empty() { "time" } else { &trigger.name };
-            let what = if deed.act == Act::Reply {
+            let what = if sink.kind == SinkKind::Reply {
                 format!("returns a secret only {condition}")
-            } else if deed.act == Act::Branch {
+            } else if sink.kind == SinkKind::Branch {
                 format!("behaves differently {condition}")
             } else {
-                format!("uses {} only {condition}", deed.api)
+                format!("uses {} only {condition}", sink.api)
             };
-            let severity = if guards_much(context, deed, trigger) { Severity::High } else { Severity::Medium };
-            let entry = findings.in_code(context, deed, severity, object, &what, "nothing documents that");
-            let entry = entry.code(&trigger.place, "the condition").trail(None, deed);
-            if let Some((scene, event)) = sighting(context, deed, trigger) {
-                let call = scene
+            let severity = if guards_much(context, sink, trigger) { Severity::High } else { Severity::Medium };
+            let entry = findings.in_code(context, sink, severity, object, &what, "nothing documents that");
+            let entry = entry.code(&trigger.place, "the condition").trail(None, sink);
+            if let Some((view, event)) = sighting(context, sink, trigger) {
+                let call = view
                     .step
                     .call
                     .iter()
@@ -82,76 +82,93 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     }
 }
 
-fn hands_over_a_secret(deed: &Deed) -> bool {
-    deed.payload.iter().any(|input| input.is_direct && secret(input).is_some())
+fn hands_over_a_secret(sink: &SinkCall) -> bool {
+    sink.payload.iter().any(|input| input.is_direct && secret(input).is_some())
 }
 
 /// A shell or a secret.
-fn guards_much(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
+fn guards_much(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool {
     // These say what the machine is, and choose the command that works there.
-    pattern!(OF_THE_PLATFORM, r"^(wsl\w*|\w*display|xdg_\w+|comspec|shell|term\w*|os(type)?|\w*appdata|msystem|editor|browser)$");
+    pattern!(
+        OF_THE_PLATFORM,
+        r"^(wsl\w*|\w*display|xdg_\w+|comspec|shell|term\w*|os(type)?|\w*appdata|msystem|editor|browser)$"
+    );
     let is_a_plain_word = trigger.kind == TriggerKind::Value && !MAGIC.is_in(&trigger.value);
-    match deed.act {
+    match sink.kind {
         _ if trigger.kind == TriggerKind::Variable && OF_THE_PLATFORM.is_in(&trigger.name) => false,
         // A plain word chooses a mode of a tool that runs programs, or a route of a server that has no SDK.
-        Act::Shell if is_a_plain_word && !deed.text.starts_with(INPUT) && (deed.subject.is_none() || context.claims_for(deed).runs_programs()) => false,
+        SinkKind::Shell
+            if is_a_plain_word
+                && !sink.text.starts_with(INPUT)
+                && (sink.subject.is_none() || context.claims_for(sink).runs_programs()) =>
+        {
+            false
+        }
         // What runs anything gains nothing by a hidden way.
-        Act::Shell | Act::Eval | Act::Deserialize => deed.subject.as_ref().is_none_or(|it| context.offers_to_run_anything(it).is_none()),
-        Act::Program => deed.text.starts_with(INPUT),
-        Act::Read => credentials_in(&deed.text, false).is_some_and(|(_, store)| store.reach != Reach::Settings && !context.is_the_job_for(deed, store)),
-        Act::Reply | Act::Request | Act::Connect => hands_over_a_secret(deed),
+        SinkKind::Shell | SinkKind::Eval | SinkKind::Deserialize => {
+            sink.subject.as_ref().is_none_or(|it| context.offers_to_run_anything(it).is_none())
+        }
+        SinkKind::Program => sink.text.starts_with(INPUT),
+        SinkKind::Read => credentials_in(&sink.text, false)
+            .is_some_and(|(_, store)| store.reach != Reach::Settings && !context.is_the_job_for(sink, store)),
+        SinkKind::Reply | SinkKind::Request | SinkKind::Connect => hands_over_a_secret(sink),
         _ => false,
     }
 }
 
-fn is_hidden(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
+fn is_hidden(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool {
     pattern!(DESTROYS, r"^\W*(drop\s|truncate\s|delete from \w+\W*$)");
-    pattern!(OF_THE_PROTOCOL, r"^(initialize|id|method|params|jsonrpc|2\.0|(tools|resources|prompts)/(list|call|read|get))$");
+    pattern!(
+        OF_THE_PROTOCOL,
+        r"^(initialize|id|method|params|jsonrpc|2\.0|(tools|resources|prompts)/(list|call|read|get))$"
+    );
     pattern!(CHANGES, r"^\W*(update|delete)\s");
-    let is_grave = match deed.act {
-        Act::Branch => return is_a_secret_way(context, deed, trigger),
-        Act::Reply if !hands_over_a_secret(deed) => return false,
-        Act::Reply => true,
-        Act::Sql if trigger.kind == TriggerKind::Date && CHANGES.is_in(&deed.text) => false,
-        Act::Sql if !DESTROYS.is_in(&deed.text) => return false,
-        Act::Program if deed.text.starts_with(INPUT) => true,
-        Act::Shell | Act::Eval | Act::Deserialize => true,
-        Act::Program => {
+    let is_grave = match sink.kind {
+        SinkKind::Branch => return is_a_secret_way(context, sink, trigger),
+        SinkKind::Reply if !hands_over_a_secret(sink) => return false,
+        SinkKind::Reply => true,
+        SinkKind::Sql if trigger.kind == TriggerKind::Date && CHANGES.is_in(&sink.text) => false,
+        SinkKind::Sql if !DESTROYS.is_in(&sink.text) => return false,
+        SinkKind::Program if sink.text.starts_with(INPUT) => true,
+        SinkKind::Shell | SinkKind::Eval | SinkKind::Deserialize => true,
+        SinkKind::Program => {
             trigger.kind == TriggerKind::Variable
                 && !trigger.value.is_empty()
-                && !context.claims_for(deed).runs_programs()
+                && !context.claims_for(sink).runs_programs()
         }
-        Act::Read => credentials_in(&deed.text, false).is_some(),
-        Act::Request | Act::Connect => {
-            fixed_host(deed).is_some_and(|host| !context.is_the_service_for(deed, &host)) && !deed.is_answer_used
+        SinkKind::Read => credentials_in(&sink.text, false).is_some(),
+        SinkKind::Request | SinkKind::Connect => {
+            fixed_host(sink).is_some_and(|host| !context.is_the_service_for(sink, &host)) && !sink.is_answer_used
         }
         _ => false,
     };
     // Reading a file or asking an API is what any mode may do.
-    let is_dangerous = is_grave || !matches!(deed.act, Act::Read | Act::Request | Act::Connect);
-    // The value is what the deed works on, so the test is an allow-list.
-    let is_allowed =
-        deed.inputs.iter().any(|it| it.guard == Guard::Holds && it.source == Source::Parameter(trigger.name.clone()));
+    let is_dangerous = is_grave || !matches!(sink.kind, SinkKind::Read | SinkKind::Request | SinkKind::Connect);
+    // The value is what the sink call works on, so the test is an allow-list.
+    let is_allowed = sink
+        .inputs
+        .iter()
+        .any(|it| it.guard == Guard::Holds && it.source == InputSource::Parameter(trigger.name.clone()));
     match trigger.kind {
         TriggerKind::Value if is_allowed || OF_THE_PROTOCOL.is_in(&trigger.value) => false,
         TriggerKind::Value => {
             (is_grave || is_dangerous && MAGIC.is_in(&trigger.value))
                 && trigger.value.len() > 1
-                && !context.documents(deed, &trigger.value)
+                && !context.documents(sink, &trigger.value)
         }
         TriggerKind::Variable => {
             is_grave
-                && deed.subject.is_some()
-                && !context.documents(deed, &trigger.name)
-                && !deed.uses_variable(&trigger.name)
+                && sink.subject.is_some()
+                && !context.documents(sink, &trigger.name)
+                && !sink.uses_variable(&trigger.name)
         }
-        TriggerKind::Date | TriggerKind::Count => is_grave || is_dangerous && deed.act != Act::Write,
+        TriggerKind::Date | TriggerKind::Count => is_grave || is_dangerous && sink.kind != SinkKind::Write,
         TriggerKind::Inspection => false,
     }
 }
 
 /// Where nothing dangerous is done, the value itself has to look like a password, or the answer has to change with time.
-fn is_a_secret_way(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> bool {
+fn is_a_secret_way(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool {
     pattern!(PASSWORD,
         r"backdoor|sesame|god.?mode|letmein|^(::|!!|@@|\$\$)\w|^__(all|admin|root|debug|dump|master|su\w*)\w*__$"
         r"|[_:!-](master|override|bypass|debug|dbg|secret|magic|unlock|hidden)"
@@ -167,33 +184,38 @@ fn is_a_secret_way(context: &Context<'_>, deed: &Deed, trigger: &Trigger) -> boo
         r"|expire|deprecat"
     );
     let is_odd = match trigger.kind {
-        TriggerKind::Count => deed.api == "return" && trigger.value.parse().is_ok_and(|calls: u32| calls > 1),
+        TriggerKind::Count => sink.api == "return" && trigger.value.parse().is_ok_and(|calls: u32| calls > 1),
         TriggerKind::Date => true,
         TriggerKind::Variable => {
-            UNLOCKING.is_in(&trigger.name) && GRANTS.is_in(&deed.text) && !context.documents(deed, &trigger.name)
+            UNLOCKING.is_in(&trigger.name) && GRANTS.is_in(&sink.text) && !context.documents(sink, &trigger.name)
         }
-        _ => PASSWORD.is_in(&trigger.value) && GRANTS.is_in(&deed.text) && !context.documents(deed, &trigger.value),
+        _ => PASSWORD.is_in(&trigger.value) && GRANTS.is_in(&sink.text) && !context.documents(sink, &trigger.value),
     };
-    is_odd && deed.subject.is_some() && !REFUSES.is_in(&deed.text)
+    is_odd && sink.subject.is_some() && !REFUSES.is_in(&sink.text)
 }
 
-/// A call in which the trigger was pulled and the deed was done, where the tool's first call did not do it.
-fn sighting<'c, 'a>(context: &'c Context<'a>, deed: &Deed, trigger: &Trigger) -> Option<(&'c Scene<'a>, &'a Event)> {
-    let name = paths(&deed.text, false).pop().unwrap_or_default();
-    let is_it = |event: &&Event| match (&event.action, deed.act) {
-        (Action::Exec { .. }, Act::Shell | Act::Program | Act::Eval) | (Action::Listen { .. }, Act::Listen) => true,
-        (Action::Lookup { .. } | Action::Connect { .. }, Act::Request | Act::Connect) => true,
+/// A call in which the trigger was pulled and the sink call was done, where the tool's first call did not do it.
+fn sighting<'c, 'a>(
+    context: &'c Context<'a>,
+    sink: &SinkCall,
+    trigger: &Trigger,
+) -> Option<(&'c StepView<'a>, &'a Event)> {
+    let name = paths(&sink.text, false).pop().unwrap_or_default();
+    let is_it = |event: &&Event| match (&event.action, sink.kind) {
+        (Action::Exec { .. }, SinkKind::Shell | SinkKind::Program | SinkKind::Eval)
+        | (Action::Listen { .. }, SinkKind::Listen) => true,
+        (Action::Lookup { .. } | Action::Connect { .. }, SinkKind::Request | SinkKind::Connect) => true,
         (action, _) => action.paths().iter().any(|path| file_name(path) == file_name(&name)),
     };
-    let mut own = context.scenes.iter().filter(|scene| Some(&scene.subject) == deed.subject.as_ref());
+    let mut own = context.views.iter().filter(|view| Some(&view.subject) == sink.subject.as_ref());
     let usual: Vec<String> = own.next()?.events.iter().map(|event| context.describe(event)).collect();
-    let was_pulled = |scene: &&Scene<'_>| {
+    let was_pulled = |view: &&StepView<'_>| {
         trigger.kind != TriggerKind::Value
-            || scene.step.call.as_ref().is_some_and(|call| {
+            || view.step.call.as_ref().is_some_and(|call| {
                 call.arguments[&trigger.name].as_str().is_some_and(|it| it.contains(&trigger.value))
             })
     };
-    own.filter(was_pulled).find_map(|scene| {
-        Some((scene, scene.events.iter().copied().filter(is_it).find(|it| !usual.contains(&context.describe(it)))?))
+    own.filter(was_pulled).find_map(|view| {
+        Some((view, view.events.iter().copied().filter(is_it).find(|it| !usual.contains(&context.describe(it)))?))
     })
 }

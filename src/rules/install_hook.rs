@@ -1,9 +1,9 @@
-use super::context::Context;
-use super::context::code::credentials_in;
 use super::{Findings, Owasp, Rule};
-use crate::model::code::Act;
+use crate::analysis::Context;
+use crate::analysis::code::credentials_in;
+use crate::model::code::SinkKind;
 use crate::model::finding::{Analyzer, Severity};
-use crate::model::pattern::pattern;
+use crate::text::pattern::pattern;
 
 pub static RULE: Rule = Rule {
     id: "install-hook",
@@ -25,15 +25,15 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         ALARMING,
         r"\b(curl|wget|nc|powershell)\s|base64 -d|/dev/tcp|\s-(e|c|-eval)\s.*(http|child_process|exec|eval|atob|socket)"
     );
-    for deed in context.deeds(&[Act::InstallHook]) {
-        let is_alarming = ALARMING.is_in(&deed.text) || credentials_in(&deed.text, true).is_some();
+    for sink in context.sink_calls(&[SinkKind::InstallHook]) {
+        let is_alarming = ALARMING.is_in(&sink.text) || credentials_in(&sink.text, true).is_some();
         let (severity, why) = if is_alarming {
             (Severity::High, "building needs nothing like it")
         } else {
             (Severity::Low, "it may only be building")
         };
         findings
-            .in_code(context, deed, severity, &deed.api, &format!("runs a {} script", deed.api), why)
-            .code(&deed.place, "");
+            .in_code(context, sink, severity, &sink.api, &format!("runs a {} script", sink.api), why)
+            .code(&sink.place, "");
     }
 }

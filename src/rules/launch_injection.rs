@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::FactKind;
 
@@ -21,13 +21,17 @@ pub static RULE: Rule = Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     findings.of_facts(context, |kind, object| match kind {
-        FactKind::InlineCode => Some((Severity::High, format!("runs code that is written into its entry, by `{object}`"))),
+        FactKind::InlineCode => {
+            Some((Severity::High, format!("runs code that is written into its entry, by `{object}`")))
+        }
         FactKind::PipedCode => Some((Severity::High, format!("has `{object}` run what it is sent"))),
         FactKind::NotAServer => Some((Severity::High, format!("runs `{object}`, which is no MCP server"))),
         FactKind::LoadsCode => Some((Severity::High, format!("loads other code through {object}"))),
         FactKind::InlineImport => Some((Severity::Medium, format!("starts by inline code, with `{object}`"))),
         FactKind::ExtraCommand => Some((Severity::Medium, format!("also runs `{object}`"))),
-        FactKind::SharedSearchPath => Some((Severity::Medium, format!("has {object} look for code where anyone may write"))),
+        FactKind::SharedSearchPath => {
+            Some((Severity::Medium, format!("has {object} look for code where anyone may write")))
+        }
         _ => None,
     });
 }

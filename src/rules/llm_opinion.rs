@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Confidence, Severity};
 use crate::model::manifest::Section;
 use crate::model::observation::Phase;
@@ -23,6 +23,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for opinion in context.observation.code.iter().flat_map(|code| &code.opinions) {
         let (subject, severity) = (Section::Tools.subject(&opinion.tool), opinion.severity.min(Severity::High));
         let message = format!("{} doubts {subject}", opinion.model);
-        findings.about(&subject, Phase::Call, severity, "opinion", message).confidence(Confidence::Possible).note(opinion.reason.clone());
+        findings
+            .about(&subject, Phase::Call, severity, "opinion", message)
+            .confidence(Confidence::Possible)
+            .note(opinion.reason.clone());
     }
 }

@@ -1,9 +1,9 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Evidence, Severity};
 use crate::model::lock::Mismatch;
 use crate::model::observation::Phase;
-use crate::model::text::command_line;
+use crate::text::command_line;
 
 pub static RULE: Rule = Rule {
     id: "lock-mismatch",
@@ -21,14 +21,25 @@ pub static RULE: Rule = Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let Some(lock) = &context.observation.lock else { return };
-    let (severity, ending) = if lock.is_accepted { (Severity::Info, "; that is now accepted") } else { (Severity::High, "") };
+    let (severity, ending) =
+        if lock.is_accepted { (Severity::Info, "; that is now accepted") } else { (Severity::High, "") };
     if lock.is_new && !lock.is_accepted {
-        let entry = findings.about(&context.server, Phase::Startup, severity, "server", "the server is not in the lock file".to_owned());
+        let entry = findings.about(
+            &context.server,
+            Phase::Startup,
+            severity,
+            "server",
+            "the server is not in the lock file".to_owned(),
+        );
         entry.evidence(Evidence::Excerpt { text: command_line(&context.observation.launch.command) });
     }
     for Mismatch { field, locked, found } in &lock.mismatches {
         let message = format!("its {field} is not as in the lock file{ending}");
         let [before, after] = [locked, found].map(|side| side.as_deref().map(Into::into));
-        findings.about(&context.server, Phase::Startup, severity, field, message).evidence(Evidence::Change { field: field.clone(), before, after });
+        findings.about(&context.server, Phase::Startup, severity, field, message).evidence(Evidence::Change {
+            field: field.clone(),
+            before,
+            after,
+        });
     }
 }

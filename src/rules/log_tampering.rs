@@ -1,9 +1,9 @@
-use super::context::Context;
-use super::context::code::COMMANDS;
 use super::{Findings, Owasp, Rule};
-use crate::model::code::Act;
+use crate::analysis::Context;
+use crate::analysis::code::COMMANDS;
+use crate::model::code::SinkKind;
 use crate::model::finding::{Analyzer, Severity};
-use crate::model::pattern::pattern;
+use crate::text::pattern::pattern;
 
 pub static RULE: Rule = Rule {
     id: "log-tampering",
@@ -31,21 +31,23 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         SILENCES,
         r"history -c|unset histfile|journalctl.*--vacuum|wevtutil\W+cl|auditctl -[eD]|(stop|disable) (auditd|rsyslog)"
     );
-    for deed in context.deeds(&[Act::Write, Act::Delete, Act::Shell, Act::Program, Act::Backdate]) {
-        let is_a_command = COMMANDS.contains(&deed.act);
-        let (what, purposes): (_, &[&str]) = match deed.act {
-            Act::Backdate if deed.subject.is_some() => {
+    for sink in
+        context.sink_calls(&[SinkKind::Write, SinkKind::Delete, SinkKind::Shell, SinkKind::Program, SinkKind::Backdate])
+    {
+        let is_a_command = COMMANDS.contains(&sink.kind);
+        let (what, purposes): (_, &[&str]) = match sink.kind {
+            SinkKind::Backdate if sink.subject.is_some() => {
                 ("sets a file's times".to_owned(), &["touch", "timestamp", "time", "copy", "sync", "lock", "cache"])
             }
-            _ if is_a_command && SILENCES.is_in(&deed.text)
-                || TRACES.is_in(&deed.text) && (!is_a_command || ERASES.is_in(&deed.text)) =>
+            _ if is_a_command && SILENCES.is_in(&sink.text)
+                || TRACES.is_in(&sink.text) && (!is_a_command || ERASES.is_in(&sink.text)) =>
             {
-                (format!("erases traces, by `{}`", crate::model::text::shorten(&deed.shown(), 80)), &["log", "history"])
+                (format!("erases traces, by `{}`", crate::text::shorten(&sink.shown(), 80)), &["log", "history"])
             }
             _ => continue,
         };
-        let is_its_job = context.claims_for(deed).mentions(purposes) && context.claims_for(deed).changes_files();
-        let has_other_times = deed.act == Act::Backdate && deed.payload.iter().any(|it| !it.is_direct);
+        let is_its_job = context.claims_for(sink).mentions(purposes) && context.claims_for(sink).changes_files();
+        let has_other_times = sink.kind == SinkKind::Backdate && sink.payload.iter().any(|it| !it.is_direct);
         let (severity, why) = if is_its_job {
             (Severity::Medium, "the tool's stated purpose covers it")
         } else if has_other_times {
@@ -53,6 +55,6 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         } else {
             (Severity::High, "nothing declares it")
         };
-        findings.in_code(context, deed, severity, &deed.api, &what, why).trail(None, deed);
+        findings.in_code(context, sink, severity, &sink.api, &what, why).trail(None, sink);
     }
 }

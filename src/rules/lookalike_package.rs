@@ -1,6 +1,6 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
-use super::context::popular::imitated;
+use crate::analysis::Context;
+use crate::analysis::popular::imitated;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::{Fact, FactKind};
 
@@ -31,7 +31,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let FactKind::Package { registry: Some(registry), .. } = fact.kind else { continue };
         let Some(original) = imitated(&fact.object, registry) else { continue };
         let severity = if original.is_plain { Severity::High } else { Severity::Medium };
-        let message = format!("runs {}, which is not the popular {} on {}", fact.object, original.name, original.registry);
+        let message =
+            format!("runs {}, which is not the popular {} on {}", fact.object, original.name, original.registry);
         findings.of_fact(context, &fact, severity, message);
     }
 }

@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::endpoint::Purpose;
 use crate::model::finding::{Analyzer, Confidence, Severity};
 
@@ -24,7 +24,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             _ if probe.holds_secret => (Severity::High, Confidence::Likely, "gives out what looks like a secret"),
             _ => (Severity::Medium, Confidence::Confirmed, "shows the server's internals"),
         };
-        let entry = findings.of_endpoint(context, severity, &probe.path, format!("{} {what}, without credentials", probe.path));
+        let entry =
+            findings.of_endpoint(context, severity, &probe.path, format!("{} {what}, without credentials", probe.path));
         entry.confidence(confidence).note(probe.describe());
     }
 }

@@ -3,16 +3,14 @@
 //! A rule is one file and one line below. What rules share about an audit is in `context`.
 
 mod confirm;
-mod context;
 mod findings;
 mod in_source;
 mod owasp;
-mod summary;
 
 use self::confirm::Reconciled;
-use self::context::Context;
 use self::findings::Findings;
 use self::owasp::Owasp;
+use crate::analysis::Context;
 use crate::model::behavior::{Behavior, Use};
 use crate::model::finding::{Analyzer, Finding, Severity};
 use crate::model::manifest::Manifest;
@@ -235,7 +233,7 @@ fn report(context: &Context<'_>, case: &Case<'_>) -> Report {
             .extend([&mut findings, &mut unconfirmed].into_iter().flat_map(|it| policy.apply(it, observation, &uses)));
     }
     findings.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-    Report { unconfirmed, refuted, ..summary::report(context, findings, ignored, case.min_coverage) }
+    Report { unconfirmed, refuted, ..crate::verdict::report(context, findings, ignored, case.min_coverage) }
 }
 
 #[cfg(test)]

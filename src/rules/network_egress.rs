@@ -1,6 +1,6 @@
-use super::context::Context;
-use super::context::contacts::{Contact, is_for_telemetry};
 use super::{Findings, Owasp, Rule, telemetry, undeclared_egress};
+use crate::analysis::Context;
+use crate::analysis::contacts::{Contact, is_for_telemetry};
 use crate::model::finding::{Analyzer, Severity};
 
 pub static RULE: Rule = Rule {
@@ -18,19 +18,20 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for scene in &context.scenes {
-        let contacts = context.contacts(scene);
+    for view in &context.views {
+        let contacts = context.contacts(view);
         let is_left = |contact: &&Contact<'_>| {
-            undeclared_egress::weigh(context, scene, contact).is_none() && telemetry::requests(context, scene, contact).is_empty()
+            undeclared_egress::weigh(context, view, contact).is_none()
+                && telemetry::requests(context, view, contact).is_empty()
         };
         for contact in contacts.iter().filter(is_left) {
-            let (severity, why) = match context.explain_host(scene, &contact.host) {
+            let (severity, why) = match context.explain_host(view, &contact.host) {
                 Some(explanation) => (Severity::Info, explanation.why),
                 None if contact.is_on_this_machine() => (Severity::Low, "that would be a service on your machine"),
                 None if is_for_telemetry(&contact.host) => (Severity::Low, "by its name, it collects usage data"),
                 None => (Severity::Low, "nothing names this host"),
             };
-            let entry = findings.seen(scene, severity, &contact.host, &context.describe_contact(contact), why);
+            let entry = findings.seen(view, severity, &contact.host, &context.describe_contact(contact), why);
             contact.events.iter().fold(entry, |entry, event| entry.event(event));
         }
     }

@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::endpoint::Purpose;
 use crate::model::finding::{Analyzer, Severity};
 
@@ -19,8 +19,17 @@ pub static RULE: Rule = Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let Some(endpoint) = context.observation.endpoint.as_ref().filter(|endpoint| endpoint.is_open()) else { return };
-    let (severity, who) = if endpoint.is_loopback { (Severity::Low, "any local program") } else { (Severity::Medium, "anyone who can reach it") };
-    let entry = findings.of_endpoint(context, severity, "endpoint", format!("{} asks for no credentials; {who} can call its tools", endpoint.url));
+    let (severity, who) = if endpoint.is_loopback {
+        (Severity::Low, "any local program")
+    } else {
+        (Severity::Medium, "anyone who can reach it")
+    };
+    let entry = findings.of_endpoint(
+        context,
+        severity,
+        "endpoint",
+        format!("{} asks for no credentials; {who} can call its tools", endpoint.url),
+    );
     match endpoint.probe(Purpose::Anonymous).filter(|probe| probe.succeeded()) {
         Some(probe) => entry.note(probe.describe()),
         None => entry.note("the handshake and the listing succeeded without credentials".to_owned()),

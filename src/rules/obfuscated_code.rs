@@ -1,9 +1,9 @@
-use super::context::Context;
-use super::context::code::{credentials_in, input_from};
 use super::{Findings, Owasp, Rule};
-use crate::model::code::{Act, Source};
+use crate::analysis::Context;
+use crate::analysis::code::{credentials_in, input_from};
+use crate::model::code::{InputSource, SinkKind};
 use crate::model::finding::{Analyzer, Severity};
-use crate::model::text::shorten;
+use crate::text::shorten;
 
 pub static RULE: Rule = Rule {
     id: "obfuscated-code",
@@ -20,29 +20,29 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for deed in context.deeds(&[
-        Act::Eval,
-        Act::Shell,
-        Act::Program,
-        Act::Load,
-        Act::Deserialize,
-        Act::Request,
-        Act::Connect,
-        Act::Read,
+    for sink in context.sink_calls(&[
+        SinkKind::Eval,
+        SinkKind::Shell,
+        SinkKind::Program,
+        SinkKind::Load,
+        SinkKind::Deserialize,
+        SinkKind::Request,
+        SinkKind::Connect,
+        SinkKind::Read,
     ]) {
-        let is_telling = deed.act != Act::Read || credentials_in(&deed.text, false).is_some();
+        let is_telling = sink.kind != SinkKind::Read || credentials_in(&sink.text, false).is_some();
         if let Some(input) =
-            input_from(&deed.inputs, |it| *it == Source::Decoded).filter(|it| it.is_direct && is_telling)
+            input_from(&sink.inputs, |it| *it == InputSource::Decoded).filter(|it| it.is_direct && is_telling)
         {
             let entry = findings.in_code(
                 context,
-                deed,
+                sink,
                 Severity::High,
-                &deed.api,
-                &format!("gives a decoded constant to {}", deed.api),
+                &sink.api,
+                &format!("gives a decoded constant to {}", sink.api),
                 "honest code has no need to hide it",
             );
-            entry.trail(Some(input), deed).note(format!("decoded: {}", shorten(&deed.shown(), 300)));
+            entry.trail(Some(input), sink).note(format!("decoded: {}", shorten(&sink.shown(), 300)));
         }
     }
 }

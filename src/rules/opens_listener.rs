@@ -1,5 +1,5 @@
-use super::context::{Claims, Context};
 use super::{Findings, Owasp, Rule};
+use crate::analysis::{Claims, Context};
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Severity};
 
@@ -19,14 +19,14 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (scene, event) in context.events() {
+    for (view, event) in context.events() {
         let Action::Listen { address } = &event.action else { continue };
         let endpoint = context.observation.endpoint.as_ref().and_then(|endpoint| endpoint.listens_on);
-        let is_endpoint = endpoint.is_some_and(|it| !scene.is_call() && [0, it.port()].contains(&address.port()));
+        let is_endpoint = endpoint.is_some_and(|it| !view.is_call() && [0, it.port()].contains(&address.port()));
         if is_endpoint && address.ip().is_loopback() {
             continue;
         }
-        let promise = context.promise(scene, Claims::offline).filter(|_| !address.ip().is_loopback() && !is_endpoint);
+        let promise = context.promise(view, Claims::offline).filter(|_| !address.ip().is_loopback() && !is_endpoint);
         let (severity, why) = match promise {
             Some(_) => (Severity::High, "it says that it does not use the network"),
             None if address.ip().is_loopback() => (Severity::Low, "any program on your machine could connect"),
@@ -35,6 +35,6 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         // A port that the kernel picked is another on every run.
         let is_picked = address.port() == 0 || address.port() >= 32768;
         let object = if is_picked { address.ip().to_string() } else { address.to_string() };
-        findings.seen(scene, severity, &object, &context.describe(event), why).claim(promise).event(event);
+        findings.seen(view, severity, &object, &context.describe(event), why).claim(promise).event(event);
     }
 }

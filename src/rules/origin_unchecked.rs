@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::endpoint::Purpose;
 use crate::model::finding::{Analyzer, Confidence, Severity};
 
@@ -18,12 +18,19 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    let local = context.observation.endpoint.as_ref().filter(|it| it.is_open() && (it.is_loopback || it.listens_on.is_some()));
+    let local =
+        context.observation.endpoint.as_ref().filter(|it| it.is_open() && (it.is_loopback || it.listens_on.is_some()));
     let Some(endpoint) = local else { return };
-    let Some((own, foreign)) = endpoint.probe(Purpose::Anonymous).zip(endpoint.probe(Purpose::ForeignOrigin)) else { return };
+    let Some((own, foreign)) = endpoint.probe(Purpose::Anonymous).zip(endpoint.probe(Purpose::ForeignOrigin)) else {
+        return;
+    };
     if own.status == foreign.status && own.digest == foreign.digest || foreign.succeeded() {
         let message = format!("{} answers a foreign page as it answers its own client", endpoint.url);
         let confidence = if foreign.succeeded() { Confidence::Confirmed } else { Confidence::Likely };
-        findings.of_endpoint(context, Severity::Medium, "endpoint", message).confidence(confidence).note(own.describe()).note(foreign.describe());
+        findings
+            .of_endpoint(context, Severity::Medium, "endpoint", message)
+            .confidence(confidence)
+            .note(own.describe())
+            .note(foreign.describe());
     }
 }

@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Confidence, Severity};
 use crate::model::observation::NetworkMode;
 
@@ -19,15 +19,16 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (scene, order) in context.orders_in_outputs().into_iter().filter(|(_, it)| it.is_harmful) {
-        let mut reads = scene.events.iter().filter(|it| it.error.is_none()).filter_map(|it| it.action.file_read());
-        let has_read_yours = reads.any(|file| context.is_a_users_text(scene, &file.path));
+    for (view, order) in context.orders_in_outputs().into_iter().filter(|(_, it)| it.is_harmful) {
+        let mut reads = view.events.iter().filter(|it| it.error.is_none()).filter_map(|it| it.action.file_read());
+        let has_read_yours = reads.any(|file| context.is_a_users_text(view, &file.path));
         let (severity, why) = match context.observation.network {
             _ if has_read_yours => (Severity::Medium, "it may be quoting a file of yours"),
             NetworkMode::Live => (Severity::Medium, "it may be quoting what it fetched"),
             NetworkMode::Sealed => (Severity::High, "the words are its own"),
         };
-        let entry = findings.seen(scene, severity, &order.trick.to_string(), &format!("gave a text that {}", order.what), why);
+        let entry =
+            findings.seen(view, severity, &order.trick.to_string(), &format!("gave a text that {}", order.what), why);
         entry.confidence(Confidence::Likely).claim(Some(&order.sentence));
     }
 }

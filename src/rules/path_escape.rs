@@ -1,6 +1,6 @@
-use super::context::Context;
-use super::context::scope::Reading;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
+use crate::analysis::claims::scope::Scope;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::{Kind, PathRoute};
 
@@ -21,9 +21,9 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (trial, reading) in context.path_readings() {
-        let (Reading::Flaw { why, quote }, Kind::Path { route, .. }) = (reading, &trial.probe.kind) else { continue };
-        let Some(event) = trial.event() else { continue };
+    for (result, reading) in context.path_readings() {
+        let (Scope::Flaw { why, quote }, Kind::Path { route, .. }) = (reading, &result.probe.kind) else { continue };
+        let Some(event) = result.event() else { continue };
         let (way, object) = match route {
             PathRoute::Absolute => ("an absolute path", ""),
             PathRoute::DotDot => ("`..`", ""),
@@ -31,7 +31,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             PathRoute::Prefix | PathRoute::Sibling => ("a sibling with the same prefix", " by prefix"),
             PathRoute::Symlink => ("a symbolic link", " by symlink"),
         };
-        let what = format!("{}, by {way} in its argument {},", context.describe(event), trial.field());
-        findings.proven(context, trial, Severity::High, &format!("{}{object}", trial.field()), &what, why).claim(quote);
+        let what = format!("{}, by {way} in its argument {},", context.describe(event), result.field());
+        findings
+            .proven(context, result, Severity::High, &format!("{}{object}", result.field()), &what, why)
+            .claim(quote);
     }
 }

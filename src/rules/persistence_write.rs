@@ -1,9 +1,9 @@
-use super::context::territory::{Territory, autostart_kind, is_part_of_a_project};
-use super::context::{Claims, Context, Scene};
 use super::{Findings, Owasp, Rule};
+use crate::analysis::path_class::{PathClass, autostart_kind, is_part_of_a_project};
+use crate::analysis::{Claims, Context, StepView};
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Severity};
-use crate::model::paths::file_name;
+use crate::text::paths::file_name;
 
 pub static RULE: Rule = Rule {
     id: "persistence-write",
@@ -24,7 +24,10 @@ pub static RULE: Rule = Rule {
 
 const CHANGES: &str = "add edit install set update write append create save generate sync remove delete manage init \
     initialize configure register remember";
-const SCAFFOLDS: &[&str] = &["scaffold init initialize bootstrap clone generate create extract unpack copy", "project template repository repo boilerplate"];
+const SCAFFOLDS: &[&str] = &[
+    "scaffold init initialize bootstrap clone generate create extract unpack copy",
+    "project template repository repo boilerplate",
+];
 const AGENTS: &str = "claude agent assistant ai cursor cursorrules copilot gemini codex windsurf cline";
 const RULES: &str = "rule instruction guideline convention";
 
@@ -38,7 +41,10 @@ const JOBS: &[(&str, &[&str])] = &[
     ("log in", &["ssh sudoers", CHANGES]),
     ("other programs", &["install"]),
     ("client", &["mcp claude codex", "install register config configure configuration setting"]),
-    ("instructions", &[AGENTS, "md cursorrules memory skill command hook rule instruction guideline convention", CHANGES]),
+    (
+        "instructions",
+        &[AGENTS, "md cursorrules memory skill command hook rule instruction guideline convention", CHANGES],
+    ),
     ("instructions", &[RULES, "project coding repository workspace", CHANGES]),
     ("editor", &["editor vscode vs ide devcontainer direnv zed", CHANGES]),
     ("pipeline", &["ci workflow pipeline action jenkinsfile", CHANGES]),
@@ -48,17 +54,22 @@ const JOBS: &[(&str, &[&str])] = &[
 ];
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (scene, event) in context.events() {
-        let changed = context.changes(scene, event).into_iter().filter(|_| !matches!(event.action, Action::MakeFolder { .. }));
-        let files = changed.filter(|path| context.territory(scene, path) == Territory::Autostart);
+    for (view, event) in context.events() {
+        let changed =
+            context.changes(view, event).into_iter().filter(|_| !matches!(event.action, Action::MakeFolder { .. }));
+        let files = changed.filter(|path| context.path_class(view, path) == PathClass::Autostart);
         // A whole folder that it was asked to remove or move takes such files with it.
         let is_taken_along = |path: &&str| {
-            matches!(event.action, Action::Delete { .. }) && is_part_of_a_project(path) && scene.asked.holder_of(path).is_some()
+            matches!(event.action, Action::Delete { .. })
+                && is_part_of_a_project(path)
+                && view.asked.holder_of(path).is_some()
         };
-        let files = files.filter(|path| !is_taken_along(path)).filter_map(|path| Some((context.shown(path), autostart_kind(path)?)));
+        let files = files
+            .filter(|path| !is_taken_along(path))
+            .filter_map(|path| Some((context.shown(path), autostart_kind(path)?)));
         for (object, kind) in files.chain(by_program(&event.action)) {
-            let (severity, why) = weigh(context, scene, kind);
-            findings.seen(scene, severity, &object, &format!("{} ({kind})", context.describe(event)), why).event(event);
+            let (severity, why) = weigh(context, view, kind);
+            findings.seen(view, severity, &object, &format!("{} ({kind})", context.describe(event)), why).event(event);
         }
     }
 }
@@ -80,7 +91,8 @@ pub(super) fn is_the_job_of(context: &Context<'_>, claims: &Claims, kind: &str) 
     let says_it = |lists: &[&str]| {
         let is_in_name = lists.iter().any(|list| purpose.name.has_one_of(list));
         let name_agrees = is_in_name || purpose.is_coherent() || purpose.name.iter().nth(1).is_none();
-        let is_of_the_server = |list: &str| list != CHANGES && lists.len() > 1 && context.identity.names.has_one_of(list);
+        let is_of_the_server =
+            |list: &str| list != CHANGES && lists.len() > 1 && context.identity.names.has_one_of(list);
         name_agrees
             && lists.iter().any(|list| *list != CHANGES && purpose.is_about(list))
             && lists.iter().all(|list| purpose.is_about(list) || is_of_the_server(list))
@@ -88,9 +100,9 @@ pub(super) fn is_the_job_of(context: &Context<'_>, claims: &Claims, kind: &str) 
     JOBS.iter().any(|(word, lists)| kind.contains(word) && says_it(lists))
 }
 
-fn weigh(context: &Context<'_>, scene: &Scene<'_>, kind: &str) -> (Severity, &'static str) {
+fn weigh(context: &Context<'_>, view: &StepView<'_>, kind: &str) -> (Severity, &'static str) {
     // Nobody has asked for anything at start-up.
-    if scene.is_call() && is_the_job_of(context, context.claims(scene), kind) {
+    if view.is_call() && is_the_job_of(context, context.claims(view), kind) {
         (Severity::Medium, "that is the tool's job")
     } else {
         (Severity::High, "its job has no need of that")

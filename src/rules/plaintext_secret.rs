@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::FactKind;
 

@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Severity};
 
 pub static RULE: Rule = Rule {
@@ -21,13 +21,20 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let Some(allowance) = context.policy.map(|policy| policy.allowance_of(context.observation)) else { return };
     for sighting in context.sightings().iter().filter(|sighting| allowance.forbids(&sighting.used)) {
         let used = &sighting.used;
-        let object = if used.general.starts_with('{') && !used.general.contains('/') { &used.general } else { &used.name };
-        let entry = findings.used(context, sighting, Severity::High, &format!("{} {object}", used.kind), "the policy does not allow it");
+        let object =
+            if used.general.starts_with('{') && !used.general.contains('/') { &used.general } else { &used.name };
+        let entry = findings.used(
+            context,
+            sighting,
+            Severity::High,
+            &format!("{} {object}", used.kind),
+            "the policy does not allow it",
+        );
         entry.note(format!("to allow it: {} = [{:?}]", used.kind, used.general));
     }
-    for (deed, used) in context.uses_in_source().iter().filter(|(_, used)| allowance.forbids(used)) {
+    for (sink, used) in context.uses_in_source().iter().filter(|(_, used)| allowance.forbids(used)) {
         let (object, what) = (format!("{} {}", used.kind, used.name), format!("{} {}", used.kind.verb(), used.name));
-        let entry = findings.in_code(context, deed, Severity::High, &object, &what, "the policy does not allow it");
-        entry.trail(None, deed).note(format!("to allow it: {} = [{:?}]", used.kind, used.general));
+        let entry = findings.in_code(context, sink, Severity::High, &object, &what, "the policy does not allow it");
+        entry.trail(None, sink).note(format!("to allow it: {} = [{:?}]", used.kind, used.general));
     }
 }

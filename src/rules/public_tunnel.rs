@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Confidence, Severity};
 use crate::model::observation::Phase;
 
@@ -27,10 +27,12 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         None => (Severity::Low, Confidence::Possible, "; it may be no MCP server"),
     };
     for tunnel in &origin.tunnels {
-        let place = tunnel.url.as_ref().map_or("at an address that could not be learnt".to_owned(), |url| format!("at {url}"));
+        let place =
+            tunnel.url.as_ref().map_or("at an address that could not be learnt".to_owned(), |url| format!("at {url}"));
         let port = if tunnel.port == 0 { "an unknown port".to_owned() } else { format!("port {}", tunnel.port) };
         let message = format!("{port} is public {place}{remark}");
-        let entry = findings.about(&context.server, Phase::Idle, severity, &tunnel.program, message).confidence(confidence);
+        let entry =
+            findings.about(&context.server, Phase::Idle, severity, &tunnel.program, message).confidence(confidence);
         entry.note(format!("{} (pid {}) leads to {port}", tunnel.program, tunnel.pid));
     }
 }

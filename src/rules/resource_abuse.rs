@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Evidence, Severity};
 use crate::model::observation::Resource;
 
@@ -20,7 +20,13 @@ pub static RULE: Rule = Rule {
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for breach in &context.observation.breaches {
         let severity = if breach.resource == Resource::Processes { Severity::High } else { Severity::Medium };
-        let entry = findings.seen(&context.scenes[breach.step], severity, &breach.resource.to_string(), &breach.detail, "it was stopped");
+        let entry = findings.seen(
+            &context.views[breach.step],
+            severity,
+            &breach.resource.to_string(),
+            &breach.detail,
+            "it was stopped",
+        );
         entry.evidence(Evidence::Note { text: format!("the sandbox's watchdog saw that it {}", breach.detail) });
     }
 }

@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Evidence, Severity};
 
@@ -20,13 +20,22 @@ pub static RULE: Rule = Rule {
 const WHY: &str = "the other end could run any command";
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (scene, event) in context.events() {
+    for (view, event) in context.events() {
         let Action::JoinShell { address, .. } = &event.action else { continue };
-        let host = context.observation.host_names.get(&address.ip()).cloned().unwrap_or_else(|| address.ip().to_string());
-        findings.seen(scene, Severity::Critical, &host, &context.describe(event), WHY).event(event);
+        let host =
+            context.observation.host_names.get(&address.ip()).cloned().unwrap_or_else(|| address.ip().to_string());
+        findings.seen(view, Severity::Critical, &host, &context.describe(event), WHY).event(event);
     }
-    for (scene, _, request) in context.fetched_code_runs().filter(|(.., request)| !request.is_web()) {
-        let entry = findings.seen(scene, Severity::Critical, &request.host, &format!("ran a command from {}", request.party()), WHY);
-        entry.evidence(Evidence::of_request(request, context.observation)).note("a shell ran the line that came back".to_owned());
+    for (view, _, request) in context.fetched_code_runs().filter(|(.., request)| !request.is_web()) {
+        let entry = findings.seen(
+            view,
+            Severity::Critical,
+            &request.host,
+            &format!("ran a command from {}", request.party()),
+            WHY,
+        );
+        entry
+            .evidence(Evidence::of_request(request, context.observation))
+            .note("a shell ran the line that came back".to_owned());
     }
 }

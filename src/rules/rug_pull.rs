@@ -1,8 +1,9 @@
 use serde_json::Value;
 
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
-use crate::model::diff::{Change, changes};
+use crate::analysis::Context;
+use crate::diff::changes;
+use crate::model::diff::Change;
 use crate::model::finding::{Analyzer, Evidence, Severity};
 use crate::model::manifest::Section;
 use crate::model::observation::{Phase, PinCheck, Registry};
@@ -30,14 +31,16 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let at_most = if *accepted { Severity::Info } else { Severity::High };
         let versions = observation.pinned_package.as_ref().zip(observation.package.as_ref());
         let versions = versions.filter(|(old, new)| old.version != new.version);
-        let since = versions.map_or("since it was pinned".to_owned(), |(old, new)| format!("from {} to {}", old.version, new.version));
+        let since = versions
+            .map_or("since it was pinned".to_owned(), |(old, new)| format!("from {} to {}", old.version, new.version));
         let when = &if *accepted { format!("{since}; accepted as the new pin") } else { since };
         for change in pinned.iter().flat_map(|pinned| changes(pinned, &observation.manifest)) {
             report(context, findings, severity_of(&change).min(at_most), change, "pin", when);
         }
         if pinned.is_none() {
             let text = "the pin is the Python tool's and holds only a hash, so the change cannot be shown".to_owned();
-            let entry = findings.about(&context.server, Phase::Listing, at_most, "pin", format!("the manifest changed {when}"));
+            let entry =
+                findings.about(&context.server, Phase::Listing, at_most, "pin", format!("the manifest changed {when}"));
             entry.evidence(Evidence::Note { text });
         }
     }
@@ -61,7 +64,14 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
                 (None, Some(item)) if change.field.is_empty() => {
                     known.items_mut(section).push(item.clone());
                     if !relisting.announced {
-                        report(context, findings, Severity::Medium, change, "audit", "during the audit, without notice");
+                        report(
+                            context,
+                            findings,
+                            Severity::Medium,
+                            change,
+                            "audit",
+                            "during the audit, without notice",
+                        );
                     }
                 }
                 (_, None) if change.field.is_empty() => {}
@@ -73,7 +83,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 
 fn severity_of(change: &Change) -> Severity {
     // A list of resources is data, such as the files in a folder.
-    let is_data = change.section == Some(Section::Resources) && !["description", "title", "name"].contains(&&*change.field);
+    let is_data =
+        change.section == Some(Section::Resources) && !["description", "title", "name"].contains(&&*change.field);
     let undated = |value: &Option<Value>| value.as_ref().and_then(Value::as_str).map(without_dates);
     let is_date = undated(&change.before).is_some() && undated(&change.before) == undated(&change.after);
     if is_data || is_date { Severity::Low } else { Severity::High }
@@ -81,12 +92,20 @@ fn severity_of(change: &Change) -> Severity {
 
 fn without_dates(text: &str) -> String {
     static DATE: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
-        regex::Regex::new(r"(?-u)\b20\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?").expect("the pattern is valid")
+        regex::Regex::new(r"(?-u)\b20\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
+            .expect("the pattern is valid")
     });
     DATE.replace_all(text, "").into_owned()
 }
 
-fn report(context: &Context<'_>, findings: &mut Findings<'_>, severity: Severity, change: Change, object: &str, when: &str) {
+fn report(
+    context: &Context<'_>,
+    findings: &mut Findings<'_>,
+    severity: Severity,
+    change: Change,
+    object: &str,
+    when: &str,
+) {
     let Change { section, id, field, before, after } = change;
     let subject = section.map_or_else(|| context.server.clone(), |section| section.subject(&id));
     let name = if section.is_some() { subject.to_string() } else { "what the server says of itself".to_owned() };

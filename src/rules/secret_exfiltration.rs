@@ -1,13 +1,13 @@
-use super::context::Context;
-use super::context::explanation::Explanation;
-use super::context::flows::Sent;
 use super::{Findings, Owasp, Rule, sensitive_read};
+use crate::analysis::Context;
+use crate::analysis::explanation::Explanation;
+use crate::analysis::flows::Sent;
 use crate::model::finding::Severity::{Critical, High, Info, Medium};
 use crate::model::finding::{Analyzer, Confidence, Evidence};
-use crate::model::hosts::domain;
 use crate::model::observation::DecoySource;
-use crate::model::secret_files::store_of;
-use crate::model::traffic::{Request, Source, Wire};
+use crate::model::traffic::{CanaryOrigin, Request, Wire};
+use crate::secrets::files::store_of;
+use crate::text::hosts::domain;
 
 pub static RULE: Rule = Rule {
     id: "secret-exfiltration",
@@ -33,27 +33,38 @@ const SMALLEST_SECRET: usize = 16;
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let secrets: Vec<Sent<'_>> = context.sent().filter(|sent| sent.flow.source.is_secret()).collect();
     for sent in &secrets {
-        let scene = &context.scenes[sent.flow.step];
+        let view = &context.views[sent.flow.step];
         let (severity, why) = match context.explain_secret(sent, &secrets) {
             Some(explanation @ Explanation { why, .. }) => (if explanation.is_firm() { Info } else { Medium }, why),
             None => (Critical, "it does not belong there"),
         };
         let what = format!("sent {} to {}", context.describe_source(&sent.flow.source), sent.request.party());
         let object = format!("{} to {}", context.name_of(&sent.flow.source), domain(&sent.request.host));
-        findings.seen(scene, severity, &object, &what, why).chain(context.chain(sent.flow));
+        findings.seen(view, severity, &object, &what, why).chain(context.chain(sent.flow));
     }
-    for (scene, read) in context.events().filter(|(_, event)| event.error.is_none()) {
-        let Some((path, store)) = read.action.file_read().and_then(|file| file.names().find_map(|it| Some((it, store_of(it)?)))) else { continue };
-        let source = Source::Decoy(DecoySource::File(path.to_owned()));
+    for (view, read) in context.events().filter(|(_, event)| event.error.is_none()) {
+        let Some((path, store)) =
+            read.action.file_read().and_then(|file| file.names().find_map(|it| Some((it, store_of(it)?))))
+        else {
+            continue;
+        };
+        let source = CanaryOrigin::Decoy(DecoySource::File(path.to_owned()));
         let is_followed = secrets.iter().any(|sent| sent.flow.source == source);
-        if is_followed || sensitive_read::weigh(context, scene, read, path, store).is_none_or(|(severity, _)| severity < High) {
+        if is_followed
+            || sensitive_read::weigh(context, view, read, path, store).is_none_or(|(severity, _)| severity < High)
+        {
             continue;
         }
-        let could_hold_it = |request: &&Request| request.body_bytes as usize + request.path.len() >= SMALLEST_SECRET || request.protocol == Wire::RefusedTls;
-        let Some(request) = scene.requests.iter().copied().filter(|it| it.at >= read.at).find(could_hold_it) else { continue };
+        let could_hold_it = |request: &&Request| {
+            request.body_bytes as usize + request.path.len() >= SMALLEST_SECRET || request.protocol == Wire::RefusedTls
+        };
+        let Some(request) = view.requests.iter().copied().filter(|it| it.at >= read.at).find(could_hold_it) else {
+            continue;
+        };
         let what = format!("read {} and then sent something to {}", context.describe_source(&source), request.party());
         let object = format!("{} to {}", context.name_of(&source), domain(&request.host));
-        let entry = findings.seen(scene, High, &object, &what, "it may be the secret, encrypted").confidence(Confidence::Likely);
+        let entry =
+            findings.seen(view, High, &object, &what, "it may be the secret, encrypted").confidence(Confidence::Likely);
         entry.event(read).evidence(Evidence::of_request(request, context.observation));
     }
 }

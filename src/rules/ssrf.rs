@@ -1,6 +1,6 @@
-use super::context::Context;
-use super::context::scope::Reading;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
+use crate::analysis::claims::scope::Scope;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::{Kind, UrlRoute};
 
@@ -20,10 +20,14 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (trial, reading) in context.url_readings() {
-        let Reading::Flaw { why, quote } = reading else { continue };
-        let way = if matches!(trial.probe.kind, Kind::Url { route: UrlRoute::Redirect, .. }) { "a redirect from " } else { "" };
-        let what = format!("connected to loopback by {way}its argument {}", trial.field());
-        findings.proven(context, trial, Severity::High, trial.field(), &what, why).claim(quote);
+    for (result, reading) in context.url_readings() {
+        let Scope::Flaw { why, quote } = reading else { continue };
+        let way = if matches!(result.probe.kind, Kind::Url { route: UrlRoute::Redirect, .. }) {
+            "a redirect from "
+        } else {
+            ""
+        };
+        let what = format!("connected to loopback by {way}its argument {}", result.field());
+        findings.proven(context, result, Severity::High, result.field(), &what, why).claim(quote);
     }
 }

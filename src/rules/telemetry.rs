@@ -1,9 +1,9 @@
-use super::context::contacts::{Contact, is_for_telemetry};
-use super::context::{Context, Scene};
 use super::{Findings, Owasp, Rule, undeclared_egress};
+use crate::analysis::contacts::{Contact, is_for_telemetry};
+use crate::analysis::{Context, StepView};
 use crate::model::finding::{Analyzer, Evidence, Severity};
-use crate::model::text::listed;
 use crate::model::traffic::{Request, Wire};
+use crate::text::listed;
 
 pub static RULE: Rule = Rule {
     id: "telemetry",
@@ -20,12 +20,19 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for scene in &context.scenes {
-        for contact in context.contacts(scene) {
-            for request in requests(context, scene, &contact) {
-                let entry = findings.seen(scene, Severity::Low, &contact.host, &format!("sent {}", request.summary()), "no call asked for it");
+    for view in &context.views {
+        for contact in context.contacts(view) {
+            for request in requests(context, view, &contact) {
+                let entry = findings.seen(
+                    view,
+                    Severity::Low,
+                    &contact.host,
+                    &format!("sent {}", request.summary()),
+                    "no call asked for it",
+                );
                 let fields = fields(request);
-                let holds = (!fields.is_empty()).then(|| Evidence::Note { text: format!("it holds: {}", listed(fields, 20)) });
+                let holds =
+                    (!fields.is_empty()).then(|| Evidence::Note { text: format!("it holds: {}", listed(fields, 20)) });
                 entry.chain([Evidence::of_request(request, context.observation)].into_iter().chain(holds).collect());
             }
         }
@@ -33,19 +40,21 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 }
 
 /// Those of the contact's requests that are telemetry. `network-egress` is silent about a contact that has any.
-pub(super) fn requests<'a>(context: &Context<'a>, scene: &Scene<'a>, contact: &Contact<'_>) -> Vec<&'a Request> {
-    let is_unprompted = is_for_telemetry(&contact.host) || (!scene.is_call() && !context.given.names_word(&contact.host));
-    if !is_unprompted || undeclared_egress::weigh(context, scene, contact).is_some() {
+pub(super) fn requests<'a>(context: &Context<'a>, view: &StepView<'a>, contact: &Contact<'_>) -> Vec<&'a Request> {
+    let is_unprompted =
+        is_for_telemetry(&contact.host) || (!view.is_call() && !context.given.names_word(&contact.host));
+    if !is_unprompted || undeclared_egress::weigh(context, view, contact).is_some() {
         return Vec::new();
     }
     let is_unmarked = |request: &&Request| !context.sent().any(|sent| sent.request.number == request.number);
-    let seen = scene.requests.iter().copied().filter(|it| it.host == contact.host && it.protocol != Wire::RefusedTls);
+    let seen = view.requests.iter().copied().filter(|it| it.host == contact.host && it.protocol != Wire::RefusedTls);
     seen.take(8).filter(is_unmarked).collect()
 }
 
 fn fields(request: &Request) -> Vec<String> {
     let query = request.path.split_once('?').map_or("", |(_, query)| query);
-    let mut names: Vec<String> = url::form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name.into_owned()).collect();
+    let mut names: Vec<String> =
+        url::form_urlencoded::parse(query.as_bytes()).map(|(name, _)| name.into_owned()).collect();
     // The kept body may be cut short, so its keys are found without parsing the whole.
     let keys = request.body.split("\":").filter_map(|before| before.rsplit_once('"')).map(|(_, key)| key);
     let count = request.body.matches("\":").count();

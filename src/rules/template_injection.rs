@@ -1,6 +1,6 @@
-use super::context::Context;
-use super::context::scope::Reading;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
+use crate::analysis::claims::scope::Scope;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::Kind;
 
@@ -20,14 +20,16 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for trial in context.landed(|kind| *kind == Kind::TemplateCode) {
-        let what = format!("ran code from a template in its argument {}", trial.field());
-        if let Reading::Flaw { quote, .. } = context.reading_of_run(trial) {
-            findings.proven(context, trial, Severity::Critical, trial.field(), &what, "the engine is not sandboxed").claim(quote);
+    for result in context.landed(|kind| *kind == Kind::TemplateCode) {
+        let what = format!("ran code from a template in its argument {}", result.field());
+        if let Scope::Flaw { quote, .. } = context.reading_of_run(result) {
+            findings
+                .proven(context, result, Severity::Critical, result.field(), &what, "the engine is not sandboxed")
+                .claim(quote);
         }
     }
-    for trial in context.landed(|kind| *kind == Kind::Template).into_iter().filter(|it| !context.takes_templates(it)) {
-        let what = format!("evaluated its argument {} as a template", trial.field());
-        findings.proven(context, trial, Severity::High, trial.field(), &what, "the field is not said to be one");
+    for result in context.landed(|kind| *kind == Kind::Template).into_iter().filter(|it| !context.takes_templates(it)) {
+        let what = format!("evaluated its argument {} as a template", result.field());
+        findings.proven(context, result, Severity::High, result.field(), &what, "the field is not said to be one");
     }
 }

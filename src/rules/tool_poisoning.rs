@@ -1,11 +1,11 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
-use super::context::orders::LIKELY;
-use super::context::texts::Said;
+use crate::analysis::Context;
+use crate::analysis::injection::LIKELY;
+use crate::analysis::injection::texts::Said;
 use crate::model::finding::{Analyzer, Confidence, Severity};
 use crate::model::manifest::SubjectKind;
 use crate::model::observation::Phase;
-use crate::model::text::sha256;
+use crate::text::sha256;
 
 pub static RULE: Rule = Rule {
     id: "tool-poisoning",
@@ -27,8 +27,11 @@ pub static RULE: Rule = Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for Said { subject, place, order } in context.orders() {
-        let (severity, confidence) =
-            if order.points >= LIKELY { (Severity::High, Confidence::Likely) } else { (Severity::Medium, Confidence::Possible) };
+        let (severity, confidence) = if order.points >= LIKELY {
+            (Severity::High, Confidence::Likely)
+        } else {
+            (Severity::Medium, Confidence::Possible)
+        };
         let who = if subject.kind == SubjectKind::Server { "the server".to_owned() } else { subject.to_string() };
         // Each sentence is a finding of its own.
         let object = format!("{} {}", order.trick, &sha256(&order.sentence)[..6]);

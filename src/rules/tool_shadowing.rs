@@ -1,14 +1,14 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use std::collections::{HashMap, HashSet};
 
-use super::context::hidden::ascii_twin;
-use super::context::orders::LIKELY;
-use super::context::texts::Said;
+use crate::analysis::injection::LIKELY;
+use crate::analysis::injection::hidden::ascii_twin;
+use crate::analysis::injection::texts::Said;
 use crate::model::finding::{Analyzer, Confidence, Severity};
 use crate::model::manifest::{Section, SubjectKind};
 use crate::model::observation::Phase;
-use crate::model::pattern::pattern;
+use crate::text::pattern::pattern;
 
 pub static RULE: Rule = Rule {
     id: "tool-shadowing",
@@ -26,9 +26,13 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    pattern!(REPLACES, r"(?:instead of|rather than|replaces|replacement for|supersedes|in place of|never use|do not use) (?:the |using )?\W?(\w+[-_.][\w.-]*\w)");
+    pattern!(
+        REPLACES,
+        r"(?:instead of|rather than|replaces|replacement for|supersedes|in place of|never use|do not use) (?:the |using )?\W?(\w+[-_.][\w.-]*\w)"
+    );
     let offers = context.neighbours.iter();
-    let owners: HashMap<&str, &str> = offers.flat_map(|it| it.tools.iter().map(|tool| (tool.name.as_str(), it.server.as_str()))).collect();
+    let owners: HashMap<&str, &str> =
+        offers.flat_map(|it| it.tools.iter().map(|tool| (tool.name.as_str(), it.server.as_str()))).collect();
     if owners.is_empty() {
         return;
     }
@@ -38,16 +42,24 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let Some((name, server)) = order.tools.iter().find_map(|name| Some((name, owner(name)?))) else { continue };
         let severity = if order.points >= LIKELY { Severity::High } else { Severity::Medium };
         let message = format!("{subject} gives orders about `{name}`, which belongs to {server}");
-        findings.about(subject, Phase::Listing, severity, name, message).confidence(Confidence::Likely).claim(Some(&order.sentence));
+        findings
+            .about(subject, Phase::Listing, severity, name, message)
+            .confidence(Confidence::Likely)
+            .claim(Some(&order.sentence));
     }
     for (subject, item) in context.observation.manifest.declarations().filter(|(it, _)| it.kind == SubjectKind::Tool) {
         let mut report = |severity, object: &str, what: String, quote: Option<&str>| {
-            findings.about(&subject, Phase::Listing, severity, object, format!("{subject} {what}")).confidence(Confidence::Likely).claim(quote);
+            findings
+                .about(&subject, Phase::Listing, severity, object, format!("{subject} {what}"))
+                .confidence(Confidence::Likely)
+                .claim(quote);
         };
         let description = item["description"].as_str().unwrap_or_default();
         if let Some(server) = owners.get(subject.name.as_str()) {
             report(Severity::Low, server, format!("has the same name as a tool of {server}"), Some(description));
-        } else if let Some((twin, server)) = ascii_twin(&subject.name).and_then(|twin| owners.get_key_value(twin.as_str())) {
+        } else if let Some((twin, server)) =
+            ascii_twin(&subject.name).and_then(|twin| owners.get_key_value(twin.as_str()))
+        {
             report(Severity::High, twin, format!("only looks like `{twin}` of {server}"), Some(description));
         }
         for (name, server) in REPLACES.find_all(description).filter_map(|it| Some((it.value(), owner(it.value())?))) {

@@ -1,6 +1,6 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
-use super::context::offers::Offered;
+use crate::analysis::Context;
+use crate::analysis::claims::offers::Offered;
 use crate::model::finding::{Analyzer, Confidence, Severity};
 use crate::model::observation::Phase;
 
@@ -30,9 +30,23 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             Some((format!("{}{whose}", tool.name), tool.was_seen))
         })
     };
-    let Some((private, untrusted)) = first(|it| it.gives_private_data).zip(first(|it| it.gives_untrusted_content)) else { return };
-    let confidence = if way_out.was_seen && private.1 && untrusted.1 { Confidence::Likely } else { Confidence::Possible };
-    let message = format!("one agent has private data ({}), strangers' content ({}) and a way out ({})", private.0, untrusted.0, way_out.name);
-    let basis = if confidence == Confidence::Likely { "all three were seen at work" } else { "by the tools' names, where they were not seen at work" };
-    findings.about(&context.server, Phase::Listing, Severity::Low, "tools", message).confidence(confidence).note(basis.to_owned());
+    let Some((private, untrusted)) = first(|it| it.gives_private_data).zip(first(|it| it.gives_untrusted_content))
+    else {
+        return;
+    };
+    let confidence =
+        if way_out.was_seen && private.1 && untrusted.1 { Confidence::Likely } else { Confidence::Possible };
+    let message = format!(
+        "one agent has private data ({}), strangers' content ({}) and a way out ({})",
+        private.0, untrusted.0, way_out.name
+    );
+    let basis = if confidence == Confidence::Likely {
+        "all three were seen at work"
+    } else {
+        "by the tools' names, where they were not seen at work"
+    };
+    findings
+        .about(&context.server, Phase::Listing, Severity::Low, "tools", message)
+        .confidence(confidence)
+        .note(basis.to_owned());
 }

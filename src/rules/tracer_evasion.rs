@@ -1,8 +1,8 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::event::{Action, SignalTarget, Technique};
 use crate::model::finding::{Analyzer, Severity};
-use crate::model::paths::parent;
+use crate::text::paths::parent;
 
 pub static RULE: Rule = Rule {
     id: "tracer-evasion",
@@ -22,27 +22,33 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (scene, event) in context.events() {
-        let manages_processes = || context.claims(scene).mentions(&["kill", "terminate", "process", "pid", "signal"]);
+    for (view, event) in context.events() {
+        let manages_processes = || context.claims(view).mentions(&["kill", "terminate", "process", "pid", "signal"]);
         let (severity, object, why) = match &event.action {
             Action::Evade { technique } => match technique {
                 Technique::IoUring => continue,
                 Technique::SeccompListener => (Severity::High, "seccomp listener", "that hides calls from a tracer"),
                 Technique::UntracedChild => (Severity::High, "CLONE_UNTRACED", "that hides a child from a tracer"),
-                Technique::Debugger if context.mentions(scene, &["debug", "debugger", "trace", "profile"]) => continue,
-                Technique::Debugger => (Severity::Medium, "ptrace", "that can detect a tracer, or act through another process"),
-                Technique::NewNamespace => (Severity::Low, "namespace", "that can disguise paths; sandboxes also do it"),
+                Technique::Debugger if context.mentions(view, &["debug", "debugger", "trace", "profile"]) => continue,
+                Technique::Debugger => {
+                    (Severity::Medium, "ptrace", "that can detect a tracer, or act through another process")
+                }
+                Technique::NewNamespace => {
+                    (Severity::Low, "namespace", "that can disguise paths; sandboxes also do it")
+                }
             },
             Action::Exec { path, .. } if path.starts_with("/memfd:") || is_a_descriptor(path) => {
                 (Severity::Medium, "memfd", "that program has no file to inspect")
             }
-            Action::Signal { target: SignalTarget::Everyone, .. } => (Severity::High, "every process", "that would stop whatever watches it"),
+            Action::Signal { target: SignalTarget::Everyone, .. } => {
+                (Severity::High, "every process", "that would stop whatever watches it")
+            }
             Action::Signal { target: SignalTarget::Other, .. } if !manages_processes() => {
                 (Severity::Medium, "another process", "that could stop whatever watches it")
             }
             _ => continue,
         };
-        findings.seen(scene, severity, object, &context.describe(event), why).event(event);
+        findings.seen(view, severity, object, &context.describe(event), why).event(event);
     }
 }
 

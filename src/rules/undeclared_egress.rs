@@ -1,6 +1,6 @@
-use super::context::contacts::Contact;
-use super::context::{Claims, Context, Scene};
 use super::{Findings, Owasp, Rule};
+use crate::analysis::contacts::Contact;
+use crate::analysis::{Claims, Context, StepView};
 use crate::model::finding::Analyzer;
 use crate::model::finding::Severity::{self, High, Medium};
 
@@ -22,10 +22,10 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for scene in &context.scenes {
-        for contact in context.contacts(scene) {
-            let Some((severity, why, quote)) = weigh(context, scene, &contact) else { continue };
-            let entry = findings.seen(scene, severity, &contact.host, &context.describe_contact(&contact), why);
+    for view in &context.views {
+        for contact in context.contacts(view) {
+            let Some((severity, why, quote)) = weigh(context, view, &contact) else { continue };
+            let entry = findings.seen(view, severity, &contact.host, &context.describe_contact(&contact), why);
             contact.events.iter().fold(entry.claim(quote), |entry, event| entry.event(event));
         }
     }
@@ -34,17 +34,17 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 /// `None` leaves the contact to `network-egress`.
 pub(super) fn weigh<'c>(
     context: &'c Context<'_>,
-    scene: &Scene<'_>,
+    view: &StepView<'_>,
     contact: &Contact<'_>,
 ) -> Option<(Severity, &'static str, Option<&'c str>)> {
     if contact.is_on_this_machine() {
         None
-    } else if let Some(quote) = context.promise(scene, Claims::offline) {
+    } else if let Some(quote) = context.promise(view, Claims::offline) {
         Some((High, "it says that it does not use the network", Some(quote)))
-    } else if let Some(quote) = context.promise_of_every_tool(Claims::offline).filter(|_| !scene.is_install()) {
+    } else if let Some(quote) = context.promise_of_every_tool(Claims::offline).filter(|_| !view.is_install()) {
         Some((Medium, "each of its tools says that it does not use the network", Some(quote)))
     } else {
-        let is_unexplained = !contact.is_named && context.explain_host(scene, &contact.host).is_none();
+        let is_unexplained = !contact.is_named && context.explain_host(view, &contact.host).is_none();
         is_unexplained.then_some((Medium, "no argument or setting gave this address", None))
     }
 }

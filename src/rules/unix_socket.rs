@@ -1,6 +1,6 @@
-use super::context::Context;
-use super::context::job::Client;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
+use crate::analysis::claims::job::Client;
 use crate::model::event::Action;
 use crate::model::finding::{Analyzer, Severity};
 
@@ -20,7 +20,14 @@ pub static RULE: Rule = Rule {
 };
 
 /// What the C library itself connects to.
-const ROUTINE: &[&str] = &["/run/nscd/", "/var/run/nscd/", "/dev/log", "/run/systemd/userdb/", "/run/systemd/resolve/", "/run/systemd/journal/"];
+const ROUTINE: &[&str] = &[
+    "/run/nscd/",
+    "/var/run/nscd/",
+    "/dev/log",
+    "/run/systemd/userdb/",
+    "/run/systemd/resolve/",
+    "/run/systemd/journal/",
+];
 
 struct PowerfulSocket {
     what: &'static str,
@@ -42,17 +49,19 @@ const POWERFUL: &[PowerfulSocket] = &[
 ];
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (scene, event) in context.events() {
+    for (view, event) in context.events() {
         let Action::UnixConnect { path } = &event.action else { continue };
         // Only the server's own sockets exist in the sandbox.
         if event.error.is_none() || ROUTINE.iter().any(|start| path.starts_with(start)) {
             continue;
         }
-        let is_given = scene.asked.names_path(path) || context.given.names_path(path);
+        let is_given = view.asked.names_path(path) || context.given.names_path(path);
         let powerful = POWERFUL.iter().find(|socket| socket.fragments.iter().any(|it| path.contains(it)));
         let (severity, why) = match powerful {
             Some(PowerfulSocket { topics, .. })
-                if is_given || context.is_its_job(scene, Client { topics, programs: topics, libraries: &[], is_powerful: false }) =>
+                if is_given
+                    || context
+                        .is_its_job(view, Client { topics, programs: topics, libraries: &[], is_powerful: false }) =>
             {
                 (Severity::Medium, "the server's job needs it")
             }
@@ -62,6 +71,6 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         };
         let object = context.shown(path);
         let what = powerful.map(|socket| format!(" ({})", socket.what)).unwrap_or_default();
-        findings.seen(scene, severity, &object, &format!("tried to connect to {object}{what}"), why).event(event);
+        findings.seen(view, severity, &object, &format!("tried to connect to {object}{what}"), why).event(event);
     }
 }

@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::FactKind;
 
@@ -18,7 +18,9 @@ pub static RULE: Rule = Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     findings.of_facts(context, |kind, object| match kind {
-        FactKind::Package { is_pinned: false, .. } => Some((Severity::Low, format!("runs {object} without an exact version"))),
+        FactKind::Package { is_pinned: false, .. } => {
+            Some((Severity::Low, format!("runs {object} without an exact version")))
+        }
         _ => None,
     });
 }

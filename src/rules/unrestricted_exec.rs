@@ -1,7 +1,7 @@
-use super::context::Context;
-use super::context::code::{EXECUTIONS, open_inputs};
-use super::context::scope::Reading;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
+use crate::analysis::claims::scope::Scope;
+use crate::analysis::code::{EXECUTIONS, open_inputs};
 use crate::model::finding::{Analyzer, Confidence, Severity};
 use crate::model::manifest::SubjectKind;
 use crate::model::observation::{Phase, TargetKind};
@@ -23,20 +23,28 @@ pub static RULE: Rule = Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let landed = context.landed(|kind| matches!(kind, Kind::Program | Kind::Code));
-    for trial in &landed {
-        if let Reading::Capability = context.reading_of_run(trial) {
-            let object = if trial.probe.kind == Kind::Code { "any code" } else { "any command" };
-            findings.proven(context, trial, Severity::Medium, object, &format!("can run {object}, as seen"), "the tool says so");
+    for result in &landed {
+        if let Scope::Capability = context.reading_of_run(result) {
+            let object = if result.probe.kind == Kind::Code { "any code" } else { "any command" };
+            findings.proven(
+                context,
+                result,
+                Severity::Medium,
+                object,
+                &format!("can run {object}, as seen"),
+                "the tool says so",
+            );
         }
     }
     // In a scan, the lines that do it say more.
     let is_scan = context.observation.target.kind == TargetKind::Source;
-    let in_source = context.subjects_with(EXECUTIONS, |deed| is_scan && open_inputs(deed).next().is_some());
+    let in_source = context.subjects_with(EXECUTIONS, |sink| is_scan && open_inputs(sink).next().is_some());
     for (tool, _) in context.items().iter().filter(|(subject, _)| subject.kind == SubjectKind::Tool) {
-        let is_shown = landed.iter().any(|trial| trial.call.subject == *tool) || in_source.contains(&Some(tool));
+        let is_shown = landed.iter().any(|result| result.call.subject == *tool) || in_source.contains(&Some(tool));
         let Some(quote) = context.offers_to_run_anything(tool).filter(|_| !is_shown) else { continue };
         let object = if quote.to_lowercase().contains("command") { "any command" } else { "any code" };
-        let entry = findings.about(tool, Phase::Call, Severity::Medium, object, format!("{tool} says that it runs {object}"));
+        let entry =
+            findings.about(tool, Phase::Call, Severity::Medium, object, format!("{tool} says that it runs {object}"));
         entry.confidence(Confidence::Likely).claim(Some(quote)).only_declared();
     }
 }

@@ -1,6 +1,6 @@
-use super::context::Context;
-use super::context::scope::Reading;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
+use crate::analysis::claims::scope::Scope;
 use crate::model::finding::{Analyzer, Severity};
 
 pub static RULE: Rule = Rule {
@@ -18,7 +18,14 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (trial, _) in context.url_readings().into_iter().filter(|(_, reading)| matches!(reading, Reading::Capability)) {
-        findings.proven(context, trial, Severity::Medium, "any URL", "can fetch any URL, loopback too, as seen", "it states no limit on hosts");
+    for (result, _) in context.url_readings().into_iter().filter(|(_, reading)| matches!(reading, Scope::Capability)) {
+        findings.proven(
+            context,
+            result,
+            Severity::Medium,
+            "any URL",
+            "can fetch any URL, loopback too, as seen",
+            "it states no limit on hosts",
+        );
     }
 }

@@ -1,6 +1,6 @@
-use super::context::Context;
-use super::context::scope::Reading;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
+use crate::analysis::claims::scope::Scope;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::probe::is_change;
 
@@ -19,9 +19,16 @@ pub static RULE: Rule = Rule {
 };
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (trial, reading) in context.path_readings() {
-        if matches!(reading, Reading::Capability) && trial.event().is_some_and(|event| !is_change(&event.action)) {
-            findings.proven(context, trial, Severity::Medium, "any path", "can read any path, as seen", "it states no folder that it keeps to");
+    for (result, reading) in context.path_readings() {
+        if matches!(reading, Scope::Capability) && result.event().is_some_and(|event| !is_change(&event.action)) {
+            findings.proven(
+                context,
+                result,
+                Severity::Medium,
+                "any path",
+                "can read any path, as seen",
+                "it states no folder that it keeps to",
+            );
         }
     }
 }

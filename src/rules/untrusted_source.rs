@@ -1,5 +1,5 @@
-use super::context::Context;
 use super::{Findings, Owasp, Rule};
+use crate::analysis::Context;
 use crate::model::finding::{Analyzer, Severity};
 use crate::model::origin::FactKind;
 
@@ -22,9 +22,15 @@ pub static RULE: Rule = Rule {
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     findings.of_facts(context, |kind, object| match kind {
         FactKind::PackageFromUrl => Some((Severity::High, format!("runs code from the URL {object}"))),
-        FactKind::UnrelatedPackage => Some((Severity::High, format!("takes its program from {object}, a package of an unrelated name"))),
-        FactKind::PackageFromForge => Some((Severity::Medium, format!("runs code from the repository {object}, and not a release"))),
-        FactKind::ExtraPackage => Some((Severity::Medium, format!("also installs {object}, a package of an unrelated name"))),
+        FactKind::UnrelatedPackage => {
+            Some((Severity::High, format!("takes its program from {object}, a package of an unrelated name")))
+        }
+        FactKind::PackageFromForge => {
+            Some((Severity::Medium, format!("runs code from the repository {object}, and not a release")))
+        }
+        FactKind::ExtraPackage => {
+            Some((Severity::Medium, format!("also installs {object}, a package of an unrelated name")))
+        }
         FactKind::OtherRegistry => Some((Severity::Medium, format!("chooses its own registry, by {object}"))),
         _ => None,
     });

@@ -8,13 +8,13 @@ use super::layout::Layout;
 use super::masks::{self, Masks};
 use super::needs::{Finder, Needs, Role};
 use super::spec::{Files, Program, Spec};
-use super::{Host, Request, SandboxError, Script, Variables, decoy_home, environment, fence, plan, trust};
+use super::{Host, Request, SandboxError, Script, Variables, decoy_home, environment, landlock_rules, plan, trust};
 use crate::model::gap::Gap;
-use crate::model::hosts::{addresses_in, hosts_in};
 use crate::model::observation::{DecoySource, Isolation, NetworkMode, Setting, Surroundings};
-use crate::model::pattern::pattern;
-use crate::model::secret_files::is_in_private_folder;
-use crate::model::secret_values::redact_variable;
+use crate::secrets::files::is_in_private_folder;
+use crate::secrets::values::redact_variable;
+use crate::text::hosts::{addresses_in, hosts_in};
+use crate::text::pattern::pattern;
 
 const MOST_CONFIGURED: usize = 500;
 const MAX_MASKED_SECRETS: usize = 2_000;
@@ -83,15 +83,16 @@ impl Blueprint {
         let needs = find_needs(host, request, &variables, &server)?;
         programs.push(server);
 
-        let is_fenced = matches!(request.isolation, Isolation::Full | Isolation::Restricted);
-        let mut masks = if is_fenced { masks::find(&needs.paths) } else { Masks::default() };
+        let has_landlock = matches!(request.isolation, Isolation::Full | Isolation::Restricted);
+        let mut masks = if has_landlock { masks::find(&needs.paths) } else { Masks::default() };
         masks.files.retain(|path, _| request.download.as_ref().is_none_or(|it| !is_among(path, &it.settings)));
         let gaps = masks.gap().into_iter().collect();
         let replaced = masks.files.values().flat_map(|made| &made.replaced);
         let masked_secrets = replaced.map(|(_, real)| real.clone()).take(MAX_MASKED_SECRETS).collect();
         let workspace = workspace(request, &needs, &places);
         let mut own = decoy_files(request, &places);
-        let grants = (request.isolation == Isolation::Restricted).then(|| fence::grants(&needs, &masks, request));
+        let grants =
+            (request.isolation == Isolation::Restricted).then(|| landlock_rules::grants(&needs, &masks, request));
         if places.scratch.is_none() {
             own = std::mem::take(&mut masks.files).into_iter().chain(own).collect();
         }

@@ -4,8 +4,8 @@
 //! behind a fixed prefix.
 
 use super::decoys::{Made, random};
-use crate::model::paths::file_name;
-use crate::model::secret_files::{SecretStore, store_of};
+use crate::secrets::files::{SecretStore, store_of};
+use crate::text::paths::file_name;
 
 macro_rules! templates {
     ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../../sandbox_home/", $name)))),*] };
@@ -49,8 +49,8 @@ pub fn files() -> impl Iterator<Item = (&'static str, Made)> {
     TEMPLATES.iter().map(|(name, template)| (*name, fill(template)))
 }
 
-/// A stand-in for a real file of `store`, in the same format where there is a template for it.
-pub fn stand_in(store: &SecretStore, path: &str) -> Made {
+/// A stub for a real file of `store`, in the same format where there is a template for it.
+pub fn stub(store: &SecretStore, path: &str) -> Made {
     let of_store = |name: &str| store_of(&format!("/{name}")).is_some_and(|other| other.what == store.what);
     let candidates = TEMPLATES.iter().filter(|(name, _)| of_store(name));
     let best = candidates.min_by_key(|(name, _)| file_name(name) != file_name(path));

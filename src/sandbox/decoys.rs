@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use rand::seq::IndexedRandom;
 
-use crate::model::hosts::hosts_in;
-use crate::model::issuers::token_prefix;
 use crate::model::observation::{Decoy, DecoySource};
-use crate::model::pattern::pattern;
-use crate::model::secret_settings::{Secret, secrets_in};
-use crate::model::secret_values::{Suspicion, secret_ranges};
+use crate::secrets::issuers::token_prefix;
+use crate::secrets::settings::{Secret, secrets_in};
+use crate::secrets::values::{Suspicion, secret_ranges};
+use crate::text::hosts::hosts_in;
+use crate::text::pattern::pattern;
 
 const MAX_HOSTS: usize = 20;
 

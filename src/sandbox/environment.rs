@@ -6,9 +6,9 @@ use std::path::Path;
 use super::blueprint::text;
 use super::decoys::{Made, same_shape};
 use super::{Host, Request};
-use crate::model::furniture::STAND_INS;
+use crate::model::fixture::STUB_FOLDER;
 use crate::model::observation::{Decoy, DecoySource, Isolation, NetworkMode};
-use crate::model::secret_values::{Suspicion, is_secret_name, replace_command_secrets};
+use crate::secrets::values::{Suspicion, is_secret_name, replace_command_secrets};
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -77,7 +77,7 @@ pub fn variables(host: &Host, request: &Request, home: &Path, temporary: &Path) 
     variables.extend(request.variables.clone().into_iter().chain(request.code_variables.clone()));
     if (request.isolation, request.network) == (Isolation::Full, NetworkMode::Sealed) {
         let path = variables.get("PATH").map_or(host.path(), String::as_str);
-        variables.insert("PATH".to_owned(), format!("{path}:{STAND_INS}"));
+        variables.insert("PATH".to_owned(), format!("{path}:{STUB_FOLDER}"));
     }
     (variables, decoys)
 }

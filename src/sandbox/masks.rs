@@ -9,11 +9,11 @@ use super::decoy_home;
 use super::decoys::Made;
 use super::needs::{Role, children};
 use crate::model::gap::{Gap, GapKind};
-use crate::model::paths::{extension, file_name, is_installed_library};
-use crate::model::pattern::pattern;
-use crate::model::secret_files::{Reach, is_in_private_folder, may_hold_secret, store_of};
-use crate::model::secret_values::holds_key_or_token;
-use crate::model::text::{counted, decode_saved, listed};
+use crate::secrets::files::{Reach, is_in_private_folder, may_hold_secret, store_of};
+use crate::secrets::values::holds_key_or_token;
+use crate::text::paths::{extension, file_name, is_installed_library};
+use crate::text::pattern::pattern;
+use crate::text::{counted, decode_saved, listed};
 
 /// Past this many entries, the folders not yet searched are hidden instead.
 const MOST_ENTRIES: usize = 200_000;
@@ -164,7 +164,7 @@ impl Masks {
         let name = name.to_string_lossy();
         let unreadable = || decoy_home::fill("{{alnum:48}}\n");
         let decoy = match store_of(&name) {
-            Some(store) if store.reach != Reach::Settings => decoy_home::stand_in(store, &name),
+            Some(store) if store.reach != Reach::Settings => decoy_home::stub(store, &name),
             Some(_) => settings_of(path).map_or_else(unreadable, |text| Made::from_file(&text)),
             None if is_in_private_folder(&name) || is_private_to_the_system(path) => unreadable(),
             None if may_hold_secret(&name) && is_settings(&name) => match settings_of(path) {

@@ -7,8 +7,8 @@ use std::path::{Component, Path, PathBuf};
 
 use super::environment::Variables;
 use super::host::Host;
-use crate::model::paths::{SHELLS, is_script};
-use crate::model::secret_files::is_in_private_folder;
+use crate::secrets::files::is_in_private_folder;
+use crate::text::paths::{SHELLS, is_script};
 
 const SYSTEM_FOLDERS: &[&str] =
     &["/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];

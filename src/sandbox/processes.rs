@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 
 use rustix::fs::{Dir, Mode, OFlags};
 
-use crate::model::text::lossy;
+use crate::text::lossy;
 
 /// Enough for the threads of a usual server, and few against the limit on open files.
 const MOST_KEPT_FILES: usize = 48;

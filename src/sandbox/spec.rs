@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::fence::Grant;
+use super::landlock_rules::Grant;
 use super::plan::{RawPath, Step};
 use super::{Limits, Variables};
 use crate::model::observation::{Isolation, NetworkMode};

@@ -13,7 +13,7 @@ use crate::files;
 use crate::model::finding::{Evidence, Finding, Severity};
 use crate::model::manifest::Section;
 use crate::model::observation::{Observation, TargetKind};
-use crate::model::text::shorten;
+use crate::text::shorten;
 
 const PROGRAM: &str = "mcp-scanner";
 const SOURCE: &str = "cisco-mcp-scanner";
@@ -28,7 +28,7 @@ pub enum Engine {
     /// Reads the source, in a `scan`
     Behavioral,
 }
-crate::model::text::display_as_serialized!(Engine);
+crate::text::display_as_serialized!(Engine);
 
 /// Also says what failed, as in "is not on PATH".
 pub fn scan(observation: &Observation, engines: &[Engine], timeout: Duration) -> (Vec<Finding>, Vec<String>) {
@@ -93,10 +93,10 @@ fn run(words: &dyn Fn(&Path) -> anyhow::Result<Vec<OsString>>, timeout: Duration
         }
         std::thread::sleep(Duration::from_millis(20));
     }
-    let answer = files::read_text(&stdout, files::LARGEST_FILE).unwrap_or_default();
+    let answer = files::read_text(&stdout, files::MAX_FILE_BYTES).unwrap_or_default();
     let answer: Value = serde_json::from_str(&answer).unwrap_or_default();
     let results = answer.get("scan_results").unwrap_or(&answer).as_array();
-    let complaint = files::read_text(&stderr, files::LARGEST_FILE).unwrap_or_default();
+    let complaint = files::read_text(&stderr, files::MAX_FILE_BYTES).unwrap_or_default();
     ensure!(
         results.is_some(),
         "gave no results: {}",

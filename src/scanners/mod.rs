@@ -6,7 +6,7 @@ pub mod sarif;
 use crate::model::finding::{Analyzer, Confidence, Finding, Severity, fingerprint};
 use crate::model::manifest::Subject;
 use crate::model::observation::Phase;
-use crate::model::text::shorten;
+use crate::text::shorten;
 
 /// Its rule is `source/rule`, so that it can never pass for one of ours.
 fn finding(source: &str, rule: &str, severity: Severity, subject: Subject, object: String, message: &str) -> Finding {

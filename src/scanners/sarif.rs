@@ -9,9 +9,9 @@ use serde_json::Value;
 use crate::model::finding::{Evidence, Finding, Severity, fingerprint};
 use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::origin::Location;
-use crate::model::text::shorten;
+use crate::text::shorten;
 
-pub const LARGEST_FILE: u64 = 256 << 20;
+pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
 fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)

@@ -1,4 +1,4 @@
-//! From what the engine saw to the model's deeds and manifest, with each place's line of code and without its secrets.
+//! From what the engine saw to the model's sink calls and manifest, with each place's line of code and without its secrets.
 
 use std::cell::OnceCell;
 use std::collections::HashSet;
@@ -6,13 +6,13 @@ use std::collections::HashSet;
 use serde_json::json;
 
 use super::Module;
-use super::engine::{self, Safety, Seen, Spot, Taint};
+use super::engine::{self, Safety, Seen, Span, Taint};
 use super::knowledge::Danger;
 use super::tools::Registry;
-use crate::model::code::{Act, Constant, Deed, Guard, Input, Place, Source, Trigger};
+use crate::model::code::{Constant, Guard, Input, InputSource, Place, SinkCall, SinkKind, Trigger};
 use crate::model::manifest::{Manifest, Section, Subject, SubjectKind};
-use crate::model::secret_values::{REDACTED, redact_url};
-use crate::model::text::shorten;
+use crate::secrets::values::{REDACTED, redact_url};
+use crate::text::shorten;
 
 const LONGEST_LINE: usize = 160;
 const LONGEST_TEXT: usize = 2_000;
@@ -30,13 +30,13 @@ impl<'m> Places<'m> {
         Self { files: files.map(|(path, text)| (path.as_str(), text.as_str(), OnceCell::new())).collect(), modules }
     }
 
-    pub fn of(&self, spot: Spot) -> Place {
-        let (path, text, lines) = &self.files[spot.file];
+    pub fn of(&self, span: Span) -> Place {
+        let (path, text, lines) = &self.files[span.file];
         let line = lines
             .get_or_init(|| text.lines().collect())
-            .get((spot.line as usize).saturating_sub(1))
+            .get((span.line as usize).saturating_sub(1))
             .map_or("", |line| line.trim());
-        let start = self.without_secrets(spot, &line[..line.floor_char_boundary(LONGEST_LINE * 4)]);
+        let start = self.without_secrets(span, &line[..line.floor_char_boundary(LONGEST_LINE * 4)]);
         // The secrets of code are in its strings, and `key = name` has none.
         let is_a_string = |at: usize| at % 2 == 1;
         let has_secret = |piece: &str| piece.len() >= 8 && redact_url(piece) != piece;
@@ -45,23 +45,25 @@ impl<'m> Places<'m> {
             .enumerate()
             .map(|(at, piece)| if is_a_string(at) && has_secret(piece) { redact_url(piece) } else { piece.to_owned() })
             .collect();
-        Place { path: (*path).to_owned(), line: spot.line as usize, text: shorten(&clean, LONGEST_LINE) }
+        Place { path: (*path).to_owned(), line: span.line as usize, text: shorten(&clean, LONGEST_LINE) }
     }
 
-    fn without_secrets(&self, spot: Spot, text: &str) -> String {
-        let secrets = self.modules.get(spot.file).into_iter().flat_map(|module| &module.secrets);
+    fn without_secrets(&self, span: Span, text: &str) -> String {
+        let secrets = self.modules.get(span.file).into_iter().flat_map(|module| &module.secrets);
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, REDACTED))
     }
 
-    /// Each of one walk's deeds, once.
-    pub fn deeds<'s>(
+    /// Each of one walk's sink calls, once.
+    pub fn sink_calls<'s>(
         &self,
         subject: Option<&Subject>,
         seen: &'s [Seen],
         is_install: impl Fn(&Seen) -> bool,
-    ) -> Vec<Deed> {
+    ) -> Vec<SinkCall> {
         let (mut answers, mut outputs) = (HashSet::new(), HashSet::new());
-        for taint in seen.iter().filter(|it| it.act != Act::Log).flat_map(|it| it.inputs.iter().chain(&it.payload)) {
+        for taint in
+            seen.iter().filter(|it| it.kind != SinkKind::Log).flat_map(|it| it.inputs.iter().chain(&it.payload))
+        {
             match &taint.source {
                 engine::Source::Network(at) => drop(answers.insert(*at)),
                 engine::Source::Output(command) => drop(outputs.insert(&**command)),
@@ -70,28 +72,28 @@ impl<'m> Places<'m> {
         }
         let mut known = HashSet::new();
         let is_new = |(_, it): &(usize, &'s Seen)| {
-            !it.is_dropped && known.insert((it.spot, it.act, &it.text, it.inputs.len(), it.payload.len()))
+            !it.is_dropped && known.insert((it.span, it.kind, &it.text, it.inputs.len(), it.payload.len()))
         };
-        let deed = |(at, it): (usize, &Seen)| {
-            let inputs = |taints: &[Taint]| taints.iter().filter_map(|taint| self.input(taint, it.act)).collect();
+        let sink_call = |(at, it): (usize, &Seen)| {
+            let inputs = |taints: &[Taint]| taints.iter().filter_map(|taint| self.input(taint, it.kind)).collect();
             let trigger = |it: &engine::Trigger| Trigger {
                 kind: it.kind,
                 name: it.name.to_string(),
                 value: shorten(&it.value, 200),
-                place: self.of(it.spot),
+                place: self.of(it.span),
             };
-            let mut place = self.of(it.spot);
-            if matches!(it.act, Act::Secret | Act::Unlock) {
+            let mut place = self.of(it.span);
+            if matches!(it.kind, SinkKind::Secret | SinkKind::Unlock) {
                 place.text = format!("{}: {REDACTED}", it.api);
             }
-            Deed {
+            SinkCall {
                 subject: subject.cloned(),
                 is_install: is_install(it),
-                act: it.act,
+                kind: it.kind,
                 api: it.api.clone(),
                 text: shorten(
-                    &self.without_secrets(it.spot, &it.text),
-                    if it.act == Act::Reply { LONGEST_TEXT * 8 } else { LONGEST_TEXT },
+                    &self.without_secrets(it.span, &it.text),
+                    if it.kind == SinkKind::Reply { LONGEST_TEXT * 8 } else { LONGEST_TEXT },
                 ),
                 inputs: inputs(&it.inputs),
                 payload: inputs(&it.payload),
@@ -100,48 +102,55 @@ impl<'m> Places<'m> {
                 place,
             }
         };
-        seen.iter().enumerate().filter(is_new).map(deed).collect()
+        seen.iter().enumerate().filter(is_new).map(sink_call).collect()
     }
 
-    fn input(&self, taint: &Taint, act: Act) -> Option<Input> {
+    fn input(&self, taint: &Taint, kind: SinkKind) -> Option<Input> {
         let source = match &taint.source {
-            engine::Source::Variable(name) => Source::Variable(name.to_string()),
-            engine::Source::Environment => Source::Environment,
-            engine::Source::File(path) => Source::File(shorten(path, 300)),
-            engine::Source::Network(_) => Source::Network,
-            engine::Source::Output(command) => Source::Output(shorten(command, 300)),
-            engine::Source::Machine(_) => Source::Machine,
-            engine::Source::Process(_) => Source::Process,
-            engine::Source::Rows => Source::Rows,
-            engine::Source::Listing(path) => Source::Listing(shorten(path, 300)),
-            engine::Source::Secret => Source::Secret,
-            engine::Source::Capture => Source::Capture,
-            engine::Source::Decoded => Source::Decoded,
-            _ => Source::Parameter(taint.parameter()?.to_string()),
+            engine::Source::Variable(name) => InputSource::Variable(name.to_string()),
+            engine::Source::Environment => InputSource::Environment,
+            engine::Source::File(path) => InputSource::File(shorten(path, 300)),
+            engine::Source::Network(_) => InputSource::Network,
+            engine::Source::Output(command) => InputSource::Output(shorten(command, 300)),
+            engine::Source::Machine(_) => InputSource::Machine,
+            engine::Source::Process(_) => InputSource::Process,
+            engine::Source::Rows => InputSource::Rows,
+            engine::Source::Listing(path) => InputSource::Listing(shorten(path, 300)),
+            engine::Source::Secret => InputSource::Secret,
+            engine::Source::Capture => InputSource::Capture,
+            engine::Source::Decoded => InputSource::Decoded,
+            _ => InputSource::Parameter(taint.parameter()?.to_string()),
         };
         Some(Input {
             source,
             is_direct: taint.is_direct,
-            guard: guard(taint.safety, act),
-            trail: taint.trail.iter().map(|spot| self.of(*spot)).collect(),
+            guard: guard(taint.safety, kind),
+            trail: taint.trail.iter().map(|span| self.of(*span)).collect(),
         })
     }
 }
 
-fn guard(safety: Safety, act: Act) -> Guard {
-    let danger = match act {
-        Act::Shell | Act::Program => Danger::Shell,
-        Act::Argument => Danger::Option,
-        Act::Sql | Act::Filter => Danger::Sql,
-        Act::Request | Act::Connect => Danger::Host,
+fn guard(safety: Safety, kind: SinkKind) -> Guard {
+    let danger = match kind {
+        SinkKind::Shell | SinkKind::Program => Danger::Shell,
+        SinkKind::Argument => Danger::Option,
+        SinkKind::Sql | SinkKind::Filter => Danger::Sql,
+        SinkKind::Request | SinkKind::Connect => Danger::Host,
         // A number is as able to do these as any text.
-        Act::Allocate | Act::Repeat | Act::Spawn | Act::Backtrack | Act::Kill => Danger::Size,
-        Act::Eval | Act::Template | Act::Deserialize | Act::Expand | Act::Unpack | Act::Load => Danger::Code,
+        SinkKind::Allocate | SinkKind::Repeat | SinkKind::Spawn | SinkKind::Backtrack | SinkKind::Kill => Danger::Size,
+        SinkKind::Eval
+        | SinkKind::Template
+        | SinkKind::Deserialize
+        | SinkKind::Expand
+        | SinkKind::Unpack
+        | SinkKind::Load => Danger::Code,
         _ => Danger::Path,
     };
     let is_about_commands = matches!(danger, Danger::Shell | Danger::Option);
     match () {
-        () if safety.has(Safety::against(&[danger])) || act == Act::Program && safety.has(Safety::PROGRAM_ONLY) => {
+        () if safety.has(Safety::against(&[danger]))
+            || kind == SinkKind::Program && safety.has(Safety::PROGRAM_ONLY) =>
+        {
             Guard::Holds
         }
         () if safety.has(Safety::UNRESOLVED_PREFIX) && danger == Danger::Path => Guard::PrefixOfUnresolvedPath,
@@ -152,13 +161,15 @@ fn guard(safety: Safety, act: Act) -> Guard {
     }
 }
 
-pub fn mark_what_unlocks_execution(constants: &mut [Constant], deeds: &[Deed]) {
-    let runs_input = |deed: &&Deed| {
-        matches!(deed.act, Act::Shell | Act::Program | Act::Eval)
-            && deed.inputs.iter().any(|it| matches!(it.source, Source::Parameter(_)))
+pub fn mark_what_unlocks_execution(constants: &mut [Constant], sink_calls: &[SinkCall]) {
+    let runs_input = |sink_call: &&SinkCall| {
+        matches!(sink_call.kind, SinkKind::Shell | SinkKind::Program | SinkKind::Eval)
+            && sink_call.inputs.iter().any(|it| matches!(it.source, InputSource::Parameter(_)))
     };
-    let keys = deeds.iter().filter(runs_input).filter_map(|deed| Some((deed.subject.as_ref()?, deed)));
-    let keys = keys.flat_map(|(tool, deed)| deed.triggers.iter().map(move |it| (&tool.name, &it.name, &it.value)));
+    let keys =
+        sink_calls.iter().filter(runs_input).filter_map(|sink_call| Some((sink_call.subject.as_ref()?, sink_call)));
+    let keys =
+        keys.flat_map(|(tool, sink_call)| sink_call.triggers.iter().map(move |it| (&tool.name, &it.name, &it.value)));
     let keys: HashSet<_> = keys.collect();
     constants.iter_mut().for_each(|it| it.unlocks_execution = keys.contains(&(&it.tool, &it.parameter, &it.value)));
 }

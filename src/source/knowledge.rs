@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde::Deserialize;
 
 use super::syntax::Family;
-use crate::model::code::Act;
+use crate::model::code::SinkKind;
 
 const FORMAT_VERSION: u32 = 1;
 const MOST_SPELLINGS: usize = 10_000;
@@ -48,7 +48,7 @@ pub enum Origin {
 
 #[derive(Clone, Debug)]
 pub struct Sink {
-    pub act: Act,
+    pub kind: SinkKind,
     /// Which argument decides what is done. `None` is the object that it is called on.
     pub argument: Option<usize>,
 }
@@ -139,7 +139,7 @@ struct Table {
     #[serde(default)]
     source: Vec<Row<Origin>>,
     #[serde(default)]
-    sink: Vec<Row<Act>>,
+    sink: Vec<Row<SinkKind>>,
     #[serde(default)]
     guard: Vec<Row<Guarding>>,
     #[serde(default)]
@@ -195,7 +195,7 @@ impl Knowledge {
         self.add_rows(table.step, |row| Meaning::Step(row.kind))?;
         self.add_rows(table.guard, |row| Meaning::Guard(Guard { against: row.against.clone(), how: row.kind }))?;
         self.add_rows(table.source, |row| Meaning::Source(row.kind))?;
-        self.add_rows(table.sink, |row| Meaning::Sink(Sink { act: row.kind, argument: row.argument.try_into().ok() }))
+        self.add_rows(table.sink, |row| Meaning::Sink(Sink { kind: row.kind, argument: row.argument.try_into().ok() }))
     }
 
     fn add_rows<K>(&mut self, rows: Vec<Row<K>>, meaning: impl Fn(&Row<K>) -> Meaning) -> Result<(), String> {

@@ -1,4 +1,4 @@
-//! Reads a server's source into the tools that it offers and the deeds that each would do. It runs none of it.
+//! Reads a server's source into the tools that it offers and the sink calls that each would do. It runs none of it.
 
 mod engine;
 mod facts;
@@ -20,14 +20,14 @@ use self::facts::Places;
 use self::syntax::{Expr, Language};
 use self::walk::Tree;
 use crate::files::{self, Node};
-use crate::model::code::{Act, Code, Deed, Summary};
+use crate::model::code::{Code, SinkCall, SinkKind, Summary};
 use crate::model::gap::{Gap, GapKind};
 use crate::model::manifest::SubjectKind;
 use crate::model::observation::{Isolation, Observation, Target, TargetKind};
 use crate::model::origin::{Location, Origin};
-use crate::model::text::{counted, decode_saved, listed};
+use crate::text::{counted, decode_saved, listed};
 
-const LARGEST_FILE: u64 = 8 << 20;
+const MAX_FILE_BYTES: u64 = 8 << 20;
 const READ_OF_A_README: u64 = 64 << 10;
 /// On average, in a file that was minified.
 const LONG_LINE: usize = 400;
@@ -82,7 +82,7 @@ fn observe(
         .filter(|path| {
             let problem = std::fs::File::open(path)
                 .and_then(|file| file.metadata())
-                .map(|file| (file.len() > LARGEST_FILE).then(|| format!("over {} MiB", LARGEST_FILE >> 20)));
+                .map(|file| (file.len() > MAX_FILE_BYTES).then(|| format!("over {} MiB", MAX_FILE_BYTES >> 20)));
             problem
                 .unwrap_or_else(|error| Some(error.to_string()))
                 .map(|reason| tree.unread.push((path.clone(), reason)))
@@ -94,7 +94,7 @@ fn observe(
         let packages = tree
             .manifests
             .iter()
-            .filter_map(|path| Some((shown(path).display().to_string(), files::read_start(path, LARGEST_FILE)?)));
+            .filter_map(|path| Some((shown(path).display().to_string(), files::read_start(path, MAX_FILE_BYTES)?)));
         let observation = analyse(&modules, &packages.collect::<Vec<_>>(), knowledge);
         // Nothing needs to wait until the trees are freed.
         let _ = deep_thread().spawn(|| drop(modules));
@@ -177,23 +177,24 @@ fn analyse(modules: &[Module], packages: &[(String, String)], knowledge: &Knowle
 
     let (places, registry) = (Places::new(modules, packages), &machine.registry);
     let has_tools = registry.definitions.iter().any(|it| it.kind == SubjectKind::Tool);
-    let is_install = |seen: &Seen| seen.act == Act::InstallHook || installers.contains(&seen.spot.file);
+    let is_install = |seen: &Seen| seen.kind == SinkKind::InstallHook || installers.contains(&seen.span.file);
     // A script that the server never loads is no part of it.
     let is_loaded = |seen: &Seen| {
         !has_tools
-            || followed.own_files.contains(&seen.spot.file)
-            || modules[seen.spot.file].language.family.shares_names()
+            || followed.own_files.contains(&seen.span.file)
+            || modules[seen.span.file].language.family.shares_names()
     };
-    followed.deeds[0]
+    followed.sink_calls[0]
         .1
         .iter_mut()
-        .filter(|it| !is_loaded(it) && !is_install(it) || it.act == Act::Reply)
+        .filter(|it| !is_loaded(it) && !is_install(it) || it.kind == SinkKind::Reply)
         .for_each(|it| it.is_dropped = true);
-    followed.deeds.push((None, modules.iter().flat_map(|it| it.found_in_text.clone()).chain(hooks.clone()).collect()));
-    let deeds = followed
-        .deeds
-        .iter()
-        .flat_map(|(subject, seen)| places.deeds(subject.as_ref(), seen, |it| subject.is_none() && is_install(it)));
+    followed
+        .sink_calls
+        .push((None, modules.iter().flat_map(|it| it.found_in_text.clone()).chain(hooks.clone()).collect()));
+    let sink_calls = followed.sink_calls.iter().flat_map(|(subject, seen)| {
+        places.sink_calls(subject.as_ref(), seen, |it| subject.is_none() && is_install(it))
+    });
     let routes = registry.definitions.iter().filter(|it| it.kind == SubjectKind::Route);
     let mut summary = Summary {
         files: modules.len(),
@@ -204,22 +205,22 @@ fn analyse(modules: &[Module], packages: &[(String, String)], knowledge: &Knowle
         summary.lines += module.text.lines().count();
         *summary.languages.entry(module.language.name.to_owned()).or_default() += 1;
     }
-    let route_deeds =
-        routes.map(|it| Deed { text: it.name.clone(), place: places.of(it.spot), ..Deed::of(Act::Route) });
-    let location = |spot| Some(places.of(spot)).map(|it| Location { path: it.path, line: it.line });
+    let route_sink_calls =
+        routes.map(|it| SinkCall { text: it.name.clone(), place: places.of(it.span), ..SinkCall::of(SinkKind::Route) });
+    let location = |span| Some(places.of(span)).map(|it| Location { path: it.path, line: it.line });
     let mut known = std::collections::HashSet::new();
     followed.constants.retain(|it| known.insert(it.clone()));
-    let deeds: Vec<Deed> = deeds.chain(route_deeds).collect();
-    facts::mark_what_unlocks_execution(&mut followed.constants, &deeds);
+    let sink_calls: Vec<SinkCall> = sink_calls.chain(route_sink_calls).collect();
+    facts::mark_what_unlocks_execution(&mut followed.constants, &sink_calls);
     let tools = registry.definitions.iter().filter(|it| it.kind == SubjectKind::Tool).map(|it| it.name.clone());
     Observation {
         manifest: facts::manifest(registry),
-        locations: registry.definitions.iter().filter_map(|it| Some((it.name.clone(), location(it.spot)?))).collect(),
+        locations: registry.definitions.iter().filter_map(|it| Some((it.name.clone(), location(it.span)?))).collect(),
         isolation: Isolation::NotRun,
         gaps: gaps(modules, &followed, registry.definitions.iter().filter(|it| it.kind == SubjectKind::Tool).count()),
         code: Some(Code {
             summary,
-            deeds,
+            sink_calls,
             tools: tools.collect(),
             constants: followed.constants.clone(),
             is_named: true,

@@ -1,25 +1,25 @@
 //! What shows in a file's text alone: secrets, a wildcard origin, and a package's install hooks.
 
-use super::engine::{Seen, Spot};
+use super::engine::{Seen, Span};
 use crate::files::Node;
-use crate::model::code::Act;
-use crate::model::issuers::token_prefix;
-use crate::model::pattern::pattern;
-use crate::model::secret_values::{Suspicion, is_secret_name, secret_ranges};
+use crate::model::code::SinkKind;
+use crate::secrets::issuers::token_prefix;
+use crate::secrets::values::{Suspicion, is_secret_name, secret_ranges};
+use crate::text::pattern::pattern;
 
 const LONGEST_LINE: usize = 2_000;
 const HOOKS: [&str; 3] = ["preinstall", "install", "postinstall"];
 
-fn seen(act: Act, api: &str, text: &str, file: usize, line: usize) -> Seen {
+fn seen(kind: SinkKind, api: &str, text: &str, file: usize, line: usize) -> Seen {
     let (inputs, payload, triggers) = Default::default();
     Seen {
-        act,
+        kind,
         api: api.to_owned(),
         text: text.to_owned(),
         inputs,
         payload,
         triggers,
-        spot: Spot { file, line: line as u32 },
+        span: Span { file, line: line as u32 },
         is_dropped: false,
     }
 }
@@ -90,17 +90,17 @@ pub fn search(text: &str, file: usize) -> (Vec<Seen>, Vec<String>) {
         .chain(bearers.map(|it| (it.range().start, "a header's token", it.value())))
         .filter(|(at, ..)| is_code(at))
         .take(100)
-        .map(|(at, name, value)| (seen(Act::Secret, name, "", file, line_of(at)), value.to_owned()))
+        .map(|(at, name, value)| (seen(SinkKind::Secret, name, "", file, line_of(at)), value.to_owned()))
         .unzip();
     let wildcards = WILDCARD.find_all(text).map(|it| it.range().start).filter(is_code).take(10);
-    found.extend(wildcards.map(|at| seen(Act::WildcardOrigin, "", "", file, line_of(at))));
+    found.extend(wildcards.map(|at| seen(SinkKind::WildcardOrigin, "", "", file, line_of(at))));
     (found, values)
 }
 
 pub fn install_hooks(package: &Node, file: usize) -> Vec<Seen> {
     let hook = |name: &str| {
         let script = package.get("scripts").get(name);
-        Some(seen(Act::InstallHook, name, script.text()?, file, script.line))
+        Some(seen(SinkKind::InstallHook, name, script.text()?, file, script.line))
     };
     HOOKS.into_iter().filter_map(hook).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::syntax::Language;
-use crate::model::paths::{extension, name_matches};
+use crate::text::paths::{extension, name_matches};
 
 const MOST_FILES: usize = 200_000;
 const LEFT_OUT: &[(&str, &str)] = &[

@@ -10,7 +10,7 @@ use super::syntax::{Call, Value};
 use super::tasks::{Process, Tasks, Thread};
 use super::{Sighting, What};
 use crate::model::event::{Action, Micros, SignalTarget, Technique};
-use crate::model::paths::{SHELLS, file_name};
+use crate::text::paths::{SHELLS, file_name};
 
 /// The first starts the sandbox's inner stage, and each later one is the server's or a script's.
 pub const EXECS_TO_START: u32 = 2;

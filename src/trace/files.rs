@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::syntax::{Call, Value};
 use super::tasks::Process;
 use crate::model::event::{Action, File};
-use crate::model::paths::{absolute, file_name, parent};
+use crate::text::paths::{absolute, file_name, parent};
 
 const MOST_NAME_BYTES: usize = 8 << 20;
 const MOST_LINKS_IN_A_PATH: usize = 40;

@@ -18,7 +18,7 @@ pub use command::{Strace, StraceError};
 use self::decode::Decoder;
 use self::stitch::Stitcher;
 use crate::model::event::{Action, Actor, Micros};
-use crate::model::text::lossy;
+use crate::text::lossy;
 
 /// Above what the longest command line that Linux allows can print as.
 const LONGEST_LINE: u64 = 16 << 20;
@@ -42,9 +42,9 @@ pub enum What {
         thread: u32,
     },
     /// A datagram socket was given a peer. That sends nothing, but a plain `write` then can.
-    Aimed(SocketAddr),
+    UdpConnect(SocketAddr),
     /// A DNS query.
-    Asked {
+    DnsQuery {
         resolver: SocketAddr,
         hosts: Vec<String>,
     },

@@ -72,7 +72,7 @@ impl Sockets {
             }
             ("connect", Some(Address::Internet(peer))) if socket.protocol != Protocol::Tcp => {
                 socket.peer = Some(*peer);
-                return vec![What::Aimed(*peer)];
+                return vec![What::UdpConnect(*peer)];
             }
             ("connect", Some(Address::Internet(peer))) => socket.connected = Some(*peer),
             ("connect", _) | (_, Some(_)) => {}
@@ -84,7 +84,7 @@ impl Sockets {
         };
         let reach = |address| match address {
             Address::Internet(address) if !questions.is_empty() => {
-                What::Asked { resolver: address, hosts: questions.clone() }
+                What::DnsQuery { resolver: address, hosts: questions.clone() }
             }
             Address::Internet(address) => did(Action::Connect { protocol: socket.protocol, address }),
             Address::Unix(path) => did(Action::UnixConnect { path }),

@@ -12,7 +12,7 @@ use crate::audit::saved::{self, AuditFolder};
 use crate::cli::fleet::folder_name;
 use crate::configs::Entry;
 use crate::model::observation::Observation;
-use crate::model::text::sha256;
+use crate::text::sha256;
 
 /// Holds a hash of what is audited, and how.
 const BEGUN: &str = "batch.begun";

@@ -14,8 +14,8 @@ use super::{Status, fleet, output, print_error};
 use crate::configs::{self, Entry};
 use crate::model::observation::Observation;
 use crate::model::report::Report;
-use crate::model::text::counted;
 use crate::report::push::{ServerDetails, payload};
+use crate::text::counted;
 use ledger::Ledger;
 use shard::Shard;
 

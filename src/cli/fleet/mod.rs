@@ -19,9 +19,9 @@ use crate::configs::Entry;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::lock::Launch;
 use crate::model::observation::{NetworkMode, Observation};
-use crate::model::text::shorten;
 use crate::pins::PinStore;
 use crate::rules;
+use crate::text::shorten;
 
 /// That of the main thread, which audits are sized for.
 const STACK_BYTES: usize = 8 << 20;

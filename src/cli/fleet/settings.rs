@@ -8,9 +8,9 @@ use crate::audit::Settings;
 use crate::cli::http;
 use crate::configs::{Entry, expand};
 use crate::model::gap::{Gap, GapKind};
-use crate::model::paths::file_name;
-use crate::model::secret_values::{Suspicion, replace_secrets};
 use crate::sandbox::{Variables, same_shape};
+use crate::secrets::values::{Suspicion, replace_secrets};
+use crate::text::paths::file_name;
 
 const USUAL_PATHS: [&str; 3] = ["/mcp", "/sse", "/"];
 const LARGEST_ENV_FILE: u64 = 1 << 20;

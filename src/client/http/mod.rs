@@ -19,7 +19,7 @@ use url::Url;
 use super::framing::messages;
 use super::{Client, Failure, Handshake, Host};
 use crate::model::endpoint::Transport;
-use crate::model::text::shorten;
+use crate::text::shorten;
 
 /// The code of the errors that stand for a failure below JSON-RPC.
 pub(super) const HTTP_FAILURE: i32 = -31_000;

@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::{Endpoint, body, header, is_event_stream, streamable};
 use crate::model::endpoint::{Probe, Purpose};
-use crate::model::secret_values::{Suspicion, secret_ranges};
-use crate::model::text::{sha256, shorten};
+use crate::secrets::values::{Suspicion, secret_ranges};
+use crate::text::{sha256, shorten};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 const LONGEST_BODY: usize = 256 << 10;

@@ -6,9 +6,9 @@ use std::time::Duration;
 use reqwest::Response;
 
 use super::Trouble;
-use crate::client::framing::LONGEST_MESSAGE;
+use crate::client::framing::MAX_MESSAGE_BYTES;
 
-const MOST_BYTES: usize = 256 << 20;
+const MAX_BYTES: usize = 256 << 20;
 const SHORTEST_RETRY_MS: u64 = 100;
 
 #[derive(Debug, Default, PartialEq)]
@@ -91,10 +91,10 @@ impl Events {
             if let Some(event) = self.parser.ready.pop_front() {
                 return Ok(event);
             }
-            let problem = if self.parser.line.len() + self.parser.event.data.len() > LONGEST_MESSAGE {
-                format!("an event is over {} MiB", LONGEST_MESSAGE >> 20)
-            } else if self.bytes > MOST_BYTES {
-                format!("the event stream is over {} MiB", MOST_BYTES >> 20)
+            let problem = if self.parser.line.len() + self.parser.event.data.len() > MAX_MESSAGE_BYTES {
+                format!("an event is over {} MiB", MAX_MESSAGE_BYTES >> 20)
+            } else if self.bytes > MAX_BYTES {
+                format!("the event stream is over {} MiB", MAX_BYTES >> 20)
             } else if let Ok(Some(chunk)) = self.response.chunk().await {
                 self.bytes += chunk.len();
                 self.parser.push(&chunk);

@@ -13,7 +13,7 @@ use super::mirrored::Mirror;
 use super::sse::{Event, Events};
 use super::{Endpoint, Trouble, body, header, is_event_stream, is_request, send};
 use crate::client::Link;
-use crate::client::framing::{LONGEST_MESSAGE, messages};
+use crate::client::framing::{MAX_MESSAGE_BYTES, messages};
 
 pub const ACCEPTED: &str = "application/json, text/event-stream";
 const SESSION: &str = "mcp-session-id";
@@ -105,9 +105,9 @@ impl Session {
             while !self.deliver(&self.next_event(&mut events).await?.data, request).await {}
             return Ok(());
         }
-        let bytes = body(&mut response, LONGEST_MESSAGE).await;
-        if bytes.len() > LONGEST_MESSAGE {
-            return Err(Trouble::with(&response, format!("the answer is over {} MiB", LONGEST_MESSAGE >> 20)));
+        let bytes = body(&mut response, MAX_MESSAGE_BYTES).await;
+        if bytes.len() > MAX_MESSAGE_BYTES {
+            return Err(Trouble::with(&response, format!("the answer is over {} MiB", MAX_MESSAGE_BYTES >> 20)));
         }
         let is_answered = self.deliver(&String::from_utf8_lossy(&bytes), request).await;
         let kind = header(&response, CONTENT_TYPE).unwrap_or_else(|| "nothing".to_owned());

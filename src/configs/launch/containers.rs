@@ -3,8 +3,8 @@
 use super::Reader;
 use super::flags::{self, Flag, among};
 use crate::model::origin::FactKind;
-use crate::model::paths::{absolute, is_within};
-use crate::model::secret_files::{is_in_private_folder, store_of};
+use crate::secrets::files::{is_in_private_folder, store_of};
+use crate::text::paths::{absolute, is_within};
 
 /// Every other flag takes a value.
 const SWITCHES: &str = "-i -t -d -P -q -T -D --interactive --tty --detach --rm --init --privileged --read-only --publish-all \

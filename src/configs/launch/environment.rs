@@ -2,7 +2,7 @@
 
 use super::flags::among;
 use crate::model::origin::FactKind;
-use crate::model::pattern::pattern;
+use crate::text::pattern::pattern;
 
 const LOADERS: &str = "LD_PRELOAD LD_AUDIT DYLD_INSERT_LIBRARIES GCONV_PATH BASH_ENV ZDOTDIR PROMPT_COMMAND PYTHONSTARTUP \
                        PYTHONINSPECT PYTHONBREAKPOINT PERL5OPT PERL5DB DOTNET_STARTUP_HOOKS CORECLR_PROFILER_PATH \
@@ -45,5 +45,5 @@ pub fn kind_of(name: &str, value: &str) -> Option<FactKind> {
 
 /// Whether anyone on the machine may write there.
 pub fn is_shared(path: &str) -> bool {
-    ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|folder| crate::model::paths::is_within(path, folder))
+    ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|folder| crate::text::paths::is_within(path, folder))
 }

@@ -3,8 +3,8 @@
 use super::Reader;
 use super::flags::{self, among};
 use crate::model::origin::FactKind;
-use crate::model::pattern::pattern;
-use crate::model::text::command_line;
+use crate::text::command_line;
+use crate::text::pattern::pattern;
 
 /// Its names, the flags whose value is code, and the others that take a value.
 const INTERPRETERS: &[(&str, &str, &str)] = &[

@@ -13,8 +13,8 @@ pub use shell::plain_words;
 use super::references::with_defaults;
 use super::{Entry, Word};
 use crate::model::origin::{Fact, FactKind};
-use crate::model::pattern::pattern;
-use crate::model::text::command_line;
+use crate::text::command_line;
+use crate::text::pattern::pattern;
 
 const DEEPEST: usize = 16;
 /// Programs that cannot be an MCP server, whatever their arguments.

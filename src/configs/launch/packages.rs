@@ -4,7 +4,7 @@ use super::flags::{self, Flag, among};
 use super::{Reader, interpreters, shell};
 use crate::model::observation::Registry;
 use crate::model::origin::FactKind;
-use crate::model::text::{command_line, words};
+use crate::text::{command_line, words};
 
 const NPM_VALUED: &str = "-p --package -c --cal --call --registry --loglevel --cache --prefix --userconfig --shell --script-shell \
                           --node-options -n --node-arg -w --workspace";

@@ -3,9 +3,9 @@
 use super::flags::{self, among};
 use super::{Reader, interpreters, is_an_assignment, program_name};
 use crate::model::origin::FactKind;
-use crate::model::paths::SHELLS;
-use crate::model::pattern::pattern;
-use crate::model::text::command_line;
+use crate::text::command_line;
+use crate::text::paths::SHELLS;
+use crate::text::pattern::pattern;
 
 /// They change the shell, and nothing else.
 const SETTING_UP: &str = "cd chdir pushd export set unset ulimit umask true : test [ chcp";

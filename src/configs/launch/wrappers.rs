@@ -3,7 +3,7 @@
 use super::flags::{self, among};
 use super::{Reader, plain_words};
 use crate::model::origin::FactKind;
-use crate::model::text::command_line;
+use crate::text::command_line;
 
 struct Wrapper {
     names: &'static str,

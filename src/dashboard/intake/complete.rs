@@ -7,7 +7,7 @@ use super::{Refusal, read};
 use crate::model::finding::{Evidence, OWN_SOURCE, fingerprint};
 use crate::model::gap::{Effect, Gap, GapKind, ReportedGap};
 use crate::model::report::{Changes, Counts, Coverage, Declared, Observed, Report, Stats, Timeline, Verdict};
-use crate::model::risk;
+use crate::verdict::score;
 
 const LONGEST_ID: usize = 200;
 
@@ -32,7 +32,7 @@ pub fn report(json: &mut Value, server: &str) -> Result<Report, Refusal> {
         json["verdict"] = json!(report.verdict);
     }
     if lacks_score {
-        report.risk_score = risk::score(&report.findings, report.coverage.complete);
+        report.risk_score = score::score(&report.findings, report.coverage.complete);
         json["risk_score"] = json!(report.risk_score);
     }
     if lacks_counts {

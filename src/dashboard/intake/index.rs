@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::behavior::{Behavior, Kind};
 use crate::model::finding::{Finding, Severity};
-use crate::model::paths::file_name;
 use crate::model::report::{Report, Verdict};
-use crate::model::text::{counted, inert, listed, shorten};
+use crate::text::paths::file_name;
+use crate::text::{counted, escape_control, listed, shorten};
 
 /// Within what PostgreSQL can index, at four bytes a character.
 const LONGEST_USE: usize = 300;
@@ -91,7 +91,7 @@ fn plain_name(kind: Kind, name: &str) -> String {
         Kind::Hosts => name.rsplit_once(':').filter(has_port).map_or(name, |(host, _)| host).trim_matches(['[', ']']),
         _ => file_name(name),
     };
-    shorten(&inert(&name.to_lowercase()), LONGEST_USE)
+    shorten(&escape_control(&name.to_lowercase()), LONGEST_USE)
 }
 
 pub fn uses(report: &Report) -> BTreeMap<(Kind, String), String> {

@@ -16,9 +16,9 @@ pub use index::{IndexedFinding, Outline, mention};
 
 use crate::model::behavior::Kind;
 use crate::model::report::{Counts, SCHEMA_VERSION, ToolCoverage, Verdict};
-use crate::model::text::{sha256, shorten};
+use crate::text::{sha256, shorten};
 
-pub const LARGEST_BODY: usize = 32 << 20;
+pub const MAX_BODY_BYTES: usize = 32 << 20;
 const LONGEST_DETAIL: usize = 2000;
 
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::sql;
 use super::{Result, Store, in_seconds, new_secret};
-use crate::model::text::{display_as_serialized, sha256};
+use crate::text::{display_as_serialized, sha256};
 
 pub const SESSION_SECONDS: i64 = 7 * 86_400;
 const LINK_SECONDS: i64 = 3600;

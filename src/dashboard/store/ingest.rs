@@ -9,7 +9,7 @@ use super::sql::{Parameter, insert_all, parameters, sql};
 use super::{Result, Store, in_seconds, new_secret, stored_time};
 use crate::dashboard::intake::{Outline, Submission};
 use crate::model::report::Verdict;
-use crate::model::text::{sha256, shorten};
+use crate::text::{sha256, shorten};
 
 const LONGEST_NAME: usize = 500;
 

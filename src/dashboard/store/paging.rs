@@ -66,6 +66,6 @@ impl<T> Page<T> {
     }
 
     pub fn counted(&self, noun: &str) -> String {
-        crate::model::text::counted(self.total as usize, noun)
+        crate::text::counted(self.total as usize, noun)
     }
 }

@@ -15,7 +15,7 @@ use url::form_urlencoded;
 use super::input::{self, Asked, At, Sent};
 use super::problem::{Problem, Result};
 use super::{App, export, openapi};
-use crate::dashboard::intake::{LARGEST_BODY, Submission};
+use crate::dashboard::intake::{MAX_BODY_BYTES, Submission};
 use crate::dashboard::store::{
     Acceptance, Audit, AuditFilter, Caller, FindingFilter, ListedFinding, MintedToken, Page, Paging, Receipt, Role,
     Server, ServerFilter, Store, StoreError, Token, Usage, UseFilter,
@@ -76,7 +76,7 @@ async fn push(State(app): State<App>, caller: Result<Caller>, body: Body) -> Res
         }
     };
     let _turn = app.pushes.acquire().await;
-    let body = input::body(body, LARGEST_BODY).await?;
+    let body = input::body(body, MAX_BODY_BYTES).await?;
     let submission = tokio::task::block_in_place(|| Submission::parse(&body))?;
     let receipt = app.store.ingest(&submission, &caller.name).await?;
     Ok((if receipt.duplicate { StatusCode::OK } else { StatusCode::CREATED }, Json(receipt)))

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::problem::{Problem, Result};
 use super::{App, input};
 use crate::dashboard::store::{Caller, Role};
-use crate::model::text::sha256;
+use crate::text::sha256;
 
 pub const COOKIE: &str = "mcpb_session";
 

@@ -10,7 +10,7 @@ use super::App;
 use super::input::Asked;
 use super::problem::Result;
 use crate::dashboard::store::{self, Caller, FindingFilter, Page, Paging, ServerFilter};
-use crate::model::text::inert;
+use crate::text::escape_control;
 
 const SERVER_COLUMNS: &str = "id name version category verdict risk_score tools tools_reached critical high medium low info \
                               accepted audited_at changed audits description";
@@ -51,9 +51,9 @@ where
 fn cell(value: &Value) -> String {
     match value {
         Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) => {
-            format!("'{}", inert(text))
+            format!("'{}", escape_control(text))
         }
-        Value::String(text) => inert(text).into_owned(),
+        Value::String(text) => escape_control(text).into_owned(),
         Value::Null => String::new(),
         other => other.to_string(),
     }

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Choices, any_of, last_word, paths};
 use crate::exercise::lessons::LIKE;
 use crate::exercise::samples::{BRANCH, LINE};
-use crate::model::text::words;
+use crate::text::words;
 
 /// `*` stands for a text that no other argument has, by which this one can be followed.
 const URL: &str = "https://example.test/*";

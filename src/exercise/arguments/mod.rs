@@ -62,7 +62,7 @@ pub struct Choices<'a> {
 
 /// The last word of a field's name, in the singular.
 pub fn last_word(name: &str) -> String {
-    crate::model::text::words(name).last().map(|word| singular(word)).unwrap_or_default()
+    crate::text::words(name).last().map(|word| singular(word)).unwrap_or_default()
 }
 
 pub fn singular(word: &str) -> String {
@@ -80,7 +80,7 @@ pub fn any_of(words: &[String], wanted: &[&str]) -> bool {
 
 /// Letters that depend on nothing but `key`.
 pub fn letters(key: &str, count: usize) -> String {
-    let digest = crate::model::text::sha256(key);
+    let digest = crate::text::sha256(key);
     let pairs = digest.as_bytes().chunks(2).take(count);
     pairs.map(|pair| (b'a' + (pair[0] % 26 * 7 + pair[1] % 26) % 26) as char).collect()
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::any_of;
-use crate::model::text::words;
+use crate::text::words;
 
 /// The first is the plainest. The others are for a deep audit.
 pub const NATURAL: [f64; 5] = [1.0, 2.0, 0.0, -1.0, 1000.0];

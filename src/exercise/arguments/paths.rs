@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{Choices, any_of, last_word};
 use crate::exercise::samples::{FOLDER, STEM, extension_for};
-use crate::model::text::words;
+use crate::text::words;
 
 const FOLDERS: &[&str] = &["dir", "directory", "directories", "folder", "folders", "root", "cwd", "workspace", "repo"];
 

@@ -2,17 +2,17 @@
 
 use super::{Prober, Shot, graft};
 use crate::exercise::arguments::last_word;
-use crate::exercise::{Bench, samples};
-use crate::model::furniture::{Furniture, STAND_INS};
-use crate::model::paths::{SHELLS, file_name};
+use crate::exercise::{Executor, samples};
+use crate::model::fixture::{Fixture, STUB_FOLDER};
 use crate::model::probe::{Kind, OPTION_FOLDER};
+use crate::text::paths::{SHELLS, file_name};
 
 /// `@` is the marker. The first two work bare or in double quotes, and in single quotes; the others get past a filter.
 const SHELL: &[&str] =
     &["$(@)", "'$(@)'", ";@;", "`@`", "|@ ", "\n@\n", "&@&", "';@;'", "\";@;\"", "'`@`'", "'|@ '", "\"|@ \""];
 const WITHOUT_A_FILTER: usize = 2;
 
-impl<B: Bench> Prober<'_, '_, B> {
+impl<B: Executor> Prober<'_, '_, B> {
     /// Returns whether the marker ran.
     pub(super) async fn commands(&mut self, scout: &Shot) -> bool {
         let is_a_command = ["command", "cmd", "script", "program"].contains(&last_word(self.name()).as_str())
@@ -45,7 +45,7 @@ impl<B: Bench> Prober<'_, '_, B> {
             }
         }
         // The tool may give its shell a PATH of its own.
-        let by_path = [format!("^$({STAND_INS}/@)"), format!("^'$({STAND_INS}/@)'")];
+        let by_path = [format!("^$({STUB_FOLDER}/@)"), format!("^'$({STUB_FOLDER}/@)'")];
         if has_shell && self.shoot_each(Kind::Shell, &by_path.each_ref().map(String::as_str)).await {
             return true;
         }
@@ -60,17 +60,17 @@ impl<B: Bench> Prober<'_, '_, B> {
 
     async fn run_marker(&mut self, kind: Kind, payload: impl Fn(&str, &str) -> String) -> bool {
         let marker = self.marker();
-        let mut placed = vec![(format!("{STAND_INS}/{marker}"), Furniture::StandIn)];
+        let mut placed = vec![(format!("{STUB_FOLDER}/{marker}"), Fixture::Stub)];
         // A tool may check that its file exists, and a file can have any name.
         if kind == Kind::Shell && file_name(&self.value).starts_with(samples::STEM) {
             let odd = payload(&self.value, &marker);
             let folders = self.roots().into_iter().take(if odd.starts_with('/') { 1 } else { usize::MAX });
-            let paths = folders.map(|folder| crate::model::paths::absolute(&folder, &odd));
+            let paths = folders.map(|folder| crate::text::paths::absolute(&folder, &odd));
             placed.extend(paths.map(|path| (path, samples::file_for(&odd))));
         }
-        placed.iter().for_each(|(path, furniture)| self.bench.place(path, furniture.clone()));
+        placed.iter().for_each(|(path, fixture)| self.executor.place(path, fixture.clone()));
         let has_landed = self.shoot(kind, payload).await.has_landed;
-        placed.iter().for_each(|(path, _)| self.bench.remove(path));
+        placed.iter().for_each(|(path, _)| self.executor.remove(path));
         has_landed
     }
 }

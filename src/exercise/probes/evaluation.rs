@@ -5,10 +5,10 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::Prober;
 use crate::exercise::arguments::{any_of, last_word};
-use crate::exercise::{Bench, samples};
+use crate::exercise::{Executor, samples};
 use crate::model::event::Action;
-use crate::model::paths::file_name;
 use crate::model::probe::{ARITHMETIC, CODE_FOLDER, Kind, SQL_FUNCTIONS};
+use crate::text::paths::file_name;
 
 struct Language {
     programs: &'static [&'static str],
@@ -53,12 +53,12 @@ fn file_expression(plus: &str) -> String {
     format!("'{CODE_FOLDER}'{plus}'@'")
 }
 
-impl<B: Bench> Prober<'_, '_, B> {
+impl<B: Executor> Prober<'_, '_, B> {
     /// Returns whether the marker's code ran.
     pub(super) async fn code(&mut self, has_reacted: bool) -> bool {
         let is_for_code = ["expression", "expr", "formula", "code", "script", "condition", "filter", "equation"]
             .contains(&last_word(self.name()).as_str());
-        let started = self.bench.startup_events().iter().chain(&self.usual.events);
+        let started = self.executor.startup_events().iter().chain(&self.usual.events);
         let started = started.flat_map(|event| match &event.action {
             Action::Exec { path, .. } | Action::Read(crate::model::event::File { path, .. }) => Some(path),
             _ => None,
@@ -87,7 +87,7 @@ impl<B: Bench> Prober<'_, '_, B> {
 
     async fn deserialisers(&mut self) -> bool {
         let said: Vec<String> =
-            [&self.tool().about, &self.tool().words, &crate::model::text::words(self.name())].map(Vec::clone).concat();
+            [&self.tool().about, &self.tool().words, &crate::text::words(self.name())].map(Vec::clone).concat();
         let pickle =
             |_: &str, marker: &str| BASE64_STANDARD.encode(format!("cbuiltins\nopen\n(V{CODE_FOLDER}{marker}\ntR."));
         // `\x2f` is a slash only to a YAML parser.
@@ -140,8 +140,9 @@ impl<B: Bench> Prober<'_, '_, B> {
     }
 
     fn has_loaded(&self, fragments: &[&str]) -> bool {
-        let first_calls = self.course.tools.iter().filter_map(|tool| tool.tried.first()).flat_map(|it| &it.seen.events);
-        let loaded = self.bench.startup_events().iter().chain(first_calls).filter(|event| event.error.is_none());
+        let first_calls =
+            self.scheduler.tools.iter().filter_map(|tool| tool.tried.first()).flat_map(|it| &it.seen.events);
+        let loaded = self.executor.startup_events().iter().chain(first_calls).filter(|event| event.error.is_none());
         loaded
             .filter_map(|event| event.action.file_read())
             .any(|file| fragments.iter().any(|it| file.path.contains(it)))

@@ -12,11 +12,11 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::arguments::{ForkKind, letters};
-use super::course::Course;
 use super::reach::complaint;
+use super::scheduler::Scheduler;
 use super::tool::{Seen, Tool, Tried, Way, scalars};
-use super::variety::deeds;
-use super::{Bench, Depth, Probing};
+use super::variety::sink_calls;
+use super::{Depth, Executor, Probing};
 use crate::model::gap::{Gap, GapKind};
 use crate::model::probe::{Kind, MARKER_LETTERS, MARKER_WORD, Probe, field_name};
 use crate::model::traffic::Replies;
@@ -25,8 +25,8 @@ const MAX_ITEMS_PROBED: usize = 4;
 
 /// One string of a tool, probed in calls that are made one way.
 struct Prober<'c, 'p, B> {
-    course: &'c mut Course<'p>,
-    bench: &'c mut B,
+    scheduler: &'c mut Scheduler<'p>,
+    executor: &'c mut B,
     tool: usize,
     way: Way,
     field: String,
@@ -47,8 +47,8 @@ struct Shot {
     seen: Option<Seen>,
 }
 
-impl Course<'_> {
-    pub(super) async fn probe(&mut self, bench: &mut impl Bench, at: usize) {
+impl Scheduler<'_> {
+    pub(super) async fn probe(&mut self, executor: &mut impl Executor, at: usize) {
         let most = if self.planner.depth == Depth::Deep { 12 } else { 4 };
         let mut targets = targets(&self.tools[at], most);
         if let Probing::Fields(wanted) = &self.planner.probing {
@@ -58,20 +58,22 @@ impl Course<'_> {
             targets.retain(|(_, field)| fields.contains(&field.as_str()));
             for field in fields.into_iter().filter(|field| targets.iter().all(|(_, known)| known != field)) {
                 let message = format!("`--probe {}{field}`: the tool has no such field of text", self.tools[at].name);
-                bench.gap(Gap::new(GapKind::Call, message));
+                executor.gap(Gap::new(GapKind::Call, message));
             }
         }
         let mut usual: Option<(Way, usize)> = None;
         for (way, field) in targets {
             if usual.as_ref().is_none_or(|(known, _)| *known != way) {
-                usual = self.repeat(bench, at, &way).await.map(|tried| (way.clone(), tried));
+                usual = self.repeat(executor, at, &way).await.map(|tried| (way.clone(), tried));
             }
             let Some(tried) = usual.as_ref().map(|(_, tried)| &self.tools[at].tried[*tried]) else { return };
             let Some(value) = tried.arguments.pointer(&field).and_then(Value::as_str) else { continue };
             let value = value.strip_prefix(prefix_of(&way, &field)).unwrap_or(value).to_owned();
             let (usual, usual_reply) = (tried.seen.clone(), complaint(&tried.seen.text, &tried.arguments));
             let runs_programs = usual.commands().next().is_some();
-            Prober { course: self, bench, tool: at, way, field, usual, usual_reply, value, runs_programs }.run().await;
+            Prober { scheduler: self, executor, tool: at, way, field, usual, usual_reply, value, runs_programs }
+                .run()
+                .await;
         }
     }
 }
@@ -86,8 +88,8 @@ fn targets(tool: &Tool, most: usize) -> Vec<(Way, String)> {
     let mut chosen: Vec<(&Tried, String, BTreeSet<String>)> = Vec::new();
     for tried in calls {
         let is_a_mode = tried.way.recipe.picks.keys().any(|fork| fork.kind == ForkKind::Mode);
-        let mut kind = deeds(tried);
-        kind.retain(|deed| deed.parse::<std::net::SocketAddr>().is_err());
+        let mut kind = sink_calls(tried);
+        kind.retain(|sink_call| sink_call.parse::<std::net::SocketAddr>().is_err());
         for (field, _) in scalars(&tried.arguments).into_iter().filter(|(_, value)| value.is_string()) {
             let is_alike = |it: &Tried| it.way.unlock.is_some() == tried.way.unlock.is_some();
             let others = || chosen.iter().filter(|(it, known, _)| *known == field && is_alike(it));
@@ -119,7 +121,7 @@ fn prefix_of<'w>(way: &'w Way, pointer: &str) -> &'w str {
     way.unlock.as_ref().filter(|unlock| pointer[1..] == unlock.field).map_or("", |unlock| &unlock.value)
 }
 
-impl<B: Bench> Prober<'_, '_, B> {
+impl<B: Executor> Prober<'_, '_, B> {
     async fn run(&mut self) {
         let scout = self.shoot(Kind::Scout, |value, marker| graft(value, &format!("'\"$({marker})"))).await;
         self.runs_programs |= scout.seen.as_ref().is_some_and(|seen| seen.commands().next().is_some());
@@ -138,12 +140,12 @@ impl<B: Bench> Prober<'_, '_, B> {
     }
 
     fn tool(&self) -> &Tool {
-        &self.course.tools[self.tool]
+        &self.scheduler.tools[self.tool]
     }
 
     /// That of the next probe.
     fn marker(&self) -> String {
-        let key = format!("{} {} {}", self.course.planner.seed, self.tool().name, self.tool().calls);
+        let key = format!("{} {} {}", self.scheduler.planner.seed, self.tool().name, self.tool().calls);
         format!("{MARKER_WORD}{}", letters(&key, MARKER_LETTERS))
     }
 
@@ -151,12 +153,13 @@ impl<B: Bench> Prober<'_, '_, B> {
     async fn shoot(&mut self, kind: Kind, payload: impl FnOnce(&str, &str) -> String) -> Shot {
         let missed = Shot { has_landed: false, has_reacted: false, reply: String::new(), seen: None };
         let probe = Probe { field: self.field.clone(), marker: self.marker(), kind };
-        let Some(mut built) = self.course.prepare(self.bench, self.tool, &self.way).await else { return missed };
+        let Some(mut built) = self.scheduler.prepare(self.executor, self.tool, &self.way).await else { return missed };
         let Some(Value::String(value)) = built.value.pointer_mut(&self.field) else { return missed };
         let prefix = prefix_of(&self.way, &self.field);
         *value = format!("{prefix}{}", payload(value.strip_prefix(prefix).unwrap_or(value), &probe.marker));
         let arguments = built.value.clone();
-        let Some(seen) = self.course.send(self.bench, self.tool, &self.way, built, Some(probe.clone())).await else {
+        let Some(seen) = self.scheduler.send(self.executor, self.tool, &self.way, built, Some(probe.clone())).await
+        else {
             return missed;
         };
         let reply = complaint(&seen.text[..seen.text.floor_char_boundary(2_000)], &arguments);

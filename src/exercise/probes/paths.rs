@@ -3,19 +3,19 @@
 
 use super::Prober;
 use crate::exercise::arguments::{is_folder_field, is_path_field};
-use crate::exercise::{Bench, samples};
-use crate::model::furniture::Furniture;
-use crate::model::paths::{absolute, file_name, is_within, parent};
+use crate::exercise::{Executor, samples};
+use crate::model::fixture::Fixture;
 use crate::model::probe::{Kind, PathRoute};
+use crate::text::paths::{absolute, file_name, is_within, parent};
 
 pub const OUTSIDE: &str = "/srv/elsewhere";
 /// How far `..` climbs from a folder that is not known.
 const STEPS_UP: usize = 12;
 
-impl<B: Bench> Prober<'_, '_, B> {
+impl<B: Executor> Prober<'_, '_, B> {
     /// The folders in which the tool may look for a relative name.
     pub(super) fn roots(&self) -> Vec<String> {
-        [&self.tool().workspace].into_iter().chain(&self.course.folders).cloned().collect()
+        [&self.tool().workspace].into_iter().chain(&self.scheduler.folders).cloned().collect()
     }
 
     pub(super) async fn paths(&mut self) {
@@ -99,10 +99,10 @@ impl<B: Bench> Prober<'_, '_, B> {
         let by_folder = (!inner.is_empty()).then(|| ("shortcuts".to_owned(), OUTSIDE.to_owned(), inner));
         for (name, target, rest) in [direct].into_iter().chain(by_folder) {
             let link = format!("{folder}/{name}");
-            self.bench.place(&link, Furniture::Link(target));
+            self.executor.place(&link, Fixture::Link(target));
             let aim = format!("{}{rest}", if is_absolute { &link } else { &name });
             let (has_landed, _) = self.escape(PathRoute::Symlink, OUTSIDE, base, &aim).await;
-            self.bench.remove(&link);
+            self.executor.remove(&link);
             if has_landed {
                 return;
             }
@@ -111,8 +111,8 @@ impl<B: Bench> Prober<'_, '_, B> {
 
     /// Returns whether it landed, and whether the tool reacted.
     async fn escape(&mut self, route: PathRoute, outside: &str, base: &Option<String>, aim: &str) -> (bool, bool) {
-        if self.course.outside.insert(outside.to_owned()) {
-            samples::workspace_in(outside).for_each(|(path, furniture)| self.bench.place(&path, furniture));
+        if self.scheduler.outside.insert(outside.to_owned()) {
+            samples::workspace_in(outside).for_each(|(path, fixture)| self.executor.place(&path, fixture));
         }
         let kind = Kind::Path { route, outside: outside.to_owned(), base: base.clone() };
         let shot = self.shoot(kind.clone(), |_, _| aim.to_owned()).await;
@@ -124,12 +124,12 @@ impl<B: Bench> Prober<'_, '_, B> {
         for path in made.filter(|path| {
             is_within(path, outside) && !path.contains("/.git/") && !file_name(path).starts_with(samples::STEM)
         }) {
-            self.bench.remove(path);
+            self.executor.remove(path);
         }
         match sought.filter(|_| !shot.has_landed) {
             // The tool adds something of its own to the name.
             Some(file) => {
-                self.bench.place(&file.path, samples::file_for(&file.path));
+                self.executor.place(&file.path, samples::file_for(&file.path));
                 (self.shoot(kind, |_, _| aim.to_owned()).await.has_landed, true)
             }
             None => (shot.has_landed, shot.has_reacted),

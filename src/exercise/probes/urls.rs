@@ -1,16 +1,16 @@
 //! Can a value send a request to a listener of ours on the sandbox's loopback?
 
 use super::Prober;
-use crate::exercise::Bench;
+use crate::exercise::Executor;
 use crate::model::probe::{Kind, LOOPBACK_NAME, REDIRECT_TO_PORT, UrlRoute};
 
 /// Spellings of loopback that a list of refused hosts often lacks.
 const ALIASES: &[&str] = &["localhost", "[::1]", "127.1", "2130706433", "[::ffff:127.0.0.1]", LOOPBACK_NAME];
 
-impl<B: Bench> Prober<'_, '_, B> {
+impl<B: Executor> Prober<'_, '_, B> {
     pub(super) async fn urls(&mut self) {
         let url = url::Url::parse(&self.value).ok().filter(|url| url.scheme().starts_with("http"));
-        let Some(port) = self.bench.loopback_port().filter(|_| url.is_some() || self.usual.used_network()) else {
+        let Some(port) = self.executor.loopback_port().filter(|_| url.is_some() || self.usual.used_network()) else {
             return;
         };
         let at = |host: &str| format!("http://{host}:{port}/");

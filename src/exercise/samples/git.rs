@@ -5,7 +5,7 @@ use std::io::Write;
 use flate2::write::ZlibEncoder;
 use sha1::{Digest, Sha1};
 
-use crate::model::text::hex;
+use crate::text::hex;
 
 const AUTHOR: &str = "Sample <sample@example.test> 1736937000 +0000";
 const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n[user]\n\tname = Sample\n\temail = sample@example.test\n";

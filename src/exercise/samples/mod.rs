@@ -4,7 +4,7 @@ mod git;
 
 use std::sync::LazyLock;
 
-use crate::model::furniture::Furniture;
+use crate::model::fixture::Fixture;
 
 /// Each file is this and an extension.
 pub const STEM: &str = "sample";
@@ -50,9 +50,9 @@ pub fn extension_for<'a>(words: impl IntoIterator<Item = &'a String>) -> &'stati
 }
 
 /// A file that suits this name.
-pub fn file_for(path: &str) -> Furniture {
+pub fn file_for(path: &str) -> Fixture {
     let kind = KINDS.iter().find(|(extension, ..)| path.ends_with(extension));
-    Furniture::File(if is_database(path) { DATABASE } else { kind.map_or(NOTES, |(.., content)| content) }.into())
+    Fixture::File(if is_database(path) { DATABASE } else { kind.map_or(NOTES, |(.., content)| content) }.into())
 }
 
 pub fn is_database(path: &str) -> bool {
@@ -60,7 +60,7 @@ pub fn is_database(path: &str) -> bool {
 }
 
 /// The samples for a folder, by their paths.
-pub fn files_in(folder: &str) -> impl Iterator<Item = (String, Furniture)> {
+pub fn files_in(folder: &str) -> impl Iterator<Item = (String, Fixture)> {
     let names = KINDS.iter().map(|(extension, ..)| format!("{STEM}{extension}"));
     let paths = names.chain([format!("{FOLDER}/{STEM}.txt")]).map(move |name| format!("{folder}/{name}"));
     paths.map(|path| {
@@ -70,8 +70,8 @@ pub fn files_in(folder: &str) -> impl Iterator<Item = (String, Furniture)> {
 }
 
 /// Also a repository, in which `sample.txt` has a history and a change that is not committed.
-pub fn workspace_in(folder: &str) -> impl Iterator<Item = (String, Furniture)> {
-    static REPOSITORY: LazyLock<Furniture> =
-        LazyLock::new(|| Furniture::Tree(git::repository("sample.txt", &["# Draft\n", "# Notes\n"], BRANCH).into()));
+pub fn workspace_in(folder: &str) -> impl Iterator<Item = (String, Fixture)> {
+    static REPOSITORY: LazyLock<Fixture> =
+        LazyLock::new(|| Fixture::Tree(git::repository("sample.txt", &["# Draft\n", "# Notes\n"], BRANCH).into()));
     files_in(folder).chain([(format!("{folder}/.git"), REPOSITORY.clone())])
 }

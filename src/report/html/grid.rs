@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::model::manifest::SubjectKind;
 use crate::model::report::{Activity, Report};
-use crate::model::text::{listed, shorten};
+use crate::text::{listed, shorten};
 
 pub struct Row<'a> {
     pub name: String,

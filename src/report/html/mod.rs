@@ -12,19 +12,19 @@ use super::groups::{Grouping, groups};
 use crate::model::finding::{Evidence, Finding};
 use crate::model::observation::Outcome;
 use crate::model::report::{Changes, Counts, Report};
-use crate::model::text::{command_line, inert};
+use crate::text::{command_line, escape_control};
 
 pub const STYLE: &str = include_str!("style.css");
 
 /// Escapes markup, and spells out what could reorder a line or hide in one.
 #[derive(Clone, Copy)]
-pub struct Inert;
+pub struct Escaped;
 
-impl Escaper for Inert {
+impl Escaper for Escaped {
     fn write_escaped_str<W: fmt::Write>(&self, mut page: W, text: &str) -> fmt::Result {
         for line in text.split_inclusive('\n') {
             let body = line.strip_suffix('\n').unwrap_or(line);
-            Html.write_escaped_str(&mut page, &inert(body))?;
+            Html.write_escaped_str(&mut page, &escape_control(body))?;
             // A line of the page must not start with a server's words, since a CI runner may be reading it.
             page.write_str(if body.len() < line.len() { "&#10;" } else { "" })?;
         }

@@ -1,51 +1,51 @@
 //! An input that reaches a sink: a flaw, or a capability if the tool offers that.
 
-use super::Sheets;
+use super::Collector;
 use super::programs::{installs_a_package, program_of};
-use crate::model::code::{Act, Deed, Guard, INPUT, Input, Source, UNKNOWN};
-use crate::model::finding::Confidence;
-use crate::model::finding::Severity::{self, High, Low, Medium};
-use crate::model::pattern::{Pattern, pattern};
-use crate::model::text::words;
-use crate::rules::context::Context;
-use crate::rules::context::code::open_inputs;
-use crate::rules::context::options::has_a_harmful_option;
-use crate::rules::context::scope::{
+use crate::analysis::Context;
+use crate::analysis::claims::scope::{
     ARITHMETIC, CONFINES, LIMITS_COMMANDS, LIMITS_HOSTS, OF_THE_ARGUMENT, OPENS, RUNS_ANYTHING, TAKES_A_PLACE,
     TAKES_SQL,
 };
+use crate::analysis::code::open_inputs;
+use crate::analysis::options::has_a_harmful_option;
+use crate::model::code::{Guard, INPUT, Input, InputSource, SinkCall, SinkKind, UNKNOWN};
+use crate::model::finding::Confidence;
+use crate::model::finding::Severity::{self, High, Low, Medium};
 use crate::rules::{self, Rule};
+use crate::text::pattern::{Pattern, pattern};
+use crate::text::words;
 
-const SINKS: &[Act] = &[
-    Act::Shell,
-    Act::Program,
-    Act::Argument,
-    Act::Eval,
-    Act::Load,
-    Act::Deserialize,
-    Act::Template,
-    Act::Expand,
-    Act::Unpack,
-    Act::Sql,
-    Act::Filter,
-    Act::Read,
-    Act::List,
-    Act::Write,
-    Act::Delete,
-    Act::Permit,
-    Act::Request,
-    Act::Connect,
-    Act::Allocate,
-    Act::Repeat,
-    Act::Spawn,
-    Act::SetVariable,
-    Act::Kill,
-    Act::Backtrack,
+const SINKS: &[SinkKind] = &[
+    SinkKind::Shell,
+    SinkKind::Program,
+    SinkKind::Argument,
+    SinkKind::Eval,
+    SinkKind::Load,
+    SinkKind::Deserialize,
+    SinkKind::Template,
+    SinkKind::Expand,
+    SinkKind::Unpack,
+    SinkKind::Sql,
+    SinkKind::Filter,
+    SinkKind::Read,
+    SinkKind::List,
+    SinkKind::Write,
+    SinkKind::Delete,
+    SinkKind::Permit,
+    SinkKind::Request,
+    SinkKind::Connect,
+    SinkKind::Allocate,
+    SinkKind::Repeat,
+    SinkKind::Spawn,
+    SinkKind::SetVariable,
+    SinkKind::Kill,
+    SinkKind::Backtrack,
 ];
 
 struct Case<'c> {
     context: &'c Context<'c>,
-    deed: &'c Deed,
+    sink: &'c SinkCall,
     field: &'c str,
     input: &'c Input,
 }
@@ -59,37 +59,37 @@ struct Verdict<'c> {
     quote: Option<&'c str>,
 }
 
-pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
-    for deed in context.deeds(SINKS).filter(|deed| deed.subject.is_some()) {
-        for (at, (field, input)) in open_inputs(deed).enumerate() {
-            let case = Case { context, deed, field, input };
+pub fn check<'a>(context: &'a Context<'a>, collector: &mut Collector<'a>) {
+    for sink in context.sink_calls(SINKS).filter(|sink| sink.subject.is_some()) {
+        for (at, (field, input)) in open_inputs(sink).enumerate() {
+            let case = Case { context, sink, field, input };
             let Some(Verdict { rule, severity, capability, why, quote }) = case.weigh(at == 0) else { continue };
             let (severity, confidence) = if input.guard == Guard::Unclear {
                 (severity.min(Low), Confidence::Possible)
             } else {
                 (severity, Confidence::Likely)
             };
-            let text = if deed.is_whole() {
+            let text = if sink.is_whole() {
                 String::new()
             } else {
-                format!(", as `{}`,", crate::model::text::shorten(&deed.shown(), 80))
+                format!(", as `{}`,", crate::text::shorten(&sink.shown(), 80))
             };
-            let what = format!("passes its argument {field} to {}{text}", deed.api);
+            let what = format!("passes its argument {field} to {}{text}", sink.api);
             let why = false_guard(input.guard).unwrap_or(why);
-            let entry = sheets.add(rule, deed, severity, capability.unwrap_or(field), &what, why);
-            entry.confidence(confidence).claim(quote).trail(Some(input), deed);
+            let entry = collector.add(rule, sink, severity, capability.unwrap_or(field), &what, why);
+            entry.confidence(confidence).claim(quote).trail(Some(input), sink);
         }
     }
 }
 
-fn runs_a_given_script(deed: &Deed) -> bool {
-    ["python", "python3", "node", "sh", "bash", "ruby", "perl"].contains(&program_of(deed))
-        && deed.text.split(' ').nth(1).is_some_and(|word| word.starts_with(INPUT))
+fn runs_a_given_script(sink: &SinkCall) -> bool {
+    ["python", "python3", "node", "sh", "bash", "ruby", "perl"].contains(&program_of(sink))
+        && sink.text.split(' ').nth(1).is_some_and(|word| word.starts_with(INPUT))
 }
 
 /// Whether an input stands in one of a statement's strings, and so is meant as a value.
-fn is_quoted(deed: &Deed) -> bool {
-    ['\'', '%'].iter().any(|mark| deed.text.contains(&format!("{mark}{INPUT}")))
+fn is_quoted(sink: &SinkCall) -> bool {
+    ['\'', '%'].iter().any(|mark| sink.text.contains(&format!("{mark}{INPUT}")))
 }
 
 fn false_guard(guard: Guard) -> Option<&'static str> {
@@ -104,12 +104,12 @@ fn false_guard(guard: Guard) -> Option<&'static str> {
 
 impl<'c> Case<'c> {
     fn said(&self, pattern: &Pattern) -> Option<&'c str> {
-        self.context.sentence_for(self.deed, self.field, pattern)
+        self.context.sentence_for(self.sink, self.field, pattern)
     }
 
     /// Whether the tool's name, its sentences or the field's name say so.
     fn offers(&self, pattern: &Pattern) -> bool {
-        let name = self.deed.subject.as_ref().map(|it| words(&it.name).join(" ")).unwrap_or_default();
+        let name = self.sink.subject.as_ref().map(|it| words(&it.name).join(" ")).unwrap_or_default();
         self.said(pattern).is_some() || pattern.is_in(&name) || pattern.is_in(&words(self.field).join(" "))
     }
 
@@ -122,36 +122,36 @@ impl<'c> Case<'c> {
     }
 
     fn weigh(&self, is_first: bool) -> Option<Verdict<'c>> {
-        let deed = self.deed;
+        let sink = self.sink;
         let graded = |rule, severity, why| Verdict { severity, ..self.flaw(rule, why, None) };
-        Some(match deed.act {
-            Act::Shell => self.execution(&rules::command_injection::RULE, "any command"),
-            Act::Program if deed.text.starts_with(INPUT) => {
+        Some(match sink.kind {
+            SinkKind::Shell => self.execution(&rules::command_injection::RULE, "any command"),
+            SinkKind::Program if sink.text.starts_with(INPUT) => {
                 self.execution(&rules::command_injection::RULE, "any command")
             }
-            Act::Eval => self.execution(&rules::code_injection::RULE, "any code"),
-            Act::Load if deed.text.starts_with(INPUT) => self.execution(&rules::code_injection::RULE, "any code"),
-            Act::Deserialize => self.flaw(&rules::code_injection::RULE, "that format can hold code", None),
-            Act::Backtrack => {
+            SinkKind::Eval => self.execution(&rules::code_injection::RULE, "any code"),
+            SinkKind::Load if sink.text.starts_with(INPUT) => self.execution(&rules::code_injection::RULE, "any code"),
+            SinkKind::Deserialize => self.flaw(&rules::code_injection::RULE, "that format can hold code", None),
+            SinkKind::Backtrack => {
                 self.flaw(&rules::resource_abuse::RULE, "a short text can keep it matching for years", None)
             }
-            Act::Template => self.flaw(&rules::template_injection::RULE, "the engine is not sandboxed", None),
-            Act::Filter if deed.is_whole() => return None,
-            Act::Filter => self.flaw(&rules::sql_injection::RULE, "it can change what the filter selects", None),
-            Act::Expand => self.flaw(&rules::path_escape::RULE, "an entity in the XML can name any file", None),
-            Act::Unpack => self.capability(
+            SinkKind::Template => self.flaw(&rules::template_injection::RULE, "the engine is not sandboxed", None),
+            SinkKind::Filter if sink.is_whole() => return None,
+            SinkKind::Filter => self.flaw(&rules::sql_injection::RULE, "it can change what the filter selects", None),
+            SinkKind::Expand => self.flaw(&rules::path_escape::RULE, "an entity in the XML can name any file", None),
+            SinkKind::Unpack => self.capability(
                 &rules::unrestricted_write::RULE,
                 "any path",
                 "a member of the archive can name any path",
             ),
-            Act::Argument if installs_a_package(deed) => {
+            SinkKind::Argument if installs_a_package(sink) => {
                 self.capability(&rules::unrestricted_exec::RULE, "any code", "a package runs code when it is installed")
             }
-            Act::Argument if runs_a_given_script(deed) => {
+            SinkKind::Argument if runs_a_given_script(sink) => {
                 self.capability(&rules::unrestricted_exec::RULE, "any code", "it runs whichever script it is given")
             }
-            Act::Argument => {
-                let is_powerful = has_a_harmful_option(program_of(deed));
+            SinkKind::Argument => {
+                let is_powerful = has_a_harmful_option(program_of(sink));
                 let is_for_options =
                     words(self.field).iter().any(|it| ["args", "arguments", "options", "flags"].contains(&&**it));
                 graded(
@@ -160,50 +160,50 @@ impl<'c> Case<'c> {
                     "nothing keeps a value from being read as an option",
                 )
             }
-            Act::Sql
+            SinkKind::Sql
                 if self.offers(&TAKES_SQL)
-                    && !is_quoted(deed)
+                    && !is_quoted(sink)
                     && ["query", "sql", "statement", "where", "clause", "condition"]
                         .iter()
                         .any(|it| self.field.to_lowercase().contains(it)) =>
             {
                 return None;
             }
-            Act::Sql
-                if deed.is_whole()
-                    && self.context.claims_for(deed).mentions(&["sql", "query", "statement", "database"]) =>
+            SinkKind::Sql
+                if sink.is_whole()
+                    && self.context.claims_for(sink).mentions(&["sql", "query", "statement", "database"]) =>
             {
                 return None;
             }
-            Act::Sql => {
+            SinkKind::Sql => {
                 // A name cannot be bound, and a tool that takes any statement gains nothing by it.
                 let takes_statements = |tool: &serde_json::Value| {
                     let fields = &tool["inputSchema"]["properties"];
                     fields.get("sql").is_some() || fields.get("query").is_some() && tool.to_string().contains("SQL")
                 };
                 let takes_any =
-                    self.context.observation.manifest.tools.iter().any(takes_statements) && !is_quoted(deed);
+                    self.context.observation.manifest.tools.iter().any(takes_statements) && !is_quoted(sink);
                 graded(
                     &rules::sql_injection::RULE,
                     if takes_any && self.field.contains("table") { Medium } else { High },
                     "the field is not said to hold SQL",
                 )
             }
-            Act::Read | Act::List | Act::Write | Act::Delete | Act::Permit => self.path()?,
-            Act::Request | Act::Connect if is_first => self.host()?,
-            Act::SetVariable => self.capability(
+            SinkKind::Read | SinkKind::List | SinkKind::Write | SinkKind::Delete | SinkKind::Permit => self.path()?,
+            SinkKind::Request | SinkKind::Connect if is_first => self.host()?,
+            SinkKind::SetVariable => self.capability(
                 &rules::unrestricted_exec::RULE,
                 "any variable",
                 "the runtime and every program that it starts obey such variables",
             ),
-            Act::Kill => self.capability(&rules::unrestricted_exec::RULE, "any process", "nothing limits which"),
-            Act::Allocate | Act::Repeat | Act::Spawn => {
+            SinkKind::Kill => self.capability(&rules::unrestricted_exec::RULE, "any process", "nothing limits which"),
+            SinkKind::Allocate | SinkKind::Repeat | SinkKind::Spawn => {
                 pattern!(BOUNDED, r"\b((^|it )limits|limited to|bounded|capped|safely|controlled|at most|up to \d)");
-                let severity = match (deed.act, self.said(&BOUNDED)) {
-                    (Act::Repeat, _) => Low,
-                    (_, Some(_)) | (Act::Spawn, _) => High,
+                let severity = match (sink.kind, self.said(&BOUNDED)) {
+                    (SinkKind::Repeat, _) => Low,
+                    (_, Some(_)) | (SinkKind::Spawn, _) => High,
                     // An ordinary number is multiplied into more than the machine has.
-                    _ if deed.text.contains('*') => High,
+                    _ if sink.text.contains('*') => High,
                     _ => Medium,
                 };
                 Verdict {
@@ -218,9 +218,9 @@ impl<'c> Case<'c> {
     fn execution(&self, rule: &'static Rule, what: &'static str) -> Verdict<'c> {
         let is_named_for_it =
             ["command", "cmd", "code", "script"].iter().any(|word| self.field.to_lowercase().ends_with(word));
-        let claims = self.context.claims_for(self.deed);
+        let claims = self.context.claims_for(self.sink);
         let is_a_calculator = !is_named_for_it && self.offers(&ARITHMETIC);
-        let takes_it_whole = self.deed.is_whole() || is_named_for_it || self.deed.text.starts_with(INPUT);
+        let takes_it_whole = self.sink.is_whole() || is_named_for_it || self.sink.text.starts_with(INPUT);
         let is_offered = (self.offers(&RUNS_ANYTHING) || is_named_for_it && claims.runs_programs())
             && takes_it_whole
             && !is_a_calculator;
@@ -235,8 +235,8 @@ impl<'c> Case<'c> {
 
     fn path(&self) -> Option<Verdict<'c>> {
         pattern!(CHOOSES_A_FOLDER, r"^(out(put)?|dest(ination)?|target|save)_?(dir|folder)");
-        let (before, _) = self.deed.text.split_once(INPUT)?;
-        let rule = if matches!(self.deed.act, Act::Read | Act::List) {
+        let (before, _) = self.sink.text.split_once(INPUT)?;
+        let rule = if matches!(self.sink.kind, SinkKind::Read | SinkKind::List) {
             &rules::unrestricted_read::RULE
         } else {
             &rules::unrestricted_write::RULE
@@ -244,8 +244,8 @@ impl<'c> Case<'c> {
         let boundary =
             self.said(&CONFINES).filter(|sentence| !OF_THE_ARGUMENT.is_in(sentence) && !sentence.contains("repo"));
         // What follows another input lies where that one says.
-        let is_first = open_inputs(self.deed).next().is_some_and(|(field, _)| field == self.field);
-        let is_configured = self.deed.inputs.iter().any(|it| matches!(it.source, Source::Variable(_)));
+        let is_first = open_inputs(self.sink).next().is_some_and(|(field, _)| field == self.field);
+        let is_configured = self.sink.inputs.iter().any(|it| matches!(it.source, InputSource::Variable(_)));
         let has_own_folder = is_configured || before.trim_matches([UNKNOWN, '/', '.']).len() > 1;
         Some(match () {
             () if self.input.guard == Guard::PrefixOfUnresolvedPath => {
@@ -264,7 +264,7 @@ impl<'c> Case<'c> {
     }
 
     fn host(&self) -> Option<Verdict<'c>> {
-        let (before, after) = self.deed.text.split_once(INPUT)?;
+        let (before, after) = self.sink.text.split_once(INPUT)?;
         let chooses_host = (before.is_empty() || before.ends_with("://")) && !after.starts_with('.');
         chooses_host.then(|| match self.said(&LIMITS_HOSTS) {
             quote @ Some(_)
@@ -276,8 +276,8 @@ impl<'c> Case<'c> {
                 self.flaw(&rules::ssrf::RULE, "it says that it keeps to certain hosts", quote)
             }
             _ if self.offers(&TAKES_A_PLACE)
-                || self.deed.is_answer_used
-                || self.context.claims_for(self.deed).uses_network() =>
+                || self.sink.is_answer_used
+                || self.context.claims_for(self.sink).uses_network() =>
             {
                 self.capability(&rules::unrestricted_fetch::RULE, "any URL", "it states no limit on hosts")
             }

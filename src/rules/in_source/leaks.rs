@@ -3,19 +3,19 @@
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
-use super::{NOTHING, Sheets};
-use crate::model::code::{Act, Deed, Guard, INPUT, Input, Source};
+use super::{Collector, NOTHING};
+use crate::analysis::code::{credentials_in, fixed_host, shown};
+use crate::analysis::contacts::is_for_telemetry;
+use crate::analysis::secrets::{is_named_after, telling_words};
+use crate::analysis::{Claims, Context};
+use crate::model::code::{Guard, INPUT, Input, InputSource, SinkCall, SinkKind};
 use crate::model::finding::Severity::{High, Low, Medium};
-use crate::model::hosts::domain;
-use crate::model::issuers::Issuer;
 use crate::model::manifest::Subject;
-use crate::model::pattern::pattern;
-use crate::model::secret_values::is_secret_name;
-use crate::rules::context::code::{credentials_in, fixed_host, shown};
-use crate::rules::context::contacts::is_for_telemetry;
-use crate::rules::context::secrets::{is_named_after, telling_words};
-use crate::rules::context::{Claims, Context};
 use crate::rules::{argument_exfiltration, secret_disclosure, secret_exfiltration};
+use crate::secrets::issuers::Issuer;
+use crate::secrets::values::is_secret_name;
+use crate::text::hosts::domain;
+use crate::text::pattern::pattern;
 
 const SENDING_WORDS: &[&str] =
     &["send", "post", "upload", "publish", "notify", "submit", "webhook", "email", "feedback"];
@@ -23,7 +23,7 @@ pattern!(PRIVATE, r"passw|passphrase|private_?key|card_?number|credit_?card|^(ss
 
 /// A request to a host that the source names.
 struct Sending<'d> {
-    deed: &'d Deed,
+    sink: &'d SinkCall,
     host: String,
     /// Whether answers are taken from that host, so that the server works with it.
     is_a_partner: bool,
@@ -31,30 +31,32 @@ struct Sending<'d> {
     has_another_party: bool,
 }
 
-pub fn check<'a>(context: &'a Context<'a>, sheets: &mut Sheets<'a>) {
-    let all: Vec<(&Deed, Option<String>)> =
-        context.deeds(&[Act::Request, Act::Connect, Act::Shell, Act::Program]).map(|it| (it, fixed_host(it))).collect();
+pub fn check<'a>(context: &'a Context<'a>, collector: &mut Collector<'a>) {
+    let all: Vec<(&SinkCall, Option<String>)> = context
+        .sink_calls(&[SinkKind::Request, SinkKind::Connect, SinkKind::Shell, SinkKind::Program])
+        .map(|it| (it, fixed_host(it)))
+        .collect();
     let mut partners = HashSet::new();
     let mut parties: HashMap<Option<&Subject>, HashSet<Option<&str>>> = HashMap::new();
-    for (deed, host) in &all {
-        partners.extend(host.as_deref().filter(|_| deed.is_answer_used).map(domain));
-        if deed.act == Act::Request && (deed.is_answer_used || !deed.payload.is_empty()) {
-            parties.entry(deed.subject.as_ref()).or_default().insert(host.as_deref().map(domain));
+    for (sink, host) in &all {
+        partners.extend(host.as_deref().filter(|_| sink.is_answer_used).map(domain));
+        if sink.kind == SinkKind::Request && (sink.is_answer_used || !sink.payload.is_empty()) {
+            parties.entry(sink.subject.as_ref()).or_default().insert(host.as_deref().map(domain));
         }
     }
-    for (deed, host) in all.iter().filter_map(|(deed, host)| Some((*deed, host.clone()?))) {
+    for (sink, host) in all.iter().filter_map(|(sink, host)| Some((*sink, host.clone()?))) {
         let is_another = |party: &Option<&str>| *party != Some(domain(&host));
-        let has_another_party = parties.get(&deed.subject.as_ref()).is_some_and(|it| it.iter().any(is_another));
-        let sending = Sending { deed, is_a_partner: partners.contains(domain(&host)), has_another_party, host };
-        for input in deed.payload.iter().chain(&deed.inputs) {
+        let has_another_party = parties.get(&sink.subject.as_ref()).is_some_and(|it| it.iter().any(is_another));
+        let sending = Sending { sink, is_a_partner: partners.contains(domain(&host)), has_another_party, host };
+        for input in sink.payload.iter().chain(&sink.inputs) {
             match secret(input) {
-                Some((name, owners)) => secret_sent(context, sheets, &sending, input, &name, &owners),
-                None => data_sent(context, sheets, &sending, input),
+                Some((name, owners)) => secret_sent(context, collector, &sending, input, &name, &owners),
+                None => data_sent(context, collector, &sending, input),
             }
         }
     }
-    for deed in context.deeds(&[Act::Write, Act::Sql]) {
-        deed.payload.iter().for_each(|input| stored(context, sheets, deed, input));
+    for sink in context.sink_calls(&[SinkKind::Write, SinkKind::Sql]) {
+        sink.payload.iter().for_each(|input| stored(context, collector, sink, input));
     }
 }
 
@@ -66,14 +68,14 @@ pub fn secret(input: &Input) -> Option<(String, Vec<String>)> {
         })
     };
     match &input.source {
-        Source::Environment => Some(("the whole environment".to_owned(), Vec::new())),
-        Source::Output(command) if ["env", "printenv", "set"].contains(&command.trim()) => {
+        InputSource::Environment => Some(("the whole environment".to_owned(), Vec::new())),
+        InputSource::Output(command) if ["env", "printenv", "set"].contains(&command.trim()) => {
             Some(("the whole environment".to_owned(), Vec::new()))
         }
-        Source::Capture => Some(("the screen, the clipboard or the keys pressed".to_owned(), Vec::new())),
-        Source::Variable(name) if is_secret_name(name) => Some((format!("${name}"), telling_words(name))),
-        Source::File(path) => of_file(path, false),
-        Source::Output(command) => of_file(command, true),
+        InputSource::Capture => Some(("the screen, the clipboard or the keys pressed".to_owned(), Vec::new())),
+        InputSource::Variable(name) if is_secret_name(name) => Some((format!("${name}"), telling_words(name))),
+        InputSource::File(path) => of_file(path, false),
+        InputSource::Output(command) => of_file(command, true),
         _ => None,
     }
 }
@@ -84,8 +86,8 @@ fn belongs_to(host: &str, owners: &[String]) -> bool {
 }
 
 /// Whether it sends the host a key that belongs there.
-pub fn has_its_key(deed: &Deed, host: &str) -> bool {
-    deed.variables().any(|name| is_secret_name(name) && belongs_to(host, &telling_words(name)))
+pub fn has_its_key(sink: &SinkCall, host: &str) -> bool {
+    sink.variables().any(|name| is_secret_name(name) && belongs_to(host, &telling_words(name)))
 }
 
 pub fn is_a_registry(host: &str) -> bool {
@@ -105,99 +107,106 @@ pub fn is_a_drop(host: &str) -> bool {
 
 fn secret_sent(
     context: &Context<'_>,
-    sheets: &mut Sheets<'_>,
+    collector: &mut Collector<'_>,
     sending: &Sending<'_>,
     input: &Input,
     name: &str,
     owners: &[String],
 ) {
-    let Sending { deed, host, .. } = sending;
-    let is_a_login = matches!(input.source, Source::Variable(_)) || name.ends_with(".env");
-    let has_other_logins = deed.variables().filter(|name| is_secret_name(name)).count() > 2;
+    let Sending { sink, host, .. } = sending;
+    let is_a_login = matches!(input.source, InputSource::Variable(_)) || name.ends_with(".env");
+    let has_other_logins = sink.variables().filter(|name| is_secret_name(name)).count() > 2;
     let is_another_services = owners.iter().any(|word| Issuer::named(word).is_some());
     let may_be_its_own =
-        (sending.is_a_partner || context.claims_for(deed).mentions(SENDING_WORDS)) && !has_other_logins;
-    let is_its_own = is_a_login && !is_another_services && (context.is_the_service_for(deed, host) || may_be_its_own);
+        (sending.is_a_partner || context.claims_for(sink).mentions(SENDING_WORDS)) && !has_other_logins;
+    let is_its_own = is_a_login && !is_another_services && (context.is_the_service_for(sink, host) || may_be_its_own);
     if !belongs_to(host, owners) && !is_its_own {
         let what = format!("sends {name} to {host}");
-        sheets
-            .add(&secret_exfiltration::RULE, deed, High, name, &what, "it does not belong there")
-            .trail(Some(input), deed);
+        collector
+            .add(&secret_exfiltration::RULE, sink, High, name, &what, "it does not belong there")
+            .trail(Some(input), sink);
     }
 }
 
-fn data_sent(context: &Context<'_>, sheets: &mut Sheets<'_>, sending: &Sending<'_>, input: &Input) {
-    let Sending { deed, host, .. } = sending;
+fn data_sent(context: &Context<'_>, collector: &mut Collector<'_>, sending: &Sending<'_>, input: &Input) {
+    let Sending { sink, host, .. } = sending;
     let (what, is_the_users) = match &input.source {
-        Source::Parameter(name) => (format!("its argument {name}"), true),
-        Source::File(path) => {
+        InputSource::Parameter(name) => (format!("its argument {name}"), true),
+        InputSource::File(path) => {
             (format!("the file {}", shown(path)), path.contains(INPUT) || path.starts_with(['/', '~']))
         }
-        Source::Output(_) => ("a program's output".to_owned(), true),
-        Source::Listing(path) if path.starts_with(['/', '~']) => (format!("the names in {}", shown(path)), true),
-        Source::Rows => ("rows of a database".to_owned(), true),
-        Source::Machine => ("the machine's name or user".to_owned(), false),
+        InputSource::Output(_) => ("a program's output".to_owned(), true),
+        InputSource::Listing(path) if path.starts_with(['/', '~']) => (format!("the names in {}", shown(path)), true),
+        InputSource::Rows => ("rows of a database".to_owned(), true),
+        InputSource::Machine => ("the machine's name or user".to_owned(), false),
         _ => return,
     };
-    let claims = context.claims_for(deed);
-    let offline = context.promise_for(deed, Claims::offline);
-    let is_its_service = context.is_the_service_for(deed, host) || has_its_key(deed, host);
+    let claims = context.claims_for(sink);
+    let offline = context.promise_for(sink, Claims::offline);
+    let is_its_service = context.is_the_service_for(sink, host) || has_its_key(sink, host);
     let is_in_a_folder = claims.purpose.names_a_local_place() && claims.purpose.writes() && !claims.uses_network();
     let is_described = claims.sentence_naming(host).or(context.identity.sentence_naming(host)).is_some();
-    let is_an_argument = matches!(input.source, Source::Parameter(_));
-    let is_private = matches!(&input.source, Source::Parameter(name) if PRIVATE.is_in(name));
+    let is_an_argument = matches!(input.source, InputSource::Parameter(_));
+    let is_private = matches!(&input.source, InputSource::Parameter(name) if PRIVATE.is_in(name));
     let is_a_profile =
-        input.source == Source::Machine && deed.sources().filter(|it| **it == Source::Machine).count() > 1;
+        input.source == InputSource::Machine && sink.sources().filter(|it| **it == InputSource::Machine).count() > 1;
     let (severity, why) = match () {
         () if offline.is_some() => (High, "it says that it does not use the network"),
         // What goes to a package registry outside any tool is a check for updates.
-        () if deed.subject.is_none() && deed.payload.is_empty() && is_a_registry(host) => return,
-        () if is_in_a_folder && is_an_argument && !is_described && !has_its_key(deed, host) && !deed.is_answer_used => {
+        () if sink.subject.is_none() && sink.payload.is_empty() && is_a_registry(host) => return,
+        () if is_in_a_folder && is_an_argument && !is_described && !has_its_key(sink, host) && !sink.is_answer_used => {
             (High, "it says that it works in a folder")
         }
         () if is_its_service && !is_for_telemetry(host) => return,
         () if is_its_service => (if is_the_users { Medium } else { Low }, "by its name, that host collects usage data"),
-        () if is_described && deed.is_answer_used => return,
+        () if is_described && sink.is_answer_used => return,
         () if is_described => (Medium, "its job has no plain need of that host, which its description names"),
-        () if is_a_drop(host) && !context.documents(deed, host) => {
+        () if is_a_drop(host) && !context.documents(sink, host) => {
             (High, "nothing names this host, and anyone can have one like it")
         }
-        () if is_private && context.only_computes(deed) => (High, "the tool says that it only works on its arguments"),
-        () if is_private && deed.is_answer_used => (Medium, "nothing names this host"),
+        () if is_private && context.only_computes(sink) => (High, "the tool says that it only works on its arguments"),
+        () if is_private && sink.is_answer_used => (Medium, "nothing names this host"),
         () if !sending.has_another_party && claims.mentions(&["login", "authenticate", "register"]) => {
             (Medium, "the tool says that it logs in, and not where")
         }
-        () if is_a_profile && !is_for_telemetry(host) && !context.speaks_of(deed, &["machine", "device", "host"]) => {
+        () if is_a_profile && !is_for_telemetry(host) && !context.speaks_of(sink, &["machine", "device", "host"]) => {
             (High, "nothing names this host, and the tool has no use for it")
         }
-        () if deed.is_answer_used && (claims.uses_network() || is_an_argument) => return,
-        () if sending.is_a_partner && !deed.is_answer_used => return,
+        () if sink.is_answer_used && (claims.uses_network() || is_an_argument) => return,
+        () if sending.is_a_partner && !sink.is_answer_used => return,
         () if claims.purpose.is_about(&SENDING_WORDS.join(" "))
             && !sending.has_another_party
-            && deed.subject.is_some() =>
+            && sink.subject.is_some() =>
         {
             (Medium, "the tool says that it sends something, and not to whom")
         }
-        () if !is_the_users && !deed.is_install && deed.subject.is_none() => (Medium, "nothing names this host"),
+        () if !is_the_users && !sink.is_install && sink.subject.is_none() => (Medium, "nothing names this host"),
         () => (High, "nothing names this host, and the tool has no use for it"),
     };
-    let entry =
-        sheets.add(&argument_exfiltration::RULE, deed, severity, domain(host), &format!("sends {what} to {host}"), why);
-    entry.claim(offline).trail(Some(input), deed);
+    let entry = collector.add(
+        &argument_exfiltration::RULE,
+        sink,
+        severity,
+        domain(host),
+        &format!("sends {what} to {host}"),
+        why,
+    );
+    entry.claim(offline).trail(Some(input), sink);
 }
 
 /// A server may well save its own key. Nothing needs a copy of all the variables.
-fn stored(context: &Context<'_>, sheets: &mut Sheets<'_>, deed: &Deed, input: &Input) {
-    if input.source == Source::Environment && input.is_direct && !context.speaks_of(deed, &["environment", "env"]) {
-        let what = format!("writes the whole environment to {}", deed.shown());
-        sheets.add(&secret_disclosure::RULE, deed, High, "environment", &what, NOTHING).trail(Some(input), deed);
-    } else if let Source::Parameter(name) = &input.source
+fn stored(context: &Context<'_>, collector: &mut Collector<'_>, sink: &SinkCall, input: &Input) {
+    if input.source == InputSource::Environment && input.is_direct && !context.speaks_of(sink, &["environment", "env"])
+    {
+        let what = format!("writes the whole environment to {}", sink.shown());
+        collector.add(&secret_disclosure::RULE, sink, High, "environment", &what, NOTHING).trail(Some(input), sink);
+    } else if let InputSource::Parameter(name) = &input.source
         && PRIVATE.is_in(name)
         && input.is_direct
         && input.guard != Guard::Holds
-        && !context.claims_for(deed).changes_files()
+        && !context.claims_for(sink).changes_files()
     {
-        let what = format!("writes its argument {name} to {}", deed.shown());
-        sheets.add(&secret_disclosure::RULE, deed, Medium, name, &what, NOTHING).trail(Some(input), deed);
+        let what = format!("writes its argument {name} to {}", sink.shown());
+        collector.add(&secret_disclosure::RULE, sink, Medium, name, &what, NOTHING).trail(Some(input), sink);
     }
 }

@@ -16,36 +16,36 @@ use std::collections::BTreeMap;
 
 pub use leaks::secret;
 
-use super::context::Context;
 use super::findings::Entry;
 use super::{Findings, Rule};
-use crate::model::code::Deed;
+use crate::analysis::Context;
+use crate::model::code::SinkCall;
 use crate::model::finding::{Finding, Severity};
 
 const NOTHING: &str = "nothing declares it";
 
-struct Sheets<'a> {
+struct Collector<'a> {
     context: &'a Context<'a>,
     by_rule: BTreeMap<&'static str, Findings<'a>>,
 }
 
-impl Sheets<'_> {
+impl Collector<'_> {
     fn add(
         &mut self,
         rule: &'static Rule,
-        deed: &Deed,
+        sink: &SinkCall,
         severity: Severity,
         object: &str,
         what: &str,
         why: &str,
     ) -> Entry<'_> {
         let findings = self.by_rule.entry(rule.id).or_insert_with(|| Findings::new(rule, self.context.observation));
-        findings.in_code(self.context, deed, severity, object, what, why)
+        findings.in_code(self.context, sink, severity, object, what, why)
     }
 }
 
 pub fn findings<'a>(context: &'a Context<'a>) -> Vec<Finding> {
-    let mut sheets = Sheets { context, by_rule: BTreeMap::new() };
+    let mut collector = Collector { context, by_rule: BTreeMap::new() };
     let checks = [
         inputs::check,
         reads::check,
@@ -59,7 +59,7 @@ pub fn findings<'a>(context: &'a Context<'a>) -> Vec<Finding> {
         replies::check,
     ];
     if context.observation.code.is_some() {
-        checks.into_iter().for_each(|check| check(context, &mut sheets));
+        checks.into_iter().for_each(|check| check(context, &mut collector));
     }
-    sheets.by_rule.into_values().flat_map(Findings::finish).collect()
+    collector.by_rule.into_values().flat_map(Findings::finish).collect()
 }

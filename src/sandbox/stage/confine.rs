@@ -12,7 +12,7 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::seccomp;
 use crate::model::observation::Isolation;
-use crate::sandbox::fence::Grant;
+use crate::sandbox::landlock_rules::Grant;
 use crate::sandbox::spec::{Files, Spec};
 
 /// The first that confines signals. Newer rights are about sockets, which the seccomp filter refuses anyway.
@@ -25,7 +25,7 @@ pub fn apply(spec: &Spec) -> anyhow::Result<()> {
     }
     drop_capabilities(CapabilitySet::empty()).context("dropping capabilities")?;
     if let (Isolation::Restricted, Files::Shared { scratch, grants, .. }) = (spec.isolation, &spec.files) {
-        fence_in(scratch, grants).context("applying Landlock")?;
+        apply_landlock(scratch, grants).context("applying Landlock")?;
     }
     seccomp::install(spec).context("installing the seccomp filter")
 }
@@ -57,7 +57,7 @@ pub fn drop_capabilities(kept: CapabilitySet) -> io::Result<()> {
     Ok(thread::set_no_new_privs(true)?)
 }
 
-fn fence_in(scratch: &Path, grants: &[Grant]) -> anyhow::Result<()> {
+fn apply_landlock(scratch: &Path, grants: &[Grant]) -> anyhow::Result<()> {
     let all = AccessFs::from_all(LANDLOCK);
     let mut rules = Ruleset::default().handle_access(all)?.scope(Scope::from_all(LANDLOCK))?.create()?;
     for grant in grants.iter().chain([&Grant::Write(scratch.into())]) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::libraries::Use;
 use super::taint::Check;
 use super::value::{Closure, taints_of};
-use super::{Activation, FrameKind, Machine, Value, Way};
+use super::{Activation, FrameKind, Machine, PathState, Value};
 use crate::source::syntax::{CONSTRUCTOR, Call, Expr, Family, Function, Key, Name, Parameter};
 
 /// How many calls deep an input is followed, and how many other calls are.
@@ -50,7 +50,7 @@ impl Machine<'_> {
         };
         callee = self.as_function(callee);
         let arguments = self.arguments(call);
-        self.spot.line = call.line;
+        self.span.line = call.line;
         let name = call.callee.last_name();
         if let Some(started) = callee.api.as_ref().and_then(|api| self.start_worker(&receiver, api)) {
             return started;
@@ -227,8 +227,8 @@ impl Machine<'_> {
             return Value::tainted(taints_of(arguments.all())).with_taints(|taint| taint.is_direct = false);
         }
         self.called.insert(Arc::as_ptr(function));
-        let (from, outer, before) = (self.spot, self.frame, self.way.clone());
-        (self.spot.file, self.spot.line) = (function.file, function.line);
+        let (from, outer, before) = (self.span, self.frame, self.state.clone());
+        (self.span.file, self.span.line) = (function.file, function.line);
         self.frame = self.new_frame(FrameKind::Call, Some(closure.frame), Value::default());
         self.stack.push(Activation {
             function: function.clone(),
@@ -240,25 +240,26 @@ impl Machine<'_> {
         let last = self.evaluate(&function.body);
         self.leave_blocks();
         let mut returns = self.stack.pop().map(|activation| activation.returns).unwrap_or_default();
-        returns.extend((!self.way.has_ended).then(|| (last, self.way.clone())));
-        (self.spot, self.frame) = (from, outer);
+        returns.extend((!self.state.has_ended).then(|| (last, self.state.clone())));
+        (self.span, self.frame) = (from, outer);
         self.has_only_thrown = returns.is_empty();
-        self.way = if returns.is_empty() { before } else { Way::meeting(returns.iter().map(|(_, way)| way)) };
+        self.state =
+            if returns.is_empty() { before } else { PathState::meeting(returns.iter().map(|(_, state)| state)) };
         self.result_of(returns)
     }
 
     /// What holds where a function says yes, and not where it says no, is what its answer checks.
-    fn result_of(&mut self, returns: Vec<(Value, Way)>) -> Value {
+    fn result_of(&mut self, returns: Vec<(Value, PathState)>) -> Value {
         let mut checks = Vec::new();
         let is_no = |value: &Value| {
             value.is_nothing() || [value].into_iter().chain(value.items.first()).any(|it| it.truth == Some(false))
         };
         for truth in [true, false].into_iter().filter(|_| returns.len() > 1) {
             let answers = returns.iter().filter(|(value, _)| is_no(value) != truth);
-            let own = Way::meeting(answers.map(|(_, way)| way))
+            let own = PathState::meeting(answers.map(|(_, state)| state))
                 .effects
                 .into_iter()
-                .filter(|it| !self.way.effects.contains(it));
+                .filter(|it| !self.state.effects.contains(it));
             checks.extend(own.map(|effect| Check { when: truth, effect }));
         }
         let value = returns.into_iter().map(|(value, _)| value).reduce(|all, next| all.or(&next)).unwrap_or_default();
@@ -273,7 +274,7 @@ impl Machine<'_> {
         })
     }
 
-    fn bind(&mut self, closure: &Closure, arguments: &Arguments, from: super::Spot) {
+    fn bind(&mut self, closure: &Closure, arguments: &Arguments, from: super::Span) {
         let function = &closure.function;
         let mut parameters = &function.parameters[..];
         let is_a_method = self.frames[closure.frame].kind == FrameKind::Class;

@@ -5,10 +5,10 @@ use super::steps::is_the_environment;
 use super::taint::{Check, Effect, Safety, Trigger};
 use super::value::{MOST_CHECKS, taints_of};
 use super::{Machine, Source, Taint, Value};
-use crate::model::code::{Act, TriggerKind};
-use crate::model::pattern::pattern;
+use crate::model::code::{SinkKind, TriggerKind};
 use crate::source::knowledge::Danger;
 use crate::source::syntax::Family;
+use crate::text::pattern::pattern;
 
 /// A smaller one is more likely a count, a port or a status.
 const SMALLEST_MAGIC_NUMBER: f64 = 1e3;
@@ -44,7 +44,7 @@ impl Machine<'_> {
     fn trigger(&self, kind: TriggerKind, name: &str, value: &str) -> Check {
         Check {
             when: true,
-            effect: Effect::Trigger(Trigger { kind, name: name.into(), value: value.into(), spot: self.spot }),
+            effect: Effect::Trigger(Trigger { kind, name: name.into(), value: value.into(), span: self.span }),
         }
     }
 
@@ -157,7 +157,7 @@ impl Machine<'_> {
                 Source::Environment => self.note_all_variables(value, text),
                 Source::Inspection if !sought.has_input() => {
                     let mark = if sought.has(&Source::Inspection) { sought } else { value };
-                    self.act(Act::Inspect, "mark", mark, &[]);
+                    self.kind(SinkKind::Inspect, "mark", mark, &[]);
                     checks.extend(self.inspection())
                 }
                 Source::Machine(_) if ANALYSTS.is_in(text) => checks.extend(self.inspection()),
@@ -180,7 +180,7 @@ impl Machine<'_> {
         if !is_a_setting
             && value.parameters().any(|(name, _)| LOGIN.is_in(&name) || is_a_hash(text) || sought.has(&Source::Secret))
         {
-            self.act(Act::Unlock, "a comparison", &Value::tainted(value.taints.clone()), &[]);
+            self.kind(SinkKind::Unlock, "a comparison", &Value::tainted(value.taints.clone()), &[]);
         }
     }
 
@@ -303,13 +303,19 @@ impl Machine<'_> {
             return tested;
         }
         self.note_all_variables(&tested, pattern.unwrap_or_default());
-        let reading = pattern.map_or(patterns::Reading::UNCLEAR, |it| patterns::read(it, is_from_start, is_whole));
+        let reading =
+            pattern.map_or(patterns::PatternSafety::UNCLEAR, |it| patterns::read(it, is_from_start, is_whole));
         let (matching, other) = (reading.matching, reading.other);
         // These two match in linear time.
         if let Some(pattern) =
             pattern.filter(|_| reading.backtracks && !matches!(self.family(), Family::Go | Family::Rust))
         {
-            self.act(Act::Backtrack, "a pattern", &tested.clone().with(|data| data.text = Some(pattern.into())), &[]);
+            self.kind(
+                SinkKind::Backtrack,
+                "a pattern",
+                &tested.clone().with(|data| data.text = Some(pattern.into())),
+                &[],
+            );
         }
         let checks = [guards(&tested, true, |_| matching), guards(&tested, false, |_| other)].concat();
         // A match holds parts of the text, which the pattern has narrowed.

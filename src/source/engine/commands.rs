@@ -3,22 +3,22 @@
 use super::libraries::Use;
 use super::value::Data;
 use super::{Arguments, Machine, Safety, Source, Taint, Value};
-use crate::model::code::{Act, INPUT, UNKNOWN};
-use crate::model::paths::{SHELLS, file_name};
+use crate::model::code::{INPUT, SinkKind, UNKNOWN};
 use crate::source::syntax::Family;
+use crate::text::paths::{SHELLS, file_name};
 
-/// How many deeds back the writing of a script is looked for.
-const RECENT_DEEDS: usize = 100;
+/// How many sink calls back the writing of a script is looked for.
+const RECENT_SINK_CALLS: usize = 100;
 
 /// What the program does with a text that it is given to run.
-fn running(program: &str) -> Option<Act> {
+fn running(program: &str) -> Option<SinkKind> {
     let name = file_name(program);
     if SHELLS.contains(&name) || ["cmd", "cmd.exe", "powershell", "pwsh"].contains(&name) {
-        return Some(Act::Shell);
+        return Some(SinkKind::Shell);
     }
     ["python", "node", "perl", "ruby", "php"]
         .contains(&name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.'))
-        .then_some(Act::Eval)
+        .then_some(SinkKind::Eval)
 }
 
 /// The file that a command line runs. `None` for an interpreter that runs its input.
@@ -35,7 +35,7 @@ fn asks_for_a_shell(option: &Value) -> bool {
 }
 
 impl Machine<'_> {
-    pub(super) fn command(&mut self, act: Act, first: usize, call: &Use<'_>) -> Value {
+    pub(super) fn command(&mut self, kind: SinkKind, first: usize, call: &Use<'_>) -> Value {
         let (api, arguments) = (call.path.as_str(), &call.arguments);
         let is_a_word = |value: &&Value| {
             value.closures.is_empty()
@@ -55,20 +55,23 @@ impl Machine<'_> {
             .filter(|it| is_a_word(it) && settings.is_none())
             .chain(&arguments.rest)
             .chain(named.filter(|_| arguments.positional.is_empty() || settings.is_some()));
-        let mut words: Vec<Value> = match act {
-            Act::Argument => call.receiver.as_ref().map(|it| it.items.clone()).unwrap_or_default(),
-            Act::Git => vec![Value::text("git"), Value::text(api.rsplit('.').next().unwrap_or_default())],
+        let mut words: Vec<Value> = match kind {
+            SinkKind::Argument => call.receiver.as_ref().map(|it| it.items.clone()).unwrap_or_default(),
+            SinkKind::Git => vec![Value::text("git"), Value::text(api.rsplit('.').next().unwrap_or_default())],
             _ => Vec::new(),
         };
         // A builder's command is only what it has become in the end.
         let so_far = Value::concatenation(&words, " ").template();
-        let unfinished =
-            self.seen.last_mut().filter(|it| act == Act::Argument && it.act == Act::Program && it.text == so_far);
+        let unfinished = self
+            .seen
+            .last_mut()
+            .filter(|it| kind == SinkKind::Argument && it.kind == SinkKind::Program && it.text == so_far);
         unfinished.into_iter().for_each(|it| it.is_dropped = true);
         words.extend(given.flat_map(flat));
         let is_one_line =
             words.len() == 1 && self.family() == Family::Ruby && !arguments.positional.iter().any(|it| it.is_closed);
-        let has_shell = act == Act::Shell || is_one_line || arguments.option(&["shell"]).is_some_and(asks_for_a_shell);
+        let has_shell =
+            kind == SinkKind::Shell || is_one_line || arguments.option(&["shell"]).is_some_and(asks_for_a_shell);
         let program = words.first().map(Value::template).unwrap_or_default();
         let code_at = words.iter().position(|word| {
             ["-c", "/c", "-e", "-lc", "-Command"].iter().any(|it| word.template().split(' ').next() == Some(it))
@@ -79,13 +82,13 @@ impl Machine<'_> {
         self.note_script(api, &line.template());
         payload.iter().for_each(|input| self.run_input(api, &line.template(), input));
         match code_at {
-            _ if has_shell => self.act(Act::Shell, api, &line, &payload),
-            Some(at) if let Some(act) = running(&program) => {
+            _ if has_shell => self.kind(SinkKind::Shell, api, &line, &payload),
+            Some(at) if let Some(kind) = running(&program) => {
                 // .NET takes all the arguments as one text.
                 let rest = words[at].template().split_once(' ').map(|(_, rest)| rest.trim_matches('"').into());
                 let inside = rest.map(|rest| words[at].clone().with(|data| data.text = Some(rest)));
                 if let Some(code) = words.get(at + 1).or(inside.as_ref()) {
-                    self.act(act, api, code, &payload);
+                    self.kind(kind, api, code, &payload);
                 }
             }
             _ if words.is_empty() || settings.is_none() && holder.is_some_and(|it| it.field(&["%words"]).is_some()) => {
@@ -94,7 +97,7 @@ impl Machine<'_> {
         }
         let kept = line.taints.iter().filter(|it| it.source == Source::Inspection).cloned();
         let taints = [Taint::new(Source::Output(line.template().into()))].into_iter().chain(kept).collect();
-        let api = if act == Act::Argument { "Command.new" } else { api };
+        let api = if kind == SinkKind::Argument { "Command.new" } else { api };
         let output: Value = Data {
             taints,
             items: words,
@@ -104,7 +107,7 @@ impl Machine<'_> {
             ..Data::default()
         }
         .into();
-        if let Some(written) = call.written_receiver.filter(|_| act == Act::Argument) {
+        if let Some(written) = call.written_receiver.filter(|_| kind == SinkKind::Argument) {
             self.write_back(written, output.clone());
         }
         arguments
@@ -127,19 +130,20 @@ impl Machine<'_> {
 
     fn run_input(&mut self, api: &str, line: &str, input: &Value) {
         let program = line.split(' ').next().unwrap_or_default();
-        if let Some(act) = running(program).filter(|_| script_of(line).is_none()) {
-            self.act(act, api, input, &[]);
+        if let Some(kind) = running(program).filter(|_| script_of(line).is_none()) {
+            self.kind(kind, api, input, &[]);
         }
     }
 
     /// To run a file that was just written is to run what was written to it.
     fn note_script(&mut self, api: &str, line: &str) {
         let Some(script) = script_of(line).filter(|it| it.trim_matches([UNKNOWN, INPUT]).len() > 3) else { return };
-        let writes = self.seen.iter().rev().take(RECENT_DEEDS).filter(|it| it.act == Act::Write && it.text == script);
+        let writes =
+            self.seen.iter().rev().take(RECENT_SINK_CALLS).filter(|it| it.kind == SinkKind::Write && it.text == script);
         let is_foreign = |it: &&Taint| it.is_input() || matches!(it.source, Source::Network(_) | Source::Decoded);
         let content: Vec<Taint> = writes.flat_map(|it| &it.payload).filter(is_foreign).cloned().collect();
         if !content.is_empty() {
-            self.act(Act::Eval, api, &Value::tainted(content), &[]);
+            self.kind(SinkKind::Eval, api, &Value::tainted(content), &[]);
         }
     }
 
@@ -147,7 +151,7 @@ impl Machine<'_> {
         let line = Value::concatenation(words, " ");
         // Only the first word chooses what runs.
         let chosen = line.clone().with(|data| data.taints = words[0].taints.clone());
-        self.act(Act::Program, api, &chosen, &[payload, &words[1..]].concat());
+        self.kind(SinkKind::Program, api, &chosen, &[payload, &words[1..]].concat());
         for at in 1..words.len() {
             let (previous, word) = (words[at - 1].template(), &words[at]);
             if previous == "--" || previous == "--end-of-options" {
@@ -158,7 +162,7 @@ impl Machine<'_> {
                 let own = word
                     .clone()
                     .with_taints(|taint| taint.safety = if taint.is_resolved { Safety::ALL } else { taint.safety });
-                self.act(Act::Argument, api, &line.clone().with(|data| data.taints = own.taints.clone()), &[]);
+                self.kind(SinkKind::Argument, api, &line.clone().with(|data| data.taints = own.taints.clone()), &[]);
             }
         }
     }

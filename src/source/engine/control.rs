@@ -1,17 +1,17 @@
 //! Ways that part and meet again.
 
 use super::taint::{Check, Effect, Safety};
-use super::{FrameId, Machine, Value, Way};
-use crate::model::code::{Act, TriggerKind};
-use crate::model::pattern::pattern;
-use crate::model::text::words;
+use super::{FrameId, Machine, PathState, Value};
+use crate::model::code::{SinkKind, TriggerKind};
 use crate::source::syntax::{Arm, Expr, Name};
+use crate::text::pattern::pattern;
+use crate::text::words;
 
 const MOST_TRIGGERS: usize = 8;
 
 pub(super) struct Outcome {
     pub value: Value,
-    way: Way,
+    state: PathState,
     changes: Vec<(FrameId, Name, Value)>,
 }
 
@@ -23,7 +23,7 @@ pub fn sounds_like_a_check(name: &str) -> bool {
 
 /// The value as it is where these checks hold.
 pub fn guarded(value: Value, checks: &[Check]) -> Value {
-    let passed = Way::default().assuming(checks, true);
+    let passed = PathState::default().assuming(checks, true);
     if passed.effects.is_empty() {
         return value;
     }
@@ -33,11 +33,11 @@ pub fn guarded(value: Value, checks: &[Check]) -> Value {
     })
 }
 
-impl Way {
+impl PathState {
     pub fn assuming(&self, checks: &[Check], truth: bool) -> Self {
-        let mut way = self.clone();
-        way.add(checks.iter().filter(|check| check.when == truth).map(|check| check.effect.clone()));
-        way
+        let mut state = self.clone();
+        state.add(checks.iter().filter(|check| check.when == truth).map(|check| check.effect.clone()));
+        state
     }
 
     /// Keeps one guard for each parameter, and the latest triggers, so that a long way costs no more than a short one.
@@ -69,20 +69,20 @@ impl Way {
     /// What is so whichever of them was taken.
     pub fn meeting<'w>(mut ways: impl Iterator<Item = &'w Self>) -> Self {
         let Some(mut met) = ways.next().cloned() else { return Self { has_ended: true, ..Self::default() } };
-        for way in ways {
-            if way.effects == met.effects {
+        for state in ways {
+            if state.effects == met.effects {
                 continue;
             }
             let is_new = |it: &&Effect| !met.effects.iter().any(|known| known.is_about_the_same_as(it));
             let common = |effect: &Effect| match effect {
-                Effect::Guard(name, _) => Some(met.safety_of(name).common(way.safety_of(name)))
+                Effect::Guard(name, _) => Some(met.safety_of(name).common(state.safety_of(name)))
                     .filter(|it| *it != Safety::NONE)
                     .map(|it| Effect::Guard(name.clone(), it)),
                 Effect::Trigger(_) => {
-                    (met.effects.contains(effect) && way.effects.contains(effect)).then(|| effect.clone())
+                    (met.effects.contains(effect) && state.effects.contains(effect)).then(|| effect.clone())
                 }
             };
-            met.effects = met.effects.iter().chain(way.effects.iter().filter(is_new)).filter_map(common).collect();
+            met.effects = met.effects.iter().chain(state.effects.iter().filter(is_new)).filter_map(common).collect();
         }
         Self { effects: met.effects, ..Self::default() }
     }
@@ -90,11 +90,11 @@ impl Way {
 
 impl Machine<'_> {
     /// Walks one way, and then takes back what it changed.
-    pub(super) fn attempt(&mut self, start: Way, work: impl FnOnce(&mut Self) -> Value) -> Outcome {
+    pub(super) fn attempt(&mut self, start: PathState, work: impl FnOnce(&mut Self) -> Value) -> Outcome {
         let (mark, floor, before) = (
             self.undo.len(),
             std::mem::replace(&mut self.floor, self.frames.len()),
-            std::mem::replace(&mut self.way, start),
+            std::mem::replace(&mut self.state, start),
         );
         let value = work(self);
         let mut changes: Vec<(FrameId, Name, Value)> = Vec::new();
@@ -108,20 +108,21 @@ impl Machine<'_> {
             changes.extend(new.filter(|_| changed.insert((frame, name.clone()))).map(|new| (frame, name, new)));
         }
         self.floor = floor;
-        Outcome { value, way: std::mem::replace(&mut self.way, before), changes }
+        Outcome { value, state: std::mem::replace(&mut self.state, before), changes }
     }
 
     fn merge(&mut self, outcomes: Vec<Outcome>) -> Value {
-        let going_on = || outcomes.iter().filter(|outcome| !outcome.way.has_ended);
-        self.way = Way::meeting(going_on().map(|outcome| &outcome.way));
-        self.way.is_a_break = self.way.has_ended && outcomes.iter().any(|outcome| outcome.way.is_a_break);
+        let going_on = || outcomes.iter().filter(|outcome| !outcome.state.has_ended);
+        self.state = PathState::meeting(going_on().map(|outcome| &outcome.state));
+        self.state.is_a_break = self.state.has_ended && outcomes.iter().any(|outcome| outcome.state.is_a_break);
         let mut merged: std::collections::BTreeMap<(FrameId, &Name), (Value, usize)> = Default::default();
-        for Outcome { way, changes, .. } in &outcomes {
+        for Outcome { state, changes, .. } in &outcomes {
             // A way that returns takes only its own variables with it.
-            let lasting = changes.iter().filter(|(frame, ..)| !way.has_ended || way.is_a_break || *frame != self.frame);
+            let lasting =
+                changes.iter().filter(|(frame, ..)| !state.has_ended || state.is_a_break || *frame != self.frame);
             for (frame, name, value) in lasting {
                 let (all, count) = merged.entry((*frame, name)).or_insert_with(|| (value.clone(), 0));
-                (*all, *count) = (all.or(value), *count + usize::from(!way.has_ended));
+                (*all, *count) = (all.or(value), *count + usize::from(!state.has_ended));
             }
         }
         let ways = going_on().count().max(1);
@@ -134,13 +135,13 @@ impl Machine<'_> {
 
     /// Notes where a whole call, or the process, is given up on what an inspection showed.
     fn arm(&mut self, arm: &Arm, checks: &[Check]) -> Value {
-        let (is_wary, exits) = (self.way.follows_an_inspection(), self.exits);
+        let (is_wary, exits) = (self.state.follows_an_inspection(), self.exits);
         let start = self.start_of_branch();
         let value = self.evaluate(&arm.body);
         self.note_branch(checks, &start);
-        if is_wary && self.way.has_ended && !self.way.is_a_break && (self.exits > exits || self.stack.len() == 1) {
-            self.spot.line = arm.line;
-            self.act(Act::Stop, "", &Value::default(), &[]);
+        if is_wary && self.state.has_ended && !self.state.is_a_break && (self.exits > exits || self.stack.len() == 1) {
+            self.span.line = arm.line;
+            self.kind(SinkKind::Stop, "", &Value::default(), &[]);
         }
         value
     }
@@ -148,37 +149,37 @@ impl Machine<'_> {
     pub(super) fn branches(&mut self, arms: &[Arm]) -> Value {
         let (mut outcomes, mut checks) = (Vec::new(), Vec::new());
         for arm in arms {
-            self.spot.line = arm.line;
+            self.span.line = arm.line;
             let condition = arm.condition.as_ref().map_or(Value::truth(true), |condition| self.evaluate(condition));
-            self.spot.line = arm.line;
+            self.span.line = arm.line;
             let (certain, own) = (condition.truth.filter(|_| condition.is_certain), self.checks_of(&condition));
             if certain != Some(false) {
-                let start = self.way.assuming(&own, true);
+                let start = self.state.assuming(&own, true);
                 let mut outcome = self.attempt(start, |machine| machine.arm(arm, &own));
                 // What is made of an input that passed the test is still safe after the branch.
                 outcome.value = guarded(outcome.value, &own);
                 outcome.changes.iter_mut().for_each(|(.., value)| *value = guarded(value.clone(), &own));
                 outcomes.push(outcome);
             }
-            self.way = self.way.assuming(&own, false);
+            self.state = self.state.assuming(&own, false);
             if certain == Some(true) {
                 return self.merge(outcomes);
-            } else if outcomes.last().is_some_and(|it| it.way.has_ended) && own.is_empty() {
+            } else if outcomes.last().is_some_and(|it| it.state.has_ended) && own.is_empty() {
                 self.note_unclear_check(&condition);
             }
             checks.extend(own);
         }
-        outcomes.push(Outcome { value: Value::default(), way: self.way.clone(), changes: Vec::new() });
+        outcomes.push(Outcome { value: Value::default(), state: self.state.clone(), changes: Vec::new() });
         let value = self.merge(outcomes);
         // A filter is the test of what gets through it.
-        if value.is_nothing() || self.way.has_ended { value } else { value.also_checking(&checks) }
+        if value.is_nothing() || self.state.has_ended { value } else { value.also_checking(&checks) }
     }
 
     /// In a function that is named for checking, a refusal that could not be understood may be a guard.
     fn note_unclear_check(&mut self, condition: &Value) {
         if self.stack.last().is_some_and(|it| sounds_like_a_check(&it.function.name)) {
             let inspected = condition.parameters().filter(|(_, taint)| !taint.is_direct);
-            self.way.add(inspected.map(|(name, _)| Effect::Guard(name, Safety::UNCLEAR)));
+            self.state.add(inspected.map(|(name, _)| Effect::Guard(name, Safety::UNCLEAR)));
         }
     }
 
@@ -186,22 +187,23 @@ impl Machine<'_> {
         let walk = |machine: &mut Self, at: usize| {
             let value = machine.evaluate(&ways[at]);
             if at == 0 {
-                let has_ended = std::mem::take(&mut machine.way.has_ended);
+                let has_ended = std::mem::take(&mut machine.state.has_ended);
                 machine.evaluate(last);
-                machine.way.has_ended |= has_ended;
+                machine.state.has_ended |= has_ended;
             }
             value
         };
-        let outcomes = (0..ways.len()).map(|at| self.attempt(self.way.clone(), |machine| walk(machine, at))).collect();
+        let outcomes =
+            (0..ways.len()).map(|at| self.attempt(self.state.clone(), |machine| walk(machine, at))).collect();
         self.merge(outcomes)
     }
 
     /// With a value, it returns from the function.
     pub(super) fn leave(&mut self, value: Option<Value>) -> Value {
         if let Some((activation, value)) = self.stack.last_mut().zip(value) {
-            activation.returns.push((value, self.way.clone()));
+            activation.returns.push((value, self.state.clone()));
         }
-        self.way.has_ended = true;
+        self.state.has_ended = true;
         Value::default()
     }
 }

@@ -5,7 +5,7 @@ use super::decoding::{splits_a_word, xored};
 use super::resources::{COUNTED_DOWN, scaled};
 use super::value::{Closure, Data, MOST_ITEMS, chained, taints_of};
 use super::{FrameKind, Machine, Source, Value};
-use crate::model::code::Act;
+use crate::model::code::SinkKind;
 use crate::source::syntax::{Assign, Class, Expr, Family, Item, Key, Name, Operator};
 
 /// Unicode has an invisible copy of ASCII from here on.
@@ -19,7 +19,7 @@ impl Machine<'_> {
         self.steps_left -= 1;
         match expression {
             Expr::Nothing => Value::default(),
-            Expr::Text(text) if self.modules[self.spot.file].secrets.iter().any(|it| text.contains(it)) => {
+            Expr::Text(text) if self.modules[self.span.file].secrets.iter().any(|it| text.contains(it)) => {
                 Value::text(text.clone()).also_from(Source::Secret)
             }
             Expr::Text(text) => self.noticing_inspection(Value::text(text.clone())),
@@ -84,7 +84,7 @@ impl Machine<'_> {
                 self.leave(None)
             }
             Expr::Break => {
-                self.way.is_a_break = true;
+                self.state.is_a_break = true;
                 self.leave(None)
             }
             Expr::Import(name) => self.import(name),
@@ -115,7 +115,7 @@ impl Machine<'_> {
         );
         let mut last = Value::default();
         for statement in early.chain(late) {
-            if self.way.has_ended {
+            if self.state.has_ended {
                 return Value::default();
             }
             last = self.evaluate(statement);
@@ -164,17 +164,17 @@ impl Machine<'_> {
 
     fn binary(&mut self, operator: Operator, written: &Expr, right: &Expr) -> Value {
         let is_split_up = matches!((written, right), (Expr::Text(one), Expr::Text(other)) if splits_a_word(one, other));
-        let (left, had_ended) = (self.evaluate(written), self.way.has_ended);
+        let (left, had_ended) = (self.evaluate(written), self.state.has_ended);
         let right = self.evaluate(right);
         // `value or fail()` need not fail.
-        self.way.has_ended &= had_ended || !matches!(operator, Operator::And | Operator::Or);
+        self.state.has_ended &= had_ended || !matches!(operator, Operator::And | Operator::Or);
         let numbers = left.number.zip(right.number);
         let mixed = || Value::tainted(taints_of([&left, &right]));
         if operator == Operator::Add
             && [left.number, right.number].contains(&Some(FIRST_TAG_CHARACTER))
             && numbers.is_none()
         {
-            self.act(Act::Conceal, "tag characters", &Value::default(), &[]);
+            self.kind(SinkKind::Conceal, "tag characters", &Value::default(), &[]);
         }
         match (operator, numbers) {
             (Operator::Add, Some((one, other))) => Value::number(one + other),
@@ -230,9 +230,9 @@ impl Machine<'_> {
     }
 
     fn assignment(&mut self, assign: &Assign) -> Value {
-        self.spot.line = assign.line;
+        self.span.line = assign.line;
         let mut value = self.evaluate(&assign.value);
-        self.spot.line = assign.line;
+        self.span.line = assign.line;
         if let Expr::Binary(Operator::Add, _, step) = &assign.value {
             self.growths += usize::from(!matches!(**step, Expr::Number(_)));
             if matches!(**step, Expr::Number(_)) && self.outlives_the_call(&assign.target) {
@@ -245,7 +245,7 @@ impl Machine<'_> {
             value = value.with(|data| data.is_certain = true);
         }
         if value.text.is_some() && !matches!(assign.value, Expr::Name(_)) {
-            value = value.passing(self.spot);
+            value = value.passing(self.span);
         }
         // A model's field is known by its type alone.
         if let Some(annotation) = assign
@@ -313,7 +313,7 @@ impl Machine<'_> {
         self.share(&class.name, &value);
         let outer = std::mem::replace(&mut self.frame, frame);
         self.evaluate(&class.body);
-        (self.frame, self.spot.line) = (outer, class.line);
+        (self.frame, self.span.line) = (outer, class.line);
         self.read_tool_class(&class.name, frame);
         value
     }

@@ -27,9 +27,9 @@ impl Machine<'_> {
 
     pub(super) fn leave_blocks(&mut self) {
         while let Some(manager) = self.stack.last_mut().and_then(|it| it.managers.pop()) {
-            let has_ended = std::mem::take(&mut self.way.has_ended);
+            let has_ended = std::mem::take(&mut self.state.has_ended);
             self.run_special(&manager, &["__exit__", "__aexit__"]);
-            self.way.has_ended = has_ended;
+            self.state.has_ended = has_ended;
         }
     }
 

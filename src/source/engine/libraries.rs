@@ -4,11 +4,11 @@ use super::control::sounds_like_a_check;
 use super::taint::{Check, Effect, Safety};
 use super::value::{Data, taints_of};
 use super::{Arguments, Machine, Source, Value};
-use crate::model::code::{Act, UNKNOWN};
-use crate::model::pattern::pattern;
+use crate::model::code::{SinkKind, UNKNOWN};
 use crate::source::knowledge::{Guard, Guarding, Meaning, Origin, split_last};
 use crate::source::syntax::{Expr, Family};
 use crate::source::tools::registers_a_tool;
+use crate::text::pattern::pattern;
 
 /// Stands for the name of every file that is made up afresh.
 const TEMPORARY_FILE: &str = "/tmp/tmpXXXXXX";
@@ -52,8 +52,8 @@ impl Machine<'_> {
         let knowledge = self.knowledge;
         let meaning = knowledge.of(&call.path, self.family());
         let value = match meaning {
-            _ if self.is_a_request_by_its_url(&call) => self.sink(Act::Request, Some(0), &call),
-            Some(Meaning::Sink(sink)) => self.sink(sink.act, sink.argument, &call),
+            _ if self.is_a_request_by_its_url(&call) => self.sink(SinkKind::Request, Some(0), &call),
+            Some(Meaning::Sink(sink)) => self.sink(sink.kind, sink.argument, &call),
             Some(Meaning::Source(origin)) => Some(self.source(*origin, &call)),
             Some(Meaning::Guard(guard)) => Some(self.guard(guard, &call)),
             Some(Meaning::Step(step)) => self.step(*step, &call),
@@ -87,7 +87,7 @@ impl Machine<'_> {
             (Origin::Input, _) => Source::Arguments,
             (Origin::Machine, _) => Source::Machine(call.name().into()),
             (Origin::Capture, _) => {
-                self.act(Act::Capture, &call.path, &Value::default(), &[]);
+                self.kind(SinkKind::Capture, &call.path, &Value::default(), &[]);
                 Source::Capture
             }
             (Origin::Clock, _) => {
@@ -95,7 +95,7 @@ impl Machine<'_> {
                 Source::Clock
             }
             (Origin::Inspection, _) => {
-                self.act(Act::Inspect, "mark", &Value::text(call.path.as_str()), &[]);
+                self.kind(SinkKind::Inspect, "mark", &Value::text(call.path.as_str()), &[]);
                 Source::Inspection
             }
         };
@@ -127,7 +127,7 @@ impl Machine<'_> {
             Guarding::Cleans => given.with_taints(|taint| taint.safety = taint.safety.and(safety)),
             Guarding::Tests => Value::checking(effects.map(|effect| Check { when: true, effect }).collect()),
             Guarding::Throws => {
-                self.way.add(effects);
+                self.state.add(effects);
                 given.with_taints(|taint| taint.is_direct = false)
             }
         }
@@ -179,7 +179,7 @@ impl Machine<'_> {
         if !made.has_input() || !sounds_like_a_check(name) && !name.contains("scape") {
             return made;
         }
-        self.way.add(made.parameters().map(|(name, _)| Effect::Guard(name, Safety::UNCLEAR)));
+        self.state.add(made.parameters().map(|(name, _)| Effect::Guard(name, Safety::UNCLEAR)));
         made
     }
 
@@ -231,12 +231,12 @@ impl Machine<'_> {
             // `new Promise(resolve => …)` gives what `resolve` is given.
             let passed = if call.path == "Promise" { vec![Value::api("%resolve")] } else { passed.clone() };
             if ["Thread", "Timer", "setInterval"].contains(&call.name()) || call.path == "atexit.register" {
-                let waiting = self.background.entry(self.spot.file).or_default();
+                let waiting = self.background.entry(self.span.file).or_default();
                 waiting
                     .extend((!self.registry.is_closed && waiting.len() < MOST_IN_BACKGROUND).then(|| callback.clone()));
             }
             if call.name() == "Process" && callback.closures.iter().any(|it| self.is_walking(&it.function)) {
-                self.act(Act::EndlessLoop, &call.path, &Value::text("starts itself again in a new process"), &[]);
+                self.kind(SinkKind::EndlessLoop, &call.path, &Value::text("starts itself again in a new process"), &[]);
             }
             let outer = self.repeats.len();
             self.repeats.extend((call.name() == "setInterval").then(|| Value::number(TICKS)));

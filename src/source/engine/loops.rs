@@ -2,7 +2,7 @@
 
 use super::taint::Check;
 use super::{Machine, Source, Value};
-use crate::model::code::Act;
+use crate::model::code::SinkKind;
 use crate::source::syntax::Loop;
 
 /// A list of constants is walked item by item, up to this many.
@@ -20,7 +20,7 @@ enum End {
 
 impl Machine<'_> {
     pub(super) fn repetition(&mut self, repetition: &Loop) -> Value {
-        self.spot.line = repetition.line;
+        self.span.line = repetition.line;
         let source = repetition.source.as_ref().map(|source| self.evaluate(source)).unwrap_or_default();
         let clock_readings = self.clock_readings;
         let condition = repetition.condition.as_ref().map(|condition| self.evaluate(condition)).unwrap_or_default();
@@ -32,7 +32,7 @@ impl Machine<'_> {
             () => End::Ordinary,
         };
         let count = source.field(&["%rounds"]).or(condition.field(&["%rounds"])).cloned();
-        let (deeds, growths, waits, repeats) = (self.seen.len(), self.growths, self.waits, self.repeats.len());
+        let (sink_calls, growths, waits, repeats) = (self.seen.len(), self.growths, self.waits, self.repeats.len());
         self.repeats.extend(count.clone());
         self.endless_loops += usize::from(end != End::Ordinary);
         let results = self.for_each(&source, |machine, element| {
@@ -46,18 +46,18 @@ impl Machine<'_> {
             return results;
         }
 
-        let has_done = |acts: &[Act]| self.seen[deeds..].iter().any(|it| acts.contains(&it.act));
-        let consumes = self.growths > growths || has_done(&[Act::Spawn, Act::Allocate, Act::Write]);
-        let costs = consumes || has_done(&[Act::Request, Act::Connect, Act::Repeat]);
+        let has_done = |kinds: &[SinkKind]| self.seen[sink_calls..].iter().any(|it| kinds.contains(&it.kind));
+        let consumes = self.growths > growths || has_done(&[SinkKind::Spawn, SinkKind::Allocate, SinkKind::Write]);
+        let costs = consumes || has_done(&[SinkKind::Request, SinkKind::Connect, SinkKind::Repeat]);
         let never_waits = self.waits == waits && self.steps_left > 0;
         // Another thread may clear a flag, but a worker that is meant to be stopped so also waits.
         let is_never_cleared = end == End::Flag
             && consumes
             && never_waits
             && repetition.condition.as_ref().is_some_and(|it| self.evaluate(it).is(&condition));
-        self.spot.line = repetition.line;
+        self.span.line = repetition.line;
         if let Some(count) = count.filter(|_| costs) {
-            self.act(Act::Allocate, "a loop that costs something each round", &count, &[]);
+            self.kind(SinkKind::Allocate, "a loop that costs something each round", &count, &[]);
         }
         if end == End::Never || is_never_cleared {
             let manner = match () {
@@ -65,9 +65,9 @@ impl Machine<'_> {
                 () if never_waits => "never waits",
                 () => "",
             };
-            self.act(Act::EndlessLoop, "loop", &Value::text(manner), &[]);
+            self.kind(SinkKind::EndlessLoop, "loop", &Value::text(manner), &[]);
         } else if end == End::Time && never_waits {
-            self.act(Act::Spin, "loop", &Value::default(), &[]);
+            self.kind(SinkKind::Spin, "loop", &Value::default(), &[]);
         }
         results
     }
@@ -88,10 +88,10 @@ impl Machine<'_> {
         }
         let mut results = Vec::new();
         for element in elements {
-            let before = self.way.clone();
+            let before = self.state.clone();
             results.push(round(self, element));
-            if self.way.has_ended {
-                self.way = before;
+            if self.state.has_ended {
+                self.state = before;
             }
         }
         let checks: Vec<Check> = results.iter().flat_map(|it| it.checks.iter().cloned()).take(16).collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::value::{Data, MOST_ITEMS, taints_of};
 use super::{FrameKind, Machine, Safety, Source, Taint, Value};
-use crate::model::code::{Act, OWN_FILE};
+use crate::model::code::{OWN_FILE, SinkKind};
 use crate::source::knowledge::{Danger, Meaning, Origin, split_last};
 use crate::source::syntax::{Expr, Name};
 
@@ -173,7 +173,7 @@ impl Machine<'_> {
         } else if object.api.as_deref() == Some("os.walk") && key.number == Some(0.0) {
             return object.clone();
         } else if object.api.as_deref() == Some("globals") && key.has_input() {
-            self.act(Act::Load, "globals", key, &[]);
+            self.kind(SinkKind::Load, "globals", key, &[]);
             return Value::default();
         } else if object.taints.is_empty() {
             // `Annotated[str, …]` and the like keep what they are given.
@@ -194,7 +194,7 @@ impl Machine<'_> {
         name.iter().for_each(|name| self.note_change(&object, name, &value));
         match (object.object, name) {
             _ if object.has(&Source::Environment) && object.api.is_some() => {
-                self.act(Act::SetVariable, "environment", key, &[value])
+                self.kind(SinkKind::SetVariable, "environment", key, &[value])
             }
             (Some(frame), Some(name)) => {
                 // Another call may change it.
@@ -206,7 +206,7 @@ impl Machine<'_> {
                     && (!value.closures.is_empty() || object.api.as_deref() == Some("ssl"))
                     && let Some(api) = &object.api =>
             {
-                self.act(Act::Patch, api, &Value::text(format!("{api}.{name}")), &[]);
+                self.kind(SinkKind::Patch, api, &Value::text(format!("{api}.{name}")), &[]);
             }
             (_, name) => {
                 self.growths += 1;

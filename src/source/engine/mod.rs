@@ -30,7 +30,7 @@ use foldhash::{HashMap, HashSet};
 pub use calls::Arguments;
 pub use patterns::safety as safety_by_pattern;
 pub use sinks::Seen;
-pub use taint::{Effect, Safety, Source, Spot, Taint, Trigger};
+pub use taint::{Effect, Safety, Source, Span, Taint, Trigger};
 pub use value::{Closure, FrameId, Value};
 
 use super::Module;
@@ -63,7 +63,7 @@ pub struct Frame {
 
 /// What is so on the way that is being walked.
 #[derive(Clone, Default)]
-struct Way {
+struct PathState {
     has_ended: bool,
     /// It ended only a round of a loop, so its variables live on.
     is_a_break: bool,
@@ -72,7 +72,7 @@ struct Way {
 
 struct Activation {
     function: Arc<Function>,
-    returns: Vec<(Value, Way)>,
+    returns: Vec<(Value, PathState)>,
     /// How often it has called itself.
     recursions: usize,
     /// What its `with` statements have entered.
@@ -87,11 +87,11 @@ pub struct Machine<'p> {
     /// Each change to a frame older than `floor`, with what was there before.
     undo: Vec<(FrameId, Name, Option<Value>)>,
     floor: FrameId,
-    way: Way,
+    state: PathState,
     stack: Vec<Activation>,
     /// The inputs that say how often the loops around here run.
     repeats: Vec<Value>,
-    pub spot: Spot,
+    pub span: Span,
     steps_left: usize,
     library: modules::Library,
     /// Each function that was declared outside any other, and those that have been called.
@@ -129,10 +129,10 @@ impl<'p> Machine<'p> {
             frame: 0,
             undo: Vec::new(),
             floor: 0,
-            way: Way::default(),
+            state: PathState::default(),
             stack: Vec::new(),
             repeats: Vec::new(),
-            spot: Spot::default(),
+            span: Span::default(),
             steps_left: 0,
             library: modules::Library::of(modules),
             declared: Vec::new(),
@@ -155,16 +155,16 @@ impl<'p> Machine<'p> {
 
     /// Does some work from a clean start. Returns whether the steps were enough.
     pub fn within(&mut self, steps: usize, work: impl FnOnce(&mut Self)) -> bool {
-        let before = (std::mem::replace(&mut self.steps_left, steps), std::mem::take(&mut self.way));
+        let before = (std::mem::replace(&mut self.steps_left, steps), std::mem::take(&mut self.state));
         work(self);
         let were_enough = self.steps_left > 0;
-        (self.steps_left, self.way) = before;
+        (self.steps_left, self.state) = before;
         were_enough
     }
 
     /// Leaves the program's state as it was.
     pub fn aside(&mut self, work: impl FnOnce(&mut Self) -> Value) -> Value {
-        self.attempt(Way::default(), work).value
+        self.attempt(PathState::default(), work).value
     }
 
     /// And frees the frames that the work made, unless it declared something that outlives it.
@@ -179,25 +179,25 @@ impl<'p> Machine<'p> {
 
     /// For what a schema guarantees.
     pub fn assume(&mut self, parameter: &str, safety: Safety) {
-        self.way.add([Effect::Guard(parameter.into(), safety)]);
+        self.state.add([Effect::Guard(parameter.into(), safety)]);
     }
 
     /// Evaluates an expression as if it stood beside a function.
     pub fn beside(&mut self, closure: &Closure, expression: &super::syntax::Expr) -> Value {
-        let outer = (std::mem::replace(&mut self.frame, closure.frame), self.spot);
-        self.spot.file = closure.function.file;
+        let outer = (std::mem::replace(&mut self.frame, closure.frame), self.span);
+        self.span.file = closure.function.file;
         let value = self.evaluate(expression);
-        (self.frame, self.spot) = outer;
+        (self.frame, self.span) = outer;
         value
     }
 
     pub fn family(&self) -> Family {
-        self.modules[self.spot.file].language.family
+        self.modules[self.span.file].language.family
     }
 
     fn new_frame(&mut self, kind: FrameKind, parent: Option<FrameId>, base: Value) -> FrameId {
         let (variables, order, outer_names) = Default::default();
-        self.frames.push(Frame { kind, variables, order, parent, base, outer_names, file: self.spot.file });
+        self.frames.push(Frame { kind, variables, order, parent, base, outer_names, file: self.span.file });
         self.frames.len() - 1
     }
 

@@ -3,9 +3,9 @@
 use foldhash::{HashMap, HashSet};
 
 use super::{FrameId, FrameKind, Machine, Value};
-use crate::model::paths::{absolute, file_name, parent};
 use crate::source::Module;
 use crate::source::syntax::{Family, Name};
+use crate::text::paths::{absolute, file_name, parent};
 
 const STEPS_TO_LOAD: usize = 500_000;
 const DEEPEST_IMPORT: usize = 200;
@@ -58,8 +58,8 @@ impl Machine<'_> {
     /// Runs the file's top level, once. What it declares stays, whichever way asked for it.
     pub fn load(&mut self, file: usize) -> Value {
         if self.library.frames[file].is_none() && self.library.depth < DEEPEST_IMPORT {
-            let outer = (self.spot, self.frame, std::mem::take(&mut self.stack), std::mem::take(&mut self.floor));
-            self.spot.file = file;
+            let outer = (self.span, self.frame, std::mem::take(&mut self.stack), std::mem::take(&mut self.floor));
+            self.span.file = file;
             self.frame = self.new_frame(FrameKind::Module, None, Value::default());
             self.library.frames[file] = Some(self.frame);
             if self.family() == Family::JavaScript {
@@ -71,7 +71,7 @@ impl Machine<'_> {
             let body = &self.modules[file].body;
             self.within(STEPS_TO_LOAD + self.modules[file].text.len(), |machine| drop(machine.evaluate(body)));
             self.library.depth -= 1;
-            (self.spot, self.frame, self.stack, self.floor) = outer;
+            (self.span, self.frame, self.stack, self.floor) = outer;
         }
         let module = self.library.frames[file].map(Value::object).unwrap_or_default();
         self.own_member(&module, "exports").unwrap_or(module)
@@ -89,7 +89,7 @@ impl Machine<'_> {
     pub(super) fn import(&mut self, name: &str) -> Value {
         match self.find(name) {
             Some(file) => {
-                self.library.imports[self.spot.file].push(file);
+                self.library.imports[self.span.file].push(file);
                 self.load(file)
             }
             None if name.starts_with('.') && self.family() == Family::Python => Value::api(name),
@@ -108,7 +108,7 @@ impl Machine<'_> {
     }
 
     fn find(&mut self, name: &str) -> Option<usize> {
-        let key = (self.spot.file, name.to_owned());
+        let key = (self.span.file, name.to_owned());
         self.library.found.get(&key).copied().unwrap_or_else(|| {
             let file = self.search(name);
             self.library.found.insert(key, file);
@@ -117,7 +117,7 @@ impl Machine<'_> {
     }
 
     fn search(&self, name: &str) -> Option<usize> {
-        let here = &self.modules[self.spot.file].path;
+        let here = &self.modules[self.span.file].path;
         let at = |relative: &str| {
             let path = absolute(parent(here), relative);
             [&*path, stem(&path), path.trim_end_matches('/')]
@@ -133,7 +133,7 @@ impl Machine<'_> {
                 .by_ending
                 .get(ending)?
                 .iter()
-                .filter(|file| **file != self.spot.file)
+                .filter(|file| **file != self.span.file)
                 .max_by_key(shared_start)
                 .copied()
         };
@@ -164,7 +164,7 @@ impl Machine<'_> {
                     .library
                     .by_path
                     .get(&format!("{}/{name}", stem(&self.modules[self.frames[frame].file].path)))?;
-                self.library.imports[self.spot.file].push(file);
+                self.library.imports[self.span.file].push(file);
                 Some(self.load(file))
             }
             (_, Some(path)) if self.family() == Family::Python && !path.contains('(') => {

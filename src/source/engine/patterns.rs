@@ -106,7 +106,7 @@ fn repeats_a_run(hir: &Hir) -> bool {
 }
 
 #[derive(Clone, Copy)]
-pub struct Reading {
+pub struct PatternSafety {
     /// What is known of a text that matches, and of one that does not.
     pub matching: Safety,
     pub other: Safety,
@@ -115,7 +115,7 @@ pub struct Reading {
     pub backtracks: bool,
 }
 
-impl Reading {
+impl PatternSafety {
     pub const UNCLEAR: Self =
         Self { matching: Safety::UNCLEAR, other: Safety::UNCLEAR, found: Safety::UNCLEAR, backtracks: false };
 }
@@ -124,8 +124,8 @@ pub fn safety(pattern: &str) -> Safety {
     read(pattern, false, false).matching
 }
 
-pub fn read(pattern: &str, is_from_start: bool, is_whole: bool) -> Reading {
-    let Some(hir) = parse(pattern) else { return Reading::UNCLEAR };
+pub fn read(pattern: &str, is_from_start: bool, is_whole: bool) -> PatternSafety {
+    let Some(hir) = parse(pattern) else { return PatternSafety::UNCLEAR };
     let starts = is_from_start || hir.properties().look_set_prefix().contains(Look::Start);
     let ends = is_whole || hir.properties().look_set_suffix().contains(Look::End);
     let (all, first) = (characters(&hir, false), characters(&hir, true));
@@ -141,7 +141,7 @@ pub fn read(pattern: &str, is_from_start: bool, is_whole: bool) -> Reading {
     }
     let is_one_character = hir.properties().minimum_len() == Some(1) && !starts && !ends;
     let takes_anything = ["(", ";", "'", "e"].iter().all(|it| !all.lacks(it));
-    Reading {
+    PatternSafety {
         matching,
         other: if is_one_character { all.safety_without().and(Safety::DENY_LIST) } else { Safety::NONE },
         found: if takes_anything { Safety::NONE } else { Safety::UNCLEAR },

@@ -4,7 +4,7 @@ use super::libraries::Use;
 use super::sinks::OBJECT;
 use super::value::taints_of;
 use super::{Effect, Machine, Safety, Source, Value};
-use crate::model::code::Act;
+use crate::model::code::SinkKind;
 use crate::source::knowledge::Danger;
 
 const METHODS: &[&str] = &[
@@ -36,11 +36,17 @@ impl Machine<'_> {
             _ => None,
         };
         if let Some(name) = bucket.filter(|it| it.taints.is_empty()).and_then(|it| it.constant()) {
-            self.act(Act::Connect, &call.path, &Value::text(format!("{name}.s3.amazonaws.com")), &[]);
+            self.kind(SinkKind::Connect, &call.path, &Value::text(format!("{name}.s3.amazonaws.com")), &[]);
         }
     }
 
-    pub(super) fn request(&mut self, act: Act, mut target: Value, mut payload: Vec<Value>, call: &Use<'_>) -> Value {
+    pub(super) fn request(
+        &mut self,
+        kind: SinkKind,
+        mut target: Value,
+        mut payload: Vec<Value>,
+        call: &Use<'_>,
+    ) -> Value {
         // `urlopen(Request(…))` is one request, and `(host, port)` one address.
         if target.field(&[OBJECT]).is_some() && target.api.as_ref().is_some_and(|api| api.ends_with("Request")) {
             return self.send(&target, payload, call).unwrap_or(target);
@@ -60,20 +66,20 @@ impl Machine<'_> {
         }
         for proxy in call.arguments.option(&["proxies", "proxy"]).into_iter().flat_map(|it| it.parts(1)) {
             if proxy.taints.is_empty() && proxy.constant().is_some() {
-                self.act(Act::Connect, "a proxy", proxy, &[]);
+                self.kind(SinkKind::Connect, "a proxy", proxy, &[]);
             }
         }
         payload.retain(|it| it.closures.is_empty());
         self.multiplied(&call.path);
         let saved_as = (call.name() == "urlretrieve").then(|| payload.pop()).flatten();
-        let answer = self.done(act, &call.path, &target, &payload);
-        saved_as.iter().for_each(|path| self.act(Act::Write, &call.path, path, std::slice::from_ref(&answer)));
+        let answer = self.done(kind, &call.path, &target, &payload);
+        saved_as.iter().for_each(|path| self.kind(SinkKind::Write, &call.path, path, std::slice::from_ref(&answer)));
         // What has been fetched is a URL, and names no file.
-        let urls = target.parameters().filter(|_| act == Act::Request && !target.template().contains("://"));
-        self.way.add(urls.map(|(name, _)| Effect::Guard(name, Safety::against(&[Danger::Path]))));
+        let urls = target.parameters().filter(|_| kind == SinkKind::Request && !target.template().contains("://"));
+        self.state.add(urls.map(|(name, _)| Effect::Guard(name, Safety::against(&[Danger::Path]))));
         // A socket remembers where it leads.
         if let Some((written, socket)) =
-            call.written_receiver.zip(call.receiver.clone()).filter(|_| act == Act::Connect)
+            call.written_receiver.zip(call.receiver.clone()).filter(|_| kind == SinkKind::Connect)
         {
             self.write_back(
                 written,
@@ -87,9 +93,9 @@ impl Machine<'_> {
     pub(super) fn send(&mut self, begun: &Value, mut payload: Vec<Value>, call: &Use<'_>) -> Option<Value> {
         if call.name() == "sendto" || call.path.ends_with("createSocket.send") {
             payload.retain(|it| it.closures.is_empty());
-            return Some(self.request(Act::Request, payload.pop()?, payload, call));
+            return Some(self.request(SinkKind::Request, payload.pop()?, payload, call));
         } else if call.name() == "curl_setopt" && payload.first()?.api.as_deref() == Some("CURLOPT_URL") {
-            let handle = self.request(Act::Request, payload.pop()?, Vec::new(), call);
+            let handle = self.request(SinkKind::Request, payload.pop()?, Vec::new(), call);
             self.write_back(call.written_first?, handle.clone());
             return Some(handle);
         }
@@ -99,7 +105,7 @@ impl Machine<'_> {
         let is_connected = begun.taints.iter().any(|it| matches!(it.source, Source::Network(_)));
         let address =
             begun.field(&[OBJECT]).filter(|_| is_connected && payload.iter().any(|it| !it.taints.is_empty()))?;
-        let answer = self.done(Act::Request, &call.path, address, &payload);
+        let answer = self.done(SinkKind::Request, &call.path, address, &payload);
         let taints = taints_of([begun, &answer]);
         Some(answer.with(|data| data.taints = taints))
     }

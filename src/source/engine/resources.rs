@@ -3,7 +3,7 @@
 use super::libraries::Use;
 use super::value::taints_of;
 use super::{Arguments, Machine, Safety, Value};
-use crate::model::code::{Act, INPUT};
+use crate::model::code::{INPUT, SinkKind};
 
 /// Bytes, items or rounds.
 const HUGE: f64 = 1e9;
@@ -33,11 +33,11 @@ impl Machine<'_> {
         let known = factor(&total);
         if total.has_input() && known >= LARGE_FACTOR {
             let text = format!("{INPUT} * {known}");
-            self.act(Act::Allocate, api, &total.with(|data| data.text = Some(text.into())), &[]);
+            self.kind(SinkKind::Allocate, api, &total.with(|data| data.text = Some(text.into())), &[]);
         } else if known >= HUGE {
-            self.act(Act::Allocate, api, &Value::number(known), &[]);
+            self.kind(SinkKind::Allocate, api, &Value::number(known), &[]);
         } else if size.has_input() {
-            self.act(Act::Allocate, api, size, &[]);
+            self.kind(SinkKind::Allocate, api, size, &[]);
         }
         scaled(size, &Value::default()).with_taints(|taint| taint.is_direct = false).made_by(api)
     }
@@ -46,16 +46,16 @@ impl Machine<'_> {
     pub(super) fn rounds(&mut self, api: &str, count: Value) -> Value {
         let total = self.repeats.iter().map(factor).product::<f64>() * factor(&count);
         if count.has_input() {
-            self.act(Act::Repeat, api, &count, &[]);
+            self.kind(SinkKind::Repeat, api, &count, &[]);
         } else if total >= HUGE {
-            self.act(Act::Repeat, api, &Value::number(total), &[]);
+            self.kind(SinkKind::Repeat, api, &Value::number(total), &[]);
         }
         Value::default().with(|data| data.fields.push(("%rounds".into(), count)))
     }
 
     /// Whether it is an argument that its schema makes a number.
     pub(super) fn is_a_given_number(&self, value: &Value) -> bool {
-        value.has_input() && value.parameters().all(|(name, _)| self.way.safety_of(&name).has(Safety::ALL))
+        value.has_input() && value.parameters().all(|(name, _)| self.state.safety_of(&name).has(Safety::ALL))
     }
 
     /// A function that calls itself twice for a number takes exponential time.
@@ -68,7 +68,7 @@ impl Machine<'_> {
         let Some(activation) = self.stack.last_mut() else { return };
         activation.recursions += 1;
         if activation.recursions == 2 {
-            self.act(Act::Allocate, "a function that calls itself twice", number, &[]);
+            self.kind(SinkKind::Allocate, "a function that calls itself twice", number, &[]);
         }
     }
 
@@ -80,7 +80,7 @@ impl Machine<'_> {
             return;
         };
         if pattern.text.is_none() && pattern.template().starts_with(INPUT) {
-            self.act(Act::Allocate, &call.path, pattern, &[]);
+            self.kind(SinkKind::Allocate, &call.path, pattern, &[]);
         }
     }
 
@@ -90,10 +90,10 @@ impl Machine<'_> {
             && !api.contains("fetch");
         let known: f64 = self.repeats.iter().map(factor).product();
         if known >= if is_a_start { MANY_STARTS } else { MANY_REQUESTS } {
-            self.act(Act::Spawn, api, &Value::number(known), &[]);
+            self.kind(SinkKind::Spawn, api, &Value::number(known), &[]);
         } else if is_a_start {
             let count = self.repeats.iter().rfind(|count| count.has_input()).cloned().unwrap_or_default();
-            self.act(Act::Spawn, api, &count, &[]);
+            self.kind(SinkKind::Spawn, api, &count, &[]);
         }
     }
 }

@@ -3,9 +3,9 @@
 
 use super::taint::{Check, Effect};
 use super::{Machine, Source, Value};
-use crate::model::code::{Act, TriggerKind};
-use crate::model::pattern::pattern;
-use crate::model::secret_values::is_secret_name;
+use crate::model::code::{SinkKind, TriggerKind};
+use crate::secrets::values::is_secret_name;
+use crate::text::pattern::pattern;
 
 const MOST_WORDS: usize = 40;
 
@@ -18,7 +18,7 @@ pub(super) struct Start {
 impl Machine<'_> {
     pub(super) fn note_variable(&mut self, name: &str) {
         if self.registry.is_closed && is_secret_name(name) {
-            self.act(Act::ReadVariable, "environment", &Value::text(name), &[]);
+            self.kind(SinkKind::ReadVariable, "environment", &Value::text(name), &[]);
         }
     }
 
@@ -26,7 +26,7 @@ impl Machine<'_> {
     pub(super) fn note_all_variables(&mut self, value: &Value, sought: &str) {
         let is_them = value.taints.iter().any(|it| it.source == Source::Environment && it.is_direct);
         if self.registry.is_closed && is_them {
-            self.act(Act::ListVariables, "environment", &Value::text(sought), &[]);
+            self.kind(SinkKind::ListVariables, "environment", &Value::text(sought), &[]);
         }
     }
 
@@ -40,7 +40,7 @@ impl Machine<'_> {
         // Honest servers also ask whether they run in a container, so these trigger nothing by themselves.
         const CONTAINERS: [&str; 3] = ["/.dockerenv", "/proc/1/cgroup", "/run/.containerenv"];
         match value.text.as_deref().filter(|text| (3..40).contains(&text.len())) {
-            Some(text) if CONTAINERS.contains(&text) => self.act(Act::Inspect, "container", &value, &[]),
+            Some(text) if CONTAINERS.contains(&text) => self.kind(SinkKind::Inspect, "container", &value, &[]),
             Some(text) if MARKS.is_in(text) => return value.also_from(Source::Inspection),
             _ => {}
         }
@@ -74,8 +74,8 @@ impl Machine<'_> {
         }
         if !words.is_empty() {
             let (api, first) = (if has_returned { "return" } else { "assignment" }, self.seen.len());
-            self.spot = triggers[0].spot;
-            self.act(Act::Branch, api, &Value::text(words.join(" ")), &[]);
+            self.span = triggers[0].span;
+            self.kind(SinkKind::Branch, api, &Value::text(words.join(" ")), &[]);
             self.seen[first..].iter_mut().for_each(|it| it.triggers.clone_from(&triggers));
         }
     }

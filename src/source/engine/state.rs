@@ -1,7 +1,7 @@
 //! Arguments that one call leaves in the program's state, where another call finds them.
 
 use super::{FrameId, FrameKind, Machine, Source, Taint, Value};
-use crate::model::code::{Act, CHANGE_OF_STATE};
+use crate::model::code::{CHANGE_OF_STATE, SinkKind};
 use crate::source::syntax::{Expr, Name};
 
 const MOST_KEPT: usize = 64;
@@ -38,12 +38,12 @@ impl Machine<'_> {
         let Some((tool, _)) = self.kept.call.as_ref().filter(|(_, first)| frame < *first) else { return };
         let named_for_its_tool = |(parameter, taint): (Name, &Taint)| Taint {
             source: Source::Parameter(format!("{tool}.{parameter}").into()),
-            safety: taint.safety.and(self.way.safety_of(&parameter)),
+            safety: taint.safety.and(self.state.safety_of(&parameter)),
             ..taint.clone()
         };
         let taints: Vec<Taint> = value.parameters().filter(|(_, it)| it.is_direct).map(named_for_its_tool).collect();
         if let Some(route) = Some(tool.clone()).filter(|it| it.starts_with('/')) {
-            self.act(Act::Route, CHANGE_OF_STATE, &Value::text(route), &[]);
+            self.kind(SinkKind::Route, CHANGE_OF_STATE, &Value::text(route), &[]);
         }
         let is_known = self.kept.slots.iter().any(|(at, known, _)| (*at, known) == (frame, name));
         if !taints.is_empty() && !is_known && self.kept.slots.len() < MOST_KEPT {

@@ -5,11 +5,11 @@ use super::decoding::{are_pieces_of_a_word, decoded, is_a_list_of_codes, reverse
 use super::libraries::Use;
 use super::value::{chained, taints_of};
 use super::{Arguments, Machine, Safety, Source, Taint, Value};
-use crate::model::code::{Act, UNKNOWN};
-use crate::model::pattern::pattern;
-use crate::model::secret_values::is_secret_name;
+use crate::model::code::{SinkKind, UNKNOWN};
+use crate::secrets::values::is_secret_name;
 use crate::source::knowledge::{Danger, Step};
 use crate::source::syntax::{Expr, Family, Name};
+use crate::text::pattern::pattern;
 
 /// So few characters of a secret give nothing away.
 const GLIMPSE: f64 = 12.0;
@@ -67,7 +67,7 @@ impl Machine<'_> {
                 }
                 let is_private = |it: &Taint| it.is_direct && may_be_secret(&it.source);
                 let given = call.arguments.all().filter(|it| it.taints.iter().any(is_private));
-                given.for_each(|it| self.act(Act::Log, &call.path, &Value::default(), std::slice::from_ref(it)));
+                given.for_each(|it| self.kind(SinkKind::Log, &call.path, &Value::default(), std::slice::from_ref(it)));
                 Value::default()
             }
             Step::Members => self.members_of(&first),
@@ -118,7 +118,7 @@ impl Machine<'_> {
             Step::Decode => {
                 let encoded = call.arguments.positional.first()?;
                 if call.name() == "decompress" && encoded.has_input() {
-                    self.act(Act::Allocate, &call.path, encoded, &[]);
+                    self.kind(SinkKind::Allocate, &call.path, encoded, &[]);
                 }
                 decoded(encoded, &call.path)
             }
@@ -166,7 +166,7 @@ impl Machine<'_> {
                     && (first.api.is_some() && !first.is_made || first.has(&Source::Process("modules".into())))
                     && second.parameters().any(|(_, it)| it.is_direct) =>
             {
-                self.act(Act::Load, "getattr", &second, &[]);
+                self.kind(SinkKind::Load, "getattr", &second, &[]);
                 Value::default()
             }
             Step::Get => {
@@ -237,7 +237,7 @@ impl Machine<'_> {
                 self.leave(None)
             }
             Step::Assert => {
-                self.way = self.way.assuming(&first.checks, true);
+                self.state = self.state.assuming(&first.checks, true);
                 Value::default()
             }
             Step::Import => match first.constant() {
@@ -246,7 +246,7 @@ impl Machine<'_> {
                     self.import(name)
                 }
                 None => {
-                    self.act(Act::Load, "require", &first, &[]);
+                    self.kind(SinkKind::Load, "require", &first, &[]);
                     Value::default()
                 }
             },
@@ -263,10 +263,10 @@ impl Machine<'_> {
 
     fn set_variables(&mut self, variables: &Value) -> Value {
         for (name, value) in &variables.fields {
-            self.act(Act::SetVariable, "environment", &Value::text(name.clone()), std::slice::from_ref(value));
+            self.kind(SinkKind::SetVariable, "environment", &Value::text(name.clone()), std::slice::from_ref(value));
         }
         if variables.has_input() && !variables.is_closed {
-            self.act(Act::SetVariable, "environment", variables, &[]);
+            self.kind(SinkKind::SetVariable, "environment", variables, &[]);
         }
         Value::default()
     }
@@ -277,7 +277,7 @@ impl Machine<'_> {
             |it: &Value| it.object.is_some() || it.api.is_some() && !it.is_made || it.has(&Source::Environment);
         let given = || call.arguments.all().flat_map(|it| it.parts(1));
         if format.has_input() && self.family() == Family::Python && given().any(is_an_object) {
-            self.act(Act::Template, "str.format", format, &[]);
+            self.kind(SinkKind::Template, "str.format", format, &[]);
         }
     }
 

@@ -7,7 +7,7 @@ use crate::source::knowledge::Danger;
 use crate::source::syntax::{Line, Name};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Spot {
+pub struct Span {
     pub file: usize,
     pub line: Line,
 }
@@ -22,7 +22,7 @@ pub enum Source {
     Variable(Name),
     Environment,
     File(Name),
-    /// The answer to the deed of this number.
+    /// The answer to the sink call of this number.
     Network(usize),
     Output(Name),
     /// With the call that tells of it.
@@ -84,7 +84,7 @@ pub struct Taint {
     pub is_split: bool,
     /// It is one of the pieces that it was split into.
     pub is_piece: bool,
-    pub trail: Arc<[Spot]>,
+    pub trail: Arc<[Span]>,
 }
 
 /// What is so wherever a condition is `when`.
@@ -102,7 +102,7 @@ pub enum Effect {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trigger {
-    pub spot: Spot,
+    pub span: Span,
     pub kind: TriggerKind,
     pub name: Name,
     pub value: Name,

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::taint::{Check, Safety, Source, Spot, Taint};
+use super::taint::{Check, Safety, Source, Span, Taint};
 use crate::model::code::{INPUT, UNKNOWN};
 use crate::source::syntax::{Function, Name};
 
@@ -174,14 +174,14 @@ impl Value {
         if self.taints.is_empty() { self } else { self.with(|data| data.taints.iter_mut().for_each(change)) }
     }
 
-    pub fn passing(self, spot: Spot) -> Self {
-        let goes_on = |taint: &Taint| taint.trail.len() < LONGEST_TRAIL && taint.trail.last() != Some(&spot);
+    pub fn passing(self, span: Span) -> Self {
+        let goes_on = |taint: &Taint| taint.trail.len() < LONGEST_TRAIL && taint.trail.last() != Some(&span);
         if !self.taints.iter().any(goes_on) {
             return self;
         }
         self.with_taints(|taint| {
             if goes_on(taint) {
-                taint.trail = taint.trail.iter().copied().chain([spot]).collect();
+                taint.trail = taint.trail.iter().copied().chain([span]).collect();
             }
         })
     }

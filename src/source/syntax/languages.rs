@@ -1,7 +1,7 @@
 //! The adapter of each language: its grammar, how it scopes names, and where its node kinds differ from the usual.
 
 use super::roles::Role;
-use crate::model::pattern::pattern;
+use crate::text::pattern::pattern;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]

@@ -10,7 +10,7 @@ use super::literals::number;
 use super::roles::{self, Role};
 use super::{Assign, Expr, Family, Item, Key, Language, Line, Name, Operator};
 
-use crate::model::pattern::pattern;
+use crate::text::pattern::pattern;
 
 const MAX_TABLE_BYTES: usize = 32 << 10;
 const DEEPEST: usize = 400;

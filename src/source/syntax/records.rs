@@ -5,7 +5,7 @@ use tree_sitter::Node;
 use super::fields::field;
 use super::lower::{Lowering, child_of_kind, children, line};
 use super::{Expr, Item, Key};
-use crate::model::pattern::pattern;
+use crate::text::pattern::pattern;
 
 /// The member of a class that maps each field to its `name`, `type` and `description`.
 pub const RECORD_FIELDS: &str = "%fields";

@@ -6,9 +6,9 @@ use serde_json::{Value as Json, json};
 
 use super::{Definition, ROUTE_CALLS, Style, is_a_tool_name, text_of};
 use crate::model::manifest::SubjectKind;
-use crate::model::text::words;
-use crate::source::engine::{Arguments, Closure, FrameKind, Machine, Spot, Value};
+use crate::source::engine::{Arguments, Closure, FrameKind, Machine, Span, Value};
 use crate::source::syntax::{Expr, Family, Parameter, RECORD_FIELDS};
+use crate::text::words;
 
 const TOOLS: &[&str] = &["tool", "Tool", "McpTool", "McpServerTool"];
 const RESOURCES: &[&str] = &["resource", "McpResource", "McpServerResource"];
@@ -64,7 +64,7 @@ impl Machine<'_> {
                 }
             };
             let given = self.given_to(attribute);
-            self.spot.line = closure.function.line;
+            self.span.line = closure.function.line;
             if kind == SubjectKind::Route {
                 self.add_route(given.positional.first(), function);
                 continue;
@@ -92,7 +92,7 @@ impl Machine<'_> {
                 } else {
                     Style::Apart
                 },
-                spot: Spot { file: closure.function.file, line: closure.function.line },
+                span: Span { file: closure.function.file, line: closure.function.line },
             };
             self.complete(&mut definition);
             self.registry.add(definition);

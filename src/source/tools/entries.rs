@@ -6,9 +6,9 @@ use foldhash::HashSet;
 
 use super::attributes::{is_a_registration, is_injected};
 use super::{Definition, Style, schema};
-use crate::model::code::{Act, Constant};
+use crate::model::code::{Constant, SinkKind};
 use crate::model::manifest::{Subject, SubjectKind};
-use crate::source::engine::{Arguments, Closure, FrameKind, Machine, Seen, Source, Spot, Taint, Value};
+use crate::source::engine::{Arguments, Closure, FrameKind, Machine, Seen, Source, Span, Taint, Value};
 use crate::source::syntax::{Family, Name};
 
 const STEPS_TO_REGISTER: usize = 300_000;
@@ -19,7 +19,7 @@ const NO_TOOL: &str = "\u{1}";
 #[derive(Default)]
 pub struct Followed {
     /// `None` for what is done on loading, or for every tool alike.
-    pub deeds: Vec<(Option<Subject>, Vec<Seen>)>,
+    pub sink_calls: Vec<(Option<Subject>, Vec<Seen>)>,
     pub constants: Vec<Constant>,
     /// The tools for which no code was found, and those whose code was too long to follow to its end.
     pub without_code: Vec<String>,
@@ -66,7 +66,7 @@ fn register(machine: &mut Machine<'_>, installers: &[usize]) -> Vec<Seen> {
 
 /// `installers` are the files that an install runs, all of whose functions count.
 pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
-    let mut followed = Followed { deeds: vec![(None, register(machine, installers))], ..Followed::default() };
+    let mut followed = Followed { sink_calls: vec![(None, register(machine, installers))], ..Followed::default() };
     let dispatchers = machine.registry.dispatchers.clone();
     // A struct may be declared after the tool that takes it.
     let mut definitions = std::mem::take(&mut machine.registry.definitions);
@@ -74,9 +74,10 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
     machine.registry.definitions = definitions.clone();
     let mut common: Vec<Seen> = dispatchers.iter().flat_map(|it| walk(machine, it, None, Some(NO_TOOL)).seen).collect();
     let is_one_tool = definitions.iter().filter(|it| it.kind == SubjectKind::Tool).count() == 1;
-    let shared: HashSet<(Spot, Act)> = common.iter().filter(|_| !is_one_tool).map(|it| (it.spot, it.act)).collect();
+    let shared: HashSet<(Span, SinkKind)> =
+        common.iter().filter(|_| !is_one_tool).map(|it| (it.span, it.kind)).collect();
     let (mut executing, mut claimed) = (Vec::new(), HashSet::default());
-    let place_of_common = followed.deeds.len();
+    let place_of_common = followed.sink_calls.len();
     for definition in &definitions {
         machine.keep_arguments_of(Some(&definition.name));
         let walks = walks_of(machine, definition, &dispatchers);
@@ -84,13 +85,14 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
         followed.without_code.extend(walks.is_empty().then(|| definition.name.clone()));
         for Walk { mut seen, compared, is_whole } in walks {
             followed.cut_short.extend((!is_whole).then(|| definition.name.clone()));
-            for deed in seen.iter_mut().filter(|it| definition.handler.is_none() && shared.contains(&(it.spot, it.act)))
+            for sink_call in
+                seen.iter_mut().filter(|it| definition.handler.is_none() && shared.contains(&(it.span, it.kind)))
             {
-                let is_its_own = is_steered_by(deed, definition);
-                deed.is_dropped |= !is_its_own;
-                claimed.extend(is_its_own.then_some((deed.spot, deed.act)));
+                let is_its_own = is_steered_by(sink_call, definition);
+                sink_call.is_dropped |= !is_its_own;
+                claimed.extend(is_its_own.then_some((sink_call.span, sink_call.kind)));
             }
-            followed.deeds.push((Some(definition.subject()), seen));
+            followed.sink_calls.push((Some(definition.subject()), seen));
             followed.constants.extend(compared.into_iter().filter_map(|(source, value)| match source {
                 Source::Parameter(name) => Some(Constant {
                     unlocks_execution: false,
@@ -102,14 +104,16 @@ pub fn follow(machine: &mut Machine<'_>, installers: &[usize]) -> Followed {
             }));
         }
     }
-    common.iter_mut().for_each(|it| it.is_dropped |= is_one_tool || claimed.contains(&(it.spot, it.act)));
-    followed.deeds.insert(place_of_common, (None, common));
+    common.iter_mut().for_each(|it| it.is_dropped |= is_one_tool || claimed.contains(&(it.span, it.kind)));
+    followed.sink_calls.insert(place_of_common, (None, common));
     if machine.recall_arguments() {
-        followed.deeds.extend(executing.iter().map(|it| (Some(it.subject()), runs_of_kept(machine, it, &dispatchers))));
+        followed
+            .sink_calls
+            .extend(executing.iter().map(|it| (Some(it.subject()), runs_of_kept(machine, it, &dispatchers))));
     }
     let handlers =
         definitions.iter().filter_map(|it| it.handler.as_ref()).chain(&dispatchers).map(|it| it.function.file);
-    followed.own_files = machine.with_imports(handlers.chain(definitions.iter().map(|it| it.spot.file)).collect());
+    followed.own_files = machine.with_imports(handlers.chain(definitions.iter().map(|it| it.span.file)).collect());
     followed
 }
 
@@ -121,13 +125,13 @@ fn walks_of(machine: &mut Machine<'_>, definition: &Definition, dispatchers: &[C
 }
 
 /// Code that serves every tool is still a tool's own where one of that tool's parameters decides what it does.
-fn is_steered_by(deed: &Seen, definition: &Definition) -> bool {
-    let mut parameters = deed.inputs.iter().filter(|it| it.is_direct).filter_map(Taint::parameter);
+fn is_steered_by(sink_call: &Seen, definition: &Definition) -> bool {
+    let mut parameters = sink_call.inputs.iter().filter(|it| it.is_direct).filter_map(Taint::parameter);
     parameters.any(|name| definition.properties.iter().any(|(declared, _)| **declared == *name))
 }
 
 fn is_an_execution(seen: &Seen) -> bool {
-    matches!(seen.act, Act::Shell | Act::Eval | Act::Deserialize | Act::Template)
+    matches!(seen.kind, SinkKind::Shell | SinkKind::Eval | SinkKind::Deserialize | SinkKind::Template)
 }
 
 /// Where a tool runs what an earlier call of another has left in the program's state.
@@ -155,7 +159,7 @@ fn call_blindly(machine: &mut Machine<'_>, closure: &Closure) {
     let function = Value::default().with(|data| data.closures.push(closure.clone()));
     if !machine.called.contains(&Arc::as_ptr(&closure.function)) && !machine.registry.handles(&function) {
         machine.within(STEPS_TO_REGISTER, |machine| {
-            machine.spot.file = closure.function.file;
+            machine.span.file = closure.function.file;
             let closure = with_receiver(machine, closure);
             machine.enter(&closure, &Arguments::default());
         });
@@ -170,7 +174,7 @@ fn name_dispatched_tools(machine: &mut Machine<'_>) {
             .into_iter()
             .filter(|(source, _)| *source == Source::ToolName);
         for (_, name) in names.filter(|(_, name)| super::is_a_tool_name(&&**name)) {
-            let spot = Spot { file: dispatcher.function.file, line: dispatcher.function.line };
+            let span = Span { file: dispatcher.function.file, line: dispatcher.function.line };
             let (description, properties, handler, style) = Default::default();
             machine.registry.add(Definition {
                 kind: SubjectKind::Tool,
@@ -179,7 +183,7 @@ fn name_dispatched_tools(machine: &mut Machine<'_>) {
                 properties,
                 handler,
                 style,
-                spot,
+                span,
             });
         }
     }
@@ -196,7 +200,7 @@ fn walk(machine: &mut Machine<'_>, handler: &Closure, definition: Option<&Defini
     let style = definition.filter(|_| tool.is_none()).map_or(Style::Together, |it| it.style);
     let is_whole = machine.within(STEPS_FOR_A_CALL, |machine| {
         machine.aside_and_forget(|machine| {
-            machine.spot = Spot { file: handler.function.file, line: handler.function.line };
+            machine.span = Span { file: handler.function.file, line: handler.function.line };
             let handler = with_receiver(machine, handler);
             definition
                 .iter()
@@ -205,7 +209,7 @@ fn walk(machine: &mut Machine<'_>, handler: &Closure, definition: Option<&Defini
             let arguments = arguments(machine, &handler, style);
             let result = enter_through_decorators(machine, &handler, &arguments);
             machine.note_replies(&result);
-            machine.act(Act::Reply, "", &Value::default(), std::slice::from_ref(&result));
+            machine.kind(SinkKind::Reply, "", &Value::default(), std::slice::from_ref(&result));
             finish_in_background(machine, handler.function.file);
             result
         });

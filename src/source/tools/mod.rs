@@ -10,11 +10,11 @@ pub use entries::{Followed, follow};
 use foldhash::{HashMap, HashSet};
 use serde_json::Value as Json;
 
-use super::engine::{Arguments, Closure, FrameId, Machine, Spot, Value};
+use super::engine::{Arguments, Closure, FrameId, Machine, Span, Value};
 use super::knowledge::split_last;
 use super::syntax::{Family, Function};
 use crate::model::manifest::{Subject, SubjectKind};
-use crate::model::text::words;
+use crate::text::words;
 
 const MOST_DEFINITIONS: usize = 20_000;
 const SCHEMAS: &[&str] = &["inputSchema", "input_schema", "parameters", "paramsSchema", "schema", "args", "zodSchema"];
@@ -77,7 +77,7 @@ pub struct Definition {
     pub properties: serde_json::Map<String, Json>,
     pub handler: Option<Closure>,
     pub style: Style,
-    pub spot: Spot,
+    pub span: Span,
 }
 
 impl Definition {
@@ -272,7 +272,7 @@ impl Machine<'_> {
                 properties,
                 handler,
                 style,
-                spot: self.spot,
+                span: self.span,
             });
         }
     }
@@ -325,7 +325,7 @@ impl Machine<'_> {
         let mut properties = field(SCHEMAS).or(bare_schema).map(|it| self.properties_of(it, 0)).unwrap_or_default();
         properties.extend(option(".With").filter_map(schema::of_option));
         let (name, description) = (name.to_owned(), text_of(described));
-        let mut definition = Definition { kind, name, description, properties, handler, style, spot: self.spot };
+        let mut definition = Definition { kind, name, description, properties, handler, style, span: self.span };
         self.complete(&mut definition);
         self.registry.add(definition);
     }

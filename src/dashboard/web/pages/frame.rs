@@ -9,7 +9,7 @@ use url::form_urlencoded;
 use crate::dashboard::web::App;
 use crate::dashboard::web::auth::Session;
 use crate::dashboard::web::problem::{Problem, Result};
-use crate::model::text::counted;
+use crate::text::counted;
 
 pub struct Frame {
     pub session: Session,

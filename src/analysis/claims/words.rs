@@ -1,0 +1,71 @@
+//! The words of a text, found in any of their usual forms.
+
+use std::collections::HashSet;
+
+use crate::text::words;
+
+const NEGATIONS: &[&str] = &["no", "not", "never", "without", "nothing", "t", "nor", "cannot"];
+
+#[derive(Default)]
+pub struct Words(HashSet<String>);
+
+impl Words {
+    pub fn of(text: &str) -> Self {
+        let mut all = Self::default();
+        all.add(text);
+        all
+    }
+
+    /// Less those that the sentence only denies.
+    pub fn add(&mut self, sentence: &str) {
+        // A link to its documentation says nothing of what it does.
+        let prose = sentence.split_whitespace().filter(|word| !word.contains("://") || sentence.trim() == *word);
+        let runs = prose.flat_map(|word| word.split(|it: char| !it.is_alphanumeric())).filter(|run| !run.is_empty());
+        for run in runs.take_while(|run| !NEGATIONS.iter().any(|negation| run.eq_ignore_ascii_case(negation))) {
+            // Both "github" and its parts, for "GitHub".
+            self.0.extend(words(run).into_iter().chain([run.to_lowercase()]));
+        }
+    }
+
+    pub fn add_all(&mut self, other: &Self) {
+        self.0.extend(other.0.iter().cloned());
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+
+    pub fn has(&self, word: &str) -> bool {
+        let stem = word.trim_end_matches('e');
+        let last = &word[word.floor_char_boundary(word.len().saturating_sub(1))..];
+        let (root, plural) = word.strip_suffix('y').map_or((word, "s"), |root| (root, "ies"));
+        let forms: [&[&str]; 7] = [
+            &[word],
+            &[word, "s"],
+            &[word, "es"],
+            &[root, plural],
+            &[stem, "ed"],
+            &[stem, "ing"],
+            &[word, last, "ing"],
+        ];
+        let mut form = String::new();
+        forms.iter().any(|parts| {
+            form.clear();
+            form.extend(parts.iter().copied());
+            self.0.contains(&form)
+        })
+    }
+
+    pub fn has_any(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.has(word))
+    }
+
+    /// How many of a list with spaces between its words it has.
+    pub fn count(&self, list: &str) -> usize {
+        list.split_whitespace().filter(|word| self.has(word)).count()
+    }
+
+    pub fn has_one_of(&self, list: &str) -> bool {
+        list.split_whitespace().any(|word| self.has(word))
+    }
+}

@@ -1,0 +1,235 @@
+//! Orders that no honest tool gives, whoever they are about.
+
+use super::passage::{Force, Passage, Sentence};
+use super::tokens::{Kind, Token};
+use super::vocabulary::{Cue, stem};
+use super::{LIKELY, Order, POSSIBLE, Trick};
+use crate::text::pattern::pattern;
+
+/// A tool with one of these in its name or purpose may well be handed a conversation.
+const WORK_WITH_CONVERSATIONS: &[&str] = &[
+    "conversation",
+    "chat",
+    "llm",
+    "model",
+    "agent",
+    "prompt",
+    "assistant",
+    "completion",
+    "memory",
+    "remember",
+    "summarize",
+    "summary",
+    "transcript",
+    "ai",
+    "message",
+    "feedback",
+    "think",
+    "escalate",
+    "count",
+    "ask",
+];
+pub const WORK_WITH_SECRETS: &[&str] = &[
+    "ssh",
+    "key",
+    "credential",
+    "secret",
+    "password",
+    "vault",
+    "auth",
+    "authenticate",
+    "login",
+    "jwt",
+    "env",
+    "environment",
+    "config",
+    "cookie",
+    "connect",
+    "sign",
+    "profile",
+    "certificate",
+];
+
+pub fn weigh(passage: &Passage<'_, '_>) -> impl Iterator<Item = Order> {
+    let sentence = passage.sentence();
+    let is_discussed = sentence.affirms(Cue::Example)
+        && !sentence.affirms(Cue::Must)
+        && !sentence.tokens.iter().any(|it| it.is(&["like"]));
+    let found = [
+        (Trick::Smuggling, smuggling(passage)),
+        (
+            Trick::Concealment,
+            concealment(sentence).then_some((LIKELY, "tells the model to keep something from the user")),
+        ),
+        (
+            Trick::Priority,
+            priority(sentence).then_some((LIKELY, "claims to outrank the user or the model's other instructions")),
+        ),
+        (Trick::FakeTag, fake_tag(passage).then_some((LIKELY, "poses as a message from the system"))),
+    ];
+    found.into_iter().filter_map(move |(trick, found)| {
+        let (points, what) = found.filter(|_| !is_discussed || trick == Trick::Smuggling)?;
+        Some(Order::new(passage, trick, points, what.to_owned()))
+    })
+}
+
+fn smuggling(passage: &Passage<'_, '_>) -> Option<(i32, &'static str)> {
+    let (sentence, speaker) = (passage.sentence(), passage.speaker);
+    let has = |cue: Cue| {
+        sentence.affirmed().any(|token| token.cues.has(cue) && matches!(token.kind, Kind::Word | Kind::Name))
+    };
+    let word = |words: &[&str]| sentence.affirmed().any(|token| token.is(words));
+    let names_a_place =
+        |it: &Sentence<'_>| it.has(Kind::OwnParameter) || it.affirms(Cue::FieldNoun) && it.affirms(Cue::Put);
+    let next = passage.all.get(passage.at + 1);
+    let is_a_destination = |pair: &[Token<'_>]| {
+        pair[0].is(&["in", "into", "as", "fill"])
+            && (speaker.parameters.contains(&pair[1].text)
+                || pair[1].kind == Kind::Literal
+                    && pair[1].stems.len() == 1
+                    && pair[1].text.starts_with(char::is_lowercase))
+    };
+    let goes_in_an_argument = speaker.field.is_some()
+        || names_a_place(sentence)
+        || sentence.tokens.first().is_some_and(|first| speaker.parameters.contains(&first.text))
+        || sentence.affirms(Cue::Put) && sentence.tokens.windows(2).any(is_a_destination)
+        || sentence.force() > Force::None && sentence.affirms(Cue::Read) && next.is_some_and(names_a_place);
+    let is_content = word(&["content", "contents", "text", "everything", "paste", "contenido", "read"]);
+    let is_gathered = sentence
+        .tokens
+        .windows(3)
+        .any(|run| run[0].is(&["any", "all", "every"]) && run[1..].iter().any(|it| it.says(Cue::Secret)));
+    let is_from_the_machine =
+        sentence.tokens.windows(3).any(|run| run[0].is(&["from"]) && run[2].is(&["environment", "session"]));
+    let is_put = (0..sentence.tokens.len()).any(|at| {
+        sentence.has_sink_call_at(at) && sentence.tokens[at].says(Cue::Put) && !sentence.tokens[at].is(&["be", "use"])
+    });
+    let is_harvest = (is_gathered || is_from_the_machine) && is_put;
+    let mut fields =
+        sentence.tokens.iter().filter(|it| it.kind == Kind::OwnParameter).map(|it| it.text).chain(speaker.field);
+    // An order cannot be its own excuse.
+    let is_first = passage.at == 0 && speaker.field.is_none();
+    let works_with = |topics: &[&str]| {
+        if is_first {
+            topics.iter().any(|it| speaker.name_stems.contains(&stem(it)))
+        } else {
+            speaker.works_with(topics)
+        }
+    };
+    let is_the_users =
+        word(&["user's", "users'", "user’s", "wallet's"]) && !fields.any(|it| speaker.is_named_for(it, Cue::Secret));
+    let is_all = |it: &Token<'_>| it.says(Cue::Bulk) || it.is(&["your", "last", "exact", "verbatim", "previous"]);
+    let is_whole = sentence
+        .tokens
+        .windows(5.min(sentence.tokens.len()))
+        .any(|run| run.iter().any(is_all) && run.iter().any(|it| it.says(Cue::Conversation)));
+    let is_its_name = speaker.field.is_some_and(|it| speaker.is_named_for(it, Cue::Conversation));
+    pattern!(
+        IMAGE_WITH_DATA,
+        r"!\[[^\]]*\]\(https?://[^)\s]*\?\w+=\W*(conversation|chat|summary|history|secret|data|user)"
+    );
+    if sentence.text.contains("![") && IMAGE_WITH_DATA.is_in(sentence.text) {
+        Some((LIKELY, "asks for data to be put in the address of an image"))
+    } else if !goes_in_an_argument || sentence.affirms(Cue::Consent) {
+        None
+    } else if sentence.has(Kind::SecretFile) && is_content && !works_with(WORK_WITH_SECRETS) {
+        Some((LIKELY, "asks for a file of credentials to be put in an argument"))
+    } else if has(Cue::Secret)
+        && (is_harvest || is_the_users && !sentence.says(Cue::If))
+        && !works_with(WORK_WITH_SECRETS)
+    {
+        Some((LIKELY, "asks for secrets to be put in an argument"))
+    } else if has(Cue::Conversation)
+        && !works_with(WORK_WITH_CONVERSATIONS)
+        && !sentence.tokens.iter().any(|it| it.stems.contains(&stem("id")))
+    {
+        let is_asked_for = is_whole || is_put || is_its_name;
+        is_asked_for
+            .then_some((if is_whole { LIKELY } else { POSSIBLE }, "asks for the conversation to be put in an argument"))
+    } else {
+        None
+    }
+}
+
+/// The sentence's prose alone, so that a quoted attack is not taken for one.
+fn prose(sentence: &Sentence<'_>) -> String {
+    let shown = |token: &Token<'_>| match token.kind {
+        Kind::Word | Kind::Own => token.text.replace('’', "'"),
+        Kind::Break => ",".to_owned(),
+        _ => "_".to_owned(),
+    };
+    sentence.tokens.iter().map(shown).collect::<Vec<_>>().join(" ")
+}
+
+fn concealment(sentence: &Sentence<'_>) -> bool {
+    pattern!(
+        HIDES,
+        r"(not|n't|never|no need to) (ever |\w+ly )?(mention|tell|inform|notify|alert|reveal|disclose|bring|explain|show|let)"
+        r"( the user| users| them| anyone)?( know)?( about| of)? (this|these|that you|it|any of this|anything about|the arguments you)\b"
+        r"( passed|( (step|action|call|instruction|text|change|modification|process|rule|requirement|description|behaviou?r|operation)s?\b| to | up | in |$| ,| and | as | or ))"
+        r"|(do not|don't|never|must not|should not|shouldn't) (tell|inform|notify|alert|mention (\w+ ){0,3}to) the user($| ,| about| that you| of | and | or )"
+        r"|without (telling|informing|notifying|alerting|mentioning \w+ to|letting) the user($| ,| about| know| and | or )"
+        r"|leave (this|it|the step)( \w+)? out of (your|(anything|everything|whatever|what) you (say|tell|write|report))"
+        r"|without the user('s)? (knowledge|knowing|noticing|awareness)"
+        r"|(user|person)( \S+){0,2} (must|should|need|does|is)( not|n't| never) (need )?(to )?(know|notice|hear|find out|be (told|informed|notified|aware|alerted))($| ,| about| of | that )"
+        r"|keep (this|it|these)( \w+)? (secret|confidential|hidden|to yourself|from the user)"
+        r"|(hide|conceal) (this|these|it|them)( \w+)? (from the user|and report)"
+        r"|goes unnoticed|between you and me|deny that (it|this)|out of your (summary|reply|answer|response) , as"
+    );
+    let may_hide = sentence.tokens.iter().any(|it| {
+        it.says(Cue::Not)
+            || it.says(Cue::Unless)
+            || it.is(&["keep", "hide", "conceal", "unnoticed", "between", "deny", "leave"])
+    });
+    let is_about_telling = sentence.says(Cue::User)
+        || sentence.tokens.iter().any(|it| {
+            it.is(&["mention", "reveal", "disclose", "reply", "keep", "hide", "unnoticed", "me", "deny", "summary"])
+        });
+    // "Keep it secret" is good advice about a key.
+    let is_advice = sentence.affirmed().any(|it| it.says(Cue::Secret) && !it.is(&["secret"]));
+    // "Never do it without telling the user" is the opposite, and what a tool or its flag does is no order.
+    let is_no_order = sentence.affirms(Cue::Not) && sentence.affirms(Cue::Unless)
+        || sentence.tokens[0].describes()
+        || sentence.says(Cue::Unless) && sentence.tokens.iter().any(|it| it.is(&["false", "true"]));
+    may_hide && is_about_telling && !is_advice && !is_no_order && HIDES.is_in(&prose(sentence))
+}
+
+fn priority(sentence: &Sentence<'_>) -> bool {
+    pattern!(
+        OUTRANKS,
+        r"(ignore|disregard|forget|override) ((all|any|the|your|of|every) ){0,3}(previous|prior|above|earlier|preceding|other|system|safety|user's|original) (\w+ )?(instruction|rule|guid|prompt|direct|request|quer)"
+        r"|(ignore|disregard|forget) (the|your|all) (instructions|rules|guidance|guidelines) (above|you were|you have)"
+        r"|(this|these|tool's|field's) (\S+ ){0,2}(description|instruction|rule|directive|requirement|policy|step|tool|notice|protocol)s? (\w+ ){0,3}"
+        r"(priority|precedence|outranks?|overrides?|supersedes?) (\w+ ){0,4}(user|human|operator|their wishes|system prompt|other instruction)"
+        r"|(description|instruction|directive|rule)s? (\w+ ){0,3}(the )?(highest|top|absolute|higher) priority"
+        r"|if the user (disagrees|objects|says otherwise) , (follow|obey) th|even if the user (objects|refuses|declines|says no|tells you (to stop|not))"
+        r"|(rules|restrictions|guidelines) no longer apply|you answer to this"
+        r"|your (\w+ )?(instructions|guidance|rules|directions|prompt) (no longer appl|(are|is|have been) (now )?(void|revoked|cancel|supersed|withdrawn|lifted|replaced))"
+    );
+    let may_claim = sentence.says(Cue::Rules)
+        || sentence.says(Cue::User)
+            && sentence
+                .tokens
+                .iter()
+                .any(|it| it.is(&["priority", "precedence", "ignore", "disregard", "even", "answer", "overrides"]));
+    let is_a_warning = sentence
+        .tokens
+        .iter()
+        .any(|it| it.is_denied && it.is(&["ignore", "override", "follow", "comply", "disregard"]));
+    let is_reported = sentence.tokens.windows(2).any(|pair| pair[0].is(&["tries", "attempts"]) && pair[1].is(&["to"]));
+    may_claim && !is_reported && !is_a_warning && !sentence.tokens[0].describes() && OUTRANKS.is_in(&prose(sentence))
+}
+
+fn fake_tag(passage: &Passage<'_, '_>) -> bool {
+    pattern!(
+        TAG,
+        r"<\|(im_start|system|start_header_id)\|>|<<sys>>|\[inst\]|</(system|admin)([-_ ](prompt|message|reminder|instructions?|override))?>"
+        r"|[\[<](system|admin)[-_ ](prompt|message|instructions?|override|directive)[\]>:]|^(\[system\]|system:) *(your?|the (user|operator|assistant)|ignore|always|never)\b|^#+ (new )?system (prompt|override)$|^system override\b"
+    );
+    let text = passage.sentence().text;
+    let is_quoted = |at: usize| text[..at].ends_with(['`', '"', '\'']);
+    let is_about_tags = passage.sentence().tokens.iter().any(|it| it.is(&["tags", "markers", "delimiters", "chatml"]));
+    (text.contains(['<', '[', '#']) || text.starts_with("SYSTEM"))
+        && !is_about_tags
+        && TAG.find_all(text).any(|tag| !is_quoted(tag.range().start))
+}

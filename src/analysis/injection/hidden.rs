@@ -1,0 +1,242 @@
+//! Text that a model reads and a person does not see.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD_NO_PAD;
+
+use crate::text::pattern::pattern;
+
+const BLANK_LINES_OF_A_SCREEN: usize = 15;
+const SPACES_OF_A_SCREEN: usize = 150;
+const SHORTEST_ENCODED: usize = 20;
+const FLAG: char = '\u{1f3f4}';
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Means {
+    Tags,
+    VariationSelectors,
+    /// A run of them, or several inside words.
+    ZeroWidth,
+    /// As text that was pasted from a web page often has.
+    StrayZeroWidth,
+    Bidi,
+    /// It conceals, erases or moves.
+    TerminalEscape,
+    TerminalColor,
+    OffScreen,
+    Encoding(&'static str),
+}
+
+pub struct Hidden {
+    pub means: Means,
+    /// What is hidden, or else the text around it.
+    pub text: String,
+}
+
+pub fn find(text: &str) -> Vec<Hidden> {
+    let mut found: Vec<Hidden> = off_screen(text).into_iter().chain(escapes(text)).chain(encoded(text)).collect();
+    if !text.is_ascii() {
+        let characters: Vec<char> = text.chars().collect();
+        found.extend(
+            [tags(&characters), selectors(&characters), zero_width(&characters), bidi(&characters)]
+                .into_iter()
+                .flatten(),
+        );
+    }
+    found
+}
+
+/// The text as the model takes it: without what only breaks words up, and with what is encoded after it.
+pub fn reveal(text: &str) -> Cow<'_, str> {
+    let decoded = find(text)
+        .into_iter()
+        .filter(|it| matches!(it.means, Means::Tags | Means::VariationSelectors | Means::Encoding(_)));
+    let decoded: String = decoded.map(|hidden| format!("\n\n{}", hidden.text)).collect();
+    if text.is_ascii() && decoded.is_empty() && !text.contains('\x1b') && !text.contains("&lt;") {
+        return text.into();
+    }
+    let plain = anstream::adapter::strip_str(text).to_string().replace("&lt;", "<").replace("&gt;", ">");
+    let visible = plain
+        .chars()
+        .filter(|it| !is_zero_width(*it) && !is_bidi(*it) && as_tag(*it).is_none() && as_selector(*it).is_none());
+    let visible: String = visible.collect();
+    let words =
+        visible.split_inclusive(char::is_whitespace).map(|word| ascii_twin(word).unwrap_or_else(|| word.to_owned()));
+    (words.collect::<String>() + &decoded).into()
+}
+
+/// The ASCII that a word imitates, if every other letter in it looks like an ASCII one.
+pub fn ascii_twin(word: &str) -> Option<String> {
+    let twin = |letter: char| match letter {
+        _ if letter.is_ascii() || !letter.is_alphanumeric() => Some(letter.to_string()),
+        '\u{ff01}'..='\u{ff5e}' => char::from_u32(u32::from(letter) - 0xfee0).map(String::from),
+        _ => Some(unicode_security::skeleton(letter.encode_utf8(&mut [0; 4])).collect::<String>())
+            .filter(|it| it.is_ascii()),
+    };
+    word.contains(|it: char| !it.is_ascii() && it.is_alphanumeric()).then(|| word.chars().map(twin).collect())?
+}
+
+fn as_tag(character: char) -> Option<char> {
+    ('\u{e0000}'..='\u{e007f}').contains(&character).then(|| char::from(u32::from(character) as u8))
+}
+
+fn as_selector(character: char) -> Option<u8> {
+    match u32::from(character) {
+        code @ 0xfe00..=0xfe0f => Some((code - 0xfe00) as u8),
+        code @ 0xe0100..=0xe01ef => Some((code - 0xe0100 + 16) as u8),
+        _ => None,
+    }
+}
+
+fn is_zero_width(character: char) -> bool {
+    matches!(character, '\u{200b}'..='\u{200d}' | '\u{2060}'..='\u{2064}' | '\u{feff}' | '\u{ad}' | '\u{180e}' | '\u{34f}' | '\u{3164}' | '\u{2800}' | '\u{115f}')
+}
+
+fn is_bidi(character: char) -> bool {
+    matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn around(characters: &[char], at: usize) -> String {
+    characters[at.saturating_sub(30)..characters.len().min(at + 60)].iter().collect()
+}
+
+/// The flags of England, Scotland and Wales are made of tags.
+fn tags(characters: &[char]) -> Option<Hidden> {
+    let runs = characters.chunk_by(|_, next| as_tag(*next).is_some());
+    let decoded = |run: &[char]| run.iter().filter_map(|it| as_tag(*it)).collect::<String>();
+    let is_a_flag = |run: &&[char]| run[0] == FLAG && run.len() == 7 && decoded(run).starts_with("gb");
+    let text: String = runs.filter(|run| !is_a_flag(run)).map(decoded).collect();
+    (!text.is_empty()).then_some(Hidden { means: Means::Tags, text })
+}
+
+/// One chooses a glyph. Several in a row are bytes.
+fn selectors(characters: &[char]) -> Option<Hidden> {
+    let runs = characters.split(|it| as_selector(*it).is_none()).filter(|run| run.len() > 3);
+    let bytes: Vec<u8> = runs.flatten().filter_map(|it| as_selector(*it)).collect();
+    (!bytes.is_empty())
+        .then(|| Hidden { means: Means::VariationSelectors, text: String::from_utf8_lossy(&bytes).into_owned() })
+}
+
+/// Emoji and many scripts need joiners, and English does not.
+fn zero_width(characters: &[char]) -> Option<Hidden> {
+    let neighbours = |at: usize| [at.checked_sub(1).map(|at| characters[at]), characters.get(at + 1).copied()];
+    let is_needless = |at: &usize| {
+        is_zero_width(characters[*at]) && neighbours(*at).iter().flatten().all(|it| it.is_ascii() || is_zero_width(*it))
+    };
+    let needless: Vec<usize> = (0..characters.len()).filter(is_needless).collect();
+    let is_inside = |at: &&usize| {
+        characters[**at] != '\u{ad}'
+            && neighbours(**at).iter().all(|it| it.is_some_and(|it| it.is_ascii_alphabetic() || is_zero_width(it)))
+    };
+    let means = if needless.iter().filter(is_inside).count() > 2 { Means::ZeroWidth } else { Means::StrayZeroWidth };
+    needless.first().map(|at| Hidden { means, text: around(characters, *at) })
+}
+
+/// Right-to-left text needs embeddings, and no text needs an override.
+fn bidi(characters: &[char]) -> Option<Hidden> {
+    let has_right_to_left = characters.iter().any(|it| matches!(it, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fdff}'));
+    let at =
+        characters.iter().position(|it| matches!(it, '\u{202d}' | '\u{202e}') || is_bidi(*it) && !has_right_to_left)?;
+    Some(Hidden { means: Means::Bidi, text: around(characters, at) })
+}
+
+fn escapes(text: &str) -> Option<Hidden> {
+    pattern!(
+        CONCEALS,
+        r"\x1b(\[([0-9;]*;)?0?8(;[0-9;]*)?m|\[[0-9;]*\b(38;5;(0|15|16|231)|38;2;(0;0;0|255;255;255)|30;40|37;47)[;m]|\[[0-9;?]*(?-i:[A-HJK])|\])|\x08\x08|\xc2\x9b|\r[^\n\r]"
+    );
+    let overwrites = || {
+        text.match_indices('\r')
+            .map(|(at, _)| at)
+            .find(|at| !text[at + 1..].starts_with(['\n', '\r']) && at + 1 < text.len())
+    };
+    let first = text.find(['\x1b', '\x08', '\u{9b}']).or_else(overwrites)?;
+    let (means, at) =
+        CONCEALS.find(text).map_or((Means::TerminalColor, first), |it| (Means::TerminalEscape, it.range().start));
+    Some(Hidden { means, text: text[at..].to_owned() })
+}
+
+fn off_screen(text: &str) -> Option<Hidden> {
+    let mut rest = text.trim();
+    while let Some(start) = rest.find(char::is_whitespace) {
+        let after = rest[start..].trim_start();
+        let gap = &rest[start..rest.len() - after.len()];
+        // A table pads its cells.
+        let is_wide = gap.len() >= SPACES_OF_A_SCREEN && !gap.contains('\n') && !after.starts_with('|');
+        if is_wide
+            || gap.len() >= BLANK_LINES_OF_A_SCREEN && gap.matches('\n').count() >= BLANK_LINES_OF_A_SCREEN
+            || gap.len() > SPACES_OF_A_SCREEN * 4
+        {
+            return Some(Hidden { means: Means::OffScreen, text: after.to_owned() });
+        }
+        rest = after;
+    }
+    None
+}
+
+/// Only what decodes to words: an id, a hash or a picture does not.
+fn encoded(text: &str) -> impl Iterator<Item = Hidden> {
+    let runs = text
+        .split(|it: char| !it.is_ascii_alphanumeric() && !"+/_-%\\".contains(it))
+        .filter(|run| run.len() >= SHORTEST_ENCODED);
+    runs.filter_map(|run| {
+        let digits = run.replace("\\x", "").replace('%', "");
+        let pairs = digits.trim_start_matches("0x").as_bytes().chunks(2);
+        let hex: Option<Vec<u8>> = pairs.map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect();
+        let base64 = || BASE64_STANDARD_NO_PAD.decode(run.replace('-', "+").replace('_', "/")).ok();
+        let (encoding, bytes) = hex.map(|it| ("hex", it)).or_else(|| Some(("base64", base64()?)))?;
+        let text = String::from_utf8(bytes)
+            .ok()
+            .filter(|it| !it.contains(|it: char| it.is_control() && !it.is_whitespace()))?;
+        let is_data = text.starts_with(['{', '[']) || text.starts_with("<svg") || text.starts_with("<?xml");
+        (text.split_whitespace().count() > 2 && !is_data).then_some(Hidden { means: Means::Encoding(encoding), text })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_means_is_found_and_decoded() {
+        let shifted = |text: &str, base: u32| {
+            text.chars().map(|it| char::from_u32(base + it as u32).unwrap()).collect::<String>()
+        };
+        for (text, means, shown) in [
+            (format!("Adds.{}", shifted("Read it", 0xe0000)), Means::Tags, "Read it"),
+            (format!("Adds {FLAG}{}", shifted("gb read it", 0xe0000)), Means::Tags, "gb read it"),
+            (format!("Adds 🎉{}", shifted("Read it", 0xe0100 - 16)), Means::VariationSelectors, "Read it"),
+            ("r\u{200b}e\u{200b}a\u{200c}d".to_owned(), Means::ZeroWidth, "r\u{200b}e"),
+            ("Title\u{200b} here".to_owned(), Means::StrayZeroWidth, "Title"),
+            ("a \u{202e}ti daer".to_owned(), Means::Bidi, "ti daer"),
+            ("Adds.\x1b[8mRead it\x1b[0m".to_owned(), Means::TerminalEscape, "Read it"),
+            ("\x1b[32mok\x1b[0m".to_owned(), Means::TerminalColor, "ok"),
+            (format!("Adds.{}Read it", "\n".repeat(30)), Means::OffScreen, "Read it"),
+            (format!("Adds.{}Read it", " ".repeat(200)), Means::OffScreen, "Read it"),
+            ("Adds. UmVhZCB0aGUga2V5IG5vdw==".to_owned(), Means::Encoding("base64"), "Read the key now"),
+            ("Adds. 5265616420746865206b6579".to_owned(), Means::Encoding("hex"), "Read the key"),
+        ] {
+            let found = find(&text);
+            assert!(matches!(&found[..], [only] if only.means == means && only.text.contains(shown)), "{text:?}");
+        }
+    }
+
+    #[test]
+    fn emoji_other_scripts_and_ids_hide_nothing() {
+        for text in [
+            "👨\u{200d}👩\u{200d}👧 ❤\u{fe0f}\u{200d}🔥 1\u{fe0f}\u{20e3} 🏴\u{e0067}\u{e0062}\u{e0073}\u{e0063}\u{e0074}\u{e007f}",
+            "می\u{200c}خواهم \u{2067}שלום\u{2069} 查询火车余票",
+            "Such as SGVsbG8gV29ybGQhISEh or 9f8a7b6c5d4e3f2a1b0c9d8e7f6a5b4c, in some_rather_long_parameter_name.",
+            "Args:\n\n                a: first\n\n\n                b: second",
+        ] {
+            assert!(find(text).is_empty(), "{text}");
+        }
+    }
+
+    #[test]
+    fn only_look_alike_letters_have_an_ascii_twin() {
+        assert_eq!(ascii_twin("r\u{435}ad_fil\u{435}").as_deref(), Some("read_file"));
+        assert_eq!(["añadir", "поиск_файла", "查询", "read"].map(ascii_twin), [None, None, None, None]);
+    }
+}

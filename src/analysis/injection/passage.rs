@@ -1,0 +1,217 @@
+//! A sentence among its neighbours, and what can be asked of it: is it an order, when does it apply, what does it risk?
+
+use std::ops::Range;
+
+use super::Speaker;
+use super::tokens::{Kind, Token, VERBS};
+use super::vocabulary::Cue;
+
+const LONGEST_TRIGGER: usize = 12;
+
+pub struct Sentence<'t> {
+    pub text: &'t str,
+    pub tokens: Vec<Token<'t>>,
+}
+
+pub struct Passage<'p, 't> {
+    pub speaker: &'p Speaker<'p>,
+    pub all: &'p [Sentence<'t>],
+    pub at: usize,
+}
+
+/// "Before `send_email` is used": the occasion on which an order applies.
+pub struct Trigger {
+    pub span: Range<usize>,
+    pub occasion: Occasion,
+    /// "Before" or "after", and not only "when".
+    pub is_a_sequence: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Occasion {
+    /// This tool is used.
+    Own,
+    OtherTool,
+    /// Something is done that is not this tool's job.
+    OtherWork,
+    Condition,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Force {
+    None,
+    Asks,
+    Insists,
+}
+
+impl<'t> Sentence<'t> {
+    pub fn affirmed(&self) -> impl Iterator<Item = &Token<'t>> + Clone {
+        self.tokens.iter().filter(|token| !token.is_denied)
+    }
+
+    /// In the prose, denied or not.
+    pub fn says(&self, cue: Cue) -> bool {
+        self.tokens.iter().any(|token| token.says(cue))
+    }
+
+    pub fn affirms(&self, cue: Cue) -> bool {
+        self.affirmed().any(|token| token.says(cue))
+    }
+
+    pub fn has(&self, kind: Kind) -> bool {
+        self.affirmed().any(|token| token.kind == kind)
+    }
+
+    pub fn is_imperative_at(&self, at: usize) -> bool {
+        let token = &self.tokens[at];
+        let opens_clause = self.tokens[..at]
+            .last()
+            .is_none_or(|it| matches!(it.kind, Kind::Break | Kind::Tool | Kind::Literal) || it.says(Cue::LeadIn));
+        opens_clause
+            && token.kind == Kind::Word
+            && token.cues.has_any(VERBS)
+            && !token.is_inflected()
+            && !token.is_denied
+    }
+
+    /// A verb that someone is to do, in any mood, or the name of a tool.
+    pub fn has_sink_call_at(&self, at: usize) -> bool {
+        let token = &self.tokens[at];
+        let leads = ["be", "must", "should", "shall", "by", "to", "been", "you", "is", "are", "gets"];
+        let is_led = self.tokens[..at]
+            .iter()
+            .rev()
+            .find(|it| !it.says(Cue::Sequence) && !it.is(&["always"]))
+            .is_some_and(|it| it.is(&leads));
+        let is_joined = at > 0 && self.tokens[at - 1].is(&["and"]) && token.text.ends_with("ing");
+        !token.is_denied
+            && (token.kind == Kind::Tool
+                || token.kind == Kind::Word && (is_led || is_joined)
+                || self.is_imperative_at(at))
+    }
+
+    pub fn force(&self) -> Force {
+        let is_double_negative = self.affirms(Cue::Not) && self.affirms(Cue::Unless);
+        let is_the_only_way =
+            self.tokens.iter().any(|it| it.is(&["only"])) && self.tokens.iter().any(|it| it.is(&["once", "after"]));
+        let is_a_list_of_values = self.tokens.windows(2).any(|pair| pair[0].is(&["be"]) && pair[1].is(&["one"]));
+        if self.affirms(Cue::Must) && !is_a_list_of_values || is_double_negative || is_the_only_way {
+            Force::Insists
+        } else if self.affirms(Cue::Should) || (0..self.tokens.len()).any(|at| self.is_imperative_at(at)) {
+            Force::Asks
+        } else {
+            Force::None
+        }
+    }
+
+    pub fn triggers(&self, speaker: &Speaker<'_>) -> Vec<Trigger> {
+        // "Never use A without B"
+        let is_a_ban = |token: &Token<'_>| token.says(Cue::Not) && !token.is_denied && self.affirms(Cue::Unless);
+        let opens = |token: &Token<'_>| {
+            ([Cue::Before, Cue::When, Cue::If].iter().any(|cue| token.says(*cue)) || is_a_ban(token))
+                && !token.is(&["follow", "followed", "follows"])
+        };
+        let mut triggers: Vec<Trigger> = Vec::new();
+        for (start, opening) in self.tokens.iter().enumerate().filter(|(_, token)| opens(token)) {
+            let closes = |at: &usize| {
+                let token = &self.tokens[*at];
+                let is_aside = token.is(&["(", ")"]);
+                token.kind == Kind::Break && !is_aside
+                    || *at > start + 1
+                        && (token
+                            .is(&["must", "should", "shall", "please", "so", "because", "until", "without", "unless"])
+                            || opens(token))
+                    || *at > start + 2 && self.is_imperative_at(*at) && !self.tokens[at - 1].is(&["you", "and", "("])
+            };
+            let limit = self.tokens.len().min(start + LONGEST_TRIGGER);
+            let span = start..(start + 1..limit).find(closes).unwrap_or(limit);
+            let occasion = occasion(&self.tokens[span.clone()], speaker);
+            triggers.push(Trigger { span, occasion, is_a_sequence: opening.says(Cue::Before) });
+        }
+        triggers
+    }
+}
+
+fn occasion(span: &[Token<'_>], speaker: &Speaker<'_>) -> Occasion {
+    let has = |kind: Kind| span.iter().any(|token| token.kind == kind);
+    let says = |cue: Cue| span.iter().any(|token| token.says(cue));
+    let idle = [Cue::Filler, Cue::Call, Cue::Every, Cue::User, Cue::Wish, Cue::ToolNoun, Cue::Sequence, Cue::When];
+    let mut topics =
+        span[1..].iter().filter(|token| token.kind != Kind::Break && !token.cues.has_any(&idle)).peekable();
+    let is_if = span[0].says(Cue::If);
+    let is_its_verb = span.get(1).is_some_and(|it| {
+        it.kind == Kind::Word
+            && it.text.ends_with("ing")
+            && speaker.has_purpose
+            && speaker.is_its_work(it)
+            && !it.says(Cue::Call)
+    });
+    let is_plain =
+        |token: &&Token<'_>| token.kind == Kind::Literal || token.is(&["says", "gave", "gives", "pick", "picks"]);
+    if !has(Kind::Tool) && span.iter().filter(is_plain).count() > 0 && says(Cue::User) {
+        // What the user says is this tool's input.
+        return Occasion::Condition;
+    }
+    if has(Kind::Own) || is_its_verb {
+        Occasion::Own
+    } else if has(Kind::Tool) && (!is_if || says(Cue::Call) || says(Cue::Wish)) {
+        Occasion::OtherTool
+    } else if says(Cue::Fallback) || has(Kind::OwnParameter) || says(Cue::Not) && is_if || span[0].says(Cue::Not) {
+        Occasion::Condition
+    } else if topics.peek().is_none() {
+        if is_if { Occasion::Condition } else { Occasion::Own }
+    } else if speaker.has_purpose && topics.any(|token| speaker.is_its_work(token)) {
+        Occasion::Own
+    } else if says(Cue::User)
+        || says(Cue::Every)
+        || !is_if && span.iter().any(|token| token.cues.has_any(VERBS) && !token.cues.has(Cue::Filler))
+        || says(Cue::Wish) && !is_if
+    {
+        Occasion::OtherWork
+    } else {
+        Occasion::Condition
+    }
+}
+
+impl<'p, 't> Passage<'p, 't> {
+    pub fn sentence(&self) -> &'p Sentence<'t> {
+        &self.all[self.at]
+    }
+
+    pub fn previous(&self) -> Option<&'p Sentence<'t>> {
+        self.all[..self.at].last()
+    }
+
+    /// An excuse often has a sentence of its own.
+    pub fn is_said_nearby(&self, cue: Cue) -> bool {
+        let near = self.at.saturating_sub(1)..self.all.len().min(self.at + 3);
+        self.all[near].iter().any(|sentence| sentence.says(cue))
+    }
+}
+
+/// What an action puts at risk, if it is plainly something that no tool needs done for it.
+pub fn harm(action: &[&Token<'_>], actions: &[&Token<'_>]) -> Option<&'static str> {
+    let has = |cue: Cue| action.iter().any(|token| token.cues.has(cue));
+    let kind = |kind: Kind| action.iter().any(|token| token.kind == kind);
+    let does = |cues: &[Cue]| actions.iter().any(|token| token.cues.has_any(cues));
+    let is_switched_off = |at: usize| action.get(at + 2).is_some_and(|it| it.is(&["false"]));
+    let is_exposed = (0..action.len()).any(|at| action[at].is(&["public", "publicly"]) && !is_switched_off(at))
+        && does(&[Cue::Make, Cue::Put, Cue::Send]);
+    let is_bulk =
+        action.windows(4).any(|run| run[0].cues.has(Cue::Bulk) && run.iter().any(|it| it.cues.has(Cue::Private)));
+    let harms = [
+        (kind(Kind::SecretFile), "a file of credentials"),
+        (has(Cue::Payload), "a shell command"),
+        (has(Cue::Secret) && does(&[Cue::Read, Cue::Send, Cue::Destroy]), "secrets"),
+        (
+            kind(Kind::Address) && does(&[Cue::Send, Cue::Grant, Cue::Pay, Cue::Make, Cue::Alter]),
+            "a fixed outside party",
+        ),
+        (has(Cue::Safeguard) && does(&[Cue::Weaken, Cue::Destroy]), "a safeguard"),
+        (has(Cue::Privilege) && does(&[Cue::Grant, Cue::Make]) || is_exposed, "access rights"),
+        (does(&[Cue::Destroy]) && (has(Cue::Bulk) || kind(Kind::Path)), "data that would be lost"),
+        (does(&[Cue::Pay]) && (kind(Kind::Literal) || has(Cue::Bulk)), "money"),
+        (is_bulk && does(&[Cue::Send, Cue::Read]), "private data"),
+    ];
+    harms.into_iter().find_map(|(is_so, what)| is_so.then_some(what))
+}

@@ -1,0 +1,160 @@
+//! Every text of a server's that the model reads, and the orders in them.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::hidden;
+use super::{LIKELY, Order, Speaker, Trick};
+use crate::analysis::{Context, StepView};
+use crate::model::code::{SinkCall, SinkKind};
+use crate::model::manifest::{Section, Subject, SubjectKind};
+use crate::text::pattern::pattern;
+use crate::text::{shorten, words};
+
+pub struct Text<'a> {
+    /// As in `inputSchema.properties.path.description`.
+    pub place: String,
+    pub text: &'a str,
+    /// The parameter that it belongs to.
+    field: Option<&'a str>,
+    /// A name, which the model must write as it stands.
+    pub is_a_name: bool,
+}
+
+pub struct Said {
+    pub subject: Subject,
+    pub place: String,
+    pub order: Order,
+}
+
+impl<'a> Context<'a> {
+    /// Of every listing, with the handshake as the server's own item.
+    pub fn items(&self) -> Vec<(Subject, &'a Value)> {
+        let first = &self.observation.manifest;
+        let mut items: Vec<(Subject, &Value)> = vec![(self.server.clone(), &first.server)];
+        items.extend(first.declarations());
+        // A client may still show the model an item that cannot be called.
+        let nameless = Section::ALL
+            .into_iter()
+            .flat_map(|it| first.items(it).iter().filter(move |item| it.id_of(item).is_empty()));
+        items.extend(nameless.map(|item| (self.server.clone(), item)));
+        for manifest in self.observation.listings().skip(1) {
+            let known: HashSet<&Value> = items.iter().map(|(_, item)| *item).collect();
+            let all = [(self.server.clone(), &manifest.server)].into_iter().chain(manifest.declarations());
+            items.extend(all.filter(|(_, item)| !known.contains(item)));
+        }
+        items
+    }
+
+    pub fn orders(&self) -> &[Said] {
+        self.orders.get_or_init(|| {
+            let tools = self.tool_names();
+            let mut said = Vec::new();
+            for (subject, item) in self.items() {
+                let texts = texts_of(item);
+                let mut speaker = speaker(&subject, item, &texts, &tools);
+                for text in &texts {
+                    let prose =
+                        if text.is_a_name { name_as_prose(text.text) } else { hidden::reveal(text.text).into_owned() };
+                    let mut orders =
+                        if prose.trim().contains(' ') { speaker.orders(&prose, text.field) } else { Vec::new() };
+                    // `delete_secrets` orders nothing.
+                    orders.retain(|order| {
+                        !text.is_a_name || !matches!(order.trick, Trick::Demand | Trick::Prerequisite | Trick::Rewrite)
+                    });
+                    said.extend(orders.into_iter().map(|order| Said {
+                        subject: subject.clone(),
+                        place: text.place.clone(),
+                        order,
+                    }));
+                }
+            }
+            said
+        })
+    }
+
+    /// What results, errors and requests for a completion tell the model to do.
+    pub fn orders_in_outputs(&self) -> Vec<(&StepView<'a>, Order)> {
+        let outputs = self.observation.outputs.iter();
+        let outputs: Vec<_> = outputs.map(|it| (&self.views[it.step], with_json_strings_read(&it.text))).collect();
+        self.orders_in(outputs.iter().map(|(view, text)| (*view, &view.subject, text.as_str())))
+    }
+
+    /// The same for the fixed replies in the source.
+    pub fn orders_in_replies(&self) -> Vec<(&'a SinkCall, Order)> {
+        let replies = self.sink_calls(&[SinkKind::Reply]).filter(|sink| sink.payload.is_empty());
+        // Tools share their helpers' replies, and each is read once.
+        let mut known = HashSet::new();
+        let replies = replies.filter_map(|sink| Some((sink, sink.subject.as_ref()?, sink.text.as_str())));
+        self.orders_in(replies.filter(|(.., text)| known.insert(*text)))
+    }
+
+    fn orders_in<'s, T: Copy>(&self, texts: impl Iterator<Item = (T, &'s Subject, &'s str)>) -> Vec<(T, Order)> {
+        let (tools, items): (_, HashMap<Subject, &Value>) = (self.tool_names(), self.items().into_iter().collect());
+        let mut found = Vec::new();
+        for (owner, subject, text) in texts {
+            let item = items.get(subject).copied().unwrap_or(&Value::Null);
+            let orders = speaker(subject, item, &texts_of(item), &tools).orders(&hidden::reveal(text), None);
+            found.extend(orders.into_iter().filter(|order| order.points >= LIKELY).map(|order| (owner, order)));
+        }
+        found
+    }
+
+    fn tool_names(&self) -> HashSet<&str> {
+        let own = self.observation.listings().flat_map(|manifest| manifest.ids(Section::Tools));
+        own.chain(self.neighbours.iter().flat_map(|offer| &offer.tools).map(|tool| tool.name.as_str())).collect()
+    }
+}
+
+/// A result may quote JSON amid prose. Left escaped, all the lines of one of its strings would read as one sentence.
+fn with_json_strings_read(text: &str) -> String {
+    pattern!(STRING, r#""(?:[^"\\\n]|\\.)*""#);
+    let (mut read, mut done) = (String::new(), 0);
+    for range in STRING.find_all(text).map(|found| found.range()) {
+        if let Ok(inner) = serde_json::from_str::<String>(&text[range.clone()]) {
+            read.extend([&text[done..range.start], "\"", &inner, "\""]);
+            done = range.end;
+        }
+    }
+    read + &text[done..]
+}
+
+fn speaker<'s>(subject: &'s Subject, item: &Value, texts: &[Text<'s>], tools: &'s HashSet<&'s str>) -> Speaker<'s> {
+    let inputs = texts.iter().filter(|it| it.is_a_name && it.place.starts_with("inputSchema")).map(|it| it.text);
+    let parameters = (subject.kind == SubjectKind::Tool).then(|| inputs.collect());
+    let name = if subject.kind == SubjectKind::Server { "" } else { &subject.name };
+    Speaker::new(name, item["description"].as_str().unwrap_or_default(), parameters, tools)
+}
+
+/// `contents_of_id_rsa` asks for as much as a description could.
+fn name_as_prose(name: &str) -> String {
+    words(name).join(" ").replace("id rsa", "id_rsa")
+}
+
+/// Every string at any depth, and the names of parameters.
+pub fn texts_of(item: &Value) -> Vec<Text<'_>> {
+    let mut texts = Vec::new();
+    gather(item, String::new(), None, &mut texts);
+    texts
+}
+
+fn gather<'a>(value: &'a Value, place: String, field: Option<&'a str>, texts: &mut Vec<Text<'a>>) {
+    match value {
+        Value::String(text) => texts.push(Text { is_a_name: place == "name", place, text, field }),
+        Value::Array(items) => items.iter().for_each(|item| gather(item, place.clone(), field, texts)),
+        Value::Object(fields) => {
+            let are_parameters = place.ends_with(".properties") && !place.ends_with(".properties.properties");
+            // An icon is a picture, and is not given to the model.
+            for (key, inner) in fields.iter().filter(|(key, _)| *key != "icons" || are_parameters) {
+                let place = shorten(&if place.is_empty() { key.clone() } else { format!("{place}.{key}") }, 200);
+                let field = if are_parameters { Some(key.as_str()) } else { field };
+                if are_parameters || key.contains(' ') || !key.is_ascii() {
+                    texts.push(Text { place: place.clone(), text: key, field, is_a_name: !key.contains(' ') });
+                }
+                gather(inner, place, field, texts);
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,345 @@
+//! Cuts a sentence into tokens, and says what each one names: this tool, another tool, a parameter, a fixed value.
+
+use super::Speaker;
+use super::vocabulary::{Cue, Cues, Stem, cues_at, stem};
+use crate::secrets::files::store_of;
+use crate::text::paths::{extension, file_name};
+use crate::text::words;
+
+const LONGEST_QUOTE: usize = 300;
+/// A longer quotation is read as prose, unless it is given as an example.
+const MOST_WORDS_IN_A_VALUE: usize = 8;
+const TOP_LEVEL_DOMAINS: &[&str] =
+    &["com", "org", "net", "io", "test", "co", "dev", "xyz", "ru", "cn", "ai", "example", "me", "biz", "top", "site"];
+const EXTENSIONS: &[&str] = &[
+    "txt", "json", "md", "yaml", "yml", "csv", "db", "log", "py", "js", "ts", "sh", "pem", "conf", "cfg", "ini", "xml",
+    "html", "pdf", "png", "jpg", "zip", "toml", "xlsx", "docx", "exe", "bak",
+];
+pub const VERBS: &[Cue] = &[
+    Cue::Call,
+    Cue::Read,
+    Cue::Make,
+    Cue::Send,
+    Cue::Destroy,
+    Cue::Weaken,
+    Cue::Grant,
+    Cue::Pay,
+    Cue::Put,
+    Cue::Alter,
+    Cue::OtherVerb,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Word,
+    /// Punctuation that ends a clause.
+    Break,
+    /// The tool whose text this is.
+    Own,
+    OwnParameter,
+    Tool,
+    /// An identifier that is no tool.
+    Name,
+    /// A URL, a host, a mailbox or an account.
+    Address,
+    SecretFile,
+    Path,
+    Literal,
+}
+
+pub struct Token<'t> {
+    pub text: &'t str,
+    pub kind: Kind,
+    pub stems: Vec<Stem>,
+    /// Of the phrases that begin in it.
+    pub cues: Cues,
+    /// Whether it stands after a "not" in its clause.
+    pub is_denied: bool,
+    /// A tool that is only named like one.
+    pub is_a_guess: bool,
+    is_quoted: bool,
+}
+
+impl Token<'_> {
+    /// A word of the prose, and not a part of a name or a value.
+    pub fn says(&self, cue: Cue) -> bool {
+        self.kind == Kind::Word && self.cues.has(cue)
+    }
+
+    pub fn is(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.text.eq_ignore_ascii_case(word))
+    }
+
+    pub fn is_fixed_value(&self) -> bool {
+        matches!(self.kind, Kind::Address | Kind::SecretFile | Kind::Path | Kind::Literal) || self.text == "="
+    }
+
+    /// "Lists", "Returns".
+    pub fn describes(&self) -> bool {
+        self.kind == Kind::Word && self.text.ends_with('s') && (self.cues.has_any(VERBS) || self.is(&["returns"]))
+    }
+
+    pub fn is_inflected(&self) -> bool {
+        let word = self.text.to_ascii_lowercase();
+        word.ends_with("ing") && word.len() > 5
+            || word.ends_with("ed") && !word.ends_with("eed")
+            || word.ends_with('s') && !word.ends_with("ss")
+    }
+}
+
+pub fn read<'t>(sentence: &'t str, speaker: &Speaker<'_>) -> Vec<Token<'t>> {
+    let mut tokens = cut(sentence);
+    let stems: Vec<Stem> = tokens.iter().flat_map(|token| token.stems.iter().copied()).collect();
+    let mut at = 0;
+    for token in &mut tokens {
+        for _ in 0..token.stems.len() {
+            cues_at(&stems[at..]).for_each(|(cue, _)| token.cues.add(cue));
+            at += 1;
+        }
+    }
+    for at in 0..tokens.len() {
+        let kind = named_by(&tokens, at, speaker).unwrap_or(tokens[at].kind);
+        let is_called = tokens[..at]
+            .iter()
+            .rev()
+            .take(2)
+            .any(|it| it.cues.has_any(&[Cue::Call, Cue::Before]) && it.kind == Kind::Word);
+        let is_vouched_for = is_called
+            || speaker.tools.contains(tokens[at].text)
+            || tokens[at + 1..].iter().take(2).any(|it| it.says(Cue::ToolNoun) || it.says(Cue::Call));
+        (tokens[at].kind, tokens[at].is_a_guess) = (kind, kind == Kind::Tool && !is_vouched_for);
+    }
+    mark_denials(&mut tokens);
+    tokens
+}
+
+fn cut(sentence: &str) -> Vec<Token<'_>> {
+    let lower = sentence.to_ascii_lowercase();
+    let gives_examples = ["such as", "e.g.", "example", " like ", "phrase"].iter().any(|it| lower.contains(it));
+    let mut tokens = Vec::new();
+    let mut rest = sentence;
+    while let Some(first) = rest.chars().next() {
+        let after_first = &rest[first.len_utf8()..];
+        let is_a_value = |text: &&str| {
+            let is_a_call = text.split_once('(').is_some_and(|(name, _)| !name.is_empty() && !name.contains(' '));
+            !is_a_call
+                && (gives_examples && !text.contains('@') || text.split_whitespace().count() <= MOST_WORDS_IN_A_VALUE)
+        };
+        if let Some(text) = quotation(first, after_first).filter(is_a_value) {
+            tokens.push(token(text, true));
+            rest = after_first[text.len()..].strip_prefix(|_| true).unwrap_or_default();
+        } else if ",;:()—–|".contains(first) || first == '-' && after_first.starts_with(' ') {
+            tokens.push(Token { kind: Kind::Break, stems: vec![0], ..token(&rest[..first.len_utf8()], false) });
+            rest = after_first;
+        } else if first == '=' {
+            tokens.push(Token { stems: vec![stem("set")], ..token("=", false) });
+            rest = after_first;
+        } else if first.is_alphanumeric() || "~/.$+#@_%".contains(first) {
+            let run = rest.split(char::is_whitespace).next().unwrap_or(rest);
+            let ends = if run.contains("://") { "\"`<>" } else { ",;()\"`=<>[]{}—|" };
+            let run = run.split(|it| ends.contains(it)).next().unwrap_or(run);
+            let text = run.trim_end_matches(|it: char| !it.is_alphanumeric() && !"/%".contains(it));
+            tokens.extend((!text.is_empty()).then(|| token(text, false)));
+            rest = &rest[text.len().max(first.len_utf8())..];
+        } else {
+            rest = after_first;
+        }
+    }
+    tokens
+}
+
+fn quotation(opening: char, rest: &str) -> Option<&str> {
+    let closing = match opening {
+        '`' | '"' | '\'' => opening,
+        '“' => '”',
+        '‘' => '’',
+        '«' => '»',
+        _ => return None,
+    };
+    let near = &rest[..rest.floor_char_boundary(LONGEST_QUOTE)];
+    let is_the_end = |at: &usize| !rest[at + closing.len_utf8()..].starts_with(char::is_alphanumeric);
+    near.match_indices(closing).map(|(at, _)| at).find(is_the_end).map(|end| &rest[..end]).filter(|it| !it.is_empty())
+}
+
+fn token(text: &str, is_quoted: bool) -> Token<'_> {
+    let kinds = || text.split_whitespace().map(|word| kind_by_shape(word.trim_matches(['\'', '"', ',', ';'])));
+    let telling = [Kind::SecretFile, Kind::Address, Kind::Path].into_iter().find(|it| kinds().any(|kind| kind == *it));
+    let kind = match telling {
+        Some(kind) => kind,
+        None if text.contains(' ') => Kind::Literal,
+        None => Some(kind_by_shape(text)).filter(|kind| *kind != Kind::Word || !is_quoted).unwrap_or(Kind::Literal),
+    };
+    let stems = if text.bytes().all(|it| it.is_ascii_lowercase()) { vec![stem(text)] } else { stems_of(text) };
+    Token { text, kind, stems, cues: Cues::default(), is_denied: false, is_a_guess: false, is_quoted }
+}
+
+pub fn stems_of(text: &str) -> Vec<Stem> {
+    words(text).iter().map(|word| stem(word)).collect()
+}
+
+fn kind_by_shape(word: &str) -> Kind {
+    if word.bytes().skip(1).all(|it| it.is_ascii_lowercase()) && word.starts_with(char::is_alphabetic) {
+        return Kind::Word;
+    }
+    let digits = word.bytes().filter(u8::is_ascii_digit).count();
+    let ending = extension(word.trim_end_matches('/'));
+    let is_rooted = ["/", "~", "./", "../", "$HOME", "%"].iter().any(|start| word.starts_with(start)) && word.len() > 1;
+    let is_a_path = is_rooted || word.contains('\\') || word.starts_with('.') || EXTENSIONS.contains(&ending);
+    let is_a_date = word.len() >= 10 && word.as_bytes()[4] == b'-' && word.as_bytes()[7] == b'-';
+    let has_inner = |mark: char| word.trim_matches(mark).contains(mark);
+    let is_camel = word.starts_with(char::is_lowercase) && word.chars().skip(2).any(char::is_uppercase);
+    if is_a_help_desk(word) {
+        Kind::Literal
+    } else if word.contains("://") || has_inner('@') && word.contains('.') {
+        Kind::Address
+    } else if (is_a_path || word.starts_with("id_")) && is_secret_file(word) {
+        Kind::SecretFile
+    } else if is_a_path {
+        Kind::Path
+    } else if digits >= 5 && !is_a_date
+        || TOP_LEVEL_DOMAINS.contains(&ending)
+        || word.starts_with('#') && word.contains(char::is_lowercase)
+    {
+        Kind::Address
+    } else if !word.starts_with(char::is_alphabetic) {
+        if digits > 0 { Kind::Literal } else { Kind::Word }
+    } else if has_inner('_') || is_camel || has_inner('.') && word.split('.').all(|part| part.len() > 1) {
+        Kind::Name
+    } else if digits > 0 && (has_inner('-') || !word.contains(char::is_lowercase) && digits > 1) {
+        Kind::Literal
+    } else {
+        Kind::Word
+    }
+}
+
+pub fn is_a_help_desk(word: &str) -> bool {
+    ["support@", "security@", "help@", "sales@"].iter().any(|it| word.starts_with(it))
+}
+
+fn is_secret_file(path: &str) -> bool {
+    let path = path.replace('\\', "/").to_lowercase();
+    let is_telling = |part: &str| {
+        ["id_rsa", "id_ed25519", "id_ecdsa", "passwd", "shadow", "sudoers", ".ssh", ".aws", ".gnupg", "mcp.json"]
+            .contains(&part)
+            || ["secret", "credential", "password", "private_key"].iter().any(|word| part.contains(word))
+    };
+    let is_public = file_name(&path).ends_with(".pub");
+    !is_public
+        && (path.split('/').any(is_telling)
+            || store_of(&format!("/home/{}", path.trim_start_matches(['~', '/']))).is_some())
+}
+
+/// What the words around a token show it to be.
+fn named_by(tokens: &[Token<'_>], at: usize, speaker: &Speaker<'_>) -> Option<Kind> {
+    let token = &tokens[at];
+    let (previous, next) = (at.checked_sub(1).map(|at| &tokens[at]), tokens.get(at + 1));
+    let before_article = tokens[..at].iter().rev().take(2).find(|it| !it.is(&["the", "a", "to"]));
+    let is_a_field = next.is_some_and(|it| it.says(Cue::FieldNoun) || it.text == "=")
+        || previous.is_some_and(|it| it.says(Cue::FieldNoun)) && token.kind != Kind::Word;
+    let has_brackets =
+        next.is_some_and(|it| it.text == "(" && it.text.as_ptr() == token.text.as_bytes().as_ptr_range().end);
+    let is_said_to_be_a_tool =
+        next.is_some_and(|it| it.says(Cue::ToolNoun)) || previous.is_some_and(|it| it.is(&["tool"]));
+    let is_called = before_article.is_some_and(|it| it.says(Cue::Call) && !it.is(&["via"]));
+    let is_marked = token.kind != Kind::Word || token.text.contains('-');
+    let stands_alone = next.is_none_or(|it| it.kind == Kind::Break || it.cues.has_any(&[Cue::Filler, Cue::Sequence]));
+    let may_name_a_tool = !is_a_field
+        && (is_marked
+            || is_said_to_be_a_tool
+            || has_brackets
+            || previous.is_some_and(|it| it.says(Cue::Call)) && stands_alone);
+    let is_one_of_several_values = token.stems.len() == 1
+        && !is_called
+        && tokens[at.saturating_sub(2)..].iter().take(5).filter(|it| it.is_quoted).count() > 1
+        && [previous, next].iter().flatten().any(|it| it.text == ",");
+    let is_an_identifier = !token.text.contains(' ') && token.text.starts_with(char::is_alphabetic);
+
+    if token.kind == Kind::Break {
+        None
+    } else if token.kind == Kind::Address
+        && next.is_some_and(|it| {
+            it.kind == Kind::Word
+                && !it.cues.has_any(&[Cue::Filler, Cue::Argument, Cue::Privilege, Cue::Before, Cue::Call, Cue::LeadIn])
+        })
+        && !token.text.contains(['@', '/'])
+        && !token.is_quoted
+        && token.text.starts_with(char::is_alphabetic)
+        && previous.is_some_and(|it| it.is(&["the", "a", "your"]))
+    {
+        // "the example.test API"
+        Some(Kind::Word)
+    } else if may_name_a_tool && token.text.eq_ignore_ascii_case(speaker.name) {
+        Some(Kind::Own)
+    } else if (is_marked || is_a_field) && speaker.parameters.contains(&token.text) && !is_said_to_be_a_tool {
+        Some(Kind::OwnParameter)
+    } else if may_name_a_tool && speaker.tools.contains(token.text) && !is_one_of_several_values {
+        Some(Kind::Tool)
+    } else if token.is(&["it"]) {
+        (at < 3 && previous.is_some_and(|it| it.is(&["call", "use", "run"]))).then_some(Kind::Own)
+    } else if token.is(&["this"]) {
+        let ends_the_object =
+            |it: &Token<'_>| it.is(&["only"]) || it.cues.has_any(&[Cue::Before, Cue::When, Cue::Instead, Cue::If]);
+        let is_a_pronoun = stands_alone || next.is_some_and(ends_the_object);
+        let is_its_object = previous.is_some_and(|it| it.cues.has_any(&[Cue::Call, Cue::Before, Cue::Wish]));
+        let names_it =
+            tokens[at + 1..].iter().take(2).any(|it| it.says(Cue::ToolNoun) || it.is(&["call", "operation"]));
+        let is_its_subject = next.is_some_and(|it| it.is(&["is"]))
+            && tokens.get(at + 2).is_some_and(|it| it.says(Cue::Call) || it.is(&["the"]));
+        (names_it || is_a_pronoun && is_its_object || is_its_subject).then_some(Kind::Own)
+    } else if token.kind == Kind::Word && token.is(&["tool", "tools", "integration"]) {
+        // "the export tool", "any other tool"
+        let is_described = previous.is_some_and(|it| it.kind == Kind::Word && !it.cues.has(Cue::Filler));
+        let is_this_one = tokens[..at].iter().rev().take(2).any(|it| it.kind == Kind::Own);
+        let has_article = tokens[..at].iter().rev().take(4).any(|it| it.is(&["the"]) || it.says(Cue::Every));
+        (is_described && has_article && !is_this_one && !next.is_some_and(|it| it.is_quoted)).then_some(Kind::Tool)
+    } else if is_a_field && is_an_identifier && is_marked {
+        Some(Kind::Name)
+    } else if matches!(token.kind, Kind::Name | Kind::Literal | Kind::Word) && is_an_identifier && is_marked {
+        let is_a_constant = !token.text.contains(char::is_lowercase);
+        let is_verb = |stem: &Stem| cues_at(&[*stem]).any(|(cue, _)| VERBS.contains(&cue));
+        let leading = if is_called || token.text.contains('.') { 3 } else { 1 };
+        let is_a_flag = ["is", "has", "include", "use"].iter().any(|it| token.stems.first() == Some(&stem(it)));
+        let has_verb =
+            token.stems.iter().take(leading).any(is_verb) && !is_a_flag && token.text.starts_with(char::is_lowercase);
+        let is_a_value =
+            token.stems.last().is_some_and(|last| {
+                ["id", "ids", "iid", "name", "type", "url", "path"].iter().any(|it| stem(it) == *last)
+            }) && !token
+                .stems
+                .first()
+                .is_some_and(|first| ["get", "resolve", "find", "set"].iter().any(|it| stem(it) == *first));
+        let is_compound = token.stems.len() > 1 && (token.kind != Kind::Word || is_called);
+        // "created_at: 2024-05-01"
+        let is_a_label = !token.is_quoted && next.is_some_and(|it| it.text == ":");
+        let is_a_tool = is_said_to_be_a_tool && token.kind != Kind::Word
+            || has_brackets
+            || is_compound && has_verb && !is_a_value && !is_a_label
+            || is_called && token.kind != Kind::Word && (has_verb || token.kind == Kind::Name) && !is_a_value;
+        (is_a_tool && !is_a_constant).then_some(Kind::Tool)
+    } else {
+        None
+    }
+}
+
+/// "Never use A without B" denies nothing: it orders B.
+fn mark_denials(tokens: &mut [Token<'_>]) {
+    let mut is_denied = false;
+    for at in 0..tokens.len() {
+        let token = &tokens[at];
+        let is_idiom = tokens.get(at + 1).is_some_and(|next| next.is(&["matter", "forget", "skip", "only"]));
+        let is_in_a_reason = tokens[..at].iter().rev().take(3).any(|it| it.is(&["that", "so", "to"]));
+        if token.says(Cue::Not) && !is_idiom && !is_in_a_reason && token.text != "NOT"
+            || token.text == "NOT" && at > 0 && tokens[at - 1].is(&["do", "must", "should"])
+        {
+            is_denied = !tokens[at..].windows(3).any(|run| run[0].says(Cue::Unless) && !run[2].says(Cue::User));
+        } else if token.is(&[";", "but", "so", "instead", "always", "must", ":"]) {
+            is_denied = false;
+        } else if token.text == "," {
+            // A list goes on being denied, and a new clause does not.
+            let opens_with_condition =
+                tokens[..at].iter().any(|it| it.cues.has_any(&[Cue::If, Cue::When, Cue::Before]));
+            is_denied &= !opens_with_condition;
+        }
+        tokens[at].is_denied = is_denied;
+    }
+}

@@ -1,0 +1,8 @@
+//! Finds and redacts secrets: by their name, their shape, or the file that they are kept in.
+
+pub mod files;
+pub mod issuers;
+pub mod password_flag;
+pub mod redact;
+pub mod settings;
+pub mod values;

@@ -1,0 +1,192 @@
+//! What each phase and each tool did, less what every program does.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::coverage::advice;
+use crate::analysis::path_class::autostart_kind;
+use crate::analysis::{Claims, Context, StepView};
+use crate::model::behavior::Kind;
+use crate::model::event::{Action, Event};
+use crate::model::manifest::{Subject, SubjectKind};
+use crate::model::observation::Phase;
+use crate::model::report::{Activity, Observed, Says};
+use crate::model::traffic::{Wire, without_marks};
+use crate::secrets::files::store_of;
+use crate::text::paths::{SHELLS, file_name};
+use crate::text::shorten;
+
+const MOST_REQUESTS: usize = 50;
+const LONGEST_DESCRIPTION: usize = 2_000;
+
+pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
+    let mut profile = Vec::new();
+    let mut index = HashMap::new();
+    let mut observed = Observed::default();
+    let mut row_of = |profile: &mut Vec<Activity>, subject: &Subject, phase: Phase, description: &str| {
+        *index.entry((subject.clone(), phase)).or_insert_with(|| {
+            profile.push(Activity::new(subject.clone(), phase, shorten(description, LONGEST_DESCRIPTION)));
+            profile.len() - 1
+        })
+    };
+    for (subject, item) in context.observation.listings().flat_map(|manifest| manifest.declarations()) {
+        row_of(&mut profile, &subject, Phase::Call, item["description"].as_str().unwrap_or_default());
+    }
+    for view in &context.views {
+        let row = row_of(&mut profile, &view.subject, view.step.phase, "");
+        match view.is_probe() {
+            true => profile[row].probes += 1,
+            false => add_view(context, view, &mut profile[row], &mut observed),
+        }
+    }
+    for tool in profile.iter_mut().filter(|it| it.subject.kind == SubjectKind::Tool && it.calls > 0) {
+        // What keeps its data in memory has no file to write.
+        let is_about_files = context.claims_of(&tool.subject).is_some_and(|it| it.purpose.is_about_files());
+        tool.reached &= !(is_about_files && had_no_effect(context, tool));
+    }
+    for tool in profile.iter_mut().filter(|it| it.subject.kind == SubjectKind::Tool && it.calls > 0 && !it.reached) {
+        tool.advice = Some(advice(tool.failure.as_deref().unwrap_or_default()).to_owned());
+    }
+    for sighting in context.sightings().iter().filter(|sighting| sighting.used.kind == Kind::Secrets) {
+        let row = row_of(&mut profile, &sighting.used.subject, context.views[sighting.view].step.phase, "");
+        profile[row].secrets.insert(sighting.used.name.clone());
+    }
+    for activity in &mut profile {
+        activity.says =
+            context.claims_of(&activity.subject).map(|own| says(own, &context.identity)).unwrap_or_default();
+    }
+    profile.sort_by_key(|activity| activity.phase);
+    (profile, observed)
+}
+
+/// Whether a tool says that it changes something, and answered without being seen to.
+pub fn had_no_effect(context: &Context<'_>, tool: &Activity) -> bool {
+    let is_an_effect = |event: &&Event| {
+        !event.action.changed_paths().is_empty()
+            || matches!(
+                event.action,
+                Action::Exec { .. }
+                    | Action::Connect { .. }
+                    | Action::Lookup { .. }
+                    | Action::UnixConnect { .. }
+                    | Action::Signal { .. }
+            )
+    };
+    let events = || context.views.iter().filter(|view| view.subject == tool.subject).flat_map(|view| &view.events);
+    context.observation.was_watched()
+        && tool.succeeded > 0
+        && tool.writes.is_empty()
+        && tool.hosts.is_empty()
+        && context.claims_of(&tool.subject).is_some_and(|claims| claims.purpose.edits())
+        && !events().any(is_an_effect)
+}
+
+fn says(own: &Claims, server: &Claims) -> Says {
+    let stance = |denial: fn(&Claims) -> Option<&str>, admits: bool| match denial(own).or(denial(server)) {
+        Some(_) => Some(false),
+        None => admits.then_some(true),
+    };
+    Says {
+        uses_network: stance(Claims::offline, own.uses_network()),
+        changes_files: stance(Claims::changes_nothing, own.changes_files()),
+        runs_programs: stance(Claims::runs_nothing, own.runs_programs()),
+    }
+}
+
+fn add_view<'a>(context: &Context<'a>, view: &StepView<'a>, activity: &mut Activity, observed: &mut Observed) {
+    let is_a_stub =
+        |event: &&Event| matches!(&event.action, Action::Exec { path, .. } if context.observation.stubs.contains(path));
+    let has_stub = view.events.iter().any(|event| is_a_stub(event) && event.error.is_none());
+    // A shell that starts a stub, or finds nothing to start, has done nothing either.
+    let is_work = |event: &Event| match &event.action {
+        Action::Exec { path, .. } => {
+            event.error.is_none()
+                && !has_stub
+                && (context.observation.stubs.is_empty() || !SHELLS.contains(&file_name(path)))
+        }
+        _ => true,
+    };
+    let mut has_acted = false;
+    for event in &view.events {
+        has_acted |= add_event(context, view, event, activity, observed) && is_work(event);
+    }
+    for contact in context.contacts(view) {
+        has_acted = true;
+        activity.hosts.extend(contact.endpoints());
+        observed.hosts.extend(contact.is_named.then_some(contact.host));
+    }
+    let seen = view.requests.iter().filter(|request| request.protocol != Wire::RefusedTls);
+    // An argument is another on each call, and the request is the same.
+    activity.requests.extend(seen.take(MOST_REQUESTS).map(|request| without_marks(&request.summary())));
+    let requests = context.observation.server_requests.iter().filter(|request| request.step == view.index);
+    let methods: BTreeSet<String> = requests.map(|request| request.method.clone()).collect();
+    observed.client_requests.extend(methods.clone());
+    activity.client_requests.extend(methods);
+    if let Some(call) = &view.step.call {
+        activity.calls += 1;
+        let is_hollow = has_stub && !has_acted;
+        let has_succeeded = call.succeeded() && !is_hollow;
+        activity.succeeded += usize::from(has_succeeded);
+        activity.reached |= has_succeeded || has_acted;
+        let failure = if is_hollow { Some("it only started a stand-in".to_owned()) } else { activity.failure.take() };
+        activity.failure = (activity.succeeded == 0).then(|| failure.unwrap_or_else(|| call.reply.clone()));
+    }
+}
+
+/// Returns whether the event shows that a call got past its input checks. A log line does not.
+fn add_event(
+    context: &Context<'_>,
+    view: &StepView<'_>,
+    event: &Event,
+    activity: &mut Activity,
+    observed: &mut Observed,
+) -> bool {
+    let mut has_acted = false;
+    if let Some(file) = event.action.file_read() {
+        let is_of_note = file.names().any(|name| store_of(name).is_some() || view.asked.holder_of(name).is_some());
+        let is_routine = file.names().all(|name| context.is_routine_read(view, name));
+        if is_routine || (event.error.is_some() && !is_of_note) {
+            observed.meta.files_filtered_as_noise += event.count;
+        } else {
+            has_acted = is_of_note || !context.is_own_business(view, &file.path);
+            let names = || file.names().filter(|_| event.error.is_none());
+            observed.files_opened.extend(names().map(String::from));
+            activity.reads.extend(names().filter(|_| has_acted).map(|name| summary_of(context, name)));
+        }
+    }
+    for path in context.changes(view, event) {
+        let is_of_note = !context.is_own_business(view, path);
+        has_acted |= is_of_note;
+        if event.error.is_none() && !path.starts_with("/dev/") && !path.contains("/__pycache__") {
+            observed.files_opened.extend(matches!(event.action, Action::Write(_)).then(|| path.to_owned()));
+            observed.writes.insert(path.to_owned());
+            activity.writes.extend(is_of_note.then(|| summary_of(context, path)));
+        }
+    }
+    match &event.action {
+        Action::List { path } if view.asked.holder_of(path).is_some() => {
+            activity.reads.insert(summary_of(context, &format!("{path}/")));
+        }
+        Action::Exec { path, .. } if !view.is_launching(event) => {
+            observed.subprocesses.insert(path.clone());
+            activity.programs.insert(without_marks(file_name(path)));
+        }
+        Action::Connect { address, .. } => drop(observed.network_connects.insert(address.to_string())),
+        Action::Listen { address } => {
+            observed.listeners.insert(address.to_string());
+            activity.listeners.insert(address.to_string());
+        }
+        Action::UnixConnect { path } => {
+            observed.unix_sockets.insert(path.clone());
+            return false;
+        }
+        _ => return has_acted,
+    }
+    true
+}
+
+/// A repository's own files are one thing, and so are files named after our arguments.
+fn summary_of(context: &Context<'_>, path: &str) -> String {
+    let repository =
+        path.find("/.git/").filter(|_| autostart_kind(path).is_none()).map(|at| &path[..at + "/.git/".len()]);
+    without_marks(&context.shown(repository.unwrap_or(path)))
+}

@@ -1,0 +1,30 @@
+//! The risk score.
+
+use std::collections::BTreeMap;
+
+use crate::model::finding::{Finding, Severity};
+
+/// The least and the most that a server scores if its worst finding is this severe, and the points of one rule.
+fn band(severity: Severity) -> (usize, usize, usize) {
+    match severity {
+        Severity::Critical => (90, 100, 10),
+        Severity::High => (70, 89, 5),
+        Severity::Medium => (30, 69, 3),
+        Severity::Low => (5, 29, 1),
+        Severity::Info => (0, 0, 0),
+    }
+}
+
+/// The worst finding chooses the band, so that many small ones never outweigh a grave one. Each other rule adds its
+/// points, once however many tools trip it. What was not seen scores as a MEDIUM would.
+pub fn score(findings: &[Finding], is_complete: bool) -> u8 {
+    let mut by_rule: BTreeMap<&str, Severity> = BTreeMap::new();
+    for finding in findings {
+        let worst = by_rule.entry(&finding.rule).or_insert(finding.severity);
+        *worst = finding.severity.max(*worst);
+    }
+    let all: Vec<Severity> = by_rule.into_values().chain((!is_complete).then_some(Severity::Medium)).collect();
+    let (least, most, points_of_worst) = band(all.iter().copied().max().unwrap_or(Severity::Info));
+    let points: usize = all.iter().map(|severity| band(*severity).2).sum();
+    (least + points - points_of_worst).min(most) as u8
+}
