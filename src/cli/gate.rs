@@ -6,15 +6,16 @@ use anyhow::Context;
 
 use super::policy::Found;
 use super::{Status, output, print_error};
+use crate::files;
 use crate::model::finding::Finding;
 use crate::model::gap::{Effect, Gap, GapKind, ReportedGap};
 use crate::model::observation::Observation;
 use crate::model::report::{PolicyInForce, Report};
+use crate::report;
 use crate::rules::{self, Case};
 use crate::scanners::{cisco, sarif};
 use crate::text::paths::is_within;
 use crate::text::{counted, escape_control};
-use crate::{files, report};
 
 /// Made before any work is done, so that a mistake in a file costs no audit.
 pub struct Gate<'a> {
