@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-pub(super) const DEEPEST: usize = 128;
+pub(super) const MAX_DEPTH: usize = 128;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -89,7 +89,9 @@ impl Node {
             Shape::Number(digits) => digits.parse().map_or_else(|_| digits.clone().into(), Value::Number),
             Shape::Text(text) => text.clone().into(),
             Shape::List(items) => items.iter().map(Self::to_json).collect(),
-            Shape::Map(fields) => Value::Object(fields.iter().map(|(name, it)| (name.clone(), it.to_json())).collect()),
+            Shape::Map(fields) => {
+                Value::Object(fields.iter().map(|(name, node)| (name.clone(), node.to_json())).collect())
+            }
         }
     }
 }
@@ -111,13 +113,13 @@ impl<'t> Lines<'t> {
 
     pub fn error(&self, at: usize, message: impl ToString) -> SyntaxError {
         let before = &self.text[..self.text.floor_char_boundary(at)];
-        let column = before.chars().rev().take_while(|it| *it != '\n').count() + 1;
+        let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
         SyntaxError { line: self.line(at), column, message: message.to_string() }
     }
 }
 
 pub(super) fn too_deep() -> String {
-    format!("it is nested over {DEEPEST} deep")
+    format!("it is nested over {MAX_DEPTH} deep")
 }
 
 #[cfg(test)]
@@ -157,7 +159,8 @@ mod tests {
         for (text, extension) in [(deep.clone(), "json"), (format!("a = {deep}"), "toml"), (deep, "yaml")] {
             assert!(Node::parse(&text, extension).unwrap_err().message.contains("nested over"), "{extension}");
         }
-        let levels = (1..12).map(|it| format!("a{it}: &a{it} [{}]\n", vec![format!("*a{}", it - 1); 9].join(",")));
+        let levels =
+            (1..12).map(|level| format!("a{level}: &a{level} [{}]\n", vec![format!("*a{}", level - 1); 9].join(",")));
         let bomb = format!("a0: &a0 x\n{}", levels.collect::<String>());
         assert!(Node::parse(&bomb, "yaml").unwrap_err().message.contains("aliases"));
     }

@@ -4,18 +4,19 @@ use std::path::Path;
 
 use super::read_start;
 
-const LONGEST_REF: u64 = 4 << 10;
-const LARGEST_PACK: u64 = 16 << 20;
+const MAX_REF_BYTES: u64 = 4 << 10;
+const MAX_PACKED_REFS_BYTES: u64 = 16 << 20;
 
 /// The checkout that holds an absolute path. An installed library is no part of the project that installed it.
 pub fn repository_of(path: &Path) -> Option<&Path> {
-    let mut folders = path.ancestors().take_while(|it| !it.ends_with("node_modules") && !it.ends_with("site-packages"));
+    let mut folders =
+        path.ancestors().take_while(|folder| !folder.ends_with("node_modules") && !folder.ends_with("site-packages"));
     folders.find(|folder| folder.join(".git").exists())
 }
 
-/// Of the repository that holds `path`, if one does.
+/// The commit of the repository that holds `path`, if one does.
 pub fn commit_of(path: &Path) -> Option<String> {
-    let first_line = |file: &Path| Some(read_start(file, LONGEST_REF)?.lines().next()?.to_owned());
+    let first_line = |file: &Path| Some(read_start(file, MAX_REF_BYTES)?.lines().next()?.to_owned());
     let absolute = std::path::absolute(path).ok()?;
     let root = repository_of(&absolute)?;
     // A worktree or a submodule has a file that says where its repository is.
@@ -26,9 +27,9 @@ pub fn commit_of(path: &Path) -> Option<String> {
     let commit = match head.strip_prefix("ref: ") {
         None => head,
         Some(name) => first_line(&common.join(name)).or_else(|| {
-            let packed = read_start(&common.join("packed-refs"), LARGEST_PACK)?;
+            let packed = read_start(&common.join("packed-refs"), MAX_PACKED_REFS_BYTES)?;
             packed.lines().find_map(|line| Some(line.strip_suffix(name)?.strip_suffix(' ')?.to_owned()))
         })?,
     };
-    ([40, 64].contains(&commit.len()) && commit.bytes().all(|it| it.is_ascii_hexdigit())).then_some(commit)
+    ([40, 64].contains(&commit.len()) && commit.bytes().all(|b| b.is_ascii_hexdigit())).then_some(commit)
 }

@@ -4,7 +4,7 @@ use jsonc_parser::ast::Value;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 
-use super::document::{DEEPEST, Lines, Node, Shape, SyntaxError, too_deep};
+use super::document::{Lines, MAX_DEPTH, Node, Shape, SyntaxError, too_deep};
 
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
     let parsed = parse_whole(text);
@@ -30,7 +30,7 @@ fn parse_whole(text: &str) -> Result<Node, SyntaxError> {
 
 fn node(value: Value<'_>, lines: &Lines<'_>, depth: usize) -> Result<Node, SyntaxError> {
     let start = value.start();
-    if depth > DEEPEST {
+    if depth > MAX_DEPTH {
         return Err(lines.error(start, too_deep()));
     }
     let shape = match value {
@@ -38,9 +38,9 @@ fn node(value: Value<'_>, lines: &Lines<'_>, depth: usize) -> Result<Node, Synta
         Value::BooleanLit(it) => Shape::Bool(it.value),
         Value::NumberLit(it) => Shape::Number(it.value.to_owned()),
         Value::StringLit(it) => Shape::Text(it.value.into_owned()),
-        Value::Array(it) => {
-            Shape::List(it.elements.into_iter().map(|it| node(it, lines, depth + 1)).collect::<Result<_, _>>()?)
-        }
+        Value::Array(it) => Shape::List(
+            it.elements.into_iter().map(|element| node(element, lines, depth + 1)).collect::<Result<_, _>>()?,
+        ),
         Value::Object(it) => {
             let fields = it.properties.into_iter().map(|field| {
                 let line = lines.line(field.range.start);

@@ -17,26 +17,26 @@ use crate::text::decode_saved;
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// The text of a file, or of stdin for `-`.
-pub fn read_text(path: &Path, largest: u64) -> io::Result<String> {
-    let too_large = || io::Error::other(format!("it is over {} MiB", largest >> 20));
+pub fn read_text(path: &Path, max_bytes: u64) -> io::Result<String> {
+    let too_large = || io::Error::other(format!("it is over {} MiB", max_bytes >> 20));
     let source: Box<dyn Read> = if path == Path::new("-") {
         if io::stdin().is_terminal() {
             return Err(io::Error::other("it is a terminal; name a file, or pipe one in"));
         }
         Box::new(io::stdin())
-    } else if path.metadata()?.len() > largest {
+    } else if path.metadata()?.len() > max_bytes {
         return Err(too_large());
     } else {
         Box::new(std::fs::File::open(path)?)
     };
     let mut bytes = Vec::new();
-    source.take(largest + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > largest { Err(too_large()) } else { Ok(decode_saved(&bytes)?.into_owned()) }
+    source.take(max_bytes + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > max_bytes { Err(too_large()) } else { Ok(decode_saved(&bytes)?.into_owned()) }
 }
 
 /// The start of a regular file that someone else named. A pipe or a device would never end.
-pub fn read_start(path: &Path, most: u64) -> Option<String> {
+pub fn read_start(path: &Path, max_bytes: u64) -> Option<String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(path.is_file().then_some(path)?).ok()?.take(most).read_to_end(&mut bytes).ok()?;
+    std::fs::File::open(path.is_file().then_some(path)?).ok()?.take(max_bytes).read_to_end(&mut bytes).ok()?;
     Some(String::from_utf8_lossy(&bytes).into_owned())
 }

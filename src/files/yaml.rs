@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle};
 
-use super::document::{DEEPEST, Node, Shape, SyntaxError, too_deep};
+use super::document::{MAX_DEPTH, Node, Shape, SyntaxError, too_deep};
 
-const MOST_COPIED_MIB: usize = 16;
+const MAX_ALIAS_MIB: usize = 16;
 
 /// A list or a map that has not ended yet. A map's keys and values alternate.
-struct Open {
+struct OpenCollection {
     line: usize,
     anchor: usize,
     children: Vec<Node>,
@@ -17,24 +17,24 @@ struct Open {
 
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
     let error = |at: &Marker, message: String| SyntaxError { line: at.line(), column: at.col() + 1, message };
-    let mut open: Vec<Open> = Vec::new();
+    let mut open: Vec<OpenCollection> = Vec::new();
     let mut anchors: HashMap<usize, Node> = HashMap::new();
     let (mut copied, mut documents) = (0, Vec::new());
     for event in Parser::new_from_str(text) {
-        let (event, span) = event.map_err(|it| {
-            error(it.marker(), if it.info().contains("recursion") { too_deep() } else { it.info().to_owned() })
+        let (event, span) = event.map_err(|cause| {
+            error(cause.marker(), if cause.info().contains("recursion") { too_deep() } else { cause.info().to_owned() })
         })?;
         let line = span.start.line();
         let (node, anchor) = match event {
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
-                open.push(Open { line, anchor, children: Vec::new() });
-                if open.len() > DEEPEST {
+                open.push(OpenCollection { line, anchor, children: Vec::new() });
+                if open.len() > MAX_DEPTH {
                     return Err(error(&span.start, too_deep()));
                 }
                 continue;
             }
             Event::SequenceEnd | Event::MappingEnd => {
-                let Some(Open { line, anchor, children }) = open.pop() else { continue };
+                let Some(OpenCollection { line, anchor, children }) = open.pop() else { continue };
                 (
                     Node {
                         line,
@@ -49,7 +49,7 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
                     anchors.get(&anchor).ok_or_else(|| error(&span.start, "an alias refers to itself".to_owned()))?;
                 let (bytes, depth) = measure(node);
                 copied += bytes;
-                if depth + open.len() > DEEPEST {
+                if depth + open.len() > MAX_DEPTH {
                     return Err(error(&span.start, too_deep()));
                 }
                 (node.clone(), 0)
@@ -60,8 +60,8 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
             copied += measure(&node).0;
             anchors.insert(anchor, node.clone());
         }
-        if copied > MOST_COPIED_MIB << 20 {
-            return Err(error(&span.start, format!("its aliases expand to over {MOST_COPIED_MIB} MiB")));
+        if copied > MAX_ALIAS_MIB << 20 {
+            return Err(error(&span.start, format!("its aliases expand to over {MAX_ALIAS_MIB} MiB")));
         }
         match open.last_mut() {
             Some(parent) => parent.children.push(node),
@@ -76,7 +76,7 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
     })
 }
 
-/// Its bytes and its depth.
+/// The node's size in bytes, and its depth.
 fn measure(node: &Node) -> (usize, usize) {
     let named = node.fields().iter().map(|(name, child)| (name.len(), child));
     let children = named.chain(node.items().iter().map(|child| (0, child)));
@@ -102,7 +102,7 @@ fn map(children: Vec<Node>) -> Shape {
     let mut children = children.into_iter();
     while let (Some(key), Some(value)) = (children.next(), children.next()) {
         match key.text().unwrap_or_default() {
-            "<<" => merged.extend(value.items().iter().rev().chain([&value]).flat_map(|it| it.fields().to_vec())),
+            "<<" => merged.extend(value.items().iter().rev().chain([&value]).flat_map(|map| map.fields().to_vec())),
             name => own.push((name.to_owned(), Node { line: key.line, ..value })),
         }
     }

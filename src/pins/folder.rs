@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, PinError, Remembered, Sight, identity, python, take_turn, write};
+use super::{Comparison, PinError, Remembered, Sight, identity, lock_folder, python, write};
 use crate::diff::canonical;
 use crate::secrets::values::redact_command;
 
@@ -50,14 +50,14 @@ impl PinFolder {
         &self.folder
     }
 
-    pub(super) fn check(&self, sight: &Sight<'_>) -> Result<Comparison, PinError> {
-        let path = self.folder.join(format!("{}{SUFFIX}", identity::key(sight.observation)));
-        let python_path = self.folder.join(format!("{}.json", python::key(sight.as_typed.0)));
+    pub(super) fn check(&self, candidate: &Sight<'_>) -> Result<Comparison, PinError> {
+        let path = self.folder.join(format!("{}{SUFFIX}", identity::key(candidate.observation)));
+        let python_path = self.folder.join(format!("{}.json", python::key(candidate.as_typed.0)));
         let _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
-        let _turn = take_turn(&self.folder);
-        self.migrate_password(sight, &path)?;
+        let _lock = lock_folder(&self.folder);
+        self.migrate_password(candidate, &path)?;
         let found = match read(&path).and_then(|ours| ours.map_or_else(|| read(&python_path), |pin| Ok(Some(pin)))) {
-            Err(PinError::Damaged { .. }) if sight.accept => None,
+            Err(PinError::Damaged { .. }) if candidate.accept => None,
             Err(PinError::Damaged { path, reason }) => {
                 return Err(PinError::Damaged { path, reason: format!("{reason}; `--accept` replaces it") });
             }
@@ -66,12 +66,12 @@ impl PinFolder {
         let python_pin = found.as_ref().filter(|pin| pin.remembered.manifest.is_none());
         let is_pythons = python_pin.is_some();
         let (comparison, next) =
-            match python_pin.is_some_and(|pin| pin.manifest_sha256 == python::hash(sight.as_typed.1)) {
-                true => (sight.compare(Some(sight.to_remember()), false).0, Some(sight.to_remember())),
-                false => sight.compare(found.map(|pin| pin.remembered), false),
+            match python_pin.is_some_and(|pin| pin.manifest_sha256 == python::hash(candidate.as_typed.1)) {
+                true => (candidate.compare(Some(candidate.to_record()), false).0, Some(candidate.to_record())),
+                false => candidate.compare(found.map(|pin| pin.remembered), false),
             };
         if let Some(remembered) = next {
-            self.write(&path, sight, remembered)
+            self.write(&path, candidate, remembered)
                 .map_err(|cause| PinError::Unusable { path: self.folder.clone(), cause })?;
             if is_pythons {
                 // Its key is the command alone, so left here it would also claim another project's `server.py`.
@@ -82,8 +82,8 @@ impl PinFolder {
     }
 
     /// Moves a pin whose command holds a password to its key without it, and takes the password off the disk.
-    fn migrate_password(&self, sight: &Sight<'_>, path: &Path) -> Result<(), PinError> {
-        let key = identity::key_with_password(sight.observation, sight.as_typed.0);
+    fn migrate_password(&self, candidate: &Sight<'_>, path: &Path) -> Result<(), PinError> {
+        let key = identity::key_with_password(candidate.observation, candidate.as_typed.0);
         let earlier = self.folder.join(format!("{key}{SUFFIX}"));
         if earlier == path || path.exists() {
             return Ok(());
@@ -97,8 +97,8 @@ impl PinFolder {
         write(&self.folder, path, &serde_json::to_string_pretty(pin)?, 0o600)
     }
 
-    fn write(&self, path: &Path, sight: &Sight<'_>, remembered: Remembered) -> io::Result<()> {
-        let observation = sight.observation;
+    fn write(&self, path: &Path, candidate: &Sight<'_>, remembered: Remembered) -> io::Result<()> {
+        let observation = candidate.observation;
         let pin = Pin {
             format_version: FORMAT_VERSION,
             name: observation.is_named.then(|| observation.target.name.clone()),

@@ -35,7 +35,7 @@ fn key_of(observation: &Observation, command: &[String]) -> String {
             is_file
                 || plain(word).split_once(&plain(&package.name)).is_some_and(|(before, after)| {
                     (before.is_empty() || before.ends_with('='))
-                        && after.chars().next().is_none_or(|it| "@=<>~![".contains(it))
+                        && after.chars().next().is_none_or(|c| "@=<>~![".contains(c))
                 })
         })
     };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::lock_entry::{Entry, portable};
-use super::{Comparison, PinError, Sight, identity, read, take_turn, write};
+use super::{Comparison, PinError, Sight, identity, lock_folder, read, write};
 use crate::diff::canonical;
 use crate::model::lock::{Launch, LockCheck};
 use crate::model::manifest::{Manifest, Section};
@@ -37,7 +37,7 @@ impl LockFile {
     pub fn at(path: &Path, accept: bool) -> Result<Self, PinError> {
         let unusable = |cause| PinError::Unusable { path: path.to_owned(), cause };
         let whole = std::path::absolute(path).map_err(unusable)?;
-        let folder = whole.parent().and_then(|it| it.canonicalize().ok()).filter(|it| it.is_dir());
+        let folder = whole.parent().and_then(|folder| folder.canonicalize().ok()).filter(|folder| folder.is_dir());
         let folder = folder.ok_or_else(|| unusable(io::Error::other("its folder does not exist")))?;
         let lock = Self { path: path.canonicalize().unwrap_or(folder.join(whole.file_name().unwrap_or_default())) };
         let servers = lock.read()?;
@@ -61,7 +61,8 @@ impl LockFile {
         let is_empty = self.path.metadata().is_ok_and(|file| file.is_file() && file.len() == 0);
         let content = if is_empty { None } else { read::<Content>(&self.path, FORMAT_VERSION)? };
         let Some(Content { servers, .. }) = content else { return Ok(None) };
-        if let Some((name, _)) = servers.iter().find(|(_, it)| it.remembered.manifest.is_none() && it.launch.is_none())
+        if let Some((name, _)) =
+            servers.iter().find(|(_, entry)| entry.remembered.manifest.is_none() && entry.launch.is_none())
         {
             return Err(PinError::Damaged { path: self.path.clone(), reason: format!("`{name}` has no manifest") });
         }
@@ -74,7 +75,7 @@ impl LockFile {
 
     /// For servers that were not run, each with the name that it is to have here. Only how it is started is compared.
     pub fn check_entries(&self, entries: Vec<(&mut Observation, &str)>, accept: bool) -> Result<(), PinError> {
-        let _turn = take_turn(self.folder());
+        let _lock = lock_folder(self.folder());
         let mut servers = self.read()?.unwrap_or_default();
         for (observation, name) in entries {
             let (check, place, launch) = self.compare(&servers, observation, Some(name), false);
@@ -86,8 +87,8 @@ impl LockFile {
         if accept { self.write(servers) } else { Ok(()) }
     }
 
-    pub(super) fn check(&self, sight: &Sight<'_>) -> Comparison {
-        let _turn = take_turn(self.folder());
+    pub(super) fn check(&self, candidate: &Sight<'_>) -> Comparison {
+        let _lock = lock_folder(self.folder());
         let failed = |error: PinError| Some(error.to_string());
         let mut servers = match self.read() {
             Ok(servers) => servers.unwrap_or_default(),
@@ -98,14 +99,18 @@ impl LockFile {
                 };
             }
         };
-        let (mut check, place, launch) = self.compare(&servers, sight.observation, sight.name_in_lock, true);
-        let found = place.as_ref().map(|name| servers[name].remembered.clone()).filter(|it| it.manifest.is_some());
-        let (mut comparison, next) = if sight.is_whole() { sight.compare(found, true) } else { Default::default() };
-        if let Some(mut remembered) = next.filter(|_| sight.accept) {
+        let (mut check, place, launch) = self.compare(&servers, candidate.observation, candidate.name_in_lock, true);
+        let found = place
+            .as_ref()
+            .map(|name| servers[name].remembered.clone())
+            .filter(|remembered| remembered.manifest.is_some());
+        let (mut comparison, next) =
+            if candidate.has_whole_manifest() { candidate.compare(found, true) } else { Default::default() };
+        if let Some(mut remembered) = next.filter(|_| candidate.accept) {
             remembered.manifest.iter_mut().for_each(sort);
-            let name = sight
+            let name = candidate
                 .name_in_lock
-                .map_or_else(|| identity::portable_name(sight.observation, &launch.command), String::from);
+                .map_or_else(|| identity::portable_name(candidate.observation, &launch.command), String::from);
             // An entry of format 1 may be named by a path of one machine.
             let is_renamed = place.as_ref().is_some_and(|old| servers[old].launch.is_none());
             let mut entry = place.as_ref().and_then(|old| servers.remove(old)).unwrap_or_default();
@@ -131,7 +136,7 @@ impl LockFile {
     ) -> (LockCheck, Option<String>, Launch) {
         let here =
             Some(Path::new(&observation.surroundings.working_folder)).filter(|_| observation.origin.line.is_none());
-        let launch = portable(&observation.launch, self.folder(), here.filter(|it| it.is_absolute()));
+        let launch = portable(&observation.launch, self.folder(), here.filter(|here| here.is_absolute()));
         let own = name.map_or_else(|| identity::portable_name(observation, &launch.command), String::from);
         let is_alike = |name: &&String| servers.get(*name).is_some_and(|entry| entry.launch.as_ref() == Some(&launch));
         // One machine's config may have an accepted server under another name.

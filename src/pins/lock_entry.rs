@@ -18,7 +18,7 @@ pub struct Entry {
     /// `None` in format 1.
     #[serde(flatten)]
     pub launch: Option<Launch>,
-    /// Of a package from a registry, by platform.
+    /// The hash of a registry package, for each platform.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub hashes: BTreeMap<String, String>,
     #[serde(flatten)]
@@ -33,7 +33,7 @@ impl Entry {
             Some(locked) => {
                 check.differs("command", Some(command_line(&locked.command)), Some(command_line(&launch.command)));
                 for name in locked.variables.keys().chain(launch.variables.keys()).collect::<BTreeSet<_>>() {
-                    let [locked, found] = [locked, launch].map(|it| it.variables.get(name).cloned());
+                    let [locked, found] = [locked, launch].map(|side| side.variables.get(name).cloned());
                     check.differs(&format!("variable {name}"), locked, found);
                 }
             }
@@ -45,8 +45,8 @@ impl Entry {
             check.lacks("manifest and no behaviour");
             return check;
         }
-        let release = |it: &Package| format!("{} {}", it.name, it.version);
-        let releases = [package, &run.package].map(|it| it.as_ref().map(release));
+        let release = |package: &Package| format!("{} {}", package.name, package.version);
+        let releases = [package, &run.package].map(|package| package.as_ref().map(release));
         if let Some((locked, found)) = package.as_ref().zip(run.package.as_ref()).filter(|_| releases[0] == releases[1])
         {
             self.compare_hashes(locked, found, &mut check);
@@ -79,7 +79,7 @@ impl Entry {
 
     /// The hashes of other platforms stay for as long as the version does.
     pub fn remember(&mut self, remembered: Remembered) {
-        let version = |it: &Remembered| it.package.as_ref().map(|package| package.version.clone());
+        let version = |side: &Remembered| side.package.as_ref().map(|package| package.version.clone());
         if version(&self.remembered) != version(&remembered) {
             self.hashes.clear();
         }
@@ -107,7 +107,7 @@ impl LockCheck {
 /// home from `~`. A relative path is from `here`, if it is from anywhere that is known.
 pub fn portable(launch: &Launch, folder: &Path, here: Option<&Path>) -> Launch {
     let home = dirs::home_dir().filter(|home| home.parent().is_some());
-    let repository = folder.ancestors().find(|it| it.join(".git").exists()).unwrap_or(folder);
+    let repository = folder.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(folder);
     let here = here.filter(|here| *here != folder);
     let path = |text: &str| match Path::new(text) {
         path if path.is_absolute() && path.starts_with(repository) && repository.parent().is_some() => {
@@ -115,9 +115,9 @@ pub fn portable(launch: &Launch, folder: &Path, here: Option<&Path>) -> Launch {
         }
         path if path.is_absolute() => Some(Path::new("~").join(path.strip_prefix(home.as_ref()?).ok()?)),
         // A bare word such as `build` is more often no path.
-        path => {
-            Some(here?.join(path)).filter(|it| text.contains(['/', '.']) && it.exists()).map(|it| relative(&it, folder))
-        }
+        path => Some(here?.join(path))
+            .filter(|path| text.contains(['/', '.']) && path.exists())
+            .map(|path| relative(&path, folder)),
     };
     let word = |word: &String| {
         let start = word.find('=').map_or(0, |at| at + 1);
@@ -160,7 +160,7 @@ mod tests {
     /// The fields that differ, and how many warnings there are.
     fn result(entry: &Entry, audit: &Observation) -> (Vec<String>, usize) {
         let check = entry.compare(&Launch::default(), Some(audit));
-        (check.mismatches.into_iter().map(|it| it.field).collect(), check.warnings.len())
+        (check.mismatches.into_iter().map(|mismatch| mismatch.field).collect(), check.warnings.len())
     }
 
     #[test]

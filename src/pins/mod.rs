@@ -35,7 +35,7 @@ pub enum PinStore {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Remembered {
     pub package: Option<Package>,
-    /// Of the audit that saw the behaviour.
+    /// The depth of the audit that saw the behaviour.
     #[serde(default)]
     depth: Depth,
     #[serde(default)]
@@ -45,7 +45,7 @@ pub struct Remembered {
     pub manifest: Option<Manifest>,
 }
 
-/// What an audit saw.
+/// What this audit saw, to be compared with the pin or to become it.
 pub struct Sight<'a> {
     pub observation: &'a Observation,
     /// `None` if it was not watched to the end.
@@ -86,22 +86,22 @@ impl PinError {
 
 impl PinStore {
     /// Compares, and pins what is new or accepted.
-    pub fn check(&self, sight: &Sight<'_>) -> Result<Comparison, PinError> {
+    pub fn check(&self, candidate: &Sight<'_>) -> Result<Comparison, PinError> {
         match self {
-            Self::Folder(folder) if sight.is_whole() => folder.check(sight),
+            Self::Folder(folder) if candidate.has_whole_manifest() => folder.check(candidate),
             Self::Folder(_) => Ok(Comparison::default()),
-            Self::Lock(lock) => Ok(lock.check(sight)),
+            Self::Lock(lock) => Ok(lock.check(candidate)),
         }
     }
 }
 
 impl Sight<'_> {
     /// Half a manifest would be remembered as the whole, or reported as a change.
-    fn is_whole(&self) -> bool {
+    fn has_whole_manifest(&self) -> bool {
         self.observation.partial_sections.is_empty()
     }
 
-    fn to_remember(&self) -> Remembered {
+    fn to_record(&self) -> Remembered {
         let Observation { package, depth, isolation, manifest, .. } = self.observation;
         Remembered {
             package: package.clone(),
@@ -115,12 +115,13 @@ impl Sight<'_> {
     /// Also returns what to store in place of `found`, if anything. A lock changes only when it is told to.
     fn compare(&self, found: Option<Remembered>, is_locked: bool) -> (Comparison, Option<Remembered>) {
         let Some(found) = found else {
-            return (Comparison { check: PinCheck::Created, ..Comparison::default() }, Some(self.to_remember()));
+            return (Comparison { check: PinCheck::Created, ..Comparison::default() }, Some(self.to_record()));
         };
         let (now, accept) = (self.observation, self.accept);
-        let is_same = found.manifest.as_ref().is_some_and(|it| canonical::hash(it) == canonical::hash(&now.manifest));
+        let is_same =
+            found.manifest.as_ref().is_some_and(|pinned| canonical::hash(pinned) == canonical::hash(&now.manifest));
         let other_package =
-            found.package.clone().filter(|it| !now.package.as_ref().is_some_and(|new| new.is_same_as(it)));
+            found.package.clone().filter(|pinned| !now.package.as_ref().is_some_and(|new| new.is_same_as(pinned)));
         let is_upgrade =
             other_package.as_ref().zip(now.package.as_ref()).is_some_and(|(old, new)| old.version != new.version);
         let known =
@@ -165,11 +166,12 @@ impl Sight<'_> {
 
     /// What was seen takes the place of what was pinned, except where this audit looked less closely.
     fn accepted(&self, pinned: Option<Behavior>, depth: Depth, isolation: Option<Isolation>) -> Remembered {
-        let mut remembered = self.to_remember();
+        let mut remembered = self.to_record();
         let Some(mut pinned) = pinned else { return remembered };
         let is_weaker = isolation == Some(Isolation::Full) && remembered.isolation != isolation;
         if let Some(seen) = self.behavior.as_ref().filter(|_| remembered.depth >= depth && !is_weaker) {
-            let is_listed = |tool: &String| self.observation.manifest.tools.iter().any(|it| it["name"] == **tool);
+            let is_listed =
+                |tool: &String| self.observation.manifest.tools.iter().any(|listed| listed["name"] == **tool);
             pinned.tools.retain(|tool, _| !seen.tools.contains_key(tool) && is_listed(tool));
             pinned.server.clear();
         }
@@ -180,8 +182,8 @@ impl Sight<'_> {
     }
 }
 
-/// Makes audits that run side by side take turns. Where locking fails, writes are still atomic.
-fn take_turn(folder: &Path) -> Option<fs::File> {
+/// Serialises audits that run side by side. Where locking fails, writes are still atomic.
+fn lock_folder(folder: &Path) -> Option<fs::File> {
     fs::File::open(folder).ok().filter(|folder| folder.lock().is_ok())
 }
 

@@ -21,8 +21,12 @@ pub fn hash(manifest: &Manifest) -> String {
     };
     let prompt = |prompt: &Value| {
         let mut picked = pick(prompt, &["name", "description"]);
-        picked["arguments"] =
-            prompt["arguments"].as_array().into_iter().flatten().map(|it| pick(it, &["name", "required"])).collect();
+        picked["arguments"] = prompt["arguments"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|argument| pick(argument, &["name", "required"]))
+            .collect();
         picked
     };
     sha256(dumps(&json!({

@@ -305,7 +305,7 @@ pub fn may_hold_secret(path: &str) -> bool {
     let name = file_name(path);
     (path.contains("/.git/") && name == "config")
         || path == "/etc/environment"
-        || NAMES.iter().any(|it| name_matches(it, name))
+        || NAMES.iter().any(|pattern| name_matches(pattern, name))
 }
 
 #[cfg(test)]

@@ -23,7 +23,7 @@ const fn issuer(names: &'static str, prefixes: &'static str, hosts: &'static str
 
 const FORGE: &str = "forge git ghe ghes scm vcs repo ci";
 const MODEL: &str = "llm model ai chat embedding embeddings inference litellm";
-/// Other services copied these, so they do not tell the issuer.
+/// Other services copied these prefixes, so they identify no issuer.
 const SHARED_PREFIXES: &[&str] = &["sk-", "sk_live_", "sk_test_"];
 
 static ISSUERS: &[Issuer] = &[
@@ -87,7 +87,9 @@ impl Issuer {
     }
 
     pub fn of_token(token: &str) -> Option<&'static Self> {
-        token_prefix(token).filter(|(prefix, _)| !SHARED_PREFIXES.contains(prefix)).and_then(|(_, it)| Self::named(it))
+        token_prefix(token)
+            .filter(|(prefix, _)| !SHARED_PREFIXES.contains(prefix))
+            .and_then(|(_, issuer)| Self::named(issuer))
     }
 
     pub fn of_host(host: &str) -> Option<&'static Self> {
@@ -120,10 +122,12 @@ impl Issuer {
             Some(inner) => host.contains(inner),
             None => name_matches(pattern, &host),
         };
-        // Below a wildcard, the public suffix list knows more places that are let out.
+        // Below a wildcard, the public suffix list knows more hosts that belong to tenants.
         let is_let_out = |pattern: &str| {
             let parent = pattern.strip_prefix("*.");
-            parent.is_some_and(|it| domain(&host).strip_suffix(it).is_some_and(|rest| rest.matches('.').count() > 1))
+            parent.is_some_and(|parent| {
+                domain(&host).strip_suffix(parent).is_some_and(|rest| rest.matches('.').count() > 1)
+            })
         };
         self.hosts.split_whitespace().any(|pattern| name_matches(pattern, &host) && !is_let_out(pattern))
             && !self.tenants.split_whitespace().any(is_tenants)

@@ -23,7 +23,7 @@ pub fn passwords_after_p(command: &[impl AsRef<str>]) -> Vec<(usize, usize)> {
     let words: Vec<&str> = command.iter().map(AsRef::as_ref).collect();
     let first = first_own_argument(&words);
     let own = &words[first..];
-    let (has_user, has_port) = (own.iter().any(|it| USER.is_in(it)), own.iter().any(|it| PORT.is_in(it)));
+    let (has_user, has_port) = (own.iter().any(|word| USER.is_in(word)), own.iter().any(|word| PORT.is_in(word)));
     let is_password = |value: &str| match value.parse::<u16>() {
         Ok(_) => has_user && has_port,
         Err(_) => !value.starts_with('-') && !is_plain_setting(value) && (has_user || looks_like_a_password(value)),
@@ -53,12 +53,13 @@ pub fn in_shell_line(line: &str) -> Vec<Range<usize>> {
 
 fn first_own_argument(words: &[&str]) -> usize {
     let mut at = 0;
-    while let Some(launcher) = words.get(at).map(|it| file_name(it).trim_end_matches(|it: char| !it.is_alphabetic()))
+    while let Some(launcher) =
+        words.get(at).map(|program| file_name(program).trim_end_matches(|c: char| !c.is_alphabetic()))
         && has(LAUNCHERS, launcher)
     {
         at += 1;
         while let Some(word) =
-            words.get(at).filter(|it| it.starts_with('-') || it.contains('=') || has(SUBCOMMANDS, it))
+            words.get(at).filter(|word| word.starts_with('-') || word.contains('=') || has(SUBCOMMANDS, word))
         {
             at += 1 + usize::from(launcher != "python" && has(FLAGS_WITH_A_VALUE, word));
         }
@@ -66,9 +67,9 @@ fn first_own_argument(words: &[&str]) -> usize {
     words.len().min(at + 1)
 }
 
-/// It mixes letters with digits, or has signs that no name has.
+/// Whether it mixes letters with digits, or has signs that no name has.
 fn looks_like_a_password(value: &str) -> bool {
-    let is_mixed = value.contains(char::is_alphabetic) && value.contains(|it: char| it.is_ascii_digit());
+    let is_mixed = value.contains(char::is_alphabetic) && value.contains(|c: char| c.is_ascii_digit());
     value.len() >= 6
         && !is_host_or_identifier(value)
         && !value.contains("://")

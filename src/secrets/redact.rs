@@ -12,11 +12,11 @@ use super::values::REDACTED;
 use crate::text::hex;
 
 /// A shorter value cannot be told from ordinary text, so it is not searched for.
-const SHORTEST: usize = 6;
+const MIN_SECRET_BYTES: usize = 6;
 /// A shorter value counts only where it stands as a whole word.
-const SHORTEST_INSIDE_WORDS: usize = 12;
+const MIN_BYTES_INSIDE_WORDS: usize = 12;
 /// Output is often cut short, so the start of a long secret counts too.
-const TELLING_START: usize = 24;
+const PREFIX_BYTES: usize = 24;
 
 #[derive(Clone, Default)]
 pub struct Redactor {
@@ -26,7 +26,7 @@ pub struct Redactor {
 impl Redactor {
     pub fn new<'a>(secrets: impl IntoIterator<Item = &'a str>) -> Self {
         let lines = secrets.into_iter().flat_map(str::lines).filter(|line| !line.starts_with("-----"));
-        let spellings: Vec<String> = lines.filter(|line| line.len() >= SHORTEST).flat_map(spellings).collect();
+        let spellings: Vec<String> = lines.filter(|line| line.len() >= MIN_SECRET_BYTES).flat_map(spellings).collect();
         if spellings.is_empty() {
             return Self::default();
         }
@@ -50,7 +50,7 @@ impl Redactor {
             let follows_word =
                 before.last().is_some_and(u8::is_ascii_alphanumeric) && before.iter().rev().nth(1) != Some(&b'\\');
             let inside_word = follows_word || text.as_bytes().get(found.end()).is_some_and(u8::is_ascii_alphanumeric);
-            if found.len() >= SHORTEST_INSIDE_WORDS || !inside_word {
+            if found.len() >= MIN_BYTES_INSIDE_WORDS || !inside_word {
                 clean.push_str(&text[copied..found.start()]);
                 clean.push_str(REDACTED);
                 copied = found.end();
@@ -68,7 +68,8 @@ impl Redactor {
             Value::Array(items) => items.iter_mut().for_each(|item| self.json(item)),
             Value::Object(fields) => {
                 fields.values_mut().for_each(|field| self.json(field));
-                *fields = std::mem::take(fields).into_iter().map(|(key, it)| (self.text(&key).into(), it)).collect();
+                *fields =
+                    std::mem::take(fields).into_iter().map(|(key, value)| (self.text(&key).into(), value)).collect();
             }
             Value::Number(number) if self.text(&number.to_string()) == REDACTED => *value = REDACTED.into(),
             _ => {}
@@ -94,7 +95,7 @@ fn spellings(secret: &str) -> Vec<String> {
         all.push(engine.encode(secret));
     }
     all.retain(|spelling| spelling.len() >= secret.len().min(8));
-    let starts: Vec<String> = all.iter().filter_map(|it| it.get(..TELLING_START)).map(String::from).collect();
+    let starts: Vec<String> = all.iter().filter_map(|secret| secret.get(..PREFIX_BYTES)).map(String::from).collect();
     all.extend(starts);
     all
 }

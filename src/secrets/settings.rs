@@ -8,7 +8,7 @@ use super::values::{is_host_or_identifier, is_plain_setting, is_secret_name, loo
 use crate::text::pattern::pattern;
 use crate::text::words;
 
-/// Of a list or a map under a secret's name.
+/// The limit for a list or a map under a secret's name.
 const MAX_GROUP_BYTES: usize = 8 << 10;
 const MAX_VALUE_BYTES: usize = 8 << 10;
 
@@ -18,7 +18,7 @@ pub struct Secret<'t> {
     pub range: Range<usize>,
 }
 
-/// They may overlap. In code, only a string can be a secret.
+/// The secrets found may overlap. In code, only a string can be a secret.
 pub fn secrets_in(text: &str, is_code: bool) -> Vec<Secret<'_>> {
     pattern!(HINT, r"pass|pwd|pw\b|secret|token|key|auth|cred|salt|dsn|cookie|jwt|bearer|pat\b|mnemonic|webhook|://");
     pattern!(ASSIGNED, r#"([a-z_][\w.-]*)\\?["']?\]?[ \t]*(?:=>|:=|[:=])[ \t]*"#);
@@ -35,25 +35,24 @@ pub fn secrets_in(text: &str, is_code: bool) -> Vec<Secret<'_>> {
         let is_secret = |range: &Range<usize>| is_secret_value(name, &text[range.clone()]);
         found.extend(ranges.into_iter().filter(is_secret).map(|range| Secret { name, range }));
     };
-    for named in ASSIGNED.find_all(text).chain(PAIRED.find_all(text)).filter(|it| names_a_secret(it.value())) {
+    for named in ASSIGNED.find_all(text).chain(PAIRED.find_all(text)).filter(|found| names_a_secret(found.value())) {
         let Range { start, end } = named.range();
         // `redis://password:6379` names a host.
         if !text[..start].ends_with("//") && !text[end..].starts_with("//") {
             add(named.value(), values_at(text, start, end, named.value(), is_code));
         }
     }
-    for named in FLAG.find_all(text).filter(|it| !is_code && names_a_secret(it.value())) {
+    for named in FLAG.find_all(text).filter(|found| !is_code && names_a_secret(found.value())) {
         let at = named.range().end;
-        let word =
-            quoted_at(text, at).unwrap_or_else(|| until(text, at, |it| it.is_whitespace() || "\"',".contains(it)));
+        let word = quoted_at(text, at).unwrap_or_else(|| until(text, at, |c| c.is_whitespace() || "\"',".contains(c)));
         // `requirepass abc` is a line of its own, and a sentence that starts with "Password" is not.
         let is_whole_line = line_from(text, word.end).trim_matches(['"', '\'', ';', ' ', '\r']).is_empty();
         if (named.group(1).is_some() || is_whole_line) && !text[at..].starts_with(['-', '=', ':', '{']) {
             add(named.value(), vec![word]);
         }
     }
-    for element in ELEMENT.find_all(text).filter(|it| names_a_secret(it.value())) {
-        let inner = until(text, element.range().end, |it| it == '<');
+    for element in ELEMENT.find_all(text).filter(|found| names_a_secret(found.value())) {
+        let inner = until(text, element.range().end, |c| c == '<');
         let length = text[inner.clone()].trim_end().trim_end_matches("]]>").len();
         add(element.value(), std::iter::once(inner.start..inner.start + length).collect());
     }
@@ -62,7 +61,7 @@ pub fn secrets_in(text: &str, is_code: bool) -> Vec<Secret<'_>> {
     found
 }
 
-/// By its last word, so that `token_endpoint` and `password_policy` do not.
+/// Goes by the last word, so that `token_endpoint` and `password_policy` name no secret.
 fn names_a_secret(name: &str) -> bool {
     pattern!(QUALIFIED, r"(secret|password|token|key)[_.-]?(id|hash|base|value|string|\d+)$|(password|token|secret)s$");
     pattern!(OF_A_TABLE, r"(public|primary|foreign|sort|partition|cache|routing|project|hot|short)[_.-]?keys?$");
@@ -85,7 +84,7 @@ fn is_secret_value(name: &str, value: &str) -> bool {
     // Any map has keys, and `auth` often names a method.
     let is_vague =
         matches!(&named[..], [only] if ["key", "keys", "auth", "pin", "sig", "signature"].contains(&&**only));
-    let is_a_name = is_host_or_identifier(value) || value.len() < 12 || !value.contains(|it: char| it.is_ascii_digit());
+    let is_a_name = is_host_or_identifier(value) || value.len() < 12 || !value.contains(|c: char| c.is_ascii_digit());
     match () {
         () if token_prefix(value).is_some() || looks_random(value) && !is_prose => true,
         () if is_prose || is_vague && is_a_name => false,
@@ -93,7 +92,7 @@ fn is_secret_value(name: &str, value: &str) -> bool {
     }
 }
 
-/// It says where the secret is, and is none.
+/// Whether the value only says where the secret is, as `${TOKEN}` does.
 fn is_reference(value: &str) -> bool {
     pattern!(
         REFERENCE,
@@ -111,8 +110,8 @@ fn values_at(text: &str, name_start: usize, at: usize, name: &str, is_code: bool
     } else if rest.starts_with('[') || rest.starts_with('{') && is_plural {
         let group = &rest[..rest.floor_char_boundary(MAX_GROUP_BYTES)];
         let group = group.split([']', '}']).next().unwrap_or_default();
-        let values = STRING.find_all(group).filter(|it| it.group(2).or(it.group(4)).is_none());
-        return values.map(|it| at + it.range().start + 1..at + it.range().end - 1).collect();
+        let values = STRING.find_all(group).filter(|string| string.group(2).or(string.group(4)).is_none());
+        return values.map(|string| at + string.range().start + 1..at + string.range().end - 1).collect();
     } else if is_code || rest.starts_with('{') {
         return Vec::new();
     }
@@ -127,10 +126,10 @@ fn values_at(text: &str, name_start: usize, at: usize, name: &str, is_code: bool
     let range = if is_first {
         at..at + line.split(" #").next().unwrap_or(line).trim_end().trim_end_matches([',', ';']).len()
     } else if is_quoted {
-        until(text, at, |it| before.ends_with(it) || ",\r\n".contains(it))
+        until(text, at, |c| before.ends_with(c) || ",\r\n".contains(c))
     } else {
         // Inside a flow map, a command line, a query or a connection string.
-        until(text, at, |it| it.is_whitespace() || "\"'\\;&,}]<".contains(it))
+        until(text, at, |c| c.is_whitespace() || "\"'\\;&,}]<".contains(c))
     };
     vec![without_scheme(text, range)]
 }
@@ -152,7 +151,7 @@ fn values_below(text: &str, at: usize, column: usize, is_text: bool, is_plural: 
             None => Some(item.trim_start_matches("- ")),
         };
         let end = start + indent + item.len();
-        values.extend(value.map(|it| quoted_at(text, end - it.len()).unwrap_or(end - it.len()..end)));
+        values.extend(value.map(|item| quoted_at(text, end - item.len()).unwrap_or(end - item.len()..end)));
         start += line.len() + 1;
     }
     values
@@ -162,7 +161,7 @@ fn values_below(text: &str, at: usize, column: usize, is_text: bool, is_plural: 
 fn quoted_at(text: &str, at: usize) -> Option<Range<usize>> {
     pattern!(QUOTED, r#"^(?:(?s:"""(.*?)"""|'''(.*?)''')|"((?:[^"\\\n]|\\.)*)"|'((?:[^'\n]|'')*)'|\\"(.*?)\\")"#);
     let rest = &text[at..text.floor_char_boundary(at + MAX_VALUE_BYTES)];
-    let found = QUOTED.find(rest).filter(|it| (1..=5).any(|group| it.group(group).is_some()))?;
+    let found = QUOTED.find(rest).filter(|found| (1..=5).any(|group| found.group(group).is_some()))?;
     let quote = (found.range().len() - found.value().len()) / 2;
     Some(at + quote..at + quote + found.value().len())
 }
@@ -174,7 +173,7 @@ fn without_scheme(text: &str, value: Range<usize>) -> Range<usize> {
 }
 
 fn line_from(text: &str, at: usize) -> &str {
-    &text[until(text, at, |it| it == '\n')]
+    &text[until(text, at, |c| c == '\n')]
 }
 
 fn until(text: &str, at: usize, ends: impl Fn(char) -> bool) -> Range<usize> {
@@ -187,7 +186,7 @@ mod tests {
     use super::*;
 
     fn found(text: &str, is_code: bool) -> Vec<&str> {
-        let mut values: Vec<&str> = secrets_in(text, is_code).into_iter().map(|it| &text[it.range]).collect();
+        let mut values: Vec<&str> = secrets_in(text, is_code).into_iter().map(|secret| &text[secret.range]).collect();
         values.dedup();
         values
     }

@@ -67,7 +67,7 @@ pub fn is_secret_name(name: &str) -> bool {
     let words = words(name);
     let is_secret = |word: &String| {
         SECRET_WORDS.contains(&word.as_str())
-            || SECRET_ENDINGS.iter().any(|it| word.ends_with(it)) && !LOOK_ALIKES.contains(&word.as_str())
+            || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending)) && !LOOK_ALIKES.contains(&word.as_str())
     };
     words.iter().any(is_secret) && words.last().is_some_and(|last| !DESCRIBING_WORDS.contains(&last.as_str()))
 }
@@ -123,7 +123,7 @@ pub(super) fn is_host_or_identifier(value: &str) -> bool {
     let mut parts = value.split(['.', '-', '_', ',', ':', '@', '/']);
     parts.all(|part| {
         let letters = part.trim_end_matches(|character: char| character.is_ascii_digit());
-        part.len() <= 14 && part.len() - letters.len() <= 5 && letters.chars().all(|it| it.is_ascii_lowercase())
+        part.len() <= 14 && part.len() - letters.len() <= 5 && letters.chars().all(|c| c.is_ascii_lowercase())
     }) && value.contains(|character: char| !character.is_alphanumeric())
 }
 
@@ -167,7 +167,7 @@ pub(super) fn url_passwords(text: &str) -> impl Iterator<Item = Range<usize>> {
 fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
     text.match_indices(['=', ':']).filter_map(|(at, _)| {
         let before = text[..at].trim_end_matches(['"', '\'', ' ', '\\', ']']);
-        let name = before.rsplit(|it: char| !it.is_ascii_alphanumeric() && it != '_' && it != '-').next()?;
+        let name = before.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-').next()?;
         let is_url_user = before[..before.len() - name.len()].ends_with("://");
         if is_url_user || !is_secret_name(name) {
             return None;
@@ -180,7 +180,7 @@ fn named_values(text: &str) -> impl Iterator<Item = Range<usize>> {
         {
             rest = credential;
         }
-        let ends = |it: char| quote.map_or(it.is_whitespace() || "&;,\"'}".contains(it), |quote| it == quote);
+        let ends = |c: char| quote.map_or(c.is_whitespace() || "&;,\"'}".contains(c), |quote| c == quote);
         let value = rest.split(ends).next()?.trim_end_matches('\\');
         let start = text.len() - rest.len();
         (!is_plain_setting(value) && !value.starts_with(['{', '['])).then_some(start..start + value.len())
@@ -196,7 +196,7 @@ fn flag_values(text: &str) -> impl Iterator<Item = Range<usize>> {
         let value = rest
             .split([' ', '"', '\''])
             .next()
-            .filter(|it| !it.starts_with(['-', '$']) && !is_plain_setting(it) && !is_script(it))?;
+            .filter(|value| !value.starts_with(['-', '$']) && !is_plain_setting(value) && !is_script(value))?;
         let start = text.len() - rest.len();
         is_secret_name(flag).then_some(start..start + value.len())
     })
@@ -207,24 +207,24 @@ fn logins(text: &str) -> impl Iterator<Item = Range<usize>> {
     let after = |mark: &'static str| text.match_indices(mark).map(move |(at, _)| at + mark.len());
     let word = |start: usize| text[start..].split([' ', '"', '\'']).next().unwrap_or_default();
     let passwords = after(" -u ").filter_map(move |start| Some(start + word(start).find(':')? + 1));
-    let tokens = after("Bearer ").filter(move |start| word(*start).contains(|it: char| it.is_ascii_digit()));
+    let tokens = after("Bearer ").filter(move |start| word(*start).contains(|c: char| c.is_ascii_digit()));
     tokens
         .chain(passwords)
         .map(move |start| start..start + word(start).len())
-        .filter(|it| it.len() > 3 && !text[it.clone()].starts_with('$'))
+        .filter(|range| range.len() > 3 && !text[range.clone()].starts_with('$'))
 }
 
 /// Whether a file's text holds what can be nothing but a credential.
 pub fn holds_key_or_token(text: &str) -> bool {
     let is_marked = |word: &str| word.len() >= 20 && token_prefix(word).is_some() && !is_host_or_identifier(word);
     text.contains("PRIVATE KEY-----")
-        || text.split(|it: char| !it.is_ascii_alphanumeric() && !"_-".contains(it)).any(is_marked)
+        || text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).any(is_marked)
 }
 
 fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
     let mut start = 0;
-    text.split_inclusive(|it: char| !it.is_ascii_alphanumeric() && !"_-+".contains(it)).filter_map(move |piece| {
-        let token = piece.trim_end_matches(|it: char| !it.is_ascii_alphanumeric());
+    text.split_inclusive(|c: char| !c.is_ascii_alphanumeric() && !"_-+".contains(c)).filter_map(move |piece| {
+        let token = piece.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());
         let range = start..start + token.len();
         start += piece.len();
         let is_marked = token.len() >= 16 && token_prefix(token).is_some() && !is_host_or_identifier(token);
@@ -265,7 +265,7 @@ pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str,
     let (mut flag, passwords) = ("", passwords_after_p(command));
     let mut replaced = Vec::with_capacity(command.len());
     for (index, word) in command.iter().enumerate() {
-        let is_name = |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it));
+        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
         // A config may have a flag and its value in one string.
         let password = passwords.iter().find(|(at, _)| *at == index).map(|(_, start)| ("-p", &word[*start..]));
         let (name, value) = match word

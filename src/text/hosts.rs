@@ -1,4 +1,4 @@
-//! Whose a host is, by the public suffix list.
+//! Finds hosts in text, and their registrable domains by the public suffix list.
 
 use std::net::IpAddr;
 
@@ -25,7 +25,7 @@ pub fn is_address(host: &str) -> bool {
 
 /// The hosts, email addresses and phone numbers in a text.
 pub fn addresses_in(text: &str) -> impl Iterator<Item = String> {
-    let words = text.split(|it: char| !it.is_ascii_alphanumeric() && !".-_+@".contains(it));
+    let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !".-_+@".contains(c));
     let is_phone =
         |word: &str| word.strip_prefix('+').is_some_and(|digits| digits.len() > 6 && digits.parse::<u64>().is_ok());
     let is_name = |word: &str| {

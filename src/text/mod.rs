@@ -1,4 +1,4 @@
-//! Text that a server chose, made safe to show.
+//! Escapes, splits and formats text. Most of it comes from a server, and must stay text wherever it is shown.
 
 pub mod hosts;
 pub mod paths;
@@ -10,8 +10,8 @@ use std::fmt::Write;
 
 /// Spells out every character that could move the cursor, reorder a line or hide in one.
 pub fn escape_control(text: &str) -> Cow<'_, str> {
-    let is_active_at = |(at, character)| is_active(character) || starts_a_ci_command(&text[at..]);
-    if !text.char_indices().any(is_active_at) {
+    let needs_escape_at = |(at, character)| needs_escape(character) || starts_a_ci_command(&text[at..]);
+    if !text.char_indices().any(needs_escape_at) {
         return Cow::Borrowed(text);
     }
     let mut shown = String::with_capacity(text.len() + 8);
@@ -20,7 +20,7 @@ pub fn escape_control(text: &str) -> Cow<'_, str> {
             '\n' => shown.push_str("\\n"),
             '\r' => shown.push_str("\\r"),
             '\t' => shown.push_str("\\t"),
-            _ if is_active_at((at, character)) => shown.extend(character.escape_unicode()),
+            _ if needs_escape_at((at, character)) => shown.extend(character.escape_unicode()),
             _ => shown.push(character),
         }
     }
@@ -32,7 +32,7 @@ pub fn escape_json(json: &str) -> String {
     let mut shown = String::with_capacity(json.len());
     for (at, character) in json.char_indices() {
         // JSON has already escaped ASCII controls inside strings; those that remain are layout.
-        if character >= '\u{7f}' && is_active(character) || starts_a_ci_command(&json[at..]) {
+        if character >= '\u{7f}' && needs_escape(character) || starts_a_ci_command(&json[at..]) {
             push_json_escape(&mut shown, character);
         } else {
             shown.push(character);
@@ -52,7 +52,7 @@ fn starts_a_ci_command(text: &str) -> bool {
     text.starts_with("##[") || text.starts_with("##vso[")
 }
 
-fn is_active(character: char) -> bool {
+fn needs_escape(character: char) -> bool {
     character.is_control()
         || matches!(character,
             '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
@@ -66,7 +66,7 @@ pub fn decode_saved(bytes: &[u8]) -> std::io::Result<Cow<'_, str>> {
         [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
         _ => {
-            let line = |error: std::str::Utf8Error| bytes[..error.valid_up_to()].split(|it| *it == b'\n').count();
+            let line = |error: std::str::Utf8Error| bytes[..error.valid_up_to()].split(|b| *b == b'\n').count();
             let text = str::from_utf8(bytes)
                 .map_err(|error| invalid(format!("it is not UTF-8 text on line {}", line(error))))?;
             return Ok(text.trim_start_matches('\u{feff}').into());
@@ -111,7 +111,7 @@ pub fn words(text: &str) -> Vec<String> {
     found
 }
 
-/// Split after each of the ASCII `marks` that ends one.
+/// Splits a text into sentences, at the given ASCII punctuation.
 pub fn sentences<'t>(text: &'t str, marks: &[char]) -> impl Iterator<Item = &'t str> + use<'t> {
     let ends_sentence = |(at, mark): &(usize, &str)| {
         let (before, rest) = (&text[..*at], &text[at + 1..]);
@@ -142,7 +142,8 @@ pub fn listed<T: AsRef<str>>(items: impl IntoIterator<Item = T>, shown: usize) -
     }
 }
 
-/// A command as a person would type it.
+/// A command as a person would type it. Locks and reports name servers by this, so it cannot follow `shlex`, which
+/// quotes more words, and differently from one version to the next.
 pub fn command_line<T: AsRef<str>>(command: &[T]) -> String {
     let quote = |word: &T| {
         let word = word.as_ref();

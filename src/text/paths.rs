@@ -94,7 +94,9 @@ impl Place {
         let is_in =
             |folder: &str| if folder.starts_with("/etc/") { path.starts_with(folder) } else { path.contains(folder) };
         move |places| {
-            places.iter().any(|it| it.names.iter().any(|pattern| name_matches(pattern, name)) && is_in(it.folder))
+            places
+                .iter()
+                .any(|place| place.names.iter().any(|pattern| name_matches(pattern, name)) && is_in(place.folder))
         }
     }
 }

@@ -1,8 +1,8 @@
-//! Many tools put a failure in an ordinary result.
+//! Recognises a result that reports a failure without setting `isError`.
 
 use super::pattern::pattern;
 
-/// By its start, which may be all that was kept of it.
+/// Reads only the start of the reply, which may be all that was saved.
 pub fn reads_as_an_error(reply: &str) -> bool {
     pattern!(IN_PROSE, r"^[^a-z\d{\[]*((an?|unexpected|internal|api|input) )?"
         r"((?-i:[A-Z]\w+(Error|Exception))\b|error\b\s*($|[:!.*\n-]|\d|\w+ing\b|occurred|while|in\b)|failed\b|failure:|traceback|unauthori[sz]ed\b)");
