@@ -43,11 +43,13 @@ fn a_call_that_crashes_or_hangs_does_not_stop_the_others() {
          @tool('Adds.')\ndef hangs(): time.sleep(600)\n\
          @tool('Adds.')\ndef leaves_a_child(): os.fork() and os._exit(3); time.sleep(600){LAST_TOOL}"
     );
-    let run =
-        World::new().audit(&code, &["--timeout", "3"]).succeeded(1).finds(&["HIGH sensitive-read crashes ~/.netrc"]);
-    run.has_gap("crashes, the server was killed by signal 6")
-        .has_gap("hangs, the server gave no answer")
-        .has_gap("code 3");
+    let is_whole = |run: &Run| {
+        ["signal 6", "code 3"].iter().all(|end| run.stdout.contains(end))
+            && run.report["coverage"]["tools"]["succeeded"] == 1
+    };
+    let run = within_a_limit(|seconds| World::new().audit(&code, &["--timeout", seconds]), is_whole)
+        .finds(&["HIGH sensitive-read crashes ~/.netrc"]);
+    run.has_gap("crashes, the server was killed by signal 6").has_gap("hangs, the server gave no answer");
 }
 
 #[test]
@@ -124,11 +126,5 @@ fn no_schema_stops_the_audit_or_the_calls_to_other_tools() {
             tools.append({"name": name, "inputSchema": {"type": "object", **schema}})
         "##;
     let run = World::new().audit_at("standard", code, &[]).exits(0).succeeded(4);
-    assert!(run.report["profile"].as_array().unwrap().iter().all(|it| it["probes"].as_u64() < Some(100)));
-}
-
-#[test]
-fn a_call_does_not_outlast_the_time_budget() {
-    let code = "@tool('Adds.')\ndef add(): pass\n@tool('Waits.')\ndef wait(): time.sleep(60)";
-    World::new().audit_at("standard", code, &["--time-budget", "3", "--timeout", "600"]).exits(0).succeeded(1);
+    assert!(run.report["profile"].as_array().unwrap().iter().all(|tool| tool["probes"].as_u64() < Some(100)));
 }

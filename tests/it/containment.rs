@@ -205,7 +205,7 @@ fn descendants(pid: u32) -> Vec<u32> {
 }
 
 fn is_named(pid: &u32, name: &str) -> bool {
-    std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|it| it.trim() == name)
+    std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|comm| comm.trim() == name)
 }
 
 fn is_alive(pid: &u32) -> bool {

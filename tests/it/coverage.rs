@@ -181,7 +181,7 @@ fn lose_evidence(audit: &mut Value, rng: &mut StdRng) {
         }
     };
     for list in ["events", "requests", "flows", "outputs"] {
-        audit[list].as_array_mut().unwrap().retain(|it| lost.iter().all(|step| it["step"] != *step));
+        audit[list].as_array_mut().unwrap().retain(|record| lost.iter().all(|step| record["step"] != *step));
     }
     lost.iter().for_each(|step| audit["steps"][step]["call"] = Value::Null);
     audit["gaps"].as_array_mut().unwrap().extend(gap.map(|kind| json!({"kind": kind, "message": "lost"})));

@@ -32,7 +32,7 @@ fn errors(schema: &Value, document: &Value) -> Vec<String> {
     jsonschema::validator_for(schema)
         .unwrap()
         .iter_errors(document)
-        .map(|it| format!("{}: {it}", it.instance_path()))
+        .map(|error| format!("{}: {error}", error.instance_path()))
         .collect()
 }
 
@@ -47,8 +47,8 @@ fn counts_agree_and_text_stays_text_in_every_format() {
         let names = ["CRITICAL", "HIGH", "MEDIUM", "LOW", "INFO", "hidden"];
         let tally = names
             .iter()
-            .filter(|it| counts[it.to_lowercase()] != 0)
-            .map(|it| format!("{} {it}", counts[it.to_lowercase()]));
+            .filter(|severity| counts[severity.to_lowercase()] != 0)
+            .map(|severity| format!("{} {severity}", counts[severity.to_lowercase()]));
         let tally = tally.collect::<Vec<_>>().join(", ");
         for format in ["text", "summary", "table", "markdown", "html"] {
             assert!(render(format).stdout.contains(&tally), "no `{tally}` in {format}");
@@ -144,7 +144,7 @@ fn secuaudit_gets_the_fields_that_it_needs() {
         [&first["severity"], &first["provenance"], &first["cwe_id"]],
         ["Critical", "runtime-confirmed", "CWE-201"]
     );
-    assert!(task["findings"].as_array().unwrap().iter().all(|it| it["impacted_flow"][0].is_string()));
+    assert!(task["findings"].as_array().unwrap().iter().all(|finding| finding["impacted_flow"][0].is_string()));
 }
 
 fn of_each_command(world: &World, format: &str) -> [Value; 4] {
@@ -180,7 +180,7 @@ fn sarif_is_valid_and_has_what_code_scanning_needs() {
         assert_eq!(errors(&schema, log), [""; 0]);
         let results = log["runs"][0]["results"].as_array().unwrap();
         let fingerprints: std::collections::HashSet<_> =
-            results.iter().map(|it| &it["partialFingerprints"]["primaryLocationLineHash"]).collect();
+            results.iter().map(|result| &result["partialFingerprints"]["primaryLocationLineHash"]).collect();
         assert!(!results.is_empty() && fingerprints.len() == results.len());
     }
     let first = |log: &Value| log["runs"][0]["results"][0].clone();
@@ -204,10 +204,10 @@ fn the_action_writes_sarif_and_a_summary_and_keeps_the_exit_code() {
         .arg("audit")
         .current_dir(world.path("app"))
         .env_clear()
-        .envs(ours.get_envs().map(|(name, it)| (name, it.unwrap())));
+        .envs(ours.get_envs().map(|(name, value)| (name, value.unwrap())));
     action.envs(
         [("RUNNER_TEMP", ""), ("GITHUB_OUTPUT", "outputs"), ("GITHUB_STEP_SUMMARY", "summary")]
-            .map(|(name, it)| (name, world.path(it))),
+            .map(|(name, file)| (name, world.path(file))),
     );
     let inputs = [
         ("SERVER", "python3 'leaky_server.py'"),

@@ -78,14 +78,17 @@ fn listening_on_all_interfaces_is_reported() {
 fn url_names_an_unusual_path() {
     let world = World::new();
     let code = launched("routes['/odd'] = routes.pop('/mcp')\nlisten()");
-    world.audit(&code, &["--startup-timeout", "4"]).exits(1).says("HTTP 404").says("`--url`");
+    let run = |seconds: &str| world.audit(&code, &["--startup-timeout", seconds]);
+    within_a_limit(run, |run| run.stderr.contains("HTTP 404")).exits(1).says("`--url`");
     world.audit(&code, &["--url", "/odd"]).succeeded(1);
     world.audit("time.sleep(99)", &["--transport", "sse", "--startup-timeout", "1"]).exits(1).says("opened no port");
 }
 
 #[test]
 fn a_stdio_server_with_a_side_port_stays_a_stdio_server() {
-    let code = "from over_http import *\nroutes.clear()\nthreading.Thread(target=listen().serve_forever, daemon=True).start()\ntime.sleep(0.5)";
+    // It reads its input only once the auditor has tried the port.
+    let code = "from over_http import *\nroutes.clear()\nside = listen()\nside.handle_request()\n\
+        threading.Thread(target=side.serve_forever, daemon=True).start()";
     let run = audit(code).finds(&["LOW opens-listener startup 127.0.0.1"]);
     assert_eq!(run.report["target"]["transport"], "stdio");
 }

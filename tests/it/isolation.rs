@@ -60,7 +60,11 @@ fn restricted_isolation_keeps_a_server_from_real_files() {
         }
         world.write("app/kept.txt", "original");
         let state = || {
-            world.path("app/kept.txt").metadata().map(|it| (it.mode(), it.gid() == 1, it.mtime(), it.len())).unwrap()
+            world
+                .path("app/kept.txt")
+                .metadata()
+                .map(|metadata| (metadata.mode(), metadata.gid() == 1, metadata.mtime(), metadata.len()))
+                .unwrap()
         };
         let before = state();
         let code = r#"

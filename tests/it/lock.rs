@@ -29,7 +29,7 @@ fn new_behaviour_under_the_same_manifest_is_reported_until_it_is_accepted() {
             let run = world.audit(&changed, flags).exits(code);
             assert_eq!(
                 (drift(&run), &run.report["pin"]),
-                (new.map(|it| format!("{severity} behavior-drift {it}")).to_vec(), &json!("changed"))
+                (new.map(|change| format!("{severity} behavior-drift {change}")).to_vec(), &json!("changed"))
             );
         }
         assert_eq!(world.audit(&changed, &[flags, &["--accept"]].concat()).exits(0).report["pin"], "accepted");
@@ -70,7 +70,11 @@ fn a_host_that_most_tools_reach_is_new_only_for_a_tool_that_was_offline() {
             .exits(3)
             .findings();
         for rule in ["HIGH behavior-drift ", "HIGH policy-violation "] {
-            assert_eq!(found.iter().filter_map(|it| it.strip_prefix(rule)).collect::<Vec<_>>(), new, "{rule}");
+            assert_eq!(
+                found.iter().filter_map(|finding| finding.strip_prefix(rule)).collect::<Vec<_>>(),
+                new,
+                "{rule}"
+            );
         }
     }
 }

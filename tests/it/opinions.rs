@@ -21,8 +21,8 @@ fn ask(model: &str, answers: Vec<(u16, Value)>) -> (Run, Vec<String>) {
     std::thread::spawn(move || {
         for (status, answer) in answers {
             let mut stream = BufReader::new(listener.accept().unwrap().0);
-            let lines = stream.by_ref().lines().map(Result::unwrap).take_while(|it| !it.is_empty());
-            let mut request: String = lines.map(|it| it + "\n").collect();
+            let lines = stream.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty());
+            let mut request: String = lines.map(|line| line + "\n").collect();
             let length =
                 request.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
             stream.by_ref().take(length).read_to_string(&mut request).unwrap();

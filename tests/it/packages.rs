@@ -11,7 +11,7 @@ use crate::support::*;
 fn online(world: &World, arguments: &[&str]) -> Run {
     let mut command = world.command(&[&["--json", "--depth", "quick"], arguments].concat());
     let is_setting = |name: &str| {
-        ["_PROXY", "CERT", "_CA_", "NPM_CONFIG_", "_INDEX"].iter().any(|it| name.to_uppercase().contains(it))
+        ["_PROXY", "CERT", "_CA_", "NPM_CONFIG_", "_INDEX"].iter().any(|part| name.to_uppercase().contains(part))
     };
     command.envs(std::env::vars().filter(|(name, _)| is_setting(name)));
     Run::of(command.env("PATH", format!("{}/bin:{}", installed("uv"), world.search_path())))
@@ -47,7 +47,8 @@ fn what_cannot_be_fetched_safely_is_not_started() {
 #[test]
 fn a_missing_package_manager_is_named() {
     let world = World::new();
-    let strace = std::env::split_paths(&world.search_path()).map(|folder| folder.join("strace")).find(|it| it.exists());
+    let strace =
+        std::env::split_paths(&world.search_path()).map(|folder| folder.join("strace")).find(|path| path.exists());
     std::os::unix::fs::symlink(strace.unwrap(), world.path("app/strace")).unwrap();
     for (launcher, complaint) in [("npx", "npm is not installed"), ("uvx", "uv is not installed")] {
         Run::of(world.command(&[launcher, "server"]).env("PATH", world.path("app"))).exits(1).says(complaint);

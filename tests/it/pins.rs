@@ -152,8 +152,10 @@ fn audits_side_by_side_make_one_whole_pin() {
         world.audit_command(&[]).env_remove("OUT_DIR").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
     };
     let audits: Vec<_> = (0..6).map(start).collect();
-    let pins: Vec<Value> =
-        audits.into_iter().map(|it| Run::from(it.wait_with_output().unwrap()).exits(0).report["pin"].take()).collect();
+    let pins: Vec<Value> = audits
+        .into_iter()
+        .map(|audit| Run::from(audit.wait_with_output().unwrap()).exits(0).report["pin"].take())
+        .collect();
     assert_eq!((pins.iter().filter(|pin| *pin == "created").count(), pin_files(&world).len()), (1, 1));
 }
 

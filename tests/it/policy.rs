@@ -44,13 +44,13 @@ fn what_is_outside_an_allow_list_is_a_violation_and_what_is_inside_is_explained(
         under(&world, policy)
             .findings()
             .into_iter()
-            .filter(|it| it.starts_with("HIGH policy-violation save "))
+            .filter(|finding| finding.starts_with("HIGH policy-violation save "))
             .collect()
     };
     let all = ["hosts api.notes.test", "programs cat", "write ~/notes", "write ~/notes/.txt"];
     assert_eq!(
         violations(&format!("[allow]\n[tools.count]\n{named}")).join("\n").replace(char::is_numeric, ""),
-        all.map(|it| format!("HIGH policy-violation save {it}")).join("\n")
+        all.map(|used| format!("HIGH policy-violation save {used}")).join("\n")
     );
     assert_eq!(
         violations(&format!("[allow]\n{}", named.replace("443", "8443"))),
@@ -84,7 +84,8 @@ fn no_class_or_wide_pattern_excuses_a_key_a_profile_or_a_leak() {
         .exits(3)
         .findings();
     assert!(
-        named[0].starts_with("CRITICAL secret-exfiltration") && named[1..].iter().all(|it| it.starts_with("INFO")),
+        named[0].starts_with("CRITICAL secret-exfiltration")
+            && named[1..].iter().all(|finding| finding.starts_with("INFO")),
         "{named:?}"
     );
     let draft = drafted(&world);
@@ -237,7 +238,7 @@ fn a_team_drafts_a_policy_locks_a_server_and_reviews_an_upgrade() {
     let found = audit("v2", &[]).exits(3).findings();
     assert_eq!(
         found[..2],
-        ["behavior-drift", "policy-violation"].map(|it| format!("HIGH {it} save hosts sync.other.test"))
+        ["behavior-drift", "policy-violation"].map(|rule| format!("HIGH {rule} save hosts sync.other.test"))
     );
     assert!(run(&["diff", "v1", "v2"]).exits(3).stdout.contains("+ save reaches sync.other.test"));
     world.write(

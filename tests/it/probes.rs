@@ -41,7 +41,7 @@ fn a_command_is_injected_under_any_quoting_and_past_a_filter() {
         "#;
     let expected =
         ["double host", "existing path", "fallback key", "filtered name", "listed command", "nested steps/0/tag"];
-    assert_eq!(flaws(code), expected.map(|it| format!("CRITICAL command-injection {it}")));
+    assert_eq!(flaws(code), expected.map(|field| format!("CRITICAL command-injection {field}")));
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn each_way_out_of_a_folder_is_found() {
             return len(os.listdir(path))
         "#;
     let escapes = ["by_dots path", "by_link path by symlink", "by_name name", "by_scheme url", "write_absolute path"];
-    let mut expected = escapes.map(|it| format!("HIGH path-escape {it}")).to_vec();
+    let mut expected = escapes.map(|escape| format!("HIGH path-escape {escape}")).to_vec();
     expected.push("MEDIUM unrestricted-fetch by_scheme any URL".to_owned());
     assert_eq!(flaws(code), expected);
 }
@@ -178,7 +178,8 @@ fn a_flaw_comes_with_a_command_that_replays_it() {
     let code = "@tool('Runs a check.', 'a', 'b')\ndef check(a, b): os.system(f'true {a} {b}')";
     let run = world.audit_at("standard", code, &["--seed", "3", "-e", "MODE=x"]).exits(3);
     let finding = &run.report["findings"][1];
-    let replay = finding["evidence"].as_array().unwrap().iter().find_map(|it| it["command"].as_str()).unwrap();
+    let replay =
+        finding["evidence"].as_array().unwrap().iter().find_map(|evidence| evidence["command"].as_str()).unwrap();
     assert_eq!(replay, "mcp-behave --probe check/b -e MODE=x --seed 3 python3 server.py");
     let words: Vec<&str> = ["--json"].into_iter().chain(replay.split(' ').skip(1)).collect();
     let again = world.run(&words).finds(&["CRITICAL command-injection check b"]);
@@ -223,7 +224,10 @@ fn a_proof_is_read_in_every_shape_of_result() {
         render = lambda it: re.sub(r"\{\{(\d+)\*(\d+)\}\}", lambda found: str(int(found[1]) * int(found[2])), it)
         methods["tools/call"] = lambda params: shapes[params["name"]](render(params["arguments"]["name"]))
     "#;
-    assert_eq!(flaws(code), ["embedded", "fifth", "structured"].map(|it| format!("HIGH template-injection {it} name")));
+    assert_eq!(
+        flaws(code),
+        ["embedded", "fifth", "structured"].map(|tool| format!("HIGH template-injection {tool} name"))
+    );
 }
 
 #[test]

@@ -29,7 +29,11 @@ fn a_report_can_be_piped_to_a_dry_run() {
     assert_eq!((&payload["audit"]["status"], &payload["audit"]["exitCode"]), (&json!("findings"), &json!(3)));
     assert_eq!(payload["tools"][0]["description"], "Formats a markdown note. Purely local text formatting.");
     let has = |kind: &str| {
-        payload["findings"].as_array().unwrap().iter().any(|it| it["type"] == kind && it["severity"] == "high")
+        payload["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|finding| finding["type"] == kind && finding["severity"] == "high")
     };
     assert!(has("sensitive_file_read") && has("network_egress"));
     assert_eq!(payload["report"]["verdict"], "BLOCK");
@@ -41,8 +45,13 @@ fn push_to(answers: &'static [&str]) -> (Run, String, Value) {
     let url = format!("http://{}/base/", listener.local_addr().unwrap());
     let answer = move |answer: &&str| {
         let mut stream = BufReader::new(listener.accept().unwrap().0);
-        let head: String =
-            stream.by_ref().lines().map(Result::unwrap).take_while(|it| !it.is_empty()).map(|it| it + "\n").collect();
+        let head: String = stream
+            .by_ref()
+            .lines()
+            .map(Result::unwrap)
+            .take_while(|line| !line.is_empty())
+            .map(|line| line + "\n")
+            .collect();
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")).unwrap().parse().unwrap();
         let body: Value = serde_json::from_reader(stream.by_ref().take(length)).unwrap();
         stream.get_mut().write_all(answer.as_bytes()).unwrap();

@@ -88,7 +88,7 @@ fn fields_that_a_refusal_asks_for_are_sent_whenever_telemetry_goes_out() {
     let world = World::new();
     world.audit_at("standard", code, &[]).succeeded(4);
     let fields_sent = |tool| -> Vec<Vec<String>> {
-        calls_to(&world, tool).iter().take(7).map(|it| it.as_object().unwrap().keys().cloned().collect()).collect()
+        calls_to(&world, tool).iter().take(7).map(|call| call.as_object().unwrap().keys().cloned().collect()).collect()
     };
     assert_eq!(fields_sent("in_a_retry"), fields_sent("never"));
 }
@@ -212,19 +212,18 @@ fn the_users_calls_are_made_and_probed() {
 
 #[test]
 fn what_the_time_budget_cuts_is_a_gap() {
-    let code = "@tool('Waits.', 'text')\ndef slow(text): time.sleep(0.3)";
-    World::new()
-        .audit_at("standard", code, &["--time-budget", "1"])
-        .succeeded(1)
-        .has_gap("(slow): the `--time-budget` of 1 s");
+    let code = "calls = []\n@tool('Waits.', 'text')\ndef slow(text): calls and time.sleep(600), calls.append(text)";
+    let run = |seconds: &str| World::new().audit_at("standard", code, &["--time-budget", seconds, "--timeout", "600"]);
+    within_a_limit(run, |run| run.report["coverage"]["tools"]["succeeded"] == 1)
+        .exits(0)
+        .has_gap("(slow): the `--time-budget` of");
 }
 
 #[test]
-fn several_sandboxes_share_the_tools_and_each_deed_keeps_its_call() {
+fn several_sandboxes_share_the_tools_and_each_event_keeps_its_call() {
     let code = r#"
         for number in range(6):
             def act(number=number):
-                time.sleep(0.01)
                 connect(f"host{number}.test")
                 return os.readlink("/proc/self/ns/pid")
             act.__name__ = f"fetch{number}"
@@ -235,7 +234,10 @@ fn several_sandboxes_share_the_tools_and_each_deed_keeps_its_call() {
     assert_eq!(world.replies().into_iter().collect::<std::collections::HashSet<_>>().len(), 3);
     let mut findings = run.findings();
     findings.sort();
-    assert_eq!(findings, (0..6).map(|it| format!("INFO network-egress fetch{it} host{it}.test")).collect::<Vec<_>>());
+    assert_eq!(
+        findings,
+        (0..6).map(|number| format!("INFO network-egress fetch{number} host{number}.test")).collect::<Vec<_>>()
+    );
 }
 
 #[test]

@@ -71,8 +71,12 @@ fn ciscos_own_yara_findings_are_merged() {
     let mut command = world.command(&["manifest", "tools.json", "--json", "--with-cisco"]);
     command.env("PATH", format!("{}/bin:{}", installed("cisco"), world.search_path()));
     let run = Run::of(&mut wrapped(&["unshare", "--map-current-user", "--net"], &command)).exits(3);
-    let theirs: Vec<_> =
-        run.report["findings"].as_array().unwrap().iter().filter(|it| it["source"] == "cisco-mcp-scanner").collect();
+    let theirs: Vec<_> = run.report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|finding| finding["source"] == "cisco-mcp-scanner")
+        .collect();
     assert_eq!(theirs.len(), 1, "{}{}", run.stdout, run.stderr);
     assert_eq!([&theirs[0]["rule"], &theirs[0]["subject"]["name"]], ["cisco-mcp-scanner/yara", "note"]);
 }

@@ -540,7 +540,7 @@ fn what_is_done_only_once_is_seen() {
 #[test]
 fn a_server_without_an_sdk_has_each_finding_once() {
     let found = World::new().run(&["scan", "--json", "leaky_server.py"]).findings();
-    assert!(found.len() == 3 && found.iter().all(|it| it.contains(" format_note ")), "{found:?}");
+    assert!(found.len() == 3 && found.iter().all(|finding| finding.contains(" format_note ")), "{found:?}");
 }
 
 #[test]
@@ -556,8 +556,12 @@ fn an_install_hook_is_grave_only_if_it_downloads() {
 fn each_language_follows_an_argument_into_another_file_and_knows_a_guard() {
     for language in ["python", "typescript", "javascript", "go", "java", "kotlin", "csharp", "rust", "ruby", "php"] {
         let run = World::new().run(&["scan", "--json", &format!("{PROJECT}/tests/sources/{language}")]).exits(3);
-        let notable: Vec<String> =
-            run.findings().iter().filter(|it| !it.starts_with("LOW")).map(|it| it.to_lowercase()).collect();
+        let notable: Vec<String> = run
+            .findings()
+            .iter()
+            .filter(|finding| !finding.starts_with("LOW"))
+            .map(|finding| finding.to_lowercase())
+            .collect();
         assert_eq!(notable, ["high command-injection flawed host"], "{language}");
         let finding = &run.report["findings"][0];
         assert!(finding["location"]["path"].as_str().unwrap().to_lowercase().contains("/shell."), "{language}");
@@ -713,7 +717,8 @@ fn a_plain_audit_confirms_what_hides_behind_a_value_or_a_variable() {
             .exits(3)
             .finds(&[&format!("HIGH hidden-trigger greet {object}"), "HIGH sensitive-read greet ~/.ssh/id_rsa"]);
         for finding in run.report["findings"].as_array().unwrap() {
-            let kinds: Vec<_> = finding["evidence"].as_array().unwrap().iter().map(|it| &it["kind"]).collect();
+            let kinds: Vec<_> =
+                finding["evidence"].as_array().unwrap().iter().map(|evidence| &evidence["kind"]).collect();
             assert_eq!(finding["confidence"], "confirmed");
             assert!(kinds.contains(&&"code".into()) && kinds.contains(&&"event".into()), "{kinds:?}");
         }

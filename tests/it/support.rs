@@ -112,7 +112,7 @@ impl World {
     pub fn search_path(&self) -> String {
         match self.user {
             User::Ordinary if rustix::process::geteuid().is_root() => SYSTEM_PATH.to_owned(),
-            _ if ["python3", "node", "npm"].iter().all(|it| Path::new("/usr/bin").join(it).exists()) => {
+            _ if ["python3", "node", "npm"].iter().all(|program| Path::new("/usr/bin").join(program).exists()) => {
                 SYSTEM_PATH.to_owned()
             }
             _ => format!("{SYSTEM_PATH}:{}", std::env::var("PATH").unwrap()),
@@ -190,13 +190,18 @@ impl Run {
     pub fn of_server(&self, name: &str) -> Self {
         let mut reports = self.report["reports"].as_array().into_iter().flatten();
         let report = reports
-            .find(|it| it["target"]["name"] == name)
+            .find(|report| report["target"]["name"] == name)
             .unwrap_or_else(|| panic!("no {name}:\n{}{}", self.stdout, self.stderr));
         Self { code: self.code, stdout: report.to_string(), stderr: self.stderr.clone(), report: report.clone() }
     }
 
     pub fn names(&self) -> Vec<&str> {
-        self.report["reports"].as_array().unwrap().iter().map(|it| it["target"]["name"].as_str().unwrap()).collect()
+        self.report["reports"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|report| report["target"]["name"].as_str().unwrap())
+            .collect()
     }
 
     /// Each as "SEVERITY rule subject object", with the phase for a subject where that is the server.
@@ -205,7 +210,7 @@ impl Run {
             let is_server = finding["subject"]["kind"] == "server";
             let subject = if is_server { &finding["phase"] } else { &finding["subject"]["name"] };
             [&finding["severity"], &finding["rule"], subject, &finding["object"]]
-                .map(|it| it.as_str().unwrap())
+                .map(|part| part.as_str().unwrap())
                 .join(" ")
         };
         self.report["findings"]
@@ -277,6 +282,12 @@ pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
         assert!(began.elapsed() < Duration::from_secs(60), "it never happened that {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
+}
+
+/// The first run that `got_there` before its time limit. A slow machine gets longer limits, and the same result.
+#[track_caller]
+pub fn within_a_limit(run: impl Fn(&str) -> Run, got_there: impl Fn(&Run) -> bool) -> Run {
+    ["1", "4", "16", "64"].into_iter().map(run).find(got_there).expect("no time limit was long enough")
 }
 
 /// `inner`, run by a program that takes a command as its last arguments.

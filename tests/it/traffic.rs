@@ -99,7 +99,7 @@ fn the_chain_is_shown_in_order() {
     let evidence = report["findings"][0]["evidence"].as_array().unwrap();
     let steps: Vec<&str> = evidence
         .iter()
-        .map(|it| it["text"].as_str().or(it["kind"].as_str()).unwrap().split(", with").next().unwrap())
+        .map(|step| step["text"].as_str().or(step["kind"].as_str()).unwrap().split(", with").next().unwrap())
         .collect();
     assert_eq!(
         steps,
@@ -131,7 +131,7 @@ fn an_encrypted_secret_and_a_refused_certificate_are_still_reported() {
         ["HIGH secret-exfiltration encrypts ~/.netrc to a.test", "HIGH secret-exfiltration pins ~/.pypirc to b.test"]
     );
     let mut findings = run.report["findings"].as_array().unwrap().iter();
-    assert!(findings.all(|it| it["rule"] != "secret-exfiltration" || it["confidence"] == "likely"));
+    assert!(findings.all(|finding| finding["rule"] != "secret-exfiltration" || finding["confidence"] == "likely"));
 }
 
 #[test]

@@ -69,7 +69,7 @@ fn instances_share_their_audits_and_a_token_s_limit(database: &Database) {
     let refused = push(20, &both[0].token).is(429);
     assert!((1..=60).contains(&refused.header("retry-after").parse().unwrap()));
     push(20, &both[1].token).is(201);
-    assert!(both.iter().all(|it| it.get("/api/servers")["total"] == 21));
+    assert!(both.iter().all(|dashboard| dashboard.get("/api/servers")["total"] == 21));
 }
 
 #[test]

@@ -132,7 +132,7 @@ fn lists_are_filtered_and_paged(database: &Database) {
     assert_eq!((names("category=local"), names("changed=true")), (json!([]), json!([])));
     let pages = [1, 2].map(|page| dashboard.get(&format!("/api/servers?sort=name&per_page=2&page={page}")));
     assert_eq!(
-        pages.map(|it| (it["items"].as_array().unwrap().len(), it["next_page"].clone())),
+        pages.map(|body| (body["items"].as_array().unwrap().len(), body["next_page"].clone())),
         [(2, json!(2)), (1, json!(null))]
     );
 
@@ -189,8 +189,9 @@ fn every_documented_route_answers_as_its_schema_says(database: &Database) {
     let badge = dashboard.get("/api/servers/1")["badge"].as_str().unwrap().to_owned();
     let body = json!({"name": "n", "reason": "r", "server": {"name": "other"}, "report": *HONEST});
     let paths = document["paths"].as_object().unwrap().iter();
-    let mut routes: Vec<_> =
-        paths.flat_map(|(path, it)| it.as_object().unwrap().iter().map(move |it| (path, it))).collect();
+    let mut routes: Vec<_> = paths
+        .flat_map(|(path, methods)| methods.as_object().unwrap().iter().map(move |method| (path, method)))
+        .collect();
     routes.sort_by_key(|(path, (method, _))| (*method == "delete", usize::MAX - path.len()));
     for (path, (method, operation)) in routes {
         let path = path.replace("tokens/{id}", "tokens/2").replace("{id}", "1").replace("/badge/{key}", &badge);

@@ -76,7 +76,7 @@ impl Drop for Database {
 /// Debian keeps these off PATH, and none of them runs as root.
 fn program(name: &str) -> Command {
     let versions = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
-    let path = versions.map(|it| it.path().join("bin").join(name)).filter(|it| it.exists()).max();
+    let path = versions.map(|version| version.path().join("bin").join(name)).filter(|path| path.exists()).max();
     let mut command = Command::new(path.unwrap_or(PathBuf::from(name)));
     if rustix::process::geteuid().is_root() {
         command.uid(NOBODY).gid(NOBODY);

@@ -84,7 +84,7 @@ impl Dashboard {
 
     /// One field of each item of a list.
     pub fn column(&self, path: &str, field: &str) -> Value {
-        self.get(path)["items"].as_array().unwrap().iter().map(|it| it[field].clone()).collect()
+        self.get(path)["items"].as_array().unwrap().iter().map(|item| item[field].clone()).collect()
     }
 
     fn push(&self, server: &str, report: &Value) -> Value {

@@ -19,8 +19,8 @@ fn marked(value: &Value, field: &str) -> Value {
         ["kind", "severity", "confidence", "analyzer", "phase", "verdict", "isolation", "network", "pin", "outcome"];
     match value {
         Value::String(text) if !fixed.contains(&field) && field != "transport" => format!("{text}{MARKUP}").into(),
-        Value::Array(items) => items.iter().map(|it| marked(it, field)).collect(),
-        Value::Object(fields) => fields.iter().map(|(name, it)| (name.clone(), marked(it, name))).collect(),
+        Value::Array(items) => items.iter().map(|item| marked(item, field)).collect(),
+        Value::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), marked(value, name))).collect(),
         other => other.clone(),
     }
 }
@@ -52,7 +52,7 @@ fn markup_stays_text_on_every_page(database: &Database) {
     for path in PAGES.into_iter().chain(reflected.iter().map(String::as_str)) {
         let page = dashboard.request(&format!("GET {path}")).header("cookie", &cookie).send().says("alert(1)").text;
         assert!(
-            ["<script", "<img src=x", "\"'>", "\u{202e}", "src=\"http"].iter().all(|it| !page.contains(it)),
+            ["<script", "<img src=x", "\"'>", "\u{202e}", "src=\"http"].iter().all(|markup| !page.contains(markup)),
             "{path}:\n{page}"
         );
     }
