@@ -23,6 +23,7 @@ jobs:
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       # The traced system calls and the seccomp filter differ between the two.
       - run: scripts/test
+      - run: scripts/test-install
       - run: scripts/release
       - uses: actions/upload-artifact@v4
         with:
