@@ -54,7 +54,7 @@ def try_case(case: Case, root: Path) -> Outcome:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         (scratch / "work").mkdir()
-        stored = ["--out-dir", str(scratch / "audit"), "--lock", str(scratch / "lock")]
+        stored = ["--out-dir", str(scratch / "audit"), "--lock", str(scratch / "lock"), "--accept"]
         ours = auditor.run([str(auditor.BINARY), "--json", *stored, *flags, *case.command], root)
         command = [word.replace(str(root), folder) for word in case.command]
         variables = [pair.replace(str(root), folder) for pair in case.variables]
