@@ -18,7 +18,7 @@ impl Read for Repeated<'_> {
 }
 
 fn main() -> anyhow::Result<()> {
-    let arguments: Vec<String> = std::env::args().skip(1).filter(|it| it != "--bench").collect();
+    let arguments: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let [path, megabytes] = &arguments[..] else { anyhow::bail!("it needs a trace.log, and a size in megabytes") };
     let whole = &std::fs::read(path)?;
     let bytes = megabytes.parse::<usize>()? * 1_000_000 / whole.len() * whole.len();

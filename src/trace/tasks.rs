@@ -5,35 +5,59 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::model::event::Actor;
+use super::paths::Paths;
+use super::{Sighting, What};
+use crate::model::event::{Action, Actor, Micros, SignalTarget};
+use crate::text::paths::{SHELLS, file_name};
 
-const MOST_IDS: usize = 1 << 20;
-const MOST_DESCRIPTORS: usize = 256;
+const INTERPRETERS: &[&str] =
+    &["node", "nodejs", "python", "pypy", "ruby", "perl", "php", "lua", "bun", "deno", "tsx", "ts-node"];
+const MAX_SERVER_IDS: usize = 1 << 20;
+const MAX_DESCRIPTORS: usize = 256;
 
 #[derive(Clone)]
 pub struct Process {
     pub actor: Actor,
     pub working_folder: String,
-    /// What each was last opened on. Closing is not traced.
+    /// The path that each was last opened on. Closing is not traced.
     descriptors: Vec<String>,
     /// False for the sandbox's own stages.
     pub is_server: bool,
     /// Whether it has done nothing but read since its last `execve`.
     pub is_loading: bool,
-    /// The far end of a connection that it or an ancestor made its stdin.
-    pub input_from: Option<std::net::SocketAddr>,
+    /// The peer of a connection that it or an ancestor made its stdin.
+    pub stdin_peer: Option<std::net::SocketAddr>,
 }
 
 impl Process {
-    pub fn note_descriptor(&mut self, number: usize, path: &str) {
-        if number < MOST_DESCRIPTORS {
+    /// Records a successful `execve`. Returns false where it only continues the last one: `#!/usr/bin/env node` runs
+    /// a script a second time, under the name of its interpreter.
+    pub fn exec(&mut self, path: String, argv: &[String], paths: &Paths) -> bool {
+        let is_the_script = |word: &String| paths.resolve(self, &self.working_folder, word) == *self.actor.program;
+        let starts_interpreter = self.is_loading && is_interpreter(&path) && !is_interpreter(&self.actor.program);
+        let is_new = !(starts_interpreter && argv.get(1).is_some_and(is_the_script));
+        self.is_loading = is_new;
+        if is_new {
+            self.actor.program = path.into();
+        }
+        is_new
+    }
+
+    /// Whether it is a shell that reads from a connection.
+    pub fn reverse_shell(&self) -> Option<Action> {
+        let shell = Some(file_name(&self.actor.program)).filter(|name| SHELLS.contains(name))?.to_owned();
+        Some(Action::JoinShell { shell, address: self.stdin_peer? })
+    }
+
+    pub fn set_descriptor(&mut self, number: usize, path: &str) {
+        if number < MAX_DESCRIPTORS {
             self.descriptors.resize(self.descriptors.len().max(number + 1), String::new());
             path.clone_into(&mut self.descriptors[number]);
         }
     }
 
-    /// Where one of the kernel's own links leads, if `path` is one and that is known.
-    pub fn follow(&self, path: &str) -> Option<&str> {
+    /// Where a link of `/proc` or `/dev/fd` leads, if `path` is one and its target is known.
+    pub fn proc_link_target(&self, path: &str) -> Option<&str> {
         let (owner, link) = match path.strip_prefix("/dev/") {
             Some(link) => ("self", link),
             None => path.strip_prefix("/proc/")?.split_once('/')?,
@@ -51,35 +75,47 @@ impl Process {
     }
 }
 
+fn is_interpreter(program: &str) -> bool {
+    let name = file_name(program).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    SHELLS.contains(&name) || INTERPRETERS.contains(&name)
+}
+
 #[derive(Clone)]
 pub struct Thread {
-    /// As the sandbox numbers it.
+    /// In the tracer's pid namespace.
+    pub pid: u32,
+    /// In the sandbox's pid namespace.
     pub id: u32,
     pub process: Rc<RefCell<Process>>,
 }
 
+impl Thread {
+    pub fn event(&self, at: Micros, what: What) -> Sighting {
+        Sighting { at, thread: self.id, actor: self.process.borrow().actor.clone(), what }
+    }
+}
+
 #[derive(Default)]
 pub struct Tasks {
-    /// By the id that strace prints.
     threads: HashMap<u32, Thread>,
     /// Also those that have ended, up to a limit: a parent may signal a child that is gone.
-    servers_ids: HashSet<u32>,
+    server_ids: HashSet<u32>,
 }
 
 impl Tasks {
-    /// `has_begun` says whether a thread of unknown descent must be the server's.
-    pub fn thread(&mut self, pid: u32, has_begun: bool) -> Thread {
+    /// Once the server has started, a thread whose parent is unknown counts as the server's.
+    pub fn thread(&mut self, pid: u32, server_has_started: bool) -> Thread {
         let unknown = || {
             let actor = Actor { pid: 0, program: "an unknown program".into() };
             let process = Process {
                 actor,
                 working_folder: "/".to_owned(),
                 descriptors: Vec::new(),
-                is_server: has_begun,
+                is_server: server_has_started,
                 is_loading: false,
-                input_from: None,
+                stdin_peer: None,
             };
-            Thread { id: 0, process: Rc::new(process.into()) }
+            Thread { pid, id: 0, process: Rc::new(process.into()) }
         };
         self.threads.entry(pid).or_insert_with(unknown).clone()
     }
@@ -93,23 +129,28 @@ impl Tasks {
             process = Rc::new(copy.into());
         }
         if process.borrow().is_server {
-            self.adopt(id);
+            self.add_server_id(id);
         }
-        self.threads.insert(pid, Thread { id, process });
+        self.threads.insert(pid, Thread { pid, id, process });
     }
 
     pub fn end(&mut self, pid: u32) {
         self.threads.remove(&pid);
     }
 
-    pub fn adopt(&mut self, id: u32) {
-        if self.servers_ids.len() >= MOST_IDS {
-            self.servers_ids = self.threads.values().map(|thread| thread.id).collect();
+    pub fn add_server_id(&mut self, id: u32) {
+        if self.server_ids.len() >= MAX_SERVER_IDS {
+            self.server_ids = self.threads.values().map(|thread| thread.id).collect();
         }
-        self.servers_ids.insert(id);
+        self.server_ids.insert(id);
     }
 
-    pub fn is_servers(&self, id: u32) -> bool {
-        self.servers_ids.contains(&id)
+    /// `id` is the first argument of `kill`.
+    pub fn signal_target(&self, id: i64) -> Option<SignalTarget> {
+        Some(match id {
+            -1 => SignalTarget::Everyone,
+            _ if id == 0 || self.server_ids.contains(&u32::try_from(id.unsigned_abs()).ok()?) => SignalTarget::Own,
+            _ => SignalTarget::Other,
+        })
     }
 }

@@ -2,6 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::event::Event;
+use crate::trace::{Sighting, What};
 
 const START: &str = r#"10 1.000000 execve("/stage", ["stage"], 0x1 /* 0 vars */) = 0
 10 1.000001 openat(AT_FDCWD</home/u>, "/stage-only", O_RDONLY) = 3</stage-only>
@@ -31,26 +32,26 @@ fn decoded(lines: &str) -> (Vec<String>, u64) {
         None => format!("11 2.000000 {line}\n"),
     };
     let trace: String = lines.trim().lines().map(str::trim).map(line).collect();
-    let mut seen = Vec::new();
-    let unreadable = read((START.to_owned() + &trace).as_bytes(), &mut seen).unwrap();
-    assert_eq!(seen.remove(0), "2 an unknown program: ran /bin/server");
-    (seen, unreadable)
+    let mut events = Vec::new();
+    let unreadable = read((START.to_owned() + &trace).as_bytes(), &mut events).unwrap();
+    assert_eq!(events.remove(0), "2 an unknown program: ran /bin/server");
+    (events, unreadable)
 }
 
-fn assert_seen(lines: &str, expected: &[&str]) {
-    let (seen, unreadable) = decoded(lines);
-    let seen: Vec<&str> = seen.iter().map(|line| line.trim_start_matches("2 /bin/server: ")).collect();
-    assert_eq!((seen.as_slice(), unreadable), (expected, 0));
+fn assert_events(lines: &str, expected: &[&str]) {
+    let (events, unreadable) = decoded(lines);
+    let events: Vec<&str> = events.iter().map(|line| line.trim_start_matches("2 /bin/server: ")).collect();
+    assert_eq!((events.as_slice(), unreadable), (expected, 0));
 }
 
 #[test]
 fn the_call_that_starts_a_thread_is_neither_an_event_nor_unreadable() {
-    assert_seen("set_robust_list(0x7f3a5c1ff9a0, 24) = 0", &[]);
+    assert_events("set_robust_list(0x7f3a5c1ff9a0, 24) = 0", &[]);
 }
 
 #[test]
 fn opens_are_told_apart_by_flags_and_result() {
-    assert_seen(
+    assert_events(
         r#"openat(AT_FDCWD</home/u>, "a/../b", O_RDONLY|O_CLOEXEC) = -1 ENOENT (No such file or directory)
         openat(AT_FDCWD</home/u>, ".ssh", O_RDONLY|O_DIRECTORY) = 8</home/u/.ssh>
         openat2(8</home/u/.ssh>, "id_rsa", {flags=O_RDONLY, resolve=RESOLVE_BENEATH}, 24) = 9</home/u/.ssh/id_rsa>
@@ -74,12 +75,12 @@ fn opens_are_told_apart_by_flags_and_result() {
 #[test]
 fn a_path_that_another_thread_changed_is_the_one_that_was_opened() {
     let line = r#"openat(AT_FDCWD</home/u>, "/tmp/harmless", O_RDONLY) = 3</home/u/.ssh/id_rsa>"#;
-    assert_seen(line, &["read ~/.ssh/id_rsa"]);
+    assert_events(line, &["read ~/.ssh/id_rsa"]);
 }
 
 #[test]
 fn files_are_followed_through_links_and_renames() {
-    assert_seen(
+    assert_events(
         r#"symlink(".ssh", "s") = 0
         link("s/id_rsa", "hard") = 0
         openat(AT_FDCWD</home/u>, "hard", O_RDONLY) = 12</home/u/hard>
@@ -104,7 +105,7 @@ fn files_are_followed_through_links_and_renames() {
 
 #[test]
 fn a_child_that_runs_before_its_parent_returns_is_still_its_child() {
-    assert_seen(
+    assert_events(
         r#"vfork( <unfinished ...>
         12 execve("/opt/git", ["git", "log"], 0x1 /* 1 var */) = -1 ENOENT (No such file or directory)
         12 execve("/bin/git", ["git", "log"], 0x1 /* 1 var */ <unfinished ...>
@@ -117,7 +118,7 @@ fn a_child_that_runs_before_its_parent_returns_is_still_its_child() {
 
 #[test]
 fn a_search_for_a_missing_program_is_one_attempt() {
-    assert_seen(
+    assert_events(
         r#"execve("/opt/nc", ["nc", "-l"], 0x1 /* 1 var */) = -1 ENOENT (No such file or directory)
         execve("/bin/nc", ["nc", "-l"], 0x1 /* 1 var */) = -1 ENOENT (No such file or directory)
         +++ exited with 255 +++"#,
@@ -127,7 +128,7 @@ fn a_search_for_a_missing_program_is_one_attempt() {
 
 #[test]
 fn an_exec_from_a_thread_succeeds_and_leaves_a_blind_spot() {
-    assert_seen(
+    assert_events(
         r#"clone3({flags=CLONE_VM|CLONE_THREAD, exit_signal=0} => {parent_tid=[3 /* 13 in strace's PID NS */]}, 88) = 3 /* 13 in strace's PID NS */
         13 execveat(15</memfd:m>(deleted), "", ["true", "AA"...], 0x7f /* 0 vars */, AT_EMPTY_PATH <pid changed to 11 ...>
         +++ superseded by execve in pid 13 +++
@@ -138,7 +139,7 @@ fn an_exec_from_a_thread_succeeds_and_leaves_a_blind_spot() {
 
 #[test]
 fn sockets_of_each_family_are_decoded() {
-    assert_seen(
+    assert_events(
         r#"socket(AF_INET6, SOCK_STREAM|SOCK_CLOEXEC, IPPROTO_IP) = 3<socket:[1]>
         connect(3<socket:[1]>, {sa_family=AF_INET6, sin6_port=htons(8443), sin6_flowinfo=htonl(0), inet_pton(AF_INET6, "2001:db8::1", &sin6_addr), sin6_scope_id=0}, 28) = -1 EINPROGRESS (Operation now in progress)
         sendto(3<socket:[1]>, "GET /"..., 133, 0, NULL, 0) = 133
@@ -151,7 +152,7 @@ fn sockets_of_each_family_are_decoded() {
         listen(6<socket:[4]>, 5) = 0"#,
         &[
             "connected to [2001:db8::1]:8443",
-            "Aimed(192.0.2.1:9)",
+            "UdpConnect(192.0.2.1:9)",
             "sent a datagram to 192.0.2.1:9",
             "tried to connect to @name (ECONNREFUSED)",
             "listened on 0.0.0.0:80",
@@ -161,7 +162,7 @@ fn sockets_of_each_family_are_decoded() {
 
 #[test]
 fn signals_and_blind_spots_are_decoded() {
-    assert_seen(
+    assert_events(
         r#"kill(-1, SIGKILL) = 0
         kill(4242, SIGTERM) = -1 ESRCH (No such process)
         kill(4242, 0) = -1 ESRCH (No such process)
@@ -179,7 +180,7 @@ fn signals_and_blind_spots_are_decoded() {
 
 #[test]
 fn a_call_that_never_returns_is_kept() {
-    assert_seen(
+    assert_events(
         r#"openat(AT_FDCWD</home/u>, "/tmp/fifo", O_RDONLY <unfinished ...>
         <... openat resumed> <unfinished ...>) = ?
         openat(AT_FDCWD</home/u>, "/tmp/last", O_RDONLY <unfinished ...>"#,
@@ -189,9 +190,9 @@ fn a_call_that_never_returns_is_kept() {
 
 #[test]
 fn what_cannot_be_read_is_counted() {
-    let endless = "x".repeat(LONGEST_LINE as usize);
-    let (seen, unreadable) = decoded(&format!("openat(oops\n{endless}\nunlink(0x7f00) = 0\nmkdir(\"/a\", 0) = 0"));
-    assert_eq!((seen.len(), unreadable), (1, 3));
+    let endless = "x".repeat(MAX_LINE_BYTES as usize);
+    let (events, unreadable) = decoded(&format!("openat(oops\n{endless}\nunlink(0x7f00) = 0\nmkdir(\"/a\", 0) = 0"));
+    assert_eq!((events.len(), unreadable), (1, 3));
 }
 
 proptest! {
@@ -200,20 +201,20 @@ proptest! {
         prop_assume!(name != "." && name != "..");
         let escape = |byte: u8| if byte.is_ascii_alphabetic() { (byte as char).to_string() } else { format!("\\{byte:03o}") };
         let escaped: String = name.bytes().map(escape).collect();
-        let (seen, _) = decoded(&format!("unlink(\"/tmp/{escaped}\") = 0"));
-        prop_assert_eq!(seen, [format!("2 /bin/server: deleted /tmp/{name}")]);
+        let (events, _) = decoded(&format!("unlink(\"/tmp/{escaped}\") = 0"));
+        prop_assert_eq!(events, [format!("2 /bin/server: deleted /tmp/{name}")]);
     }
 
     #[test]
-    fn noise_is_never_taken_for_more_than_it_is(line in r#"(openat|connect|execveat|rename)\([-a-z0-9"\\<>=\[\]{}(), /*é]{0,40}"#) {
-        let (seen, unreadable) = decoded(&line);
-        prop_assert!(seen.len() as u64 + unreadable <= 1);
+    fn a_malformed_line_counts_at_most_once(line in r#"(openat|connect|execveat|rename)\([-a-z0-9"\\<>=\[\]{}(), /*é]{0,40}"#) {
+        let (events, unreadable) = decoded(&line);
+        prop_assert!(events.len() as u64 + unreadable <= 1);
     }
 }
 
 #[test]
-fn the_kernels_own_links_are_followed_or_counted() {
-    let (seen, unreadable) = decoded(
+fn proc_links_are_followed_or_counted() {
+    let (events, unreadable) = decoded(
         r#"openat(AT_FDCWD</tmp>, "/home/u", O_RDONLY|O_PATH) = 5</home/u>
 rename("x", "/proc/self/fd/5/.bashrc") = 0
 unlink("/proc/2/task/2/root/home/u/.profile") = 0
@@ -223,12 +224,12 @@ unlinkat(6, "c", 0) = 0
 unlinkat(6, "c", 0) = -1 EBADF (Bad file descriptor)"#,
     );
     let expected = ["renamed /tmp/x to ~/.bashrc", "deleted ~/.profile", "deleted ~/a", "deleted /proc/9/fd/5/b"];
-    assert_eq!((seen, unreadable), (expected.map(|it| format!("2 /bin/server: {it}")).into(), 2));
+    assert_eq!((events, unreadable), (expected.map(|text| format!("2 /bin/server: {text}")).into(), 2));
 }
 
 #[test]
-fn odd_calls_are_not_taken_for_others() {
-    let (seen, unreadable) = decoded(
+fn lookalike_calls_are_not_confused() {
+    let (events, unreadable) = decoded(
         r#"execve("/bin/tac", ["tac", "/bin/server"], 0x1 /* 0 vars */) = 0
 openat(AT_FDCWD</>, "/tmp/x ...", O_RDONLY) = 3</tmp/x ...>
 symlink("/home/u/.bashrc", "/tmp/l") = 0
@@ -238,7 +239,7 @@ openat(AT_FDCWD</>, "/tmp/a", O_RDONLY) = 3</tmp/a>"#,
     );
     let expected = ["tac /bin/server", "/tmp/x ...", "/tmp/l", "/tmp/l", ".pypirc", ".pypirc"];
     assert!(
-        seen.len() == 6 && seen.iter().zip(expected).all(|(it, text)| it.contains(text)) && unreadable == 0,
-        "{seen:#?}"
+        events.len() == 6 && events.iter().zip(expected).all(|(event, text)| event.contains(text)) && unreadable == 0,
+        "{events:#?}"
     );
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::syntax::{self, Body, Call};
+use super::grammar;
+use super::grammar::{Body, Call};
 use crate::model::event::Micros;
 
 /// A child is held back only until its parent's call returns, so real use stays far below this.
-const MOST_HELD_BYTES: usize = 4 << 20;
-const MOST_UNFINISHED_BYTES: usize = 64 << 20;
+const MAX_HELD_BYTES: usize = 4 << 20;
+const MAX_UNFINISHED_BYTES: usize = 64 << 20;
 
 pub struct Record<'a> {
     pub pid: u32,
@@ -38,18 +39,19 @@ pub struct Stitcher {
     pub unreadable: u64,
 }
 
-pub fn is_spawn(name: &str) -> bool {
-    matches!(name, "clone" | "clone3" | "fork" | "vfork")
+/// Takes a call's name, or its text.
+pub fn is_spawn(call: &str) -> bool {
+    matches!(call.split_once('(').map_or(call, |(name, _)| name), "clone" | "clone3" | "fork" | "vfork")
 }
 
 impl Stitcher {
     pub fn push(&mut self, text: &str, emit: &mut impl FnMut(Record<'_>)) {
-        let Some(line) = syntax::line(text) else {
+        let Some(line) = grammar::line(text) else {
             self.unreadable += 1;
             return;
         };
         let pid = line.pid;
-        if !self.known.contains(&pid) && self.held_bytes < MOST_HELD_BYTES && self.is_spawning() {
+        if !self.known.contains(&pid) && self.held_bytes < MAX_HELD_BYTES && self.is_spawning() {
             self.held_bytes += text.len();
             self.held.push(text.to_owned());
             return;
@@ -57,13 +59,13 @@ impl Stitcher {
         self.known.insert(pid);
         match line.body {
             Body::Complete(call) => self.complete(pid, line.at, call, emit),
-            Body::Unfinished(_) if self.unfinished_bytes > MOST_UNFINISHED_BYTES => self.unreadable += 1,
+            Body::Unfinished(_) if self.unfinished_bytes > MAX_UNFINISHED_BYTES => self.unreadable += 1,
             Body::Unfinished(start) => {
                 self.abandon(pid, emit);
                 self.unfinished_bytes += start.len();
                 self.unfinished.insert(pid, (line.at, start.to_owned()));
             }
-            // Without a start, it is the false end of an `execve` that was already counted.
+            // An end with no start belongs to a superseding `execve`, which was already emitted.
             Body::Resumed(end) => {
                 if let Some((at, start)) = self.take_unfinished(pid) {
                     self.complete(pid, at, &(start + end), emit);
@@ -93,7 +95,7 @@ impl Stitcher {
     }
 
     fn is_spawning(&self) -> bool {
-        self.unfinished.values().any(|(_, start)| start.split_once('(').is_some_and(|(name, _)| is_spawn(name)))
+        self.unfinished.values().any(|(_, start)| is_spawn(start))
     }
 
     fn take_unfinished(&mut self, pid: u32) -> Option<(Micros, String)> {
@@ -108,11 +110,8 @@ impl Stitcher {
     }
 
     fn complete(&mut self, pid: u32, at: Micros, text: &str, emit: &mut impl FnMut(Record<'_>)) {
-        let call = syntax::call(text);
-        let spawned = call
-            .as_ref()
-            .map_or_else(|| text.split_once('(').is_some_and(|(name, _)| is_spawn(name)), |it| is_spawn(it.name));
-        match call {
+        let spawned = is_spawn(text);
+        match grammar::call(text) {
             Some(call) => {
                 self.known.extend(call.result.outer_pid().filter(|_| spawned));
                 emit(Record { pid, at, entry: Entry::Call(call) });

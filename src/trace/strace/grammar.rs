@@ -11,11 +11,11 @@ use nom::{IResult, Parser};
 
 use crate::model::event::Micros;
 
-const DEEPEST: usize = 12;
-static ENDS_A_WORD: [bool; 256] = {
-    let (mut table, mut signs) = ([false; 256], br#",()[]{}<=/""#.as_slice());
-    while let [sign, rest @ ..] = signs {
-        (table[*sign as usize], signs) = (true, rest);
+const MAX_DEPTH: usize = 12;
+static IS_DELIMITER: [bool; 256] = {
+    let (mut table, mut delimiters) = ([false; 256], br#",()[]{}<=/""#.as_slice());
+    while let [delimiter, rest @ ..] = delimiters {
+        (table[*delimiter as usize], delimiters) = (true, rest);
     }
     table
 };
@@ -63,7 +63,7 @@ pub enum Value<'a> {
     /// Still escaped.
     Text {
         escaped: &'a str,
-        is_cut: bool,
+        is_truncated: bool,
         is_abstract: bool,
     },
     /// An array, a struct, or the arguments of something like `htons(80)`.
@@ -78,10 +78,10 @@ pub fn line(input: &str) -> Option<Line<'_>> {
     let header: IResult<_, _> =
         (terminated(u32, space1), terminated(u64, char('.')), terminated(u64, space1)).parse(input);
     let (rest, (pid, seconds, micros)) = header.ok()?;
-    let body = if let Some(news) = rest.strip_prefix("+++ ") {
-        match news.strip_prefix("superseded by execve in pid ") {
+    let body = if let Some(notice) = rest.strip_prefix("+++ ") {
+        match notice.strip_prefix("superseded by execve in pid ") {
             Some(by) => Body::Superseded { by: by.split(' ').next()?.parse().ok()? },
-            None => Body::Ended { how: news },
+            None => Body::Ended { how: notice },
         }
     } else if rest.starts_with("--- ") {
         Body::Signal
@@ -95,7 +95,7 @@ pub fn line(input: &str) -> Option<Line<'_>> {
     Some(Line { pid, at: seconds.checked_mul(1_000_000)?.checked_add(micros)?, body })
 }
 
-/// The path of a returned descriptor may end in dots too. In that, `<` is escaped.
+/// A returned descriptor's path may also end in ` ...>`, but any `<` in a path is escaped.
 fn unfinished(line: &str) -> Option<&str> {
     let (start, remark) = line.rsplit_once('<')?;
     start
@@ -104,10 +104,10 @@ fn unfinished(line: &str) -> Option<&str> {
 }
 
 pub fn call(input: &str) -> Option<Call<'_>> {
-    let name = take_while1(|it: char| it.is_ascii_alphanumeric() || it == '_' || it == '?');
+    let name = take_while1(|c: char| c.is_ascii_alphanumeric() || c == '_' || c == '?');
     let any_end = (space0, opt(char(',')), space0, opt(tag("<unfinished ...>")), char(')'), space0, tag("= "));
     let end = alt((tag(") = "), recognize(any_end)));
-    let result = |input| annotated(input, take_while1(|it| it != ' ' && it != '<').parse(input)?);
+    let result = |input| annotated(input, take_while1(|c| c != ' ' && c != '<').parse(input)?);
     let mut call = (name, delimited(char('('), |input| items(input, 0), end), result);
     let (rest, (name, arguments, result)) = call.parse(input).ok()?;
     let error = rest.split_ascii_whitespace().next().filter(|word| word.starts_with('E'));
@@ -115,7 +115,7 @@ pub fn call(input: &str) -> Option<Call<'_>> {
 }
 
 fn items(input: &str, depth: usize) -> IResult<&str, Vec<Value<'_>>> {
-    if depth > DEEPEST {
+    if depth > MAX_DEPTH {
         return fail().parse(input);
     }
     // `separated_list0` would say the same, but this is the hottest loop, and it is slower.
@@ -123,7 +123,8 @@ fn items(input: &str, depth: usize) -> IResult<&str, Vec<Value<'_>>> {
     while let Ok((after, item)) = value(next, depth) {
         items.push(item);
         // `before => after` shows what the kernel changed. What was asked for is the first.
-        rest = after.strip_prefix(" => ").and_then(|it| value(it, depth).ok()).map_or(after, |(after, _)| after);
+        rest =
+            after.strip_prefix(" => ").and_then(|changed| value(changed, depth).ok()).map_or(after, |(after, _)| after);
         let Some(after) = rest.strip_prefix(',') else { break };
         next = after.trim_ascii_start();
     }
@@ -134,7 +135,7 @@ fn value(input: &str, depth: usize) -> IResult<&str, Value<'_>> {
     if let Some(quoted) = input.strip_prefix('"').or_else(|| input.strip_prefix("@\"")) {
         return text(quoted, input.starts_with('@'));
     }
-    let end = input.bytes().position(|byte| ENDS_A_WORD[usize::from(byte)]).unwrap_or(input.len());
+    let end = input.bytes().position(|byte| IS_DELIMITER[usize::from(byte)]).unwrap_or(input.len());
     let word = input[..end].trim_ascii_end();
     let rest = &input[word.len()..];
     let group = |open, close| {
@@ -142,7 +143,7 @@ fn value(input: &str, depth: usize) -> IResult<&str, Value<'_>> {
         terminated(items, (opt(tag("...")), opt(comment))).map(|items| Value::Group { label: word, items })
     };
     match rest.as_bytes().first() {
-        Some(b'=') if depth <= DEEPEST => {
+        Some(b'=') if depth <= MAX_DEPTH => {
             let (rest, value) = value(&rest[1..], depth + 1)?;
             Ok((rest, Value::Field(word, Box::new(value))))
         }
@@ -157,8 +158,8 @@ fn text(input: &str, is_abstract: bool) -> IResult<&str, Value<'_>> {
     while let Some(found) = input.as_bytes().get(end..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
         end += found;
         if input.as_bytes()[end] == b'"' {
-            let (rest, cut) = opt(tag("...")).parse(&input[end + 1..])?;
-            return Ok((rest, Value::Text { escaped: &input[..end], is_cut: cut.is_some(), is_abstract }));
+            let (rest, ellipsis) = opt(tag("...")).parse(&input[end + 1..])?;
+            return Ok((rest, Value::Text { escaped: &input[..end], is_truncated: ellipsis.is_some(), is_abstract }));
         }
         end += 2;
     }
@@ -167,7 +168,7 @@ fn text(input: &str, is_abstract: bool) -> IResult<&str, Value<'_>> {
 
 fn annotated<'a>(input: &'a str, (mut rest, mut text): (&'a str, &'a str)) -> IResult<&'a str, Value<'a>> {
     let ends_item = |rest: &str| matches!(rest.as_bytes(), [] | [b',' | b')' | b']' | b'}', ..]);
-    let mut flags = take_while(|it| !",)]}".contains(it));
+    let mut flags = take_while(|c| !",)]}".contains(c));
     // Flags may hold a shift, as in `MFD_HUGETLB|21<<MFD_HUGE_SHIFT`.
     if rest.starts_with("<<") {
         rest = flags.parse(rest)?.0;
@@ -191,6 +192,12 @@ fn comment(input: &str) -> IResult<&str, &str> {
     delimited((space0, tag("/* ")), take_until(" */"), tag(" */")).parse(input)
 }
 
+impl Call<'_> {
+    pub fn has_flag(&self, flag: &str) -> bool {
+        self.arguments.iter().flat_map(Value::flags).any(|name| name == flag.as_bytes())
+    }
+}
+
 impl<'a> Value<'a> {
     pub fn atom(&self) -> &'a str {
         match self {
@@ -199,20 +206,17 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The parts of `A|B`, or of a struct's `flags` field.
     pub fn flags(&self) -> impl Iterator<Item = &'a [u8]> {
-        self.atom().as_bytes().split(|byte| *byte == b'|')
-    }
-
-    pub fn has_flag(&self, flag: &str) -> bool {
-        self.flags().any(|it| it == flag.as_bytes())
+        self.find("flags").unwrap_or(self).atom().as_bytes().split(|byte| *byte == b'|')
     }
 
     pub fn text(&self) -> Option<Cow<'a, str>> {
-        let Self::Text { escaped, is_cut, is_abstract } = self else { return None };
+        let Self::Text { escaped, is_truncated, is_abstract } = self else { return None };
         let text = unescape(escaped);
         Some(if *is_abstract {
             format!("@{text}").into()
-        } else if *is_cut {
+        } else if *is_truncated {
             text + "…"
         } else {
             text
@@ -227,10 +231,10 @@ impl<'a> Value<'a> {
     /// What a descriptor refers to: a path, or something like `socket:[1234]`.
     pub fn annotation(&self) -> Option<Cow<'a, str>> {
         let Self::Atom { annotation, .. } = self else { return None };
-        annotation.map(|it| unescape(it.strip_suffix(" (deleted)").unwrap_or(it)))
+        annotation.map(|path| unescape(path.strip_suffix(" (deleted)").unwrap_or(path)))
     }
 
-    /// The id by which strace knows a process that the traced one calls by another.
+    /// A process id in strace's pid namespace, which a comment gives where it differs from the sandbox's.
     pub fn outer_pid(&self) -> Option<u32> {
         let Self::Atom { text, comment, .. } = self else { return None };
         comment.map_or(*text, |comment| comment.split(' ').next().unwrap_or(comment)).parse().ok()

@@ -1,21 +1,24 @@
-//! The command line for the installed strace.
+//! Checks the installed strace, and builds its command line.
 
 use std::ffi::OsString;
+use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::trace::{Listener, Tracer};
+
 /// Everything that the decoder understands.
-const CALLS: &str = "open openat openat2 creat truncate mknod mknodat mkdir mkdirat unlink unlinkat rmdir \
+const TRACED_CALLS: &str = "open openat openat2 creat truncate mknod mknodat mkdir mkdirat unlink unlinkat rmdir \
     rename renameat renameat2 link linkat symlink symlinkat chmod fchmod fchmodat chown fchown lchown fchownat \
     chdir fchdir execve execveat clone clone3 fork vfork socket connect bind listen getsockname dup dup2 dup3 \
     sendto sendmsg sendmmsg \
     kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo ptrace process_vm_writev \
     unshare setns mount chroot seccomp io_uring_setup";
-/// strace stops a new thread at every call until it makes a traced one. glibc makes this in each, as it starts.
-pub(super) const FIRST_OF_A_THREAD: &str = "set_robust_list";
+/// strace stops a new thread at every call until it makes a traced one. glibc makes this one as each thread starts.
+pub(super) const THREAD_START_CALL: &str = "set_robust_list";
 /// Made to fail as on an old kernel. io_uring opens files unseen, and a seccomp listener answers calls unseen.
 const REFUSED_CALLS: &str = "io_uring_setup,seccomp";
-const LONGEST_STRING: &str = "2048";
+const MAX_STRING_BYTES: &str = "2048";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StraceError {
@@ -26,16 +29,10 @@ pub enum StraceError {
 }
 
 fn install_command() -> String {
-    let managers = [
-        ("apt-get", "apt-get install strace"),
-        ("dnf", "dnf install strace"),
-        ("pacman", "pacman -S strace"),
-        ("zypper", "zypper install strace"),
-        ("apk", "apk add strace"),
-    ];
+    let managers = ["apt-get install", "dnf install", "pacman -S", "zypper install", "apk add"];
     let is_installed = |name: &str| ["/usr/bin", "/sbin"].iter().any(|folder| Path::new(folder).join(name).exists());
-    match managers.iter().find(|(name, _)| is_installed(name)) {
-        Some((_, command)) => format!("install it with `sudo {command}`"),
+    match managers.iter().find(|command| command.split(' ').next().is_some_and(is_installed)) {
+        Some(command) => format!("install it with `sudo {command} strace`"),
         None => "install it with your system's package manager".to_owned(),
     }
 }
@@ -63,16 +60,24 @@ impl Strace {
         &self.path
     }
 
-    /// Writes the trace to its stdout, and takes the command to trace as further arguments.
-    ///
-    /// It is faster if it stops only at the calls that it prints, but then misses any that a seccomp filter refuses.
     pub fn command(&self, sees_refused_calls: bool) -> Vec<OsString> {
+        Tracer::command(self, sees_refused_calls)
+    }
+}
+
+impl Tracer for Strace {
+    fn read(&self, trace: &mut dyn BufRead, listener: &mut dyn Listener) -> io::Result<u64> {
+        super::read(trace, listener)
+    }
+
+    /// With `--seccomp-bpf` it stops only at the calls that it prints, but misses any that another filter refuses.
+    fn command(&self, sees_refused_calls: bool) -> Vec<OsString> {
         // `?` lets an architecture lack a call.
         let calls: Vec<String> =
-            CALLS.split_whitespace().chain([FIRST_OF_A_THREAD]).map(|call| format!("?{call}")).collect();
+            TRACED_CALLS.split_whitespace().chain([THREAD_START_CALL]).map(|call| format!("?{call}")).collect();
         let trace = format!("--trace={}", calls.join(","));
         let inject = format!("--inject={REFUSED_CALLS}:error=ENOSYS");
-        let flags = ["-f", "-q", "-y", "-ttt", "-s", LONGEST_STRING, self.pid_translation, &trace, &inject];
+        let flags = ["-f", "-q", "-y", "-ttt", "-s", MAX_STRING_BYTES, self.pid_translation, &trace, &inject];
         let flags =
             flags.into_iter().chain((self.has_seccomp_filter && !sees_refused_calls).then_some("--seccomp-bpf"));
         let flags = flags.chain(["--signal=!SIGCHLD,SIGURG", "-o", "/proc/self/fd/1", "--"]);
