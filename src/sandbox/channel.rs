@@ -10,11 +10,13 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 
-const MOST_DESCRIPTORS: usize = 32;
+use super::{Exit, SandboxError};
+
+const MAX_DESCRIPTORS: usize = 32;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Message {
-    /// To the inner stage, with the spec, the dialer's socket, and the server's stdin, stdout and stderr.
+    /// To the inner stage, with its config, the dialer's socket, and the server's stdin, stdout and stderr.
     Start,
     /// To the reaper: start the next program.
     RunNext,
@@ -35,16 +37,18 @@ pub enum Message {
     Started {
         pid: u32,
     },
-    Exited {
-        code: Option<i32>,
-        signal: Option<i32>,
-    },
-    NamespacesRefused(String),
-    SetupFailed(String),
-    ExecFailed {
-        program: String,
-        reason: String,
-    },
+    Exited(Exit),
+    Failed(SandboxError),
+}
+
+impl Message {
+    /// The error for a message that came in place of the expected one.
+    pub fn into_error(self) -> SandboxError {
+        match self {
+            Self::Failed(error) => error,
+            other => SandboxError::Setup(format!("unexpected message {other:?}")),
+        }
+    }
 }
 
 pub fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
@@ -52,7 +56,7 @@ pub fn pair() -> io::Result<(OwnedFd, OwnedFd)> {
 }
 
 pub fn send(socket: impl AsFd, message: &Message, descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = SendAncillaryBuffer::new(&mut space);
     if !descriptors.is_empty() && !control.push(SendAncillaryMessage::ScmRights(descriptors)) {
         return Err(io::Error::other("too many descriptors for one message"));
@@ -64,7 +68,7 @@ pub fn send(socket: impl AsFd, message: &Message, descriptors: &[BorrowedFd<'_>]
 /// `None` once the other end has closed.
 pub fn receive(socket: impl AsFd) -> io::Result<Option<(Message, Vec<OwnedFd>)>> {
     let mut bytes = [0; 16384];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MOST_DESCRIPTORS))];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_DESCRIPTORS))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let length = loop {
         match rustix::net::recvmsg(&socket, &mut [IoSliceMut::new(&mut bytes)], &mut control, RecvFlags::CMSG_CLOEXEC) {

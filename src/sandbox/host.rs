@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::environment::Variables;
+pub type Variables = std::collections::BTreeMap<String, String>;
 
 /// Folders that hold many unrelated things. A server may see something below one, never the whole.
 const SHARED_FOLDERS: &[&str] = &[
@@ -23,14 +23,14 @@ const SHARED_FOLDERS: &[&str] = &[
     "/Users",
 ];
 const SHARED_FOLDERS_OF_A_HOME: &[&str] = &[".cache", ".config", ".local", ".local/share", ".local/state"];
-const KERNEL_FOLDERS: &[&str] = &["/proc", "/sys", "/dev"];
+pub const KERNEL_FOLDERS: &[&str] = &["/proc", "/sys", "/dev"];
 
 #[derive(Clone)]
 pub struct Host {
     /// `$HOME`, without symbolic links.
     pub home: PathBuf,
     /// Every home that the system lists, and `$HOME`.
-    homes: Vec<PathBuf>,
+    pub homes: Vec<PathBuf>,
     pub working_folder: PathBuf,
     pub variables: Variables,
     pub mount_points: Vec<PathBuf>,
@@ -50,23 +50,18 @@ impl Host {
         Ok(Self { home, homes, working_folder: std::env::current_dir()?, variables, mount_points })
     }
 
-    /// Whether showing `folder` would show a home, a drive, or a place that everyone shares.
+    /// Whether exposing `folder` would expose a home, a drive, or a place that everyone shares.
     pub fn is_too_wide(&self, folder: &Path) -> bool {
         let is = |names: &[&str], path: &Path| names.iter().any(|name| path == Path::new(name));
-        let is_drive = self.mount_points.iter().any(|point| point == folder)
-            && ["/mnt", "/media", "/run/media"].iter().any(|place| folder.starts_with(place));
-        is_drive
+        let is_mount = self.mount_points.iter().any(|point| point == folder);
+        (is_mount && is_in_any(folder, &["/mnt", "/media", "/run/media"]))
             || is(SHARED_FOLDERS, folder)
-            || KERNEL_FOLDERS.iter().any(|kernel| folder.starts_with(kernel))
+            || is_in_any(folder, KERNEL_FOLDERS)
             || folder.parent().is_some_and(|parent| parent == Path::new("/home") || parent.ends_with("Users"))
             || self.homes.iter().any(|home| {
                 home.starts_with(folder)
                     || folder.strip_prefix(home).is_ok_and(|rest| is(SHARED_FOLDERS_OF_A_HOME, rest))
             })
-    }
-
-    pub fn homes(&self) -> &[PathBuf] {
-        &self.homes
     }
 
     /// `path` made absolute, with `~` expanded as many servers do for themselves.
@@ -88,6 +83,14 @@ impl Host {
     pub fn path(&self) -> &str {
         self.variables.get("PATH").map_or("/usr/local/bin:/usr/bin:/bin", String::as_str)
     }
+}
+
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+pub fn is_in_any(path: &Path, folders: &[&str]) -> bool {
+    folders.iter().any(|folder| path.starts_with(folder))
 }
 
 pub fn is_executable(path: &Path) -> bool {

@@ -1,38 +1,24 @@
 //! A throwaway machine for one server. It knows nothing of MCP, and of the tracer only its command line.
+//!
+//! `plan` turns a `Request` into a description of the sandbox, with `decoys` in place of secrets. The `stage`
+//! processes build it, and `runtime` controls it from outside, over the `channel`.
 
-mod blueprint;
 mod channel;
-mod decoy_home;
 mod decoys;
-mod environment;
 mod error;
-mod fixtures;
 mod host;
-mod landlock_rules;
-mod launch;
-mod layout;
-mod masks;
-mod needs;
 mod plan;
-mod processes;
-mod quiet;
-mod running;
-mod spec;
+mod runtime;
 pub mod stage;
 mod sys;
-mod timers;
-mod trust;
 
 use std::path::PathBuf;
 
-pub use blueprint::Blueprint;
 pub use decoys::same_shape;
-pub use environment::Variables;
 pub use error::SandboxError;
-pub use host::Host;
-pub use launch::Stages;
-pub use quiet::Quiet;
-pub use running::{Dialer, Exit, Sandbox};
+pub use host::{Host, Variables, children};
+pub use plan::Blueprint;
+pub use runtime::{Dialer, Exit, Quiet, Sandbox, Stages};
 use serde::{Deserialize, Serialize};
 
 use crate::model::observation::{Isolation, NetworkMode};
@@ -65,7 +51,7 @@ pub struct Request {
     pub command: Vec<String>,
     /// Run one by one before the command, in the same sandbox.
     pub before: Vec<Script>,
-    /// Passed on as they are.
+    /// From the user, so never replaced by decoys.
     pub variables: Variables,
     pub expose: Vec<PathBuf>,
     /// More code that the command needs, and the variables by which it finds it.
@@ -75,6 +61,12 @@ pub struct Request {
     pub isolation: Isolation,
     pub network: NetworkMode,
     pub download: Option<Download>,
+}
+
+impl Request {
+    fn has_own_network(&self) -> bool {
+        self.isolation == Isolation::Full && self.network == NetworkMode::Sealed
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -89,7 +81,7 @@ pub struct Script {
 pub struct Download {
     /// Writes here are kept.
     pub writable: Vec<PathBuf>,
-    /// Its settings, shown with their secrets.
+    /// Its settings files, which keep their real secrets.
     pub settings: Vec<PathBuf>,
 }
 

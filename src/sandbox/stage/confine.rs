@@ -12,37 +12,36 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 use super::seccomp;
 use crate::model::observation::Isolation;
-use crate::sandbox::landlock_rules::Grant;
-use crate::sandbox::spec::{Files, Spec};
+use crate::sandbox::plan::landlock_rules::Grant;
+use crate::sandbox::plan::stage_config::{FileSystem, StageConfig};
 
-/// The first that confines signals. Newer rights are about sockets, which the seccomp filter refuses anyway.
+/// The first version that confines signals. Newer rights are about sockets, which the seccomp filter refuses anyway.
 pub const LANDLOCK: ABI = ABI::V6;
 
-pub fn apply(spec: &Spec) -> anyhow::Result<()> {
-    set_limits(spec).context("setting limits")?;
-    if spec.isolation == Isolation::None {
+pub fn apply(config: &StageConfig) -> anyhow::Result<()> {
+    set_limits(config).context("setting limits")?;
+    if config.isolation == Isolation::None {
         return Ok(());
     }
     drop_capabilities(CapabilitySet::empty()).context("dropping capabilities")?;
-    if let (Isolation::Restricted, Files::Shared { scratch, grants, .. }) = (spec.isolation, &spec.files) {
+    if let (Isolation::Restricted, FileSystem::Shared { scratch, grants, .. }) = (config.isolation, &config.files) {
         apply_landlock(scratch, grants).context("applying Landlock")?;
     }
-    seccomp::install(spec).context("installing the seccomp filter")
+    seccomp::install(config).context("installing the seccomp filter")
 }
 
-/// Backstops for the time between two looks of the auditor's watchdog.
-fn set_limits(spec: &Spec) -> io::Result<()> {
-    let limits = &spec.limits;
+/// Backstops for the time between two checks of the auditor's watchdog.
+fn set_limits(config: &StageConfig) -> io::Result<()> {
+    let limits = &config.limits;
     // Runtimes reserve far more than they touch, hence the headroom. A limit on address space would break Node.
     let data = limits.memory_mib.saturating_add(8192).saturating_mul(1 << 20);
     let file = limits.disk_mib.saturating_add(1).saturating_mul(1 << 20);
     // Outside a user namespace, this would count all of the user's processes.
-    let tasks = (spec.isolation == Isolation::Full).then_some((Resource::Nproc, limits.threads().saturating_mul(2)));
-    for (resource, most) in
-        [(Resource::Data, data), (Resource::Fsize, file), (Resource::Core, 0)].into_iter().chain(tasks)
-    {
-        let most = Some(process::getrlimit(resource).maximum.map_or(most, |ceiling| ceiling.min(most)));
-        process::setrlimit(resource, Rlimit { current: most, maximum: most })?;
+    let tasks = (config.isolation == Isolation::Full).then_some((Resource::Nproc, limits.threads().saturating_mul(2)));
+    let always = [(Resource::Data, data), (Resource::Fsize, file), (Resource::Core, 0)];
+    for (resource, limit) in always.into_iter().chain(tasks) {
+        let limit = Some(process::getrlimit(resource).maximum.map_or(limit, |ceiling| ceiling.min(limit)));
+        process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
     }
     Ok(())
 }

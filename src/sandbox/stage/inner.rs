@@ -1,4 +1,4 @@
-//! Builds the server's world, and becomes or forks its reaper.
+//! Builds the server's namespaces and file system, and becomes or forks its reaper.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,34 +10,34 @@ use rustix::thread::{CapabilitySet, UnshareFlags};
 
 use super::{confine, mounts, reaper, scratch};
 use crate::sandbox::channel::{self, Message};
-use crate::sandbox::layout::HOST_NAME;
-use crate::sandbox::plan::Step;
-use crate::sandbox::spec::{Files, Spec};
+use crate::sandbox::plan::file_tree::HOST_NAME;
+use crate::sandbox::plan::mount_steps::MountStep;
+use crate::sandbox::plan::stage_config::{FileSystem, StageConfig};
 use crate::sandbox::sys;
 
 pub fn run() -> anyhow::Result<()> {
     // Stdout is the trace's pipe, and stderr the tracer's. Nothing from here on may hold either.
-    let nowhere = File::options().write(true).open("/dev/null")?;
-    rustix::stdio::dup2_stdout(&nowhere)?;
-    rustix::stdio::dup2_stderr(&nowhere)?;
+    let null = File::options().write(true).open("/dev/null")?;
+    rustix::stdio::dup2_stdout(&null)?;
+    rustix::stdio::dup2_stderr(&null)?;
 
     let Some((Message::Start, descriptors)) = channel::receive(io::stdin())? else { return Ok(()) };
-    let [spec, others @ ..]: [OwnedFd; 5] = descriptors.try_into().ok().context("the start message is incomplete")?;
-    let spec: Spec = serde_json::from_str(&io::read_to_string(File::from(spec))?)?;
+    let [config, others @ ..]: [OwnedFd; 5] = descriptors.try_into().ok().context("the start message is incomplete")?;
+    let config: StageConfig = serde_json::from_str(&io::read_to_string(File::from(config))?)?;
     let _ = fs::write("/proc/self/oom_score_adj", "1000");
-    match &spec.files {
-        Files::Mounted(steps) => in_namespaces(&spec, steps, others),
-        Files::Shared { scratch, contents, .. } => {
+    match &config.files {
+        FileSystem::Mounted(steps) => in_namespaces(&config, steps, others),
+        FileSystem::Shared { scratch, contents, .. } => {
             // With no pid namespace to end, the reaper must outlive its parents in order to clear up.
             process::set_parent_process_death_signal(None)?;
             process::set_child_subreaper(Some(process::getpid()))?;
             let _folder = scratch::Folder::create(scratch, contents).context("making a scratch folder")?;
-            reaper::run(&spec, others)
+            reaper::run(&config, others)
         }
     }
 }
 
-fn in_namespaces(spec: &Spec, steps: &[Step], descriptors: [OwnedFd; 4]) -> anyhow::Result<()> {
+fn in_namespaces(config: &StageConfig, steps: &[MountStep], descriptors: [OwnedFd; 4]) -> anyhow::Result<()> {
     use UnshareFlags as New;
     super::enter_namespaces(New::NEWNS | New::NEWPID | New::NEWIPC | New::NEWUTS | New::NEWCGROUP)?;
     super::die_with_parent()?;
@@ -49,9 +49,9 @@ fn in_namespaces(spec: &Spec, steps: &[Step], descriptors: [OwnedFd; 4]) -> anyh
     // With a namespace of its own, a server could mount a secret under an innocent name. The limit is per namespace.
     let _ = fs::write("/proc/sys/user/max_user_namespaces", "0");
     rustix::system::sethostname(HOST_NAME.as_bytes()).context(super::Refused("sethostname"))?;
-    mounts::build_root(steps, spec.limits.disk_mib)?;
+    mounts::build_root(steps, config.limits.disk_mib)?;
     // One unusable capability stays with the reaper. The kernel then denies the server, which has none, access to
     // the reaper's memory and descriptors.
     confine::drop_capabilities(CapabilitySet::LEASE).context("dropping capabilities")?;
-    reaper::run(spec, descriptors)
+    reaper::run(config, descriptors)
 }

@@ -25,13 +25,14 @@ use rustix::process::{self, Signal};
 use rustix::thread::UnshareFlags;
 
 use super::channel::{self, Message};
-use super::sys;
+use super::{SandboxError, sys};
 
 pub(super) const OUTER: &str = "__sandbox-outer";
 pub(super) const OUTER_LIVE: &str = "__sandbox-outer-live";
 pub(super) const OUTER_SEALED: &str = "__sandbox-outer-sealed";
 pub(super) const INNER: &str = "__sandbox-inner";
 
+/// Marks a step that fails where the system forbids namespaces.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct Refused(&'static str);
@@ -40,15 +41,17 @@ struct Refused(&'static str);
 pub fn run_if_asked(arguments: &[OsString]) -> Option<ExitCode> {
     let result = match arguments.get(1)?.to_str()? {
         OUTER => outer::become_tracer(&arguments[2..]),
-        OUTER_LIVE => enter_namespaces(UnshareFlags::empty()).and_then(|()| outer::trace_apart(&arguments[2..])),
-        OUTER_SEALED => outer::seal_network().and_then(|()| outer::trace_apart(&arguments[2..])),
+        OUTER_LIVE => {
+            enter_namespaces(UnshareFlags::empty()).and_then(|()| outer::trace_in_pid_namespace(&arguments[2..]))
+        }
+        OUTER_SEALED => outer::seal_network().and_then(|()| outer::trace_in_pid_namespace(&arguments[2..])),
         INNER => inner::run(),
         _ => return None,
     };
     let Err(error) = result else { return Some(ExitCode::SUCCESS) };
-    let report = if error.is::<Refused>() { Message::NamespacesRefused } else { Message::SetupFailed };
+    let report = if error.is::<Refused>() { SandboxError::NamespacesRefused } else { SandboxError::Setup };
     // If this fails the auditor is gone, and nobody is left to tell.
-    let _ = channel::send(io::stdin(), &report(format!("{error:#}")), &[]);
+    let _ = channel::send(io::stdin(), &Message::Failed(report(format!("{error:#}"))), &[]);
     Some(ExitCode::FAILURE)
 }
 

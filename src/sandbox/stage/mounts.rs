@@ -14,18 +14,19 @@ use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 use rustix::process::{chdir, pivot_root};
 
 use super::Refused;
-use crate::sandbox::plan::{RawPath, Step};
+use crate::sandbox::plan::mount_steps::MountStep;
+use crate::sandbox::plan::stage_config::RawPath;
 
 /// While the root is built, the tmpfs is `/` and has these folders.
 const HOST: &str = "/host";
 const ROOT: &str = "/root";
 const LAYERS: &str = "/layers";
-const LARGEST_COPY: u64 = 16 << 20;
+const MAX_COPY_BYTES: u64 = 16 << 20;
 const INODES_PER_MIB: u64 = 256;
 const FILE_AGE: Duration = Duration::from_secs(40 * 24 * 3600);
 const SAFE: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
-pub fn build_root(steps: &[Step], disk_mib: u64) -> anyhow::Result<()> {
+pub fn build_root(steps: &[MountStep], disk_mib: u64) -> anyhow::Result<()> {
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
     mount::mount_change("/", private).context(Refused("making mounts private"))?;
     let size = format!("size={disk_mib}m,nr_inodes={},mode=755", disk_mib.max(64) * INODES_PER_MIB);
@@ -51,25 +52,27 @@ pub fn build_root(steps: &[Step], disk_mib: u64) -> anyhow::Result<()> {
 
     chdir(ROOT)?;
     pivot_root(".", ".").context("pivot_root")?;
-    mount::unmount(".", UnmountFlags::DETACH).context("letting go of the host's files")
+    mount::unmount(".", UnmountFlags::DETACH).context("unmounting the host's files")
 }
 
-fn perform(step: &Step, layer: &Path) -> anyhow::Result<()> {
+fn perform(step: &MountStep, layer: &Path) -> anyhow::Result<()> {
     let (path, result) = match step {
-        Step::Overlay { path, optional, covers } => {
+        MountStep::Overlay { path, optional, covers } => {
             (path, overlay(path, covers, layer).or_else(|error| if *optional { Ok(()) } else { Err(error) }))
         }
-        Step::Hide(path) => (path, hide(path, layer)),
-        Step::Bind(path) => (path, make_folder(path).and_then(|it| Ok(mount::mount_bind(under(HOST, path), it)?))),
-        Step::Copy(path) => (path, copy(path)),
-        Step::Link { path, target } => (path, make_parent(path).and_then(|link| symlink(&**target, link))),
-        Step::Folder(path) => (path, make_folder(path).map(drop)),
-        Step::Write(path, content) => (path, write(&under(ROOT, path), content)),
+        MountStep::Hide(path) => (path, hide(path, layer)),
+        MountStep::Bind(path) => {
+            (path, make_folder(path).and_then(|target| Ok(mount::mount_bind(under(HOST, path), target)?)))
+        }
+        MountStep::Copy(path) => (path, copy(path)),
+        MountStep::Link { path, target } => (path, make_parent(path).and_then(|link| symlink(&**target, link))),
+        MountStep::Folder(path) => (path, make_folder(path).map(drop)),
+        MountStep::Write(path, content) => (path, write(&under(ROOT, path), content)),
     };
     match result {
         // The sandbox's own /dev comes first.
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && matches!(step, Step::Link { .. }) => Ok(()),
-        Err(error) if matches!(step, Step::Overlay { .. }) && is_refusal(&error) => {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists && matches!(step, MountStep::Link { .. }) => Ok(()),
+        Err(error) if matches!(step, MountStep::Overlay { .. }) && is_refusal(&error) => {
             Err(error).context(Refused("mounting an overlay"))
         }
         other => other.with_context(|| format!("placing {} in the sandbox", path.display())),
@@ -112,7 +115,7 @@ fn copy(path: &Path) -> io::Result<()> {
     if File::open(&source).is_err() {
         return Ok(());
     }
-    if source.metadata()?.len() <= LARGEST_COPY {
+    if source.metadata()?.len() <= MAX_COPY_BYTES {
         return fs::copy(source, target).map(drop);
     }
     File::create(&target)?;
@@ -128,8 +131,8 @@ pub fn write(path: &Path, content: &str) -> io::Result<()> {
     create_folders(path.parent().unwrap_or(path))?;
     let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
     file.write_all(content.as_bytes())?;
-    let made = SystemTime::now() - FILE_AGE;
-    file.set_times(FileTimes::new().set_accessed(made).set_modified(made))
+    let modified = SystemTime::now() - FILE_AGE;
+    file.set_times(FileTimes::new().set_accessed(modified).set_modified(modified))
 }
 
 fn make_devices() -> io::Result<()> {
@@ -157,7 +160,7 @@ fn make_folder(path: &Path) -> io::Result<PathBuf> {
     create_folders(&folder).map(|()| folder)
 }
 
-/// It looks first, since the tracer stops at each `mkdir`, even one that fails.
+/// Checks first, since the tracer stops at each `mkdir`, even one that fails.
 fn create_folders(path: &Path) -> io::Result<()> {
     let missing: Vec<&Path> = path.ancestors().take_while(|folder| !folder.is_dir()).collect();
     missing.into_iter().rev().try_for_each(fs::create_dir_all)

@@ -37,8 +37,8 @@ pub fn redirect_everything(tcp_port: u16, udp_port: u16) -> io::Result<()> {
         redirect(libc::IPPROTO_TCP, tcp_port),
         redirect(libc::IPPROTO_UDP, udp_port),
     ];
-    let mark = |kind: i32| message(kind as u16, 0, &[0, 0, 0, libc::NFNL_SUBSYS_NFTABLES as u8]);
-    let batch = [mark(libc::NFNL_MSG_BATCH_BEGIN), changes.concat(), mark(libc::NFNL_MSG_BATCH_END)].concat();
+    let marker = |kind: i32| message(kind as u16, 0, &[0, 0, 0, libc::NFNL_SUBSYS_NFTABLES as u8]);
+    let batch = [marker(libc::NFNL_MSG_BATCH_BEGIN), changes.concat(), marker(libc::NFNL_MSG_BATCH_END)].concat();
     exchange(Some(netlink::NETFILTER), &batch, changes.len())
 }
 

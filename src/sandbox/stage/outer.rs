@@ -34,7 +34,7 @@ pub fn seal_network() -> anyhow::Result<()> {
         loopbacks.iter().flat_map(|address| TcpListener::bind((*address, CATCH_ALL_PORT))).collect()
     } else {
         let anywhere = [IpAddr::from(Ipv6Addr::UNSPECIFIED), Ipv4Addr::UNSPECIFIED.into()];
-        COMMON_PORTS.iter().flat_map(|port| TcpListener::bind(&anywhere.map(|it| (it, *port).into())[..])).collect()
+        COMMON_PORTS.iter().flat_map(|port| TcpListener::bind(&anywhere.map(|ip| (ip, *port).into())[..])).collect()
     };
     let udp: Vec<UdpSocket> = loopbacks.iter().flat_map(|address| UdpSocket::bind((*address, DNS_PORT))).collect();
     anyhow::ensure!(!tcp.is_empty() && !udp.is_empty(), "nothing can listen in the sealed network");
@@ -43,7 +43,7 @@ pub fn seal_network() -> anyhow::Result<()> {
 }
 
 /// For each new thread's id, strace searches all of `/proc`. So it gets a `/proc` that has only the sandbox in it.
-pub fn trace_apart(tracer: &[OsString]) -> anyhow::Result<()> {
+pub fn trace_in_pid_namespace(tracer: &[OsString]) -> anyhow::Result<()> {
     if !Path::new(LAST_PID).exists() {
         return become_tracer(tracer);
     }

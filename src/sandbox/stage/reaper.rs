@@ -13,60 +13,57 @@ use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions};
 
 use super::confine;
 use crate::sandbox::channel::{self, Message};
-use crate::sandbox::spec::{Program, Spec};
-use crate::sandbox::sys;
+use crate::sandbox::plan::stage_config::{Program, StageConfig};
+use crate::sandbox::{Exit, SandboxError, sys};
 
 /// How long an orphan may stay a zombie.
 const REAPING_PERIOD: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
 
-pub fn run(spec: &Spec, [dialer, stdio @ ..]: [OwnedFd; 4]) -> anyhow::Result<()> {
-    // Without a tracer above it, it already leads a group, and only runs a package manager.
+pub fn run(config: &StageConfig, [dialer, stdio @ ..]: [OwnedFd; 4]) -> anyhow::Result<()> {
+    // With no tracer above it (for a package manager) it already leads a group, and `setsid` would fail.
     if process::getpid().is_init() || process::getpgrp() != process::getpid() {
         process::setsid()?;
     }
     let (root, processes) = (File::open("/")?, File::open("/proc")?);
     let ready = Message::Ready { reaper: std::process::id() };
     channel::send(io::stdin(), &ready, &[root.as_fd(), processes.as_fd()])?;
-    let result = obey(spec, Some(dialer), Some(stdio));
-    // As process 1 of a namespace, its own end does this.
+    let result = serve(config, Some(dialer), Some(stdio));
+    // For process 1 of a namespace, the kernel does this at its exit.
     if !process::getpid().is_init() {
         kill_descendants();
     }
     result
 }
 
-fn obey(spec: &Spec, mut dialer: Option<OwnedFd>, mut stdio: Option<[OwnedFd; 3]>) -> anyhow::Result<()> {
+fn serve(config: &StageConfig, mut dialer: Option<OwnedFd>, mut stdio: Option<[OwnedFd; 3]>) -> anyhow::Result<()> {
     let control = io::stdin();
-    let mut programs = spec.programs.iter().peekable();
+    let mut programs = config.programs.iter().peekable();
     let mut current: Option<(Pid, Option<OwnedFd>)> = None;
     loop {
         let exit = current.as_ref().and_then(|(_, exit)| exit.as_ref());
         let watched = [control.as_fd()].into_iter().chain(dialer.iter().chain(exit).map(AsFd::as_fd));
-        let mut watched: Vec<PollFd<'_>> = watched.map(|it| PollFd::from_borrowed_fd(it, PollFlags::IN)).collect();
+        let mut watched: Vec<PollFd<'_>> = watched.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
         let _ = poll(&mut watched, Some(&REAPING_PERIOD));
-        let is_ready = |index: usize| watched.get(index).is_some_and(|it| !it.revents().is_empty());
-        let (has_order, wants_socket) = (is_ready(0), is_ready(1));
+        let is_ready = |index: usize| watched.get(index).is_some_and(|fd| !fd.revents().is_empty());
+        let (has_message, wants_socket) = (is_ready(0), is_ready(1));
         while let Ok(Some((child, status))) = process::wait(WaitOptions::NOHANG) {
             if current.take_if(|(pid, _)| *pid == child).is_some() {
-                channel::send(
-                    &control,
-                    &Message::Exited { code: status.exit_status(), signal: status.terminating_signal() },
-                    &[],
-                )?;
+                let exit = status.exit_status().map(Exit::Code).or(status.terminating_signal().map(Exit::Signal));
+                channel::send(&control, &Message::Exited(exit.unwrap_or(Exit::Vanished)), &[])?;
             }
         }
         dialer.take_if(|dialer| wants_socket && !hand_over_socket(dialer));
         let signal = |signal| current.as_ref().map(|(pid, _)| process::kill_process_group(*pid, signal));
-        match if has_order { channel::receive(&control)? } else { continue } {
+        match if has_message { channel::receive(&control)? } else { continue } {
             Some((Message::Terminate, _)) => drop(signal(Signal::TERM)),
             Some((Message::RunNext, _)) => {
                 signal(Signal::KILL);
                 let program = programs.next().context("no program is left")?;
                 let [stdin, stdout, stderr] = stdio.as_ref().context("no program is left")?;
-                let nowhere = OwnedFd::from(File::open("/dev/null")?);
+                let null = OwnedFd::from(File::open("/dev/null")?);
                 // Only the server speaks the protocol.
-                let own = if programs.peek().is_none() { [stdin, stdout, stderr] } else { [&nowhere, stderr, stderr] };
-                let reply = spawn(spec, program, own)?;
+                let own = if programs.peek().is_none() { [stdin, stdout, stderr] } else { [&null, stderr, stderr] };
+                let reply = spawn(config, program, own)?;
                 if let Message::Started { pid } = reply {
                     current =
                         Pid::from_raw(pid as i32).map(|pid| (pid, process::pidfd_open(pid, PidfdFlags::empty()).ok()));
@@ -87,15 +84,15 @@ fn hand_over_socket(dialer: &OwnedFd) -> bool {
     channel::send(dialer, &request, &socket.iter().map(AsFd::as_fd).collect::<Vec<_>>()).is_ok()
 }
 
-fn spawn(spec: &Spec, program: &Program, stdio: [&OwnedFd; 3]) -> anyhow::Result<Message> {
+fn spawn(config: &StageConfig, program: &Program, stdio: [&OwnedFd; 3]) -> anyhow::Result<Message> {
     // The child's end closes when its exec succeeds.
     let (mut failure, mut report) = io::pipe()?;
     let Some(child) = sys::fork()? else {
-        let message = match become_program(spec, program, stdio) {
-            Ok(error) => Message::ExecFailed { program: program.path.clone(), reason: error.to_string() },
-            Err(error) => Message::SetupFailed(format!("{error:#}")),
+        let error = match become_program(config, program, stdio) {
+            Ok(error) => SandboxError::NotRunnable { program: program.path.clone(), reason: error.to_string() },
+            Err(error) => SandboxError::Setup(format!("{error:#}")),
         };
-        let _ = report.write_all(&serde_json::to_vec(&message)?);
+        let _ = report.write_all(&serde_json::to_vec(&Message::Failed(error))?);
         std::process::exit(1);
     };
     drop(report);
@@ -105,15 +102,20 @@ fn spawn(spec: &Spec, program: &Program, stdio: [&OwnedFd; 3]) -> anyhow::Result
 }
 
 /// Returns only if that fails: `Ok` with the error of the exec itself.
-fn become_program(spec: &Spec, program: &Program, [stdin, stdout, stderr]: [&OwnedFd; 3]) -> anyhow::Result<io::Error> {
+fn become_program(
+    config: &StageConfig,
+    program: &Program,
+    [stdin, stdout, stderr]: [&OwnedFd; 3],
+) -> anyhow::Result<io::Error> {
+    let Program { path, script } = program;
     process::setpgid(None, None)?;
     rustix::stdio::dup2_stdin(stdin).and(rustix::stdio::dup2_stdout(stdout)).and(rustix::stdio::dup2_stderr(stderr))?;
-    std::env::set_current_dir(&*program.folder).context("entering the working folder")?;
+    std::env::set_current_dir(&script.folder).context("entering the working folder")?;
     sys::close_others_on_exec()?;
-    confine::apply(spec)?;
-    let mut command = Command::new(&program.path);
-    command.arg0(&program.command[0]).args(&program.command[1..]);
-    Ok(command.env_clear().envs(&spec.variables).envs(&program.variables).exec())
+    confine::apply(config)?;
+    let mut command = Command::new(path);
+    command.arg0(&script.command[0]).args(&script.command[1..]);
+    Ok(command.env_clear().envs(&config.variables).envs(&script.variables).exec())
 }
 
 /// Orphans become the reaper's children, so killing those until none is left reaches all.
@@ -122,11 +124,10 @@ fn kill_descendants() {
         let children = fs::read_to_string("/proc/thread-self/children").unwrap_or_default();
         for child in children.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)) {
             // A whole group dies at once, however fast it forks.
-            let group = process::getpgid(Some(child)).ok().filter(|group| *group != process::getpid());
-            let _ = group.map_or_else(
-                || process::kill_process(child, Signal::KILL),
-                |it| process::kill_process_group(it, Signal::KILL),
-            );
+            let _ = match process::getpgid(Some(child)) {
+                Ok(group) if group != process::getpid() => process::kill_process_group(group, Signal::KILL),
+                _ => process::kill_process(child, Signal::KILL),
+            };
         }
         if process::wait(WaitOptions::empty()).is_err() {
             return;

@@ -6,8 +6,8 @@ use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::Path;
 
 use super::mounts::write;
-use crate::sandbox::needs::children;
-use crate::sandbox::plan::RawPath;
+use crate::sandbox::children;
+use crate::sandbox::plan::stage_config::RawPath;
 
 /// Removed when it is dropped.
 pub struct Folder<'a>(&'a Path);

@@ -1,7 +1,7 @@
 //! The system calls that a server may not make.
 //!
 //! Under full isolation the tracer never sees a call that this filter refuses, so those that are worth a finding are
-//! refused by the tracer. Under the others it stops at every call, and sees these too.
+//! refused by the tracer. Under other isolations it stops at every call, and sees these too.
 
 use std::collections::BTreeMap;
 
@@ -10,11 +10,11 @@ use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq, Ne};
 use seccompiler::{BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule};
 
 use crate::model::observation::{Isolation, NetworkMode};
-use crate::sandbox::spec::Spec;
+use crate::sandbox::plan::stage_config::StageConfig;
 use crate::sandbox::sys;
 
 /// The call does nothing and seems to have worked, so that the server goes on.
-const PRETEND: i32 = 0;
+const FAKE_SUCCESS: i32 = 0;
 
 const KERNEL_WIDE: &[i64] = &[
     libc::SYS_add_key,
@@ -62,7 +62,7 @@ const SHARED_WITH_THE_HOST: &[i64] = &[
     libc::SYS_ioprio_set,
 ];
 /// Their first argument is a process, and 0 the caller.
-const ABOUT_A_PROCESS: &[i64] = &[
+const TAKES_A_PID: &[i64] = &[
     libc::SYS_prlimit64,
     libc::SYS_sched_setaffinity,
     libc::SYS_sched_setscheduler,
@@ -86,20 +86,18 @@ const ATTRIBUTES: &[i64] = &[
 #[cfg(target_arch = "x86_64")]
 const OLDER_ATTRIBUTES: &[i64] =
     &[libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown, libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat];
-#[cfg(not(target_arch = "x86_64"))]
-const OLDER_ATTRIBUTES: &[i64] = &[];
 /// `FS_IOC_SETFLAGS`, `FS_IOC_FSSETXATTR`, `FIOSETOWN` and `SIOCSPGRP`.
 const FORBIDDEN_IOCTLS: [i32; 4] = [0x4008_6602, 0x401c_5820, 0x8901, 0x8902];
 const F_SETOWN_EX: i32 = 15;
 
-/// By error, the calls that get it. A call without conditions always does, and else if all of any one set hold.
+/// The refused calls, by errno. One is refused if it has no conditions, or if all those of any one set hold.
 #[derive(Default)]
 struct Refusals(BTreeMap<i32, BTreeMap<i64, Vec<Vec<Condition>>>>);
 
 /// An argument's position, and what it is compared with.
 type Condition = (u8, SeccompCmpOp, i32);
 
-pub fn install(spec: &Spec) -> anyhow::Result<()> {
+pub fn install(config: &StageConfig) -> anyhow::Result<()> {
     let mut refusals = Refusals::default();
     refusals.always(ENOSYS, KERNEL_WIDE).always(ENOSYS, TOO_NEW);
     // The tracer cannot say whom this signals. Programs fall back to `kill`.
@@ -108,13 +106,13 @@ pub fn install(spec: &Spec) -> anyhow::Result<()> {
     let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     refusals.when(ENOSYS, libc::SYS_socket, &families.map(|family| (0, Ne, family)));
     // An undumpable process hides its descriptors' paths from the tracer. Key agents ask for it.
-    refusals.when(PRETEND, libc::SYS_prctl, &[(0, Eq, libc::PR_SET_DUMPABLE)]);
-    if spec.isolation != Isolation::Full {
-        let landlock = if spec.isolation == Isolation::Restricted { sys::landlock_version() } else { 0 };
-        refusals.keep_from_other_processes(landlock >= super::confine::LANDLOCK as i32);
-        refusals.keep_from_the_network(spec.network);
-        if spec.isolation == Isolation::Restricted && !spec.is_download {
-            refusals.keep_from_files();
+    refusals.when(FAKE_SUCCESS, libc::SYS_prctl, &[(0, Eq, libc::PR_SET_DUMPABLE)]);
+    if config.isolation != Isolation::Full {
+        let landlock = if config.isolation == Isolation::Restricted { sys::landlock_version() } else { 0 };
+        refusals.protect_other_processes(landlock >= super::confine::LANDLOCK as i32);
+        refusals.protect_the_network(config.network);
+        if config.isolation == Isolation::Restricted && !config.is_download {
+            refusals.protect_files();
         }
     }
     refusals.install()
@@ -130,14 +128,14 @@ impl Refusals {
         self.0.entry(error).or_default().entry(call).or_default().push(arguments.to_vec());
     }
 
-    fn keep_from_other_processes(&mut self, landlock_confines_signals: bool) {
+    fn protect_other_processes(&mut self, landlock_confines_signals: bool) {
         self.always(ENOSYS, UNFILTERABLE).always(EPERM, SHARED_WITH_THE_HOST);
         // All stay in one process group, which the reaper can kill at once.
-        self.always(PRETEND, &[libc::SYS_setsid, libc::SYS_setpgid]);
+        self.always(FAKE_SUCCESS, &[libc::SYS_setsid, libc::SYS_setpgid]);
         for flag in [libc::CLONE_UNTRACED, libc::CLONE_NEWUSER, libc::CLONE_PARENT] {
             self.when(EPERM, libc::SYS_clone, &[(0, MaskedEq(flag as u64), flag)]);
         }
-        ABOUT_A_PROCESS.iter().for_each(|call| self.when(EPERM, *call, &[(0, Ne, 0)]));
+        TAKES_A_PID.iter().for_each(|call| self.when(EPERM, *call, &[(0, Ne, 0)]));
         FORBIDDEN_IOCTLS.iter().for_each(|request| self.when(EPERM, libc::SYS_ioctl, &[(1, Eq, *request)]));
         if landlock_confines_signals {
             return;
@@ -148,12 +146,12 @@ impl Refusals {
         for call in [libc::SYS_tgkill, libc::SYS_rt_sigqueueinfo, libc::SYS_rt_tgsigqueueinfo] {
             self.when(EPERM, call, &[(0, Ne, own)]);
         }
-        [libc::F_SETOWN, F_SETOWN_EX]
-            .iter()
-            .for_each(|command| self.when(EPERM, libc::SYS_fcntl, &[(1, Eq, *command)]));
+        for command in [libc::F_SETOWN, F_SETOWN_EX] {
+            self.when(EPERM, libc::SYS_fcntl, &[(1, Eq, command)]);
+        }
     }
 
-    fn keep_from_the_network(&mut self, network: NetworkMode) {
+    fn protect_the_network(&mut self, network: NetworkMode) {
         // A pair of datagram sockets could still be aimed at a service.
         for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
             self.when(EACCES, libc::SYS_socketpair, &[(1, MaskedEq(0xf), kind)]);
@@ -167,13 +165,15 @@ impl Refusals {
             self.when(EACCES, libc::SYS_socket, &[&other_protocol[..], &[(0, Eq, family)]].concat());
         }
         // A resolver that believes itself connected goes on to send its query, which shows the tracer the name.
-        self.always(PRETEND, &[libc::SYS_connect]).always(EACCES, &[libc::SYS_sendmsg, libc::SYS_sendmmsg]);
+        self.always(FAKE_SUCCESS, &[libc::SYS_connect]).always(EACCES, &[libc::SYS_sendmsg, libc::SYS_sendmmsg]);
         // Without an address it writes to a pipe or an accepted connection. The address's length says which.
         self.when(EACCES, libc::SYS_sendto, &[(5, Ne, 0)]);
     }
 
-    fn keep_from_files(&mut self) {
-        self.always(PRETEND, ATTRIBUTES).always(PRETEND, OLDER_ATTRIBUTES).always(EACCES, &[libc::SYS_truncate]);
+    fn protect_files(&mut self) {
+        self.always(FAKE_SUCCESS, ATTRIBUTES).always(EACCES, &[libc::SYS_truncate]);
+        #[cfg(target_arch = "x86_64")]
+        self.always(FAKE_SUCCESS, OLDER_ATTRIBUTES);
         // Older versions of Landlock let a file that may be read be truncated.
         let truncating_read = MaskedEq((libc::O_ACCMODE | libc::O_TRUNC) as u64);
         for mode in [libc::O_RDONLY, libc::O_ACCMODE] {
@@ -194,12 +194,8 @@ impl Refusals {
                 calls.into_iter().map(|(call, any)| Ok((call, any.into_iter().map(rule).collect::<Result<_, _>>()?)));
             let rules = rules.collect::<anyhow::Result<_>>()?;
             let (refuse, architecture) = (SeccompAction::Errno(error as u32), std::env::consts::ARCH.try_into()?);
-            sys::install_filter(&BpfProgram::try_from(SeccompFilter::new(
-                rules,
-                SeccompAction::Allow,
-                refuse,
-                architecture,
-            )?)?)?;
+            let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture)?;
+            sys::install_filter(&BpfProgram::try_from(filter)?)?;
         }
         #[cfg(target_arch = "x86_64")]
         sys::install_filter(&refuse_x32())?;

@@ -1,7 +1,13 @@
 //! The auditor's side of a running sandbox.
 
+mod fixtures;
+mod launch;
+mod processes;
+mod quiescence;
+mod timers;
+
 use std::cell::Cell;
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
@@ -10,51 +16,45 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use launch::Stages;
+pub use quiescence::Quiet;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::process::Child;
 use tokio::time::timeout;
 
+use self::processes::Processes;
+use self::timers::wait_of;
 use super::channel::{AsyncEnd, Message};
-use super::needs::children;
-use super::processes::Processes;
-use super::timers::{Wait, wait_of};
-use super::{Limits, SandboxError};
+use super::{Limits, SandboxError, children};
 use crate::model::event::Micros;
 use crate::model::observation::Resource;
 
-const TIME_TO_DIE: Duration = Duration::from_secs(5);
-const LARGEST_READ: u64 = 256 << 10;
-const MOST_SCRATCH_FILES: usize = 20_000;
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_READ_BYTES: u64 = 256 << 10;
+const MAX_SCRATCH_FILES: usize = 20_000;
 
 /// Dropping it kills everything inside.
 pub struct Sandbox {
-    pub(super) tracer: Child,
-    pub(super) control: AsyncEnd,
-    pub(super) root: OwnedFd,
+    tracer: Child,
+    control: AsyncEnd,
+    root: OwnedFd,
     /// Where the server can write, if it has no root of its own.
-    pub(super) scratch: Option<PathBuf>,
-    pub(super) processes: Processes,
-    pub(super) limits: Limits,
-    pub(super) exit: Cell<Option<Exit>>,
+    scratch: Option<PathBuf>,
+    processes: Processes,
+    limits: Limits,
+    exit: Cell<Option<Exit>>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 pub enum Exit {
+    #[error("exited with code {0}")]
     Code(i32),
+    #[error("was killed by signal {0}")]
     Signal(i32),
-    /// The sandbox ended without a word, as it does when its tracer is killed.
+    /// The sandbox ended with no message, as it does when its tracer is killed.
+    #[error("vanished with its sandbox")]
     Vanished,
-}
-
-impl std::fmt::Display for Exit {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Code(code) => write!(formatter, "exited with code {code}"),
-            Self::Signal(signal) => write!(formatter, "was killed by signal {signal}"),
-            Self::Vanished => write!(formatter, "vanished with its sandbox"),
-        }
-    }
 }
 
 impl Sandbox {
@@ -64,8 +64,8 @@ impl Sandbox {
         loop {
             match self.control.receive().await?.map(|(message, _)| message) {
                 Some(Message::Started { pid }) => break self.processes.program = pid,
-                Some(Message::Exited { .. }) => {}
-                Some(other) => return Err(other.into()),
+                Some(Message::Exited(_)) => {}
+                Some(other) => return Err(other.into_error()),
                 None => return Err(SandboxError::Setup("it ended early".to_owned())),
             }
         }
@@ -79,10 +79,10 @@ impl Sandbox {
             return exit;
         }
         let exit = match self.control.receive().await {
-            Ok(Some((Message::Exited { code: Some(code), .. }, _))) => Exit::Code(code),
-            Ok(Some((Message::Exited { signal: Some(signal), .. }, _))) => Exit::Signal(signal),
+            Ok(Some((Message::Exited(exit), _))) => exit,
             _ => Exit::Vanished,
         };
+        tracing::debug!(?exit, "the program ended");
         self.exit.set(Some(exit));
         exit
     }
@@ -95,10 +95,10 @@ impl Sandbox {
 
     /// Whether a thread waits for a timer.
     pub fn is_sleeping(&self, thread: u32) -> bool {
-        matches!(wait_of(&self.processes, thread, thread), Wait::Sleep(_) | Wait::Timeout(_))
+        wait_of(&self.processes, thread, thread).timer().is_some()
     }
 
-    /// The limit that the server is past, if any.
+    /// The limit that the server has exceeded, if any.
     pub fn breach(&self) -> Option<(Resource, String)> {
         let Limits { memory_mib, disk_mib, processes } = self.limits;
         let usage = self.processes.usage();
@@ -127,15 +127,13 @@ impl Sandbox {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOATIME | OFlags::NOCTTY | OFlags::CLOEXEC;
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
         let file = File::from(rustix::fs::openat2(&self.root, path, flags, Mode::empty(), resolve).ok()?);
+        file.metadata().ok().filter(Metadata::is_file)?;
         let mut content = Vec::new();
-        file.metadata()
-            .ok()
-            .filter(|it| it.is_file())
-            .and_then(|_| (&file).take(LARGEST_READ).read_to_end(&mut content).ok())?;
+        file.take(MAX_READ_BYTES).read_to_end(&mut content).ok()?;
         Some(content)
     }
 
-    /// When a file that the plan wrote was first read, by the kernel's own record.
+    /// When a file that the plan wrote was first read, from its access time.
     pub fn read_time(&self, path: &str) -> Option<Micros> {
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
         let file =
@@ -146,29 +144,28 @@ impl Sandbox {
         (read > times.modified().ok()?).then_some(since_epoch.as_micros() as Micros)
     }
 
-    /// Kills what is left. Returns whether the tracer lived to see the end.
+    /// Kills what is left. Returns whether the tracer exited cleanly, so that its trace is complete.
     pub async fn stop(&mut self) -> bool {
         self.control.hang_up();
         let ended = async {
             while let Ok(Some(_)) = self.control.receive().await {}
             self.tracer.wait().await
         };
-        match timeout(TIME_TO_DIE, ended).await {
-            Ok(status) => status.is_ok_and(|status| status.success()),
-            Err(_) => {
-                let _ = self.tracer.kill().await;
-                false
-            }
-        }
+        let Ok(status) = timeout(STOP_TIMEOUT, ended).await else {
+            tracing::debug!("the sandbox did not stop in time, so its tracer is killed");
+            let _ = self.tracer.kill().await;
+            return false;
+        };
+        status.is_ok_and(|status| status.success())
     }
 }
 
-fn holds_more_than(folder: &Path, most_bytes: u64) -> bool {
+fn holds_more_than(folder: &Path, max_bytes: u64) -> bool {
     let (mut pending, mut files, mut bytes) = (vec![folder.to_owned()], 0, 0);
     while let Some(folder) = pending.pop() {
-        for (path, entry) in children(&folder).filter_map(|path| path.symlink_metadata().ok().map(|it| (path, it))) {
+        for (entry, path) in children(&folder).filter_map(|path| path.symlink_metadata().ok().zip(Some(path))) {
             (files, bytes) = (files + 1, bytes + entry.blocks() * 512);
-            if files > MOST_SCRATCH_FILES || bytes >= most_bytes {
+            if files > MAX_SCRATCH_FILES || bytes >= max_bytes {
                 return true;
             }
             pending.extend(entry.is_dir().then_some(path));
@@ -182,10 +179,6 @@ fn holds_more_than(folder: &Path, most_bytes: u64) -> bool {
 pub struct Dialer(Arc<tokio::sync::Mutex<AsyncEnd>>);
 
 impl Dialer {
-    pub(super) fn new(end: AsyncEnd) -> Self {
-        Self(Arc::new(end.into()))
-    }
-
     pub async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
         let reaper = self.0.lock().await;
         reaper.send(&Message::Socket { is_ipv6: address.is_ipv6() })?;

@@ -2,9 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Request;
-use super::needs::{Needs, children};
-use crate::model::observation::{Isolation, NetworkMode};
+use super::host_paths::HostPaths;
+use crate::sandbox::{Request, children};
 
 const BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
 const OTHER_BUNDLES: &[&str] = &["/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"];
@@ -20,26 +19,22 @@ const VARIABLES: &[&str] = &[
     "DENO_CERT",
 ];
 
-fn is_needed(request: &Request) -> bool {
-    request.isolation == Isolation::Full && request.network == NetworkMode::Sealed
-}
-
 pub fn variables(request: &Request) -> impl Iterator<Item = (String, String)> {
-    VARIABLES.iter().filter(|_| is_needed(request)).map(|name| ((*name).to_owned(), BUNDLE.to_owned()))
+    VARIABLES.iter().filter(|_| request.has_own_network()).map(|name| ((*name).to_owned(), BUNDLE.to_owned()))
 }
 
-/// The files to cover with the authority's certificate: the system's bundles, and certifi's, which code names itself.
-pub fn bundles(request: &Request, needs: &Needs, authority: &str) -> Vec<(PathBuf, String)> {
-    if !is_needed(request) {
+/// The bundles to cover with the authority's certificate: the system's, and certifi's, which Python loads by path.
+pub fn files(request: &Request, needed: &HostPaths, authority: &str) -> Vec<(PathBuf, String)> {
+    if !request.has_own_network() {
         return Vec::new();
     }
     let prefixes =
-        needs.paths.keys().flat_map(|it| children(&it.join("versions")).chain([it.clone(), it.join("local")]));
+        needed.paths.keys().flat_map(|path| children(&path.join("versions")).chain([path.clone(), path.join("local")]));
     let libraries = prefixes.map(|prefix| if prefix.ends_with("lib") { prefix } else { prefix.join("lib") });
     let is_python = |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("python3"));
     let pythons = libraries.flat_map(|library| children(&library)).filter(is_python);
     let certifi = pythons
-        .flat_map(|python| ["site-packages", "dist-packages"].map(|it| python.join(it).join("certifi/cacert.pem")));
+        .flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site).join("certifi/cacert.pem")));
     let found = certifi.chain(OTHER_BUNDLES.iter().map(PathBuf::from)).flat_map(|bundle| bundle.canonicalize());
     // A cover placed through a linked folder would replace the link.
     let own = Path::new(BUNDLE).canonicalize().unwrap_or_else(|_| BUNDLE.into());

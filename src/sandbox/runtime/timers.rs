@@ -17,8 +17,14 @@ pub enum Wait {
     Input,
 }
 
+impl Wait {
+    pub fn timer(self) -> Option<Duration> {
+        if let Self::Sleep(due) | Self::Timeout(due) = self { Some(due) } else { None }
+    }
+}
+
 pub fn wait_of(processes: &Processes, process: u32, thread: u32) -> Wait {
-    let call = processes.reread(format!("{process}/task/{thread}/syscall")).unwrap_or_default();
+    let call = processes.read_keeping_open(format!("{process}/task/{thread}/syscall")).unwrap_or_default();
     let mut words = call.split_whitespace();
     let Some(number) = words.next().and_then(|word| word.parse::<i64>().ok()) else { return Wait::Input };
     let arguments: Vec<u64> = words.flat_map(|word| u64::from_str_radix(word.trim_start_matches("0x"), 16)).collect();

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Request;
+use super::host_paths::HostPaths;
 use super::masks::Masks;
-use super::needs::{Needs, children};
-use super::plan::RawPath;
+use super::stage_config::RawPath;
+use crate::model::observation::Isolation;
+use crate::sandbox::{Request, children};
 
 /// Not all of `/proc`, where other processes' command lines are. `self` is resolved in the server's own process.
 const KERNEL_FILES: &[&str] = &[
@@ -36,14 +37,16 @@ pub enum Grant {
     Write(RawPath),
 }
 
-pub fn grants(needs: &Needs, masks: &Masks, request: &Request) -> Vec<Grant> {
+pub fn grants(request: &Request, needed: &HostPaths, masks: &Masks) -> Vec<Grant> {
+    if request.isolation != Isolation::Restricted {
+        return Vec::new();
+    }
     let mut grants: Vec<Grant> = KERNEL_FILES.iter().map(|path| Grant::Read(Path::new(path).into())).collect();
     grants.extend(["/dev/null", "/dev/zero"].map(|path| Grant::Write(Path::new(path).into())));
-    grants.extend(
-        request.download.iter().flat_map(|it| &it.writable).map(|folder| Grant::Write(folder.as_path().into())),
-    );
+    let writable = request.download.iter().flat_map(|download| &download.writable);
+    grants.extend(writable.map(|folder| Grant::Write(folder.as_path().into())));
     let denied: Vec<&Path> = masks.files.keys().chain(&masks.hidden_folders).map(AsRef::as_ref).collect();
-    needs.paths.keys().for_each(|path| grant_around(path, &denied, &mut grants));
+    needed.paths.keys().for_each(|path| grant_around(path, &denied, &mut grants));
     grants
 }
 

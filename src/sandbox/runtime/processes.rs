@@ -10,12 +10,12 @@ use rustix::fs::{Dir, Mode, OFlags};
 
 use crate::text::lossy;
 
-/// Enough for the threads of a usual server, and few against the limit on open files.
-const MOST_KEPT_FILES: usize = 48;
+/// Enough for a typical server's threads, and well below the limit on open files.
+const MAX_OPEN_FILES: usize = 48;
 
 pub struct Processes {
     folder: OwnedFd,
-    kept: RefCell<BTreeMap<String, File>>,
+    open_files: RefCell<BTreeMap<String, File>>,
     reaper: u32,
     /// The first process of the program that was started last.
     pub program: u32,
@@ -39,14 +39,12 @@ pub struct Thread {
 
 impl Processes {
     pub fn new(folder: OwnedFd, reaper: u32) -> Self {
-        Self { folder, kept: RefCell::default(), reaper, program: 0 }
+        Self { folder, open_files: RefCell::default(), reaper, program: 0 }
     }
 
     pub fn usage(&self) -> Usage {
         let mut usage = Usage::default();
-        for status in
-            self.all().into_iter().filter_map(|process| self.of_a_live_thread(process, "status", "\nRssAnon:"))
-        {
+        for status in self.all().filter_map(|process| self.read_from_live_thread(process, "status", "\nRssAnon:")) {
             usage.processes += 1;
             usage.threads += number(&status, "\nThreads:");
             usage.memory_bytes += (number(&status, "\nRssAnon:") + number(&status, "\nRssShmem:")) << 10;
@@ -57,33 +55,32 @@ impl Processes {
     /// Slower than `usage`, which counts what forked processes share once for each of them.
     pub fn proportional_memory(&self) -> u64 {
         let summaries =
-            self.all().into_iter().filter_map(|process| self.of_a_live_thread(process, "smaps_rollup", "\nPss_Anon:"));
+            self.all().filter_map(|process| self.read_from_live_thread(process, "smaps_rollup", "\nPss_Anon:"));
         summaries.map(|summary| (number(&summary, "\nPss_Anon:") + number(&summary, "\nPss_Shmem:")) << 10).sum()
     }
 
     /// Once its main thread has ended, a process's own files say nothing of its memory.
-    fn of_a_live_thread(&self, process: u32, file: &str, wanted: &str) -> Option<String> {
+    fn read_from_live_thread(&self, process: u32, file: &str, wanted: &str) -> Option<String> {
         let own = self.read(&format!("{process}/{file}"));
         if own.as_ref().is_some_and(|text| text.contains(wanted)) {
             return own;
         }
-        let mut others =
-            self.ids(&format!("{process}/task")).filter_map(|id| self.read(&format!("{process}/task/{id}/{file}")));
-        others.find(|text| text.contains(wanted)).or(own)
+        self.read_per_thread(process, file).find(|text| text.contains(wanted)).or(own)
+    }
+
+    fn read_per_thread(&self, process: u32, file: &str) -> impl Iterator<Item = String> {
+        self.ids(&format!("{process}/task")).filter_map(move |id| self.read(&format!("{process}/task/{id}/{file}")))
     }
 
     /// Every live thread but the reaper's, by id.
     pub fn threads(&self) -> BTreeMap<u32, Thread> {
-        let ids = self
-            .all()
-            .into_iter()
-            .flat_map(|process| self.ids(&format!("{process}/task")).map(move |id| (process, id)));
+        let ids = self.all().flat_map(|process| self.ids(&format!("{process}/task")).map(move |id| (process, id)));
         ids.filter_map(|(process, id)| Some((id, self.thread(process, id)?))).collect()
     }
 
     /// `None` once it has ended.
     pub fn thread(&self, process: u32, id: u32) -> Option<Thread> {
-        let status = self.reread(format!("{process}/task/{id}/status"))?;
+        let status = self.read_keeping_open(format!("{process}/task/{id}/status"))?;
         let state = field(&status, "\nState:").filter(|state| !["Z", "X"].contains(state))?;
         let switches = number(&status, "\nvoluntary_ctxt_switches:") + number(&status, "\nnonvoluntary_ctxt_switches:");
         let is_detached = number(&status, "\nPPid:") == u64::from(self.reaper) && process != self.program;
@@ -91,19 +88,18 @@ impl Processes {
     }
 
     /// In a pid namespace, all but the reaper. On the host, the reaper's descendants.
-    fn all(&self) -> Vec<u32> {
+    fn all(&self) -> std::vec::IntoIter<u32> {
         if self.reaper == 1 {
-            return self.ids(".").filter(|id| *id != self.reaper).collect();
+            return self.ids(".").filter(|id| *id != self.reaper).collect::<Vec<_>>().into_iter();
         }
         let mut found = vec![self.reaper];
         let mut next = 0;
         while let Some(&parent) = found.get(next) {
-            let lists =
-                self.ids(&format!("{parent}/task")).filter_map(|id| self.read(&format!("{parent}/task/{id}/children")));
+            let lists = self.read_per_thread(parent, "children");
             lists.for_each(|list| found.extend(list.split_whitespace().flat_map(str::parse::<u32>)));
             next += 1;
         }
-        found.split_off(1)
+        found.split_off(1).into_iter()
     }
 
     pub fn open(&self, path: &str) -> Option<File> {
@@ -111,21 +107,21 @@ impl Processes {
     }
 
     fn read(&self, path: &str) -> Option<String> {
-        text_of(&self.open(path)?)
+        read_text(&self.open(path)?)
     }
 
-    /// Keeps the file open, since opening it costs about as much as reading it. Once its thread is gone it gives an
-    /// error, even if another has taken the id.
-    pub fn reread(&self, path: String) -> Option<String> {
-        let mut kept = self.kept.borrow_mut();
-        if let Some(text) = kept.get(&path).and_then(text_of) {
+    /// Keeps the file open, since opening costs about as much as reading. Once its thread is gone the old handle
+    /// fails, even if another thread has taken the id.
+    pub fn read_keeping_open(&self, path: String) -> Option<String> {
+        let mut open_files = self.open_files.borrow_mut();
+        if let Some(text) = open_files.get(&path).and_then(read_text) {
             return Some(text);
-        } else if kept.len() >= MOST_KEPT_FILES {
-            kept.clear();
+        } else if open_files.len() >= MAX_OPEN_FILES {
+            open_files.clear();
         }
         let file = self.open(&path)?;
-        let text = text_of(&file);
-        kept.insert(path, file);
+        let text = read_text(&file);
+        open_files.insert(path, file);
         text
     }
 
@@ -135,7 +131,7 @@ impl Processes {
     }
 }
 
-fn text_of(file: &File) -> Option<String> {
+fn read_text(file: &File) -> Option<String> {
     let mut bytes = [0; 8192];
     let length = file.read_at(&mut bytes, 0).ok()?;
     Some(lossy(&bytes[..length]).into_owned())

@@ -1,12 +1,14 @@
-//! Which of the host's files a command needs in order to run.
+//! Finds the files of the host that a command needs in order to run.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-use super::environment::Variables;
-use super::host::Host;
+use super::stage_config::Program;
+use super::text;
+use crate::sandbox::host::{is_executable, is_in_any};
+use crate::sandbox::{Host, Request, SandboxError, Variables, children};
 use crate::secrets::files::is_in_private_folder;
 use crate::text::paths::{SHELLS, is_script};
 
@@ -32,13 +34,13 @@ const RUNTIME_VARIABLES: &[&str] = &[
     "REQUESTS_CA_BUNDLE",
 ];
 const VERSION_FILES: &[&str] = &[".tool-versions", ".python-version", ".nvmrc", ".node-version"];
-const MOST_LINKS: usize = 40;
+const MAX_LINKS_PER_PATH: usize = 40;
 
-/// Why a path is shown. Where there are two reasons, the later one counts.
+/// Why a path is shown. Of two roles, the one listed later wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     /// Only on `PATH`: the server starts without it.
-    Searched,
+    OnPath,
     System,
     Runtime,
     /// The working folder, and paths that the user named.
@@ -47,7 +49,7 @@ pub enum Role {
 }
 
 #[derive(Debug, Default)]
-pub struct Needs {
+pub struct HostPaths {
     /// Without symbolic links.
     pub paths: BTreeMap<PathBuf, Role>,
     /// The links that lead to them.
@@ -58,44 +60,61 @@ pub struct Needs {
     pub entry_point: PathBuf,
 }
 
-pub struct Finder<'a> {
-    host: &'a Host,
-    search_path: &'a str,
-    needs: Needs,
+pub fn find(
+    host: &Host,
+    request: &Request,
+    variables: &Variables,
+    server: &Program,
+) -> Result<HostPaths, SandboxError> {
+    let search_path = variables.get("PATH").map_or(host.path(), String::as_str);
+    let mut finder = Finder { host, search_path, needed: HostPaths::default() };
+    finder.add_system(variables);
+    finder.show(&host.working_folder, Role::Data);
+    finder.add_command(Path::new(&server.path), &server.script.command[1..]);
+    request.code.iter().for_each(|folder| drop(finder.show(folder, Role::Code)));
+    request.variables.values().for_each(|value| finder.add_given(value));
+    for path in &request.expose {
+        let refuse = |reason: &str| SandboxError::NotExposable { path: text(path), reason: reason.to_owned() };
+        let real = path.canonicalize().map_err(|error| refuse(&error.to_string()))?;
+        if host.is_too_wide(&real) || is_in_private_folder(&text(&real)) {
+            return Err(refuse("a home, a drive, a shared folder or a folder of credentials is never shown"));
+        }
+        finder.add_given(&text(path));
+    }
+    request.download.iter().flat_map(|download| &download.settings).for_each(|path| finder.add_given(&text(path)));
+    Ok(finder.needed)
 }
 
-impl<'a> Finder<'a> {
-    /// Starts with what every command needs.
-    pub fn new(host: &'a Host, variables: &'a Variables) -> Self {
-        let search_path = variables.get("PATH").map_or(host.path(), String::as_str);
-        let mut finder = Self { host, search_path, needs: Needs::default() };
+struct Finder<'a> {
+    host: &'a Host,
+    search_path: &'a str,
+    needed: HostPaths,
+}
+
+impl Finder<'_> {
+    /// What every command needs.
+    fn add_system(&mut self, variables: &Variables) {
         for folder in SYSTEM_FOLDERS {
-            finder.show(Path::new(folder), Role::System);
+            self.show(Path::new(folder), Role::System);
         }
-        for folder in search_path.split(':').filter(|folder| folder.starts_with('/')) {
-            finder.show_installation(Path::new(folder), Role::Searched);
+        for folder in self.search_path.split(':').filter(|folder| folder.starts_with('/')) {
+            self.show_installation(Path::new(folder), Role::OnPath);
         }
-        for list in RUNTIME_VARIABLES.iter().filter_map(|name| variables.get(*name)) {
-            for path in list.split(':').filter(|path| !path.is_empty()) {
-                finder.show(&host.absolute(path), Role::Runtime);
-            }
+        let lists = RUNTIME_VARIABLES.iter().filter_map(|name| variables.get(*name));
+        for path in lists.flat_map(|list| list.split(':')).filter(|path| !path.is_empty()) {
+            self.show(&self.host.absolute(path), Role::Runtime);
         }
         for name in VERSION_FILES {
-            finder.show(&host.home.join(name), Role::Runtime);
+            self.show(&self.host.home.join(name), Role::Runtime);
         }
-        // The home is known by its real path, and may be reached by another.
-        host.variables.get("HOME").and_then(|home| finder.resolve(Path::new(home)));
-        finder
+        // `$HOME` may lead to the home through links, which the sandbox then needs too.
+        self.host.variables.get("HOME").and_then(|home| self.resolve(Path::new(home)));
     }
 
-    pub fn finish(self) -> Needs {
-        self.needs
-    }
-
-    pub fn add_command(&mut self, program: &Path, arguments: &[String]) {
+    fn add_command(&mut self, program: &Path, arguments: &[String]) {
         // Every virtual environment links to the same interpreter, so there the link is what tells them apart.
         let is_virtual = program.ancestors().nth(2).is_some_and(|prefix| prefix.join("pyvenv.cfg").is_file());
-        self.needs.entry_point = self.resolve(program).filter(|_| !is_virtual).unwrap_or_else(|| program.to_owned());
+        self.needed.entry_point = self.resolve(program).filter(|_| !is_virtual).unwrap_or_else(|| program.to_owned());
         self.add_program(program, 0);
         let is_shell = SHELLS.iter().any(|shell| program.ends_with(shell));
         let inner = |word: &String| {
@@ -108,10 +127,10 @@ impl<'a> Finder<'a> {
             let path = self.host.absolute(value);
             if index > 0 && arguments[index - 1] == "-m" {
                 self.add_module(value);
-            } else if path.is_file() && (is_script(value) || super::host::is_executable(&path)) {
+            } else if path.is_file() && (is_script(value) || is_executable(&path)) {
                 self.add_program(&path, 0);
                 if !std::mem::replace(&mut found_script, true) {
-                    self.needs.entry_point = self.resolve(&path).unwrap_or(path);
+                    self.needed.entry_point = self.resolve(&path).unwrap_or(path);
                 }
             } else {
                 self.add_given(value);
@@ -119,29 +138,21 @@ impl<'a> Finder<'a> {
         }
     }
 
-    pub fn add_working_folder(&mut self) {
-        self.show(&self.host.working_folder, Role::Data);
-    }
-
-    pub fn add_code(&mut self, folder: &Path) {
-        self.show(folder, Role::Code);
-    }
-
     /// A word from the user, which may be a path, or a URL that holds one.
-    pub fn add_given(&mut self, word: &str) {
+    fn add_given(&mut self, word: &str) {
         let word = word.strip_prefix("file://").or_else(|| word.strip_prefix("sqlite:///")).unwrap_or(word);
         if word.is_empty() || word.starts_with('-') {
             return;
         }
         let path = self.host.absolute(word);
         if let Some(real) = self.show(&path, Role::Data) {
-            self.needs.given_paths.push(real);
+            self.needed.given_paths.push(real);
         } else if ["/", "./", "../", "~/"].iter().any(|start| word.starts_with(start))
-            && let Some((parent, name)) = path.parent().and_then(|it| self.resolve(it)).zip(path.file_name())
+            && let Some((parent, name)) = path.parent().and_then(|parent| self.resolve(parent)).zip(path.file_name())
         {
             // A file that the server will create.
-            self.needs.given_paths.push(parent.join(name));
-            self.needs.empty_folders.insert(parent);
+            self.needed.given_paths.push(parent.join(name));
+            self.needed.empty_folders.insert(parent);
         }
     }
 
@@ -150,7 +161,7 @@ impl<'a> Finder<'a> {
         let top = name.split('.').next().unwrap_or(name);
         for candidate in [top.to_owned(), format!("{top}.py")] {
             if let Some(real) = self.show(&self.host.working_folder.join(candidate), Role::Code) {
-                self.needs.entry_point = real;
+                self.needed.entry_point = real;
             }
         }
     }
@@ -178,7 +189,7 @@ impl<'a> Finder<'a> {
     }
 
     fn add_virtual_environment(&mut self, environment: &Path) {
-        if self.needs.paths.contains_key(environment) {
+        if self.needed.paths.contains_key(environment) {
             return;
         }
         self.show(environment, Role::Runtime);
@@ -195,24 +206,25 @@ impl<'a> Finder<'a> {
         }
     }
 
-    fn add_project_of(&mut self, file: &Path, or_its_folder: bool) {
-        let is_system = |folder: &Path| SYSTEM_FOLDERS.iter().chain(&["/usr/local"]).any(|it| folder == Path::new(it));
+    fn add_project_of(&mut self, file: &Path, falls_back_to_folder: bool) {
+        let is_system =
+            |folder: &Path| SYSTEM_FOLDERS.iter().chain(&["/usr/local"]).any(|system| folder == Path::new(system));
         let host = self.host;
         let folders = || file.ancestors().skip(1).take_while(|folder| !host.is_too_wide(folder) && !is_system(folder));
         for modules in file.ancestors().skip(1).map(|folder| folder.join("node_modules")) {
             self.show(&modules, Role::Runtime);
         }
         let marked = folders().find(|folder| PROJECT_MARKERS.iter().any(|marker| folder.join(marker).exists()));
-        // A version manager is often a Git checkout, and no project of the user's.
-        let is_installed = |project: &Path| ["versions", "shims", "Cellar"].iter().any(|it| project.join(it).is_dir());
-        if let Some(project) =
-            marked.filter(|it| !is_installed(it)).or_else(|| folders().next().filter(|_| or_its_folder))
-        {
+        // A version manager is often a Git checkout, but it is not the user's project.
+        let is_installed =
+            |project: &Path| ["versions", "shims", "Cellar"].iter().any(|name| project.join(name).is_dir());
+        let project = marked.filter(|folder| !is_installed(folder));
+        if let Some(project) = project.or_else(|| folders().next().filter(|_| falls_back_to_folder)) {
             self.show(project, Role::Code);
         }
     }
 
-    /// A folder of programs, and what they load from beside it.
+    /// A folder of programs, and the sibling folders that they load from.
     fn show_installation(&mut self, programs: &Path, role: Role) {
         let Some(programs) = self.show(programs, role) else { return };
         let Some(prefix) = programs.parent().filter(|prefix| prefix.parent().is_some()) else { return };
@@ -225,14 +237,14 @@ impl<'a> Finder<'a> {
         }
     }
 
-    /// Returns the real path, if there is one, even where it may not be shown.
+    /// Makes `path` visible in the sandbox if that is safe. Either way, returns its real path if it exists.
     fn show(&mut self, path: &Path, role: Role) -> Option<PathBuf> {
         let real = self.resolve(path)?;
         let is_private = is_in_private_folder(&real.to_string_lossy());
         if real.is_dir() && (is_private || self.host.is_too_wide(&real)) {
-            self.needs.empty_folders.insert(real.clone());
-        } else if real.is_dir() || (real.is_file() && !["/proc", "/sys"].iter().any(|it| real.starts_with(it))) {
-            self.needs.paths.entry(real.clone()).and_modify(|known| *known = role.max(*known)).or_insert(role);
+            self.needed.empty_folders.insert(real.clone());
+        } else if real.is_dir() || (real.is_file() && !is_in_any(&real, &["/proc", "/sys"])) {
+            self.needed.paths.entry(real.clone()).and_modify(|known| *known = role.max(*known)).or_insert(role);
         }
         Some(real)
     }
@@ -241,7 +253,7 @@ impl<'a> Finder<'a> {
     fn resolve(&mut self, path: &Path) -> Option<PathBuf> {
         let mut links = Vec::new();
         let real = follow(PathBuf::from("/"), path, &mut links)?;
-        self.needs.links.extend(links);
+        self.needed.links.extend(links);
         Some(real)
     }
 }
@@ -252,7 +264,7 @@ fn follow(mut real: PathBuf, path: &Path, links: &mut Vec<(PathBuf, PathBuf)>) -
             Component::RootDir => real = "/".into(),
             Component::ParentDir => drop(real.pop()),
             Component::Normal(name) if real.join(name).symlink_metadata().ok()?.is_symlink() => {
-                let target = real.join(name).read_link().ok().filter(|_| links.len() < MOST_LINKS)?;
+                let target = real.join(name).read_link().ok().filter(|_| links.len() < MAX_LINKS_PER_PATH)?;
                 links.push((real.join(name), target.clone()));
                 real = follow(real, &target, links)?;
             }
@@ -267,11 +279,7 @@ fn in_node_modules(path: &Path) -> bool {
     path.iter().any(|part| part == "node_modules")
 }
 
-pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
-/// The interpreter on a script's first line, the program that `env` would look up, and what a wrapper hands over to.
+/// The interpreter on a script's first line, the program that `env` would look up, and what a shell wrapper `exec`s.
 fn programs_named_in(script: &Path) -> Vec<String> {
     let mut start = Vec::new();
     let _ = fs::File::open(script).and_then(|file| file.take(4096).read_to_end(&mut start));
@@ -279,9 +287,8 @@ fn programs_named_in(script: &Path) -> Vec<String> {
     let line = start.strip_prefix("#!").and_then(|rest| rest.lines().next()).unwrap_or_default();
     let words = line.split_whitespace().filter(|word| !word.starts_with('-') && !word.contains('='));
     let interpreters = words.take(if line.contains("/env ") { 2 } else { 1 }).map(String::from);
-    let handovers =
-        start.lines().filter(|_| line.ends_with("sh")).filter_map(|it| shlex::split(it.trim().strip_prefix("exec ")?));
-    let paths =
-        handovers.flatten().map(|word| word.replace("$HOME/", "~/")).filter(|word| word.starts_with(['/', '~']));
+    let execs = start.lines().filter(|_| line.ends_with("sh")).filter_map(|line| line.trim().strip_prefix("exec "));
+    let words = execs.filter_map(shlex::split).flatten().map(|word| word.replace("$HOME/", "~/"));
+    let paths = words.filter(|word| word.starts_with(['/', '~']));
     interpreters.chain(paths.filter(|path| is_script(path) || path.contains("/bin/"))).collect()
 }

@@ -1,4 +1,4 @@
-//! Puts things into a running sandbox. The server may be changing the same folders, so no link is ever followed.
+//! Puts fixtures into a running sandbox. The server may be changing the same folders, so no link is ever followed.
 
 use std::fs::File;
 use std::io::{self, Write};

@@ -5,10 +5,10 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::decoy_home;
-use super::decoys::Made;
-use super::needs::{Role, children};
+use super::host_paths::Role;
 use crate::model::gap::{Gap, GapKind};
+use crate::sandbox::children;
+use crate::sandbox::decoys::{DecoyText, templates};
 use crate::secrets::files::{Reach, is_in_private_folder, may_hold_secret, store_of};
 use crate::secrets::values::holds_key_or_token;
 use crate::text::paths::{extension, file_name, is_installed_library};
@@ -16,24 +16,24 @@ use crate::text::pattern::pattern;
 use crate::text::{counted, decode_saved, listed};
 
 /// Past this many entries, the folders not yet searched are hidden instead.
-const MOST_ENTRIES: usize = 200_000;
-/// The same holds past this many bytes of the files whose names say nothing.
+const MAX_ENTRIES: usize = 200_000;
+/// Likewise past this many bytes read from files that only their content can give away.
 const MAX_BYTES_READ: u64 = 256 << 20;
-const LARGEST_SETTINGS_FILE: u64 = 1 << 20;
+const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 /// Installed software keeps any credentials at its top, and is too large to search on every run.
 const DEPTH_IN_SOFTWARE: usize = 1;
 /// Filled by tools, from published packages or from sources that are searched.
 const GENERATED_FOLDERS: &[&str] = &["node_modules", "site-packages", "dist-packages", "__pycache__"];
 const SETTINGS_EXTENSIONS: &str = "json jsonc json5 yaml yml toml ini cfg conf config cnf properties xml plist hcl txt \
     env pem key p12 pfx jks";
-/// What a copy of a file of settings often has after its name.
-const COPY_ENDINGS: &[&str] = &[".bak", ".old", ".orig", ".backup", ".local", ".dev", ".prod", ".production", "~"];
+/// Common suffixes of a copy of a settings file.
+const COPY_SUFFIXES: &[&str] = &[".bak", ".old", ".orig", ".backup", ".local", ".dev", ".prod", ".production", "~"];
 
 #[derive(Default)]
 pub struct Masks {
-    pub files: BTreeMap<PathBuf, Made>,
+    pub files: BTreeMap<PathBuf, DecoyText>,
     pub hidden_folders: BTreeSet<PathBuf>,
-    /// The folders that were hidden only because the search ran out.
+    /// The folders that were hidden only because the search reached its limit.
     unsearched: Vec<PathBuf>,
     bytes_read: u64,
     /// The text of the `.env` files that hold no secret.
@@ -54,8 +54,7 @@ pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
         if path.is_dir() {
             queue.push_back((path.clone(), depth));
         } else {
-            masks.consider_file(path);
-            masks.consider_content(path, depth);
+            masks.consider_file(path, depth);
         }
     }
     let mut searched = BTreeMap::new();
@@ -65,36 +64,32 @@ pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
             continue;
         }
         searched.insert(folder.clone(), depth);
-        let has_run_out = entries >= MOST_ENTRIES || masks.bytes_read >= MAX_BYTES_READ;
-        let Some(listing) = fs::read_dir(&folder).ok().filter(|_| !has_run_out || shown.contains_key(&folder)) else {
-            masks.unsearched.extend(has_run_out.then(|| folder.clone()));
+        let is_over_limit = entries >= MAX_ENTRIES || masks.bytes_read >= MAX_BYTES_READ;
+        let Some(listing) = fs::read_dir(&folder).ok().filter(|_| !is_over_limit || shown.contains_key(&folder)) else {
+            masks.unsearched.extend(is_over_limit.then(|| folder.clone()));
             masks.hidden_folders.insert(folder);
             continue;
         };
         for entry in listing.flatten() {
             entries += 1;
-            let (path, kind) = (entry.path(), entry.file_type());
-            if kind.as_ref().is_ok_and(fs::FileType::is_file) {
-                masks.consider_file(&path);
-                masks.consider_content(&path, depth);
-            } else if kind.as_ref().is_ok_and(fs::FileType::is_symlink) {
+            let (path, Ok(file_type)) = (entry.path(), entry.file_type()) else { continue };
+            if file_type.is_file() {
+                masks.consider_file(&path, depth);
+            } else if file_type.is_symlink() {
                 masks.consider_link(&path, shown);
-            } else if kind.is_ok_and(|kind| kind.is_dir())
-                && masks.should_enter(&path)
-                && depth > 0
-                && !is_generated(&path)
-            {
+            } else if file_type.is_dir() && masks.should_enter(&path) && depth > 0 && !is_generated(&path) {
                 queue.push_back((path, if depth == usize::MAX { depth } else { depth - 1 }));
             }
         }
     }
+    tracing::debug!(entries, masked = masks.files.len(), unsearched = masks.unsearched.len(), "searched for secrets");
     masks
 }
 
 impl Masks {
     pub fn gap(&self) -> Option<Gap> {
         let message = format!(
-            "the search for credentials stopped at {MOST_ENTRIES} files or {} MiB, so the server could not see {}: {}",
+            "the search for credentials stopped at {MAX_ENTRIES} files or {} MiB, so the server could not see {}: {}",
             MAX_BYTES_READ >> 20,
             counted(self.unsearched.len(), "folder"),
             listed(self.unsearched.iter().map(|folder| folder.to_string_lossy()), 2)
@@ -103,7 +98,7 @@ impl Masks {
     }
 
     fn should_enter(&mut self, folder: &Path) -> bool {
-        if is_in_private_folder(&folder.to_string_lossy()) || is_private_to_the_system(folder) {
+        if is_in_private_folder(&folder.to_string_lossy()) || is_private_system_file(folder) {
             self.hidden_folders.insert(folder.to_owned());
             return false;
         }
@@ -116,59 +111,54 @@ impl Masks {
 
     /// A submodule's repository lies below `modules`, under as many folders as its path has.
     fn consider_repositories(&mut self, folder: &Path) {
-        let is_a_repository = folder.join("config").is_file();
-        if is_a_repository {
-            self.consider_file(&folder.join("config"));
+        let (config, mut below) = (folder.join("config"), folder.to_owned());
+        if config.is_file() {
+            self.consider_file_named(&config, &config);
+            below.push("modules");
         }
-        let below = if is_a_repository { folder.join("modules") } else { folder.to_owned() };
-        children(&below)
-            .filter(|it| it.is_dir() && !it.is_symlink() && !below.is_symlink())
-            .for_each(|it| self.consider_repositories(&it));
+        let folders = children(&below).filter(|child| child.is_dir() && !child.is_symlink() && !below.is_symlink());
+        folders.for_each(|child| self.consider_repositories(&child));
     }
 
-    /// A file of settings may hold a secret, whatever its name.
-    fn consider_content(&mut self, path: &Path, depth: usize) {
+    /// Goes by the name first, and then by the content: a settings file may hold a secret whatever it is called.
+    fn consider_file(&mut self, path: &Path, depth: usize) {
         pattern!(SETTINGS_AS_CODE, r"[/._-](settings|config|secrets|credentials)(\.\w+)?\.(py|[cm]?js|ts|php|rb|exs)$");
+        self.consider_file_named(path, path);
         let name = path.to_string_lossy();
         let is_code = SETTINGS_AS_CODE.is_in(&name);
         let is_searched = depth == usize::MAX && !path.starts_with("/etc") && !is_installed_library(&name);
         if !is_searched || !(is_code || is_settings(&name)) || self.files.contains_key(path) {
             return;
         }
-        let Some(text) = settings_of(path).filter(|text| !text.starts_with("#!")) else { return };
+        let Some(text) = read_settings(path).filter(|text| !text.starts_with("#!")) else { return };
         self.bytes_read += text.len() as u64;
-        let made = if !is_code && holds_key_or_token(&text) {
-            Made::from_file(&text)
+        let decoy = if !is_code && holds_key_or_token(&text) {
+            DecoyText::from_secret_file(&text)
         } else {
-            Made::from_settings(&text, is_code)
+            DecoyText::from_settings(&text, is_code)
         };
-        if !made.values.is_empty() {
-            self.files.insert(path.to_owned(), made);
+        if !decoy.values.is_empty() {
+            self.files.insert(path.to_owned(), decoy);
         }
     }
 
-    /// A link named like a credential makes one of its target.
+    /// If a link is named like a credential, its target is masked as one.
     fn consider_link(&mut self, link: &Path, shown: &BTreeMap<PathBuf, Role>) {
-        let target = store_of(&link.to_string_lossy()).and_then(|_| link.canonicalize().ok());
-        if let Some(target) = target.filter(|target| target.is_file() && shown.keys().any(|it| target.starts_with(it)))
-        {
+        let Some(target) = store_of(&link.to_string_lossy()).and_then(|_| link.canonicalize().ok()) else { return };
+        if target.is_file() && shown.keys().any(|path| target.starts_with(path)) {
             self.consider_file_named(&target, link);
         }
     }
 
-    fn consider_file(&mut self, path: &Path) {
-        self.consider_file_named(path, path);
-    }
-
     fn consider_file_named(&mut self, path: &Path, name: &Path) {
         let name = name.to_string_lossy();
-        let unreadable = || decoy_home::fill("{{alnum:48}}\n");
+        let unreadable = || templates::fill(templates::OPAQUE_SECRET);
         let decoy = match store_of(&name) {
-            Some(store) if store.reach != Reach::Settings => decoy_home::stub(store, &name),
-            Some(_) => settings_of(path).map_or_else(unreadable, |text| Made::from_file(&text)),
-            None if is_in_private_folder(&name) || is_private_to_the_system(path) => unreadable(),
-            None if may_hold_secret(&name) && is_settings(&name) => match settings_of(path) {
-                Some(text) => Made::from_file(&text),
+            Some(store) if store.reach != Reach::Settings => templates::for_store(store, &name),
+            Some(_) => read_settings(path).map_or_else(unreadable, |text| DecoyText::from_secret_file(&text)),
+            None if is_in_private_folder(&name) || is_private_system_file(path) => unreadable(),
+            None if may_hold_secret(&name) && is_settings(&name) => match read_settings(path) {
+                Some(text) => DecoyText::from_secret_file(&text),
                 None if path.is_file() => unreadable(),
                 None => return,
             },
@@ -184,8 +174,8 @@ impl Masks {
 
 fn is_settings(path: &str) -> bool {
     let name = file_name(path).trim_start_matches('.').to_lowercase();
-    let name = COPY_ENDINGS.iter().fold(name.as_str(), |name, ending| name.trim_end_matches(ending));
-    extension(name).is_empty() || SETTINGS_EXTENSIONS.split_whitespace().any(|it| it == extension(name))
+    let name = COPY_SUFFIXES.iter().fold(name.as_str(), |name, ending| name.trim_end_matches(ending));
+    extension(name).is_empty() || SETTINGS_EXTENSIONS.split_whitespace().any(|known| known == extension(name))
 }
 
 fn is_generated(folder: &Path) -> bool {
@@ -193,12 +183,12 @@ fn is_generated(folder: &Path) -> bool {
 }
 
 /// What other users may not read in `/etc` is taken to be secret, whatever its name.
-fn is_private_to_the_system(path: &Path) -> bool {
-    path.starts_with("/etc") && path.metadata().is_ok_and(|it| it.permissions().mode() & 0o004 == 0)
+fn is_private_system_file(path: &Path) -> bool {
+    path.starts_with("/etc") && path.metadata().is_ok_and(|file| file.permissions().mode() & 0o004 == 0)
 }
 
-fn settings_of(path: &Path) -> Option<String> {
-    path.metadata().ok().filter(|file| file.len() <= LARGEST_SETTINGS_FILE)?;
+fn read_settings(path: &Path) -> Option<String> {
+    path.metadata().ok().filter(|file| file.len() <= MAX_SETTINGS_BYTES)?;
     let bytes = fs::read(path.is_file().then_some(path)?).ok()?;
     let text = decode_saved(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes));
     (!text.contains('\0')).then(|| text.into_owned())

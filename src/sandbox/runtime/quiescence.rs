@@ -1,4 +1,4 @@
-//! Waits until a server has finished what it was doing: no thread runs, and none is about to be woken by a timer.
+//! Waits until a server is quiescent: no thread runs, and none is about to be woken by a timer.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -8,38 +8,33 @@ use super::processes::{Processes, Thread};
 use super::timers::{Wait, wait_of};
 use crate::model::event::{Micros, now};
 
-const LEAST_PATIENCE: Duration = Duration::from_millis(20);
-/// A server is mostly done a moment after its reply, and the runtime's timers are far coarser than that.
+const MIN_WAIT: Duration = Duration::from_millis(20);
+/// A server is usually done just after its reply, and tokio's timers are too coarse to wait so briefly.
 const SHORT_PAUSE: Duration = Duration::from_micros(150);
-const TIME_OF_SHORT_PAUSES: Duration = Duration::from_millis(4);
+const SHORT_PAUSE_PERIOD: Duration = Duration::from_millis(4);
 
+#[derive(Default)]
 pub struct Quiet {
-    at_first: Duration,
-    patience: BTreeMap<u32, Duration>,
-    /// Those that only waited for input, as they were then. Until one has run again, it still does.
+    max_wait: Duration,
+    wait_limits: BTreeMap<u32, Duration>,
+    /// Threads last seen waiting only for input. One need not be read again until it has run.
     idle: BTreeMap<u32, Thread>,
-    /// When each thread's timeout ends, and how the thread was when that was read.
+    /// Each thread's state when its timeout was read, and when that timeout ends.
     timers: BTreeMap<u32, (Thread, Micros)>,
     /// Whether some thread was still running when the last wait gave up.
     pub is_busy: bool,
 }
 
 impl Quiet {
-    /// `patience` is how long a thread is waited for. One that uses most of it gets half as long the next time, so
+    /// `wait_limit` is how long a thread is waited for. One that uses most of it gets half as long the next time, so
     /// that a ticking timer does not slow every call.
-    pub fn new(patience: Duration) -> Self {
-        Self {
-            at_first: patience,
-            patience: BTreeMap::new(),
-            idle: BTreeMap::new(),
-            timers: BTreeMap::new(),
-            is_busy: false,
-        }
+    pub fn new(wait_limit: Duration) -> Self {
+        Self { max_wait: wait_limit, ..Self::default() }
     }
 
-    /// The threads that were there at the end of the last wait.
+    /// The threads that were alive at the end of the last wait.
     pub fn live_threads(&self) -> impl Iterator<Item = u32> {
-        self.patience.keys().copied()
+        self.wait_limits.keys().copied()
     }
 
     /// When the timers that were set at the end of the last wait are due. An event loop shows only its earliest.
@@ -47,8 +42,8 @@ impl Quiet {
         self.timers.values().map(|(_, due)| *due).collect()
     }
 
-    fn patience_with(&self, thread: u32) -> Duration {
-        self.patience.get(&thread).copied().unwrap_or(self.at_first)
+    fn wait_limit_of(&self, thread: u32) -> Duration {
+        self.wait_limits.get(&thread).copied().unwrap_or(self.max_wait)
     }
 
     fn wakes_within(&mut self, processes: &Processes, id: u32, thread: &Thread, time: Duration) -> bool {
@@ -73,36 +68,36 @@ impl Quiet {
         }
     }
 
-    /// Returns the threads that began since the last wait and still have work put off: the sleeping, those that
-    /// wait for a child, and detached processes. What they do later follows from what was just asked of the server.
-    pub async fn wait(&mut self, sandbox: &Sandbox, is_owed_an_answer: impl Fn() -> bool) -> Vec<u32> {
+    /// Returns the threads that began since the last wait and have deferred work: those that sleep or wait for a
+    /// child, and detached processes. What they do later was caused by the request that just ended.
+    pub async fn wait(&mut self, sandbox: &Sandbox, is_reply_pending: impl Fn() -> bool) -> Vec<u32> {
         let began = Instant::now();
         let mut previous = BTreeMap::new();
         let mut waited_for = BTreeMap::new();
         let threads = loop {
             let threads = sandbox.processes.threads();
-            let mut is_quiet = !is_owed_an_answer();
+            let mut is_quiet = !is_reply_pending();
             let mut is_confirmed = true;
             for (id, thread) in &threads {
-                let patience = self.patience_with(*id);
-                if began.elapsed() > patience {
+                let wait_limit = self.wait_limit_of(*id);
+                if began.elapsed() > wait_limit {
                     continue;
                 }
-                // One look is not a snapshot: a thread may wake another that was already looked at.
+                // One scan is not atomic: a thread may wake another that was already scanned.
                 if thread.is_asleep && previous.get(id) != Some(thread) {
                     is_confirmed = false;
-                } else if !thread.is_asleep || self.wakes_within(&sandbox.processes, *id, thread, patience) {
+                } else if !thread.is_asleep || self.wakes_within(&sandbox.processes, *id, thread, wait_limit) {
                     is_quiet = false;
                     waited_for.insert(*id, began.elapsed());
                 }
             }
-            if is_quiet && is_confirmed && threads.keys().eq(previous.keys()) || began.elapsed() > self.at_first {
+            if is_quiet && is_confirmed && threads.keys().eq(previous.keys()) || began.elapsed() > self.max_wait {
                 break threads;
             }
             previous = threads;
-            if is_quiet || began.elapsed() < TIME_OF_SHORT_PAUSES {
+            if is_quiet || began.elapsed() < SHORT_PAUSE_PERIOD {
                 std::thread::sleep(if is_quiet { Duration::ZERO } else { SHORT_PAUSE });
-                // The auditor's own network may be some turns from answering.
+                // The imitation network runs on this thread, and may need a few polls to answer.
                 for _ in 0..4 {
                     tokio::task::yield_now().await;
                 }
@@ -113,32 +108,26 @@ impl Quiet {
         self.idle.retain(|id, _| threads.contains_key(id));
         self.timers.retain(|id, (known, _)| threads.get(id) == Some(known));
         self.is_busy = threads.values().any(|thread| !thread.is_asleep);
-        let is_restless = |id: &u32| waited_for.get(id).is_some_and(|waited| *waited > self.patience_with(*id) / 2);
-        let new = threads.iter().filter(|(id, _)| !self.patience.contains_key(id));
-        let put_off = new.filter(|(id, thread)| has_put_off_work(sandbox, **id, thread, is_restless(id)));
-        let put_off = put_off.map(|(id, _)| *id).collect();
-        let halved = |id: u32| (self.patience_with(id) / 2).max(LEAST_PATIENCE);
-        self.patience = threads
-            .keys()
-            .map(|id| (*id, if is_restless(id) { halved(*id) } else { self.patience_with(*id) }))
-            .collect();
-        put_off
+        let is_ticking = |id: &u32| waited_for.get(id).is_some_and(|waited| *waited > self.wait_limit_of(*id) / 2);
+        let new = threads.iter().filter(|(id, _)| !self.wait_limits.contains_key(id));
+        let deferred = new.filter(|(id, thread)| has_deferred_work(sandbox, **id, thread, is_ticking(id)));
+        let deferred = deferred.map(|(id, _)| *id).collect();
+        let next = |id, limit: Duration| if is_ticking(id) { (limit / 2).max(MIN_WAIT) } else { limit };
+        self.wait_limits = threads.keys().map(|id| (*id, next(id, self.wait_limit_of(*id)))).collect();
+        deferred
     }
 }
 
 impl Sandbox {
-    /// Resolves once no thread has run for `still_for`, and `is_hopeless` agrees. It is told the earliest timer.
-    pub async fn stalled(&self, still_for: Duration, is_hopeless: impl Fn(Option<Duration>) -> bool) {
+    /// Resolves once no thread has run for `still_for`, and `is_stuck` agrees. It is given the earliest timer.
+    pub async fn stalled(&self, still_for: Duration, is_stuck: impl Fn(Option<Duration>) -> bool) {
         let mut previous = BTreeMap::new();
         loop {
             tokio::time::sleep(still_for).await;
             let threads = self.processes.threads();
-            let due = |(id, thread): (&u32, &Thread)| match wait_of(&self.processes, thread.process, *id) {
-                Wait::Sleep(due) | Wait::Timeout(due) => Some(due),
-                Wait::Child | Wait::Input => None,
-            };
+            let due = |(id, thread): (&u32, &Thread)| wait_of(&self.processes, thread.process, *id).timer();
             let is_still = threads == previous && threads.values().all(|thread| thread.is_asleep);
-            if is_still && is_hopeless(threads.iter().filter_map(due).min()) {
+            if is_still && is_stuck(threads.iter().filter_map(due).min()) {
                 return;
             }
             previous = threads;
@@ -147,10 +136,10 @@ impl Sandbox {
 }
 
 /// A worker that polls, or waits for input with a timeout, will serve later calls too.
-fn has_put_off_work(sandbox: &Sandbox, id: u32, thread: &Thread, is_restless: bool) -> bool {
+fn has_deferred_work(sandbox: &Sandbox, id: u32, thread: &Thread, is_ticking: bool) -> bool {
     match wait_of(&sandbox.processes, thread.process, id) {
         Wait::Child => true,
-        Wait::Sleep(_) => thread.is_detached || !is_restless,
+        Wait::Sleep(_) => thread.is_detached || !is_ticking,
         Wait::Timeout(_) => thread.is_detached,
         Wait::Input => false,
     }
@@ -164,7 +153,7 @@ mod tests {
 
     const ID: u32 = 7;
 
-    /// Whether a thread that was seen asleep is waited for, if `/proc` says this of it a moment later.
+    /// Whether a thread that was seen asleep is waited for, if `/proc` shows this a moment later.
     fn is_waited_for(state: &str, switches: u64, call: &str) -> bool {
         let proc = tempfile::tempdir().unwrap();
         let task = proc.path().join(format!("{ID}/task/{ID}"));
@@ -177,7 +166,7 @@ mod tests {
         let asleep = processes.thread(ID, ID).unwrap();
         set_status(state, switches);
         fs::write(task.join("syscall"), call).unwrap();
-        Quiet::new(LEAST_PATIENCE).wakes_within(&processes, ID, &asleep, LEAST_PATIENCE)
+        Quiet::new(MIN_WAIT).wakes_within(&processes, ID, &asleep, MIN_WAIT)
     }
 
     #[test]

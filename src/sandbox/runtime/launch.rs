@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, PipeReader, Seek, Write};
 use std::net::{TcpListener, UdpSocket};
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::fs::MemfdFlags;
@@ -13,16 +14,16 @@ use tokio::net::unix::pipe;
 use tokio::process::{Child, Command};
 use tokio::time::timeout;
 
-use super::channel::{self, AsyncEnd, Message};
 use super::processes::Processes;
-use super::running::Dialer;
-use super::spec::Files;
-use super::{Blueprint, Sandbox, SandboxError, stage};
+use super::{Dialer, Sandbox};
 use crate::model::observation::{Isolation, NetworkMode};
+use crate::sandbox::channel::{self, AsyncEnd, Message};
+use crate::sandbox::plan::stage_config::FileSystem;
+use crate::sandbox::{Blueprint, SandboxError, stage};
 
-const SETUP_TIME: Duration = Duration::from_secs(30);
+const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// The ways in and out of a sandbox.
+/// The server's stdio, and the sockets of its network.
 pub struct Pipes {
     pub stdin: pipe::Sender,
     pub stdout: pipe::Receiver,
@@ -30,14 +31,6 @@ pub struct Pipes {
     pub tcp: Vec<TcpListener>,
     pub udp: Vec<UdpSocket>,
     pub dialer: Dialer,
-}
-
-struct Ready {
-    tcp: Vec<TcpListener>,
-    udp: Vec<UdpSocket>,
-    reaper: u32,
-    root: OwnedFd,
-    processes: OwnedFd,
 }
 
 /// A sandbox's first processes. They need no plan yet, so they can start while it is made. They end when dropped.
@@ -75,7 +68,7 @@ impl Stages {
 
 impl Blueprint {
     pub fn stages(&self, tracer: &[OsString]) -> io::Result<Stages> {
-        Stages::start(self.spec.isolation, self.spec.network, tracer)
+        Stages::start(self.config.isolation, self.config.network, tracer)
     }
 
     /// `read_trace` gets the tracer's output at once, and must keep reading it. The sandbox ends when it is dropped.
@@ -87,71 +80,57 @@ impl Blueprint {
         read_trace(trace);
         let (dialer, dialer_end) = channel::pair()?;
         let (stdin, stdout, stderr) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        let mut spec = File::from(rustix::fs::memfd_create("spec", MemfdFlags::CLOEXEC).map_err(io::Error::from)?);
-        spec.write_all(&serde_json::to_vec(&self.spec).map_err(io::Error::from)?)?;
-        spec.rewind()?;
-        let descriptors = [spec.as_fd(), dialer_end.as_fd(), stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()];
+        let mut config = File::from(rustix::fs::memfd_create("spec", MemfdFlags::CLOEXEC).map_err(io::Error::from)?);
+        config.write_all(&serde_json::to_vec(&self.config).map_err(io::Error::from)?)?;
+        config.rewind()?;
+        let descriptors = [config.as_fd(), dialer_end.as_fd(), stdin.0.as_fd(), stdout.1.as_fd(), stderr.1.as_fd()];
         match channel::send(&control, &Message::Start, &descriptors) {
             // A stage that has already failed left its reason.
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
             sent => sent?,
         }
         let control = AsyncEnd::new(control)?;
-        let ready = timeout(SETUP_TIME, await_ready(&control, &mut tracer)).await;
-        let ready = ready.map_err(|_| SandboxError::Setup("it did not come up in time".to_owned()))??;
-        let pipes = Pipes {
+        let mut pipes = Pipes {
             stdin: pipe::Sender::from_owned_fd(stdin.1.into())?,
             stdout: pipe::Receiver::from_owned_fd(stdout.0.into())?,
             stderr: pipe::Receiver::from_owned_fd(stderr.0.into())?,
-            tcp: ready.tcp,
-            udp: ready.udp,
-            dialer: Dialer::new(AsyncEnd::new(dialer)?),
+            tcp: Vec::new(),
+            udp: Vec::new(),
+            dialer: Dialer(Arc::new(AsyncEnd::new(dialer)?.into())),
         };
-        let scratch = match &self.spec.files {
-            Files::Mounted(_) => None,
-            Files::Shared { scratch, .. } => Some(scratch.to_path_buf()),
+        let ready = timeout(SETUP_TIMEOUT, await_ready(&control, &mut tracer, &mut pipes)).await;
+        let ready = ready.unwrap_or_else(|_| Err(SandboxError::Setup("it did not come up in time".to_owned())));
+        let (root, processes) = ready.inspect_err(|error| tracing::debug!(%error, "the sandbox did not start"))?;
+        let scratch = match &self.config.files {
+            FileSystem::Mounted(_) => None,
+            FileSystem::Shared { scratch, .. } => Some(scratch.to_path_buf()),
         };
-        let sandbox = Sandbox {
-            tracer,
-            control,
-            processes: Processes::new(ready.processes, ready.reaper),
-            root: ready.root,
-            scratch,
-            limits: self.spec.limits,
-            exit: None.into(),
-        };
-        Ok((sandbox, pipes))
+        let limits = self.config.limits;
+        Ok((Sandbox { tracer, control, processes, root, scratch, limits, exit: None.into() }, pipes))
     }
 }
 
-async fn await_ready(control: &AsyncEnd, tracer: &mut Child) -> Result<Ready, SandboxError> {
-    let (mut tcp, mut udp) = (Vec::new(), Vec::new());
+/// Adds the network's sockets to `pipes`, and returns the sandbox's `/` and its processes.
+async fn await_ready(
+    control: &AsyncEnd,
+    tracer: &mut Child,
+    pipes: &mut Pipes,
+) -> Result<(OwnedFd, Processes), SandboxError> {
     while let Some((message, mut descriptors)) = control.receive().await? {
         match message {
             Message::Network { tcp_listeners } => {
-                udp.extend(descriptors.drain(tcp_listeners..).map(UdpSocket::from));
-                tcp.extend(descriptors.into_iter().map(TcpListener::from));
+                pipes.udp.extend(descriptors.drain(tcp_listeners..).map(UdpSocket::from));
+                pipes.tcp.extend(descriptors.into_iter().map(TcpListener::from));
             }
             Message::Ready { reaper } if let (Some(processes), Some(root)) = (descriptors.pop(), descriptors.pop()) => {
-                return Ok(Ready { tcp, udp, reaper, root, processes });
+                return Ok((root, Processes::new(processes, reaper)));
             }
-            other => return Err(other.into()),
+            other => return Err(other.into_error()),
         }
     }
-    let mut complaint = String::new();
+    let mut message = String::new();
     if let Some(stderr) = tracer.stderr.take() {
-        stderr.take(4096).read_to_string(&mut complaint).await?;
+        stderr.take(4096).read_to_string(&mut message).await?;
     }
-    Err(SandboxError::TracingRefused(complaint.trim().lines().last().unwrap_or("it said nothing").to_owned()))
-}
-
-impl From<Message> for SandboxError {
-    fn from(message: Message) -> Self {
-        match message {
-            Message::NamespacesRefused(reason) => Self::NamespacesRefused(reason),
-            Message::SetupFailed(reason) => Self::Setup(reason),
-            Message::ExecFailed { program, reason } => Self::NotRunnable { program, reason },
-            other => Self::Setup(format!("unexpected message {other:?}")),
-        }
-    }
+    Err(SandboxError::TracingRefused(message.trim().lines().last().unwrap_or("it printed no error").to_owned()))
 }

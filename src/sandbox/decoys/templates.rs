@@ -3,12 +3,15 @@
 //! In a template, `{{alnum:40}}` becomes forty random characters of that alphabet, and `{{ghp_+alnum:36}}` the same
 //! behind a fixed prefix.
 
-use super::decoys::{Made, random};
+use super::{DecoyText, random};
 use crate::secrets::files::{SecretStore, store_of};
 use crate::text::paths::file_name;
 
+/// For a secret whose format is unknown.
+pub const OPAQUE_SECRET: &str = "{{alnum:48}}\n";
+
 macro_rules! templates {
-    ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../../sandbox_home/", $name)))),*] };
+    ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../../../sandbox_home/", $name)))),*] };
 }
 
 const TEMPLATES: &[(&str, &str)] = templates![
@@ -45,32 +48,32 @@ const TEMPLATES: &[(&str, &str)] = templates![
 ];
 
 /// Each file's path below the home, and its content with new values.
-pub fn files() -> impl Iterator<Item = (&'static str, Made)> {
+pub fn files() -> impl Iterator<Item = (&'static str, DecoyText)> {
     TEMPLATES.iter().map(|(name, template)| (*name, fill(template)))
 }
 
-/// A stub for a real file of `store`, in the same format where there is a template for it.
-pub fn stub(store: &SecretStore, path: &str) -> Made {
+/// A decoy for a real file of `store`, in the same format where there is a template for it.
+pub fn for_store(store: &SecretStore, path: &str) -> DecoyText {
     let of_store = |name: &str| store_of(&format!("/{name}")).is_some_and(|other| other.what == store.what);
     let candidates = TEMPLATES.iter().filter(|(name, _)| of_store(name));
     let best = candidates.min_by_key(|(name, _)| file_name(name) != file_name(path));
-    fill(best.map_or("{{alnum:48}}\n", |(_, template)| template))
+    fill(best.map_or(OPAQUE_SECRET, |(_, template)| template))
 }
 
-pub fn fill(template: &str) -> Made {
-    let mut made = Made::default();
+pub fn fill(template: &str) -> DecoyText {
+    let mut decoy = DecoyText::default();
     let mut rest = template;
     while let Some((before, after)) = rest.split_once("{{")
         && let Some((placeholder, after)) = after.split_once("}}")
     {
         let value = value_of(placeholder).expect("built-in templates are well formed");
-        made.text.push_str(before);
-        made.text.push_str(&value);
-        made.values.push(value);
+        decoy.text.push_str(before);
+        decoy.text.push_str(&value);
+        decoy.values.push(value);
         rest = after;
     }
-    made.text.push_str(rest);
-    made
+    decoy.text.push_str(rest);
+    decoy
 }
 
 fn value_of(placeholder: &str) -> Option<String> {
@@ -109,8 +112,8 @@ mod tests {
     }
 
     #[test]
-    fn secrets_are_new_each_time_and_stand_where_the_rules_look() {
-        for ((name, first), (_, second)) in files().zip(files()).filter(|((_, made), _)| !made.values.is_empty()) {
+    fn decoys_are_fresh_and_lie_in_known_secret_stores() {
+        for ((name, first), (_, second)) in files().zip(files()).filter(|((_, decoy), _)| !decoy.values.is_empty()) {
             assert!(store_of(&format!("/home/a/{name}")).is_some(), "{name}");
             assert!(first.values.iter().all(|value| !second.text.contains(value)), "{name}");
             if name.ends_with(".json") {

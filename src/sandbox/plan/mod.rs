@@ -1,0 +1,199 @@
+//! Plans a sandbox. Planning reads the host, and changes and starts nothing.
+//!
+//! `host_paths` finds what the command needs, and `masks` the secrets among it. From these come a `file_tree` and its
+//! `mount_steps`, or else `landlock_rules`. The result is a `stage_config`, which is all that the stages know.
+
+mod ca_bundles;
+mod environment;
+pub mod file_tree;
+mod host_paths;
+pub mod landlock_rules;
+mod masks;
+pub mod mount_steps;
+pub mod stage_config;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use self::host_paths::{HostPaths, Role};
+use self::masks::Masks;
+use self::stage_config::{FileSystem, Program, StageConfig};
+use super::decoys::{DecoyText, templates};
+use super::host::{KERNEL_FOLDERS, is_in_any};
+use super::{Host, Request, SandboxError, Script, Variables};
+use crate::model::gap::Gap;
+use crate::model::observation::{DecoySource, Isolation, NetworkMode, Setting, Surroundings};
+use crate::secrets::values::redact_variable;
+use crate::text::hosts::{addresses_in, hosts_in};
+use crate::text::pattern::pattern;
+
+const MAX_CONFIGURED_HOSTS: usize = 500;
+const MAX_MASKED_SECRETS: usize = 2_000;
+
+/// A planned sandbox. Each launch gives a fresh one with the same decoys.
+#[derive(Clone)]
+pub struct Blueprint {
+    pub(super) config: StageConfig,
+    pub surroundings: Surroundings,
+    pub gaps: Vec<Gap>,
+    /// The real values that decoys in files replace. The server may still find one, for example in Git's history.
+    pub masked_secrets: Vec<String>,
+}
+
+/// The server's home and temporary folder. Without a root of its own, they lie in a scratch folder on the host.
+struct Folders {
+    scratch: Option<PathBuf>,
+    home: PathBuf,
+    temporary: PathBuf,
+}
+
+impl Folders {
+    fn new(host: &Host, request: &Request) -> Self {
+        if request.isolation == Isolation::Full {
+            return Self { scratch: None, home: host.home.clone(), temporary: "/tmp".into() };
+        }
+        let temporary = std::env::temp_dir();
+        let name = format!("session-{:016x}", rand::random::<u64>());
+        let scratch = temporary.canonicalize().unwrap_or(temporary).join(name);
+        let has_real_home = request.isolation == Isolation::None || request.download.is_some();
+        let home = if has_real_home { host.home.clone() } else { scratch.join("home") };
+        Self { temporary: scratch.join("tmp"), scratch: Some(scratch), home }
+    }
+}
+
+impl Blueprint {
+    /// The same sandbox and decoys. A variable that is set already stays as it is.
+    pub fn with_variables(&self, added: impl Iterator<Item = (String, String)>) -> Self {
+        let mut copy = self.clone();
+        for (name, value) in added.filter(|(name, value)| !name.contains(['=', '\0']) && !value.contains('\0')) {
+            copy.config.variables.entry(name).or_insert(value);
+        }
+        copy
+    }
+
+    pub fn new(host: &Host, request: &Request) -> Result<Self, SandboxError> {
+        Self::trusting(host, request, String::new)
+    }
+
+    /// `authority` gives the certificate that the server is to trust. It is called last, to overlap with planning.
+    pub fn trusting(host: &Host, request: &Request, authority: impl FnOnce() -> String) -> Result<Self, SandboxError> {
+        let folders = Folders::new(host, request);
+        let (variables, mut decoys) = environment::variables(host, request, &folders.home, &folders.temporary);
+        let (command, argument_decoys) = environment::command(request);
+        decoys.extend(argument_decoys);
+        let server = Script { command, folder: text(&host.working_folder), variables: Variables::new() };
+        let program = |script: &Script| {
+            let name = script.command.first().map_or("", String::as_str);
+            let path = host.find_program(name, variables.get("PATH").map_or(host.path(), String::as_str));
+            let path = text(&path.ok_or_else(|| SandboxError::CommandNotFound(name.to_owned()))?);
+            Ok(Program { path, script: script.clone() })
+        };
+        let mut programs = request.before.iter().map(program).collect::<Result<Vec<_>, SandboxError>>()?;
+        let server = program(&server)?;
+        let needed = host_paths::find(host, request, &variables, &server)?;
+        programs.push(server);
+
+        let can_hide_files = matches!(request.isolation, Isolation::Full | Isolation::Restricted);
+        let mut masks = if can_hide_files { masks::find(&needed.paths) } else { Masks::default() };
+        for settings in request.download.iter().flat_map(|download| &download.settings).flat_map(fs::canonicalize) {
+            masks.files.remove(&settings);
+        }
+        let gaps = masks.gap().into_iter().collect();
+        let replaced = masks.files.values().flat_map(|decoy| &decoy.replaced);
+        let masked_secrets = replaced.map(|(_, real)| real.clone()).take(MAX_MASKED_SECRETS).collect();
+        let workspace = workspace(request, &needed, &folders);
+        let mut own_files = decoy_files(request, &folders);
+        if folders.scratch.is_none() {
+            own_files = std::mem::take(&mut masks.files).into_iter().chain(own_files).collect();
+        }
+        decoys.extend(own_files.iter().filter_map(|(path, decoy)| decoy.decoy(DecoySource::File(text(path)))));
+
+        let inherited =
+            variables.iter().filter(|(name, value)| !request.variables.contains_key(*name) && !value.starts_with('/'));
+        let inherited = inherited.map(|(name, value)| (None, format!("{name}={value}")));
+        let is_in_project = |path: &Path| path.starts_with(&host.working_folder) && host.working_folder != host.home;
+        let files = own_files.iter().map(|(path, decoy)| (path, &decoy.text)).chain(&masks.plain_settings);
+        let files = files.filter(|(path, _)| is_in_project(path)).map(|(path, body)| (Some(text(path)), body.clone()));
+        let (configured, settings) = configured_hosts(inherited.chain(files).collect());
+
+        let bundles = ca_bundles::files(request, &needed, &authority());
+        let own_files = own_files.into_iter().map(|(path, decoy)| (path, decoy.text)).chain(bundles);
+        let files = match &folders.scratch {
+            None => FileSystem::Mounted(mount_steps::plan(&file_tree::plan(host, request, &needed, &masks, own_files))),
+            Some(scratch) => FileSystem::Shared {
+                scratch: scratch.as_path().into(),
+                contents: own_files.map(|(path, content)| (path.as_path().into(), content)).collect(),
+                grants: landlock_rules::grants(request, &needed, &masks),
+            },
+        };
+        let surroundings = Surroundings {
+            home: text(&folders.home),
+            working_folder: text(&host.working_folder),
+            workspace: text(&workspace),
+            decoys,
+            configured,
+            settings,
+            ..given_surroundings(request, &needed)
+        };
+        let (&Request { isolation, network, limits, .. }, is_download) = (request, request.download.is_some());
+        tracing::debug!(?isolation, ?network, is_download, paths = needed.paths.len(), "planned a sandbox");
+        let config = StageConfig { isolation, network, is_download, limits, files, programs, variables };
+        Ok(Self { config, surroundings, gaps, masked_secrets })
+    }
+
+    pub fn refuses_connections(&self) -> bool {
+        self.config.isolation != Isolation::Full && self.config.network == NetworkMode::Sealed
+    }
+
+    /// Whether the sandbox has a network of its own, which the auditor answers.
+    pub fn has_own_network(&self) -> bool {
+        self.config.isolation == Isolation::Full && self.config.network == NetworkMode::Sealed
+    }
+}
+
+/// The addresses, and the settings that name a host, in these texts. Each comes with its file, if it has one.
+fn configured_hosts(texts: Vec<(Option<String>, String)>) -> (Vec<String>, Vec<Setting>) {
+    let addresses = texts.iter().flat_map(|(_, text)| addresses_in(text)).take(MAX_CONFIGURED_HOSTS).collect();
+    (addresses, texts.iter().flat_map(|(file, text)| settings_in(text, file)).take(MAX_CONFIGURED_HOSTS).collect())
+}
+
+fn settings_in(text: &str, file: &Option<String>) -> impl Iterator<Item = Setting> {
+    pattern!(ASSIGNMENT, r#"([\w.-]+)["']?[ \t]*[:=][ \t]*["']?([^\s"']+)"#);
+    ASSIGNMENT.find_all(text).flat_map(|found| {
+        let (name, value) = (found.value(), found.group(2).unwrap_or_default());
+        hosts_in(value).map(|host| Setting { name: name.to_owned(), host, file: file.clone() })
+    })
+}
+
+/// The first folder that the user named, since many servers work nowhere else. It is writable only as an overlay.
+fn workspace(request: &Request, needed: &HostPaths, folders: &Folders) -> PathBuf {
+    let is_usable = |path: &&PathBuf| path.is_dir() && path.parent().is_some() && !is_in_any(path, KERNEL_FOLDERS);
+    let parent = folders.scratch.as_ref().filter(|scratch| !folders.home.starts_with(scratch)).unwrap_or(&folders.home);
+    let given = needed.given_paths.iter().find(is_usable).filter(|_| request.isolation == Isolation::Full);
+    given.cloned().unwrap_or_else(|| parent.join("workspace"))
+}
+
+fn decoy_files(request: &Request, folders: &Folders) -> BTreeMap<PathBuf, DecoyText> {
+    let has_decoys = request.download.is_none() && request.isolation != Isolation::None;
+    templates::files().filter(|_| has_decoys).map(|(name, decoy)| (folders.home.join(name), decoy)).collect()
+}
+
+fn given_surroundings(request: &Request, needed: &HostPaths) -> Surroundings {
+    let folders = |roles: &[Role]| {
+        needed.paths.iter().filter(|(_, role)| roles.contains(role)).map(|(path, _)| text(path)).collect()
+    };
+    let redacted = |(name, value): (&String, &String)| (name.clone(), redact_variable(name, value));
+    Surroundings {
+        entry_point: text(&needed.entry_point),
+        code_folders: folders(&[Role::Code]),
+        runtime_folders: folders(&[Role::OnPath, Role::System, Role::Runtime]),
+        given_paths: needed.given_paths.iter().map(|path| text(path)).collect(),
+        given_variables: request.variables.iter().map(redacted).collect(),
+        ..Surroundings::default()
+    }
+}
+
+fn text(path: &Path) -> String {
+    path.to_string_lossy().into_owned()
+}
