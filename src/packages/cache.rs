@@ -1,18 +1,20 @@
-//! Downloaded packages. Each is installed in a folder of a random name, which a link named by its key then points to,
-//! so nothing is moved, and audits side by side never see half of one.
+//! Downloaded packages. Each is installed in a randomly named folder, and then linked under its key, so nothing
+//! is moved, and concurrent audits never see a partial install.
 
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, symlink};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use crate::sandbox::children;
+use crate::text::paths::file_name;
 use crate::text::sha256;
 
 /// Raised when what a folder holds changes, so that older ones are not used.
-const LAYOUT: u32 = 1;
-const KEPT_UNUSED: Duration = Duration::from_secs(30 * 24 * 3600);
-const INSTALLED: &str = "installed-";
+const LAYOUT_VERSION: u32 = 1;
+const MAX_UNUSED_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
+const ENTRY_PREFIX: &str = "installed-";
 
 pub struct Cache {
     folder: PathBuf,
@@ -41,17 +43,18 @@ impl Cache {
 
     pub fn find(&self, key: &str) -> Option<Entry> {
         let path = self.link(key).canonicalize().ok().filter(|_| self.is_shared)?;
+        tracing::debug!("found the package in the cache");
         let _ = File::open(&path).and_then(|folder| folder.set_modified(SystemTime::now()));
         Some(Entry { path, temporary: None })
     }
 
     pub fn begin(&self) -> io::Result<Entry> {
         self.prune();
-        let temporary = tempfile::Builder::new().prefix(INSTALLED).tempdir_in(&self.folder)?;
+        let temporary = tempfile::Builder::new().prefix(ENTRY_PREFIX).tempdir_in(&self.folder)?;
         Ok(Entry { path: temporary.path().to_owned(), temporary: Some(temporary) })
     }
 
-    /// Makes it what `key` finds. If another audit was first, that one's entry is returned.
+    /// Links the entry under `key`. If another audit was first, that one's entry is returned.
     pub fn publish(&self, key: &str, mut entry: Entry) -> Entry {
         if self.is_shared && symlink(&entry.path, self.link(key)).is_ok() {
             entry.temporary.take().map(tempfile::TempDir::keep);
@@ -61,20 +64,17 @@ impl Cache {
     }
 
     fn link(&self, key: &str) -> PathBuf {
-        self.folder.join(format!("v{LAYOUT}-{}", &sha256(key)[..32]))
+        self.folder.join(format!("v{LAYOUT_VERSION}-{}", &sha256(key)[..32]))
     }
 
     fn prune(&self) {
-        let is_old = |path: &Path| {
-            path.metadata().and_then(|it| it.modified()).is_ok_and(|it| it.elapsed().is_ok_and(|age| age > KEPT_UNUSED))
-        };
-        let entries = || fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        for entry in
-            entries().filter(|it| it.file_name().to_string_lossy().starts_with(INSTALLED) && is_old(&it.path()))
-        {
-            let _ = fs::remove_dir_all(entry.path());
+        for path in children(&self.folder).filter(|path| file_name(&path.to_string_lossy()).starts_with(ENTRY_PREFIX)) {
+            let last_used = path.metadata().and_then(|folder| folder.modified());
+            if last_used.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MAX_UNUSED_AGE)) {
+                let _ = fs::remove_dir_all(path);
+            }
         }
-        for dangling in entries().map(|entry| entry.path()).filter(|path| path.is_symlink() && !path.exists()) {
+        for dangling in children(&self.folder).filter(|path| path.is_symlink() && !path.exists()) {
             let _ = fs::remove_file(dangling);
         }
     }

@@ -14,8 +14,8 @@ use crate::secrets::values::{REDACTED, Suspicion, replace_secrets};
 use crate::text::{escape_control, shorten};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
-const MOST_OUTPUT: u64 = 16 << 20;
-const SHOWN_LINES: usize = 8;
+const MAX_OUTPUT_BYTES: u64 = 16 << 20;
+const MAX_QUOTED_LINES: usize = 8;
 /// How registries, proxies and certificates are set, by the start of the variable's name in upper case.
 const SETTING_VARIABLES: &[&str] = &[
     "NPM_CONFIG_",
@@ -40,7 +40,7 @@ pub struct Downloader<'a> {
     pub host: &'a Host,
     pub(super) cache: Cache,
     isolation: Isolation,
-    announce: &'a dyn Fn(&str),
+    pub(super) announce: &'a dyn Fn(&str),
 }
 
 /// One run of a package manager.
@@ -58,14 +58,10 @@ impl<'a> Downloader<'a> {
         Ok(Self { host, cache, isolation, announce })
     }
 
-    pub(super) fn announce(&self, packages: &[String]) {
-        (self.announce)(&packages.join(" "));
-    }
-
     /// What decides where a name is fetched from, for a cache's key.
     pub(super) fn registry_settings(&self, files: &[PathBuf]) -> String {
         let is_about_registries =
-            |text: &&str| ["registry", "index", "url"].iter().any(|it| text.to_lowercase().contains(it));
+            |text: &&str| ["registry", "index", "url"].iter().any(|word| text.to_lowercase().contains(word));
         let files: String = files.iter().flat_map(std::fs::read_to_string).collect();
         let variables = self.variables(&files).into_iter().filter(|(name, _)| is_about_registries(&name.as_str()));
         files.lines().filter(is_about_registries).map(String::from).chain(variables.map(|(_, value)| value)).collect()
@@ -87,7 +83,8 @@ impl<'a> Downloader<'a> {
         variables.retain(|name, _| !job.variables.iter().any(|(ours, _)| ours.eq_ignore_ascii_case(name)));
         variables.extend(job.variables.into_iter().map(|(name, value)| (name.to_owned(), value)));
         // Settings name certificates and keys by their paths.
-        let named = settings.split(['=', '"', '\'', '\n', '\r']).map(str::trim).filter(|it| it.starts_with(['/', '~']));
+        let named =
+            settings.split(['=', '"', '\'', '\n', '\r']).map(str::trim).filter(|word| word.starts_with(['/', '~']));
         let named = named.map(|path| self.host.absolute(path)).filter(|path| path.is_file());
         let download = Download {
             writable: vec![job.folder.to_owned(), self.cache.downloads()?],
@@ -104,80 +101,61 @@ impl<'a> Downloader<'a> {
         };
         let mut host = self.host.clone();
         host.working_folder = job.folder.to_owned();
-        let blueprint = match Blueprint::new(&host, &request) {
+        let plan = match Blueprint::new(&host, &request) {
             Err(SandboxError::CommandNotFound(_)) => {
-                return refused(
-                    format!("{name} is not installed, and is needed to download this package"),
-                    format!("install {name}"),
-                );
+                let problem = format!("{name} is not installed, and is needed to download this package");
+                return refused(problem, format!("install {name}"));
             }
             other => other?,
         };
-        match tokio::time::timeout(TIMEOUT, run_to_end(&blueprint)).await {
-            Err(_) => {
-                refused(format!("{name} did not finish within {} s", TIMEOUT.as_secs()), "check your network and proxy")
-            }
-            Ok(ended) => match ended? {
-                (Exit::Code(0), _) => Ok(()),
-                (_, output) => explain(&name, &output),
-            },
-        }
+        let Ok(ended) = tokio::time::timeout(TIMEOUT, run_to_end(&plan)).await else {
+            let problem = format!("{name} did not finish within {} s", TIMEOUT.as_secs());
+            return refused(problem, "check your network and proxy");
+        };
+        let (exit, output) = ended?;
+        tracing::debug!(?exit, "the package manager ended");
+        if exit == Exit::Code(0) { Ok(()) } else { explain_failure(&name, &output) }
     }
 }
 
-async fn run_to_end(blueprint: &Blueprint) -> Result<(Exit, String), SandboxError> {
-    let (mut sandbox, pipes) = blueprint.launch(blueprint.stages(&[])?, drop).await?;
+async fn run_to_end(plan: &Blueprint) -> Result<(Exit, String), SandboxError> {
+    let (mut sandbox, pipes) = plan.launch(plan.stages(&[])?, drop).await?;
     sandbox.run_next().await?;
     drop(pipes.stdin);
-    let (mut stdout, mut stderr) = (pipes.stdout.take(MOST_OUTPUT), pipes.stderr.take(MOST_OUTPUT));
-    let (mut printed, mut complained) = (Vec::new(), Vec::new());
+    let (mut stdout, mut stderr) = (pipes.stdout.take(MAX_OUTPUT_BYTES), pipes.stderr.take(MAX_OUTPUT_BYTES));
+    let (mut output, mut errors) = (Vec::new(), Vec::new());
     let ended = async {
         let exit = sandbox.exited().await;
         sandbox.stop().await;
         exit
     };
-    let (exit, ..) = tokio::join!(ended, stdout.read_to_end(&mut printed), stderr.read_to_end(&mut complained));
-    Ok((exit, String::from_utf8_lossy(&[printed, complained].concat()).into_owned()))
+    let (exit, ..) = tokio::join!(ended, stdout.read_to_end(&mut output), stderr.read_to_end(&mut errors));
+    Ok((exit, String::from_utf8_lossy(&[output, errors].concat()).into_owned()))
 }
 
-fn explain(name: &str, output: &str) -> Result<(), PackageError> {
-    let said = output.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
-    let said_any = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-    let (cause, help) = if said_any(&["eallow", "git dep", "ls-remote", "git operation", "git executable"]) {
+fn explain_failure(name: &str, output: &str) -> Result<(), PackageError> {
+    let text = output.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
+    let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+    let network_errors =
+        ["enotfound", "eai_again", "econn", "etimedout", "enetunreach", "failed to fetch", "connection"];
+    let (cause, help) = if mentions(&["eallow", "git dep", "ls-remote", "git operation", "git executable"]) {
         ("it needs something from Git or a URL, and fetching that can run its code", BUILD_IT_YOURSELF)
-    } else if said_any(&["usable wheel", "building from source", "--no-build", "building source"]) {
+    } else if mentions(&["usable wheel", "building from source", "--no-build", "building source"]) {
         ("something that it needs has no wheel, and building one runs its code", BUILD_IT_YOURSELF)
-    } else if said_any(&[
-        "enotfound",
-        "eai_again",
-        "econn",
-        "etimedout",
-        "enetunreach",
-        "failed to fetch",
-        "connection",
-    ]) {
+    } else if mentions(&network_errors) {
         ("the registry cannot be reached", "check your network, proxy and registry settings")
-    } else if said_any(&["e401", "e403", "unauthorized", "forbidden"]) {
+    } else if mentions(&["e401", "e403", "unauthorized", "forbidden"]) {
         ("the registry refused", "check the package's name, and your login to the registry")
-    } else if said_any(&["e404", "etarget", "not found in", "no version", "no matching distribution"]) {
+    } else if mentions(&["e404", "etarget", "not found in", "no version", "no matching distribution"]) {
         ("the registry has no such package or version", "check its name and version")
     } else {
-        ("it failed", "see what it said above")
+        ("it failed", "see its output above")
     };
-    let lines = output
-        .lines()
-        .filter(|line| !line.trim().is_empty() && !line.contains("npm warn") && !line.contains("log of this run"));
-    let quote = |line| {
-        format!(
-            "\n  | {}",
-            escape_control(&shorten(&replace_secrets("", line, Suspicion::Ordinary, |_| REDACTED.to_owned()), 300))
-        )
-    };
-    refused(
-        format!(
-            "{name} could not download the package: {cause}{}",
-            lines.take(SHOWN_LINES).map(quote).collect::<String>()
-        ),
-        help,
-    )
+    let is_noise = |line: &str| line.trim().is_empty() || line.contains("npm warn") || line.contains("log of this run");
+    let mut problem = format!("{name} could not download the package: {cause}");
+    for line in output.lines().filter(|line| !is_noise(line)).take(MAX_QUOTED_LINES) {
+        let redacted = replace_secrets("", line, Suspicion::Ordinary, |_| REDACTED.to_owned());
+        problem.extend(["\n  | ", &escape_control(&shorten(&redacted, 300))]);
+    }
+    refused(problem, help)
 }

@@ -5,13 +5,13 @@ use crate::text::paths::file_name;
 
 #[derive(Debug, PartialEq)]
 pub enum Launcher {
-    Npm(Run),
-    Python(Run),
-    UvProject(Run),
+    Npm(Invocation),
+    Python(Invocation),
+    UvProject(Invocation),
 }
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Run {
+pub struct Invocation {
     /// What provides the program. If there is none, the program's name is also its package.
     pub packages: Vec<String>,
     pub extra_packages: Vec<String>,
@@ -69,18 +69,22 @@ pub fn parse(command: &[String]) -> Result<Option<Launcher>, PackageError> {
     let program = file_name(program);
     Ok(Some(match (program, &words[..]) {
         ("npx" | "bunx" | "pnpx", rest) | ("pnpm" | "yarn", ["dlx", rest @ ..]) | ("bun", ["x", rest @ ..]) => {
-            Launcher::Npm(read(program, rest, NPM_FLAGS)?)
+            Launcher::Npm(parse_flags(program, rest, NPM_FLAGS)?)
         }
         ("npm", ["exec" | "x", rest @ ..]) => {
-            let mut run = read(program, rest, NPM_FLAGS)?;
+            let mut run = parse_flags(program, rest, NPM_FLAGS)?;
             // `npm exec pkg -- --flag`
             run.command.iter().position(|word| word == "--").map(|at| run.command.remove(at));
             Launcher::Npm(run)
         }
-        ("uvx", rest) | ("uv", ["tool", "run", rest @ ..]) => Launcher::Python(read(program, rest, PYTHON_FLAGS)?),
-        ("pipx", ["run", rest @ ..]) => Launcher::Python(Run { uses_pip: true, ..read(program, rest, PYTHON_FLAGS)? }),
+        ("uvx", rest) | ("uv", ["tool", "run", rest @ ..]) => {
+            Launcher::Python(parse_flags(program, rest, PYTHON_FLAGS)?)
+        }
+        ("pipx", ["run", rest @ ..]) => {
+            Launcher::Python(Invocation { uses_pip: true, ..parse_flags(program, rest, PYTHON_FLAGS)? })
+        }
         ("uv", words) if let Some(at) = words.iter().position(|word| *word == "run") => {
-            Launcher::UvProject(read(program, &[&words[..at], &words[at + 1..]].concat(), PYTHON_FLAGS)?)
+            Launcher::UvProject(parse_flags(program, &[&words[..at], &words[at + 1..]].concat(), PYTHON_FLAGS)?)
         }
         ("docker" | "podman" | "nerdctl", words) if words.iter().any(|word| ["run", "exec"].contains(word)) => {
             return refused(
@@ -92,14 +96,14 @@ pub fn parse(command: &[String]) -> Result<Option<Launcher>, PackageError> {
     }))
 }
 
-fn read(launcher: &str, words: &[&str], flags: &[(Flag, &str)]) -> Result<Run, PackageError> {
-    let mut run = Run::default();
+fn parse_flags(launcher: &str, words: &[&str], flags: &[(Flag, &str)]) -> Result<Invocation, PackageError> {
+    let mut run = Invocation::default();
     let mut words = words.iter().copied().peekable();
     // `uv run -m name` stands for `python -m name`.
     while let Some(word) = words.next_if(|word| word.starts_with('-') && *word != "-m").filter(|word| *word != "--") {
         let (name, attached) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
-        let flag = flags.iter().find(|(_, names)| names.split_whitespace().any(|it| it == name)).map(|(flag, _)| *flag);
-        let Some(flag) = flag else {
+        let Some(&(flag, _)) = flags.iter().find(|(_, names)| names.split_whitespace().any(|known| known == name))
+        else {
             let help = "leave it out; or install the package, and audit the program that it installs";
             return refused(format!("the flag `{name}` of `{launcher}` is not understood"), help);
         };
@@ -129,7 +133,7 @@ fn read(launcher: &str, words: &[&str], flags: &[(Flag, &str)]) -> Result<Run, P
 mod tests {
     use super::*;
 
-    fn shown(line: &str) -> String {
+    fn describe(line: &str) -> String {
         let (kind, run) = match parse(&line.split(' ').map(String::from).collect::<Vec<_>>()) {
             Ok(Some(Launcher::Npm(run))) => ("npm", run),
             Ok(Some(Launcher::Python(run))) => (if run.uses_pip { "pip" } else { "uv" }, run),
@@ -159,8 +163,8 @@ mod tests {
             ("npx -c evil", "the flag `-c` of `npx` is not understood"),
             ("uvx", "`uvx` is given nothing to run"),
         ] {
-            assert_eq!(shown(line), expected, "{line}");
+            assert_eq!(describe(line), expected, "{line}");
         }
-        assert!(shown("docker run -i image").contains("cannot be traced"));
+        assert!(describe("docker run -i image").contains("cannot be traced"));
     }
 }

@@ -1,4 +1,4 @@
-//! `npx`, `uvx` and their kin: fetches a package without running any of its code, so that it can then run without a
+//! `npx`, `uvx` and the like: fetches a package without running any of its code, so that it can then run without a
 //! network. The user's own package manager does the fetching, and no registry is named here.
 
 mod cache;
@@ -33,11 +33,15 @@ fn refused<T>(problem: impl Into<String>, help: impl Into<String>) -> Result<T, 
 const BUILD_IT_YOURSELF: &str =
     "install it in a container or virtual machine, and there audit the program that it installs";
 
+fn refuse_unregistered<T>() -> Result<T, PackageError> {
+    refused("that package is not from a registry, and fetching from Git or a URL can run its code", BUILD_IT_YOURSELF)
+}
+
 /// What to run in place of the launcher.
 #[derive(Default)]
 pub struct Prepared {
     pub command: Vec<String>,
-    /// Each with what it is, as in "postinstall of left-pad 1.0.0".
+    /// Each with a label, such as "postinstall of left-pad 1.0.0".
     pub install_scripts: Vec<(String, Script)>,
     pub code: Vec<PathBuf>,
     pub variables: Variables,
@@ -45,7 +49,7 @@ pub struct Prepared {
     /// `None` where the program was already installed, or is a project's.
     pub package: Option<Package>,
     /// Keeps a download that is not cached until the audit ends.
-    _throwaway: Option<cache::Entry>,
+    _cache_entry: Option<cache::Entry>,
 }
 
 impl Prepared {

@@ -5,66 +5,63 @@ use std::path::{Path, PathBuf};
 
 use super::cache::Entry;
 use super::downloader::Job;
-use super::launcher::Run;
-use super::{BUILD_IT_YOURSELF, Downloader, PackageError, Prepared, path_with, refused};
+use super::launcher::Invocation;
+use super::{BUILD_IT_YOURSELF, Downloader, PackageError, Prepared, path_with, refuse_unregistered, refused};
 use crate::model::observation::{Package, Registry};
-use crate::sandbox::Host;
+use crate::sandbox::{Host, children};
 use crate::text::paths::file_name;
 use crate::text::{listed, sha256};
 
 const ENVIRONMENT: &str = "environment";
 
-pub async fn prepare(run: &Run, downloader: &Downloader<'_>) -> Result<Prepared, PackageError> {
+pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<Prepared, PackageError> {
     let (first, arguments) = (&run.command[0], &run.command[1..]);
     let main = requirement(downloader.host, run.packages.first().unwrap_or(first))?;
-    let (entry, environment) = install(run, vec![main.clone()], downloader).await?;
+    let entry = install(run, vec![main.clone()], downloader).await?;
+    let environment = entry.path.join(ENVIRONMENT);
     let name = project_name(&main);
-    let Some(record) = distributions(&environment).find(|folder| name_and_version(folder).0 == name) else {
+    let Some(dist_info) = distributions(&environment).find(|folder| name_and_version(folder).0 == name) else {
         return refused(format!("{name} is not among what was installed"), "check the package's name");
     };
-    let programs = programs_of(&record);
+    let programs = programs_of(&dist_info);
     let program = match &programs[..] {
         _ if !run.packages.is_empty() => first,
         [only] => only,
-        all => match all.iter().find(|program| normalized(program) == name) {
-            Some(program) => program,
-            None => {
-                let problem = format!("{name} has no program of its name; it has: {}", listed(all, 8));
-                return refused(problem, format!("name one: `uvx --from {name} PROGRAM`"));
-            }
-        },
+        all if let Some(program) = all.iter().find(|program| normalized(program) == name) => program,
+        all => {
+            let problem = format!("{name} has no program of its name; it has: {}", listed(all, 8));
+            return refused(problem, format!("name one: `uvx --from {name} PROGRAM`"));
+        }
     };
-    let version = name_and_version(&record).1;
+    let version = name_and_version(&dist_info).1;
     Ok(Prepared {
         command: [std::slice::from_ref(program), arguments].concat(),
         package: Some(Package {
             registry: Registry::Pypi,
             name,
             version,
-            integrity: integrity(&record),
+            integrity: integrity(&dist_info),
             is_local: main.starts_with('/'),
-            platform: platform(&record),
+            platform: platform(&dist_info),
         }),
-        ..in_environment(&environment, Some(entry), downloader)
+        ..in_cache_entry(entry, downloader)
     })
 }
 
-pub fn in_environment(environment: &Path, entry: Option<Entry>, downloader: &Downloader<'_>) -> Prepared {
-    let own = ("VIRTUAL_ENV".to_owned(), environment.display().to_string());
-    Prepared {
-        variables: [path_with(&environment.join("bin"), downloader), own].into(),
-        _throwaway: entry,
-        ..Prepared::default()
-    }
+pub fn in_environment(environment: &Path, downloader: &Downloader<'_>) -> Prepared {
+    let venv = ("VIRTUAL_ENV".to_owned(), environment.display().to_string());
+    Prepared { variables: [path_with(&environment.join("bin"), downloader), venv].into(), ..Prepared::default() }
+}
+
+pub fn in_cache_entry(entry: Entry, downloader: &Downloader<'_>) -> Prepared {
+    let prepared = in_environment(&entry.path.join(ENVIRONMENT), downloader);
+    Prepared { _cache_entry: Some(entry), ..prepared }
 }
 
 /// In the form that an installer takes: `name@1.0` is uvx's own spelling.
 fn requirement(host: &Host, spec: &str) -> Result<String, PackageError> {
     if spec.contains("://") || spec.starts_with('-') || spec.starts_with("git+") {
-        return refused(
-            "that package is not from a registry, and fetching from Git or a URL can run its code",
-            BUILD_IT_YOURSELF,
-        );
+        return refuse_unregistered();
     }
     if spec.ends_with(".whl") {
         return match host.absolute(spec).canonicalize() {
@@ -86,81 +83,71 @@ fn normalized(name: &str) -> String {
 
 fn project_name(requirement: &str) -> String {
     let ends =
-        |it: char| if requirement.starts_with('/') { it == '-' } else { !it.is_alphanumeric() && !"-_.".contains(it) };
+        |c: char| if requirement.starts_with('/') { c == '-' } else { !c.is_alphanumeric() && !"-_.".contains(c) };
     normalized(file_name(requirement).split(ends).next().unwrap_or_default())
 }
 
-/// `wanted` are requirements, or `-r` and a file. Returns the cache's entry, and the virtual environment in it.
+/// Makes a virtual environment in the cache. `specs` may also be `-r` and a file.
 pub async fn install(
-    run: &Run,
-    mut wanted: Vec<String>,
+    run: &Invocation,
+    mut specs: Vec<String>,
     downloader: &Downloader<'_>,
-) -> Result<(Entry, PathBuf), PackageError> {
+) -> Result<Entry, PackageError> {
     let host = downloader.host;
-    let is_fixed = wanted.iter().all(|it| it.contains("==") && !it.contains('*') || it.ends_with(".whl"));
+    let is_pinned = specs.iter().all(|spec| spec.contains("==") && !spec.contains('*') || spec.ends_with(".whl"));
     for extra in &run.extra_packages {
-        wanted.push(requirement(host, extra)?);
+        specs.push(requirement(host, extra)?);
     }
-    let wheels: Vec<String> = wanted.iter().filter(|it| it.ends_with(".whl")).flat_map(fs::read).map(sha256).collect();
+    let wheels: Vec<String> =
+        specs.iter().filter(|spec| spec.ends_with(".whl")).flat_map(fs::read).map(sha256).collect();
     let key =
-        format!("python {wanted:?} {wheels:?} {:?} {}", run.options, downloader.registry_settings(&settings(host)));
-    let with_environment = |entry: Entry| {
-        let environment = entry.path.join(ENVIRONMENT);
-        (entry, environment)
-    };
-    if let Some(entry) = downloader.cache.find(&key).filter(|_| is_fixed) {
-        return Ok(with_environment(entry));
+        format!("python {specs:?} {wheels:?} {:?} {}", run.options, downloader.registry_settings(&settings(host)));
+    if let Some(entry) = downloader.cache.find(&key).filter(|_| is_pinned) {
+        return Ok(entry);
     }
-    downloader.announce(&wanted);
-    let (entry, environment) = with_environment(downloader.cache.begin()?);
-    let options = |is_wanted: fn(&str) -> bool| {
-        run.options.chunks(2).filter(move |it| is_wanted(&it[0])).flatten().map(String::as_str)
+    (downloader.announce)(&specs.join(" "));
+    let entry = downloader.cache.begin()?;
+    let environment = entry.path.join(ENVIRONMENT);
+    let options = |about_python: bool| {
+        let pairs = run.options.chunks(2).filter(move |pair| ["-p", "--python"].contains(&&*pair[0]) == about_python);
+        pairs.flatten().map(String::as_str)
     };
-    let is_interpreter = |flag: &str| ["-p", "--python"].contains(&flag);
-    let (create, fill): (Vec<&str>, Vec<&str>) = if run.uses_pip {
-        let python = options(is_interpreter).next_back().unwrap_or("python3");
-        let fill = vec![
-            python,
-            "-m",
-            "pip",
-            "--python",
-            "environment/bin/python",
-            "install",
-            "--only-binary=:all:",
-            "--no-compile",
-        ];
-        (vec![python, "-m", "venv", "--without-pip", ENVIRONMENT], fill)
+    let (mut python_options, index_options) = (options(true), options(false));
+    let (create, populate): (Vec<&str>, Vec<&str>) = if run.uses_pip {
+        let python = python_options.next_back().unwrap_or("python3");
+        let pip = [python, "-m", "pip", "--python", "environment/bin/python"];
+        let populate = [&pip[..], &["install", "--only-binary=:all:", "--no-compile"]].concat();
+        (vec![python, "-m", "venv", "--without-pip", ENVIRONMENT], populate)
     } else {
-        let create = ["uv", "venv", "--no-project", ENVIRONMENT].into_iter().chain(options(is_interpreter));
+        let create = ["uv", "venv", "--no-project", ENVIRONMENT].into_iter().chain(python_options);
         (create.collect(), vec!["uv", "pip", "install", "--python", ENVIRONMENT, "--no-build"])
     };
     run_tool(downloader, &entry.path, create).await?;
     // Taken now, since a wheel can replace the environment's own `python`.
     let interpreter = environment.join("bin/python").canonicalize()?.display().to_string();
-    let rest = options(|flag| !["-p", "--python"].contains(&flag)).chain(wanted.iter().map(String::as_str));
-    if !wanted.is_empty() {
-        run_tool(downloader, &entry.path, fill.into_iter().chain(rest).collect()).await?;
+    let rest = index_options.chain(specs.iter().map(String::as_str));
+    if !specs.is_empty() {
+        run_tool(downloader, &entry.path, populate.into_iter().chain(rest).collect()).await?;
     }
     let mut installed = Vec::new();
-    for record in distributions(&environment) {
-        if fs::read_to_string(record.join("direct_url.json")).is_ok_and(|origin| !origin.contains("\"file:")) {
-            return refused(format!("it needs {} from Git or a URL", name_and_version(&record).0), BUILD_IT_YOURSELF);
+    for dist_info in distributions(&environment) {
+        if fs::read_to_string(dist_info.join("direct_url.json")).is_ok_and(|origin| !origin.contains("\"file:")) {
+            return refused(
+                format!("it needs {} from Git or a URL", name_and_version(&dist_info).0),
+                BUILD_IT_YOURSELF,
+            );
         }
-        installed.push(integrity(&record));
+        installed.push(integrity(&dist_info));
     }
     installed.sort();
-    let key = if is_fixed { key } else { format!("python {interpreter} {installed:?}") };
+    let key = if is_pinned { key } else { format!("python {interpreter} {installed:?}") };
     if let Some(known) = downloader.cache.find(&key) {
-        return Ok(with_environment(known));
+        return Ok(known);
     }
-    // A server cannot keep its bytecode, and would compile on every start. `-I -S` keeps a package's `.pth` from running.
-    let _ = run_tool(
-        downloader,
-        &entry.path,
-        vec![&interpreter, "-I", "-S", "-m", "compileall", "-qq", "-j0", ENVIRONMENT],
-    )
-    .await;
-    Ok(with_environment(downloader.cache.publish(&key, entry)))
+    // A server cannot keep its bytecode, and would compile on every start. `-I -S` keeps `.pth` files from running.
+    let compile = vec![&*interpreter, "-I", "-S", "-m", "compileall", "-qq", "-j0", ENVIRONMENT];
+    let _ = run_tool(downloader, &entry.path, compile).await;
+    Ok(downloader.cache.publish(&key, entry))
 }
 
 pub async fn run_tool(downloader: &Downloader<'_>, folder: &Path, command: Vec<&str>) -> Result<(), PackageError> {
@@ -199,39 +186,39 @@ fn settings(host: &Host) -> Vec<PathBuf> {
 
 /// The `.dist-info` folder of each installed package.
 fn distributions(environment: &Path) -> impl Iterator<Item = PathBuf> {
-    let children = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let installed = children(environment.join("lib")).flat_map(move |python| children(python.join("site-packages")));
+    let installed = children(&environment.join("lib")).flat_map(|python| children(&python.join("site-packages")));
     installed.filter(|path| path.extension().is_some_and(|extension| extension == "dist-info"))
 }
 
-fn name_and_version(record: &Path) -> (String, String) {
-    let stem = record.file_stem().unwrap_or_default().to_string_lossy();
+fn name_and_version(dist_info: &Path) -> (String, String) {
+    let stem = dist_info.file_stem().unwrap_or_default().to_string_lossy();
     let (name, version) = stem.split_once('-').unwrap_or((&stem, ""));
     (normalized(name), version.to_owned())
 }
 
-fn recorded(record: &Path) -> Vec<String> {
-    fs::read_to_string(record.join("RECORD")).unwrap_or_default().lines().map(String::from).collect()
+fn record_lines(dist_info: &Path) -> Vec<String> {
+    fs::read_to_string(dist_info.join("RECORD")).unwrap_or_default().lines().map(String::from).collect()
 }
 
-fn programs_of(record: &Path) -> Vec<String> {
+fn programs_of(dist_info: &Path) -> Vec<String> {
     let program = |line: &String| Some(line.split(',').next()?.strip_prefix("../../../bin/")?.to_owned());
-    recorded(record).iter().filter_map(program).collect()
+    record_lines(dist_info).iter().filter_map(program).collect()
 }
 
 /// As in `x86_64-python3.12`, from `lib/python3.12/site-packages/NAME.dist-info`.
-fn platform(record: &Path) -> Option<String> {
-    Some(format!("{}-{}", std::env::consts::ARCH, record.ancestors().nth(2)?.file_name()?.to_str()?))
+fn platform(dist_info: &Path) -> Option<String> {
+    Some(format!("{}-{}", std::env::consts::ARCH, dist_info.ancestors().nth(2)?.file_name()?.to_str()?))
 }
 
 /// A hash of the wheel's own list of its files and their hashes. Installers keep no hash of the wheel itself.
-fn integrity(record: &Path) -> String {
-    let is_wheels = |line: &String| {
-        let is_installers =
-            ["/INSTALLER,", "/REQUESTED,", "/direct_url.json,", "/uv_cache.json,"].iter().any(|it| line.contains(it));
-        !is_installers && !line.starts_with("../") && line.contains(",sha")
+fn integrity(dist_info: &Path) -> String {
+    let is_from_wheel = |line: &String| {
+        let is_from_installer = ["/INSTALLER,", "/REQUESTED,", "/direct_url.json,", "/uv_cache.json,"]
+            .iter()
+            .any(|name| line.contains(name));
+        !is_from_installer && !line.starts_with("../") && line.contains(",sha")
     };
-    let mut lines: Vec<String> = recorded(record).into_iter().filter(is_wheels).collect();
+    let mut lines: Vec<String> = record_lines(dist_info).into_iter().filter(is_from_wheel).collect();
     lines.sort();
     format!("record-sha256-{}", sha256(lines.join("\n")))
 }
