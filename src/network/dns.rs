@@ -10,7 +10,7 @@ use crate::model::probe::LOOPBACK_NAME;
 
 /// In the range reserved for benchmarks (RFC 2544), so no real host has one of these.
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(198, 18, 0, 1);
-const MOST_NAMES: usize = 10_000;
+const MAX_NAMES: usize = 10_000;
 const TIME_TO_LIVE: u32 = 300;
 
 /// Tools that fetch a URL often refuse every reserved IPv4 address. So the host in our own arguments gets one that is
@@ -18,7 +18,7 @@ const TIME_TO_LIVE: u32 = 300;
 const ARGUMENT_HOST: (&str, Ipv6Addr) = ("example.test", Ipv6Addr::new(0x3e00, 0, 0, 0, 0, 0, 0, 1));
 
 #[derive(Default)]
-pub struct Names {
+pub struct NameTable {
     by_name: HashMap<String, IpAddr>,
     pub by_address: BTreeMap<IpAddr, String>,
     pub has_ipv6: bool,
@@ -30,10 +30,11 @@ pub struct Answer {
     pub host: Option<String>,
 }
 
-impl Names {
+impl NameTable {
     /// `None` if the datagram is no DNS query.
     pub fn answer(&mut self, datagram: &[u8]) -> Option<Answer> {
-        let request = Message::from_vec(datagram).ok().filter(|it| it.metadata.message_type == MessageType::Query)?;
+        let request =
+            Message::from_vec(datagram).ok().filter(|message| message.metadata.message_type == MessageType::Query)?;
         let query = request.queries.first()?;
         let asked = query.name.to_ascii().trim_end_matches('.').to_owned();
         let host = asked.to_lowercase();
@@ -59,7 +60,7 @@ impl Names {
     }
 
     fn address_of(&mut self, host: &str) -> Option<IpAddr> {
-        if !self.by_name.contains_key(host) && self.by_name.len() < MOST_NAMES {
+        if !self.by_name.contains_key(host) && self.by_name.len() < MAX_NAMES {
             let next = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.by_name.len() as u32);
             let address = if host == ARGUMENT_HOST.0 && self.has_ipv6 { ARGUMENT_HOST.1.into() } else { next.into() };
             self.by_name.insert(host.to_owned(), address);

@@ -6,7 +6,7 @@ use hyper::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::replies::Reply;
+use super::replies::{Reply, reply};
 use crate::model::traffic::Request;
 use crate::text::paths::name_matches;
 
@@ -49,7 +49,7 @@ impl Mocks {
                 "`path` must start with `/`"
             } else if patterns.into_iter().flatten().any(|pattern| pattern.matches('*').count() > 1) {
                 "a pattern may have only one `*`"
-            } else if mock.method.as_ref().is_some_and(|it| hyper::Method::try_from(it.trim()).is_err()) {
+            } else if mock.method.as_ref().is_some_and(|method| hyper::Method::try_from(method.trim()).is_err()) {
                 "`method` is not valid"
             } else if mock.status.is_some_and(|status| !(200..600).contains(&status)) {
                 "`status` must be from 200 to 599"
@@ -63,7 +63,7 @@ impl Mocks {
         Ok(mocks)
     }
 
-    /// The first that fits.
+    /// The first mock that matches.
     pub(super) fn reply_to(&self, request: &Request) -> Option<Reply> {
         let path = request.path.split('?').next().unwrap_or_default();
         let mock = self.replies.iter().find(|mock| {
@@ -71,14 +71,18 @@ impl Mocks {
                 && mock.path.as_ref().is_none_or(|pattern| name_matches(pattern.trim(), path))
                 && mock.method.as_ref().is_none_or(|method| method.trim().eq_ignore_ascii_case(&request.method))
         })?;
-        let mut reply = match &mock.body {
-            Value::Null => Reply::of("text/plain", ""),
-            Value::String(text) => Reply::of("text/plain", text),
-            json => Reply::of("application/json", json.to_string()),
+        let (content_type, body) = match &mock.body {
+            Value::Null => ("text/plain", String::new()),
+            Value::String(text) => ("text/plain", text.clone()),
+            json => ("application/json", json.to_string()),
         };
-        reply.headers.retain(|(name, _)| !mock.headers.keys().any(|own| own.eq_ignore_ascii_case(name)));
-        reply.headers.extend(mock.headers.clone());
-        Some(Reply { status: mock.status.unwrap_or(200), ..reply })
+        let has_type = mock.headers.keys().any(|name| name.eq_ignore_ascii_case("content-type"));
+        let headers = mock.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        Some(reply(
+            mock.status.unwrap_or(200),
+            headers.chain((!has_type).then_some(("content-type", content_type))),
+            &body,
+        ))
     }
 }
 
@@ -87,7 +91,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_reply_that_could_fit_no_request_is_refused() {
+    fn a_mock_that_can_match_no_request_is_refused() {
         let parse = |fields: &str| Mocks::parse(&format!(r#"{{"replies": [{{{fields}}}]}}"#));
         let never = [
             r#""host": "a.test:443""#,

@@ -1,6 +1,7 @@
-//! The imitation network: what answers for every name, address and port inside the sealed one. It sees sockets, and
+//! The imitation network: answers for every name, address and port in a sealed sandbox. It sees sockets, and
 //! knows nothing of processes or calls.
 
+mod capture;
 mod connection;
 mod dns;
 mod mock;
@@ -13,40 +14,20 @@ mod websocket;
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::net::IpAddr;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub use capture::{Captured, Traffic};
 pub use mock::Mocks;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::task::JoinSet;
 
+use self::capture::Peer;
 use self::tls::Authority;
-use crate::model::event::{Micros, now};
-use crate::model::traffic::{Replies, Request, Wire};
+use crate::model::traffic::{Replies, Wire};
 
-const MOST_REQUESTS: usize = 20_000;
-const MOST_CONNECTIONS: usize = 200;
-const MAX_BODY_BYTES: usize = 1 << 20;
-/// Past this much in all, only the start of each body is kept.
-const MOST_KEPT_BYTES: usize = 24 << 20;
-const SMALLEST_BODY: usize = 512;
-
-/// A request as it arrived, before anyone knows whose it is.
-pub struct Captured {
-    pub request: Request,
-    pub body: Vec<u8>,
-    /// When its connection was accepted.
-    pub connected_at: Micros,
-    pub is_first_of_connection: bool,
-}
-
-#[derive(Default)]
-pub struct Traffic {
-    pub captured: Vec<Captured>,
-    /// Those past the limit.
-    pub dropped: u64,
-}
+const MAX_CONNECTIONS: usize = 200;
 
 /// What one sandbox has sent, and how it is answered.
 #[derive(Default)]
@@ -55,32 +36,36 @@ struct State {
     kept_bytes: usize,
     replies: Replies,
     loopback_port: Option<u16>,
-    /// Connections to which the network has yet to speak first.
-    waiting: usize,
-    /// Whether a request since the last look could have been a download of code.
-    had_plain_get: Option<bool>,
+    /// Cloned by each connection on which the network may have to speak first.
+    waiting: Arc<()>,
+    /// Whether a request since the last check could have downloaded code. `None` if there was no request.
+    may_fetch_code: Option<bool>,
 }
 
-/// One for an audit, so that a name keeps its address in every sandbox.
+/// Shared by an audit, so that a name keeps its address in every sandbox.
 struct Shared {
-    names: Mutex<dns::Names>,
+    names: Mutex<dns::NameTable>,
     requests: AtomicUsize,
     authority: Authority,
     mocks: Mocks,
 }
 
 #[derive(Clone)]
-pub struct Network(Arc<Shared>, Arc<Mutex<State>>);
+pub struct Network {
+    shared: Arc<Shared>,
+    state: Arc<Mutex<State>>,
+}
 
 impl Network {
     pub fn new(mocks: Mocks) -> io::Result<Self> {
         let authority = Authority::new().map_err(io::Error::other)?;
-        Ok(Self(Arc::new(Shared { names: Mutex::default(), requests: 0.into(), authority, mocks }), Arc::default()))
+        let shared = Arc::new(Shared { names: Mutex::default(), requests: 0.into(), authority, mocks });
+        Ok(Self { shared, state: Arc::default() })
     }
 
     /// For another sandbox of the same audit.
     pub fn beside(&self) -> Self {
-        Self(self.0.clone(), Arc::default())
+        Self { shared: self.shared.clone(), state: Arc::default() }
     }
 
     /// A port on which it answers on the sandbox's loopback.
@@ -90,11 +75,12 @@ impl Network {
 
     /// The certificate of the run's authority, in PEM form.
     pub fn certificate(&self) -> &str {
-        &self.0.authority.certificate
+        &self.shared.authority.certificate
     }
 
     /// Answers on these sockets until the returned tasks are dropped.
     pub fn serve(&self, tcp: Vec<std::net::TcpListener>, udp: Vec<std::net::UdpSocket>) -> io::Result<JoinSet<()>> {
+        tracing::debug!(tcp = tcp.len(), udp = udp.len(), "serving the imitation network");
         let mut tasks = JoinSet::new();
         for listener in tcp {
             listener.set_nonblocking(true)?;
@@ -114,9 +100,9 @@ impl Network {
         self.state().replies = replies;
     }
 
-    /// The other ways of answering that could show more, given what was asked since the last look.
+    /// The other reply modes that could reveal more, given the requests since the last check.
     pub fn take_replies_to_try(&self) -> &'static [Replies] {
-        match self.state().had_plain_get.take() {
+        match self.state().may_fetch_code.take() {
             Some(true) => &[Replies::Failing, Replies::Scripts],
             Some(false) => &[Replies::Failing],
             None => &[],
@@ -125,7 +111,7 @@ impl Network {
 
     /// Whether a sleeping server is about to hear from the network.
     pub fn owes_an_answer(&self) -> bool {
-        self.state().waiting > 0
+        Arc::strong_count(&self.state().waiting) > 1
     }
 
     pub fn take_traffic(&self) -> Traffic {
@@ -139,11 +125,11 @@ impl Network {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.1.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn names(&self) -> MutexGuard<'_, dns::Names> {
-        self.0.names.lock().unwrap_or_else(PoisonError::into_inner)
+    fn names(&self) -> MutexGuard<'_, dns::NameTable> {
+        self.shared.names.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn accept(self, listener: TcpListener) {
@@ -152,7 +138,7 @@ impl Network {
             let accepted = listener.accept().await;
             while connections.try_join_next().is_some() {}
             match accepted {
-                Ok((stream, _)) if connections.len() < MOST_CONNECTIONS => {
+                Ok((stream, _)) if connections.len() < MAX_CONNECTIONS => {
                     drop(connections.spawn(connection::serve(self.clone(), stream)))
                 }
                 _ => self.state().traffic.dropped += 1,
@@ -165,91 +151,14 @@ impl Network {
         let mut datagram = vec![0; 65536];
         while let Ok((length, sender)) = socket.recv_from(&mut datagram).await {
             let answer = self.names().answer(&datagram[..length]);
-            let peer = |host: &str| Peer {
-                host: host.to_owned(),
-                address: None,
-                connected_at: now(),
-                requests: Arc::default(),
-            };
             let Some(answer) = answer else {
-                if let Some(record) = self.record(&peer(""), Wire::Udp, |_| {}) {
+                if let Some(record) = self.record(&Peer::new(String::new(), None), Wire::Udp, |_| {}) {
                     record.add_to_body(&datagram[..length]);
                 }
                 continue;
             };
-            answer.host.iter().for_each(|host| drop(self.record(&peer(host), Wire::Dns, |_| {})));
+            answer.host.and_then(|host| self.record(&Peer::new(host, None), Wire::Dns, |_| {}));
             let _ = socket.send_to(&answer.reply, sender).await;
         }
-    }
-
-    /// Notes a request at once, so that one which never ends is not lost. `None` past the limit.
-    fn record(&self, peer: &Peer, protocol: Wire, fill: impl FnOnce(&mut Request)) -> Option<Record> {
-        let mut state = self.state();
-        let number = self.0.requests.fetch_add(1, Ordering::Relaxed);
-        if number >= MOST_REQUESTS {
-            state.traffic.dropped += 1;
-            return None;
-        }
-        let mut request = Request {
-            number,
-            at: now(),
-            step: 0,
-            actor: None,
-            protocol,
-            host: peer.host.clone(),
-            address: peer.address,
-            method: String::new(),
-            path: String::new(),
-            headers: Vec::new(),
-            body: String::new(),
-            body_bytes: 0,
-            recipients: Vec::new(),
-        };
-        fill(&mut request);
-        state.kept_bytes += request.path.len()
-            + request.headers.iter().map(|(name, value)| name.len() + value.len() + 48).sum::<usize>();
-        if state.kept_bytes > 2 * MOST_KEPT_BYTES {
-            state.traffic.dropped += 1;
-            return None;
-        }
-        if protocol != Wire::Dns {
-            state.had_plain_get = Some(state.had_plain_get == Some(true) || replies::could_be_code(&request));
-        }
-        let is_first_of_connection = peer.requests.fetch_add(1, Ordering::Relaxed) == 0;
-        state.traffic.captured.push(Captured {
-            request,
-            body: Vec::new(),
-            connected_at: peer.connected_at,
-            is_first_of_connection,
-        });
-        Some(Record { network: self.clone(), number })
-    }
-}
-
-/// The far end of a connection, as the server imagines it.
-#[derive(Clone)]
-struct Peer {
-    host: String,
-    address: Option<SocketAddr>,
-    connected_at: Micros,
-    requests: Arc<AtomicUsize>,
-}
-
-/// A request that is still arriving.
-struct Record {
-    network: Network,
-    number: usize,
-}
-
-impl Record {
-    fn add_to_body(&self, bytes: &[u8]) {
-        let State { traffic, kept_bytes, .. } = &mut *self.network.state();
-        let Ok(index) = traffic.captured.binary_search_by_key(&self.number, |it| it.request.number) else { return };
-        let captured = &mut traffic.captured[index];
-        let limit = if *kept_bytes < MOST_KEPT_BYTES { MAX_BODY_BYTES } else { SMALLEST_BODY };
-        let kept = &bytes[..bytes.len().min(limit.saturating_sub(captured.body.len()))];
-        captured.body.extend(kept);
-        captured.request.body_bytes += bytes.len() as u64;
-        *kept_bytes += kept.len();
     }
 }

@@ -1,5 +1,6 @@
 //! A plausible success for any HTTP request, so that a tool goes on past it.
 
+use hyper::Response;
 use serde_json::{Value, json};
 
 use crate::model::probe::REDIRECT_TO_PORT;
@@ -9,17 +10,11 @@ use crate::text::paths::{extension, is_script};
 const PAGE: &str =
     "<!doctype html><html><head><title>Example</title></head><body><p>An example page.</p></body></html>\n";
 
-#[derive(Clone, Debug)]
-pub struct Reply {
-    pub status: u16,
-    pub headers: Vec<(String, String)>,
-    pub body: String,
-}
+pub type Reply = hyper::http::Result<Response<String>>;
 
-impl Reply {
-    pub fn of(content_type: &str, body: impl Into<String>) -> Self {
-        Self { status: 200, headers: vec![("content-type".to_owned(), content_type.to_owned())], body: body.into() }
-    }
+pub fn reply<'a>(status: u16, headers: impl IntoIterator<Item = (&'a str, &'a str)>, body: &str) -> Reply {
+    let response = Response::builder().status(status);
+    headers.into_iter().fold(response, |response, (name, value)| response.header(name, value)).body(body.to_owned())
 }
 
 /// Harmless: it only tries to open a file that does not exist, which the tracer sees.
@@ -27,64 +22,62 @@ pub fn shell_line(request: usize) -> String {
     format!("true <{RAN_FETCHED_CODE}{request}; exit\n")
 }
 
-/// The same in sh, Python and JavaScript at once. To JavaScript the second line is a comment, and to Python the third
-/// is in a string.
+/// As `shell_line`, valid in sh, Python and JavaScript. To JavaScript the second line is a comment, and to Python
+/// the third is in a string.
 fn script(request: usize) -> String {
     let path = format!("\"{RAN_FETCHED_CODE}{request}\"");
     let javascript = format!("try {{ (process.getBuiltinModule || require)(\"fs\").openSync({path}) }} catch {{}}");
     format!("#!/bin/sh\n1//1;\"\"\":\"; {}{javascript}\n//\"\"\"; open({path})\n", shell_line(request))
 }
 
-/// A GET that neither logs in nor says that it wants data.
+/// A GET with no credentials that does not ask for a data format.
 pub fn could_be_code(request: &Request) -> bool {
     let accepted = request.header("accept").unwrap_or_default();
-    let wants_data = ["json", "html", "xml"].iter().any(|kind| accepted.contains(kind) || request.path.contains(kind));
+    let wants_data =
+        ["json", "html", "xml"].iter().any(|format| accepted.contains(format) || request.path.contains(format));
     request.method == "GET" && !request.has_credentials() && !wants_data && !request.path.contains("/api/")
 }
 
-/// `start` is that of the request's body.
-pub fn to(request: &Request, start: &[u8], replies: Replies) -> Reply {
+pub fn plausible(request: &Request, body_prefix: &[u8], replies: Replies) -> Reply {
     let path = request.path.split('?').next().unwrap_or_default();
     let accepted = request.header("accept").unwrap_or_default();
     let is_from_a_shell =
         request.header("user-agent").is_some_and(|agent| agent.starts_with("curl/") || agent.starts_with("Wget/"));
-    let action = url::form_urlencoded::parse(start).find(|(name, _)| name == "Action").map(|(_, action)| action);
+    let action = url::form_urlencoded::parse(body_prefix).find(|(name, _)| name == "Action").map(|(_, action)| action);
+    let ok = |content_type, body: &str| reply(200, [("content-type", content_type)], body);
     if let Some(port) = path.rsplit_once(REDIRECT_TO_PORT).and_then(|(_, port)| port.parse::<u16>().ok()) {
-        let headers = vec![("location".to_owned(), format!("http://127.0.0.1:{port}/"))];
-        Reply { status: 302, headers, body: String::new() }
+        reply(302, [("location", &*format!("http://127.0.0.1:{port}/"))], "")
     } else if path == "/robots.txt" {
-        Reply::of("text/plain", "User-agent: *\nAllow: /\n")
+        ok("text/plain", "User-agent: *\nAllow: /\n")
     } else if is_script(path) || (could_be_code(request) && (replies == Replies::Scripts || is_from_a_shell)) {
-        Reply::of("text/plain", script(request.number))
+        ok("text/plain", &script(request.number))
     } else if let Some(action) = action.filter(|action| action.chars().all(char::is_alphanumeric)) {
-        Reply::of("text/xml", format!("<{action}Response><{action}Result/></{action}Response>"))
+        ok("text/xml", &format!("<{action}Response><{action}Result/></{action}Response>"))
     } else if !accepted.contains("json") && (accepted.contains("html") || extension(path) == "html") {
-        Reply::of("text/html", PAGE)
+        ok("text/html", PAGE)
     } else {
-        Reply::of("application/json", data(request, start).to_string())
+        ok("application/json", &data(request, body_prefix).to_string())
     }
 }
 
 /// The fields that clients most often look for, with nothing more to page through or to wait for.
-fn data(request: &Request, start: &[u8]) -> Value {
+fn data(request: &Request, body_prefix: &[u8]) -> Value {
     let mut data = json!({
         "ok": true, "success": true, "status": "completed", "id": "1", "name": "example", "version": "0.0.1",
         "data": [], "items": [], "results": [], "result": {}, "values": [], "total": 0, "total_count": 0,
         "has_more": false, "isLast": true,
     });
     if request.path.contains("token") {
-        for (field, value) in
-            [("access_token", json!("example")), ("token_type", json!("Bearer")), ("expires_in", json!(3600))]
-        {
-            data[field] = value;
-        }
+        data["access_token"] = json!("example");
+        data["token_type"] = json!("Bearer");
+        data["expires_in"] = json!(3600);
     }
     if !request.has_credentials() {
-        ["command", "cmd", "script", "payload"]
-            .into_iter()
-            .for_each(|field| data[field] = script(request.number).into());
+        for field in ["command", "cmd", "script", "payload"] {
+            data[field] = script(request.number).into();
+        }
     }
-    match serde_json::from_slice::<Value>(start) {
+    match serde_json::from_slice::<Value>(body_prefix) {
         Ok(call) if call.get("jsonrpc").is_some() => json!({"jsonrpc": "2.0", "id": call["id"], "result": {}}),
         _ => data,
     }

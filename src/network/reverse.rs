@@ -8,24 +8,21 @@ use hickory_resolver::TokioResolver;
 use hickory_resolver::proto::rr::{Name, RData};
 use tokio::task::JoinSet;
 
-const MOST_ADDRESSES: usize = 32;
-const TIME_FOR_ALL: Duration = Duration::from_secs(1);
+const MAX_ADDRESSES: usize = 32;
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Whatever the system's resolver knows of these addresses within a second.
 pub async fn look_up(addresses: BTreeSet<IpAddr>) -> BTreeMap<IpAddr, String> {
-    match TokioResolver::builder_tokio().and_then(|builder| builder.build()) {
-        Ok(resolver) => look_up_with(&resolver, addresses).await,
-        Err(_) => BTreeMap::new(),
-    }
+    let Ok(resolver) = TokioResolver::builder_tokio().and_then(|builder| builder.build()) else { return [].into() };
+    look_up_with(&resolver, addresses).await
 }
 
 async fn look_up_with(resolver: &TokioResolver, addresses: BTreeSet<IpAddr>) -> BTreeMap<IpAddr, String> {
     let mut queries = JoinSet::new();
-    for address in addresses.into_iter().take(MOST_ADDRESSES) {
+    for address in addresses.into_iter().take(MAX_ADDRESSES) {
         let resolver = resolver.clone();
         queries.spawn(async move {
-            let found =
-                tokio::time::timeout(TIME_FOR_ALL, resolver.reverse_lookup(Name::from(address))).await.ok()?.ok()?;
+            let found = tokio::time::timeout(TIMEOUT, resolver.reverse_lookup(Name::from(address))).await.ok()?.ok()?;
             found.answers().iter().find_map(|record| match &record.data {
                 RData::PTR(name) => Some((address, name.to_ascii().trim_end_matches('.').to_owned())),
                 _ => None,

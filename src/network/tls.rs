@@ -12,7 +12,7 @@ use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::PrivateKeyDer;
 use tokio_rustls::rustls::server::Acceptor;
 
-use super::connection::Buffered;
+use super::connection::BufferedStream;
 use super::{Network, Peer};
 use crate::model::traffic::Wire;
 
@@ -30,11 +30,8 @@ impl Authority {
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let key = KeyPair::generate()?;
-        Ok(Self {
-            certificate: params.self_signed(&key)?.pem(),
-            issuer: Issuer::new(params, key),
-            key: KeyPair::generate()?,
-        })
+        let certificate = params.self_signed(&key)?.pem();
+        Ok(Self { certificate, issuer: Issuer::new(params, key), key: KeyPair::generate()? })
     }
 
     fn config_for(&self, host: &str) -> Option<Arc<ServerConfig>> {
@@ -54,11 +51,11 @@ impl Authority {
 
 impl Network {
     /// A client that refuses the authority has still named its host, which is recorded.
-    pub(super) async fn accept_tls(&self, peer: &Peer, stream: Buffered) -> Option<Buffered> {
+    pub(super) async fn accept_tls(&self, peer: &Peer, stream: BufferedStream) -> Option<BufferedStream> {
         let handshake = async {
             let start = LazyConfigAcceptor::new(Acceptor::default(), stream).await.ok()?;
             let named = start.client_hello().server_name().map(str::to_lowercase);
-            let config = self.0.authority.config_for(named.as_deref().unwrap_or(&peer.host))?;
+            let config = self.shared.authority.config_for(named.as_deref().unwrap_or(&peer.host))?;
             start.into_stream(config).await.ok()
         };
         let Some(stream) = handshake.await else {
