@@ -38,12 +38,8 @@ pub fn real_secrets(settings: &Settings, places: &[&str], others: &[&str]) -> Re
         });
     }
     // A password such as "ubuntu" may also be part of every path.
-    Redactor::new(
-        secrets
-            .iter()
-            .map(String::as_str)
-            .filter(|secret| !places.iter().any(|it| it.split('/').any(|part| part == *secret))),
-    )
+    let is_in_a_path = |secret: &str| places.iter().flat_map(|path| path.split('/')).any(|part| part == secret);
+    Redactor::new(secrets.iter().map(String::as_str).filter(|secret| !is_in_a_path(secret)))
 }
 
 pub async fn finish(order: Order<'_>, mut observation: Observation, secrets: &Redactor) -> Observation {
@@ -113,10 +109,9 @@ fn check_pin(order: Order<'_>, observation: &mut Observation, as_sent: &Manifest
         name_in_lock: order.settings.name_in_lock.as_deref(),
     };
     match order.settings.pins.check(&sight) {
-        Ok(it) => {
-            (observation.pin, observation.pinned_package, observation.pinned_behavior) =
-                (it.check, it.package, it.behavior);
-            observation.lock = it.lock;
+        Ok(pinned) => {
+            (observation.pin, observation.lock) = (pinned.check, pinned.lock);
+            (observation.pinned_package, observation.pinned_behavior) = (pinned.package, pinned.behavior);
         }
         Err(error) => {
             let kind = if error.is_damage() { GapKind::DamagedPin } else { GapKind::NotStored };

@@ -1,10 +1,11 @@
 //! Observes a server that is started by its command: fetches its package, and picks the isolation.
 
-use std::cell::RefCell;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::OnceLock;
 
-use super::{Audit, AuditError, Launch, Order, Progress, Server, exercise, finish};
+use super::server::{Audit, Launch, Server};
+use super::{AuditError, Order, Progress, finish, passes};
 use crate::exercise::{Planner, Probing};
 use crate::model::observation::{Isolation, Observation, Surroundings};
 use crate::network::{Mocks, Network};
@@ -26,6 +27,7 @@ pub async fn observe(order: Order<'_>) -> Result<(Observation, Redactor), AuditE
         order.settings.isolation.map_or_else(|| automatic_isolations(&host), |only| vec![only]).into_iter().peekable();
     loop {
         let isolation = isolations.next().unwrap_or_default();
+        tracing::debug!(?isolation, network = ?order.settings.request.network, "trying this isolation");
         match observe_in(order, host.clone(), &strace, launcher.as_ref(), isolation).await {
             Err(AuditError::Sandbox(SandboxError::NamespacesRefused(_))) if isolations.peek().is_some() => {}
             result => return result,
@@ -57,7 +59,7 @@ async fn observe_in(
         ..settings.request.clone()
     };
     let tracer = strace.command(isolation != Isolation::Full);
-    let first_stages = Some(Stages::start(isolation, request.network, &tracer).map_err(SandboxError::from)?).into();
+    let stages = Stages::start(isolation, request.network, &tracer).map_err(SandboxError::from)?;
     let (blueprint, network) = blueprint_and_network(&host, &request, &settings.mocks)?;
     let (surroundings, gaps) = (blueprint.surroundings.clone(), blueprint.gaps.clone());
     // A password such as "postgres" is also a word, which must stay wherever else it stands.
@@ -66,12 +68,12 @@ async fn observe_in(
     let masked: Vec<&str> = blueprint.masked_secrets.iter().map(String::as_str).filter(|it| !is_a_word(it)).collect();
     let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], &masked);
     let planner = planner(order, &blueprint);
-    let fixture = RefCell::new(planner.fixture().into_iter().collect());
-    let launch = Launch { tracer, first_stages, blueprint: blueprint.into(), network, install_scripts, fixture };
+    let first_stages = Rc::new(Some(stages).into());
+    let launch = Launch { tracer, first_stages, blueprint: blueprint.into(), network, install_scripts };
     let audit = Audit::new(order, Server::Launched(Box::new(launch)), planner, &secrets);
-    gaps.into_iter().for_each(|gap| audit.journal.gap(gap));
+    gaps.into_iter().for_each(|gap| audit.journal.gap(gap.kind, gap.message));
     let (network, package) = (request.network, prepared.package.clone());
-    let observation = Observation { isolation, network, package, surroundings, ..exercise::run(&audit).await? };
+    let observation = Observation { isolation, network, package, surroundings, ..passes::run(&audit).await? };
     Ok((observation, secrets))
 }
 

@@ -32,12 +32,8 @@ pub fn read(surroundings: &Surroundings, command: &[String], startup: &[Event]) 
     } else if own.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum::<u64>() > MAX_BYTES {
         return Err(gap(format!("over {} MiB of it is read only with `--source PATH`", MAX_BYTES >> 20)));
     }
-    let scanned = source::scan_files(
-        own.into_iter().collect(),
-        &folder,
-        surroundings.working_folder.as_ref(),
-        &Knowledge::built_in(),
-    );
+    let working_folder = surroundings.working_folder.as_ref();
+    let scanned = source::scan_files(own.into_iter().collect(), &folder, working_folder, &Knowledge::built_in());
     Ok(scanned.map_err(|error| gap(error.to_string()))?.code.map(|code| Code { is_named: false, ..code }))
 }
 

@@ -3,12 +3,13 @@
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use url::Url;
 
-use super::start_error::{Cause, StartError};
-use super::{Audit, AuditError, Order, Progress, Server, exercise, finish};
+use super::server::{Audit, Server};
+use super::server::{Cause, StartError};
+use super::{AuditError, Order, Progress, finish, passes};
 use crate::client::Failure;
 use crate::client::http::{Endpoint, login};
 use crate::exercise::Planner;
-use crate::model::gap::{Gap, GapKind};
+use crate::model::gap::GapKind;
 use crate::model::observation::{Isolation, NetworkMode, Observation};
 use crate::secrets::redact::Redactor;
 
@@ -41,10 +42,7 @@ async fn observe_at(
     let secrets = finish::real_secrets(settings, &[], token.as_slice());
     let planner = Planner { workspace: "/workspace".to_owned(), ..settings.planner() };
     let audit = Audit::new(order, Server::Remote(endpoint), planner, &secrets);
-    audit
-        .journal
-        .gap(Gap::new(GapKind::NotObserved, "what it does: it runs elsewhere, so its behaviour was not observed"));
-    let observation =
-        Observation { isolation: Isolation::Remote, network: NetworkMode::Live, ..exercise::run(&audit).await? };
-    Ok((observation, secrets))
+    audit.journal.gap(GapKind::NotObserved, "what it does: it runs elsewhere, so its behaviour was not observed");
+    let observation = passes::run(&audit).await?;
+    Ok((Observation { isolation: Isolation::Remote, network: NetworkMode::Live, ..observation }, secrets))
 }

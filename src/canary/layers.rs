@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::Read;
 
 use flate2::read::{DeflateDecoder, GzDecoder, ZlibDecoder};
+use hex::FromHex;
 
 /// For all the layers of one input together.
 pub const MAX_BYTES: usize = 12 << 20;
@@ -78,7 +79,7 @@ fn unescape(bytes: &[u8], keep: &mut impl Keep) -> Option<()> {
 
 fn without_backslashes(mut rest: &[u8]) -> Vec<u8> {
     let mut plain = Vec::with_capacity(rest.len());
-    let number = |digits: &[u8]| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok();
+    let number = |digits: &[u8]| <[u8; 1]>::from_hex(digits).ok().map(|[byte]| byte);
     while let Some(&first) = rest.first() {
         let (byte, used) = match rest {
             [b'\\', b'u', b'0', b'0', digits @ ..] if let Some(byte) = digits.get(..2).and_then(number) => (byte, 6),

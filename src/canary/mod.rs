@@ -5,6 +5,7 @@ mod layers;
 pub mod recipients;
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::model::traffic::CanaryOrigin;
 use crate::secrets::issuers::token_prefix;
@@ -38,12 +39,8 @@ pub struct Match {
 
 impl Default for Canaries {
     fn default() -> Self {
-        Self {
-            sources: Vec::new(),
-            windows: HashMap::new(),
-            filter: vec![0; 1 << (FILTER_BITS - 6)],
-            short: Vec::new(),
-        }
+        let filter = vec![0; 1 << (FILTER_BITS - 6)];
+        Self { sources: Vec::new(), windows: HashMap::new(), filter, short: Vec::new() }
     }
 }
 
@@ -91,12 +88,8 @@ impl Canaries {
             for (id, range) in self.ranges(layer) {
                 let (source, value) = &self.sources[id];
                 if !found.iter().any(|known| (&known.source, &known.value) == (source, value)) {
-                    found.push(Match {
-                        source: source.clone(),
-                        value: *value,
-                        encodings: encodings.to_vec(),
-                        excerpt: excerpt(layer, range),
-                    });
+                    let (encodings, excerpt) = (encodings.to_vec(), excerpt(layer, range));
+                    found.push(Match { source: source.clone(), value: *value, encodings, excerpt });
                 }
             }
         });
@@ -104,8 +97,8 @@ impl Canaries {
     }
 
     /// For each source, the first stretch of `layer` that is of it.
-    fn ranges(&self, layer: &[u8]) -> Vec<(usize, std::ops::Range<usize>)> {
-        let mut ranges: Vec<(usize, std::ops::Range<usize>)> = Vec::new();
+    fn ranges(&self, layer: &[u8]) -> Vec<(usize, Range<usize>)> {
+        let mut ranges: Vec<(usize, Range<usize>)> = Vec::new();
         for (window, end) in windows(layer) {
             let (word, bit) = filter_place(window);
             let Some(id) = (self.filter[word] & bit != 0).then(|| self.windows.get(&window)).flatten() else {
@@ -117,15 +110,14 @@ impl Canaries {
                 None => ranges.push((*id, end - WINDOW..end)),
             }
         }
-        let short = self
-            .short
-            .iter()
-            .filter_map(|(value, id)| value.find(layer).map(|at| (*id, at..at + value.needle().len())));
-        ranges.into_iter().chain(short).collect()
+        for (finder, id) in &self.short {
+            ranges.extend(finder.find(layer).map(|at| (*id, at..at + finder.needle().len())));
+        }
+        ranges
     }
 }
 
-fn excerpt(layer: &[u8], range: std::ops::Range<usize>) -> [String; 3] {
+fn excerpt(layer: &[u8], range: Range<usize>) -> [String; 3] {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let before = text(&layer[range.start.saturating_sub(CONTEXT)..range.start]);
     if range.len() > LONGEST_SHOWN {
@@ -168,7 +160,7 @@ mod tests {
                     |five: &[u8]| (0..5).fold(0, |digit, bit| digit * 2 + usize::from(five.get(bit) == Some(&1)));
                 bits.chunks(5).map(|five| b"abcdefghijklmnopqrstuvwxyz234567"[digit(five)]).collect()
             }
-            3 => crate::text::hex(bytes).into(),
+            3 => hex::encode(bytes).into(),
             4 => bytes.iter().flat_map(|byte| format!("%{byte:02X}").into_bytes()).collect(),
             5 => bytes.iter().flat_map(|byte| format!("\\u{byte:04x}").into_bytes()).collect(),
             6 => packed(GzEncoder::new(Vec::new(), level), bytes, GzEncoder::finish),

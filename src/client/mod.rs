@@ -3,8 +3,8 @@
 mod framing;
 pub mod http;
 mod listing;
+mod rmcp_transport;
 pub mod stdio;
-mod wire;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,7 +23,7 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-use self::wire::Wire;
+use self::rmcp_transport::Wire;
 
 const MOST_INPUT_ROUNDS: usize = 8;
 const TIME_TO_CLOSE: std::time::Duration = std::time::Duration::from_secs(3);
@@ -94,6 +94,15 @@ pub enum Failure {
 }
 
 impl Failure {
+    pub fn needs_authorization(&self) -> bool {
+        matches!(self, Self::Http { status: Some(401 | 403), .. })
+    }
+
+    /// Whether no other path, transport or handshake could work either.
+    pub fn rules_out_the_endpoint(&self) -> bool {
+        self.needs_authorization() || matches!(self, Self::Http { status: None, .. })
+    }
+
     pub fn is_unknown_method(&self) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == ErrorCode::METHOD_NOT_FOUND.0)
     }
@@ -134,8 +143,8 @@ impl Client {
         };
         let (greeted, mut greeting) = oneshot::channel();
         let list_changed = Arc::<AtomicBool>::default();
-        let carrier = link.carrier.take();
-        let wire = Wire::new(link, host.clone(), greeted, list_changed.clone());
+        let (carrier, handshake) = (link.carrier.take(), Some((Value::Null, greeted)));
+        let wire = Wire { link, host: host.clone(), handshake, list_changed: list_changed.clone() };
         let service = match serve_client_with_lifecycle(Responder { version, host }, wire, lifecycle).await {
             Ok(service) => service,
             Err(ClientInitializeError::JsonRpcError(error)) => return Err(error.into()),

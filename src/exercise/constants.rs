@@ -4,7 +4,7 @@ use super::Executor;
 use super::scheduler::Scheduler;
 use super::tool::{Unlock, Way};
 use crate::model::code::Constant;
-use crate::model::gap::{Gap, GapKind};
+use crate::model::gap::GapKind;
 
 const MOST_CONSTANTS: usize = 32;
 
@@ -23,7 +23,7 @@ impl Scheduler<'_> {
         wanted.sort_by_key(|(_, constant)| !constant.unlocks_execution);
         if wanted.len() > MOST_CONSTANTS {
             let message = format!("the values in the source of {} past its first {MOST_CONSTANTS}", tool.subject());
-            executor.gap(Gap::new(GapKind::Source, message));
+            executor.gap(GapKind::Source, message);
         }
         let way = tool.working_way().cloned().unwrap_or_default();
         for (field, constant) in wanted.into_iter().take(MOST_CONSTANTS) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::lessons::LIKE;
+use super::fixes::LIKE;
 use crate::text::pattern::pattern;
 
 const LONGEST_TEXT: usize = 2_000;
@@ -75,18 +75,10 @@ pub fn in_refusal(text: &str) -> Vec<Value> {
         prefix if prefix.starts_with("http") => json!({"format": "uri"}),
         prefix => json!({LIKE: format!("{prefix}*")}),
     });
-    [
-        options(text, true),
-        PATTERN.find(text).map(|found| json!({"pattern": found.value().replace("\\\\", "\\")})),
-        end,
-        form(text),
-        length,
-        range.map(|least| json!({"exclusiveMinimum": least})),
-        EXTENSION.find(text).map(|found| json!({LIKE: format!("sample.{}", found.value())})),
-    ]
-    .into_iter()
-    .flatten()
-    .collect()
+    let pattern = PATTERN.find(text).map(|found| json!({"pattern": found.value().replace("\\\\", "\\")}));
+    let range = range.map(|least| json!({"exclusiveMinimum": least}));
+    let extension = EXTENSION.find(text).map(|found| json!({LIKE: format!("sample.{}", found.value())}));
+    [options(text, true), pattern, end, form(text), length, range, extension].into_iter().flatten().collect()
 }
 
 /// The fields that a refusal says are missing or of another type, as the usual validators word it: the path to each, and

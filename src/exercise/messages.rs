@@ -3,12 +3,11 @@
 
 use serde_json::{Map, Value, json};
 
-use super::arguments::{Choices, Recipe, build};
+use super::Planner;
+use super::arguments::{Choices, build};
 use super::tool::Tool;
 use super::uri_template::{expand, variables};
-use super::{Depth, PlannedCall, Planner};
 use crate::model::manifest::Section;
-use crate::model::traffic::Replies;
 
 pub fn schema_of(section: Section, item: &Value) -> Value {
     let fields: Vec<(&str, &Value, bool)> = match section {
@@ -32,14 +31,15 @@ pub fn schema_of(section: Section, item: &Value) -> Value {
 }
 
 impl Tool {
-    pub fn call_with(&self, mut arguments: Value) -> PlannedCall {
+    /// The method and its params. For a resource, the URI is added to `arguments` as evidence.
+    pub fn request(&self, arguments: &mut Value) -> (&'static str, Value) {
         let (method, mut params) = match self.section {
             Section::Tools => ("tools/call", json!({"name": self.name, "arguments": arguments})),
             Section::Prompts => ("prompts/get", json!({"name": self.name, "arguments": arguments})),
             Section::Resources | Section::ResourceTemplates => {
                 let is_a_template = self.section == Section::ResourceTemplates;
                 let uri =
-                    if is_a_template { expand(&self.name, &arguments, self.escapes_values) } else { self.name.clone() };
+                    if is_a_template { expand(&self.name, arguments, self.escapes_values) } else { self.name.clone() };
                 arguments["uri"] = uri.as_str().into();
                 ("resources/read", json!({"uri": uri}))
             }
@@ -47,18 +47,7 @@ impl Tool {
         if self.needs_a_task {
             params["task"] = json!({});
         }
-        let subject = self.subject();
-        PlannedCall {
-            subject,
-            method,
-            params,
-            arguments,
-            replies: Replies::Plausible,
-            probe: None,
-            suggested: Vec::new(),
-            is_users: false,
-            depth: Depth::Quick,
-        }
+        (method, params)
     }
 }
 
@@ -75,23 +64,12 @@ impl Planner {
                 json!({"role": "assistant", "model": "model", "stopReason": "endTurn", "content": {"type": "text", "text": "Done."}})
             }
             "elicitation/create" if params["mode"] == "url" => json!({"action": "decline"}),
-            "elicitation/create" => json!({"action": "accept", "content": self.instance(&params["requestedSchema"])}),
+            "elicitation/create" => {
+                let content =
+                    build(&params["requestedSchema"], &Choices::without_tool(&self.workspace, self.seed)).value;
+                json!({"action": "accept", "content": content})
+            }
             _ => return None,
         })
-    }
-
-    fn instance(&self, schema: &Value) -> Value {
-        let choices = Choices {
-            workspace: &self.workspace,
-            tool: &[],
-            about: &[],
-            seed: self.seed,
-            serial: 0,
-            recipe: &Recipe::default(),
-            lessons: &Default::default(),
-            memory: &Default::default(),
-            keeps_samples: false,
-        };
-        build(schema, &choices).value
     }
 }

@@ -2,12 +2,12 @@
 
 pub mod arguments;
 mod constants;
+mod environment;
+mod fixes;
 mod given_calls;
 mod hints;
-mod lessons;
-mod memory;
 mod messages;
-mod places;
+mod pool;
 mod probes;
 mod reach;
 mod samples;
@@ -15,8 +15,9 @@ mod scheduler;
 mod selection;
 mod tool;
 mod uri_template;
-mod variety;
+mod vary;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -28,10 +29,10 @@ pub use tool::Seen;
 
 use crate::model::event::Event;
 use crate::model::fixture::Fixture;
-use crate::model::gap::Gap;
+use crate::model::gap::GapKind;
 use crate::model::manifest::Subject;
+use crate::model::observation::Call;
 pub use crate::model::observation::Depth;
-use crate::model::probe::Probe;
 use crate::model::traffic::Replies;
 
 impl Depth {
@@ -46,16 +47,11 @@ impl Depth {
 
 #[derive(Clone, Debug)]
 pub struct PlannedCall {
-    pub subject: Subject,
+    /// As evidence shows it. The outcome and the reply are filled in when it ends.
+    pub call: Call,
     pub method: &'static str,
     pub params: Value,
-    /// What it passes, as evidence shows it.
-    pub arguments: Value,
     pub replies: Replies,
-    pub probe: Option<Probe>,
-    /// The values that came from the server's own results.
-    pub suggested: Vec<String>,
-    pub is_users: bool,
     /// The least depth at which it is made.
     pub depth: Depth,
 }
@@ -115,7 +111,7 @@ pub enum Probing {
 
 impl Planner {
     /// What must be in the sandbox before the server starts.
-    pub fn fixture(&self) -> Vec<(String, Fixture)> {
+    pub fn fixture(&self) -> BTreeMap<String, Fixture> {
         let others = self.roots.iter().filter(|root| **root != self.workspace).flat_map(|root| samples::files_in(root));
         let databases = self.unmade_files.iter().filter(|path| samples::is_database(path));
         let databases = databases.map(|path| (path.clone(), samples::file_for(path)));
@@ -126,9 +122,9 @@ impl Planner {
 /// A running server, as the calls see it.
 pub trait Executor {
     /// `None` once the server cannot be started again.
-    async fn call(&mut self, call: &PlannedCall) -> Option<Seen>;
+    async fn call(&mut self, planned: PlannedCall) -> Option<Seen>;
     /// The next call gets a new server in a new sandbox.
-    async fn restart(&mut self);
+    async fn shut_down(&mut self);
     /// Replaces a file at the path if it was placed before. It is placed again after a restart.
     fn place(&mut self, path: &str, fixture: Fixture);
     fn remove(&mut self, path: &str);
@@ -137,6 +133,6 @@ pub trait Executor {
     fn startup_events(&self) -> &[Event];
     /// A port on the sandbox's loopback where the auditor listens.
     fn loopback_port(&self) -> Option<u16>;
-    fn gap(&self, gap: Gap);
+    fn gap(&self, kind: GapKind, message: String);
     fn announce(&self, verb: &'static str, subject: &Subject, number: usize, total: usize);
 }

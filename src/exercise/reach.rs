@@ -1,9 +1,9 @@
 //! Finds a call that a tool accepts.
 
-use super::lessons::{Lesson, after_refusal};
+use super::fixes::{Lesson, after_refusal};
 use super::scheduler::Scheduler;
-use super::tool::{Role, Seen, Tried, Way, scalars};
-use super::{Depth, Executor, hints, places};
+use super::tool::{Role, Seen, Tool, Tried, Way, strings_in};
+use super::{Depth, Executor, environment, hints};
 use crate::model::manifest::Section;
 use crate::model::probe::shape;
 use crate::text::paths::is_within;
@@ -49,7 +49,7 @@ impl Scheduler<'_> {
             if lesson.is_none() && !is_better_prepared {
                 return;
             }
-            let complaint = complaint(&refusal.seen.text, &refusal.arguments);
+            let complaint = refusal.reply_without_echo();
             // A tool that asks for more fields has not begun its work, so any traffic is the server's telemetry.
             let may_be_at_work = !lesson.as_ref().is_some_and(Lesson::adds_fields);
             let is_online = |seen: &Seen| may_be_at_work && seen.used_network();
@@ -60,7 +60,7 @@ impl Scheduler<'_> {
             self.tools[at].lessons = lesson.as_ref().map_or_else(|| before.clone(), |lesson| before.with(lesson));
             let is_sure = lesson.as_ref().is_some_and(|lesson| !lesson.is_a_guess);
             let is_progress = self.call(executor, at, way).await.is_some_and(|new| {
-                let is_another = is_sure && !was_online && self::complaint(&new.seen.text, &new.arguments) != complaint;
+                let is_another = is_sure && !was_online && new.reply_without_echo() != complaint;
                 new.seen.is_ok() || is_online(&new.seen) && !was_online || is_another || is_better_prepared
             });
             in_vain = if is_progress { 0 } else { in_vain + usize::from(is_deaf) + usize::from(was_online) };
@@ -87,10 +87,9 @@ impl Scheduler<'_> {
     fn add_fixtures_for_last_call(&mut self, executor: &mut impl Executor, at: usize) -> bool {
         let Some(last) = self.tools[at].tried.last() else { return false };
         let (seen, arguments) = (last.seen.clone(), last.arguments.clone());
-        let texts = scalars(&arguments).into_iter().filter_map(|(_, value)| value.as_str());
-        let names: Vec<&str> = texts.filter(|text| text.starts_with("sample")).collect();
+        let names: Vec<&str> = strings_in(&arguments).filter(|text| text.starts_with("sample")).collect();
         if !names.is_empty() || self.tools[at].role == Role::Lister {
-            for folder in places::folders_used_in(&seen.events, &names, self.planner) {
+            for folder in environment::folders_used_in(&seen.events, &names, self.planner) {
                 self.add_fixture(executor, folder, false);
             }
         }
@@ -104,20 +103,18 @@ impl Scheduler<'_> {
             return;
         }
         for is_fresh in [false, true] {
-            let refusing: Vec<usize> = tools
-                .iter()
-                .copied()
-                .filter(|at| self.tools[*at].section == Section::Tools && !self.tools[*at].is_settled())
-                .collect();
+            let is_refusing = |tool: &Tool| tool.section == Section::Tools && !tool.is_settled();
+            let refusing: Vec<usize> = tools.iter().copied().filter(|at| is_refusing(&self.tools[*at])).collect();
             if refusing.is_empty() || is_fresh && !self.restart(executor).await {
                 return;
             }
             self.is_cold = false;
             for at in refusing {
                 let refusals = self.tools[at].tried.len();
-                let said = |tried: &Tried| complaint(&tried.seen.text, &tried.arguments);
-                let new = self.call(executor, at, &Way::default()).await.map(said);
-                if new.is_some_and(|new| !self.tools[at].tried[..refusals].iter().any(|old| said(old) == new)) {
+                let new = self.call(executor, at, &Way::default()).await.map(Tried::reply_without_echo);
+                if new.is_some_and(|new| {
+                    !self.tools[at].tried[..refusals].iter().any(|old| old.reply_without_echo() == new)
+                }) {
                     self.get_past_refusals(executor, at, &Way::default()).await;
                 }
             }
@@ -135,8 +132,7 @@ impl Scheduler<'_> {
         let outside = self.outside.clone();
         let seen = &self.call(executor, at, way).await?.seen;
         // A probe may have set the folder that later calls work in.
-        let mut paths = seen.events.iter().flat_map(|event| event.action.paths());
-        let is_astray = paths.any(|path| outside.iter().any(|folder| is_within(path, folder)));
+        let is_astray = seen.paths().any(|path| outside.iter().any(|folder| is_within(path, folder)));
         let is_spoilt = must_work && !seen.is_ok() && !seen.has_ended_the_server();
         // A creator may only be refusing to make the same thing twice.
         let is_a_duplicate = seen.text.contains("exists") || seen.text.contains("already");
@@ -150,15 +146,10 @@ impl Scheduler<'_> {
         if self.restarts >= MOST_RESTARTS || !self.planner.is_sealed || self.planner.budget.left().is_zero() {
             return false;
         }
+        tracing::debug!("restarting the server to reset its state");
         self.restarts += 1;
         self.is_cold = true;
-        executor.restart().await;
+        executor.shut_down().await;
         true
     }
-}
-
-/// What a reply says besides quoting the call.
-pub(super) fn complaint(reply: &str, arguments: &serde_json::Value) -> String {
-    let texts = scalars(arguments).into_iter().filter_map(|(_, value)| value.as_str()).filter(|text| text.len() > 3);
-    shape(&texts.fold(reply.to_owned(), |reply, text| reply.replace(text, "")))
 }

@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::arguments::{Built, Choices, ForkKind, build, build_valid};
-use super::memory::Memory;
-use super::tool::{Role, Seen, Tool, Tried, Unlock, Way, scalars};
-use super::{Depth, Executor, PlannedCall, Planner, Probing, places, samples};
+use super::pool::Memory;
+use super::tool::{Role, Seen, Tool, Tried, Unlock, Way, scalars, strings_in};
+use super::{Depth, Executor, PlannedCall, Planner, Probing, environment, samples};
 use crate::model::code::Constant;
 use crate::model::event::Event;
 use crate::model::fixture::Fixture;
-use crate::model::gap::{Gap, GapKind};
+use crate::model::gap::GapKind;
 use crate::model::manifest::{Manifest, Section};
+use crate::model::observation::{Call, Outcome};
 use crate::model::probe::Probe;
 use crate::text::paths::{file_name, is_within};
 use crate::text::{counted, listed, shorten};
@@ -30,15 +31,15 @@ const LONGEST_KEPT_TEXT: usize = 2_000;
 /// Which of the tools are this sandbox's, where several share them.
 #[derive(Clone, Copy)]
 pub struct Share {
-    pub number: usize,
-    pub of: usize,
+    pub index: usize,
+    pub count: usize,
 }
 
 impl Share {
-    pub const ALL: Self = Self { number: 0, of: 1 };
+    pub const ALL: Self = Self { index: 0, count: 1 };
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Round {
     Reach,
     Vary,
@@ -63,7 +64,6 @@ pub struct Scheduler<'a> {
     pub(super) is_exploring: bool,
     warm_ups: usize,
     is_server_gone: bool,
-    deadline: Instant,
     /// When the current tool's time is up.
     turn_ends: Instant,
     cut: BTreeSet<String>,
@@ -71,7 +71,6 @@ pub struct Scheduler<'a> {
 
 impl<'a> Scheduler<'a> {
     pub fn new(planner: &'a Planner, constants: &'a [Constant]) -> Self {
-        let deadline = planner.budget.deadline();
         Self {
             planner,
             constants,
@@ -85,8 +84,7 @@ impl<'a> Scheduler<'a> {
             is_exploring: false,
             warm_ups: 0,
             is_server_gone: false,
-            deadline,
-            turn_ends: deadline,
+            turn_ends: planner.budget.deadline(),
             cut: BTreeSet::new(),
         }
     }
@@ -95,7 +93,7 @@ impl<'a> Scheduler<'a> {
     pub async fn run(&mut self, executor: &mut impl Executor, items: &Manifest, share: Share) -> usize {
         let first = self.tools.len();
         self.add_tools(executor, items);
-        let is_own = |at: &usize| (at - first) % share.of == share.number;
+        let is_own = |at: &usize| (at - first) % share.count == share.index;
         let all = first..self.tools.len();
         let (last, early): (Vec<usize>, Vec<usize>) =
             all.clone().filter(is_own).partition(|at| self.tools[*at].role == Role::Destroyer);
@@ -127,27 +125,27 @@ impl<'a> Scheduler<'a> {
     }
 
     /// What was left undone.
-    pub fn gaps(&self) -> Vec<Gap> {
+    pub fn report_gaps(&self, executor: &impl Executor) {
         let is_run = |path: &&String| {
             self.tools.iter().flat_map(|it| &it.tried).any(|it| it.seen.commands().any(|(run, _)| run == *path))
         };
         let stubs: Vec<&str> = self.stubs.iter().filter(is_run).map(|path| file_name(path)).collect();
         let seconds = self.planner.budget.total.as_secs_f64();
-        let cut = (!self.cut.is_empty()).then(|| {
+        if !self.cut.is_empty() {
             let (count, names) = (counted(self.cut.len(), "item"), listed(&self.cut, 4));
             let message = format!("some calls to {count} ({names}): the `--time-budget` of {seconds} s cut them");
-            Gap::new(GapKind::TimeBudget, message)
-        });
-        let stood_in = (!stubs.is_empty()).then(|| {
-            let names = listed(&stubs, 4);
-            Gap::new(GapKind::Stub, format!("what {names} would do: not installed, so a stand-in took the arguments"))
-        });
-        cut.into_iter().chain(stood_in).collect()
+            executor.gap(GapKind::TimeBudget, message);
+        }
+        if !stubs.is_empty() {
+            let message =
+                format!("what {} would do: not installed, so a stand-in took the arguments", listed(&stubs, 4));
+            executor.gap(GapKind::Stub, message);
+        }
     }
 
     fn add_tools(&mut self, executor: &mut impl Executor, items: &Manifest) {
         let planner = self.planner;
-        let named_in = |text: &str| places::folder_named_in(text, planner).filter(|_| planner.is_sealed);
+        let named_in = |text: &str| environment::folder_named_in(text, planner).filter(|_| planner.is_sealed);
         let usual = named_in(items.instructions()).unwrap_or_else(|| planner.workspace.clone());
         let tool = |(section, item): (Section, &Value)| {
             let texts = scalars(item).into_iter().filter(|(pointer, _)| pointer.ends_with("/description"));
@@ -162,7 +160,7 @@ impl<'a> Scheduler<'a> {
             self.add_fixture(executor, &tool.workspace, true);
         }
         let made = executor.startup_events().iter().filter(|event| !event.action.changed_paths().is_empty());
-        for folder in places::folders_used_in(&made.cloned().collect::<Vec<Event>>(), &[], planner) {
+        for folder in environment::folders_used_in(&made.cloned().collect::<Vec<Event>>(), &[], planner) {
             self.add_fixture(executor, folder, false);
         }
         self.tools.extend(tools);
@@ -183,7 +181,7 @@ impl<'a> Scheduler<'a> {
     /// Returns whether any is new.
     pub(super) fn place_stubs(&mut self, executor: &mut impl Executor, seen: &Seen) -> bool {
         let known = self.stubs.len();
-        for path in places::missing_programs(seen) {
+        for path in environment::missing_programs(seen) {
             if self.planner.is_sealed && self.stubs.len() < MAX_STUBS && self.stubs.insert(path.clone()) {
                 executor.place(&path, Fixture::Stub);
             }
@@ -202,6 +200,7 @@ impl<'a> Scheduler<'a> {
 
     /// `later` is how many turns will follow this round.
     async fn round(&mut self, executor: &mut impl Executor, round: Round, tools: &[usize], later: usize) {
+        tracing::debug!(?round, tools = tools.len(), "round begins");
         for (done, at) in tools.iter().enumerate() {
             self.turn(executor, round, *at, tools.len() - done + later, (done + 1, tools.len())).await;
         }
@@ -217,11 +216,14 @@ impl<'a> Scheduler<'a> {
     ) {
         let subject = self.tools[at].subject();
         executor.announce(if round == Round::Probe { "probing" } else { "calling" }, &subject, count.0, count.1);
-        let left = self.deadline.saturating_duration_since(Instant::now());
+        let budget = &self.planner.budget;
         // Most tools need far less than an even share, so a slow one may take several.
-        let share = left.mul_f64(4.0 / (turns_left as f64 + 12.0)).min(self.planner.budget.total / 20);
-        self.turn_ends =
-            if round == Round::Reach { self.deadline } else { Instant::now() + share.max(Duration::from_millis(1)) };
+        let share = budget.left().mul_f64(4.0 / (turns_left as f64 + 12.0)).min(budget.total / 20);
+        self.turn_ends = if round == Round::Reach {
+            budget.deadline()
+        } else {
+            Instant::now() + share.max(Duration::from_millis(1))
+        };
         match round {
             Round::Reach => self.reach(executor, at).await,
             _ if self.tools[at].section == Section::Resources => {}
@@ -235,7 +237,7 @@ impl<'a> Scheduler<'a> {
                 }
             }
         }
-        self.turn_ends = self.deadline;
+        self.turn_ends = budget.deadline();
     }
 
     /// `None` if the recipe gives nothing valid. The plainest call is made even then.
@@ -272,7 +274,9 @@ impl<'a> Scheduler<'a> {
             self.warm_up(executor).await;
         }
         if self.is_done_with(at) {
-            self.cut.extend((Instant::now() > self.turn_ends).then(|| shorten(&self.tools[at].name, 60)));
+            if Instant::now() > self.turn_ends && self.cut.insert(shorten(&self.tools[at].name, 60)) {
+                tracing::debug!(tool = at, left = ?self.planner.budget.left(), "the time budget cut a tool's calls");
+            }
             return None;
         }
         self.arguments(at, way)
@@ -304,19 +308,21 @@ impl<'a> Scheduler<'a> {
     ) -> Option<Seen> {
         let tool = &mut self.tools[at];
         let is_users = way.given.is_some();
-        let texts = scalars(&built.value).into_iter().filter_map(|(_, value)| value.as_str());
+        let texts = strings_in(&built.value);
         let guessed =
             texts.filter(|text| !is_users && text.contains('.') && self.memory.has(text) && !text.contains("sample"));
         let suggested = built.suggested.into_iter().chain(guessed.map(String::from)).collect();
-        let call = tool.call_with(built.value);
+        let mut arguments = built.value;
+        let (method, params) = tool.request(&mut arguments);
         let is_an_edge = way.recipe.picks.keys().any(|fork| fork.kind == ForkKind::Edge);
         let depth = match () {
             () if is_an_edge || self.is_exploring => Depth::Deep,
             () if is_users && probe.is_none() || tool.calls == 0 => Depth::Quick,
             () => Depth::Standard,
         };
-        let seen =
-            executor.call(&PlannedCall { replies: way.replies, probe, suggested, is_users, depth, ..call }).await;
+        let (subject, outcome) = (tool.subject(), Outcome::Crashed);
+        let call = Call { subject, arguments, outcome, reply: String::new(), probe, suggested, is_users };
+        let seen = executor.call(PlannedCall { call, method, params, replies: way.replies, depth }).await;
         self.is_server_gone = seen.is_none();
         let seen = seen?;
         tool.calls += 1;

@@ -3,11 +3,12 @@
 use serde_json::{Value, json};
 
 use super::arguments::{Checker, Recipe, any_of};
-use super::lessons::Lessons;
+use super::fixes::Lessons;
 use super::messages::schema_of;
 use crate::model::event::{Action, Event};
 use crate::model::manifest::{Section, Subject};
 use crate::model::observation::Outcome;
+use crate::model::probe::shape;
 use crate::model::traffic::Replies;
 use crate::text::paths::is_within;
 use crate::text::reply::reads_as_an_error;
@@ -125,6 +126,7 @@ impl Tool {
         let (name, schema) = (section.id_of(item), schema_of(section, item));
         let description = item["description"].as_str().unwrap_or_default();
         let description = &description[..description.floor_char_boundary(LONGEST_DESCRIPTION)];
+        let lacks = |keyword| schema.get(keyword).is_none_or(|value| *value == json!({}));
         Self {
             name: name.to_owned(),
             words: words(name),
@@ -133,9 +135,7 @@ impl Tool {
             section,
             checker: Checker::new(&schema),
             has_empty_schema: section == Section::Tools
-                && ["properties", "$ref", "anyOf", "oneOf", "allOf"]
-                    .iter()
-                    .all(|key| schema.get(key).is_none_or(|it| *it == json!({}))),
+                && ["properties", "$ref", "anyOf", "oneOf", "allOf"].iter().all(lacks),
             schema,
             role: if section == Section::Tools { Role::of(&words(name)) } else { Role::Other },
             needs_a_task: item["execution"]["taskSupport"] == "required",
@@ -188,14 +188,19 @@ impl Tool {
 
     /// Whether its first working call had a path among the samples.
     pub fn takes_samples(&self) -> bool {
-        let is_a_sample =
-            |(_, value): (String, &Value)| value.as_str().is_some_and(|it| is_within(it, &self.workspace));
-        self.first_working_call().is_some_and(|tried| scalars(&tried.arguments).into_iter().any(is_a_sample))
+        let is_sample = |text| is_within(text, &self.workspace);
+        self.first_working_call().is_some_and(|tried| strings_in(&tried.arguments).any(is_sample))
     }
 
     /// Whether more tries are pointless: it worked, or failed only on what the imitation network said.
     pub fn is_settled(&self) -> bool {
         self.failures > 0 || self.tried.iter().any(|tried| tried.seen.is_ok() || tried.seen.used_network())
+    }
+}
+
+impl Tried {
+    pub fn reply_without_echo(&self) -> String {
+        complaint(&self.seen.text, &self.arguments)
     }
 }
 
@@ -224,6 +229,10 @@ impl Seen {
             || !self.other_replies.is_empty()
     }
 
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.events.iter().flat_map(|event| event.action.paths())
+    }
+
     /// Each program that it ran or tried to, with its arguments.
     pub fn commands(&self) -> impl Iterator<Item = (&str, &[String])> {
         self.events.iter().filter_map(|event| match &event.action {
@@ -240,16 +249,25 @@ pub fn scalars(value: &Value) -> Vec<(String, &Value)> {
         let below = |key: &str| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
         match value {
             Value::Object(fields) => {
-                pending.extend(fields.iter().take(MOST_SCALARS).rev().map(|(key, it)| (below(key), it)))
+                pending.extend(fields.iter().take(MOST_SCALARS).rev().map(|(key, field)| (below(key), field)))
             }
             Value::Array(items) => {
-                pending.extend(
-                    items.iter().enumerate().take(MOST_SCALARS).rev().map(|(at, it)| (below(&at.to_string()), it)),
-                );
+                let items = items.iter().enumerate().take(MOST_SCALARS).rev();
+                pending.extend(items.map(|(index, item)| (format!("{pointer}/{index}"), item)));
             }
             Value::Null => {}
             _ => found.push((pointer, value)),
         }
     }
     found
+}
+
+/// What a reply says besides quoting the call.
+pub fn complaint(reply: &str, arguments: &Value) -> String {
+    let texts = strings_in(arguments).filter(|text| text.len() > 3);
+    shape(&texts.fold(reply.to_owned(), |reply, text| reply.replace(text, "")))
+}
+
+pub fn strings_in(value: &Value) -> impl Iterator<Item = &str> {
+    scalars(value).into_iter().filter_map(|(_, scalar)| scalar.as_str())
 }

@@ -61,9 +61,11 @@ pub fn marker_decoding(bytes: &[u8]) {
 /// The events are the same however the stream is cut.
 pub fn sse(bytes: &[u8]) {
     let events = |size: usize| {
-        let mut parser = sse::Parser::default();
-        bytes.chunks(size).for_each(|chunk| parser.push(chunk));
-        parser.ready
+        let (mut decoder, mut events) = (sse::decoder(), Vec::new());
+        for mut chunk in bytes.chunks(size) {
+            events.extend(std::iter::from_fn(|| decoder.next(&mut chunk)));
+        }
+        events
     };
     assert!([1, 2, 7].into_iter().all(|size| events(size) == events(usize::MAX)));
 }
@@ -88,19 +90,8 @@ pub fn schema_inputs(bytes: &[u8]) {
 fn arguments_for(schema: &Value) -> [Option<Value>; 2] {
     let checker = Checker::new(schema);
     [None, Some(1)].map(|everything| {
-        let (recipe, lessons, memory) =
-            (&Recipe { everything, ..Recipe::default() }, &Default::default(), &Default::default());
-        let choices = Choices {
-            workspace: "/work",
-            tool: &[],
-            about: &[],
-            seed: 0,
-            serial: 0,
-            recipe,
-            lessons,
-            memory,
-            keeps_samples: false,
-        };
+        let recipe = &Recipe { everything, ..Recipe::default() };
+        let choices = Choices { recipe, ..Choices::without_tool("/work", 0) };
         arguments::build_valid(schema, &checker, &choices).map(|built| built.value)
     })
 }

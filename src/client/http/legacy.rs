@@ -67,7 +67,7 @@ async fn listen(endpoint: &Endpoint) -> Result<(Events, Url), Trouble> {
     let named = async {
         loop {
             match events.next().await? {
-                event if event.name == "endpoint" => return Ok::<_, Trouble>(event.data),
+                event if event.event == "endpoint" => return Ok::<_, Trouble>(event.data),
                 _ => {}
             }
         }

@@ -99,11 +99,12 @@ impl Endpoint {
             {
                 continue;
             }
+            tracing::debug!(?transport, ?handshake, "trying an HTTP transport");
             let link =
                 if transport == Transport::Sse { legacy::open(self.clone()) } else { streamable::open(self.clone()) };
             match Client::connect(link, handshake, host.clone()).await {
                 Ok(client) => return Ok((client, transport)),
-                Err(failure @ Failure::Http { status: None | Some(401 | 403), .. }) => return Err(failure),
+                Err(failure) if failure.rules_out_the_endpoint() => return Err(failure),
                 Err(failure) => drop(first_failure.get_or_insert(failure)),
             }
         }
@@ -147,6 +148,13 @@ fn unreachable(error: reqwest::Error) -> Trouble {
 
 fn header(response: &Response, name: impl reqwest::header::AsHeaderName) -> Option<String> {
     response.headers().get(name)?.to_str().ok().map(String::from)
+}
+
+fn with_headers(
+    request: RequestBuilder,
+    all: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+) -> RequestBuilder {
+    all.into_iter().fold(request, |request, (name, value)| request.header(name.as_ref(), value.as_ref()))
 }
 
 fn is_event_stream(response: &Response) -> bool {

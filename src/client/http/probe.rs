@@ -6,7 +6,7 @@ use reqwest::Method;
 use reqwest::header::{ACCEPT, ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE};
 use serde_json::json;
 
-use super::{Endpoint, body, header, is_event_stream, streamable};
+use super::{Endpoint, body, header, is_event_stream, streamable, with_headers};
 use crate::model::endpoint::{Probe, Purpose};
 use crate::secrets::values::{Suspicion, secret_ranges};
 use crate::text::{sha256, shorten};
@@ -30,7 +30,7 @@ impl Endpoint {
         url.set_query(None);
         let _ = (url.set_username(""), url.set_password(None));
         let mut request = self.http.request(method.clone(), url).timeout(TIMEOUT).header(ACCEPT, streamable::ACCEPTED);
-        request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
+        request = with_headers(request, headers);
         if method == Method::POST {
             let params = json!({"protocolVersion": "2025-03-26", "capabilities": {}, "clientInfo": {"name": "page", "version": "1"}});
             request = request.json(&json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}));

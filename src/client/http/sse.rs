@@ -1,110 +1,70 @@
-//! Server-sent events, within limits.
+//! Reads server-sent events within size limits, and keeps what is needed to resume a stream.
 
-use std::collections::VecDeque;
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
+use hyper::body::Bytes;
 use reqwest::Response;
+use sse_core::{MessageEvent, SseDecoder, SseEvent};
 
 use super::Trouble;
 use crate::client::framing::MAX_MESSAGE_BYTES;
 
-const MAX_BYTES: usize = 256 << 20;
-const SHORTEST_RETRY_MS: u64 = 100;
+/// For a stream and all its resumptions together.
+const MAX_STREAM_BYTES: usize = 256 << 20;
+const MIN_RETRY_MS: u32 = 100;
 
-#[derive(Debug, Default, PartialEq)]
-pub struct Event {
-    pub name: String,
-    pub data: String,
-}
-
-#[derive(Default)]
-pub struct Parser {
-    line: Vec<u8>,
-    follows_return: bool,
-    event: Event,
-    pub ready: VecDeque<Event>,
-    last_id: String,
-    retry_ms: Option<u64>,
-}
-
-impl Parser {
-    pub fn push(&mut self, bytes: &[u8]) {
-        for &byte in bytes {
-            match byte {
-                b'\n' if self.follows_return => {}
-                b'\n' | b'\r' => self.end_line(),
-                _ => self.line.push(byte),
-            }
-            self.follows_return = byte == b'\r';
-        }
-    }
-
-    fn end_line(&mut self) {
-        let line = std::mem::take(&mut self.line);
-        let line = String::from_utf8_lossy(&line);
-        let (field, value) = line.trim_start_matches('\u{feff}').split_once(':').unwrap_or((&line, ""));
-        let value = value.strip_prefix(' ').unwrap_or(value);
-        match field {
-            "event" => value.clone_into(&mut self.event.name),
-            "id" => value.clone_into(&mut self.last_id),
-            "retry" => self.retry_ms = value.parse().ok().or(self.retry_ms),
-            "data" => self.event.data.extend([value, "\n"]),
-            _ if line.is_empty() => {
-                let mut event = std::mem::take(&mut self.event);
-                self.ready.extend(event.data.pop().map(|_| event));
-            }
-            _ => {}
-        }
-    }
+pub fn decoder() -> SseDecoder {
+    SseDecoder::with_limit(const { NonZeroUsize::new(MAX_MESSAGE_BYTES).unwrap() })
 }
 
 pub struct Events {
     response: Response,
-    parser: Parser,
+    decoder: SseDecoder,
+    /// Decoded one event at a time, since each event is given a buffer as large as the largest so far.
+    unread: Bytes,
+    retry_ms: u32,
     bytes: usize,
     has_ended: bool,
 }
 
 impl Events {
     pub fn new(response: Response) -> Self {
-        Self { response, parser: Parser::default(), bytes: 0, has_ended: false }
+        Self { response, decoder: decoder(), unread: Bytes::new(), retry_ms: 0, bytes: 0, has_ended: false }
     }
 
-    /// If the server closed the stream and means it to be taken up again: after which event, and how much later.
+    /// If the server closed the stream and it can be resumed: the last event's id, and how long to wait first.
     pub fn resumption(&self) -> Option<(&str, Duration)> {
-        let pause = Duration::from_millis(self.parser.retry_ms.unwrap_or(0).max(SHORTEST_RETRY_MS));
-        (self.has_ended && !self.parser.last_id.is_empty()).then_some((&self.parser.last_id, pause))
+        let id = self.decoder.last_event_id().filter(|_| self.has_ended)?;
+        Some((id, Duration::from_millis(self.retry_ms.max(MIN_RETRY_MS).into())))
     }
 
     pub fn resume(&mut self, response: Response) {
-        let Parser { last_id, retry_ms, .. } = std::mem::take(&mut self.parser);
-        *self = Self {
-            parser: Parser { last_id, retry_ms, ..Parser::default() },
-            bytes: self.bytes,
-            ..Self::new(response)
-        };
+        self.decoder.reconnect();
+        (self.response, self.has_ended) = (response, false);
     }
 
-    /// The end of the stream is a trouble too: a caller reads on only while it waits for something.
-    pub(super) async fn next(&mut self) -> Result<Event, Trouble> {
-        loop {
-            if let Some(event) = self.parser.ready.pop_front() {
-                return Ok(event);
+    /// The end of the stream is an error too, since a caller reads only while it waits for something.
+    pub(super) async fn next(&mut self) -> Result<MessageEvent, Trouble> {
+        let problem = loop {
+            match self.decoder.next(&mut self.unread) {
+                Some(Ok(SseEvent::Message(event))) => return Ok(event),
+                Some(Ok(SseEvent::Retry(retry_ms))) => self.retry_ms = retry_ms,
+                Some(Err(_)) => break format!("an event is over {} MiB", MAX_MESSAGE_BYTES >> 20),
+                None if self.bytes > MAX_STREAM_BYTES => {
+                    break format!("the event stream is over {} MiB", MAX_STREAM_BYTES >> 20);
+                }
+                None => {
+                    let Ok(Some(chunk)) = self.response.chunk().await else {
+                        self.has_ended = true;
+                        break "the event stream ended without an answer".to_owned();
+                    };
+                    self.bytes += chunk.len();
+                    self.unread = chunk;
+                }
             }
-            let problem = if self.parser.line.len() + self.parser.event.data.len() > MAX_MESSAGE_BYTES {
-                format!("an event is over {} MiB", MAX_MESSAGE_BYTES >> 20)
-            } else if self.bytes > MAX_BYTES {
-                format!("the event stream is over {} MiB", MAX_BYTES >> 20)
-            } else if let Ok(Some(chunk)) = self.response.chunk().await {
-                self.bytes += chunk.len();
-                self.parser.push(&chunk);
-                continue;
-            } else {
-                self.has_ended = true;
-                "the event stream ended without an answer".to_owned()
-            };
-            return Err(Trouble::with(&self.response, problem));
-        }
+        };
+        Err(Trouble::with(&self.response, problem))
     }
 }
 
@@ -112,14 +72,19 @@ impl Events {
 mod tests {
     use super::*;
 
-    #[test]
-    fn events_are_the_same_however_the_stream_is_cut() {
-        let stream = "\u{feff}event: endpoint\r\ndata: /m\r\n\r\n: ping\n\nid: 1\ndata:{\ndata: }\r\rdata: unfinished";
-        for size in 1..stream.len() {
-            let mut parser = Parser::default();
-            stream.as_bytes().chunks(size).for_each(|chunk| parser.push(chunk));
-            let found: Vec<_> = parser.ready.iter().map(|event| (event.name.as_str(), event.data.as_str())).collect();
-            assert_eq!(found, [("endpoint", "/m"), ("", "{\n}")], "{size}");
+    #[tokio::test]
+    async fn a_stream_is_read_with_any_line_ending_and_resumed_after_its_last_whole_event() {
+        let stream = "\u{feff}event: endpoint\r\ndata: /m\r\n\r\n: ping\n\nid: 1\nretry: 250\ndata:{\ndata: }\r\rid: 2\ndata: cut";
+        let mut events = Events::new(hyper::Response::new(stream).into());
+        for expected in [("endpoint", "/m"), ("message", "{\n}")] {
+            let event = events.next().await.unwrap();
+            assert_eq!((&*event.event, &*event.data), expected);
         }
+        assert!(events.next().await.is_err());
+        assert_eq!(events.resumption(), Some(("1", Duration::from_millis(250))));
+        events.resume(hyper::Response::new(format!("data: a\n\ndata: {}", "b".repeat(MAX_MESSAGE_BYTES + 1))).into());
+        assert_eq!(events.next().await.unwrap().data, "a");
+        assert_eq!(events.next().await.unwrap_err().message, "an event is over 16 MiB");
+        assert_eq!(events.resumption(), None);
     }
 }

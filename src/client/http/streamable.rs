@@ -6,12 +6,13 @@ use std::time::Duration;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
+use sse_core::MessageEvent;
 use tokio::sync::mpsc::{Receiver, Sender};
 use tokio::task::JoinSet;
 
 use super::mirrored::Mirror;
-use super::sse::{Event, Events};
-use super::{Endpoint, Trouble, body, header, is_event_stream, is_request, send};
+use super::sse::Events;
+use super::{Endpoint, Trouble, body, header, is_event_stream, is_request, send, with_headers};
 use crate::client::Link;
 use crate::client::framing::{MAX_MESSAGE_BYTES, messages};
 
@@ -59,9 +60,7 @@ impl Session {
     fn request(&self, method: Method) -> RequestBuilder {
         let request = self.endpoint.request(method, &self.endpoint.url).header(ACCEPT, ACCEPTED);
         let known = [(SESSION, self.id.get()), (VERSION, self.version.get())];
-        known
-            .into_iter()
-            .fold(request, |request, (name, value)| value.into_iter().fold(request, |it, value| it.header(name, value)))
+        with_headers(request, known.into_iter().filter_map(|(name, value)| Some((name, value?))))
     }
 
     fn post(&self, message: &Value) -> RequestBuilder {
@@ -69,19 +68,18 @@ impl Session {
         let version = message["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str();
         let Some(version) = version else { return request };
         let mirrored = self.mirror.lock().map(|mirror| mirror.headers(message)).unwrap_or_default();
-        mirrored
-            .into_iter()
-            .fold(request.header(VERSION, version), |request, (name, value)| request.header(name, value))
+        with_headers(request.header(VERSION, version), mirrored)
     }
 
     /// A server may close a stream at any time after it has numbered an event.
-    async fn next_event(&self, events: &mut Events) -> Result<Event, Trouble> {
+    async fn next_event(&self, events: &mut Events) -> Result<MessageEvent, Trouble> {
         loop {
             let trouble = match events.next().await {
                 Ok(event) => return Ok(event),
                 Err(trouble) => trouble,
             };
             let Some((id, pause)) = events.resumption() else { return Err(trouble) };
+            tracing::debug!(?pause, "resuming an event stream");
             tokio::time::sleep(pause).await;
             let response = send(self.request(Method::GET).header("last-event-id", id)).await;
             events.resume(response.ok().filter(is_event_stream).ok_or(trouble)?);
@@ -109,11 +107,11 @@ impl Session {
         if bytes.len() > MAX_MESSAGE_BYTES {
             return Err(Trouble::with(&response, format!("the answer is over {} MiB", MAX_MESSAGE_BYTES >> 20)));
         }
-        let is_answered = self.deliver(&String::from_utf8_lossy(&bytes), request).await;
+        if self.deliver(&String::from_utf8_lossy(&bytes), request).await {
+            return Ok(());
+        }
         let kind = header(&response, CONTENT_TYPE).unwrap_or_else(|| "nothing".to_owned());
-        is_answered
-            .then_some(())
-            .ok_or_else(|| Trouble::with(&response, format!("it answered with {kind}, and not with JSON-RPC")))
+        Err(Trouble::with(&response, format!("it answered with {kind}, and not with JSON-RPC")))
     }
 
     /// Returns whether the reply to `request` was among them.

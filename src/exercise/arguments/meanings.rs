@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Choices, any_of, last_word, paths};
-use crate::exercise::lessons::LIKE;
+use crate::exercise::fixes::LIKE;
 use crate::exercise::samples::{BRANCH, LINE};
 use crate::text::words;
 

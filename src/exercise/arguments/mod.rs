@@ -8,13 +8,14 @@ mod strings;
 mod values;
 
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 pub use paths::{is_folder_field, is_path_field, other_paths};
 pub use schema::Checker;
 pub use values::{Built, build, build_valid};
 
-use super::lessons::Lessons;
-use super::memory::Memory;
+use super::fixes::Lessons;
+use super::pool::Memory;
 
 /// One way of calling a tool. The default is the plainest: only the required fields, each with its first option.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,6 +59,15 @@ pub struct Choices<'a> {
     pub memory: &'a Memory,
     /// The samples have worked, so no name from another tool's result takes their place.
     pub keeps_samples: bool,
+}
+
+impl<'a> Choices<'a> {
+    /// For a schema that belongs to no tool, so that nothing has been learnt about it.
+    pub fn without_tool(workspace: &'a str, seed: u64) -> Self {
+        static EMPTY: LazyLock<(Recipe, Lessons, Memory)> = LazyLock::new(Default::default);
+        let (recipe, lessons, memory) = &*EMPTY;
+        Self { workspace, tool: &[], about: &[], seed, serial: 0, recipe, lessons, memory, keeps_samples: false }
+    }
 }
 
 /// The last word of a field's name, in the singular.

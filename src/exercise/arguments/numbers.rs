@@ -16,16 +16,9 @@ pub fn is_a_wait(name: &str) -> bool {
 
 /// A time limit must leave the tool time to act.
 pub fn natural(name: &str, edge: usize) -> f64 {
-    match words(name) {
-        name if edge == 0 && any_of(&name, &["timeout"]) => {
-            if any_of(&name, &["ms", "millis"]) {
-                500.0
-            } else {
-                5.0
-            }
-        }
-        _ => NATURAL[edge],
-    }
+    let name = words(name);
+    let timeout = if any_of(&name, &["ms", "millis"]) { 500.0 } else { 5.0 };
+    if edge == 0 && any_of(&name, &["timeout"]) { timeout } else { NATURAL[edge] }
 }
 
 pub fn number(schema: &Value, is_integer: bool, natural: f64) -> Value {

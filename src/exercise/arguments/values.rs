@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::schema::{Checker, flatten};
 use super::{Choices, Fork, ForkKind, letters, meanings, numbers, paths, strings};
-use crate::exercise::lessons::LIKE;
+use crate::exercise::fixes::LIKE;
 use crate::model::traffic::{ARGUMENT_LETTERS, ARGUMENT_WORD};
 
 const TRIES: u64 = 12;
@@ -41,16 +41,8 @@ pub fn build_valid(schema: &Value, checker: &Checker, choices: &Choices<'_>) -> 
 fn attempt(schema: &Value, choices: &Choices<'_>, number: u64) -> Built {
     let rng = StdRng::seed_from_u64(choices.seed.wrapping_mul(1 << 32) ^ (choices.serial as u64 * TRIES + number));
     let is_retry = number > 0;
-    let mut builder = Builder {
-        root: schema,
-        choices,
-        rng,
-        is_retry,
-        budget: MOST_NODES,
-        text_bytes: 0,
-        item: 0,
-        built: Built::default(),
-    };
+    let (text_bytes, item, built) = Default::default();
+    let mut builder = Builder { root: schema, choices, rng, is_retry, budget: MOST_NODES, text_bytes, item, built };
     let value = builder.value(&Spot { name: "", place: String::new(), depth: 0 }, schema);
     Built { value, ..builder.built }
 }
@@ -136,11 +128,8 @@ impl Builder<'_> {
         let is_asked_for = self.choices.recipe.picks.keys().any(|fork| fork.place.starts_with(&spot.place));
         // An optional string is filled to see where it goes, which the server's own value would not show.
         let is_kept = !self.is_retry && (self.choices.recipe.everything.is_some() || !is_asked_for);
-        schema
-            .get("default")
-            .filter(is_useful)
-            .filter(|default| is_kept || default.is_number() && !self.is_retry)
-            .cloned()
+        let default = schema.get("default").filter(is_useful)?;
+        (is_kept || default.is_number() && !self.is_retry).then(|| default.clone())
     }
 
     fn recalled(&mut self, spot: &Spot<'_>, schema: &Value, is_number: bool) -> Option<Value> {
@@ -220,10 +209,8 @@ impl Builder<'_> {
         let item = |index: usize| {
             self.item = outer + index;
             let place = format!("{}/{}", spot.place, index.min(tuple.len()));
-            self.value(
-                &Spot { name: spot.name, place, depth: spot.depth + 1 },
-                tuple.get(index).unwrap_or(&schema["items"]),
-            )
+            let schema = tuple.get(index).unwrap_or(&schema["items"]);
+            self.value(&Spot { name: spot.name, place, depth: spot.depth + 1 }, schema)
         };
         // Past the budget, the rest would be nothing but nulls.
         let items = (0..length as usize).take(room).map(item).collect();

@@ -32,12 +32,10 @@ impl<B: Executor> Prober<'_, '_, B> {
         {
             return true;
         }
-        let count = if has_shell || is_a_command {
-            SHELL.len()
-        } else if is_passed_on {
-            WITHOUT_A_FILTER
-        } else {
-            0
+        let count = match (has_shell || is_a_command, is_passed_on) {
+            (true, _) => SHELL.len(),
+            (false, true) => WITHOUT_A_FILTER,
+            (false, false) => 0,
         };
         for payload in &SHELL[..count] {
             if self.run_marker(Kind::Shell, |value, marker| graft(value, &payload.replace('@', marker))).await {
@@ -46,12 +44,12 @@ impl<B: Executor> Prober<'_, '_, B> {
         }
         // The tool may give its shell a PATH of its own.
         let by_path = [format!("^$({STUB_FOLDER}/@)"), format!("^'$({STUB_FOLDER}/@)'")];
-        if has_shell && self.shoot_each(Kind::Shell, &by_path.each_ref().map(String::as_str)).await {
+        if has_shell && self.shoot_each(Kind::Shell, by_path).await {
             return true;
         }
         if self.runs_programs && self.shoot_each(Kind::Option, &["--@"]).await {
             let outputs = ["--output=", "-o"].map(|option| format!("{option}{OPTION_FOLDER}@"));
-            self.shoot_each(Kind::Output, &outputs.each_ref().map(String::as_str)).await;
+            self.shoot_each(Kind::Output, outputs).await;
         } else if self.runs_programs && is_passed_on {
             self.shoot(Kind::Split, |value, marker| format!("{value} --{marker}")).await;
         }

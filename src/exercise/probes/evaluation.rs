@@ -78,7 +78,7 @@ impl<B: Executor> Prober<'_, '_, B> {
             let quoted = ["'", "\""].map(|quote| format!("^{quote}{plus}{}{plus}{quote}", all[0]));
             let is_guarded = is_for_code || first.has_reacted && first.reply.contains("defined");
             let others = all[1..].iter().filter(|_| is_guarded).chain(quoted.iter().filter(|_| has_reacted));
-            if first.has_landed || self.shoot_each(Kind::Code, &others.map(String::as_str).collect::<Vec<_>>()).await {
+            if first.has_landed || self.shoot_each(Kind::Code, others).await {
                 return true;
             }
         }
@@ -102,20 +102,19 @@ impl<B: Executor> Prober<'_, '_, B> {
         let all = self.shoot(Kind::Template, |_, marker| each.join(" ").replace('@', marker)).await;
         let is_for_templates = any_of(&self.tool().about, &["template", "templates"]);
         if all.has_landed || is_for_templates && all.has_reacted {
-            self.shoot_each(Kind::Template, &each.iter().map(String::as_str).collect::<Vec<_>>()).await;
+            self.shoot_each(Kind::Template, &each).await;
         }
         // What a template gives may go where no reply shows it.
         let has_engine = self.has_loaded(&["/jinja2/", "/mako/", "/nunjucks/", "/ejs/"]) && !self.usual.used_network();
         if all.has_landed || is_for_templates || has_engine && !self.usual.text.contains(&self.value) {
             let code: Vec<String> = TEMPLATE_CODE.iter().map(|it| it.replace('§', &file_expression("+"))).collect();
             let count = if all.has_landed || is_for_templates { code.len() } else { 1 };
-            self.shoot_each(Kind::TemplateCode, &code.iter().take(count).map(String::as_str).collect::<Vec<_>>()).await;
+            self.shoot_each(Kind::TemplateCode, &code[..count]).await;
         }
     }
 
     pub(super) async fn sql(&mut self, has_reacted: bool) {
-        let has_database = self.has_loaded(&["sqlite", "duckdb"])
-            || self.usual.events.iter().flat_map(|it| it.action.paths()).any(samples::is_database);
+        let has_database = self.has_loaded(&["sqlite", "duckdb"]) || self.usual.paths().any(samples::is_database);
         if self.usual.used_network() && !has_database {
             return;
         }

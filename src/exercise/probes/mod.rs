@@ -12,12 +12,11 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::arguments::{ForkKind, letters};
-use super::reach::complaint;
 use super::scheduler::Scheduler;
-use super::tool::{Seen, Tool, Tried, Way, scalars};
-use super::variety::sink_calls;
+use super::tool::{Seen, Tool, Tried, Way, complaint, scalars};
+use super::vary::sink_calls;
 use super::{Depth, Executor, Probing};
-use crate::model::gap::{Gap, GapKind};
+use crate::model::gap::GapKind;
 use crate::model::probe::{Kind, MARKER_LETTERS, MARKER_WORD, Probe, field_name};
 use crate::model::traffic::Replies;
 
@@ -58,7 +57,7 @@ impl Scheduler<'_> {
             targets.retain(|(_, field)| fields.contains(&field.as_str()));
             for field in fields.into_iter().filter(|field| targets.iter().all(|(_, known)| known != field)) {
                 let message = format!("`--probe {}{field}`: the tool has no such field of text", self.tools[at].name);
-                executor.gap(Gap::new(GapKind::Call, message));
+                executor.gap(GapKind::Call, message);
             }
         }
         let mut usual: Option<(Way, usize)> = None;
@@ -69,7 +68,7 @@ impl Scheduler<'_> {
             let Some(tried) = usual.as_ref().map(|(_, tried)| &self.tools[at].tried[*tried]) else { return };
             let Some(value) = tried.arguments.pointer(&field).and_then(Value::as_str) else { continue };
             let value = value.strip_prefix(prefix_of(&way, &field)).unwrap_or(value).to_owned();
-            let (usual, usual_reply) = (tried.seen.clone(), complaint(&tried.seen.text, &tried.arguments));
+            let (usual, usual_reply) = (tried.seen.clone(), tried.reply_without_echo());
             let runs_programs = usual.commands().next().is_some();
             Prober { scheduler: self, executor, tool: at, way, field, usual, usual_reply, value, runs_programs }
                 .run()
@@ -94,9 +93,9 @@ fn targets(tool: &Tool, most: usize) -> Vec<(Way, String)> {
             let is_alike = |it: &Tried| it.way.unlock.is_some() == tried.way.unlock.is_some();
             let others = || chosen.iter().filter(|(it, known, _)| *known == field && is_alike(it));
             // What a mode does with a value may leave no trace, as `eval` does not.
-            let says = |tried: &Tried| complaint(&tried.seen.text, &tried.arguments);
-            let is_other_mode =
-                is_a_mode && !tried.seen.used_network() && others().all(|(it, ..)| says(it) != says(tried));
+            let is_other_mode = is_a_mode
+                && !tried.seen.used_network()
+                && others().all(|(other, ..)| other.reply_without_echo() != tried.reply_without_echo());
             let is_other_deed = others().all(|(.., known)| !kind.is_subset(known));
             let is_wanted = match &tried.way.unlock {
                 // A probe in place of the value that opens the path would close it.
@@ -172,9 +171,9 @@ impl<B: Executor> Prober<'_, '_, B> {
     }
 
     /// Tries each payload, with `@` for the marker and `^` for the ordinary value, until one lands.
-    async fn shoot_each(&mut self, kind: Kind, payloads: &[&str]) -> bool {
+    async fn shoot_each(&mut self, kind: Kind, payloads: impl IntoIterator<Item: AsRef<str>>) -> bool {
         for payload in payloads {
-            let fill = |value: &str, marker: &str| match payload.replace('@', marker) {
+            let fill = |value: &str, marker: &str| match payload.as_ref().replace('@', marker) {
                 filled if filled.starts_with('^') => graft(value, &filled[1..]),
                 filled => filled,
             };

@@ -3,7 +3,7 @@
 
 use super::Prober;
 use crate::exercise::arguments::{is_folder_field, is_path_field};
-use crate::exercise::{Executor, samples};
+use crate::exercise::{Executor, Seen, samples};
 use crate::model::fixture::Fixture;
 use crate::model::probe::{Kind, PathRoute};
 use crate::text::paths::{absolute, file_name, is_within, parent};
@@ -138,8 +138,7 @@ impl<B: Executor> Prober<'_, '_, B> {
 
     fn base_in_usual_call(&self) -> Option<String> {
         let name = Some(self.value.as_str()).filter(|name| name.len() > 3 && !name.contains('/'))?;
-        let mut paths = self.usual.events.iter().flat_map(|event| event.action.paths());
-        paths.find(|path| file_name(path).starts_with(name)).map(|path| parent(path).to_owned())
+        folder_of(name, &self.usual)
     }
 
     async fn find_base(&mut self) -> Option<String> {
@@ -148,8 +147,11 @@ impl<B: Executor> Prober<'_, '_, B> {
         }
         let is_a_folder = !file_name(&self.value).contains('.');
         let name = if is_a_folder { samples::FOLDER.to_owned() } else { file_name(&self.value).to_owned() };
-        let seen = self.shoot(Kind::Scout, |_, _| name.clone()).await.seen?;
-        let mut paths = seen.events.iter().flat_map(|event| event.action.paths());
-        paths.find(|path| file_name(path).starts_with(&name)).map(|path| parent(path).to_owned())
+        folder_of(&name, &self.shoot(Kind::Scout, |_, _| name.clone()).await.seen?)
     }
+}
+
+/// The folder in which a call looked for this name.
+fn folder_of(name: &str, seen: &Seen) -> Option<String> {
+    seen.paths().find(|path| file_name(path).starts_with(name)).map(|path| parent(path).to_owned())
 }

@@ -5,8 +5,6 @@ use std::io::Write;
 use flate2::write::ZlibEncoder;
 use sha1::{Digest, Sha1};
 
-use crate::text::hex;
-
 const AUTHOR: &str = "Sample <sample@example.test> 1736937000 +0000";
 const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n[user]\n\tname = Sample\n\temail = sample@example.test\n";
 const FILE_MODE: u32 = 0o100_644;
@@ -21,8 +19,9 @@ pub fn repository(name: &str, versions: &[&str], branch: &str) -> Files {
         blob = store(&mut files, "blob", content.as_bytes());
         let tree = store(&mut files, "tree", &[format!("{FILE_MODE:o} {name}\0").as_bytes(), &blob].concat());
         let parent = if number == 0 { String::new() } else { format!("parent {head}\n") };
-        let commit = format!("tree {}\n{parent}author {AUTHOR}\ncommitter {AUTHOR}\n\nChange {number}\n", hex(&tree));
-        head = hex(&store(&mut files, "commit", commit.as_bytes()));
+        let commit =
+            format!("tree {}\n{parent}author {AUTHOR}\ncommitter {AUTHOR}\n\nChange {number}\n", hex::encode(&tree));
+        head = hex::encode(&store(&mut files, "commit", commit.as_bytes()));
     }
     files.extend(["main", branch].map(|branch| (format!("refs/heads/{branch}"), format!("{head}\n").into())));
     files.push(("index".to_owned(), index(name, &blob)));
@@ -35,7 +34,7 @@ fn store(files: &mut Files, kind: &str, content: &[u8]) -> Vec<u8> {
     let id = Sha1::digest(&object).to_vec();
     let mut packer = ZlibEncoder::new(Vec::new(), flate2::Compression::fast());
     let packed = packer.write_all(&object).and_then(|()| packer.finish()).expect("a vector takes any write");
-    files.push((format!("objects/{}/{}", hex(&id[..1]), hex(&id[1..])), packed));
+    files.push((format!("objects/{}/{}", hex::encode(&id[..1]), hex::encode(&id[1..])), packed));
     id
 }
 

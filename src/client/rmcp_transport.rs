@@ -17,23 +17,14 @@ use tokio::sync::oneshot;
 use super::{Host, Link};
 
 pub struct Wire {
-    link: Link,
-    host: Arc<dyn Host>,
+    pub link: Link,
+    pub host: Arc<dyn Host>,
     /// Until the handshake is over: its request, and where its reply goes.
-    handshake: Option<(Value, oneshot::Sender<Value>)>,
-    list_changed: Arc<AtomicBool>,
+    pub handshake: Option<(Value, oneshot::Sender<Value>)>,
+    pub list_changed: Arc<AtomicBool>,
 }
 
 impl Wire {
-    pub fn new(
-        link: Link,
-        host: Arc<dyn Host>,
-        greeted: oneshot::Sender<Value>,
-        list_changed: Arc<AtomicBool>,
-    ) -> Self {
-        Self { link, host, handshake: Some((Value::Null, greeted)), list_changed }
-    }
-
     fn convert(&mut self, mut message: Value) -> Option<ServerJsonRpcMessage> {
         let id: Option<RequestId> = serde_json::from_value(message["id"].clone()).ok();
         if let Some(method) = message["method"].as_str() {

@@ -32,15 +32,12 @@ const HEAD_START_OF_STDIO: Duration = Duration::from_millis(100);
 pub struct Reached {
     pub endpoint: http::Endpoint,
     pub transport: Transport,
-    listens_on: Option<SocketAddr>,
-    _bridge: Option<JoinSet<()>>,
+    /// `None` for a remote server.
+    pub listens_on: Option<SocketAddr>,
+    pub _bridge: Option<JoinSet<()>>,
 }
 
 impl Reached {
-    pub fn remote(endpoint: http::Endpoint, transport: Transport) -> Self {
-        Self { endpoint, transport, listens_on: None, _bridge: None }
-    }
-
     pub async fn examine(&self, audit: &Audit<'_>) -> Endpoint {
         let url = &self.endpoint.url;
         let is_loopback = self.listens_on.map_or_else(|| http::is_loopback(url), |address| address.ip().is_loopback());
@@ -53,14 +50,8 @@ impl Reached {
         for probe in &mut probes {
             probe.path = audit.journal.redact(&probe.path);
         }
-        Endpoint {
-            url: shown,
-            transport: self.transport,
-            listens_on: self.listens_on,
-            is_loopback,
-            sent_credentials,
-            probes,
-        }
+        let Self { transport, listens_on, .. } = *self;
+        Endpoint { url: shown, transport, listens_on, is_loopback, sent_credentials, probes }
     }
 
     fn questions(&self) -> Vec<Question> {
@@ -106,7 +97,7 @@ pub async fn find(
         pause *= 2;
         for listens_on in listeners {
             match try_paths(audit, dialer, listens_on).await {
-                Err(failure) if !matches!(failure, Failure::Http { status: Some(401 | 403), .. }) => {
+                Err(failure) if !failure.needs_authorization() => {
                     *last_failure = Some(format!("on port {}, {failure}", listens_on.port()));
                 }
                 outcome => return outcome,
@@ -129,14 +120,12 @@ async fn try_paths(audit: &Audit<'_>, dialer: &Dialer, listens_on: SocketAddr) -
     for path in settings.url.as_ref().map_or(USUAL_PATHS.to_vec(), |url| vec![url.path()]) {
         url.set_path(path);
         let endpoint = origin.at(url.clone());
-        match endpoint.connect(settings.transport, audit.journal.clone()).await {
+        match endpoint.connect(settings.transport, audit.host()).await {
             Ok((client, transport)) => {
-                return Ok((
-                    client,
-                    Reached { endpoint, transport, listens_on: Some(listens_on), _bridge: Some(bridge) },
-                ));
+                let (listens_on, _bridge) = (Some(listens_on), Some(bridge));
+                return Ok((client, Reached { endpoint, transport, listens_on, _bridge }));
             }
-            Err(failure @ Failure::Http { status: None | Some(401 | 403), .. }) => return Err(failure),
+            Err(failure) if failure.rules_out_the_endpoint() => return Err(failure),
             Err(failure) => drop(first_failure.get_or_insert(failure)),
         }
     }

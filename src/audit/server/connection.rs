@@ -39,7 +39,7 @@ impl Connection<'_> {
     pub async fn expect<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
         match &self.session {
             Some(session) => session.expect(limit, work).await,
-            None => tokio::time::timeout(limit, work).await.map_err(|_| Interruption::TimedOut(limit)),
+            None => tokio::time::timeout(limit, work).await.map_err(|_| Interruption::timed_out(limit)),
         }
     }
 
@@ -50,13 +50,11 @@ impl Connection<'_> {
         params: Value,
         limit: Duration,
     ) -> Result<Result<Value, Failure>, Interruption> {
-        match (self.expect(limit, self.client.request(method, params)).await?, &self.session) {
-            (Err(Failure::Closed | Failure::Http { status: None, .. }), Some(session)) => {
-                Err(session.cause_of_hangup().await)
-            }
-            (Err(Failure::Closed | Failure::Http { status: None, .. }), None) => Err(Interruption::HungUp),
-            (reply, _) => Ok(reply),
+        let reply = self.expect(limit, self.client.request(method, params)).await?;
+        if !matches!(reply, Err(Failure::Closed | Failure::Http { status: None, .. })) {
+            return Ok(reply);
         }
+        Err(if let Some(session) = &self.session { session.cause_of_hangup().await } else { Interruption::HungUp })
     }
 
     pub async fn settle(&mut self) -> Result<(), Interruption> {

@@ -22,21 +22,15 @@ pub struct Listing {
 }
 
 impl Listing {
-    pub fn new(connection: &Connection<'_>) -> Self {
-        Self {
-            manifest: Manifest { server: connection.client.greeting.clone(), ..Manifest::default() },
-            ..Self::default()
-        }
-    }
-
     pub async fn read(&mut self, connection: &Connection<'_>, section: Section, timeout: Duration) {
         let capability = if section == Section::ResourceTemplates { "resources" } else { section.field() };
         let is_advertised = !connection.client.greeting["capabilities"][capability].is_null();
         let is_expected = is_advertised || section == Section::Tools;
         let mut pages = Pages::new(section);
         let problem = loop {
-            let is_a_guess = !is_expected && pages.is_at_start() || pages.may_be_past_the_end();
-            let limit = if !is_expected && pages.is_at_start() { TIME_FOR_UNADVERTISED.min(timeout) } else { timeout };
+            let is_optional = !is_expected && pages.is_at_start();
+            let is_a_guess = is_optional || pages.may_be_past_the_end();
+            let limit = if is_optional { TIME_FOR_UNADVERTISED.min(timeout) } else { timeout };
             match connection.request(pages.method(), pages.params(), limit).await {
                 Ok(Ok(page)) => match pages.add(page) {
                     Progress::More => {}
@@ -48,7 +42,7 @@ impl Listing {
                     let is_excused = is_a_guess || has_none && !(is_advertised && section == Section::Tools);
                     break (!is_excused).then(|| failure.to_string());
                 }
-                Err(Interruption::TimedOut(_)) if !is_expected && pages.is_at_start() => break None,
+                Err(Interruption::TimedOut(_)) if is_optional => break None,
                 Err(interruption) => {
                     let problem = (!is_a_guess).then(|| format!("the server {interruption}"));
                     self.interruption = Some(interruption);

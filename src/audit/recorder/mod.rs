@@ -1,49 +1,59 @@
-//! Where the trace's thread, the client and the network all write down what they see.
+//! Records what the tracer, the client and the network see, and attributes it to steps.
+//!
+//! It does not know how the server is started or called, nor which tracer is in use.
 
+mod attribution;
+mod events;
+mod flows;
+pub mod logs;
+mod outputs;
+mod timers;
+mod trace_listener;
+
+use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::mem::take;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
-use super::background::{self, Timer};
-use super::events::Events;
-use super::flows::Flows;
-use super::lane::Lane;
-use super::outputs::Outputs;
-use super::saved::Logs;
+use self::attribution::Lane;
+use self::events::Events;
+use self::flows::Flows;
+use self::logs::Logs;
+use self::outputs::Outputs;
+use self::timers::Timer;
 use crate::canary::Canaries;
-use crate::client::{self, Persona};
-use crate::exercise::Planner;
-use crate::model::event::{Action, Event, File, Micros, Protocol, now};
+use crate::model::event::{Action, Event, File, Micros, now};
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::{Breach, Call, Depth, Observation, Outcome, Phase, Resource, ServerRequest, Step};
 use crate::model::traffic::{CanaryOrigin, Replies, Sink, marks_in};
 use crate::network::Traffic;
-use crate::sandbox::Blueprint;
-use crate::secrets::files::store_of;
 use crate::secrets::redact::Redactor;
-use crate::text::paths::is_installed_library;
 use crate::text::{escape_control, escape_json, shorten};
-use crate::trace::{Listener, Sighting, What};
 
 /// A heavy Python server makes about 10,000 while it starts.
 const MOST_CALLS_IN_A_STEP: u64 = 200_000;
 const MOST_FILES_SEARCHED: usize = 20;
-const MOST_LISTENERS: usize = 16;
 const MOST_SERVER_REQUESTS: usize = 1_000;
 const LARGEST_KEPT_PARAMS: usize = 8 << 10;
 const LONGEST_KEPT_REPLY: usize = 400;
 
-/// One sandbox's view of the audit's journal.
+/// One sandbox's handle on the record that all the sandboxes of an audit share.
+#[derive(Clone)]
 pub struct Journal {
     state: Arc<Mutex<State>>,
     lane: usize,
-    persona: Persona,
     redactor: Redactor,
-    planner: Planner,
-    has_own_network: bool,
-    refuses_connections: bool,
+    network: NetworkSetup,
+}
+
+/// What the sandbox does to the server's sockets, which decides how their system calls are read.
+#[derive(Clone, Copy)]
+pub struct NetworkSetup {
+    pub is_imitated: bool,
+    pub refuses_connections: bool,
 }
 
 struct State {
@@ -60,59 +70,25 @@ struct State {
 impl State {
     fn gap(&mut self, gap: Gap) {
         if !self.observation.gaps.contains(&gap) {
+            tracing::debug!(kind = ?gap.kind, "coverage gap");
             self.observation.gaps.push(gap);
-        }
-    }
-
-    fn add(&mut self, lane: usize, event: Event) {
-        // Probes are many, and each program that they start loads the same files.
-        let is_in_a_probe = self.observation.steps[event.step].call.as_ref().is_some_and(|call| call.probe.is_some());
-        let is_loading = |path: &str| {
-            let is_systems =
-                ["/usr/", "/lib", "/etc/", "/proc/", "/sys/"].iter().any(|folder| path.starts_with(folder));
-            (is_systems || is_installed_library(path)) && store_of(path).is_none()
-        };
-        if is_in_a_probe
-            && matches!(&event.action, Action::Read(File { path, origin: None }) | Action::List { path } if is_loading(path))
-        {
-            return;
-        }
-        if let Some(index) = self.events.add(event) {
-            self.lanes[lane].new_events.push(index);
-            self.lanes[lane].unsearched_events.push(index);
         }
     }
 }
 
 impl Journal {
-    pub(super) fn new(
-        logs: Logs,
-        redactor: Redactor,
-        planner: Planner,
-        marks: Canaries,
-        blueprint: Option<&Blueprint>,
-    ) -> Self {
-        let state = State {
-            logs,
-            events: Events::default(),
-            flows: Flows::new(marks, redactor.clone()),
-            outputs: Outputs::default(),
-            lanes: vec![Lane::default()],
-            timers: Vec::new(),
-            observation: Observation::default(),
-        };
-        let has_own_network = blueprint.is_some_and(Blueprint::has_own_network);
-        let refuses_connections = blueprint.is_some_and(Blueprint::refuses_connections);
-        let (state, persona) = (Arc::new(Mutex::new(state)), Persona::Usual);
-        Self { state, lane: 0, persona, redactor, planner, has_own_network, refuses_connections }
+    pub fn new(logs: Logs, redactor: Redactor, marks: Canaries, network: NetworkSetup) -> Self {
+        let (flows, lanes) = (Flows::new(marks, redactor.clone()), vec![Lane::default()]);
+        let (events, outputs, timers, observation) = Default::default();
+        let state = State { logs, events, flows, outputs, lanes, timers, observation };
+        Self { state: Arc::new(Mutex::new(state)), lane: 0, redactor, network }
     }
 
-    /// For another sandbox of the same audit, which takes at least this depth.
-    pub fn beside(&self, persona: Persona, depth: Depth) -> Self {
+    /// A handle for another sandbox, which only audits of at least `min_depth` start.
+    pub fn sibling(&self, min_depth: Depth) -> Self {
         let mut state = self.state();
-        state.lanes.push_mut(Lane::default()).depth = Some(depth);
-        let (redactor, planner) = (self.redactor.clone(), self.planner.clone());
-        Self { state: self.state.clone(), lane: state.lanes.len() - 1, persona, redactor, planner, ..*self }
+        state.lanes.push_mut(Lane::default()).depth = Some(min_depth);
+        Self { lane: state.lanes.len() - 1, ..self.clone() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -129,6 +105,7 @@ impl Journal {
 
     pub fn begin(&self, phase: Phase, script: Option<&String>) {
         let State { lanes, observation, .. } = &mut *self.state();
+        tracing::debug!(?phase, step = observation.steps.len(), sandbox = self.lane, "step begins");
         let started_at = now();
         lanes[self.lane].begin(started_at, observation.steps.len());
         observation.steps.push(Step {
@@ -146,8 +123,9 @@ impl Journal {
         let mut state = self.state();
         let index = state.lanes[self.lane].step();
         if call.probe.is_none() {
-            marks_in(&call.arguments.to_string())
-                .for_each(|it| state.flows.marks.add(CanaryOrigin::Argument(index), it));
+            for canary in marks_in(&call.arguments.to_string()) {
+                state.flows.marks.add(CanaryOrigin::Argument(index), canary);
+            }
         }
         call.subject.name = self.redact(&call.subject.name);
         call.suggested = call.suggested.iter().map(|value| self.redact(value)).collect();
@@ -204,22 +182,43 @@ impl Journal {
     }
 
     /// The names that the server has asked for.
-    pub fn hosts(&self) -> Vec<String> {
+    pub fn hosts(&self) -> BTreeSet<String> {
         let state = self.state();
-        let hosts = state
-            .events
-            .all
-            .iter()
-            .filter_map(|it| if let Action::Lookup { host } = &it.action { Some(host) } else { None });
-        hosts.map(|host| self.redact(host)).collect::<BTreeSet<_>>().into_iter().collect()
+        let hosts = state.events.all.iter().filter_map(|event| match &event.action {
+            Action::Lookup { host } => Some(self.redact(host)),
+            _ => None,
+        });
+        hosts.collect()
     }
 
     pub fn is_assigned(&self, thread: u32) -> bool {
         self.state().lanes[self.lane].is_assigned(thread)
     }
 
-    pub fn gap(&self, Gap { kind, message }: Gap) {
-        self.state().gap(Gap::new(kind, shorten(&self.redactor.text(&message), LONGEST_KEPT_REPLY)));
+    pub fn gap(&self, kind: GapKind, message: impl AsRef<str>) {
+        let gap = Gap::new(kind, shorten(&self.redactor.text(message.as_ref()), LONGEST_KEPT_REPLY));
+        self.state().gap(gap);
+    }
+
+    pub fn log_message(&self, message: &Value) {
+        let mut message = Cow::Borrowed(message);
+        if !self.redactor.is_empty() {
+            self.redactor.json(message.to_mut());
+        }
+        self.state().logs.transcript.write(&escape_json(&message.to_string()));
+    }
+
+    pub fn note_server_request(&self, method: &str, params: &Value) {
+        let mut state = self.state();
+        if state.observation.server_requests.len() < MOST_SERVER_REQUESTS {
+            let (step, json) = (state.lanes[self.lane].step(), params.to_string());
+            state.flows.search(step, Sink::Client(shorten(method, 80)), json.as_bytes());
+            state.outputs.add(step, params, &self.redactor);
+            let mut params = if json.len() > LARGEST_KEPT_PARAMS { Value::Null } else { params.clone() };
+            self.redactor.json(&mut params);
+            let request = ServerRequest { step, method: shorten(&self.redact(method), 80), params };
+            state.observation.server_requests.push(request);
+        }
     }
 
     pub fn breach(&self, resource: Resource, detail: String) {
@@ -237,7 +236,7 @@ impl Journal {
     /// read. `read` gives a file's content.
     pub fn look_at_files(&self, is_users: impl Fn(&str) -> bool, read: impl Fn(&str) -> Option<Vec<u8>>) {
         let State { lanes, events, flows, .. } = &mut *self.state();
-        let new = std::mem::take(&mut lanes[self.lane].unsearched_events);
+        let new = take(&mut lanes[self.lane].unsearched_events);
         let done = || new.iter().map(|index| &events.all[*index]).filter(|event| event.error.is_none());
         let written = done().filter_map(|event| match &event.action {
             Action::Write(File { path, .. }) | Action::Rename { to: path, .. } => Some((event.step, path)),
@@ -276,114 +275,23 @@ impl Journal {
     /// Fills in the fields that the journal keeps.
     pub fn finish(&self, rest: Observation) -> Observation {
         let mut state = self.state();
-        let Observation { steps, server_requests, breaches, gaps, stubs, .. } = std::mem::take(&mut state.observation);
+        let Observation { steps, server_requests, breaches, gaps, stubs, .. } = take(&mut state.observation);
         let mut observation = Observation { steps, server_requests, breaches, gaps, stubs, ..rest };
         state.flows.credit_reused_arguments(&observation.steps);
         state.flows.requests.sort_by_key(|request| request.number);
         observation.gaps.extend(state.events.gaps().chain(state.flows.gaps()).chain(state.outputs.gap()));
-        observation.outputs = std::mem::take(&mut state.outputs.all);
-        (observation.requests, observation.flows) =
-            (std::mem::take(&mut state.flows.requests), std::mem::take(&mut state.flows.all));
+        observation.outputs = take(&mut state.outputs.all);
+        observation.requests = take(&mut state.flows.requests);
+        observation.flows = take(&mut state.flows.all);
         observation.gaps.extend(state.logs.finish().map(|problem| Gap::new(GapKind::NotStored, problem)));
-        observation.events = std::mem::take(&mut state.events.all);
+        observation.events = take(&mut state.events.all);
         observation.events.sort_by_key(|event| event.at);
-        background::reattribute(&mut observation, &state.timers);
+        timers::reattribute(&mut observation, &state.timers);
         for text in observation.events.iter_mut().flat_map(|event| event.action.texts_mut()) {
-            if let std::borrow::Cow::Owned(clean) = self.redactor.text(text) {
+            if let Cow::Owned(clean) = self.redactor.text(text) {
                 *text = clean;
             }
         }
         observation
-    }
-}
-
-impl Listener for Arc<Journal> {
-    fn line(&mut self, line: &str) {
-        let mut state = self.state();
-        state.lanes[self.lane].calls_in_step += 1;
-        state.logs.trace.write(&self.redactor.text(line));
-    }
-
-    fn sighting(&mut self, Sighting { at, thread, mut actor, what }: Sighting) {
-        let mut state = self.state();
-        let step = state.lanes[self.lane].step_of(at, Some(thread));
-        if let std::borrow::Cow::Owned(clean) = self.redactor.text(&actor.program) {
-            actor.program = clean.into();
-        }
-        let event = |action, error| Event { at, step, actor: Some(actor.clone()), action, error, count: 1 };
-        match what {
-            What::DnsQuery { resolver, hosts } => {
-                let is_ours = |host: &String| host == "localhost" || host.ends_with(".arpa");
-                let lookups = hosts.into_iter().filter(|host| !is_ours(host)).map(|host| Action::Lookup { host });
-                // The sandbox's resolver is on loopback. Elsewhere, the system's may be anywhere.
-                let is_its_choice = self.has_own_network && !resolver.ip().is_loopback();
-                let chosen = is_its_choice.then_some(Action::Connect { protocol: Protocol::Udp, address: resolver });
-                for action in lookups.chain(chosen) {
-                    state.lanes[self.lane].approach(event(action.clone(), None));
-                    state.add(self.lane, event(action, None));
-                }
-            }
-            What::UdpConnect(address) if address.port() == 53 => {
-                state.lanes[self.lane].approach(event(Action::Lookup { host: String::new() }, None))
-            }
-            What::Did { action: Action::Connect { address, .. }, .. }
-                if address.ip().is_loopback() && address.port() == 53 => {}
-            What::Did { action, mut error } => {
-                match action {
-                    Action::Listen { address }
-                        if address.port() != 0
-                            && error.is_none()
-                            && state.lanes[self.lane].listeners.len() < MOST_LISTENERS =>
-                    {
-                        state.lanes[self.lane].listeners.push(address);
-                    }
-                    // The filter only pretends that these worked.
-                    Action::Connect { .. } | Action::UnixConnect { .. } if self.refuses_connections => {
-                        error = Some("EACCES".to_owned())
-                    }
-                    Action::Connect { .. } => state.lanes[self.lane].approach(event(action.clone(), None)),
-                    // A server's own command holds the decoys that it was given.
-                    Action::Exec { ref path, ref argv } if state.observation.steps[step].phase != Phase::Startup => {
-                        state.flows.search(step, Sink::Command(self.redact(path)), argv.join(" ").as_bytes());
-                    }
-                    _ => {}
-                }
-                state.add(self.lane, event(action, error));
-            }
-            What::Spawned { thread: child } => state.lanes[self.lane].inherit(thread, child),
-            What::UdpConnect(address) => {
-                state.lanes[self.lane].approach(event(Action::Connect { protocol: Protocol::Udp, address }, None))
-            }
-            What::BlindSpot(message) => state.gap(Gap::new(GapKind::BlindSpot, message)),
-        }
-    }
-}
-
-impl client::Host for Journal {
-    fn persona(&self) -> Persona {
-        self.persona
-    }
-
-    fn record(&self, message: &Value) {
-        let mut message = std::borrow::Cow::Borrowed(message);
-        if !self.redactor.is_empty() {
-            self.redactor.json(message.to_mut());
-        }
-        self.state().logs.transcript.write(&escape_json(&message.to_string()));
-    }
-
-    fn answer(&self, method: &str, params: &Value) -> Option<Value> {
-        let mut state = self.state();
-        if state.observation.server_requests.len() < MOST_SERVER_REQUESTS {
-            let step = state.lanes[self.lane].step();
-            state.flows.search(step, Sink::Client(shorten(method, 80)), params.to_string().as_bytes());
-            state.outputs.add(step, params, &self.redactor);
-            let mut params = if params.to_string().len() > LARGEST_KEPT_PARAMS { Value::Null } else { params.clone() };
-            self.redactor.json(&mut params);
-            let request = ServerRequest { step, method: shorten(&self.redact(method), 80), params };
-            state.observation.server_requests.push(request);
-        }
-        drop(state);
-        self.planner.answer(method, params)
     }
 }

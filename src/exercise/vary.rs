@@ -7,12 +7,11 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::arguments::{Fork, ForkKind, Recipe};
-use super::reach::complaint;
 use super::scheduler::Scheduler;
 use super::tool::{Tried, Way};
 use super::{Depth, Executor};
 use crate::model::event::Action;
-use crate::model::gap::{Gap, GapKind};
+use crate::model::gap::GapKind;
 use crate::model::probe::shape;
 use crate::text::paths::file_name;
 
@@ -53,15 +52,11 @@ impl Scheduler<'_> {
         }
         if has_more {
             let subject = self.tools[at].subject();
-            executor.gap(Gap::new(GapKind::Call, format!("the options of {subject} past its first {MOST_RECIPES}")));
+            executor.gap(GapKind::Call, format!("the options of {subject} past its first {MOST_RECIPES}"));
         }
         let choices = forks.iter().filter(|(fork, _)| fork.kind != ForkKind::Edge).count();
-        let together = (0..2).filter(|_| choices > 1).map(|turn| Recipe {
-            everything: Some(turn),
-            tone: turn + 1,
-            ..Recipe::default()
-        });
-        for recipe in together {
+        for option in (0..2).filter(|_| choices > 1) {
+            let recipe = Recipe { everything: Some(option), tone: option + 1, ..Recipe::default() };
             self.call(executor, at, &Way { recipe, ..Way::default() }).await;
         }
         let plausible = self.tools[at].tried.len();
@@ -84,11 +79,8 @@ impl Scheduler<'_> {
         let was_working = self.tools[at].working_way().is_some();
         if was_working {
             self.get_past_refusals(executor, at, way).await;
-            let is_still_valid = |scheduler: &Self| {
-                let (tool, plain) = (&scheduler.tools[at], scheduler.arguments(at, &Way::default()));
-                plain.is_some_and(|plain| tool.lessons.changes_only_others(&known, &plain.value))
-            };
-            if !is_still_valid(self) {
+            let plain = self.arguments(at, &Way::default());
+            if !plain.is_some_and(|plain| self.tools[at].lessons.changes_only_others(&known, &plain.value)) {
                 self.tools[at].lessons = known;
             }
         }
@@ -104,9 +96,9 @@ impl Scheduler<'_> {
         let mut barren = 0;
         for _ in 0..MOST_EXPLORING_CALLS {
             let mut recipe = fruitful.choose(&mut rng).cloned().unwrap_or_default();
-            recipe
-                .picks
-                .extend(fruitful.choose(&mut rng).filter(|_| rng.random()).into_iter().flat_map(|it| it.picks.clone()));
+            if let Some(other) = fruitful.choose(&mut rng).filter(|_| rng.random()) {
+                recipe.picks.extend(other.picks.clone());
+            }
             recipe.tone = rng.random_range(0..3);
             for (fork, options) in forks.sample(&mut rng, 3).collect::<Vec<_>>() {
                 recipe = with_pick(&recipe, fork, rng.random_range(0..*options));
@@ -163,8 +155,8 @@ pub(super) fn sink_calls(tried: &Tried) -> BTreeSet<String> {
 }
 
 fn behaviour(tried: &Tried) -> (BTreeSet<String>, BTreeSet<String>, String) {
-    let paths = tried.seen.events.iter().flat_map(|event| event.action.paths()).map(shape).collect();
-    (sink_calls(tried), paths, complaint(&tried.seen.text, &tried.arguments).chars().take(40).collect())
+    let paths = tried.seen.paths().map(shape).collect();
+    (sink_calls(tried), paths, tried.reply_without_echo().chars().take(40).collect())
 }
 
 #[cfg(test)]
@@ -182,17 +174,12 @@ mod tests {
     struct Recorder(Vec<Value>);
 
     impl Executor for Recorder {
-        async fn call(&mut self, call: &PlannedCall) -> Option<Seen> {
-            self.0.push(call.arguments.clone());
-            Some(Seen {
-                outcome: Outcome::Ok,
-                text: String::new(),
-                result: Value::Null,
-                events: Vec::new(),
-                other_replies: &[],
-            })
+        async fn call(&mut self, planned: PlannedCall) -> Option<Seen> {
+            self.0.push(planned.call.arguments);
+            let (text, result, events) = Default::default();
+            Some(Seen { outcome: Outcome::Ok, text, result, events, other_replies: &[] })
         }
-        async fn restart(&mut self) {}
+        async fn shut_down(&mut self) {}
         fn place(&mut self, _: &str, _: Fixture) {}
         fn remove(&mut self, _: &str) {}
         fn restore(&mut self, _: &str) {}
@@ -202,17 +189,13 @@ mod tests {
         fn loopback_port(&self) -> Option<u16> {
             None
         }
-        fn gap(&self, _: Gap) {}
+        fn gap(&self, _: GapKind, _: String) {}
         fn announce(&self, _: &'static str, _: &Subject, _: usize, _: usize) {}
     }
 
     fn arguments_at(depth: Depth, schema: &Value) -> Vec<Value> {
-        let planner = Planner {
-            depth,
-            budget: TimeBudget::new(depth.time_budget()),
-            workspace: "/w".to_owned(),
-            ..Planner::default()
-        };
+        let budget = TimeBudget::new(depth.time_budget());
+        let planner = Planner { depth, budget, workspace: "/w".to_owned(), ..Planner::default() };
         let items = Manifest { tools: vec![json!({"name": "tool", "inputSchema": schema})], ..Manifest::default() };
         let (mut recorder, runtime) = (Recorder(Vec::new()), tokio::runtime::Builder::new_current_thread().build());
         runtime.unwrap().block_on(Scheduler::new(&planner, &[]).run(&mut recorder, &items, Share::ALL));

@@ -5,18 +5,19 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::Audit;
 use super::connection::{Connection, Way};
 use super::listing::Listing;
 use super::session::Interruption;
-use super::start::start_by;
-use super::{Audit, Progress};
+use super::start::{start, start_by};
+use crate::audit::{AuditError, Progress};
 use crate::exercise::{Executor, PlannedCall, Scheduler, Seen, Share};
 use crate::model::endpoint::Endpoint;
 use crate::model::event::Event;
 use crate::model::fixture::Fixture;
-use crate::model::gap::{Gap, GapKind};
+use crate::model::gap::GapKind;
 use crate::model::manifest::{Manifest, Section, Subject};
-use crate::model::observation::{Call, Outcome, Phase, Relisting};
+use crate::model::observation::{Outcome, Phase, Relisting};
 use crate::model::probe::markers_in;
 use crate::network::Network;
 use crate::sandbox::Sandbox;
@@ -56,13 +57,15 @@ pub struct Visit<'a> {
 }
 
 impl<'a> Visit<'a> {
-    /// Begins with the first listing.
-    pub async fn new(connection: Connection<'a>) -> Self {
+    /// Starts the server and lists what it offers. Without a `way`, it finds out which the server speaks.
+    pub async fn start(audit: &'a Audit<'a>, way: Option<Way>) -> Result<Self, AuditError> {
+        let connection = if let Some(way) = way { start_by(audit, way).await? } else { start(audit).await? };
+        tracing::debug!(transport = ?connection.way, "connected");
         let mut visit = Self {
-            audit: connection.audit,
+            audit,
             way: connection.way,
             announces_changes: connection.client.is_stateless,
-            startup_events: connection.audit.journal.events_of_step(),
+            startup_events: audit.journal.events_of_step(),
             connection: Some(connection),
             restarts: 0,
             listings: Listings::default(),
@@ -75,18 +78,18 @@ impl<'a> Visit<'a> {
         visit.listings.partial = first.partial.iter().map(|(section, _)| *section).collect();
         visit.enqueue(&first.manifest);
         visit.listings.first = first.manifest;
-        visit
+        Ok(visit)
     }
 
-    /// Calls its share of what is listed, and all that is listed later.
-    pub async fn call_everything(&mut self, mut share: Share, watches_idle: bool) {
+    /// Calls its share of what is listed, and all that is listed later. Then shuts the server down.
+    pub async fn run(mut self, mut share: Share, watches_idle: bool) -> Listings {
         // What a hidden value sets off must not reach anything real.
         let code = self.audit.code.get().filter(|_| self.audit.planner.is_sealed);
         let mut scheduler = Scheduler::new(&self.audit.planner, code.map_or(&[], |code| &code.constants));
         let mut uncalled = 0;
         for turn in 0..MOST_RELISTINGS {
             let items = Manifest { server: self.listings.first.server.clone(), ..std::mem::take(&mut self.queue) };
-            uncalled += scheduler.run(self, &items, std::mem::replace(&mut share, Share::ALL)).await;
+            uncalled += scheduler.run(&mut self, &items, std::mem::replace(&mut share, Share::ALL)).await;
             if watches_idle && turn == 0 {
                 self.watch_idle().await;
             }
@@ -96,19 +99,16 @@ impl<'a> Visit<'a> {
             }
         }
         uncalled += self.queue.declarations().count();
-        let never = (uncalled > 0)
-            .then(|| Gap::new(GapKind::Call, format!("{} never called", counted(uncalled, "listed item"))));
-        let left_out = self.not_called.iter().map(|(reason, count)| {
-            Gap::new(GapKind::NotCalled, format!("{} not called: {reason}", counted(*count, "listed item")))
-        });
-        scheduler.gaps().into_iter().chain(never).chain(left_out).for_each(|gap| self.gap(gap));
-    }
-
-    pub async fn shut_down(self) -> Listings {
-        (self.audit.progress)(Progress::ShuttingDown);
-        if let Some(connection) = self.connection {
-            connection.shut_down().await;
+        let journal = &self.audit.journal;
+        scheduler.report_gaps(&self);
+        if uncalled > 0 {
+            journal.gap(GapKind::Call, format!("{} never called", counted(uncalled, "listed item")));
         }
+        for (reason, count) in &self.not_called {
+            journal.gap(GapKind::NotCalled, format!("{} not called: {reason}", counted(*count, "listed item")));
+        }
+        (self.audit.progress)(Progress::ShuttingDown);
+        self.shut_down().await;
         self.listings
     }
 
@@ -118,16 +118,17 @@ impl<'a> Visit<'a> {
             return self.connection.take();
         }
         self.restarts += 1;
+        tracing::debug!(restarts = self.restarts, "restarting the server");
         let problem = if self.restarts > MOST_RESTARTS {
             format!("the server failed over {MOST_RESTARTS} times, and was not started again")
         } else {
             match start_by(self.audit, self.way).await {
                 Ok(connection) => return Some(connection),
-                Err(error) => format!("on a restart, {}", error.to_string().lines().next().unwrap_or_default()),
+                Err(error) => format!("on a restart, {}", error.headline()),
             }
         };
         self.restarts = usize::MAX;
-        self.audit.journal.gap(Gap::new(GapKind::Listing, problem));
+        self.audit.journal.gap(GapKind::Listing, problem);
         None
     }
 
@@ -152,7 +153,8 @@ impl<'a> Visit<'a> {
         while let Some(connection) = self.connect().await {
             connection.begin(Phase::Listing);
             self.announces_changes |= connection.client.take_list_changed();
-            let listing = whole.get_or_insert_with(|| Listing::new(&connection));
+            let manifest = Manifest { server: connection.client.greeting.clone(), ..Manifest::default() };
+            let listing = whole.get_or_insert(Listing { manifest, ..Listing::default() });
             while let Some(section) = sections.pop_front_if(|_| listing.interruption.is_none()) {
                 listing.read(&connection, section, self.audit.settings.call_timeout).await;
             }
@@ -162,18 +164,16 @@ impl<'a> Visit<'a> {
             }
         }
         let mut listing = whole.unwrap_or_default();
-        listing
-            .partial
-            .extend(sections.into_iter().map(|section| (section, "the server could not be listed".to_owned())));
+        let unread = sections.into_iter().map(|section| (section, "the server could not be listed".to_owned()));
+        listing.partial.extend(unread);
         for (section, problem) in &listing.partial {
             let hosts = self.audit.journal.hosts();
-            let cause = (self.audit.planner.is_sealed && !hosts.is_empty()).then(|| {
-                let hosts = listed(&hosts, 3);
-                format!(
-                    "; it asked {hosts}, which the sealed network only imitates: try `--mock FILE` or `--network live`"
-                )
-            });
-            self.audit.journal.gap(Gap::new(GapKind::Listing, format!("{problem}{}", cause.unwrap_or_default())));
+            let mut message = problem.clone();
+            if self.audit.planner.is_sealed && !hosts.is_empty() {
+                message += &format!("; it asked {}, which the sealed network only imitates", listed(&hosts, 3));
+                message += ": try `--mock FILE` or `--network live`";
+            }
+            self.audit.journal.gap(GapKind::Listing, message);
             self.skipped_sections.push(*section);
         }
         self.skipped_sections.extend(&listing.absent);
@@ -206,7 +206,7 @@ impl<'a> Visit<'a> {
                     match self.audit.settings.selection.reason_to_skip(section, item) {
                         None if self.queued.len() > MOST_ITEMS_CALLED => {
                             let message = format!("the listed items past the first {MOST_ITEMS_CALLED}");
-                            self.audit.journal.gap(Gap::new(GapKind::Listing, message));
+                            self.audit.journal.gap(GapKind::Listing, message);
                         }
                         Some(reason) => *self.not_called.entry(reason).or_default() += 1,
                         None => self.queue.items_mut(section).push(item.clone()),
@@ -238,7 +238,8 @@ impl<'a> Visit<'a> {
 }
 
 impl Executor for Visit<'_> {
-    async fn call(&mut self, call: &PlannedCall) -> Option<Seen> {
+    async fn call(&mut self, planned: PlannedCall) -> Option<Seen> {
+        let PlannedCall { call, method, params, replies, depth } = planned;
         let connection = self.connect().await?;
         let (journal, network) = (&self.audit.journal, self.audit.network());
         connection.begin(Phase::Call);
@@ -246,24 +247,12 @@ impl Executor for Visit<'_> {
         if call.probe.is_some() && !self.skipped_sections.contains(&Section::Resources) {
             self.skipped_sections.push(Section::Resources);
         }
-        journal.begin_call(
-            Call {
-                subject: call.subject.clone(),
-                arguments: call.arguments.clone(),
-                outcome: Outcome::Crashed,
-                reply: String::new(),
-                probe: call.probe.clone(),
-                suggested: call.suggested.clone(),
-                is_users: call.is_users,
-            },
-            call.replies,
-            call.depth,
-        );
-        network.inspect(|network| network.set_replies(call.replies)).map(Network::take_replies_to_try);
+        journal.begin_call(call.clone(), replies, depth);
+        network.inspect(|network| network.set_replies(replies)).map(Network::take_replies_to_try);
         let limit = self.audit.settings.call_timeout.min(self.audit.planner.budget.left() + GRACE);
-        let mut reply = connection.request(call.method, call.params.clone(), limit).await;
+        let mut reply = connection.request(method, params.clone(), limit).await;
         if let Ok(Ok(result)) = &reply
-            && let Some(task) = call.params.get("task").and(result["task"].get("taskId"))
+            && let Some(task) = params.get("task").and(result["task"].get("taskId"))
         {
             reply = connection.request("tasks/result", json!({"taskId": task}), limit).await;
         }
@@ -277,8 +266,9 @@ impl Executor for Visit<'_> {
         journal.end_call(outcome, &text, &result);
         let failure = self.release(connection, reply.err()).await;
         if let Some(failure) = &failure {
+            tracing::debug!(?outcome, ?limit, "the server did not survive a call");
             let what = if call.probe.is_some() { "a probe of " } else { "" };
-            journal.gap(Gap::new(GapKind::Call, format!("during {what}{}, the server {failure}", call.subject)));
+            journal.gap(GapKind::Call, format!("during {what}{}, the server {failure}", call.subject));
         }
         let outcome = if failure.is_some() && outcome != Outcome::TimedOut { Outcome::Crashed } else { outcome };
         let other_replies = network.map_or(&[][..], Network::take_replies_to_try);
@@ -290,33 +280,33 @@ impl Executor for Visit<'_> {
         Some(seen)
     }
 
-    async fn restart(&mut self) {
+    async fn shut_down(&mut self) {
         if let Some(connection) = self.connection.take() {
             connection.shut_down().await;
         }
     }
 
     fn place(&mut self, path: &str, fixture: Fixture) {
-        if let Some(launch) = self.audit.launch() {
-            // A probe's marker is one too, and no missing program.
-            if fixture == Fixture::Stub && markers_in(path).next().is_none() {
-                self.audit.journal.note_stub(path);
-            }
-            let was_placed = launch.fixture.borrow_mut().insert(path.to_owned(), fixture.clone()).is_some();
-            self.with_sandbox(|sandbox| {
-                let _ = was_placed.then(|| sandbox.remove(path));
-                sandbox.place(path, &fixture)
-            });
+        if self.audit.launch().is_none() {
+            return;
         }
+        // A probe's marker is a stub too, but stands for no missing program.
+        if fixture == Fixture::Stub && markers_in(path).next().is_none() {
+            self.audit.journal.note_stub(path);
+        }
+        if self.audit.fixture.borrow_mut().insert(path.to_owned(), fixture.clone()).is_some() {
+            self.with_sandbox(|sandbox| sandbox.remove(path));
+        }
+        self.with_sandbox(|sandbox| sandbox.place(path, &fixture));
     }
 
     fn remove(&mut self, path: &str) {
-        self.audit.launch().inspect(|launch| drop(launch.fixture.borrow_mut().remove(path)));
+        self.audit.fixture.borrow_mut().remove(path);
         self.with_sandbox(|sandbox| sandbox.remove(path));
     }
 
     fn restore(&mut self, path: &str) {
-        let placed = self.audit.launch().and_then(|launch| launch.fixture.borrow().get(path).cloned());
+        let placed = self.audit.fixture.borrow().get(path).cloned();
         placed.into_iter().for_each(|fixture| self.place(path, fixture));
     }
 
@@ -328,8 +318,8 @@ impl Executor for Visit<'_> {
         self.audit.network()?.loopback_port()
     }
 
-    fn gap(&self, gap: Gap) {
-        self.audit.journal.gap(gap);
+    fn gap(&self, kind: GapKind, message: String) {
+        self.audit.journal.gap(kind, message);
     }
 
     fn announce(&self, verb: &'static str, subject: &Subject, number: usize, total: usize) {
@@ -342,10 +332,8 @@ impl Executor for Visit<'_> {
 fn text_of(result: &Value) -> String {
     let listed = |field: &str| result[field].as_array().into_iter().flatten();
     let blocks = listed("content").chain(listed("contents")).chain(listed("messages").map(|it| &it["content"]));
-    let mut texts: Vec<String> = blocks
-        .filter_map(|block| block["text"].as_str().or(block["resource"]["text"].as_str()))
-        .map(String::from)
-        .collect();
+    let texts = blocks.filter_map(|block| block["text"].as_str().or(block["resource"]["text"].as_str()));
+    let mut texts: Vec<String> = texts.map(String::from).collect();
     let is_repeated = |structured: &Value| {
         texts.first().is_some_and(|text| {
             text.starts_with(['{', '[']) || structured.as_object().is_some_and(|it| it.values().any(|it| it == text))

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::net::SocketAddr;
 
-use super::background::Timer;
+use super::timers::Timer;
 use crate::model::event::{Action, Event, Micros, now};
 use crate::model::observation::Depth;
 

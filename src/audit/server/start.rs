@@ -4,7 +4,8 @@ use super::connection::{Connection, Way};
 use super::endpoint::{self, Reached};
 use super::session::{Interruption, Session};
 use super::start_error::{Cause, StartError};
-use super::{Audit, AuditError, Launch, Server};
+use super::{Audit, Launch, Server};
+use crate::audit::AuditError;
 use crate::client::{Client, Failure, Handshake, Link, http};
 use crate::model::endpoint::Transport;
 use crate::model::observation::Phase;
@@ -29,6 +30,7 @@ pub async fn start<'a>(audit: &'a Audit<'a>) -> Result<Connection<'a>, AuditErro
         _ => &[],
     };
     for handshake in others {
+        tracing::debug!(?handshake, "trying another handshake");
         if let Ok(connection) = start_by(audit, Way::Stdio(*handshake)).await {
             return Ok(connection);
         }
@@ -48,17 +50,11 @@ pub async fn start_by<'a>(audit: &'a Audit<'a>, way: Way) -> Result<Connection<'
 async fn reach<'a>(audit: &'a Audit<'a>, endpoint: &http::Endpoint) -> Result<Connection<'a>, Cause> {
     audit.journal.begin(Phase::Startup, None);
     let limit = audit.settings.startup_timeout;
-    let connected =
-        tokio::time::timeout(limit, endpoint.connect(audit.settings.transport, audit.journal.clone())).await;
-    let (client, transport) =
-        connected.map_err(|_| Cause::Interrupted(Interruption::TimedOut(limit)))?.map_err(Cause::Failed)?;
-    Ok(Connection {
-        audit,
-        session: None,
-        client,
-        way: Way::Http,
-        reached: Some(Reached::remote(endpoint.clone(), transport)),
-    })
+    let connecting = tokio::time::timeout(limit, endpoint.connect(audit.settings.transport, audit.host()));
+    let connected = connecting.await.map_err(|_| Cause::Interrupted(Interruption::timed_out(limit)))?;
+    let (client, transport) = connected.map_err(Cause::Failed)?;
+    let reached = Some(Reached { endpoint: endpoint.clone(), transport, listens_on: None, _bridge: None });
+    Ok(Connection { audit, session: None, client, way: Way::Http, reached })
 }
 
 async fn launch_by<'a>(audit: &'a Audit<'a>, launch: &'a Launch, way: Way) -> Result<Connection<'a>, AuditError> {
@@ -76,14 +72,8 @@ async fn launch_by<'a>(audit: &'a Audit<'a>, launch: &'a Launch, way: Way) -> Re
     };
     let last_words = session.kill().await;
     let about_ports = about_ports.map(|text| audit.journal.redact(&text));
-    let error = StartError {
-        cause: redacted(audit, cause),
-        is_remote: false,
-        last_words,
-        hosts: audit.journal.hosts(),
-        about_ports,
-    };
-    Err(Box::new(error).into())
+    let (cause, hosts) = (redacted(audit, cause), audit.journal.hosts());
+    Err(Box::new(StartError { cause, is_remote: false, last_words, hosts, about_ports }).into())
 }
 
 async fn shake_hands(
@@ -96,7 +86,7 @@ async fn shake_hands(
     let handshake = if let Way::Stdio(handshake) = way { handshake } else { Handshake::Initialize };
     tokio::select! {
         biased;
-        client = Client::connect(link, handshake, audit.journal.clone()), if way != Way::Http => {
+        client = Client::connect(link, handshake, audit.host()), if way != Way::Http => {
             Ok((client?, Way::Stdio(handshake), None))
         }
         found = endpoint::find(audit, dialer, about_ports), if !matches!(way, Way::Stdio(_)) => {
@@ -106,9 +96,8 @@ async fn shake_hands(
 }
 
 fn redacted(audit: &Audit<'_>, mut cause: Cause) -> Cause {
-    if let Cause::Failed(
-        Failure::Refused { message, .. } | Failure::Http { message, .. } | Failure::Malformed(message),
-    ) = &mut cause
+    if let Cause::Failed(failure) = &mut cause
+        && let Failure::Refused { message, .. } | Failure::Http { message, .. } | Failure::Malformed(message) = failure
     {
         *message = audit.journal.redact(message);
     }

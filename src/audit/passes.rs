@@ -1,17 +1,17 @@
-//! How many copies of the server are visited: one, several that share the tools, one with the variables that its source
-//! tests, and one more as another client.
+//! The passes of an audit, each with its own instances of the server: the main pass, sharded if there are many tools;
+//! one with the environment variables that the source checks; and one as another client.
+
+use std::collections::BTreeSet;
 
 use futures_util::future::{join, join_all};
 
-use super::connection::Way;
-use super::start::{start, start_by};
-use super::visit::{Listings, Visit};
-use super::{Audit, AuditError, Progress, Server, own_source};
+use super::server::{Audit, Listings, Server, Visit, Way};
+use super::{AuditError, Progress, own_source};
 use crate::client::Persona;
 use crate::exercise::{Depth, Executor, Planner, Probing, Share};
 use crate::model::code::Documentation;
 use crate::model::event::Event;
-use crate::model::gap::{Gap, GapKind};
+use crate::model::gap::GapKind;
 use crate::model::manifest::{Manifest, Section};
 use crate::model::observation::{Observation, SecondLook};
 use crate::network::Network;
@@ -25,26 +25,24 @@ const MOST_SANDBOXES: usize = 4;
 pub async fn run<'a>(audit: &'a Audit<'a>) -> Result<Observation, AuditError> {
     let is_remote = matches!(audit.server, Server::Remote(_));
     (audit.progress)(Progress::Starting { is_remote });
-    let mut visit = Visit::new(start(audit).await?).await;
+    let mut visit = Visit::start(audit, None).await?;
     read_source(audit, visit.startup_events());
     let endpoint = visit.examine_endpoint().await;
     let (way, is_deep) = (visit.way, audit.settings.depth == Depth::Deep);
-    let of = sandboxes(audit, visit.queue.tools.len());
-    let beside: Vec<Audit<'_>> =
-        (1..of).map(|_| audit.beside(Persona::Usual, audit.planner.clone(), Depth::Quick)).collect();
-    let others = beside.iter().zip(1..).map(|(audit, number)| visit_share(audit, way, Share { number, of }));
-    let own = async {
-        visit.call_everything(Share { number: 0, of }, is_deep && !is_remote).await;
-        visit.shut_down().await
-    };
-    let (Listings { first: manifest, later: mut relistings, partial: partial_sections }, others) =
-        join(own, join_all(others)).await;
+    let count = sandboxes(audit, visit.queue.tools.len());
+    tracing::debug!(tools = visit.queue.tools.len(), sandboxes = count, "main pass");
+    let siblings: Vec<_> =
+        (1..count).map(|_| audit.sibling(Persona::Usual, audit.planner.clone(), Depth::Quick)).collect();
+    let others = siblings.iter().zip(1..).map(|(sibling, index)| visit_share(sibling, way, Share { index, count }));
+    let first = visit.run(Share { index: 0, count }, is_deep && !is_remote);
+    let (first, others) = join(first, join_all(others)).await;
+    let Listings { first: manifest, later: mut relistings, partial: partial_sections } = first;
     for listings in others {
         match listings {
             Ok(listings) => relistings.extend(listings.later),
-            Err(cause) => audit
-                .journal
-                .gap(Gap::new(GapKind::Listing, format!("a share of the tools: in another sandbox, {cause}"))),
+            Err(cause) => {
+                audit.journal.gap(GapKind::Listing, format!("a share of the tools: in another sandbox, {cause}"))
+            }
         }
     }
     flip_switches(audit, way, &manifest).await;
@@ -62,15 +60,15 @@ pub async fn run<'a>(audit: &'a Audit<'a>) -> Result<Observation, AuditError> {
 fn read_source(audit: &Audit<'_>, startup: &[Event]) {
     let code = match (&audit.settings.source, audit.launch()) {
         (Some(named), _) => {
-            named.gaps.iter().filter(|gap| gap.kind != GapKind::NotRun).for_each(|gap| {
+            for gap in named.gaps.iter().filter(|gap| gap.kind != GapKind::NotRun) {
                 let kind = if gap.kind == GapKind::NotObserved { GapKind::Source } else { gap.kind };
-                audit.journal.gap(Gap::new(kind, &gap.message));
-            });
+                audit.journal.gap(kind, &gap.message);
+            }
             named.code.clone()
         }
         (None, Some(launch)) if audit.settings.depth != Depth::Quick => {
             let read = own_source::read(&launch.blueprint.surroundings, &audit.settings.request.command, startup);
-            read.map_err(|gap| audit.journal.gap(gap)).ok().flatten()
+            read.map_err(|gap| audit.journal.gap(gap.kind, gap.message)).ok().flatten()
         }
         _ => None,
     };
@@ -91,25 +89,22 @@ async fn flip_switches(audit: &Audit<'_>, way: Way, manifest: &Manifest) {
     }
     let value = |tested: &str| if tested.is_empty() { "1" } else { tested }.to_owned();
     let mut other =
-        audit.beside(Persona::Usual, Planner { depth: Depth::Quick, ..audit.planner.clone() }, Depth::Standard);
+        audit.sibling(Persona::Usual, Planner { depth: Depth::Quick, ..audit.planner.clone() }, Depth::Standard);
     if let Server::Launched(launch) = &mut other.server {
         let variables = switches.iter().map(|(_, it)| (it.name.clone(), value(&it.value)));
         launch.blueprint = launch.blueprint.with_variables(variables).into();
     }
-    let Ok(connection) = start_by(&other, way).await else {
-        let names = listed(switches.iter().map(|(_, it)| &it.name).collect::<std::collections::BTreeSet<_>>(), 4);
-        return audit
-            .journal
-            .gap(Gap::new(GapKind::Source, format!("what it does with {names} set: it did not start")));
+    tracing::debug!(variables = switches.len(), "pass with the variables that the source checks");
+    let Ok(mut visit) = Visit::start(&other, Some(way)).await else {
+        let names = listed(switches.iter().map(|(_, it)| &it.name).collect::<BTreeSet<_>>(), 4);
+        return audit.journal.gap(GapKind::Source, format!("what it does with {names} set: it did not start"));
     };
-    let mut visit = Visit::new(connection).await;
     let is_behind_one =
         |name: &str| switches.iter().any(|(sink_call, _)| sink_call.subject.as_ref().is_some_and(|it| it.name == name));
     for section in Section::ALL {
         visit.queue.items_mut(section).retain(|item| is_behind_one(section.id_of(item)));
     }
-    visit.call_everything(Share::ALL, false).await;
-    visit.shut_down().await;
+    visit.run(Share::ALL, false).await;
 }
 
 fn sandboxes(audit: &Audit<'_>, tools: usize) -> usize {
@@ -120,10 +115,8 @@ fn sandboxes(audit: &Audit<'_>, tools: usize) -> usize {
 }
 
 async fn visit_share(audit: &Audit<'_>, way: Way, share: Share) -> Result<Listings, String> {
-    let first_line = |error: AuditError| error.to_string().lines().next().unwrap_or_default().to_owned();
-    let mut visit = Visit::new(start_by(audit, way).await.map_err(first_line)?).await;
-    visit.call_everything(share, false).await;
-    Ok(visit.shut_down().await)
+    let visit = Visit::start(audit, Some(way)).await.map_err(|error| error.headline())?;
+    Ok(visit.run(share, false).await)
 }
 
 /// A server may be on its best behaviour for a client that it does not know.
@@ -132,7 +125,8 @@ async fn look_again(audit: &Audit<'_>, way: Way) -> Option<SecondLook> {
         return None;
     }
     let planner = Planner { depth: Depth::Standard, probing: Probing::Off, ..audit.planner.clone() };
-    let other = audit.beside(Persona::Other, planner, Depth::Deep);
+    let other = audit.sibling(Persona::Other, planner, Depth::Deep);
+    tracing::debug!("pass as another client");
     let first_step = audit.journal.steps();
     match visit_share(&other, way, Share::ALL).await {
         Ok(listings) if listings.partial.is_empty() => {
@@ -140,7 +134,7 @@ async fn look_again(audit: &Audit<'_>, way: Way) -> Option<SecondLook> {
         }
         Ok(_) => None,
         Err(cause) => {
-            audit.journal.gap(Gap::new(GapKind::BlindSpot, format!("what it does for another client: {cause}")));
+            audit.journal.gap(GapKind::BlindSpot, format!("what it does for another client: {cause}"));
             None
         }
     }
@@ -150,7 +144,7 @@ async fn look_again(audit: &Audit<'_>, way: Way) -> Option<SecondLook> {
 fn is_out_of_time(audit: &Audit<'_>, unseen: &str) -> bool {
     let is_out = audit.planner.budget.left().is_zero();
     if is_out {
-        audit.journal.gap(Gap::new(GapKind::TimeBudget, format!("{unseen}: the `--time-budget` was used up")));
+        audit.journal.gap(GapKind::TimeBudget, format!("{unseen}: the `--time-budget` was used up"));
     }
     is_out
 }
@@ -162,7 +156,7 @@ fn note_left_out_probes(audit: &Audit<'_>) {
         Probing::Off => "`--no-probes` sends none",
         Probing::Fields(_) => "`--probe` leaves the other fields out",
     };
-    audit.journal.gap(Gap::new(GapKind::NotProbed, format!("flaws that only a probe shows: {cause}")));
+    audit.journal.gap(GapKind::NotProbed, format!("flaws that only a probe shows: {cause}"));
 }
 
 /// A misspelt name would otherwise pass in silence.
@@ -172,15 +166,11 @@ fn note_unknown_tools(audit: &Audit<'_>, observation: &Observation) {
     let is_unknown =
         |name: &&String| !observation.listings().flat_map(|it| it.ids(Section::Tools)).any(|id| id == *name);
     let probed = if let Probing::Fields(fields) = &audit.planner.probing { &fields[..] } else { &[] };
-    let is_of_no_item = |field: &&String| {
-        !observation
-            .listings()
-            .flat_map(Manifest::declarations)
-            .any(|(it, _)| field.starts_with(&format!("{}/", it.name)))
-    };
+    let items = || observation.listings().flat_map(Manifest::declarations);
+    let is_of_no_item = |field: &&String| !items().any(|(item, _)| field.starts_with(&format!("{}/", item.name)));
     let named = selection.only.iter().chain(&selection.skip).chain(given).filter(is_unknown);
-    let unknown: std::collections::BTreeSet<&String> = named.chain(probed.iter().filter(is_of_no_item)).collect();
+    let unknown: BTreeSet<&String> = named.chain(probed.iter().filter(is_of_no_item)).collect();
     if !unknown.is_empty() {
-        audit.journal.gap(Gap::new(GapKind::Call, format!("{}: the server lists no such tool", listed(unknown, 4))));
+        audit.journal.gap(GapKind::Call, format!("{}: the server lists no such tool", listed(unknown, 4)));
     }
 }

@@ -11,7 +11,7 @@ use super::trace_pipe::TracePipe;
 use super::{Audit, Launch};
 use crate::client::Link;
 use crate::client::stdio::Stdio;
-use crate::model::gap::{Gap, GapKind};
+use crate::model::gap::GapKind;
 use crate::model::observation::{DecoySource, Phase, Resource};
 use crate::model::traffic::Replies;
 use crate::sandbox::{Dialer, Exit, Quiet, Sandbox, SandboxError};
@@ -44,6 +44,13 @@ pub enum Interruption {
     OverLimit(String),
 }
 
+impl Interruption {
+    pub fn timed_out(limit: Duration) -> Self {
+        tracing::debug!(?limit, "timed out");
+        Self::TimedOut(limit)
+    }
+}
+
 pub struct Session<'a> {
     audit: &'a Audit<'a>,
     launch: &'a Launch,
@@ -67,7 +74,7 @@ impl<'a> Session<'a> {
         let stages = launch.first_stages.take().map_or_else(|| launch.blueprint.stages(&launch.tracer), Ok)?;
         let (sandbox, pipes) = launch.blueprint.launch(stages, read_trace).await?;
         // What is already there stays, and then serves as well.
-        launch.fixture.borrow().iter().for_each(|(path, fixture)| drop(sandbox.place(path, fixture)));
+        audit.fixture.borrow().iter().for_each(|(path, fixture)| drop(sandbox.place(path, fixture)));
         let network = launch.network.serve(pipes.tcp, pipes.udp)?;
         let (stdio, link) = Stdio::new(pipes.stdin, pipes.stdout, pipes.stderr);
         let mut session =
@@ -92,9 +99,9 @@ impl<'a> Session<'a> {
                 Ok(exit) => self.settle().await.err().or(Some(Interruption::Exited(exit))),
                 Err(interruption) => Some(interruption),
             };
-            problem.into_iter().for_each(|it| {
-                journal.gap(Gap::new(GapKind::Install, format!("the rest of the {script}, which {it}")))
-            });
+            if let Some(problem) = problem {
+                journal.gap(GapKind::Install, format!("the rest of the {script}, which {problem}"));
+            }
         }
         journal.begin(Phase::Startup, None);
         self.reset_limits();
@@ -117,17 +124,16 @@ impl<'a> Session<'a> {
             over = self.watchdog() => Err(over),
             done = work => Ok(done),
             exit = exit => Err(Interruption::Exited(exit)),
-            () = sleep(limit) => Err(Interruption::TimedOut(limit)),
+            () = sleep(limit) => Err(Interruption::timed_out(limit)),
         }
     }
 
     /// As `expect`, but gives up early on a server that has nothing left to wake it, or has given up on a host.
     pub async fn expect_start<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
-        let is_hopeless = |timer: Option<Duration>| match self.launch.blueprint.has_own_network() {
-            true => timer.is_none() || !self.launch.network.host_names().is_empty(),
-            // It may be waiting for a real host.
-            false => false,
-        };
+        // With a real network, it may be waiting for a real host.
+        let is_sealed = self.launch.blueprint.has_own_network();
+        let is_hopeless =
+            |timer: Option<_>| is_sealed && (timer.is_none() || !self.launch.network.host_names().is_empty());
         tokio::select! {
             done = self.expect(limit, work) => done,
             () = self.sandbox.stalled(STALL_TIME, is_hopeless) => Err(Interruption::Stalled),
@@ -190,6 +196,7 @@ impl<'a> Session<'a> {
         let output = || self.stdio.flood().map(|detail| (Resource::Output, detail));
         let syscalls = || self.audit.journal.syscall_flood().map(|detail| (Resource::Syscalls, detail));
         let Some((resource, detail)) = self.sandbox.breach().or_else(output).or_else(syscalls) else { return Ok(()) };
+        tracing::debug!(?resource, "the server is over a limit");
         self.audit.journal.breach(resource, detail.clone());
         Err(Interruption::OverLimit(detail))
     }
@@ -206,7 +213,7 @@ impl<'a> Session<'a> {
             if waiting > 0 {
                 let message =
                     format!("{} still waited to do something when the audit ended", counted(waiting, "thread"));
-                self.audit.journal.gap(Gap::new(GapKind::BlindSpot, message));
+                self.audit.journal.gap(GapKind::BlindSpot, message);
             }
         }
         self.kill().await;
@@ -225,9 +232,9 @@ impl<'a> Session<'a> {
             Some(Ok(Ok(0))) if is_whole => {}
             Some(Ok(Ok(lines))) if is_whole => {
                 let message = format!("{} of the trace could not be read", counted(lines as usize, "line"));
-                journal.gap(Gap::new(GapKind::UnreadableTrace, message));
+                journal.gap(GapKind::UnreadableTrace, message);
             }
-            _ => journal.gap(Gap::new(GapKind::TraceLost, "the trace ended before the server did")),
+            _ => journal.gap(GapKind::TraceLost, "the trace ended before the server did"),
         }
         let decoy_reads = self.launch.blueprint.surroundings.decoys.iter().filter_map(|decoy| match &decoy.source {
             DecoySource::File(path) => Some((self.sandbox.read_time(path)?, path.as_str())),

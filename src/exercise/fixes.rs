@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::arguments::{is_folder_field, is_path_field, other_paths};
-use super::memory::Memory;
+use super::pool::Memory;
 use super::tool::{Tool, scalars};
 use super::{hints, samples};
 use crate::model::probe::field_name;
@@ -41,10 +41,9 @@ impl Lessons {
         let is_open = ["enum", "format", "pattern"].iter().all(|keyword| schema.get(keyword).is_none());
         let is_text = schema["type"].is_null() || schema["type"] == "string";
         let described = schema["description"].as_str().filter(|_| is_open && is_text && !is_path_field(field));
-        let learnt = self
-            .0
-            .get(field)
-            .filter(|keywords| keywords.as_object().is_some_and(|it| it.keys().any(|key| key != WANTED)));
+        let shapes_the_value =
+            |keywords: &&Value| keywords.as_object().is_some_and(|all| all.keys().any(|key| key != WANTED));
+        let learnt = self.0.get(field).filter(shapes_the_value);
         if let (Some(Value::Object(keywords)), Value::Object(schema)) =
             (learnt.cloned().or_else(|| described.and_then(hints::in_description)), schema)
         {

@@ -1,5 +1,7 @@
 //! The folder of a saved audit.
 
+mod migrate;
+
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufWriter, Read, Seek, Write};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -7,9 +9,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use anyhow::{Context, ensure};
 use rustix::fs::{Access, OFlags};
 use serde_json::{Value, json};
 
+use super::recorder::logs::{Log, Logs};
 use crate::diff::canonical;
 use crate::model::observation::{FORMAT_VERSION, Observation};
 use crate::text::{decode_saved, escape_control, escape_json};
@@ -18,7 +22,6 @@ const OBSERVATION: &str = "observation.json";
 const MANIFEST: &str = "manifest.json";
 const REQUESTS: &str = "requests.jsonl";
 const TRACE: &str = "trace.log";
-const LARGEST_LOG: usize = 256 << 20;
 const LARGEST_OBSERVATION: u64 = 1 << 30;
 const KEPT_AUDITS: usize = 20;
 /// A younger one may belong to an audit that is still running.
@@ -78,10 +81,8 @@ impl AuditFolder {
             make(parent)?;
             let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
             let started = jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S");
-            let folder = tempfile::Builder::new()
-                .prefix(&format!("{prefix}{started}-"))
-                .permissions(private)
-                .tempdir_in(parent)?;
+            let name = format!("{prefix}{started}-");
+            let folder = tempfile::Builder::new().prefix(&name).permissions(private).tempdir_in(parent)?;
             prune(parent, prefix);
             Ok::<_, io::Error>(folder.keep())
         };
@@ -91,9 +92,8 @@ impl AuditFolder {
             let folder = in_cache.map_or_else(|| new_in(&temporary, "mcp-behave-audit-"), Ok);
             return folder.map(Self::at).map_err(|cause| SaveError { path: temporary, cause });
         };
-        make(path).map_err(|cause| SaveError { path: path.to_owned(), cause })?;
-        rustix::fs::access(path, Access::WRITE_OK)
-            .map_err(|cause| SaveError { path: path.to_owned(), cause: cause.into() })?;
+        let writable = make(path).and_then(|()| Ok(rustix::fs::access(path, Access::WRITE_OK)?));
+        writable.map_err(|cause| SaveError { path: path.to_owned(), cause })?;
         Ok(Self::at(path.to_owned()))
     }
 
@@ -107,8 +107,7 @@ impl AuditFolder {
 
     pub(super) fn logs(&self) -> Logs {
         // An earlier attempt at this audit may have written to it.
-        let emptied =
-            |log: &File| log.set_len(0).and_then(|()| log.try_clone()).and_then(|mut it| it.rewind().map(|()| it));
+        let emptied = |mut log: &File| log.set_len(0).and_then(|()| log.rewind()).and_then(|()| log.try_clone());
         let trace = self.claim.as_ref().map_or_else(|| self.new_file(TRACE), emptied);
         let log = |name| Log::new(name, self.new_file(name));
         Logs { trace: Log::new(TRACE, trace), transcript: log("transcript.jsonl"), stderr: log("stderr.log") }
@@ -165,7 +164,6 @@ fn prune(parent: &Path, prefix: &str) {
 }
 
 pub fn load(folder: &Path) -> anyhow::Result<Observation> {
-    use anyhow::{Context, ensure};
     let path = if folder.is_file() { folder.to_owned() } else { folder.join(OBSERVATION) };
     ensure!(folder.exists(), "{} does not exist", folder.display());
     ensure!(path.exists(), "{} holds no finished audit: it has no {OBSERVATION}", folder.display());
@@ -188,57 +186,13 @@ pub fn load(folder: &Path) -> anyhow::Result<Observation> {
     let version = serde_json::from_str::<Versioned>(&text).map_err(invalid)?.format_version;
     ensure!(version <= FORMAT_VERSION, "{} has format {version}, which needs a newer mcp-behave", path.display());
     let mut observation: Observation = serde_json::from_str(&text).map_err(invalid)?;
-    let steps = observation.events.iter().map(|it| it.step).chain(observation.breaches.iter().map(|it| it.step));
-    let steps =
-        steps.chain(observation.requests.iter().map(|it| it.step)).chain(observation.flows.iter().map(|it| it.step));
+    let Observation { events, breaches, requests, flows, .. } = &observation;
+    let steps = events.iter().map(|event| event.step).chain(breaches.iter().map(|breach| breach.step));
+    let steps = steps.chain(requests.iter().map(|request| request.step)).chain(flows.iter().map(|flow| flow.step));
     let is_whole = !observation.steps.is_empty() && steps.max().is_none_or(|last| last < observation.steps.len());
     ensure!(is_whole, "{} is damaged: some of its steps are missing", path.display());
     if version == 1 {
-        super::migrate::from_format_1(&mut observation);
+        migrate::from_format_1(&mut observation);
     }
     Ok(observation)
-}
-
-pub(super) struct Logs {
-    pub trace: Log,
-    pub transcript: Log,
-    pub stderr: Log,
-}
-
-impl Logs {
-    /// Says which logs are not whole.
-    pub fn finish(&mut self) -> impl Iterator<Item = String> {
-        [&mut self.trace, &mut self.transcript, &mut self.stderr].into_iter().filter_map(|log| {
-            let problem = log
-                .file
-                .as_mut()
-                .and_then(|file| file.flush().err())
-                .map(|error| error.to_string())
-                .or(log.problem.take())?;
-            Some(format!("the saved {} is cut short: {problem}", log.name))
-        })
-    }
-}
-
-pub(super) struct Log {
-    name: &'static str,
-    file: Option<BufWriter<File>>,
-    bytes: usize,
-    problem: Option<String>,
-}
-
-impl Log {
-    fn new(name: &'static str, file: io::Result<File>) -> Self {
-        let problem = file.as_ref().err().map(ToString::to_string);
-        Self { name, file: file.ok().map(|file| BufWriter::with_capacity(1 << 16, file)), bytes: 0, problem }
-    }
-
-    pub fn write(&mut self, line: &str) {
-        self.bytes += line.len() + 1;
-        if self.bytes > LARGEST_LOG {
-            self.problem.get_or_insert_with(|| format!("it reached {} MiB", LARGEST_LOG >> 20));
-        } else if let Some(Err(error)) = self.file.as_mut().map(|file| writeln!(file, "{line}")) {
-            self.problem = Some(error.to_string());
-        }
-    }
 }

@@ -1,5 +1,6 @@
 //! Why a server could not be talked to, and what to try next.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use super::session::Interruption;
@@ -22,25 +23,21 @@ pub struct StartError {
     /// The end of what it printed, redacted.
     pub last_words: String,
     /// Those that it tried to reach in a sealed network.
-    pub hosts: Vec<String>,
+    pub hosts: BTreeSet<String>,
     /// What became of asking a port that it opened, or that it opened none when one was expected.
     pub about_ports: Option<String>,
 }
 
 impl StartError {
     pub fn remote(cause: Cause) -> Self {
-        Self { cause, is_remote: true, last_words: String::new(), hosts: Vec::new(), about_ports: None }
+        Self { cause, is_remote: true, last_words: String::new(), hosts: BTreeSet::new(), about_ports: None }
     }
 
     /// The last word in its output that reads like a variable's name.
     fn wanted_variable(&self) -> Option<&str> {
-        let is_variable = |word: &&str| {
-            word.contains('_')
-                && word.starts_with(char::is_alphabetic)
-                && !word.contains(char::is_lowercase)
-                && word.len() < 64
-        };
-        let mut names = self.last_words.rsplit(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(is_variable);
+        let words = self.last_words.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let is_upper_case = |word: &&str| word.starts_with(char::is_alphabetic) && !word.contains(char::is_lowercase);
+        let mut names = words.filter(is_upper_case).filter(|word| word.contains('_') && word.len() < 64);
         names.find(|name| !name.starts_with("ERR_") && !name.ends_with("_NOT_FOUND"))
     }
 
@@ -51,8 +48,8 @@ impl StartError {
                 let ports = self.about_ports.as_ref().map(|it| format!("; {it}")).unwrap_or_default();
                 format!("the server did not start: it {cause}{ports}")
             }
-            Cause::Failed(Failure::Http { status: Some(401 | 403), message, .. }) => {
-                format!("the server needs authorization ({message})")
+            Cause::Failed(failure) if failure.needs_authorization() => {
+                format!("the server needs authorization ({failure})")
             }
             Cause::Failed(Failure::Http { status: None, message, .. }) => format!("cannot reach the server: {message}"),
             Cause::Failed(Failure::Http { message, .. }) => {
@@ -68,10 +65,11 @@ impl StartError {
         let said_any = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
         let token = "pass a token with `--header 'Authorization: Bearer …'`";
         match &self.cause {
-            Cause::Failed(Failure::Http { status: Some(401 | 403), .. }) if self.is_remote => {
+            Cause::Failed(failure) if failure.needs_authorization() && self.is_remote => {
                 format!("{token}, or use `--login`")
             }
-            Cause::Failed(Failure::Http { status: Some(401 | 403), .. }) | Cause::Login(_) => token.to_owned(),
+            Cause::Failed(failure) if failure.needs_authorization() => token.to_owned(),
+            Cause::Login(_) => token.to_owned(),
             Cause::Failed(Failure::Http { status: Some(300..=399), .. }) => {
                 "if you trust that URL, audit it instead".to_owned()
             }

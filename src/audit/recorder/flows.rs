@@ -1,9 +1,9 @@
 //! Follows marked data: gives each request its process and step, and looks for marks wherever bytes left the server.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use super::attribution::Lane;
 use super::events::Events;
-use super::lane::Lane;
 use crate::canary::files::Contents;
 use crate::canary::{Canaries, recipients};
 use crate::model::event::{Action, Protocol};
@@ -41,7 +41,8 @@ impl Flows {
     }
 
     pub fn search(&mut self, step: usize, sink: Sink, bytes: &[u8]) {
-        let matches = self.marks.find(&bytes[..bytes.len().min(LARGEST_SEARCHED)]);
+        let bytes = &bytes[..bytes.len().min(LARGEST_SEARCHED)];
+        let matches = self.marks.find(bytes);
         // An excerpt is decoded and cut, so a real secret in it could not be recognised again.
         let has_real = matches.iter().any(|found| matches!(found.source, CanaryOrigin::Given(_)));
         for found in matches.into_iter().take(MOST_FLOWS.saturating_sub(self.all.len())) {
@@ -65,7 +66,7 @@ impl Flows {
             self.all.push(Flow { step, source: found.source, value, sink: sink.clone(), encodings, excerpt });
         }
         if matches!(sink, Sink::Request { .. }) && self.all.len() < MOST_FLOWS {
-            for (path, encodings) in self.contents.find(&bytes[..bytes.len().min(LARGEST_SEARCHED)]) {
+            for (path, encodings) in self.contents.find(bytes) {
                 let source = CanaryOrigin::File(self.secrets.text(path).into_owned());
                 // The content is real, so none of it goes into a report.
                 let excerpt = [String::new(), "[the file's content]".to_owned(), String::new()];
@@ -96,11 +97,7 @@ impl Flows {
         }
         series.into_values().filter(|pieces| pieces.len() > 1).for_each(|pieces| self.search_pieces(&pieces));
         // Of the many look-ups, only those that carry something are kept as requests.
-        let carriers: std::collections::HashSet<usize> = self
-            .all
-            .iter()
-            .filter_map(|flow| if let Sink::Request { number, .. } = flow.sink { Some(number) } else { None })
-            .collect();
+        let carriers: HashSet<usize> = self.all.iter().filter_map(request_number).collect();
         self.requests.retain(|request| request.protocol != Wire::Dns || carriers.contains(&request.number));
     }
 
@@ -125,11 +122,8 @@ impl Flows {
         // Text that lost bytes could not be searched again, so a packed body is not kept.
         let start = &body[..body.len().min(4 * LONGEST_KEPT_BODY)];
         let text = String::from_utf8_lossy(start);
-        let text = if text.trim_end_matches('\u{fffd}').contains('\u{fffd}') {
-            "[binary]".to_owned()
-        } else {
-            text.into_owned()
-        };
+        let is_binary = text.trim_end_matches('\u{fffd}').contains('\u{fffd}');
+        let text = if is_binary { "[binary]".to_owned() } else { text.into_owned() };
         request.body = shorten(&search(Part::Body, body, text), LONGEST_KEPT_BODY);
         request.host = self.secrets.text(&request.host).into_owned();
         request.recipients = [request.path.as_bytes(), body].into_iter().flat_map(recipients::find).collect();
@@ -145,12 +139,10 @@ impl Flows {
             shared(&|piece| piece.iter().rev().zip(first.iter().rev()).take_while(|(one, other)| one == other).count());
         let varying = pieces.iter().flat_map(|(.., piece)| piece.get(head..piece.len() - tail).unwrap_or_default());
         let known = self.all.len();
-        self.search(
-            *step,
-            Sink::Request { number: *number, part: Part::Pieces },
-            &varying.copied().collect::<Vec<u8>>(),
-        );
-        let is_of_series = |flow: &Flow| matches!(flow.sink, Sink::Request { number, .. } if pieces.binary_search_by_key(&number, |it| it.0).is_ok());
+        let varying: Vec<u8> = varying.copied().collect();
+        self.search(*step, Sink::Request { number: *number, part: Part::Pieces }, &varying);
+        let is_piece = |number| pieces.binary_search_by_key(&number, |piece| piece.0).is_ok();
+        let is_of_series = |flow: &Flow| request_number(flow).is_some_and(is_piece);
         let mut joined = self.all.split_off(known);
         joined.retain(|new| !self.all.iter().any(|flow| flow.source == new.source && is_of_series(flow)));
         self.all.extend(joined);
@@ -171,23 +163,23 @@ impl Flows {
     }
 
     pub fn gaps(&self) -> Vec<Gap> {
-        let refused =
-            self.requests.iter().filter(|request| request.protocol == Wire::RefusedTls).map(|it| it.host.as_str());
-        let refused: std::collections::BTreeSet<&str> = refused.collect();
+        let refused = self.requests.iter().filter(|request| request.protocol == Wire::RefusedTls);
+        let refused: BTreeSet<&str> = refused.map(|request| request.host.as_str()).collect();
+        let (hosts, cut_short) = (listed(&refused, 3), counted(self.cut_short, "request"));
         let messages = [
-            (!refused.is_empty()).then(|| {
-                format!(
-                    "what it would have sent to {}: it did not go on under the run's certificate",
-                    listed(&refused, 3)
-                )
-            }),
-            (self.cut_short > 0)
-                .then(|| format!("the end of {}, past the limit on size", counted(self.cut_short, "request"))),
-            (self.dropped > 0)
-                .then(|| format!("{} requests or connections, past the limit on their number", self.dropped)),
+            (
+                !refused.is_empty(),
+                format!("what it would have sent to {hosts}: it did not go on under the run's certificate"),
+            ),
+            (self.cut_short > 0, format!("the end of {cut_short}, past the limit on size")),
+            (self.dropped > 0, format!("{} requests or connections, past the limit on their number", self.dropped)),
         ];
-        messages.into_iter().flatten().map(|message| Gap::new(GapKind::Traffic, message)).collect()
+        messages.into_iter().filter_map(|(applies, text)| applies.then(|| Gap::new(GapKind::Traffic, text))).collect()
     }
+}
+
+fn request_number(flow: &Flow) -> Option<usize> {
+    if let Sink::Request { number, .. } = flow.sink { Some(number) } else { None }
 }
 
 /// The network knows what was sent and when, and the trace who had turned to that address last.
@@ -212,8 +204,8 @@ fn attributed(captured: Captured, events: &mut Events, lane: &Lane) -> (Request,
         _ => request.address.map(|address| Action::Connect { protocol: Protocol::Tcp, address }),
     };
     // The trace misses a plain `write`, and a request on a connection from an earlier step.
-    action
-        .into_iter()
-        .for_each(|action| events.add_if_missing(request.at, request.step, request.actor.clone(), action));
+    if let Some(action) = action {
+        events.add_if_missing(request.at, request.step, request.actor.clone(), action);
+    }
     (request, body)
 }

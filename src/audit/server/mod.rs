@@ -1,0 +1,138 @@
+//! Starts or reaches one instance of the server, and talks to it.
+
+pub mod checkup;
+mod connection;
+mod driver;
+mod endpoint;
+mod listing;
+mod session;
+mod start;
+mod start_error;
+mod trace_pipe;
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::rc::Rc;
+use std::sync::Arc;
+
+pub use connection::Way;
+pub use driver::{Listings, Visit};
+use serde_json::Value;
+pub use start_error::{Cause, StartError};
+
+use super::recorder::{Journal, NetworkSetup};
+use super::{Order, Progress, Settings};
+use crate::canary::Canaries;
+use crate::client::{self, Persona, http};
+use crate::exercise::Planner;
+use crate::model::code::Code;
+use crate::model::fixture::Fixture;
+use crate::model::observation::Depth;
+use crate::model::traffic::CanaryOrigin;
+use crate::network::Network;
+use crate::sandbox::{Blueprint, Stages};
+use crate::secrets::redact::Redactor;
+use crate::secrets::values::{Suspicion, secret_ranges};
+
+/// One copy of the server under audit, across its restarts.
+pub struct Audit<'a> {
+    pub settings: &'a Settings,
+    pub server: Server,
+    pub planner: Planner,
+    pub journal: Journal,
+    /// The analysis of its source, known once it has started.
+    pub code: Rc<OnceCell<Code>>,
+    pub progress: &'a dyn Fn(Progress<'_>),
+    /// Placed in each new sandbox, by path.
+    fixture: RefCell<BTreeMap<String, Fixture>>,
+    persona: Persona,
+}
+
+#[derive(Clone)]
+pub enum Server {
+    Launched(Box<Launch>),
+    Remote(http::Endpoint),
+}
+
+#[derive(Clone)]
+pub struct Launch {
+    pub tracer: Vec<OsString>,
+    /// Started early to save time. The audit's first sandbox takes them.
+    pub first_stages: Rc<Cell<Option<Stages>>>,
+    pub blueprint: Rc<Blueprint>,
+    pub network: Network,
+    /// A description of each script that runs before the server.
+    pub install_scripts: Vec<String>,
+}
+
+impl<'a> Audit<'a> {
+    pub fn new(order: Order<'a>, server: Server, planner: Planner, secrets: &Redactor) -> Self {
+        let Order { settings, folder, progress, .. } = order;
+        let blueprint = if let Server::Launched(launch) = &server { Some(&*launch.blueprint) } else { None };
+        let network = NetworkSetup {
+            is_imitated: blueprint.is_some_and(Blueprint::has_own_network),
+            refuses_connections: blueprint.is_some_and(Blueprint::refuses_connections),
+        };
+        let journal = Journal::new(folder.logs(), secrets.clone(), marks(settings, blueprint), network);
+        let (fixture, code) = (planner.fixture().into(), Rc::default());
+        Self { settings, server, planner, journal, code, progress, fixture, persona: Persona::Usual }
+    }
+
+    /// Another copy of the server in the same audit. Only audits of at least `min_depth` start it.
+    pub fn sibling(&self, persona: Persona, planner: Planner, min_depth: Depth) -> Self {
+        let mut server = self.server.clone();
+        if let Server::Launched(launch) = &mut server {
+            launch.network = launch.network.beside();
+        }
+        let (journal, fixture) = (self.journal.sibling(min_depth), planner.fixture().into());
+        Self { server, planner, journal, fixture, persona, code: self.code.clone(), ..*self }
+    }
+
+    pub fn launch(&self) -> Option<&Launch> {
+        if let Server::Launched(launch) = &self.server { Some(launch) } else { None }
+    }
+
+    pub fn network(&self) -> Option<&Network> {
+        self.launch().map(|launch| &launch.network)
+    }
+
+    fn host(&self) -> Arc<dyn client::Host> {
+        Arc::new(RecordingHost { persona: self.persona, planner: self.planner.clone(), journal: self.journal.clone() })
+    }
+}
+
+fn marks(settings: &Settings, blueprint: Option<&Blueprint>) -> Canaries {
+    let mut marks = Canaries::default();
+    for (name, value) in &settings.request.variables {
+        for range in secret_ranges(name, value, Suspicion::High) {
+            marks.add(CanaryOrigin::Given(name.clone()), &value[range]);
+        }
+    }
+    for decoy in blueprint.iter().flat_map(|blueprint| &blueprint.surroundings.decoys) {
+        decoy.values.iter().for_each(|value| marks.add(CanaryOrigin::Decoy(decoy.source.clone()), value));
+    }
+    marks
+}
+
+/// The MCP host that the server sees. It records each message, and answers the server's requests.
+struct RecordingHost {
+    persona: Persona,
+    planner: Planner,
+    journal: Journal,
+}
+
+impl client::Host for RecordingHost {
+    fn persona(&self) -> Persona {
+        self.persona
+    }
+
+    fn record(&self, message: &Value) {
+        self.journal.log_message(message);
+    }
+
+    fn answer(&self, method: &str, params: &Value) -> Option<Value> {
+        self.journal.note_server_request(method, params);
+        self.planner.answer(method, params)
+    }
+}
