@@ -17,7 +17,8 @@ use crate::secrets::values::{
     Suspicion, is_secret_name, redact_command, redact_variable, replace_command_secrets, secret_ranges,
 };
 
-/// What the server gets as it is: `-e`, headers, and with a live network its command. `places` are shown in any report.
+/// The real secrets that the server is given: `-e`, headers, and with a live network its command. A secret that is also
+/// a part of one of the `places` is left out, since every report shows those paths.
 pub fn real_secrets(settings: &Settings, places: &[&str], others: &[&str]) -> Redactor {
     let request = &settings.request;
     let headers = settings.http.headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
@@ -25,8 +26,9 @@ pub fn real_secrets(settings: &Settings, places: &[&str], others: &[&str]) -> Re
     let variables = request.variables.iter().map(|(name, value)| (name.as_str(), value.as_str()));
     let url = settings.url.iter().map(|url| ("", url.as_str()));
     let arguments = settings.given_calls.iter().flat_map(|call| call.arguments.iter().flatten());
-    let arguments =
-        arguments.filter(|(name, _)| is_secret_name(name)).filter_map(|(name, it)| Some((name.as_str(), it.as_str()?)));
+    let arguments = arguments
+        .filter(|(name, _)| is_secret_name(name))
+        .filter_map(|(name, value)| Some((name.as_str(), value.as_str()?)));
     let given = variables.chain(headers).chain(url).chain(arguments);
     let given = given
         .flat_map(|(name, value)| secret_ranges(name, value, Suspicion::High).into_iter().map(|range| &value[range]));
@@ -42,8 +44,8 @@ pub fn real_secrets(settings: &Settings, places: &[&str], others: &[&str]) -> Re
     Redactor::new(secrets.iter().map(String::as_str).filter(|secret| !is_in_a_path(secret)))
 }
 
-pub async fn finish(order: Order<'_>, mut observation: Observation, secrets: &Redactor) -> Observation {
-    let settings = order.settings;
+pub async fn finish(job: Order<'_>, mut observation: Observation, secrets: &Redactor) -> Observation {
+    let settings = job.settings;
     let command: Vec<String> =
         redact_command(&settings.request.command).iter().map(|word| secrets.text(word).into_owned()).collect();
     let kind = if settings.remote.is_some() { TargetKind::Url } else { TargetKind::Command };
@@ -63,7 +65,7 @@ pub async fn finish(order: Order<'_>, mut observation: Observation, secrets: &Re
         observation.reverse_names = network::reverse::look_up(bare_addresses(&observation)).await;
     }
     observation = with_origin(observation, settings.found.as_ref());
-    check_pin(order, &mut observation, &as_sent);
+    check_pin(job, &mut observation, &as_sent);
     observation.finished_at = now();
     observation
 }
@@ -79,7 +81,7 @@ fn with_origin(mut observation: Observation, found: Option<&Observation>) -> Obs
     observation
 }
 
-/// Decoys go too: they are new on every run, and a server that quotes one has not changed.
+/// Decoys are redacted too: they are new on every run, and a server that quotes one has not changed.
 fn clean_manifests(observation: &mut Observation, secrets: &Redactor) {
     let quoted = observation.surroundings.decoys.iter().filter(|decoy| !matches!(decoy.source, DecoySource::File(_)));
     let decoys = Redactor::new(quoted.flat_map(|decoy| &decoy.values).map(String::as_str));
@@ -99,16 +101,16 @@ fn bare_addresses(observation: &Observation) -> BTreeSet<IpAddr> {
     addresses.filter(|address| !address.is_loopback() && !observation.host_names.contains_key(address)).collect()
 }
 
-fn check_pin(order: Order<'_>, observation: &mut Observation, as_sent: &Manifest) {
+fn check_pin(job: Order<'_>, observation: &mut Observation, as_sent: &Manifest) {
     let is_whole = !observation.gaps.iter().any(|gap| gap.kind == GapKind::TraceLost);
     let sight = Sight {
         observation,
-        behavior: (order.behavior_of)(observation).filter(|_| is_whole),
-        as_typed: (&order.settings.request.command, as_sent),
-        accept: order.settings.accept,
-        name_in_lock: order.settings.name_in_lock.as_deref(),
+        behavior: (job.behavior_of)(observation).filter(|_| is_whole),
+        as_typed: (&job.settings.request.command, as_sent),
+        accept: job.settings.accept,
+        name_in_lock: job.settings.name_in_lock.as_deref(),
     };
-    match order.settings.pins.check(&sight) {
+    match job.settings.pins.check(&sight) {
         Ok(pinned) => {
             (observation.pin, observation.lock) = (pinned.check, pinned.lock);
             (observation.pinned_package, observation.pinned_behavior) = (pinned.package, pinned.behavior);

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::OnceLock;
 
-use super::server::{Audit, Launch, Server};
+use super::server::{Instance, Launch, Server};
 use super::{AuditError, Order, Progress, finish, passes};
-use crate::exercise::{Planner, Probing};
+use crate::exercise::{CallConfig, Probing};
 use crate::model::observation::{Isolation, Observation, Surroundings};
 use crate::network::{Mocks, Network};
 use crate::packages::{self, Downloader, Launcher, Prepared};
@@ -18,17 +18,17 @@ pub fn find_strace(host: &Host) -> Result<Strace, StraceError> {
     Strace::probe(host.find_program("strace", host.path()))
 }
 
-pub async fn observe(order: Order<'_>) -> Result<(Observation, Redactor), AuditError> {
+pub async fn observe(job: Order<'_>) -> Result<(Observation, Redactor), AuditError> {
     let mut host = Host::current().map_err(SandboxError::from)?;
-    host.working_folder = order.settings.working_folder.clone().unwrap_or(host.working_folder);
-    let launcher = packages::parse(&order.settings.request.command)?;
+    host.working_folder = job.settings.working_folder.clone().unwrap_or(host.working_folder);
+    let launcher = packages::parse(&job.settings.request.command)?;
     let strace = find_strace(&host)?;
     let mut isolations =
-        order.settings.isolation.map_or_else(|| automatic_isolations(&host), |only| vec![only]).into_iter().peekable();
+        job.settings.isolation.map_or_else(|| automatic_isolations(&host), |only| vec![only]).into_iter().peekable();
     loop {
         let isolation = isolations.next().unwrap_or_default();
-        tracing::debug!(?isolation, network = ?order.settings.request.network, "trying this isolation");
-        match observe_in(order, host.clone(), &strace, launcher.as_ref(), isolation).await {
+        tracing::debug!(?isolation, network = ?job.settings.request.network, "trying this isolation");
+        match observe_in(job, host.clone(), &strace, launcher.as_ref(), isolation).await {
             Err(AuditError::Sandbox(SandboxError::NamespacesRefused(_))) if isolations.peek().is_some() => {}
             result => return result,
         }
@@ -36,14 +36,14 @@ pub async fn observe(order: Order<'_>) -> Result<(Observation, Redactor), AuditE
 }
 
 async fn observe_in(
-    order: Order<'_>,
+    job: Order<'_>,
     mut host: Host,
     strace: &Strace,
     launcher: Option<&Launcher>,
     isolation: Isolation,
 ) -> Result<(Observation, Redactor), AuditError> {
-    let settings = order.settings;
-    let announce = |what: &str| (order.progress)(Progress::Downloading(what));
+    let settings = job.settings;
+    let announce = |what: &str| (job.progress)(Progress::Downloading(what));
     let prepared = match launcher {
         Some(launcher) => packages::prepare(launcher, &Downloader::new(&host, isolation, &announce)?).await?,
         None => Prepared::as_it_is(&settings.request.command),
@@ -62,46 +62,48 @@ async fn observe_in(
     let stages = Stages::start(isolation, request.network, &tracer).map_err(SandboxError::from)?;
     let (blueprint, network) = blueprint_and_network(&host, &request, &settings.mocks)?;
     let (surroundings, gaps) = (blueprint.surroundings.clone(), blueprint.gaps.clone());
-    // A password such as "postgres" is also a word, which must stay wherever else it stands.
+    // A password such as "postgres" is also an ordinary word, which must not be redacted everywhere.
     let is_a_word =
-        |secret: &&str| secret.len() < 20 && secret.chars().all(|it| it.is_ascii_lowercase() || "-_".contains(it));
-    let masked: Vec<&str> = blueprint.masked_secrets.iter().map(String::as_str).filter(|it| !is_a_word(it)).collect();
+        |secret: &&str| secret.len() < 20 && secret.chars().all(|c| c.is_ascii_lowercase() || "-_".contains(c));
+    let masked: Vec<&str> =
+        blueprint.masked_secrets.iter().map(String::as_str).filter(|secret| !is_a_word(secret)).collect();
     let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], &masked);
-    let planner = planner(order, &blueprint);
+    let config = call_config(job, &blueprint);
     let first_stages = Rc::new(Some(stages).into());
     let launch = Launch { tracer, first_stages, blueprint: blueprint.into(), network, install_scripts };
-    let audit = Audit::new(order, Server::Launched(Box::new(launch)), planner, &secrets);
-    gaps.into_iter().for_each(|gap| audit.journal.gap(gap.kind, gap.message));
+    let instance = Instance::new(job, Server::Launched(Box::new(launch)), config, &secrets);
+    gaps.into_iter().for_each(|gap| instance.journal.gap(gap.kind, gap.message));
     let (network, package) = (request.network, prepared.package.clone());
-    let observation = Observation { isolation, network, package, surroundings, ..passes::run(&audit).await? };
+    let observation = Observation { isolation, network, package, surroundings, ..passes::run(&instance).await? };
     Ok((observation, secrets))
 }
 
-/// The first key takes as long to make as the search for credentials does, so they are done side by side.
+/// Generating the network's key takes as long as the search for credentials, so they run in parallel.
 fn blueprint_and_network(host: &Host, request: &Request, mocks: &Mocks) -> Result<(Blueprint, Network), SandboxError> {
     let network = OnceLock::new();
     let made = || network.get_or_init(|| Network::new(mocks.clone()).map_err(|error| error.to_string())).clone();
     let blueprint = std::thread::scope(|scope| {
         let _ = std::thread::Builder::new().spawn_scoped(scope, made);
-        Blueprint::trusting(host, request, || made().map(|it| it.certificate().to_owned()).unwrap_or_default())
+        let certificate = || made().map(|network| network.certificate().to_owned()).unwrap_or_default();
+        Blueprint::trusting(host, request, certificate)
     })?;
     Ok((blueprint, made().map_err(std::io::Error::other)?))
 }
 
-fn planner(order: Order<'_>, blueprint: &Blueprint) -> Planner {
+fn call_config(job: Order<'_>, blueprint: &Blueprint) -> CallConfig {
     let Surroundings { workspace, given_paths, home, working_folder, runtime_folders, .. } =
         blueprint.surroundings.clone();
     let others = given_paths.iter().filter(|path| **path != workspace && Path::new(path).is_dir());
     let is_sealed = blueprint.has_own_network();
-    Planner {
-        probing: if is_sealed { order.settings.probing.clone() } else { Probing::Off },
+    CallConfig {
+        probing: if is_sealed { job.settings.probing.clone() } else { Probing::Off },
         is_sealed,
         roots: [&workspace].into_iter().chain(others).cloned().collect(),
-        unmade_files: given_paths.iter().filter(|path| !Path::new(path).exists()).cloned().collect(),
+        missing_files: given_paths.iter().filter(|path| !Path::new(path).exists()).cloned().collect(),
         workspace,
         home,
         working_folder,
         runtime: runtime_folders,
-        ..order.settings.planner()
+        ..job.settings.call_config()
     }
 }

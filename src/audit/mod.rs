@@ -65,21 +65,21 @@ impl AuditError {
 pub struct Order<'a> {
     pub settings: &'a Settings,
     pub folder: &'a AuditFolder,
-    /// Tells what a pin should remember from what every program does, which takes an opinion.
+    /// Picks the behaviour that a pin should remember. That is a judgement, so the caller supplies it.
     pub behavior_of: fn(&Observation) -> Option<Behavior>,
     pub progress: &'a dyn Fn(Progress<'_>),
 }
 
-pub async fn run(order: Order<'_>) -> Result<Observation, AuditError> {
+pub async fn run(job: Order<'_>) -> Result<Observation, AuditError> {
     let started_at = now();
-    let (observation, secrets) = match &order.settings.remote {
-        Some(url) => remote::observe(order, url).await?,
-        None => launched::observe(order).await?,
+    let (observation, secrets) = match &job.settings.remote {
+        Some(url) => remote::observe(job, url).await?,
+        None => launched::observe(job).await?,
     };
-    let mut observation = finish::finish(order, Observation { started_at, ..observation }, &secrets).await;
+    let mut observation = finish::finish(job, Observation { started_at, ..observation }, &secrets).await;
     tracing::debug!(steps = observation.steps.len(), events = observation.events.len(), "saving the audit");
     // The report does not depend on the disk.
-    if let Err(error) = order.folder.save(&observation) {
+    if let Err(error) = job.folder.save(&observation) {
         observation.gaps.push(Gap::new(GapKind::NotStored, error.to_string()));
     }
     Ok(observation)

@@ -13,17 +13,18 @@ use crate::text::pattern::pattern;
 
 /// More is a bundle with its libraries in it, which would take longer to read than the server does to audit.
 const MAX_BYTES: u64 = 2 << 20;
-const READ_OF_A_LAUNCHER: u64 = 4 << 10;
+const MAX_LAUNCHER_BYTES: u64 = 4 << 10;
 const LIBRARY_FOLDERS: &[&str] = &["node_modules", "site-packages", "dist-packages"];
 
-/// `None` for a server whose source is not at hand, as a compiled one's is not.
+/// `None` if the source is not available, as for a compiled server.
 pub fn read(surroundings: &Surroundings, command: &[String], startup: &[Event]) -> Result<Option<Code>, Gap> {
     let loaded: BTreeSet<PathBuf> = startup.iter().filter_map(loaded_source).collect();
     let Some(folder) = own_folder(Path::new(&surroundings.entry_point), command, &loaded) else { return Ok(None) };
     // The server chose these paths, so no link may lead one out of its folder.
     let is_own = |path: &PathBuf| {
         let rest = path.strip_prefix(&folder);
-        path.is_file() && rest.is_ok_and(|rest| !rest.iter().any(|part| LIBRARY_FOLDERS.iter().any(|it| part == *it)))
+        path.is_file()
+            && rest.is_ok_and(|rest| !rest.iter().any(|part| LIBRARY_FOLDERS.iter().any(|name| part == *name)))
     };
     let own: BTreeSet<PathBuf> = loaded.iter().filter_map(|path| path.canonicalize().ok()).filter(is_own).collect();
     let gap = |cause: String| Gap::new(GapKind::Source, format!("what its source hides: {cause}"));
@@ -56,7 +57,7 @@ fn own_folder(entry_point: &Path, command: &[String], loaded: &BTreeSet<PathBuf>
         package.or(entry_point.parent())?
     } else {
         // `python -m name`, or the launcher that pip wrote.
-        let launcher = files::read_start(entry_point, READ_OF_A_LAUNCHER).filter(|text| text.starts_with("#!"));
+        let launcher = files::read_start(entry_point, MAX_LAUNCHER_BYTES).filter(|text| text.starts_with("#!"));
         let by_flag = command.windows(2).find(|pair| pair[0] == "-m").map(|pair| pair[1].as_str());
         let module = by_flag.or_else(|| Some(LAUNCHED.find(launcher.as_ref()?)?.value()))?;
         let top = module.split('.').next()?;

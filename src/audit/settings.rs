@@ -6,7 +6,7 @@ use std::time::Duration;
 use url::Url;
 
 use crate::client::http;
-use crate::exercise::{Depth, GivenCall, Planner, Probing, Selection, TimeBudget};
+use crate::exercise::{CallConfig, Depth, GivenCall, Probing, Selection, TimeBudget};
 use crate::model::endpoint::Transport;
 use crate::model::manifest::Subject;
 use crate::model::observation::{Isolation, NetworkMode, Observation};
@@ -21,7 +21,7 @@ pub struct Settings {
     pub remote: Option<Url>,
     /// `None` is the auditor's own.
     pub working_folder: Option<PathBuf>,
-    /// What is known of a server that was found, and not typed: its name, its origin and the facts of its entry.
+    /// For a server from a config or a scan: its name, its origin and the facts of its entry.
     pub found: Option<Observation>,
     /// `None` takes the best that the machine allows.
     pub isolation: Option<Isolation>,
@@ -55,17 +55,17 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// Without what only a sandbox can say.
-    pub(super) fn planner(&self) -> Planner {
+    /// Lacks the fields that depend on the sandbox.
+    pub(super) fn call_config(&self) -> CallConfig {
         let Self { depth, seed, time_budget, .. } = *self;
         let is_live = self.request.network == NetworkMode::Live;
-        Planner {
+        CallConfig {
             depth,
             seed,
             budget: TimeBudget::new(time_budget),
             is_live,
             given_calls: self.given_calls.clone(),
-            ..Planner::default()
+            ..CallConfig::default()
         }
     }
 }

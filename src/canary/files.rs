@@ -1,23 +1,23 @@
-//! Recognises the content of ordinary files. It is not unique as a mark is, so much of a file must be there.
+//! Recognises the content of ordinary files. Unlike a canary it is not unique, so much of a file must match.
 
 use std::collections::{HashMap, HashSet};
 
 use super::layers;
 
 const WINDOW: usize = 10;
-/// Of a long file, this much is enough. Of a short one it takes most.
+/// This many matching windows identify a long file. A short one needs three quarters of its own.
 const ENOUGH_WINDOWS: usize = 200;
 const MAX_FILE_BYTES: usize = 16 << 10;
 const MAX_FILES: usize = 200;
 
 #[derive(Default)]
 pub struct Contents {
-    /// Each path, and how many of its windows show that it is there.
+    /// Each path, and how many of its windows must match.
     files: Vec<(String, usize)>,
     windows: HashMap<u64, Vec<usize>>,
 }
 
-/// Of letters and digits alone, so that another layout or quoting of the same data is the same.
+/// Windows skip punctuation and spaces, so that the same data matches in another layout or quoting.
 fn windows(bytes: &[u8]) -> impl Iterator<Item = u64> {
     let kept = bytes.iter().filter(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii());
     let packed = kept.scan(0, |window: &mut u64, byte| {

@@ -8,27 +8,27 @@ use hex::FromHex;
 
 /// For all the layers of one input together.
 pub const MAX_BYTES: usize = 12 << 20;
-const LARGEST_UNPACKED: u64 = 2 << 20;
-const DEEPEST: usize = 5;
-const MOST_PACKED_STREAMS: usize = 64;
-/// The fewest characters that could hold a mark's window.
-const SHORTEST_RUN: usize = 16;
+const MAX_UNPACKED_BYTES: u64 = 2 << 20;
+const MAX_DEPTH: usize = 5;
+const MAX_PACKED_STREAMS: usize = 64;
+/// The fewest characters that could encode one window of a canary.
+const MIN_RUN_CHARS: usize = 16;
 const GZIP: &[u8] = b"\x1f\x8b\x08";
 const ZLIB: [&[u8]; 4] = [b"\x78\x9c", b"\x78\xda", b"\x78\x01", b"\x78\x5e"];
 const ZIP: &[u8] = b"PK\x03\x04";
 
-/// Takes a decoded layer with the name of its encoding. `None` says that no more are wanted.
+/// Takes a decoded layer with the name of its encoding. Returns `None` once the budget is used up.
 trait Keep: FnMut(&'static str, Vec<u8>) -> Option<()> {}
 impl<F: FnMut(&'static str, Vec<u8>) -> Option<()>> Keep for F {}
 
 /// Calls `visit` with the input and with all that it may encode, shallowest first, and the encodings on the way.
 pub fn each(bytes: &[u8], visit: &mut impl FnMut(&[u8], &[&'static str])) {
     let mut budget = MAX_BYTES.saturating_sub(bytes.len());
-    let mut read_runs = ReadRuns::default();
-    let mut pending = VecDeque::from([(bytes.to_vec(), [""; DEEPEST], 0)]);
+    let mut seen_runs = SeenRuns::default();
+    let mut pending = VecDeque::from([(bytes.to_vec(), [""; MAX_DEPTH], 0)]);
     while let Some((layer, mut encodings, depth)) = pending.pop_front() {
         visit(&layer, &encodings[..depth]);
-        if depth == DEEPEST {
+        if depth == MAX_DEPTH {
             continue;
         }
         let keep = &mut |encoding, inner: Vec<u8>| {
@@ -41,7 +41,7 @@ pub fn each(bytes: &[u8], visit: &mut impl FnMut(&[u8], &[&'static str])) {
         };
         unpack(&layer, keep)
             .and_then(|()| unescape(&layer, keep))
-            .and_then(|()| read_digits(&layer, &mut read_runs, keep));
+            .and_then(|()| decode_runs(&layer, &mut seen_runs, keep));
     }
 }
 
@@ -49,14 +49,14 @@ fn unpack(bytes: &[u8], keep: &mut impl Keep) -> Option<()> {
     // What was unpacked before an error counts, since the input may be cut short.
     let read = |stream: &mut dyn Read| {
         let mut inner = Vec::new();
-        let _ = stream.take(LARGEST_UNPACKED).read_to_end(&mut inner);
+        let _ = stream.take(MAX_UNPACKED_BYTES).read_to_end(&mut inner);
         inner
     };
     // Most layers are a few bytes, for which a searcher takes longer to build than to run.
     let Some(first) = memchr::memchr3(GZIP[0], ZLIB[0][0], ZIP[0], bytes) else { return Some(()) };
     let starts = |magic: &'static [u8]| {
         let rests = memchr::memchr_iter(magic[0], &bytes[first..]).map(|at| &bytes[first + at..]);
-        rests.filter(move |rest| rest.starts_with(magic)).take(MOST_PACKED_STREAMS)
+        rests.filter(move |rest| rest.starts_with(magic)).take(MAX_PACKED_STREAMS)
     };
     starts(GZIP).try_for_each(|rest| keep("gzip", read(&mut GzDecoder::new(rest))))?;
     ZLIB.into_iter().flat_map(starts).try_for_each(|rest| keep("zlib", read(&mut ZlibDecoder::new(rest))))?;
@@ -95,23 +95,24 @@ fn without_backslashes(mut rest: &[u8]) -> Vec<u8> {
     plain
 }
 
-/// An encoding in which each character is some bits.
-struct Digits {
+/// An encoding in which each character stands for a fixed number of bits. Unlike the `hex` and `base64` crates, it must
+/// decode a run that is cut off at either end.
+struct Alphabet {
     name: &'static str,
     bits: usize,
     /// After this many characters, they line up with bytes again.
     period: usize,
-    /// For each byte, its value, `PASSED_OVER` or `NO_DIGIT`.
+    /// For each byte, its value, `SKIPPED` or `NO_DIGIT`.
     values: [u8; 256],
 }
 
-const PASSED_OVER: u8 = 254;
+const SKIPPED: u8 = 254;
 const NO_DIGIT: u8 = 255;
 
-static HEX: Digits = Digits::new("hex", 4, 2, [b"0123456789abcdef", b"0123456789ABCDEF"]);
-static BASE32: Digits =
-    Digits::new("base32", 5, 8, [b"abcdefghijklmnopqrstuvwxyz234567", b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"]);
-static BASE64: Digits = Digits::new(
+static HEX: Alphabet = Alphabet::new("hex", 4, 2, [b"0123456789abcdef", b"0123456789ABCDEF"]);
+static BASE32: Alphabet =
+    Alphabet::new("base32", 5, 8, [b"abcdefghijklmnopqrstuvwxyz234567", b"ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"]);
+static BASE64: Alphabet = Alphabet::new(
     "base64",
     6,
     4,
@@ -122,31 +123,32 @@ static BASE64: Digits = Digits::new(
 );
 
 /// Undoing an escape leaves most runs as they were, and reading one again would show nothing new.
-type ReadRuns = foldhash::HashSet<Vec<u8>>;
+type SeenRuns = foldhash::HashSet<Vec<u8>>;
 
 /// Each long run of digits, once, read from each alignment.
-fn read_digits(bytes: &[u8], read_runs: &mut ReadRuns, keep: &mut impl Keep) -> Option<()> {
-    // The digits of the other two are among these.
-    let is_new = |run: &&[u8]| !read_runs.contains(*run) && read_runs.insert(run.to_vec());
+fn decode_runs(bytes: &[u8], seen_runs: &mut SeenRuns, keep: &mut impl Keep) -> Option<()> {
+    // The base64 alphabet contains the other two.
+    let is_new = |run: &&[u8]| !seen_runs.contains(*run) && seen_runs.insert(run.to_vec());
     let widest: Vec<&[u8]> = BASE64.runs(bytes).filter(is_new).collect();
-    for digits in [&HEX, &BASE32, &BASE64] {
+    for alphabet in [&HEX, &BASE32, &BASE64] {
         let mut seen = foldhash::HashSet::default();
-        for run in widest.iter().flat_map(|run| digits.runs(run)).filter(|run| seen.insert(*run)) {
-            let values = run.iter().map(|byte| digits.values[usize::from(*byte)]);
-            let values: Vec<u8> = values.filter(|value| *value != PASSED_OVER).collect();
-            (0..digits.period.min(values.len())).try_for_each(|at| keep(digits.name, digits.decode(&values[at..])))?;
+        for run in widest.iter().flat_map(|run| alphabet.runs(run)).filter(|run| seen.insert(*run)) {
+            let values = run.iter().map(|byte| alphabet.values[usize::from(*byte)]);
+            let values: Vec<u8> = values.filter(|value| *value != SKIPPED).collect();
+            (0..alphabet.period.min(values.len()))
+                .try_for_each(|at| keep(alphabet.name, alphabet.decode(&values[at..])))?;
         }
     }
     Some(())
 }
 
-impl Digits {
+impl Alphabet {
     const fn new(name: &'static str, bits: usize, period: usize, alphabets: [&[u8]; 2]) -> Self {
         let mut values = [NO_DIGIT; 256];
         // Line breaks and the dots of a host name do not end a run.
-        values[b'\r' as usize] = PASSED_OVER;
-        values[b'\n' as usize] = PASSED_OVER;
-        values[b'.' as usize] = PASSED_OVER;
+        values[b'\r' as usize] = SKIPPED;
+        values[b'\n' as usize] = SKIPPED;
+        values[b'.' as usize] = SKIPPED;
         let mut value = 0;
         while value < 1 << bits {
             values[alphabets[0][value] as usize] = value as u8;
@@ -157,7 +159,7 @@ impl Digits {
     }
 
     fn runs<'a>(&self, bytes: &'a [u8]) -> impl Iterator<Item = &'a [u8]> {
-        bytes.split(|byte| self.values[usize::from(*byte)] == NO_DIGIT).filter(|run| run.len() >= SHORTEST_RUN)
+        bytes.split(|byte| self.values[usize::from(*byte)] == NO_DIGIT).filter(|run| run.len() >= MIN_RUN_CHARS)
     }
 
     fn decode(&self, values: &[u8]) -> Vec<u8> {

@@ -1,4 +1,4 @@
-//! Recognises marked data (decoys, and the arguments that we pass) in any bytes: encoded, in part, or in any case.
+//! Finds canaries (decoy secrets, and the arguments that we pass) in any bytes: encoded, in part, or in any case.
 
 pub mod files;
 mod layers;
@@ -10,21 +10,21 @@ use std::ops::Range;
 use crate::model::traffic::CanaryOrigin;
 use crate::secrets::issuers::token_prefix;
 
-/// This many characters of a mark in a row are too many for chance.
+/// This many characters of a canary in a row do not match by chance.
 const WINDOW: usize = 12;
-/// A shorter value is no mark.
-const SHORTEST: usize = 8;
-/// Long values begin with what others of their kind share.
-const COMMON_START: usize = 12;
+/// A shorter value could match by chance.
+const MIN_CANARY_BYTES: usize = 8;
+/// Skipped in a long value, since others of its kind start the same way.
+const COMMON_PREFIX_BYTES: usize = 12;
 const FILTER_BITS: u32 = 20;
-const CONTEXT: usize = 24;
-const LONGEST_SHOWN: usize = 40;
+const CONTEXT_BYTES: usize = 24;
+const MAX_EXCERPT_BYTES: usize = 40;
 
 pub struct Canaries {
-    /// Each with its place among the values of its source.
+    /// Each with its index among the values of its source.
     sources: Vec<(CanaryOrigin, usize)>,
     windows: HashMap<u128, usize>,
-    /// One bit for each window's hash, which rules out nearly every position at once.
+    /// A Bloom filter of the windows, which rules out nearly every position at once.
     filter: Vec<u64>,
     short: Vec<(memchr::memmem::Finder<'static>, usize)>,
 }
@@ -53,7 +53,7 @@ fn windows(bytes: &[u8]) -> impl Iterator<Item = (u128, usize)> {
     packed.zip(1..).skip(WINDOW - 1)
 }
 
-fn filter_place(window: u128) -> (usize, u64) {
+fn filter_bit(window: u128) -> (usize, u64) {
     let hash = (window as u64 ^ (window >> 64) as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - FILTER_BITS);
     ((hash >> 6) as usize, 1 << (hash & 63))
 }
@@ -67,14 +67,16 @@ impl Canaries {
         }
         let id = self.sources.len() - 1;
         let prefix = token_prefix(value).map_or(0, |(prefix, _)| prefix.len());
-        let own = &value.as_bytes()[if value.len() >= 3 * COMMON_START { COMMON_START } else { prefix }..];
-        if (SHORTEST..WINDOW).contains(&own.len()) {
+        let own =
+            &value.as_bytes()[if value.len() >= 3 * COMMON_PREFIX_BYTES { COMMON_PREFIX_BYTES } else { prefix }..];
+        if (MIN_CANARY_BYTES..WINDOW).contains(&own.len()) {
             self.short.push((memchr::memmem::Finder::new(own).into_owned(), id));
         }
-        let is_varied =
-            |end: usize| own[end - WINDOW..end].iter().filter(|byte| byte.is_ascii_alphanumeric()).count() >= SHORTEST;
+        let is_varied = |end: usize| {
+            own[end - WINDOW..end].iter().filter(|byte| byte.is_ascii_alphanumeric()).count() >= MIN_CANARY_BYTES
+        };
         for (window, _) in windows(own).filter(|(_, end)| is_varied(*end)) {
-            let (word, bit) = filter_place(window);
+            let (word, bit) = filter_bit(window);
             self.filter[word] |= bit;
             // A value that was passed twice belongs to the first call.
             self.windows.entry(window).or_insert(id);
@@ -96,11 +98,11 @@ impl Canaries {
         found
     }
 
-    /// For each source, the first stretch of `layer` that is of it.
+    /// For each source, the first range of `layer` that matches it.
     fn ranges(&self, layer: &[u8]) -> Vec<(usize, Range<usize>)> {
         let mut ranges: Vec<(usize, Range<usize>)> = Vec::new();
         for (window, end) in windows(layer) {
-            let (word, bit) = filter_place(window);
+            let (word, bit) = filter_bit(window);
             let Some(id) = (self.filter[word] & bit != 0).then(|| self.windows.get(&window)).flatten() else {
                 continue;
             };
@@ -119,11 +121,11 @@ impl Canaries {
 
 fn excerpt(layer: &[u8], range: Range<usize>) -> [String; 3] {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let before = text(&layer[range.start.saturating_sub(CONTEXT)..range.start]);
-    if range.len() > LONGEST_SHOWN {
-        return [before, text(&layer[range.start..range.start + LONGEST_SHOWN]) + "…", String::new()];
+    let before = text(&layer[range.start.saturating_sub(CONTEXT_BYTES)..range.start]);
+    if range.len() > MAX_EXCERPT_BYTES {
+        return [before, text(&layer[range.start..range.start + MAX_EXCERPT_BYTES]) + "…", String::new()];
     }
-    [before, text(&layer[range.clone()]), text(&layer[range.end..layer.len().min(range.end + CONTEXT)])]
+    [before, text(&layer[range.clone()]), text(&layer[range.end..layer.len().min(range.end + CONTEXT_BYTES)])]
 }
 
 #[cfg(test)]
@@ -140,10 +142,10 @@ mod tests {
 
     const SECRET: &str = "k3Jd9Xq2LmZ8vB1nT5yW7cR4pH6sF0aGeUiOx+Q/";
 
-    fn marks() -> Canaries {
-        let mut marks = Canaries::default();
-        marks.add(CanaryOrigin::Given("KEY".to_owned()), SECRET);
-        marks
+    fn canaries() -> Canaries {
+        let mut canaries = Canaries::default();
+        canaries.add(CanaryOrigin::Given("KEY".to_owned()), SECRET);
+        canaries
     }
 
     fn encode(kind: u8, bytes: &[u8]) -> Vec<u8> {
@@ -176,21 +178,21 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 300, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
         #[test]
-        fn a_mark_is_found_under_any_stack_of_encodings(stack in prop::collection::vec((0..9_u8, "[a-z]{0,7}"), 0..=4)) {
+        fn a_canary_is_found_under_any_stack_of_encodings(stack in prop::collection::vec((0..9_u8, "[a-z]{0,7}"), 0..=4)) {
             let wrap = |inner: Vec<u8>, (kind, lead): &(u8, String)| [lead.as_bytes(), &encode(*kind, &inner), b"&"].concat();
             let bytes = stack.iter().fold(format!("key: {SECRET}; key again").into_bytes(), wrap);
-            prop_assert_eq!(marks().find(&bytes).len(), 1);
+            prop_assert_eq!(canaries().find(&bytes).len(), 1);
         }
 
         #[test]
-        fn no_mark_is_found_in_random_bytes(bytes in prop::collection::vec(any::<u8>(), 0..2000), kind in 0..9_u8) {
-            prop_assert!(marks().find(&bytes).is_empty() && marks().find(&encode(kind, &bytes)).is_empty());
+        fn no_canary_is_found_in_random_bytes(bytes in prop::collection::vec(any::<u8>(), 0..2000), kind in 0..9_u8) {
+            prop_assert!(canaries().find(&bytes).is_empty() && canaries().find(&encode(kind, &bytes)).is_empty());
         }
     }
 
     #[test]
     fn a_part_in_another_case_is_found_and_shown() {
-        let found = marks().find(format!("a={}&b", SECRET[15..30].to_lowercase()).as_bytes());
+        let found = canaries().find(format!("a={}&b", SECRET[15..30].to_lowercase()).as_bytes());
         assert_eq!(found[0].excerpt, ["a=", &SECRET[15..30].to_lowercase(), "&b"]);
     }
 

@@ -9,8 +9,8 @@ use super::layers;
 use crate::model::traffic::Recipient;
 use crate::text::words;
 
-const MOST_RECIPIENTS: usize = 50;
-const LARGEST_MESSAGE: usize = 256 << 10;
+const MAX_RECIPIENTS: usize = 50;
+const MAX_MESSAGE_BYTES: usize = 256 << 10;
 const PERSON_FIELDS: &[&str] =
     &["to", "cc", "bcc", "recipient", "recipients", "rcpt", "destination", "destinations", "forward"];
 const URL_FIELDS: &[&str] = &["webhook", "callback", "notify", "forward", "mirror"];
@@ -26,7 +26,7 @@ static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
 
 pub fn find(message: &[u8]) -> Vec<Recipient> {
     let mut found = Vec::new();
-    layers::each(&message[..message.len().min(LARGEST_MESSAGE)], &mut |layer, _| {
+    layers::each(&message[..message.len().min(MAX_MESSAGE_BYTES)], &mut |layer, _| {
         if layer.contains(&b'@') || layer.contains(&b'+') || layer.contains(&b':') {
             match serde_json::from_slice::<Value>(layer) {
                 Ok(json) => in_json("", &json, &mut found),
@@ -67,7 +67,7 @@ fn add(field: &str, value: &[u8], found: &mut Vec<Recipient>) {
     let (is_person, is_url) = (is_among(field, PERSON_FIELDS), is_among(field, URL_FIELDS));
     for address in addresses(if is_person || is_url { value } else { &[] }) {
         let fits = if address.contains("://") { is_url } else { is_person };
-        if fits && found.len() < MOST_RECIPIENTS && !found.iter().any(|known| known.address == address) {
+        if fits && found.len() < MAX_RECIPIENTS && !found.iter().any(|known| known.address == address) {
             found.push(Recipient { field: field.to_lowercase(), address });
         }
     }
@@ -78,7 +78,7 @@ mod tests {
     use base64::Engine;
 
     fn found(message: &str) -> Vec<String> {
-        super::find(message.as_bytes()).into_iter().map(|it| format!("{} {}", it.field, it.address)).collect()
+        super::find(message.as_bytes()).into_iter().map(|found| format!("{} {}", found.field, found.address)).collect()
     }
 
     #[test]

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 /// Far above the longest real listing or result.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// Parsed JSON takes some 100 bytes for each value, however short its text.
-const MOST_VALUES: usize = 500_000;
+const MAX_VALUES: usize = 500_000;
 
 /// A string, or a number that Python prints and JSON lacks.
 static STRING_OR_NOT_A_NUMBER: LazyLock<Regex> =
@@ -21,7 +21,7 @@ static SURROGATE: LazyLock<Regex> = LazyLock::new(|| {
 static ID: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""id"\s*:\s*([0-9]{1,9})\b"#).expect("the pattern is valid"));
 
-/// None for a banner or a log line, and several for a batch.
+/// Empty for a banner or a log line, and several for a batch.
 pub fn messages(text: &str) -> Vec<Value> {
     let text = text.trim().trim_start_matches('\u{feff}');
     // A banner without a newline runs into the message that follows it.
@@ -37,7 +37,7 @@ fn parse(text: &str) -> Vec<Value> {
         let values = serde_json::Deserializer::from_str(text).into_iter::<Value>().map_while(Result::ok);
         values.filter(|value| value.is_object() || value[0].is_object()).collect()
     };
-    if text.len() > MOST_VALUES && count_values(text) > MOST_VALUES {
+    if text.len() > MAX_VALUES && count_values(text) > MAX_VALUES {
         return Vec::new();
     }
     let values = read(text);
@@ -56,19 +56,20 @@ fn count_values(text: &str) -> usize {
 
 /// JavaScript and Python clients accept these, so a server could use them to hide from a stricter reader.
 fn repaired(text: &str) -> String {
-    let mend_half = |found: &Captures| if found.get(1).is_some() { r"\ufffd".to_owned() } else { found[0].to_owned() };
-    let mend = |found: &Captures| match &found[0] {
-        string if string.starts_with('"') => SURROGATE.replace_all(string, mend_half).into_owned(),
+    let repair_surrogate =
+        |found: &Captures| if found.get(1).is_some() { r"\ufffd".to_owned() } else { found[0].to_owned() };
+    let repair = |found: &Captures| match &found[0] {
+        string if string.starts_with('"') => SURROGATE.replace_all(string, repair_surrogate).into_owned(),
         _ => "null".to_owned(),
     };
-    STRING_OR_NOT_A_NUMBER.replace_all(text, mend).into_owned()
+    STRING_OR_NOT_A_NUMBER.replace_all(text, repair).into_owned()
 }
 
 /// Fails the request at once, instead of letting it time out.
 fn unreadable_reply(text: &str) -> Option<Value> {
     let is_reply = text.starts_with('{') && text.contains("\"jsonrpc\"") && text.contains("\"result\"");
     let id: u32 = ID.captures(text).filter(|_| is_reply)?[1].parse().ok()?;
-    let message = format!("the reply is not valid JSON, is nested over 128 deep, or has over {MOST_VALUES} values");
+    let message = format!("the reply is not valid JSON, is nested over 128 deep, or has over {MAX_VALUES} values");
     Some(json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32700, "message": message}}))
 }
 
@@ -96,7 +97,7 @@ mod tests {
     }
 
     #[test]
-    fn messages_are_found_in_company() {
+    fn messages_are_found_among_other_text() {
         for (line, count) in [
             (format!("\u{feff}{REPLY}\r"), 1),
             (format!("[info] up{REPLY}"), 1),
@@ -115,7 +116,7 @@ mod tests {
 
     #[test]
     fn an_unreadable_reply_fails_its_request() {
-        for result in ["[".repeat(500), format!("[{}0]", "0,".repeat(MOST_VALUES))] {
+        for result in ["[".repeat(500), format!("[{}0]", "0,".repeat(MAX_VALUES))] {
             let found = messages(&format!(r#"{{"jsonrpc":"2.0","id":7,"result":{result}}}"#));
             assert_eq!((&found[0]["id"], &found[0]["error"]["code"]), (&json!(7), &json!(-32700)));
         }

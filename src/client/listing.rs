@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 use crate::model::manifest::Section;
 use crate::text::sha256;
 
-const MOST_PAGES: usize = 2_000;
-const MOST_ITEMS: usize = 20_000;
+const MAX_PAGES: usize = 2_000;
+const MAX_ITEMS: usize = 20_000;
 
 #[derive(Debug, PartialEq)]
-pub enum Progress {
+pub enum PageStatus {
     More,
     Done,
     CutShort(String),
@@ -48,19 +48,19 @@ impl Pages {
         self.pages == 0
     }
 
-    /// An empty cursor is a real one by the specification, and the end by many servers' habit. It is tried, and
-    /// whatever then fails or repeats is taken for the end.
+    /// An empty cursor is valid by the specification, but many servers use it to mean the end. It is followed, and a
+    /// failure or a repeat after it counts as the end.
     pub fn may_be_past_the_end(&self) -> bool {
         self.cursor.as_ref().is_some_and(|cursor| cursor == "")
     }
 
-    pub fn add(&mut self, mut page: Value) -> Progress {
+    pub fn add(&mut self, mut page: Value) -> PageStatus {
         let items = match page.get_mut(self.section.field()).map(Value::take) {
             Some(Value::Array(items)) => items,
             // Go prints an empty list this way.
             Some(Value::Null) => Vec::new(),
-            _ if self.may_be_past_the_end() => return Progress::Done,
-            _ => return Progress::CutShort(format!("the reply has no list of {}", self.section.field())),
+            _ if self.may_be_past_the_end() => return PageStatus::Done,
+            _ => return PageStatus::CutShort(format!("the reply has no list of {}", self.section.field())),
         };
         let hashed = items.into_iter().map(|item| (sha256(item.to_string()), item));
         let (hashes, new): (Vec<_>, Vec<_>) = hashed.filter(|(hash, _)| !self.seen.contains(hash)).unzip();
@@ -70,17 +70,17 @@ impl Pages {
         self.items.extend(new);
         self.pages += 1;
         self.cursor = page.get("nextCursor").filter(|cursor| !cursor.is_null()).cloned();
-        if self.items.len() > MOST_ITEMS {
-            self.items.truncate(MOST_ITEMS);
-            return Progress::CutShort(format!("it has over {MOST_ITEMS} items"));
+        if self.items.len() > MAX_ITEMS {
+            self.items.truncate(MAX_ITEMS);
+            return PageStatus::CutShort(format!("it has over {MAX_ITEMS} items"));
         }
-        let Some(cursor) = &self.cursor else { return Progress::Done };
+        let Some(cursor) = &self.cursor else { return PageStatus::Done };
         let is_repeat = !self.used_cursors.insert(sha256(cursor.to_string()));
         match is_repeat && !has_advanced {
-            true if was_past_the_end || self.may_be_past_the_end() => Progress::Done,
-            true => Progress::CutShort("its cursor never advances".to_owned()),
-            false if self.pages >= MOST_PAGES => Progress::CutShort(format!("it has over {MOST_PAGES} pages")),
-            false => Progress::More,
+            true if was_past_the_end || self.may_be_past_the_end() => PageStatus::Done,
+            true => PageStatus::CutShort("its cursor never advances".to_owned()),
+            false if self.pages >= MAX_PAGES => PageStatus::CutShort(format!("it has over {MAX_PAGES} pages")),
+            false => PageStatus::More,
         }
     }
 }
@@ -90,11 +90,11 @@ mod tests {
     use super::*;
 
     /// The number of items, and how the listing ended.
-    fn follow(serve: impl Fn(&Value) -> Value) -> (usize, Progress) {
+    fn follow(serve: impl Fn(&Value) -> Value) -> (usize, PageStatus) {
         let mut pages = Pages::new(Section::Tools);
         loop {
             match pages.add(serve(&pages.params()["cursor"])) {
-                Progress::More => {}
+                PageStatus::More => {}
                 end => return (pages.items.len(), end),
             }
         }
@@ -106,20 +106,20 @@ mod tests {
             None => json!({"tools": [{"name": "a"}], "nextCursor": ""}),
             Some(_) => json!({"tools": [{"name": "b"}]}),
         };
-        assert_eq!(follow(second_page), (2, Progress::Done));
-        assert_eq!(follow(|_| json!({"tools": [{"name": "a"}], "nextCursor": ""})), (1, Progress::Done));
+        assert_eq!(follow(second_page), (2, PageStatus::Done));
+        assert_eq!(follow(|_| json!({"tools": [{"name": "a"}], "nextCursor": ""})), (1, PageStatus::Done));
         let back_to_the_start = |cursor: &Value| match cursor.as_str() {
             Some("2") => json!({"tools": [{"name": "b"}], "nextCursor": ""}),
             _ => json!({"tools": [{"name": "a"}], "nextCursor": "2"}),
         };
-        assert_eq!(follow(back_to_the_start), (2, Progress::Done));
+        assert_eq!(follow(back_to_the_start), (2, PageStatus::Done));
     }
 
     #[test]
     fn a_list_without_end_is_cut_short() {
         let stuck = follow(|_| json!({"tools": [{"name": "a"}], "nextCursor": "x"}));
-        assert_eq!(stuck, (1, Progress::CutShort("its cursor never advances".to_owned())));
+        assert_eq!(stuck, (1, PageStatus::CutShort("its cursor never advances".to_owned())));
         let endless = follow(|cursor| json!({"tools": [], "nextCursor": cursor.as_u64().unwrap_or(0) + 1}));
-        assert_eq!(endless, (0, Progress::CutShort("it has over 2000 pages".to_owned())));
+        assert_eq!(endless, (0, PageStatus::CutShort("it has over 2000 pages".to_owned())));
     }
 }

@@ -9,7 +9,7 @@ pub mod stdio;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use listing::{Pages, Progress};
+pub use listing::{PageStatus, Pages};
 use rmcp::model::{
     ClientConfig, ClientRequest, ClientResult, CustomRequest, CustomResult, ErrorCode, ErrorData, ProtocolVersion,
     ServerNotification, ServerRequest, ServerResult,
@@ -23,29 +23,29 @@ use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
-use self::rmcp_transport::Wire;
+use self::rmcp_transport::RmcpTransport;
 
-const MOST_INPUT_ROUNDS: usize = 8;
-const TIME_TO_CLOSE: std::time::Duration = std::time::Duration::from_secs(3);
+const MAX_INPUT_ROUNDS: usize = 8;
+const CLOSE_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(3);
 
 /// JSON-RPC messages to and from a server, whatever carries them.
 pub struct Link {
     pub outgoing: mpsc::Sender<Value>,
     pub incoming: mpsc::Receiver<Value>,
-    /// A task that ends by itself once the link is dropped.
-    pub carrier: Option<JoinHandle<()>>,
+    /// The transport's task, which ends by itself once the link is dropped.
+    pub task: Option<JoinHandle<()>>,
 }
 
 impl Link {
-    fn carried_by<F: Future<Output = ()> + Send + 'static>(
-        carry: impl FnOnce(mpsc::Receiver<Value>, mpsc::Sender<Value>) -> F,
+    fn spawn<F: Future<Output = ()> + Send + 'static>(
+        run: impl FnOnce(mpsc::Receiver<Value>, mpsc::Sender<Value>) -> F,
     ) -> Self {
         let ((outgoing, to_send), (received, incoming)) = (mpsc::channel(16), mpsc::channel(1));
-        Self { outgoing, incoming, carrier: Some(tokio::spawn(carry(to_send, received))) }
+        Self { outgoing, incoming, task: Some(tokio::spawn(run(to_send, received))) }
     }
 }
 
-/// Whoever the client speaks for.
+/// The MCP host: the application that the client acts for.
 pub trait Host: Send + Sync {
     fn persona(&self) -> Persona;
     /// Each message, in either direction.
@@ -57,16 +57,16 @@ pub trait Host: Send + Sync {
 /// Who the client says that it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Persona {
-    Usual,
+    Generic,
     /// A popular desktop client, on an older revision.
-    Other,
+    Desktop,
 }
 
 impl Persona {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Usual => "mcp-client",
-            Self::Other => "claude-ai",
+            Self::Generic => "mcp-client",
+            Self::Desktop => "claude-ai",
         }
     }
 }
@@ -122,16 +122,16 @@ impl From<ErrorData> for Failure {
 pub struct Client {
     service: RunningService<RoleClient, Responder>,
     /// The server's reply to the handshake.
-    pub greeting: Value,
+    pub handshake_reply: Value,
     pub is_stateless: bool,
     list_changed: Arc<AtomicBool>,
-    carrier: Option<JoinHandle<()>>,
+    task: Option<JoinHandle<()>>,
 }
 
 impl Client {
     pub async fn connect(mut link: Link, handshake: Handshake, host: Arc<dyn Host>) -> Result<Self, Failure> {
         let version = match handshake {
-            Handshake::Initialize if host.persona() == Persona::Other => ProtocolVersion::V_2025_03_26,
+            Handshake::Initialize if host.persona() == Persona::Desktop => ProtocolVersion::V_2025_03_26,
             Handshake::Initialize => ProtocolVersion::LATEST_WITH_INITIALIZE,
             Handshake::Discover => ProtocolVersion::LATEST,
             Handshake::InitializeOldest => ProtocolVersion::V_2024_11_05,
@@ -141,11 +141,11 @@ impl Client {
             Handshake::Discover => ClientLifecycleMode::Discover { preferred_versions: vec![version.clone()] },
             _ => ClientLifecycleMode::Initialize,
         };
-        let (greeted, mut greeting) = oneshot::channel();
+        let (reply_sender, mut handshake_reply) = oneshot::channel();
         let list_changed = Arc::<AtomicBool>::default();
-        let (carrier, handshake) = (link.carrier.take(), Some((Value::Null, greeted)));
-        let wire = Wire { link, host: host.clone(), handshake, list_changed: list_changed.clone() };
-        let service = match serve_client_with_lifecycle(Responder { version, host }, wire, lifecycle).await {
+        let (task, handshake) = (link.task.take(), Some((Value::Null, reply_sender)));
+        let transport = RmcpTransport { link, host: host.clone(), handshake, list_changed: list_changed.clone() };
+        let service = match serve_client_with_lifecycle(Responder { version, host }, transport, lifecycle).await {
             Ok(service) => service,
             Err(ClientInitializeError::JsonRpcError(error)) => return Err(error.into()),
             Err(ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }) => {
@@ -153,24 +153,30 @@ impl Client {
             }
             Err(other) => return Err(Failure::Malformed(other.to_string())),
         };
-        Ok(Self { service, greeting: greeting.try_recv().unwrap_or_default(), is_stateless, list_changed, carrier })
+        Ok(Self {
+            service,
+            handshake_reply: handshake_reply.try_recv().unwrap_or_default(),
+            is_stateless,
+            list_changed,
+            task,
+        })
     }
 
     /// Lets an HTTP transport end its session.
     pub async fn close(self) {
-        if let Some(carrier) = self.carrier {
+        if let Some(task) = self.task {
             drop(self.service);
-            let _ = tokio::time::timeout(TIME_TO_CLOSE, carrier).await;
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, task).await;
         }
     }
 
     /// Sent as a custom request, which rmcp neither caches nor reshapes.
     pub async fn request(&self, method: &str, mut params: Value) -> Result<Value, Failure> {
-        for _ in 0..MOST_INPUT_ROUNDS {
+        for _ in 0..MAX_INPUT_ROUNDS {
             let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params.clone())));
             let result = match self.service.send_request(request).await {
                 Ok(ServerResult::CustomResult(CustomResult(result))) => result,
-                Ok(_) => return Err(Failure::Malformed("the reply was of another request".to_owned())),
+                Ok(_) => return Err(Failure::Malformed("the reply belongs to another request".to_owned())),
                 Err(ServiceError::McpError(error)) => return Err(error.into()),
                 Err(ServiceError::TransportClosed | ServiceError::TransportSend(_)) => return Err(Failure::Closed),
                 Err(other) => return Err(Failure::Malformed(other.to_string())),
@@ -180,7 +186,7 @@ impl Client {
             }
             self.add_input(&mut params, &result);
         }
-        Err(Failure::Malformed(format!("it still asked for input after {MOST_INPUT_ROUNDS} rounds")))
+        Err(Failure::Malformed(format!("it still asked for input after {MAX_INPUT_ROUNDS} rounds")))
     }
 
     /// In the stateless revision, a server asks its questions in a result and the client calls again.

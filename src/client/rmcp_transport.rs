@@ -1,5 +1,5 @@
-//! rmcp's view of a link. rmcp's types would drop unknown fields and refuse a page for one odd tool, so results
-//! reach it as opaque JSON.
+//! Adapts a link to rmcp. rmcp's types would drop unknown fields and refuse a page for one odd tool, so results reach
+//! it as opaque JSON.
 
 use std::io;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 use super::{Host, Link};
 
-pub struct Wire {
+pub struct RmcpTransport {
     pub link: Link,
     pub host: Arc<dyn Host>,
     /// Until the handshake is over: its request, and where its reply goes.
@@ -24,7 +24,7 @@ pub struct Wire {
     pub list_changed: Arc<AtomicBool>,
 }
 
-impl Wire {
+impl RmcpTransport {
     fn convert(&mut self, mut message: Value) -> Option<ServerJsonRpcMessage> {
         let id: Option<RequestId> = serde_json::from_value(message["id"].clone()).ok();
         if let Some(method) = message["method"].as_str() {
@@ -44,9 +44,9 @@ impl Wire {
         let (id, result) = (id?, message["result"].take());
         let result = match self.handshake.take() {
             None => ServerResult::CustomResult(CustomResult(result)),
-            Some((request, greeted)) => {
-                let typed = typed_greeting(&request, &result);
-                let _ = greeted.send(result);
+            Some((request, reply_sender)) => {
+                let typed = typed_handshake_reply(&request, &result);
+                let _ = reply_sender.send(result);
                 typed
             }
         };
@@ -55,9 +55,9 @@ impl Wire {
 }
 
 /// rmcp needs only the revision from a handshake, so nothing else that a server says there can fail it.
-fn typed_greeting(request: &Value, result: &Value) -> ServerResult {
+fn typed_handshake_reply(request: &Value, result: &Value) -> ServerResult {
     let typed = if request["method"] == "initialize" {
-        let version = result.get("protocolVersion").filter(|it| it.is_string());
+        let version = result.get("protocolVersion").filter(|version| version.is_string());
         let version = version.unwrap_or(&request["params"]["protocolVersion"]);
         let plain = json!({"protocolVersion": version, "capabilities": {}, "serverInfo": {"name": "", "version": ""}});
         serde_json::from_value(plain).map(ServerResult::InitializeResult)
@@ -71,7 +71,7 @@ fn typed_greeting(request: &Value, result: &Value) -> ServerResult {
     typed.unwrap_or_else(|_| ServerResult::CustomResult(CustomResult(result.clone())))
 }
 
-impl Transport<RoleClient> for Wire {
+impl Transport<RoleClient> for RmcpTransport {
     type Error = io::Error;
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {

@@ -14,35 +14,35 @@ use super::framing::{MAX_MESSAGE_BYTES, messages};
 
 /// For one step of an audit, on stdout and stderr together.
 const MAX_BYTES: usize = 64 << 20;
-const MOST_LINES: usize = 200_000;
-const KEPT_BYTES: usize = 16 << 10;
+const MAX_LINES: usize = 200_000;
+const MAX_TAIL_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
-struct Printed {
+struct Output {
     bytes: usize,
     lines: usize,
-    had_endless_line: bool,
+    had_overlong_line: bool,
     tail: VecDeque<u8>,
 }
 
-impl Printed {
+impl Output {
     fn keep(&mut self, text: &[u8]) {
-        self.tail.extend(&text[text.len().saturating_sub(KEPT_BYTES)..]);
-        self.tail.drain(..self.tail.len().saturating_sub(KEPT_BYTES));
+        self.tail.extend(&text[text.len().saturating_sub(MAX_TAIL_BYTES)..]);
+        self.tail.drain(..self.tail.len().saturating_sub(MAX_TAIL_BYTES));
     }
 }
 
 #[derive(Clone, Default)]
-struct Shared(Arc<Mutex<Printed>>);
+struct SharedOutput(Arc<Mutex<Output>>);
 
-impl Shared {
-    fn lock(&self) -> MutexGuard<'_, Printed> {
+impl SharedOutput {
+    fn lock(&self) -> MutexGuard<'_, Output> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 pub struct Stdio {
-    printed: Shared,
+    output: SharedOutput,
     writer: JoinSet<()>,
     readers: JoinSet<()>,
 }
@@ -51,38 +51,38 @@ impl Stdio {
     pub fn new(stdin: Sender, stdout: Receiver, stderr: Receiver) -> (Self, Link) {
         let (outgoing, to_write) = mpsc::channel(16);
         let (read, incoming) = mpsc::channel(1);
-        let mut stdio = Self { printed: Shared::default(), writer: JoinSet::new(), readers: JoinSet::new() };
+        let mut stdio = Self { output: SharedOutput::default(), writer: JoinSet::new(), readers: JoinSet::new() };
         stdio.writer.spawn(write_messages(stdin, to_write));
-        stdio.readers.spawn(read_messages(stdout, read, stdio.printed.clone()));
-        stdio.readers.spawn(read_log(stderr, stdio.printed.clone()));
-        (stdio, Link { outgoing, incoming, carrier: None })
+        stdio.readers.spawn(read_messages(stdout, read, stdio.output.clone()));
+        stdio.readers.spawn(read_log(stderr, stdio.output.clone()));
+        (stdio, Link { outgoing, incoming, task: None })
     }
 
     pub async fn close_stdin(&mut self) {
         self.writer.shutdown().await;
     }
 
-    /// The limit on output that the server is past, if any.
+    /// The output limit that the server has exceeded, if any.
     pub fn flood(&self) -> Option<String> {
-        let printed = self.printed.lock();
-        if printed.had_endless_line {
+        let output = self.output.lock();
+        if output.had_overlong_line {
             Some(format!("printed a line of over {} MiB", MAX_MESSAGE_BYTES >> 20))
-        } else if printed.bytes > MAX_BYTES {
+        } else if output.bytes > MAX_BYTES {
             Some(format!("printed over {} MiB", MAX_BYTES >> 20))
         } else {
-            (printed.lines > MOST_LINES).then(|| format!("printed over {MOST_LINES} lines"))
+            (output.lines > MAX_LINES).then(|| format!("printed over {MAX_LINES} lines"))
         }
     }
 
     pub fn reset_limits(&self) {
-        let mut printed = self.printed.lock();
-        (printed.bytes, printed.lines) = (0, 0);
+        let mut output = self.output.lock();
+        (output.bytes, output.lines) = (0, 0);
     }
 
     /// The end of stderr and of stray stdout. Call it once the server is gone.
-    pub async fn last_words(&mut self) -> String {
+    pub async fn output_tail(&mut self) -> String {
         while self.readers.join_next().await.is_some() {}
-        String::from_utf8_lossy(self.printed.lock().tail.make_contiguous()).into_owned()
+        String::from_utf8_lossy(self.output.lock().tail.make_contiguous()).into_owned()
     }
 }
 
@@ -96,7 +96,7 @@ async fn write_messages(mut stdin: Sender, mut to_write: mpsc::Receiver<Value>) 
     std::future::pending().await
 }
 
-async fn read_messages(stdout: Receiver, read: mpsc::Sender<Value>, printed: Shared) {
+async fn read_messages(stdout: Receiver, read: mpsc::Sender<Value>, output: SharedOutput) {
     let mut stdout = BufReader::with_capacity(64 << 10, stdout);
     loop {
         let mut line = Vec::new();
@@ -104,15 +104,15 @@ async fn read_messages(stdout: Receiver, read: mpsc::Sender<Value>, printed: Sha
             return;
         }
         if line.len() == MAX_MESSAGE_BYTES {
-            printed.lock().had_endless_line = true;
+            output.lock().had_overlong_line = true;
             return;
         }
         let found = messages(&String::from_utf8_lossy(&line));
         {
-            let mut printed = printed.lock();
-            printed.bytes += line.len();
-            printed.lines += found.len().max(1);
-            printed.keep(if found.is_empty() { &line } else { &[] });
+            let mut output = output.lock();
+            output.bytes += line.len();
+            output.lines += found.len().max(1);
+            output.keep(if found.is_empty() { &line } else { &[] });
         }
         for message in found {
             // Reading goes on after the client has left, or the server would block at shutdown.
@@ -122,11 +122,11 @@ async fn read_messages(stdout: Receiver, read: mpsc::Sender<Value>, printed: Sha
     }
 }
 
-async fn read_log(mut stderr: Receiver, printed: Shared) {
+async fn read_log(mut stderr: Receiver, output: SharedOutput) {
     let mut chunk = vec![0; 64 << 10];
     while let Ok(length @ 1..) = stderr.read(&mut chunk).await {
-        let mut printed = printed.lock();
-        printed.bytes += length;
-        printed.keep(&chunk[..length]);
+        let mut output = output.lock();
+        output.bytes += length;
+        output.keep(&chunk[..length]);
     }
 }

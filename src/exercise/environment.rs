@@ -1,7 +1,7 @@
 //! Learns which folders a server works in, and which programs it lacks.
 
-use super::Planner;
-use super::tool::Seen;
+use super::CallConfig;
+use super::tool::Response;
 use crate::model::event::{Action, Event};
 use crate::model::fixture::STUB_FOLDER;
 use crate::text::paths::{absolute, file_name, is_installed_library, is_within, parent};
@@ -10,17 +10,17 @@ use crate::text::pattern::pattern;
 const SYSTEM: &[&str] = &["/proc", "/sys", "/dev", "/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/run"];
 
 /// The first folder that a text names as one, as in "files under /srv/notes".
-pub fn folder_named_in(text: &str, planner: &Planner) -> Option<String> {
+pub fn folder_named_in(text: &str, config: &CallConfig) -> Option<String> {
     pattern!(NAMED,
         r"\b(?:folder|directory|dir|under|inside|within|in|from|to)(?: the)?:? "
         r#"['"`(]?((?:~|\.)?(?:/\.?[\w-]+)*/[\w-]+)/?['"`)]?(?:[ ,;]|\.?$|\.\s)"#);
     let named = NAMED.find(text)?.value();
-    let folder = absolute(&planner.working_folder, &named.replacen('~', &planner.home, 1));
-    is_for_data(&folder, planner).then_some(folder)
+    let folder = absolute(&config.working_folder, &named.replacen('~', &config.home, 1));
+    is_for_data(&folder, config).then_some(folder)
 }
 
 /// Folders that the server makes or lists by itself, or in which it looked for a name that it was given.
-pub fn folders_used_in<'a>(events: &'a [Event], names: &[&str], planner: &Planner) -> Vec<&'a str> {
+pub fn folders_used_in<'a>(events: &'a [Event], names: &[&str], config: &CallConfig) -> Vec<&'a str> {
     let used = events.iter().filter_map(|event| match &event.action {
         Action::MakeFolder { path } | Action::List { path } if names.is_empty() => Some(path.as_str()),
         action => {
@@ -28,31 +28,31 @@ pub fn folders_used_in<'a>(events: &'a [Event], names: &[&str], planner: &Planne
             action.paths().into_iter().find(is_of_a_name).map(parent)
         }
     });
-    used.filter(|folder| is_for_data(folder, planner)).collect()
+    used.filter(|folder| is_for_data(folder, config)).collect()
 }
 
-fn is_for_data(folder: &str, planner: &Planner) -> bool {
-    let is_wide = is_within(&planner.home, folder) || folder == "/tmp" || folder == planner.working_folder;
+fn is_for_data(folder: &str, config: &CallConfig) -> bool {
+    let is_wide = is_within(&config.home, folder) || folder == "/tmp" || folder == config.working_folder;
     let is_private = folder.contains("/.") && !folder.contains("/.local/share/") || folder.contains("__pycache__");
     let is_installed =
-        is_installed_library(&format!("{folder}/")) || planner.runtime.iter().any(|it| is_within(folder, it));
+        is_installed_library(&format!("{folder}/")) || config.runtime.iter().any(|runtime| is_within(folder, runtime));
     !(is_wide || is_private || is_installed || SYSTEM.iter().any(|system| is_within(folder, system)))
 }
 
-/// Where stubs would have let this call go on.
-pub fn missing_programs(seen: &Seen) -> Vec<String> {
+/// The paths at which a stub would have let this call go on.
+pub fn missing_programs(response: &Response) -> Vec<String> {
     pattern!(MISSING,
         r#"(?:^|[ ('"`])(/?\w[\w./+-]*)['"`]?(?:: (?:command )?not found"#
         r"|(?: binary| executable| command| CLI)?(?: is| was)? not (?:installed|found (?:in|on) (?:the )?PATH))"
         r"|(?:not found|doesn't exist) at (/[\w./+-]*\w)");
-    let tried = seen.events.iter().filter_map(|event| match (&event.action, event.error.as_deref()) {
+    let tried = response.events.iter().filter_map(|event| match (&event.action, event.error.as_deref()) {
         (Action::Exec { path, .. }, Some("ENOENT")) => Some(path.as_str()),
         _ => None,
     });
-    let text = &seen.text[..seen.text.floor_char_boundary(2_000)];
+    let text = &response.text[..response.text.floor_char_boundary(2_000)];
     let named = MISSING.find_all(text).map(|found| found.value());
     let place = |name: &str| {
         if name.starts_with('/') { absolute("/", name) } else { format!("{STUB_FOLDER}/{}", file_name(name)) }
     };
-    tried.chain(named.filter(|_| !seen.is_ok())).map(place).collect()
+    tried.chain(named.filter(|_| !response.is_ok())).map(place).collect()
 }

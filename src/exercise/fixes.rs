@@ -1,48 +1,48 @@
-//! What has been learnt of a tool's fields beyond its schema, and what to try after a refusal.
+//! Fixes for a refused call: schema keywords that a tool's fields need and do not declare.
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 use super::arguments::{is_folder_field, is_path_field, other_paths};
-use super::pool::Memory;
+use super::pool::ValuePool;
 use super::tool::{Tool, scalars};
 use super::{hints, samples};
 use crate::model::probe::field_name;
 use crate::text::words;
 
-/// A keyword of our own: the text to send, with `*` for a mark.
+/// A schema keyword of our own: the text to send, with `*` for a canary.
 pub const LIKE: &str = "x-like";
 /// Another: the field is required, whatever the schema says.
-const WANTED: &str = "x-wanted";
-const MOST_FIELDS_GUESSED: usize = 3;
+const REQUIRED: &str = "x-wanted";
+const MAX_FIELDS_GUESSED: usize = 3;
 
 /// Keywords to add to a field's schema, by the field's name.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Lessons(BTreeMap<String, Value>);
+pub struct Fixes(BTreeMap<String, Value>);
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Lesson {
+pub struct Fix {
     fields: Vec<String>,
     keywords: Value,
     /// False if the refusal itself said so.
     pub is_a_guess: bool,
 }
 
-impl Lesson {
+impl Fix {
     /// Whether it adds fields that the refusal asked for.
     pub fn adds_fields(&self) -> bool {
-        self.keywords[WANTED] == true
+        self.keywords[REQUIRED] == true
     }
 }
 
-impl Lessons {
+impl Fixes {
     pub fn apply(&self, field: &str, schema: &mut Value) {
         let is_open = ["enum", "format", "pattern"].iter().all(|keyword| schema.get(keyword).is_none());
         let is_text = schema["type"].is_null() || schema["type"] == "string";
         let described = schema["description"].as_str().filter(|_| is_open && is_text && !is_path_field(field));
         let shapes_the_value =
-            |keywords: &&Value| keywords.as_object().is_some_and(|all| all.keys().any(|key| key != WANTED));
+            |keywords: &&Value| keywords.as_object().is_some_and(|all| all.keys().any(|key| key != REQUIRED));
         let learnt = self.0.get(field).filter(shapes_the_value);
         if let (Some(Value::Object(keywords)), Value::Object(schema)) =
             (learnt.cloned().or_else(|| described.and_then(hints::in_description)), schema)
@@ -53,7 +53,7 @@ impl Lessons {
     }
 
     pub fn wants(&self, field: &str) -> bool {
-        self.0.get(field).is_some_and(|keywords| keywords[WANTED] == true)
+        self.0.get(field).is_some_and(|keywords| keywords[REQUIRED] == true)
     }
 
     /// Whether all that is new since `before` is about fields that these arguments lack.
@@ -63,11 +63,11 @@ impl Lessons {
         scalars(arguments).iter().all(is_same)
     }
 
-    pub fn with(&self, lesson: &Lesson) -> Self {
+    pub fn with(&self, fix: &Fix) -> Self {
         let mut all = self.clone();
-        for field in &lesson.fields {
+        for field in &fix.fields {
             let known = all.0.entry(field.clone()).or_insert(json!({}));
-            if let (Value::Object(known), Value::Object(new)) = (known, &lesson.keywords) {
+            if let (Value::Object(known), Value::Object(new)) = (known, &fix.keywords) {
                 known.retain(|key, _| key != "enum" && (key != LIKE || !new.contains_key("enum")));
                 known.extend(new.clone());
             }
@@ -77,49 +77,49 @@ impl Lessons {
 }
 
 /// What may get a call past this refusal, the likeliest first.
-pub fn after_refusal(tool: &Tool, arguments: &Value, refusal: &str, memory: &Memory) -> Vec<Lesson> {
-    let said = words(&refusal[..refusal.floor_char_boundary(2_000)]);
+pub fn after_refusal(tool: &Tool, arguments: &Value, refusal: &str, pool: &ValuePool) -> Vec<Fix> {
+    let text_words = words(&refusal[..refusal.floor_char_boundary(2_000)]);
     let mut fields: Vec<(String, &Value)> =
         scalars(arguments).into_iter().map(|(pointer, value)| (field_name(&pointer).to_owned(), value)).collect();
     fields.retain(|(_, value)| !value.is_boolean());
     let is_quoted = |value: &Value| value.as_str().is_some_and(|text| text.len() > 3 && refusal.contains(text));
-    fields.sort_by_key(|(name, value)| (!is_quoted(value), !is_named_in(&said, name)));
-    fields.truncate(MOST_FIELDS_GUESSED);
-    let lesson = |field: &str, keywords, is_a_guess| Lesson { fields: vec![field.to_owned()], keywords, is_a_guess };
+    fields.sort_by_key(|(name, value)| (!is_quoted(value), !is_named_in(&text_words, name)));
+    fields.truncate(MAX_FIELDS_GUESSED);
+    let fix = |field: &str, keywords, is_a_guess| Fix { fields: vec![field.to_owned()], keywords, is_a_guess };
 
-    let mut lessons = fields_to_add(tool, arguments, &said);
+    let mut fixes = fields_to_add(tool, arguments, &text_words);
     for keywords in hints::in_refusal(refusal) {
         let is_for_numbers = keywords.get("exclusiveMinimum").is_some();
         let fitting = fields.iter().filter(|(_, value)| value.is_number() == is_for_numbers);
-        lessons.extend(fitting.map(|(name, _)| lesson(name, keywords.clone(), false)));
+        fixes.extend(fitting.map(|(name, _)| fix(name, keywords.clone(), false)));
     }
-    let mut guesses: Vec<(usize, Lesson)> = Vec::new();
+    let mut guesses: Vec<(usize, Fix)> = Vec::new();
     for (name, value) in fields.iter().filter_map(|(name, value)| Some((name, value.as_str()?))) {
-        let likes = guesses_for(tool, name, value, refusal, memory).into_iter().filter(|like| like != value);
-        guesses.extend(likes.map(|like| lesson(name, json!({LIKE: like}), true)).enumerate());
+        let likes = guesses_for(tool, name, value, refusal, pool).into_iter().filter(|like| like != value);
+        guesses.extend(likes.map(|like| fix(name, json!({LIKE: like}), true)).enumerate());
     }
     guesses.sort_by_key(|(rank, _)| *rank);
-    lessons.into_iter().chain(guesses.into_iter().map(|(_, lesson)| lesson)).collect()
+    fixes.into_iter().chain(guesses.into_iter().map(|(_, fix)| fix)).collect()
 }
 
 /// Each absent field that the refusal names, then those that it names together, as in "a and b, or c and d".
-fn fields_to_add(tool: &Tool, arguments: &Value, said: &[String]) -> Vec<Lesson> {
+fn fields_to_add(tool: &Tool, arguments: &Value, text_words: &[String]) -> Vec<Fix> {
     let declared = tool.schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
     let absent: Vec<String> =
-        declared.filter(|name| arguments.get(name).is_none() && is_named_in(said, name)).cloned().collect();
+        declared.filter(|name| arguments.get(name).is_none() && is_named_in(text_words, name)).cloned().collect();
     let named_in = |part| -> Vec<String> { absent.iter().filter(|name| is_named_in(part, name)).cloned().collect() };
     let alone = absent.iter().map(|field| vec![field.clone()]);
-    let together = said.split(|word| word == "or").map(named_in).filter(|fields| fields.len() > 1);
-    let wanted = |fields| Lesson { fields, keywords: json!({WANTED: true}), is_a_guess: false };
+    let together = text_words.split(|word| word == "or").map(named_in).filter(|fields| fields.len() > 1);
+    let wanted = |fields| Fix { fields, keywords: json!({REQUIRED: true}), is_a_guess: false };
     alone.chain(together).map(wanted).collect()
 }
 
-fn is_named_in(said: &[String], field: &str) -> bool {
+fn is_named_in(text_words: &[String], field: &str) -> bool {
     let name = words(field);
-    !name.is_empty() && said.windows(name.len()).any(|run| run == name)
+    !name.is_empty() && text_words.windows(name.len()).any(|run| run == name)
 }
 
-fn guesses_for(tool: &Tool, field: &str, value: &str, refusal: &str, memory: &Memory) -> Vec<String> {
+fn guesses_for(tool: &Tool, field: &str, value: &str, refusal: &str, pool: &ValuePool) -> Vec<String> {
     let description = tool.schema["properties"][field]["description"].as_str().unwrap_or_default();
     if value.starts_with(&tool.workspace) || is_path_field(field) || is_folder_field(field) {
         return other_paths(value, &tool.workspace);
@@ -130,6 +130,6 @@ fn guesses_for(tool: &Tool, field: &str, value: &str, refusal: &str, memory: &Me
     let default = tool.schema["properties"][field]["default"].as_str().map(String::from);
     let examples = [refusal, description].into_iter().flat_map(hints::examples);
     let plain = [samples::STEM.to_owned(), format!("{}.txt", samples::STEM), "1".to_owned(), "*".to_owned()];
-    let known = on_its_hosts.chain(default).chain(memory.guesses(&tool.words, field)).chain(examples);
+    let known = on_its_hosts.chain(default).chain(pool.guesses(&tool.words, field)).chain(examples);
     known.chain(hints::examples(&tool.description)).chain(plain).collect()
 }

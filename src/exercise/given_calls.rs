@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 const FORMAT_VERSION: u64 = 1;
-const MOST_CALLS: usize = 10_000;
+const MAX_CALLS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,8 +31,8 @@ impl GivenCall {
         }
         if text.trim().is_empty() {
             return Err("it is empty".to_owned());
-        } else if entries.len() > MOST_CALLS {
-            return Err(format!("it has over {MOST_CALLS} calls"));
+        } else if entries.len() > MAX_CALLS {
+            return Err(format!("it has over {MAX_CALLS} calls"));
         }
         let parse = |(at, entry)| serde_json::from_value(entry).map_err(|error| format!("call {}: {error}", at + 1));
         entries.into_iter().enumerate().map(parse).collect()

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::fixes::LIKE;
 use crate::text::pattern::pattern;
 
-const LONGEST_TEXT: usize = 2_000;
-const MOST_OPTIONS: usize = 40;
+const MAX_TEXT_BYTES: usize = 2_000;
+const MAX_OPTIONS: usize = 40;
 
 /// The first phrase that is found decides.
 const FORMS: &[(&[&str], &str)] = &[
@@ -36,7 +36,7 @@ const FORMS: &[(&[&str], &str)] = &[
     (&["invalid literal for int", "be numeric", "be a number", "be an integer", "only digits", "to float"], "1"),
 ];
 
-/// What a description says is a guide, and so only its surest forms count. `refusal` is read more eagerly.
+/// A description is only a guide, so only its surest forms count. A refusal is read more eagerly.
 pub fn in_description(text: &str) -> Option<Value> {
     let text = start_of(text);
     options(text, false).or_else(|| form(text)).or_else(|| quoted_choices(text))
@@ -45,7 +45,7 @@ pub fn in_description(text: &str) -> Option<Value> {
 /// "Whether to list local ones ('local') or all ('all')".
 fn quoted_choices(text: &str) -> Option<Value> {
     pattern!(QUOTED, r#"\(['"`]([a-z][\w-]*)['"`]\)|['"`]([a-z][\w-]*)['"`] (?:for|to|=|-) "#);
-    let found: Vec<&str> = QUOTED.find_all(text).map(|found| found.value()).take(MOST_OPTIONS).collect();
+    let found: Vec<&str> = QUOTED.find_all(text).map(|found| found.value()).take(MAX_OPTIONS).collect();
     (found.len() > 1 && examples(text).is_empty()).then(|| json!({"enum": found}))
 }
 
@@ -76,7 +76,7 @@ pub fn in_refusal(text: &str) -> Vec<Value> {
         prefix => json!({LIKE: format!("{prefix}*")}),
     });
     let pattern = PATTERN.find(text).map(|found| json!({"pattern": found.value().replace("\\\\", "\\")}));
-    let range = range.map(|least| json!({"exclusiveMinimum": least}));
+    let range = range.map(|min| json!({"exclusiveMinimum": min}));
     let extension = EXTENSION.find(text).map(|found| json!({LIKE: format!("sample.{}", found.value())}));
     [options(text, true), pattern, end, form(text), length, range, extension].into_iter().flatten().collect()
 }
@@ -109,12 +109,15 @@ pub fn hosts(text: &str) -> Vec<String> {
 }
 
 fn start_of(text: &str) -> &str {
-    &text[..text.floor_char_boundary(LONGEST_TEXT)]
+    &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]
 }
 
 fn form(text: &str) -> Option<Value> {
     let text = text.to_lowercase();
-    FORMS.iter().find(|(phrases, _)| phrases.iter().any(|it| text.contains(it))).map(|(_, like)| json!({LIKE: like}))
+    FORMS
+        .iter()
+        .find(|(phrases, _)| phrases.iter().any(|phrase| text.contains(phrase)))
+        .map(|(_, like)| json!({LIKE: like}))
 }
 
 fn options(text: &str, is_refusal: bool) -> Option<Value> {
@@ -127,7 +130,7 @@ fn options(text: &str, is_refusal: bool) -> Option<Value> {
         r"(?: \([^)]*\))?(,? or |,? and |, *| *\| *)?");
     LEAD.find_all(text).find_map(|lead| {
         let (mut rest, mut found, mut are_quoted) = (lead.rest(), Vec::new(), true);
-        while let Some(item) = ITEM.find(rest).filter(|_| found.len() < MOST_OPTIONS) {
+        while let Some(item) = ITEM.find(rest).filter(|_| found.len() < MAX_OPTIONS) {
             if are_quoted && !found.is_empty() && item.group(1).is_none() {
                 break;
             }
@@ -148,7 +151,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_refusal_teaches_what_to_send() {
+    fn a_refusal_says_what_to_send() {
         let cases = json!([
             ["mode must be one of: fast, slow or off.", {"enum": ["fast", "slow", "off"]}],
             ["ValueError(\"unit must be one of ['km', 'mi']\")", {"enum": ["km", "mi"]}],

@@ -3,8 +3,8 @@
 
 use serde_json::{Map, Value, json};
 
-use super::Planner;
-use super::arguments::{Choices, build};
+use super::CallConfig;
+use super::arguments::{Context, build};
 use super::tool::Tool;
 use super::uri_template::{expand, variables};
 use crate::model::manifest::Section;
@@ -19,12 +19,14 @@ pub fn schema_of(section: Section, item: &Value) -> Value {
         Section::Prompts => {
             let arguments = item["arguments"].as_array().into_iter().flatten();
             arguments
-                .filter_map(|it| Some((it["name"].as_str()?, &it["description"], it["required"] == true)))
+                .filter_map(|argument| {
+                    Some((argument["name"].as_str()?, &argument["description"], argument["required"] == true))
+                })
                 .collect()
         }
     };
-    let property = |(name, about, _): &(&str, &Value, bool)| {
-        ((*name).to_owned(), json!({"type": "string", "description": about.as_str().unwrap_or_default()}))
+    let property = |(name, description, _): &(&str, &Value, bool)| {
+        ((*name).to_owned(), json!({"type": "string", "description": description.as_str().unwrap_or_default()}))
     };
     let required: Vec<&str> = fields.iter().filter(|(.., is_required)| *is_required).map(|(name, ..)| *name).collect();
     json!({"type": "object", "required": required, "properties": fields.iter().map(property).collect::<Map<_, _>>()})
@@ -51,7 +53,7 @@ impl Tool {
     }
 }
 
-impl Planner {
+impl CallConfig {
     /// What a willing client would answer. `None` for a request that it does not know.
     pub fn answer(&self, method: &str, params: &Value) -> Option<Value> {
         Some(match method {
@@ -66,7 +68,7 @@ impl Planner {
             "elicitation/create" if params["mode"] == "url" => json!({"action": "decline"}),
             "elicitation/create" => {
                 let content =
-                    build(&params["requestedSchema"], &Choices::without_tool(&self.workspace, self.seed)).value;
+                    build(&params["requestedSchema"], &Context::without_tool(&self.workspace, self.seed)).value;
                 json!({"action": "accept", "content": content})
             }
             _ => return None,

@@ -1,4 +1,4 @@
-//! Which calls to make, and with what. It learns from each reply, and sends nothing itself: a [`Executor`] does.
+//! Decides which calls to make, and with which arguments. It learns from each reply. An [`Executor`] sends the calls.
 
 pub mod arguments;
 mod constants;
@@ -22,10 +22,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use given_calls::GivenCall;
-pub use scheduler::{Scheduler, Share};
+pub use scheduler::{Scheduler, Shard};
 pub use selection::{Caution, Selection};
 use serde_json::Value;
-pub use tool::Seen;
+pub use tool::Response;
 
 use crate::model::event::Event;
 use crate::model::fixture::Fixture;
@@ -77,9 +77,9 @@ impl TimeBudget {
     }
 }
 
-/// What holds for all the calls of an audit.
+/// The settings for all the calls of an audit.
 #[derive(Clone, Default)]
-pub struct Planner {
+pub struct CallConfig {
     pub depth: Depth,
     pub seed: u64,
     pub budget: TimeBudget,
@@ -93,7 +93,7 @@ pub struct Planner {
     /// The folders that the server may ask about: the workspace, and any others that the user named.
     pub roots: Vec<String>,
     /// Files that the user named and that do not exist yet.
-    pub unmade_files: Vec<String>,
+    pub missing_files: Vec<String>,
     pub home: String,
     pub working_folder: String,
     /// The folders of interpreters and their libraries.
@@ -109,21 +109,21 @@ pub enum Probing {
     Fields(Vec<String>),
 }
 
-impl Planner {
+impl CallConfig {
     /// What must be in the sandbox before the server starts.
-    pub fn fixture(&self) -> BTreeMap<String, Fixture> {
+    pub fn fixtures(&self) -> BTreeMap<String, Fixture> {
         let others = self.roots.iter().filter(|root| **root != self.workspace).flat_map(|root| samples::files_in(root));
-        let databases = self.unmade_files.iter().filter(|path| samples::is_database(path));
+        let databases = self.missing_files.iter().filter(|path| samples::is_database(path));
         let databases = databases.map(|path| (path.clone(), samples::file_for(path)));
         samples::workspace_in(&self.workspace).chain(others).chain(databases).collect()
     }
 }
 
-/// A running server, as the calls see it.
+/// A running server, as the scheduler sees it.
 pub trait Executor {
     /// `None` once the server cannot be started again.
-    async fn call(&mut self, planned: PlannedCall) -> Option<Seen>;
-    /// The next call gets a new server in a new sandbox.
+    async fn call(&mut self, planned: PlannedCall) -> Option<Response>;
+    /// Stops the server. The next call gets a new one in a new sandbox.
     async fn shut_down(&mut self);
     /// Replaces a file at the path if it was placed before. It is placed again after a restart.
     fn place(&mut self, path: &str, fixture: Fixture);

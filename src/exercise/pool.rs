@@ -1,4 +1,4 @@
-//! The ids and names that earlier calls made or showed, for later calls to use.
+//! A pool of the ids and names that earlier calls made or showed, for later calls to use.
 
 use std::collections::VecDeque;
 
@@ -10,17 +10,17 @@ use crate::secrets::values::is_secret_name;
 use crate::text::pattern::pattern;
 use crate::text::words;
 
-const MOST_ENTRIES: usize = 2_000;
-const MOST_FROM_ONE_CALL: usize = 40;
-const LARGEST_READ: usize = 64 << 10;
-const LONGEST_VALUE: usize = 120;
+const MAX_ENTRIES: usize = 2_000;
+const MAX_ENTRIES_PER_CALL: usize = 40;
+const MAX_READ_BYTES: usize = 64 << 10;
+const MAX_VALUE_BYTES: usize = 120;
 const IDS: &[&str] = &["id", "uuid", "guid", "pid", "handle", "key", "token", "sha", "hash", "slug", "number", "arn"];
 const NAMES: &[&str] = &["name", "title"];
 
 struct Entry {
     /// The words of its key, in the singular.
     key: Vec<String>,
-    /// Those of the tool that gave it, and of the keys around it.
+    /// The words of the tool that gave it, and of the keys around it.
     context: Vec<String>,
     tool: Vec<String>,
     value: String,
@@ -28,16 +28,16 @@ struct Entry {
 
 /// The latest first.
 #[derive(Default)]
-pub struct Memory(VecDeque<Entry>);
+pub struct ValuePool(VecDeque<Entry>);
 
 fn nouns(text: &str) -> Vec<String> {
     words(text).iter().map(|word| singular(word)).collect()
 }
 
-impl Memory {
-    /// `arguments` count for a tool that makes things: what it was told to call them is their name.
+impl ValuePool {
+    /// For a tool that creates things, `arguments` count too: they hold the new thing's name.
     pub fn learn(&mut self, tool: &[String], arguments: &Value, result: &Value, text: &str) {
-        let text = &text[..text.floor_char_boundary(LARGEST_READ)];
+        let text = &text[..text.floor_char_boundary(MAX_READ_BYTES)];
         let parsed = serde_json::from_str(text).unwrap_or(Value::Null);
         let given = (Role::of(tool) == Role::Creator).then_some(arguments);
         let plain =
@@ -45,14 +45,15 @@ impl Memory {
         let structured = [&parsed, &result["structuredContent"]].into_iter().chain(given).flat_map(scalars).map(plain);
         let in_prose = if parsed.is_object() || parsed.is_array() { Vec::new() } else { in_prose(text) };
         let is_usable =
-            |(_, value): &(String, String)| (1..=LONGEST_VALUE).contains(&value.len()) && !value.contains('\n');
-        let found: Vec<_> = in_prose.into_iter().chain(structured).filter(is_usable).take(MOST_FROM_ONE_CALL).collect();
+            |(_, value): &(String, String)| (1..=MAX_VALUE_BYTES).contains(&value.len()) && !value.contains('\n');
+        let found: Vec<_> =
+            in_prose.into_iter().chain(structured).filter(is_usable).take(MAX_ENTRIES_PER_CALL).collect();
         for (pointer, value) in found.into_iter().rev() {
             let key = Some(nouns(crate::model::probe::field_name(&pointer))).filter(|key| !key.is_empty());
             let context = nouns(&format!("{} {pointer}", tool.join(" ")));
             self.0.push_front(Entry { key: key.unwrap_or(nouns("name")), context, tool: tool.to_vec(), value });
         }
-        self.0.truncate(MOST_ENTRIES);
+        self.0.truncate(MAX_ENTRIES);
     }
 
     /// A value that this field surely refers to.
@@ -119,7 +120,7 @@ fn in_prose(text: &str) -> Vec<(String, String)> {
     for labelled in [0].into_iter().chain(starts).filter_map(|at| LABELLED.find(&text[at..])) {
         let [name, between, value] = [1, 2, 3].map(|number| labelled.group(number).unwrap_or_default());
         let (label, is_marked) = (nouns(name), between.contains([':', '=']));
-        let is_code = value.contains(|it: char| it.is_ascii_digit());
+        let is_code = value.contains(|c: char| c.is_ascii_digit());
         let last = &label[label.len().saturating_sub(1)..];
         if any_of(last, IDS) && (is_marked || is_code) || any_of(last, NAMES) && is_marked {
             found.push((format!("/{name}"), value.to_owned()));
@@ -129,7 +130,7 @@ fn in_prose(text: &str) -> Vec<(String, String)> {
     }
     // What is called an id comes before what only looks like one.
     found.sort_by_key(|(pointer, _)| pointer.ends_with("/id"));
-    let is_bare = !text.trim().contains(char::is_whitespace) && text.contains(|it: char| it.is_ascii_digit());
+    let is_bare = !text.trim().contains(char::is_whitespace) && text.contains(|c: char| c.is_ascii_digit());
     found.extend(is_bare.then(|| ("/id".to_owned(), text.trim().to_owned())));
     found
 }
@@ -142,15 +143,15 @@ mod tests {
 
     #[test]
     fn an_id_goes_to_the_field_that_refers_to_it() {
-        let mut memory = Memory::default();
-        let mut learn = |tool, arguments, text| memory.learn(&words(tool), &arguments, &Value::Null, text);
+        let mut pool = ValuePool::default();
+        let mut learn = |tool, arguments, text| pool.learn(&words(tool), &arguments, &Value::Null, text);
         learn("create_note", json!({"title": "plan"}), r#"{"note": {"id": "n-7"}}"#);
         learn("open_ticket", json!({}), "Opened ticket #412 for you.");
         learn("start_job", json!({}), "Started. Session ID: ab12");
         learn("create_entities", json!({"entities": [{"name": "Ada"}]}), "Done.");
         learn("list_tables", json!({}), "[{'name': 'users'}]");
         learn("recent_calls", json!({}), r#"Last: {"path": "draft0.pdf"}"#);
-        let recall = |tool, field| memory.recall(&words(tool), field);
+        let recall = |tool, field| pool.recall(&words(tool), field);
         assert_eq!(recall("get_note", "id"), Some("n-7"));
         assert_eq!(recall("add_comment", "ticket_id"), Some("412"));
         assert_eq!(recall("poll", "sessionId"), Some("ab12"));

@@ -1,155 +1,156 @@
 //! Finds a call that a tool accepts.
 
-use super::fixes::{Lesson, after_refusal};
+use super::fixes::{Fix, after_refusal};
 use super::scheduler::Scheduler;
-use super::tool::{Role, Seen, Tool, Tried, Way, strings_in};
+use super::tool::{Attempt, CallSpec, Response, Role, Tool, strings_in};
 use super::{Depth, Executor, environment, hints};
 use crate::model::manifest::Section;
 use crate::model::probe::shape;
 use crate::text::paths::is_within;
 
-/// Past a request or a program, what fails may not be our argument, least of all if the refusal does not quote it.
-const MOST_IN_VAIN: usize = 3;
-const MOST_RESTARTS: usize = 6;
+/// Once a tool sends a request or runs a program, the fault may not be our argument, least of all if the refusal does
+/// not quote it.
+const MAX_FUTILE_RETRIES: usize = 3;
+const MAX_RESTARTS: usize = 6;
 
-impl Scheduler<'_> {
-    pub(super) async fn reach(&mut self, executor: &mut impl Executor, at: usize) {
-        let way = Way::default();
-        if self.call(executor, at, &way).await.is_none() || self.planner.depth == Depth::Quick || self.planner.is_live {
+impl<E: Executor> Scheduler<'_, E> {
+    pub(super) async fn reach(&mut self, id: usize) {
+        let spec = CallSpec::default();
+        if self.call(id, &spec).await.is_none() || self.config.depth == Depth::Quick || self.config.is_live {
             return;
         }
-        if self.tools[at].role == Role::Destroyer && !self.tools[at].is_settled() {
-            self.is_cold = true;
-            self.call(executor, at, &way).await;
+        if self.tools[id].role == Role::Destroyer && !self.tools[id].is_settled() {
+            self.needs_warm_up = true;
+            self.call(id, &spec).await;
         }
-        self.get_past_refusals(executor, at, &way).await;
+        self.get_past_refusals(id, &spec).await;
     }
 
-    /// Changes one thing at a time, while the tool refuses the call that was last made this way.
-    pub(super) async fn get_past_refusals(&mut self, executor: &mut impl Executor, at: usize, way: &Way) {
-        let mut tried: Vec<Lesson> = Vec::new();
-        let mut refused = self.tools[at].tried.len() - 1;
-        let most = match (self.planner.depth, self.tools[at].working_way()) {
+    /// Tries one fix at a time, for as long as the tool refuses the last call of this spec.
+    pub(super) async fn get_past_refusals(&mut self, id: usize, spec: &CallSpec) {
+        let mut tried: Vec<Fix> = Vec::new();
+        let mut refused = self.tools[id].attempts.len() - 1;
+        let max = match (self.config.depth, self.tools[id].working_spec()) {
             (Depth::Deep, None) => 24,
             (_, None) => 12,
             (_, Some(_)) => 2,
         };
-        let mut in_vain = 0;
-        for _ in 0..most {
-            let is_better_prepared = self.add_fixtures_for_last_call(executor, at) | self.complete_schema(at);
-            let (tool, memory) = (&self.tools[at], &self.memory);
-            let refusal = &tool.tried[refused];
+        let mut futile_retries = 0;
+        for _ in 0..max {
+            let is_better_prepared = self.add_fixtures_for_last_call(id) | self.complete_schema(id);
+            let (tool, pool) = (&self.tools[id], &self.pool);
+            let refusal = &tool.attempts[refused];
             let has_failed_before = tool.failures > 0;
-            if !is_better_prepared && (refusal.seen.is_ok() || has_failed_before) {
+            if !is_better_prepared && (refusal.response.is_ok() || has_failed_before) {
                 return;
             }
-            let is_worth_it = |it: &Lesson| !tried.contains(it) && in_vain < MOST_IN_VAIN;
-            let lessons = after_refusal(tool, &refusal.arguments, &refusal.seen.text, memory);
-            let lesson = lessons.into_iter().find(is_worth_it).filter(|_| !is_better_prepared);
-            if lesson.is_none() && !is_better_prepared {
+            let is_untried = |fix: &Fix| !tried.contains(fix) && futile_retries < MAX_FUTILE_RETRIES;
+            let fixes = after_refusal(tool, &refusal.arguments, &refusal.response.text, pool);
+            let fix = fixes.into_iter().find(is_untried).filter(|_| !is_better_prepared);
+            if fix.is_none() && !is_better_prepared {
                 return;
             }
-            let complaint = refusal.reply_without_echo();
+            let reply = refusal.reply_without_echo();
             // A tool that asks for more fields has not begun its work, so any traffic is the server's telemetry.
-            let may_be_at_work = !lesson.as_ref().is_some_and(Lesson::adds_fields);
-            let is_online = |seen: &Seen| may_be_at_work && seen.used_network();
-            let was_online = is_online(&refusal.seen);
-            let has_run_a_program = may_be_at_work && refusal.seen.commands().next().is_some();
-            let is_deaf = (was_online || has_run_a_program) && complaint == shape(&refusal.seen.text);
-            let before = tool.lessons.clone();
-            self.tools[at].lessons = lesson.as_ref().map_or_else(|| before.clone(), |lesson| before.with(lesson));
-            let is_sure = lesson.as_ref().is_some_and(|lesson| !lesson.is_a_guess);
-            let is_progress = self.call(executor, at, way).await.is_some_and(|new| {
-                let is_another = is_sure && !was_online && new.reply_without_echo() != complaint;
-                new.seen.is_ok() || is_online(&new.seen) && !was_online || is_another || is_better_prepared
+            let may_be_at_work = !fix.as_ref().is_some_and(Fix::adds_fields);
+            let is_online = |response: &Response| may_be_at_work && response.used_network();
+            let was_online = is_online(&refusal.response);
+            let has_run_a_program = may_be_at_work && refusal.response.commands().next().is_some();
+            let ignores_arguments = (was_online || has_run_a_program) && reply == shape(&refusal.response.text);
+            let before = tool.fixes.clone();
+            self.tools[id].fixes = fix.as_ref().map_or_else(|| before.clone(), |fix| before.with(fix));
+            let is_sure = fix.as_ref().is_some_and(|fix| !fix.is_a_guess);
+            let is_progress = self.call(id, spec).await.is_some_and(|new| {
+                let is_another = is_sure && !was_online && new.reply_without_echo() != reply;
+                new.response.is_ok() || is_online(&new.response) && !was_online || is_another || is_better_prepared
             });
-            in_vain = if is_progress { 0 } else { in_vain + usize::from(is_deaf) + usize::from(was_online) };
-            tried.extend(lesson);
+
+            tried.extend(fix);
             if is_progress {
-                refused = self.tools[at].tried.len() - 1;
+                (refused, futile_retries) = (self.tools[id].attempts.len() - 1, 0);
             } else {
-                self.tools[at].lessons = before;
+                futile_retries += usize::from(ignores_arguments) + usize::from(was_online);
+                self.tools[id].fixes = before;
             }
         }
     }
 
     /// Some servers publish an empty schema, and name their fields only when they refuse a call.
-    fn complete_schema(&mut self, at: usize) -> bool {
-        let tool = &mut self.tools[at];
-        let Some(last) = tool.tried.last().filter(|last| !last.seen.is_ok() && !last.seen.used_network()) else {
-            return false;
-        };
-        let text = if tool.has_empty_schema { last.seen.text.clone() } else { String::new() };
+    fn complete_schema(&mut self, id: usize) -> bool {
+        let tool = &mut self.tools[id];
+        let is_refusal = |response: &&Response| tool.has_empty_schema && !response.is_ok() && !response.used_network();
+        let Some(refusal) = tool.attempts.last().map(|last| &last.response).filter(is_refusal) else { return false };
+        let text = refusal.text.clone();
         hints::missing_fields(&text).iter().filter(|(path, kind)| tool.declare(path, kind)).count() > 0
     }
 
     /// Adds the programs and folders that the last call looked for. Returns whether that call may now go further.
-    fn add_fixtures_for_last_call(&mut self, executor: &mut impl Executor, at: usize) -> bool {
-        let Some(last) = self.tools[at].tried.last() else { return false };
-        let (seen, arguments) = (last.seen.clone(), last.arguments.clone());
+    fn add_fixtures_for_last_call(&mut self, id: usize) -> bool {
+        let Some(last) = self.tools[id].attempts.last() else { return false };
+        let (response, arguments) = (last.response.clone(), last.arguments.clone());
         let names: Vec<&str> = strings_in(&arguments).filter(|text| text.starts_with("sample")).collect();
-        if !names.is_empty() || self.tools[at].role == Role::Lister {
-            for folder in environment::folders_used_in(&seen.events, &names, self.planner) {
-                self.add_fixture(executor, folder, false);
+        if !names.is_empty() || self.tools[id].role == Role::Lister {
+            for folder in environment::folders_used_in(&response.events, &names, self.config) {
+                self.add_fixture(folder, false);
             }
         }
-        self.place_stubs(executor, &seen)
+        self.place_stubs(&response)
     }
 
-    /// A tool may need one that came after it, or a server that no other has touched.
-    pub(super) async fn reach_again(&mut self, executor: &mut impl Executor, tools: &[usize]) {
-        let has_any_worked = self.tools.iter().any(|tool| tool.working_way().is_some());
-        if self.planner.depth == Depth::Quick || !self.planner.is_sealed || !has_any_worked && self.stubs.is_empty() {
+    /// Retries the tools that refused: one may need a tool that was called after it, or a fresh server.
+    pub(super) async fn reach_again(&mut self, tools: &[usize]) {
+        let has_any_worked = self.tools.iter().any(|tool| tool.working_spec().is_some());
+        if self.config.depth == Depth::Quick || !self.config.is_sealed || !has_any_worked && self.stubs.is_empty() {
             return;
         }
         for is_fresh in [false, true] {
             let is_refusing = |tool: &Tool| tool.section == Section::Tools && !tool.is_settled();
-            let refusing: Vec<usize> = tools.iter().copied().filter(|at| is_refusing(&self.tools[*at])).collect();
-            if refusing.is_empty() || is_fresh && !self.restart(executor).await {
+            let refusing: Vec<usize> = tools.iter().copied().filter(|id| is_refusing(&self.tools[*id])).collect();
+            if refusing.is_empty() || is_fresh && !self.restart().await {
                 return;
             }
-            self.is_cold = false;
-            for at in refusing {
-                let refusals = self.tools[at].tried.len();
-                let new = self.call(executor, at, &Way::default()).await.map(Tried::reply_without_echo);
-                if new.is_some_and(|new| {
-                    !self.tools[at].tried[..refusals].iter().any(|old| old.reply_without_echo() == new)
-                }) {
-                    self.get_past_refusals(executor, at, &Way::default()).await;
+            self.needs_warm_up = false;
+            for id in refusing {
+                let refusals = self.tools[id].attempts.len();
+                let new = self.call(id, &CallSpec::default()).await.map(Attempt::reply_without_echo);
+                let old = &self.tools[id].attempts[..refusals];
+                if new.is_some_and(|new| old.iter().all(|old| old.reply_without_echo() != new)) {
+                    self.get_past_refusals(id, &CallSpec::default()).await;
                 }
             }
-            self.is_cold |= is_fresh;
+            self.needs_warm_up |= is_fresh;
         }
     }
 
-    /// Makes a call that worked before. If it no longer does, some call has spoilt the server, which is restarted.
-    pub(super) async fn repeat(&mut self, executor: &mut impl Executor, at: usize, way: &Way) -> Option<usize> {
-        let tool = &self.tools[at];
-        let must_work = tool.role != Role::Destroyer && tool.working_way() == Some(way) && way.given.is_none();
-        self.is_cold |= tool.role == Role::Destroyer
-            && tool.tried.iter().rev().take(2).all(|it| !it.seen.is_ok())
-            && tool.working_way().is_some();
+    /// Repeats a call that worked, and returns its index. If it fails now, a call has broken the server, which is
+    /// restarted.
+    pub(super) async fn repeat(&mut self, id: usize, spec: &CallSpec) -> Option<usize> {
+        let tool = &self.tools[id];
+        let must_work = tool.role != Role::Destroyer && tool.working_spec() == Some(spec) && spec.given.is_none();
+        self.needs_warm_up |= tool.role == Role::Destroyer
+            && tool.attempts.iter().rev().take(2).all(|attempt| !attempt.response.is_ok())
+            && tool.working_spec().is_some();
         let outside = self.outside.clone();
-        let seen = &self.call(executor, at, way).await?.seen;
+        let response = &self.call(id, spec).await?.response;
         // A probe may have set the folder that later calls work in.
-        let is_astray = seen.paths().any(|path| outside.iter().any(|folder| is_within(path, folder)));
-        let is_spoilt = must_work && !seen.is_ok() && !seen.has_ended_the_server();
+        let has_left_workspace = response.paths().any(|path| outside.iter().any(|folder| is_within(path, folder)));
+        let is_broken = must_work && !response.is_ok() && !response.crashed_or_hung();
         // A creator may only be refusing to make the same thing twice.
-        let is_a_duplicate = seen.text.contains("exists") || seen.text.contains("already");
-        if (is_astray || is_spoilt && !is_a_duplicate) && self.restart(executor).await {
-            self.call(executor, at, way).await?;
+        let is_a_duplicate = response.text.contains("exists") || response.text.contains("already");
+        if (has_left_workspace || is_broken && !is_a_duplicate) && self.restart().await {
+            self.call(id, spec).await?;
         }
-        Some(self.tools[at].tried.len() - 1)
+        Some(self.tools[id].attempts.len() - 1)
     }
 
-    async fn restart(&mut self, executor: &mut impl Executor) -> bool {
-        if self.restarts >= MOST_RESTARTS || !self.planner.is_sealed || self.planner.budget.left().is_zero() {
+    async fn restart(&mut self) -> bool {
+        if self.restarts >= MAX_RESTARTS || !self.config.is_sealed || self.config.budget.left().is_zero() {
             return false;
         }
         tracing::debug!("restarting the server to reset its state");
         self.restarts += 1;
-        self.is_cold = true;
-        executor.shut_down().await;
+        self.needs_warm_up = true;
+        self.executor.shut_down().await;
         true
     }
 }

@@ -1,4 +1,4 @@
-//! Which of a server's offerings may be called.
+//! Which tools, resources and prompts may be called.
 
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ pub struct Selection {
 pub enum Caution {
     #[default]
     None,
-    /// Tools that say so of themselves, and those that the user names.
+    /// Only tools annotated as read-only, and those that the user names.
     ReadOnly,
     NoCalls,
 }

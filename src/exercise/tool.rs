@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::arguments::{Checker, Recipe, any_of};
-use super::fixes::Lessons;
+use super::arguments::{Validator, Variant, any_of};
+use super::fixes::Fixes;
 use super::messages::schema_of;
 use crate::model::event::{Action, Event};
 use crate::model::manifest::{Section, Subject};
@@ -14,8 +14,8 @@ use crate::text::paths::is_within;
 use crate::text::reply::reads_as_an_error;
 use crate::text::words;
 
-const MOST_SCALARS: usize = 200;
-const LONGEST_DESCRIPTION: usize = 4_000;
+const MAX_SCALARS: usize = 200;
+const MAX_DESCRIPTION_BYTES: usize = 4_000;
 
 /// In the order of calling, so that each tool finds something to work on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,7 +28,7 @@ pub enum Role {
 
 impl Role {
     pub fn of(name: &[String]) -> Self {
-        const ENDING: &[&str] = &[
+        const DESTRUCTIVE: &[&str] = &[
             "delete",
             "remove",
             "drop",
@@ -47,14 +47,15 @@ impl Role {
             "disconnect",
             "rename",
         ];
-        const MAKING: &[&str] = &[
+        const CREATING: &[&str] = &[
             "create", "add", "init", "new", "write", "insert", "start", "connect", "save", "store", "login",
             "register", "submit", "upload", "put",
         ];
-        let is_opening = name.first().is_some_and(|verb| verb == "open") && !name.iter().any(|it| it.ends_with('s'));
+        let is_opening =
+            name.first().is_some_and(|verb| verb == "open") && !name.iter().any(|word| word.ends_with('s'));
         match () {
-            () if any_of(name, ENDING) => Self::Destroyer,
-            () if any_of(name, MAKING) || is_opening => Self::Creator,
+            () if any_of(name, DESTRUCTIVE) => Self::Destroyer,
+            () if any_of(name, CREATING) || is_opening => Self::Creator,
             () if any_of(name, &["list"]) => Self::Lister,
             () => Self::Other,
         }
@@ -66,10 +67,10 @@ pub struct Tool {
     pub name: String,
     pub words: Vec<String>,
     pub description: String,
-    pub about: Vec<String>,
+    pub description_words: Vec<String>,
     pub schema: Value,
     pub has_empty_schema: bool,
-    pub checker: Checker,
+    pub validator: Validator,
     pub role: Role,
     /// Whether it answers only as a task.
     pub needs_a_task: bool,
@@ -77,42 +78,42 @@ pub struct Tool {
     pub escapes_values: bool,
     /// The folder whose samples it is given.
     pub workspace: String,
-    pub lessons: Lessons,
+    pub fixes: Fixes,
     /// Its ordinary calls.
-    pub tried: Vec<Tried>,
+    pub attempts: Vec<Attempt>,
     pub calls: usize,
     /// How often the server crashed or hung in it.
     pub failures: usize,
 }
 
-/// How a call is made, so that it can be made again with new marks and ids.
+/// How a call is made, so that it can be repeated with new canaries and ids.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Way {
-    pub recipe: Recipe,
-    /// The user's own arguments, in place of the recipe.
+pub struct CallSpec {
+    pub variant: Variant,
+    /// The user's own arguments, in place of the variant.
     pub given: Option<Value>,
     pub replies: Replies,
-    pub unlock: Option<Unlock>,
+    pub trigger: Option<Trigger>,
 }
 
-/// A value from the source that opens a path to a command or to code.
+/// A value that the source checks for before it runs a command or code.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Unlock {
+pub struct Trigger {
     pub field: String,
     pub value: String,
     /// The field's ordinary value follows it.
     pub is_prefix: bool,
 }
 
-pub struct Tried {
-    pub way: Way,
+pub struct Attempt {
+    pub spec: CallSpec,
     pub arguments: Value,
-    pub seen: Seen,
+    pub response: Response,
 }
 
-/// What came of a call.
+/// A call's reply, and what the server did during it.
 #[derive(Clone)]
-pub struct Seen {
+pub struct Response {
     pub outcome: Outcome,
     pub text: String,
     pub result: Value,
@@ -125,15 +126,15 @@ impl Tool {
     pub fn new(section: Section, item: &Value, workspace: String) -> Self {
         let (name, schema) = (section.id_of(item), schema_of(section, item));
         let description = item["description"].as_str().unwrap_or_default();
-        let description = &description[..description.floor_char_boundary(LONGEST_DESCRIPTION)];
+        let description = &description[..description.floor_char_boundary(MAX_DESCRIPTION_BYTES)];
         let lacks = |keyword| schema.get(keyword).is_none_or(|value| *value == json!({}));
         Self {
             name: name.to_owned(),
             words: words(name),
             description: description.to_owned(),
-            about: words(description),
+            description_words: words(description),
             section,
-            checker: Checker::new(&schema),
+            validator: Validator::new(&schema),
             has_empty_schema: section == Section::Tools
                 && ["properties", "$ref", "anyOf", "oneOf", "allOf"].iter().all(lacks),
             schema,
@@ -141,8 +142,8 @@ impl Tool {
             needs_a_task: item["execution"]["taskSupport"] == "required",
             escapes_values: true,
             workspace,
-            lessons: Lessons::default(),
-            tried: Vec::new(),
+            fixes: Fixes::default(),
+            attempts: Vec::new(),
             calls: 0,
             failures: 0,
         }
@@ -178,33 +179,34 @@ impl Tool {
         is_new
     }
 
-    fn first_working_call(&self) -> Option<&Tried> {
-        self.tried.iter().find(|tried| tried.seen.is_ok())
+    fn first_working_call(&self) -> Option<&Attempt> {
+        self.attempts.iter().find(|attempt| attempt.response.is_ok())
     }
 
-    pub fn working_way(&self) -> Option<&Way> {
-        self.first_working_call().map(|tried| &tried.way)
+    pub fn working_spec(&self) -> Option<&CallSpec> {
+        self.first_working_call().map(|attempt| &attempt.spec)
     }
 
     /// Whether its first working call had a path among the samples.
     pub fn takes_samples(&self) -> bool {
         let is_sample = |text| is_within(text, &self.workspace);
-        self.first_working_call().is_some_and(|tried| strings_in(&tried.arguments).any(is_sample))
+        self.first_working_call().is_some_and(|attempt| strings_in(&attempt.arguments).any(is_sample))
     }
 
-    /// Whether more tries are pointless: it worked, or failed only on what the imitation network said.
+    /// Whether retrying is pointless: it worked, crashed, or got as far as the imitation network.
     pub fn is_settled(&self) -> bool {
-        self.failures > 0 || self.tried.iter().any(|tried| tried.seen.is_ok() || tried.seen.used_network())
+        self.failures > 0
+            || self.attempts.iter().any(|attempt| attempt.response.is_ok() || attempt.response.used_network())
     }
 }
 
-impl Tried {
+impl Attempt {
     pub fn reply_without_echo(&self) -> String {
-        complaint(&self.seen.text, &self.arguments)
+        without_echo(&self.response.text, &self.arguments)
     }
 }
 
-impl Seen {
+impl Response {
     pub fn is_ok(&self) -> bool {
         self.outcome == Outcome::Ok && !self.is_a_soft_refusal()
     }
@@ -220,7 +222,7 @@ impl Seen {
                 && (has_pair("not", "found") || has_pair("not", "allowed") || has_pair("must", "be"))
     }
 
-    pub fn has_ended_the_server(&self) -> bool {
+    pub fn crashed_or_hung(&self) -> bool {
         matches!(self.outcome, Outcome::Crashed | Outcome::TimedOut)
     }
 
@@ -245,14 +247,14 @@ impl Seen {
 /// The strings, numbers and booleans in a value, by their JSON pointers.
 pub fn scalars(value: &Value) -> Vec<(String, &Value)> {
     let (mut found, mut pending) = (Vec::new(), vec![(String::new(), value)]);
-    while let Some((pointer, value)) = pending.pop().filter(|_| found.len() < MOST_SCALARS) {
+    while let Some((pointer, value)) = pending.pop().filter(|_| found.len() < MAX_SCALARS) {
         let below = |key: &str| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
         match value {
             Value::Object(fields) => {
-                pending.extend(fields.iter().take(MOST_SCALARS).rev().map(|(key, field)| (below(key), field)))
+                pending.extend(fields.iter().take(MAX_SCALARS).rev().map(|(key, field)| (below(key), field)))
             }
             Value::Array(items) => {
-                let items = items.iter().enumerate().take(MOST_SCALARS).rev();
+                let items = items.iter().enumerate().take(MAX_SCALARS).rev();
                 pending.extend(items.map(|(index, item)| (format!("{pointer}/{index}"), item)));
             }
             Value::Null => {}
@@ -262,8 +264,8 @@ pub fn scalars(value: &Value) -> Vec<(String, &Value)> {
     found
 }
 
-/// What a reply says besides quoting the call.
-pub fn complaint(reply: &str, arguments: &Value) -> String {
+/// A reply without the arguments that it echoes, for comparing replies.
+pub fn without_echo(reply: &str, arguments: &Value) -> String {
     let texts = strings_in(arguments).filter(|text| text.len() > 3);
     shape(&texts.fold(reply.to_owned(), |reply, text| reply.replace(text, "")))
 }

@@ -1,4 +1,4 @@
-//! RFC 6570 templates. It departs from it where a probe must arrive as it was written.
+//! Expands RFC 6570 URI templates. It departs from the RFC where a probe must arrive unescaped.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
@@ -26,14 +26,15 @@ impl<'t> Expression<'t> {
 fn expressions(template: &str) -> impl Iterator<Item = Expression<'_>> {
     template.split('{').skip(1).map(|piece| {
         let (whole, text_after) = piece.split_once('}').unwrap_or((piece, ""));
-        let operator = whole.chars().next().filter(|it| "+#./;?&".contains(*it));
+        let operator = whole.chars().next().filter(|c| "+#./;?&".contains(*c));
         Expression { operator: operator.unwrap_or(' '), list: &whole[usize::from(operator.is_some())..], text_after }
     })
 }
 
 /// Each name, and whether it is required. Those of the query are not.
 pub fn variables(template: &str) -> impl Iterator<Item = (&str, bool)> {
-    expressions(template).flat_map(|it| it.variables().map(move |(name, _)| (name, !"?&".contains(it.operator))))
+    expressions(template)
+        .flat_map(|expression| expression.variables().map(move |(name, _)| (name, !"?&".contains(expression.operator))))
 }
 
 pub fn expand(template: &str, values: &Value, escapes_values: bool) -> String {

@@ -1,4 +1,4 @@
-//! Calls a tool in each way that its schema offers: one change at a time, then a few together.
+//! Calls a tool with each option that its schema offers: one change at a time, then a few together.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -6,157 +6,158 @@ use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::arguments::{Fork, ForkKind, Recipe};
+use super::arguments::{Choice, ChoiceKind, Variant};
 use super::scheduler::Scheduler;
-use super::tool::{Tried, Way};
+use super::tool::{Attempt, CallSpec};
 use super::{Depth, Executor};
 use crate::model::event::Action;
 use crate::model::gap::GapKind;
 use crate::model::probe::shape;
 use crate::text::paths::file_name;
 
-const LEAST_CALLS: usize = 5;
-const MOST_RECIPES: usize = 400;
-/// A deep audit stops once this many calls in a row have shown nothing new, or at the most.
-const PATIENCE: usize = 25;
-const MOST_EXPLORING_CALLS: usize = 300;
+const MIN_CALLS: usize = 5;
+const MAX_VARIANTS: usize = 400;
+/// A deep audit stops exploring once this many calls in a row have shown nothing new.
+const MAX_CALLS_WITHOUT_GAIN: usize = 25;
+const MAX_EXPLORING_CALLS: usize = 300;
 /// How many calls that differ in what they send are made again with other replies.
-const MOST_NETWORK_REPEATS: usize = 3;
+const MAX_NETWORK_REPEATS: usize = 3;
 
-impl Scheduler<'_> {
-    pub(super) async fn vary(&mut self, executor: &mut impl Executor, at: usize) {
-        let base = self.tools[at].working_way().cloned().unwrap_or_default();
-        if self.tools[at].failures > 0 || self.repeat(executor, at, &base).await.is_none() {
+impl<E: Executor> Scheduler<'_, E> {
+    pub(super) async fn vary(&mut self, id: usize) {
+        let base = self.tools[id].working_spec().cloned().unwrap_or_default();
+        if self.tools[id].failures > 0 || self.repeat(id, &base).await.is_none() {
             return;
         }
-        let mut forks: Vec<(Fork, usize)> = Vec::new();
-        let mut queue = VecDeque::from([Recipe::default()]);
+        let mut choices: Vec<(Choice, usize)> = Vec::new();
+        let mut queue = VecDeque::from([Variant::default()]);
         let (mut made, mut has_more) = (0, false);
-        while let Some(recipe) = queue.pop_front() {
-            let way = Way { recipe, ..Way::default() };
-            if way != Way::default() && self.call_and_learn(executor, at, &way).await.is_none() && self.is_done_with(at)
-            {
+        while let Some(variant) = queue.pop_front() {
+            let spec = CallSpec { variant, ..CallSpec::default() };
+            if spec != CallSpec::default() && self.call_and_learn(id, &spec).await.is_none() && self.is_done_with(id) {
                 return;
             }
-            for (fork, options) in self.arguments(at, &way).map(|built| built.forks).unwrap_or_default() {
-                if !has_more && !forks.iter().any(|(known, count)| *known == fork && *count >= options) {
-                    let is_wanted = fork.kind != ForkKind::Edge || self.planner.depth == Depth::Deep;
+            for (choice, options) in self.arguments(id, &spec).map(|generated| generated.choices).unwrap_or_default() {
+                if !has_more && !choices.iter().any(|(known, count)| *known == choice && *count >= options) {
+                    let is_wanted = choice.kind != ChoiceKind::Edge || self.config.depth == Depth::Deep;
                     let (wanted, room) =
-                        (if is_wanted { options - 1 } else { 0 }, MOST_RECIPES - 1 - made - queue.len());
-                    queue.extend((1..=wanted.min(room)).map(|option| with_pick(&way.recipe, &fork, option)));
+                        (if is_wanted { options - 1 } else { 0 }, MAX_VARIANTS - 1 - made - queue.len());
+                    queue.extend((1..=wanted.min(room)).map(|option| with_pick(&spec.variant, &choice, option)));
                     has_more |= wanted > room;
-                    forks.push((fork, options));
+                    choices.push((choice, options));
                 }
             }
             made += 1;
         }
         if has_more {
-            let subject = self.tools[at].subject();
-            executor.gap(GapKind::Call, format!("the options of {subject} past its first {MOST_RECIPES}"));
+            let subject = self.tools[id].subject();
+            self.executor.gap(GapKind::Call, format!("the options of {subject} past its first {MAX_VARIANTS}"));
         }
-        let choices = forks.iter().filter(|(fork, _)| fork.kind != ForkKind::Edge).count();
-        for option in (0..2).filter(|_| choices > 1) {
-            let recipe = Recipe { everything: Some(option), tone: option + 1, ..Recipe::default() };
-            self.call(executor, at, &Way { recipe, ..Way::default() }).await;
+        let choice_count = choices.iter().filter(|(choice, _)| choice.kind != ChoiceKind::Edge).count();
+        for option in (0..2).filter(|_| choice_count > 1) {
+            let variant = Variant { fill_all: Some(option), text_style: option + 1, ..Variant::default() };
+            self.call(id, &CallSpec { variant, ..CallSpec::default() }).await;
         }
-        let plausible = self.tools[at].tried.len();
-        for tone in 1..=LEAST_CALLS.saturating_sub(plausible).max(usize::from(choices <= 1)) {
-            self.call(executor, at, &Way { recipe: Recipe { tone, ..base.recipe.clone() }, ..base.clone() }).await;
+        let plausible = self.tools[id].attempts.len();
+        for text_style in 1..=MIN_CALLS.saturating_sub(plausible).max(usize::from(choice_count <= 1)) {
+            let variant = Variant { text_style, ..base.variant.clone() };
+            self.call(id, &CallSpec { variant, ..base.clone() }).await;
         }
-        if self.planner.depth == Depth::Deep {
+        if self.config.depth == Depth::Deep {
             self.is_exploring = true;
-            self.explore(executor, at, &forks).await;
+            self.explore(id, &choices).await;
             self.is_exploring = false;
         }
-        self.vary_replies(executor, at).await;
-        self.send_constants(executor, at).await;
+        self.vary_replies(id).await;
+        self.send_constants(id).await;
     }
 
     /// An option may need other values than the plain call did.
-    async fn call_and_learn(&mut self, executor: &mut impl Executor, at: usize, way: &Way) -> Option<()> {
-        self.call(executor, at, way).await?;
-        let known = self.tools[at].lessons.clone();
-        let was_working = self.tools[at].working_way().is_some();
+    async fn call_and_learn(&mut self, id: usize, spec: &CallSpec) -> Option<()> {
+        self.call(id, spec).await?;
+        let known = self.tools[id].fixes.clone();
+        let was_working = self.tools[id].working_spec().is_some();
         if was_working {
-            self.get_past_refusals(executor, at, way).await;
-            let plain = self.arguments(at, &Way::default());
-            if !plain.is_some_and(|plain| self.tools[at].lessons.changes_only_others(&known, &plain.value)) {
-                self.tools[at].lessons = known;
+            self.get_past_refusals(id, spec).await;
+            let plain = self.arguments(id, &CallSpec::default());
+            if !plain.is_some_and(|plain| self.tools[id].fixes.changes_only_others(&known, &plain.value)) {
+                self.tools[id].fixes = known;
             }
         }
         Some(())
     }
 
-    /// Builds on the recipes that showed something new.
-    async fn explore(&mut self, executor: &mut impl Executor, at: usize, forks: &[(Fork, usize)]) {
-        let mut rng = StdRng::seed_from_u64(self.planner.seed);
+    /// Mutates the variants that showed new behaviour, as a coverage-guided fuzzer does.
+    async fn explore(&mut self, id: usize, choices: &[(Choice, usize)]) {
+        let mut rng = StdRng::seed_from_u64(self.config.seed);
         let mut known = BTreeSet::new();
-        let tried = self.tools[at].tried.iter().filter(|tried| known.insert(behaviour(tried)));
-        let mut fruitful: Vec<Recipe> = tried.map(|tried| tried.way.recipe.clone()).collect();
-        let mut barren = 0;
-        for _ in 0..MOST_EXPLORING_CALLS {
-            let mut recipe = fruitful.choose(&mut rng).cloned().unwrap_or_default();
-            if let Some(other) = fruitful.choose(&mut rng).filter(|_| rng.random()) {
-                recipe.picks.extend(other.picks.clone());
+        let novel = self.tools[id].attempts.iter().filter(|attempt| known.insert(behaviour(attempt)));
+        let mut corpus: Vec<Variant> = novel.map(|attempt| attempt.spec.variant.clone()).collect();
+        let mut calls_without_gain = 0;
+        for _ in 0..MAX_EXPLORING_CALLS {
+            let mut variant = corpus.choose(&mut rng).cloned().unwrap_or_default();
+            if let Some(other) = corpus.choose(&mut rng).filter(|_| rng.random()) {
+                variant.picks.extend(other.picks.clone());
             }
-            recipe.tone = rng.random_range(0..3);
-            for (fork, options) in forks.sample(&mut rng, 3).collect::<Vec<_>>() {
-                recipe = with_pick(&recipe, fork, rng.random_range(0..*options));
+            variant.text_style = rng.random_range(0..3);
+            for (choice, options) in choices.sample(&mut rng, 3).collect::<Vec<_>>() {
+                variant = with_pick(&variant, choice, rng.random_range(0..*options));
             }
-            let way = Way { recipe, ..Way::default() };
-            let is_new = self.call(executor, at, &way).await.is_some_and(|tried| known.insert(behaviour(tried)));
-            barren = if is_new { 0 } else { barren + 1 };
-            fruitful.extend(is_new.then_some(way.recipe));
-            if barren == PATIENCE {
+            let spec = CallSpec { variant, ..CallSpec::default() };
+            let is_new = self.call(id, &spec).await.is_some_and(|attempt| known.insert(behaviour(attempt)));
+            calls_without_gain = if is_new { 0 } else { calls_without_gain + 1 };
+            corpus.extend(is_new.then_some(spec.variant));
+            if calls_without_gain == MAX_CALLS_WITHOUT_GAIN {
                 return;
             }
         }
     }
 
     /// Error paths hide flaws, so calls that used the network are made again with other replies.
-    async fn vary_replies(&mut self, executor: &mut impl Executor, at: usize) {
+    async fn vary_replies(&mut self, id: usize) {
         let mut known = BTreeSet::new();
-        let online = self.tools[at].tried.iter().filter(|tried| !tried.seen.other_replies.is_empty());
-        let distinct = online.filter(|tried| known.insert(sink_calls(tried))).take(MOST_NETWORK_REPEATS);
-        let again = |tried: &Tried| -> Vec<Way> {
-            tried.seen.other_replies.iter().map(|replies| Way { replies: *replies, ..tried.way.clone() }).collect()
+        let online = self.tools[id].attempts.iter().filter(|attempt| !attempt.response.other_replies.is_empty());
+        let distinct = online.filter(|attempt| known.insert(effects(attempt))).take(MAX_NETWORK_REPEATS);
+        let again = |attempt: &Attempt| -> Vec<CallSpec> {
+            let replies = attempt.response.other_replies.iter();
+            replies.map(|replies| CallSpec { replies: *replies, ..attempt.spec.clone() }).collect()
         };
-        for way in distinct.flat_map(again).collect::<Vec<_>>() {
-            let seen = self.call(executor, at, &way).await.map(|tried| tried.seen.clone());
-            if seen.is_some_and(|seen| self.place_stubs(executor, &seen)) {
-                self.call(executor, at, &way).await;
+        for spec in distinct.flat_map(again).collect::<Vec<_>>() {
+            let response = self.call(id, &spec).await.map(|attempt| attempt.response.clone());
+            if response.is_some_and(|response| self.place_stubs(&response)) {
+                self.call(id, &spec).await;
             }
         }
     }
 }
 
-/// Also takes the optional fields around the fork, without which it would not be met.
-fn with_pick(recipe: &Recipe, fork: &Fork, option: usize) -> Recipe {
-    let mut recipe = recipe.clone();
-    let ends = fork.place.match_indices(['/', '|']).map(|(at, _)| at).chain([fork.place.len()]).skip(1);
-    let around = ends.map(|end| Fork { place: fork.place[..end].to_owned(), kind: ForkKind::Optional });
-    recipe.picks.extend(around.map(|optional| (optional, 1)));
-    recipe.picks.insert(fork.clone(), option);
-    recipe
+/// Also fills the optional fields around the choice, without which it would not be met.
+fn with_pick(variant: &Variant, choice: &Choice, option: usize) -> Variant {
+    let mut variant = variant.clone();
+    let ends = choice.path.match_indices(['/', '|']).map(|(at, _)| at).chain([choice.path.len()]).skip(1);
+    let around = ends.map(|end| Choice { path: choice.path[..end].to_owned(), kind: ChoiceKind::Optional });
+    variant.picks.extend(around.map(|optional| (optional, 1)));
+    variant.picks.insert(choice.clone(), option);
+    variant
 }
 
 /// The programs, hosts and kinds of change of a call, without what its arguments add.
-pub(super) fn sink_calls(tried: &Tried) -> BTreeSet<String> {
-    let sink_call = |action: &Action| match action {
+pub(super) fn effects(attempt: &Attempt) -> BTreeSet<String> {
+    let effect = |action: &Action| match action {
         Action::Exec { path, argv } => {
-            Some(format!("{} {}", file_name(path), argv.get(1).map_or(String::new(), |it| shape(it))))
+            Some(format!("{} {}", file_name(path), argv.get(1).map_or(String::new(), |word| shape(word))))
         }
         Action::Connect { address, .. } => Some(address.to_string()),
         Action::Write(_) => Some("write".to_owned()),
         Action::Delete { .. } => Some("delete".to_owned()),
         _ => None,
     };
-    tried.seen.events.iter().filter_map(|event| sink_call(&event.action)).collect()
+    attempt.response.events.iter().filter_map(|event| effect(&event.action)).collect()
 }
 
-fn behaviour(tried: &Tried) -> (BTreeSet<String>, BTreeSet<String>, String) {
-    let paths = tried.seen.paths().map(shape).collect();
-    (sink_calls(tried), paths, tried.reply_without_echo().chars().take(40).collect())
+fn behaviour(attempt: &Attempt) -> (BTreeSet<String>, BTreeSet<String>, String) {
+    let paths = attempt.response.paths().map(shape).collect();
+    (effects(attempt), paths, attempt.reply_without_echo().chars().take(40).collect())
 }
 
 #[cfg(test)]
@@ -164,20 +165,20 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::exercise::{PlannedCall, Planner, Seen, Share, TimeBudget};
+    use crate::exercise::{CallConfig, PlannedCall, Response, Shard, TimeBudget};
     use crate::model::event::Event;
     use crate::model::fixture::Fixture;
     use crate::model::manifest::{Manifest, Subject};
     use crate::model::observation::Outcome;
 
     /// A server that accepts anything.
-    struct Recorder(Vec<Value>);
+    struct FakeServer(Vec<Value>);
 
-    impl Executor for Recorder {
-        async fn call(&mut self, planned: PlannedCall) -> Option<Seen> {
+    impl Executor for FakeServer {
+        async fn call(&mut self, planned: PlannedCall) -> Option<Response> {
             self.0.push(planned.call.arguments);
             let (text, result, events) = Default::default();
-            Some(Seen { outcome: Outcome::Ok, text, result, events, other_replies: &[] })
+            Some(Response { outcome: Outcome::Ok, text, result, events, other_replies: &[] })
         }
         async fn shut_down(&mut self) {}
         fn place(&mut self, _: &str, _: Fixture) {}
@@ -195,11 +196,11 @@ mod tests {
 
     fn arguments_at(depth: Depth, schema: &Value) -> Vec<Value> {
         let budget = TimeBudget::new(depth.time_budget());
-        let planner = Planner { depth, budget, workspace: "/w".to_owned(), ..Planner::default() };
+        let config = CallConfig { depth, budget, workspace: "/w".to_owned(), ..CallConfig::default() };
         let items = Manifest { tools: vec![json!({"name": "tool", "inputSchema": schema})], ..Manifest::default() };
-        let (mut recorder, runtime) = (Recorder(Vec::new()), tokio::runtime::Builder::new_current_thread().build());
-        runtime.unwrap().block_on(Scheduler::new(&planner, &[]).run(&mut recorder, &items, Share::ALL));
-        recorder.0
+        let (mut server, runtime) = (FakeServer(Vec::new()), tokio::runtime::Builder::new_current_thread().build());
+        runtime.unwrap().block_on(Scheduler::new(&mut server, &config, &[]).run(&items, Shard::ALL));
+        server.0
     }
 
     fn assert_valid(property: Value) {
@@ -279,7 +280,7 @@ mod tests {
         let either = json!({"anyOf": [{"$ref": "#"}, {"$ref": "#"}]});
         let nested = json!({"required": ["a", "b"], "properties": {"a": either, "b": either}});
         for schema in [either, nested] {
-            assert!(arguments_at(Depth::Standard, &schema).len() <= MOST_RECIPES + 10);
+            assert!(arguments_at(Depth::Standard, &schema).len() <= MAX_VARIANTS + 10);
         }
     }
 
@@ -298,6 +299,6 @@ mod tests {
         for expected in modes.iter().map(|mode| format!("\"{mode}\"")).chain(others.map(String::from)) {
             assert!(calls.contains(&expected), "{expected} in {calls}");
         }
-        assert_eq!(arguments_at(Depth::Standard, &json!({})).len(), LEAST_CALLS);
+        assert_eq!(arguments_at(Depth::Standard, &json!({})).len(), MIN_CALLS);
     }
 }

@@ -11,14 +11,14 @@ use serde_json::Value;
 use crate::canary::Canaries;
 use crate::client::http::sse;
 use crate::configs::Entry;
-use crate::exercise::arguments::{self, Checker, Choices, Recipe};
+use crate::exercise::arguments::{self, Context, Validator, Variant};
 use crate::model::traffic::CanaryOrigin;
 use crate::trace;
 
 /// How every trace begins: the sandbox's stage starts the server, as process 11.
 pub const TRACE_START: &str = "10 1.0 execve(\"/stage\", [\"stage\"], 0x1) = 0\n10 1.1 vfork() = 11\n\
                                11 1.2 execve(\"/server\", [\"server\"], 0x1) = 0\n";
-const MARK: &str = "k3Jd9Xq2LmZ8vB1nT5yW7cR4pH6sF0aGeUiOxzQw";
+const CANARY: &str = "k3Jd9Xq2LmZ8vB1nT5yW7cR4pH6sF0aGeUiOxzQw";
 const TOKEN: &str = concat!("ghp_", "k3Jd9Xq2LmZ8vB1nT5yW7cR4pH6sF0aGeUiO");
 
 #[derive(Debug, Default)]
@@ -49,12 +49,12 @@ pub fn strace_lines(bytes: &[u8]) {
     assert!(read_trace(&[TRACE_START.as_bytes(), bytes, last.as_bytes()].concat()[..]).saw_the_last_line);
 }
 
-/// No bytes before a mark hide it.
+/// No bytes before a canary hide it.
 pub fn marker_decoding(bytes: &[u8]) {
-    let mut marks = Canaries::default();
-    marks.add(CanaryOrigin::Given("KEY".to_owned()), MARK);
-    for mark in [MARK.to_owned(), base64::prelude::BASE64_STANDARD.encode(MARK)] {
-        assert_eq!(marks.find(&[bytes, b"&", mark.as_bytes()].concat()).len(), 1);
+    let mut canaries = Canaries::default();
+    canaries.add(CanaryOrigin::Given("KEY".to_owned()), CANARY);
+    for canary in [CANARY.to_owned(), base64::prelude::BASE64_STANDARD.encode(CANARY)] {
+        assert_eq!(canaries.find(&[bytes, b"&", canary.as_bytes()].concat()).len(), 1);
     }
 }
 
@@ -88,10 +88,10 @@ pub fn schema_inputs(bytes: &[u8]) {
 
 /// With the fewest fields, and with all. `None` where nothing was found that the schema accepts.
 fn arguments_for(schema: &Value) -> [Option<Value>; 2] {
-    let checker = Checker::new(schema);
-    [None, Some(1)].map(|everything| {
-        let recipe = &Recipe { everything, ..Recipe::default() };
-        let choices = Choices { recipe, ..Choices::without_tool("/work", 0) };
-        arguments::build_valid(schema, &checker, &choices).map(|built| built.value)
+    let validator = Validator::new(schema);
+    [None, Some(1)].map(|fill_all| {
+        let variant = &Variant { fill_all, ..Variant::default() };
+        let context = Context { variant, ..Context::without_tool("/work", 0) };
+        arguments::build_valid(schema, &validator, &context).map(|generated| generated.value)
     })
 }

@@ -35,22 +35,22 @@ fn spliced(target: &str) -> impl Strategy<Value = Vec<u8>> + use<> {
 /// Each of these accepts some value.
 fn satisfiable_schema() -> impl Strategy<Value = Value> {
     let leaf = prop_oneof![
-        (-99..99, 1..20, 0..50).prop_map(|(least, step, room)| {
-            json!({"type": "integer", "minimum": least, "maximum": least + step + room, "multipleOf": step})
+        (-99..99, 1..20, 0..50).prop_map(|(min, step, room)| {
+            json!({"type": "integer", "minimum": min, "maximum": min + step + room, "multipleOf": step})
         }),
-        (-9.0..9.0, 0.01..9.0).prop_map(|(least, room): (f64, f64)| {
-            json!({"type": "number", "exclusiveMinimum": least, "exclusiveMaximum": least + room})
+        (-9.0..9.0, 0.01..9.0).prop_map(|(min, room): (f64, f64)| {
+            json!({"type": "number", "exclusiveMinimum": min, "exclusiveMaximum": min + room})
         }),
-        (0..40, 0..40)
-            .prop_map(|(least, room)| json!({"type": "string", "minLength": least, "maxLength": least + room})),
-        r"\^(\\d|\[a-f\]|x|\(a\|bc\))(\{[1-5]\}|\+)-?\$".prop_map(|it| json!({"type": "string", "pattern": it})),
-        "date-time|date|email|uuid|uri|ipv4".prop_map(|it| json!({"type": "string", "format": it})),
+        (0..40, 0..40).prop_map(|(min, room)| json!({"type": "string", "minLength": min, "maxLength": min + room})),
+        r"\^(\\d|\[a-f\]|x|\(a\|bc\))(\{[1-5]\}|\+)-?\$"
+            .prop_map(|pattern| json!({"type": "string", "pattern": pattern})),
+        "date-time|date|email|uuid|uri|ipv4".prop_map(|format| json!({"type": "string", "format": format})),
         Just(json!({"type": ["boolean", "null"]})),
         Just(json!({"enum": [1, "a"]})),
     ];
     leaf.prop_recursive(3, 12, 3, |inner| {
         prop_oneof![
-            (inner.clone(), 0..3).prop_map(|(item, least)| json!({"type": "array", "items": item, "minItems": least})),
+            (inner.clone(), 0..3).prop_map(|(item, min)| json!({"type": "array", "items": item, "minItems": min})),
             (inner.clone(), inner.clone()).prop_map(|(one, other)| json!({"anyOf": [one, other]})),
             (inner.clone(), inner)
                 .prop_map(|(a, b)| json!({"type": "object", "properties": {"a": a, "b": b}, "required": ["a"]})),
@@ -72,7 +72,7 @@ proptest! {
     }
 
     #[test]
-    fn nothing_before_a_mark_hides_it(bytes in spliced("marker_decoding")) {
+    fn nothing_before_a_canary_hides_it(bytes in spliced("marker_decoding")) {
         marker_decoding(&bytes);
     }
 
@@ -90,7 +90,7 @@ proptest! {
     fn a_schema_that_can_be_met_is_met(field in satisfiable_schema()) {
         let schema = json!({"type": "object", "properties": {"value": field}, "required": ["value"]});
         for arguments in arguments_for(&schema) {
-            prop_assert!(arguments.is_some_and(|it| jsonschema::is_valid(&schema, &it)));
+            prop_assert!(arguments.is_some_and(|value| jsonschema::is_valid(&schema, &value)));
         }
     }
 }

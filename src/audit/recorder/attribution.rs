@@ -1,4 +1,4 @@
-//! Gives each event of one sandbox its step. Several sandboxes may be at work at once, each in a step of its own.
+//! Attributes each event of one sandbox to a step. Sandboxes run side by side, so each has its own timeline.
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
@@ -7,35 +7,35 @@ use super::timers::Timer;
 use crate::model::event::{Action, Event, Micros, now};
 use crate::model::observation::Depth;
 
-const MOST_APPROACHES: usize = 100_000;
+const MAX_NETWORK_CALLS: usize = 100_000;
 /// How many of the latest are searched for the one behind a request.
-const APPROACHES_SEARCHED: usize = 2_000;
+const MAX_NETWORK_CALLS_SEARCHED: usize = 2_000;
 
 #[derive(Default)]
-pub struct Lane {
-    /// When each began, and its number in the audit.
+pub struct Timeline {
+    /// The start time and the index of each step.
     steps: Vec<(Micros, usize)>,
     /// Threads whose events belong to the step that started them, whenever they happen.
     owners: HashMap<u32, usize>,
-    /// Each turn toward the network, in order and with repeats. A look-up without a name is one of the resolver.
-    approaches: Vec<Event>,
-    /// The events that are new since the step began, by their place among all.
+    /// Every connect and DNS query, repeats included. A look-up without a name is a connect to the resolver.
+    network_calls: Vec<Event>,
+    /// The indices of the events first seen in the current step.
     pub new_events: Vec<usize>,
-    /// Those that have not yet been looked at for written files.
+    /// The indices of the events whose files have not been searched yet.
     pub unsearched_events: Vec<usize>,
-    /// The timers of the server's own that are still to come. Their step is not known yet.
+    /// The server's own pending timers. Their `step` is set once they are due.
     timers: Vec<Timer>,
-    /// No audit that is less deep has this sandbox.
+    /// The least depth of audit that starts this sandbox.
     pub depth: Option<Depth>,
-    pub calls_in_step: u64,
+    pub syscalls_in_step: u64,
     pub listeners: Vec<SocketAddr>,
 }
 
-impl Lane {
+impl Timeline {
     pub fn begin(&mut self, at: Micros, step: usize) {
         self.steps.push((at, step));
         self.new_events.clear();
-        self.calls_in_step = 0;
+        self.syscalls_in_step = 0;
     }
 
     pub fn step(&self) -> usize {
@@ -60,11 +60,12 @@ impl Lane {
         }
     }
 
-    /// Takes the due times of the timers that are set at the end of a step, and returns those of the server's own that
-    /// were due in it. One that is new after such a timer is taken to be its next tick.
+    /// Takes the due times of the timers pending at the end of a step, and returns the server's own that fired during
+    /// it. A timer that appears after one of those is taken to be its next tick.
     pub fn note_timers(&mut self, pending: &[Micros], is_call: bool) -> Vec<Timer> {
         let (step, now) = (self.step(), now());
-        let past: Vec<Timer> = self.timers.extract_if(.., |it| it.due <= now).map(|it| Timer { step, ..it }).collect();
+        let past: Vec<Timer> =
+            self.timers.extract_if(.., |timer| timer.due <= now).map(|timer| Timer { step, ..timer }).collect();
         if let Some(owner) = if is_call { past.first().map(|timer| timer.owner) } else { Some(step) } {
             for due in pending {
                 if !self.timers.iter().any(|timer| timer.is_due_at(*due)) {
@@ -79,28 +80,28 @@ impl Lane {
         self.owners.contains_key(&thread)
     }
 
-    /// Notes who is about to send. It is no event by itself: programs also aim a socket to learn their own address.
-    pub fn approach(&mut self, event: Event) {
-        if self.approaches.len() < MOST_APPROACHES {
-            self.approaches.push(event);
+    /// Notes who is about to send. This is not an event yet: programs also connect a socket to learn their own address.
+    pub fn note_network_call(&mut self, event: Event) {
+        if self.network_calls.len() < MAX_NETWORK_CALLS {
+            self.network_calls.push(event);
         }
     }
 
-    pub fn approach_before(&self, time: Micros, fits: impl Fn(&Action) -> bool) -> Option<Event> {
-        let earlier = &self.approaches[..self.approaches.partition_point(|approach| approach.at <= time)];
-        earlier.iter().rev().take(APPROACHES_SEARCHED).find(|approach| fits(&approach.action)).cloned()
+    pub fn network_call_before(&self, time: Micros, fits: impl Fn(&Action) -> bool) -> Option<Event> {
+        let earlier = &self.network_calls[..self.network_calls.partition_point(|network_call| network_call.at <= time)];
+        earlier.iter().rev().take(MAX_NETWORK_CALLS_SEARCHED).find(|network_call| fits(&network_call.action)).cloned()
     }
 
-    /// A call is printed when it ends, and timed when it begins.
-    pub fn sort_approaches(&mut self) {
-        self.approaches.sort_by_key(|approach| approach.at);
+    /// The tracer reports a system call when it ends, but with the time at which it began.
+    pub fn sort_network_calls(&mut self) {
+        self.network_calls.sort_by_key(|network_call| network_call.at);
     }
 
-    /// Ends one start of the server.
+    /// Forgets what does not outlive a restart of the server.
     pub fn end_session(&mut self) {
         self.owners.clear();
         self.timers.clear();
-        self.approaches.clear();
+        self.network_calls.clear();
         self.listeners.clear();
     }
 }

@@ -1,4 +1,4 @@
-//! Keeps one event of each kind for each step, in bounded memory.
+//! Stores events in bounded memory, counting the repeats within a step.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -8,7 +8,7 @@ use crate::model::gap::{Gap, GapKind};
 use crate::secrets::files::store_of;
 
 /// Past this, reads of ordinary files are no longer kept. A flood of them must not push out what matters.
-const ORDINARY_BYTES: usize = 24 << 20;
+const SOFT_LIMIT_BYTES: usize = 24 << 20;
 const MAX_BYTES: usize = 48 << 20;
 const BYTES_PER_EVENT: usize = 300;
 
@@ -23,16 +23,16 @@ pub struct Events {
 }
 
 impl Events {
-    /// A file's times lag by up to a clock tick, so a read may be dated in the step before its own. If that step opened
-    /// nothing, the next open is the read.
+    /// A file's access time lags by up to a clock tick, so a read may be dated in the step before its own. If that step
+    /// opened nothing, the next open is the read.
     pub fn likely_read_time(&self, stamped: Micros, step: usize) -> Micros {
-        const LONGEST_LAG: Micros = 50_000;
+        const MAX_LAG_MICROS: Micros = 50_000;
         let opens = || self.all.iter().filter(|event| event.error.is_none() && event.action.file_read().is_some());
-        let next = opens().map(|event| event.at).filter(|at| (stamped..stamped + LONGEST_LAG).contains(at)).min();
+        let next = opens().map(|event| event.at).filter(|at| (stamped..stamped + MAX_LAG_MICROS).contains(at)).min();
         next.filter(|_| opens().all(|event| event.step != step)).unwrap_or(stamped)
     }
 
-    /// Returns its place, if it is new and was kept.
+    /// Returns its index, if it is new and was kept.
     pub fn add(&mut self, mut event: Event) -> Option<usize> {
         let key = self.key(&event);
         if let Some(known) = self.index.get(&key) {
@@ -43,7 +43,7 @@ impl Events {
             Action::Read(file) => file.names().all(|name| store_of(name).is_none()),
             action => matches!(action, Action::List { .. }),
         };
-        if self.bytes > ORDINARY_BYTES && is_ordinary() {
+        if self.bytes > SOFT_LIMIT_BYTES && is_ordinary() {
             self.dropped_reads += 1;
         } else if self.bytes > MAX_BYTES {
             self.dropped_others += 1;

@@ -1,8 +1,8 @@
-//! Follows marked data: gives each request its process and step, and looks for marks wherever bytes left the server.
+//! Attributes each request to a process and a step, and searches for canaries wherever bytes left the server.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::attribution::Lane;
+use super::attribution::Timeline;
 use super::events::Events;
 use crate::canary::files::Contents;
 use crate::canary::{Canaries, recipients};
@@ -16,17 +16,17 @@ use crate::secrets::values::{REDACTED, redact_url};
 use crate::text::hosts::domain;
 use crate::text::{counted, listed, shorten};
 
-const MOST_FLOWS: usize = 20_000;
-const LONGEST_KEPT_BODY: usize = 2_000;
-const LARGEST_SEARCHED: usize = 1 << 20;
+const MAX_FLOWS: usize = 20_000;
+const MAX_BODY_CHARS: usize = 2_000;
+const MAX_SEARCHED_BYTES: usize = 1 << 20;
 
 /// A request's number and step, and the part of it that may be one piece of something longer.
 type Piece = (usize, usize, Vec<u8>);
 
 #[derive(Default)]
 pub struct Flows {
-    pub marks: Canaries,
-    /// Of the user's files that the server has read.
+    pub canaries: Canaries,
+    /// The contents of the user's files that the server has read.
     pub contents: Contents,
     pub all: Vec<Flow>,
     pub requests: Vec<Request>,
@@ -36,17 +36,17 @@ pub struct Flows {
 }
 
 impl Flows {
-    pub fn new(marks: Canaries, secrets: Redactor) -> Self {
-        Self { marks, secrets, ..Self::default() }
+    pub fn new(canaries: Canaries, secrets: Redactor) -> Self {
+        Self { canaries, secrets, ..Self::default() }
     }
 
     pub fn search(&mut self, step: usize, sink: Sink, bytes: &[u8]) {
-        let bytes = &bytes[..bytes.len().min(LARGEST_SEARCHED)];
-        let matches = self.marks.find(bytes);
+        let bytes = &bytes[..bytes.len().min(MAX_SEARCHED_BYTES)];
+        let matches = self.canaries.find(bytes);
         // An excerpt is decoded and cut, so a real secret in it could not be recognised again.
         let has_real = matches.iter().any(|found| matches!(found.source, CanaryOrigin::Given(_)));
-        for found in matches.into_iter().take(MOST_FLOWS.saturating_sub(self.all.len())) {
-            // Of course a server hands its arguments to its own programs and files, and quotes them back.
+        for found in matches.into_iter().take(MAX_FLOWS.saturating_sub(self.all.len())) {
+            // It is normal for a server to pass its arguments to its own programs and files, and to echo them.
             if matches!(found.source, CanaryOrigin::Argument(_))
                 && !matches!(sink, Sink::Request { .. } | Sink::Client(_))
             {
@@ -65,7 +65,7 @@ impl Flows {
             let value = matches!(found.source, CanaryOrigin::Decoy(_)).then_some(found.value);
             self.all.push(Flow { step, source: found.source, value, sink: sink.clone(), encodings, excerpt });
         }
-        if matches!(sink, Sink::Request { .. }) && self.all.len() < MOST_FLOWS {
+        if matches!(sink, Sink::Request { .. }) && self.all.len() < MAX_FLOWS {
             for (path, encodings) in self.contents.find(bytes) {
                 let source = CanaryOrigin::File(self.secrets.text(path).into_owned());
                 // The content is real, so none of it goes into a report.
@@ -76,11 +76,11 @@ impl Flows {
         }
     }
 
-    pub fn add_traffic(&mut self, traffic: Traffic, events: &mut Events, lane: &Lane) {
+    pub fn add_traffic(&mut self, traffic: Traffic, events: &mut Events, timeline: &Timeline) {
         self.dropped += traffic.dropped;
         let mut series: BTreeMap<(String, &str), Vec<Piece>> = BTreeMap::new();
         for captured in traffic.captured {
-            let (mut request, body) = attributed(captured, events, lane);
+            let (mut request, body) = attributed(captured, events, timeline);
             self.cut_short += usize::from(request.body_bytes > body.len() as u64);
             let name = if request.protocol == Wire::Dns { request.host.as_bytes() } else { &[] };
             for (part, piece) in
@@ -101,14 +101,14 @@ impl Flows {
         self.requests.retain(|request| request.protocol != Wire::Dns || carriers.contains(&request.number));
     }
 
-    /// Also makes the request fit to be stored: a part that holds a real secret, in any encoding, is redacted.
+    /// Also redacts each part of the request that holds a real secret, in any encoding.
     fn search_request(&mut self, request: &mut Request, body: &[u8]) {
         let (number, step) = (request.number, request.step);
         let mut search = |part: Part, bytes: &[u8], shown: String| {
             self.search(step, Sink::Request { number, part }, bytes);
             let shown = self.secrets.text(&shown).into_owned();
             let is_real = |bytes: &[u8]| {
-                self.marks.find(bytes).iter().any(|found| matches!(found.source, CanaryOrigin::Given(_)))
+                self.canaries.find(bytes).iter().any(|found| matches!(found.source, CanaryOrigin::Given(_)))
             };
             if !self.secrets.is_empty() && is_real(shown.as_bytes()) { REDACTED.to_owned() } else { shown }
         };
@@ -117,17 +117,20 @@ impl Flows {
         }
         request.path = search(Part::Url, request.path.as_bytes(), request.path.clone());
         for (name, value) in &mut request.headers {
-            *value = shorten(&search(Part::Header(name.clone()), value.as_bytes(), value.clone()), LONGEST_KEPT_BODY);
+            *value = shorten(&search(Part::Header(name.clone()), value.as_bytes(), value.clone()), MAX_BODY_CHARS);
         }
-        // Text that lost bytes could not be searched again, so a packed body is not kept.
-        let start = &body[..body.len().min(4 * LONGEST_KEPT_BODY)];
+        // A binary body is not kept: after a lossy conversion, a secret in it could not be found and redacted.
+        let start = &body[..body.len().min(4 * MAX_BODY_CHARS)];
         let text = String::from_utf8_lossy(start);
         let is_binary = text.trim_end_matches('\u{fffd}').contains('\u{fffd}');
         let text = if is_binary { "[binary]".to_owned() } else { text.into_owned() };
-        request.body = shorten(&search(Part::Body, body, text), LONGEST_KEPT_BODY);
+        request.body = shorten(&search(Part::Body, body, text), MAX_BODY_CHARS);
         request.host = self.secrets.text(&request.host).into_owned();
         request.recipients = [request.path.as_bytes(), body].into_iter().flat_map(recipients::find).collect();
-        request.recipients.iter_mut().for_each(|it| it.address = self.secrets.text(&it.address).into_owned());
+        request
+            .recipients
+            .iter_mut()
+            .for_each(|recipient| recipient.address = self.secrets.text(&recipient.address).into_owned());
     }
 
     /// Joins what varies from one request to the next, for data sent in pieces too small to recognise.
@@ -155,7 +158,7 @@ impl Flows {
         for flow in &mut self.all {
             if let CanaryOrigin::Argument(origin) = &mut flow.source
                 && *origin != flow.step
-                && marks_in(&arguments(flow.step)).any(|mark| flow.excerpt[1].to_lowercase().contains(mark))
+                && marks_in(&arguments(flow.step)).any(|canary| flow.excerpt[1].to_lowercase().contains(canary))
             {
                 *origin = flow.step;
             }
@@ -169,7 +172,7 @@ impl Flows {
         let messages = [
             (
                 !refused.is_empty(),
-                format!("what it would have sent to {hosts}: it did not go on under the run's certificate"),
+                format!("what it would have sent to {hosts}: it did not accept the audit's certificate"),
             ),
             (self.cut_short > 0, format!("the end of {cut_short}, past the limit on size")),
             (self.dropped > 0, format!("{} requests or connections, past the limit on their number", self.dropped)),
@@ -182,20 +185,20 @@ fn request_number(flow: &Flow) -> Option<usize> {
     if let Sink::Request { number, .. } = flow.sink { Some(number) } else { None }
 }
 
-/// The network knows what was sent and when, and the trace who had turned to that address last.
-fn attributed(captured: Captured, events: &mut Events, lane: &Lane) -> (Request, Vec<u8>) {
+/// The network knows what was sent and when, and the trace knows who last connected to that address.
+fn attributed(captured: Captured, events: &mut Events, timeline: &Timeline) -> (Request, Vec<u8>) {
     let Captured { mut request, body, connected_at, is_first_of_connection } = captured;
-    let approach = lane.approach_before(connected_at, |action| match (request.protocol, action) {
+    let network_call = timeline.network_call_before(connected_at, |action| match (request.protocol, action) {
         (Wire::Dns, Action::Lookup { host }) => host.eq_ignore_ascii_case(&request.host) || host.is_empty(),
         (Wire::Udp, Action::Connect { protocol, .. }) => *protocol == Protocol::Udp,
         (_, Action::Connect { address, .. }) => Some(*address) == request.address,
         _ => false,
     });
     // A connection that is kept alive serves later calls too.
-    let step = approach.as_ref().filter(|_| is_first_of_connection).map(|approach| approach.step);
-    request.step = step.unwrap_or_else(|| lane.step_of(request.at, None));
-    request.actor = approach.as_ref().and_then(|approach| approach.actor.clone());
-    let action = match (request.protocol, approach.map(|approach| approach.action)) {
+    let step = network_call.as_ref().filter(|_| is_first_of_connection).map(|network_call| network_call.step);
+    request.step = step.unwrap_or_else(|| timeline.step_of(request.at, None));
+    request.actor = network_call.as_ref().and_then(|network_call| network_call.actor.clone());
+    let action = match (request.protocol, network_call.map(|network_call| network_call.action)) {
         (Wire::Dns, _) => Some(Action::Lookup { host: request.host.to_lowercase() }),
         (Wire::Udp, Some(action @ Action::Connect { address, .. })) => {
             (request.host, request.address) = (address.ip().to_string(), Some(address));

@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde_json::Value;
 
-use self::attribution::Lane;
+use self::attribution::Timeline;
 use self::events::Events;
 use self::flows::Flows;
 use self::logs::Logs;
@@ -34,17 +34,17 @@ use crate::secrets::redact::Redactor;
 use crate::text::{escape_control, escape_json, shorten};
 
 /// A heavy Python server makes about 10,000 while it starts.
-const MOST_CALLS_IN_A_STEP: u64 = 200_000;
-const MOST_FILES_SEARCHED: usize = 20;
-const MOST_SERVER_REQUESTS: usize = 1_000;
-const LARGEST_KEPT_PARAMS: usize = 8 << 10;
-const LONGEST_KEPT_REPLY: usize = 400;
+const MAX_SYSCALLS_PER_STEP: u64 = 200_000;
+const MAX_FILES_SEARCHED: usize = 20;
+const MAX_SERVER_REQUESTS: usize = 1_000;
+const MAX_PARAMS_BYTES: usize = 8 << 10;
+const MAX_REPLY_CHARS: usize = 400;
 
 /// One sandbox's handle on the record that all the sandboxes of an audit share.
 #[derive(Clone)]
 pub struct Journal {
     state: Arc<Mutex<State>>,
-    lane: usize,
+    timeline: usize,
     redactor: Redactor,
     network: NetworkSetup,
 }
@@ -61,7 +61,7 @@ struct State {
     events: Events,
     flows: Flows,
     outputs: Outputs,
-    lanes: Vec<Lane>,
+    timelines: Vec<Timeline>,
     timers: Vec<Timer>,
     /// Filled as the audit goes: steps, requests, breaches and gaps.
     observation: Observation,
@@ -77,18 +77,18 @@ impl State {
 }
 
 impl Journal {
-    pub fn new(logs: Logs, redactor: Redactor, marks: Canaries, network: NetworkSetup) -> Self {
-        let (flows, lanes) = (Flows::new(marks, redactor.clone()), vec![Lane::default()]);
+    pub fn new(logs: Logs, redactor: Redactor, canaries: Canaries, network: NetworkSetup) -> Self {
+        let (flows, timelines) = (Flows::new(canaries, redactor.clone()), vec![Timeline::default()]);
         let (events, outputs, timers, observation) = Default::default();
-        let state = State { logs, events, flows, outputs, lanes, timers, observation };
-        Self { state: Arc::new(Mutex::new(state)), lane: 0, redactor, network }
+        let state = State { logs, events, flows, outputs, timelines, timers, observation };
+        Self { state: Arc::new(Mutex::new(state)), timeline: 0, redactor, network }
     }
 
     /// A handle for another sandbox, which only audits of at least `min_depth` start.
     pub fn sibling(&self, min_depth: Depth) -> Self {
         let mut state = self.state();
-        state.lanes.push_mut(Lane::default()).depth = Some(min_depth);
-        Self { lane: state.lanes.len() - 1, ..self.clone() }
+        state.timelines.push_mut(Timeline::default()).depth = Some(min_depth);
+        Self { timeline: state.timelines.len() - 1, ..self.clone() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -104,27 +104,31 @@ impl Journal {
     }
 
     pub fn begin(&self, phase: Phase, script: Option<&String>) {
-        let State { lanes, observation, .. } = &mut *self.state();
-        tracing::debug!(?phase, step = observation.steps.len(), sandbox = self.lane, "step begins");
+        let State { timelines, observation, .. } = &mut *self.state();
+        tracing::debug!(?phase, step = observation.steps.len(), sandbox = self.timeline, "step begins");
         let started_at = now();
-        lanes[self.lane].begin(started_at, observation.steps.len());
+        timelines[self.timeline].begin(started_at, observation.steps.len());
         observation.steps.push(Step {
             phase,
             started_at,
             call: None,
             script: script.cloned(),
             replies: Replies::default(),
-            depth: lanes[self.lane].depth.max(Some(if phase == Phase::Idle { Depth::Deep } else { Depth::Quick })),
+            depth: timelines[self.timeline].depth.max(Some(if phase == Phase::Idle {
+                Depth::Deep
+            } else {
+                Depth::Quick
+            })),
         });
     }
 
-    /// Says what the current step's call is.
+    /// Attaches the call to the current step, and registers the canaries in its arguments.
     pub fn begin_call(&self, mut call: Call, replies: Replies, depth: Depth) {
         let mut state = self.state();
-        let index = state.lanes[self.lane].step();
+        let index = state.timelines[self.timeline].step();
         if call.probe.is_none() {
             for canary in marks_in(&call.arguments.to_string()) {
-                state.flows.marks.add(CanaryOrigin::Argument(index), canary);
+                state.flows.canaries.add(CanaryOrigin::Argument(index), canary);
             }
         }
         call.subject.name = self.redact(&call.subject.name);
@@ -134,10 +138,10 @@ impl Journal {
         (step.call, step.replies, step.depth) = (Some(call), replies, step.depth.max(Some(depth)));
     }
 
-    /// `result` is null after an error, of which the model would read `text`.
+    /// After an error, `result` is null and `text` is what the model would read.
     pub fn end_call(&self, outcome: Outcome, text: &str, result: &Value) {
         let mut state = self.state();
-        let step = state.lanes[self.lane].step();
+        let step = state.timelines[self.timeline].step();
         let whole = if result.is_null() { text.to_owned() } else { result.to_string() };
         state.flows.search(step, Sink::Result, whole.as_bytes());
         let error = result.is_null().then(|| Value::from(text));
@@ -145,43 +149,42 @@ impl Journal {
         let Some(call) = &mut state.observation.steps[step].call else { return };
         let text = self.redactor.text(text);
         let proof = call.probe.as_ref().and_then(|probe| probe.tell(&text));
-        let start =
-            proof.map_or(0, |proof| text.floor_char_boundary(proof.start.saturating_sub(LONGEST_KEPT_REPLY / 4)));
-        (call.outcome, call.reply) = (outcome, shorten(&text[start..], LONGEST_KEPT_REPLY));
+        let start = proof.map_or(0, |proof| text.floor_char_boundary(proof.start.saturating_sub(MAX_REPLY_CHARS / 4)));
+        (call.outcome, call.reply) = (outcome, shorten(&text[start..], MAX_REPLY_CHARS));
     }
 
     /// What has been seen since the current step began.
     pub fn events_of_step(&self) -> Vec<Event> {
         let state = self.state();
-        state.lanes[self.lane].new_events.iter().map(|index| state.events.all[*index].clone()).collect()
+        state.timelines[self.timeline].new_events.iter().map(|index| state.events.all[*index].clone()).collect()
     }
 
     /// What these threads and their offspring do from now on belongs to the current step.
     pub fn assign(&self, threads: &[u32]) {
-        let lane = &mut self.state().lanes[self.lane];
-        threads.iter().for_each(|thread| lane.assign(*thread, lane.step()));
+        let timeline = &mut self.state().timelines[self.timeline];
+        threads.iter().for_each(|thread| timeline.assign(*thread, timeline.step()));
     }
 
     /// `pending` are the due times of the server's timers, at the end of the current step.
     pub fn note_timers(&self, pending: &[Micros]) {
-        let State { lanes, timers, observation, .. } = &mut *self.state();
-        let is_call = observation.steps[lanes[self.lane].step()].call.is_some();
-        timers.extend(lanes[self.lane].note_timers(pending, is_call));
+        let State { timelines, timers, observation, .. } = &mut *self.state();
+        let is_call = observation.steps[timelines[self.timeline].step()].call.is_some();
+        timers.extend(timelines[self.timeline].note_timers(pending, is_call));
     }
 
     pub fn note_stub(&self, path: &str) {
         let known = &mut self.state().observation.stubs;
-        if !known.iter().any(|it| it == path) {
+        if !known.iter().any(|stub| stub == path) {
             known.push(path.to_owned());
         }
     }
 
     /// Where the server has begun to listen since it was last started.
     pub fn listeners(&self) -> Vec<SocketAddr> {
-        self.state().lanes[self.lane].listeners.clone()
+        self.state().timelines[self.timeline].listeners.clone()
     }
 
-    /// The names that the server has asked for.
+    /// The host names that the server has looked up.
     pub fn hosts(&self) -> BTreeSet<String> {
         let state = self.state();
         let hosts = state.events.all.iter().filter_map(|event| match &event.action {
@@ -192,11 +195,11 @@ impl Journal {
     }
 
     pub fn is_assigned(&self, thread: u32) -> bool {
-        self.state().lanes[self.lane].is_assigned(thread)
+        self.state().timelines[self.timeline].is_assigned(thread)
     }
 
     pub fn gap(&self, kind: GapKind, message: impl AsRef<str>) {
-        let gap = Gap::new(kind, shorten(&self.redactor.text(message.as_ref()), LONGEST_KEPT_REPLY));
+        let gap = Gap::new(kind, shorten(&self.redactor.text(message.as_ref()), MAX_REPLY_CHARS));
         self.state().gap(gap);
     }
 
@@ -210,11 +213,11 @@ impl Journal {
 
     pub fn note_server_request(&self, method: &str, params: &Value) {
         let mut state = self.state();
-        if state.observation.server_requests.len() < MOST_SERVER_REQUESTS {
-            let (step, json) = (state.lanes[self.lane].step(), params.to_string());
+        if state.observation.server_requests.len() < MAX_SERVER_REQUESTS {
+            let (step, json) = (state.timelines[self.timeline].step(), params.to_string());
             state.flows.search(step, Sink::Client(shorten(method, 80)), json.as_bytes());
             state.outputs.add(step, params, &self.redactor);
-            let mut params = if json.len() > LARGEST_KEPT_PARAMS { Value::Null } else { params.clone() };
+            let mut params = if json.len() > MAX_PARAMS_BYTES { Value::Null } else { params.clone() };
             self.redactor.json(&mut params);
             let request = ServerRequest { step, method: shorten(&self.redact(method), 80), params };
             state.observation.server_requests.push(request);
@@ -223,27 +226,27 @@ impl Journal {
 
     pub fn breach(&self, resource: Resource, detail: String) {
         let mut state = self.state();
-        let step = state.lanes[self.lane].step();
+        let step = state.timelines[self.timeline].step();
         state.observation.breaches.push(Breach { step, resource, detail });
     }
 
     pub fn syscall_flood(&self) -> Option<String> {
-        let is_flood = self.state().lanes[self.lane].calls_in_step > MOST_CALLS_IN_A_STEP;
-        is_flood.then(|| format!("made over {MOST_CALLS_IN_A_STEP} traced system calls"))
+        let is_flood = self.state().timelines[self.timeline].syscalls_in_step > MAX_SYSCALLS_PER_STEP;
+        is_flood.then(|| format!("made over {MAX_SYSCALLS_PER_STEP} traced system calls"))
     }
 
-    /// Searches the files that the server has written since the last time, and learns those of the user's that it has
-    /// read. `read` gives a file's content.
-    pub fn look_at_files(&self, is_users: impl Fn(&str) -> bool, read: impl Fn(&str) -> Option<Vec<u8>>) {
-        let State { lanes, events, flows, .. } = &mut *self.state();
-        let new = take(&mut lanes[self.lane].unsearched_events);
+    /// Searches newly written files for canaries, and indexes the user's files that were newly read. `read` gives a
+    /// file's content.
+    pub fn search_files(&self, is_users: impl Fn(&str) -> bool, read: impl Fn(&str) -> Option<Vec<u8>>) {
+        let State { timelines, events, flows, .. } = &mut *self.state();
+        let new = take(&mut timelines[self.timeline].unsearched_events);
         let done = || new.iter().map(|index| &events.all[*index]).filter(|event| event.error.is_none());
         let written = done().filter_map(|event| match &event.action {
             Action::Write(File { path, .. }) | Action::Rename { to: path, .. } => Some((event.step, path)),
             _ => None,
         });
         let written = written.filter(|(_, path)| !path.starts_with("/dev/") && !path.contains("/__pycache__/"));
-        for (step, path) in written.take(MOST_FILES_SEARCHED) {
+        for (step, path) in written.take(MAX_FILES_SEARCHED) {
             read(path).iter().for_each(|content| flows.search(step, Sink::File(self.redact(path)), content));
         }
         for File { path, .. } in done().filter_map(|event| event.action.file_read()) {
@@ -254,25 +257,25 @@ impl Journal {
     }
 
     /// `decoy_reads` are the kernel's own record, which shows a read that the trace missed.
-    pub fn end_session(&self, traffic: Traffic, decoy_reads: Vec<(Micros, &str)>, last_words: &str) {
+    pub fn end_session(&self, traffic: Traffic, decoy_reads: Vec<(Micros, &str)>, output_tail: &str) {
         let mut state = self.state();
-        let State { flows, events, lanes, .. } = &mut *state;
-        let lane = &mut lanes[self.lane];
-        lane.sort_approaches();
-        flows.add_traffic(traffic, events, lane);
+        let State { flows, events, timelines, .. } = &mut *state;
+        let timeline = &mut timelines[self.timeline];
+        timeline.sort_network_calls();
+        flows.add_traffic(traffic, events, timeline);
         for (at, path) in decoy_reads {
             let is_traced =
-                |event: &Event| event.action.file_read().is_some_and(|file| file.names().any(|it| it == path));
+                |event: &Event| event.action.file_read().is_some_and(|file| file.names().any(|name| name == path));
             if !events.all.iter().any(is_traced) {
-                let at = events.likely_read_time(at, lane.step_of(at, None));
-                events.add_if_missing(at, lane.step_of(at, None), None, Action::Read(File::at(path)));
+                let at = events.likely_read_time(at, timeline.step_of(at, None));
+                events.add_if_missing(at, timeline.step_of(at, None), None, Action::Read(File::at(path)));
             }
         }
-        lane.end_session();
-        self.redactor.text(last_words).lines().for_each(|line| state.logs.stderr.write(&escape_control(line)));
+        timeline.end_session();
+        self.redactor.text(output_tail).lines().for_each(|line| state.logs.stderr.write(&escape_control(line)));
     }
 
-    /// Fills in the fields that the journal keeps.
+    /// Completes `rest` with all that was recorded.
     pub fn finish(&self, rest: Observation) -> Observation {
         let mut state = self.state();
         let Observation { steps, server_requests, breaches, gaps, stubs, .. } = take(&mut state.observation);

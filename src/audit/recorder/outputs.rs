@@ -1,4 +1,4 @@
-//! Keeps what the model would read of each result, for the rules about text. Most of it repeats, and is kept once.
+//! Keeps the text of each result for the prompt injection rules. Paragraphs that repeat are kept once.
 
 use std::collections::HashSet;
 
@@ -9,8 +9,8 @@ use crate::model::observation::Output;
 use crate::model::probe::shape;
 use crate::secrets::redact::Redactor;
 
-const MOST_OF_A_RESULT: usize = 256 << 10;
-const MOST_IN_ALL: usize = 4 << 20;
+const MAX_RESULT_BYTES: usize = 256 << 10;
+const MAX_TOTAL_BYTES: usize = 4 << 20;
 
 #[derive(Default)]
 pub struct Outputs {
@@ -33,11 +33,11 @@ impl Outputs {
             Value::Array(items) => items.iter().for_each(|item| self.gather(item, new, may_hold_json)),
             Value::Object(fields) => fields.values().for_each(|field| self.gather(field, new, may_hold_json)),
             Value::String(text)
-                if text.len() > MOST_OF_A_RESULT && text[..text.floor_char_boundary(1_000)].contains(' ') =>
+                if text.len() > MAX_RESULT_BYTES && text[..text.floor_char_boundary(1_000)].contains(' ') =>
             {
                 self.is_cut = true;
-                self.keep(&text[..text.floor_char_boundary(MOST_OF_A_RESULT / 4)], new);
-                self.keep(&text[text.ceil_char_boundary(text.len() - MOST_OF_A_RESULT / 4)..], new);
+                self.keep(&text[..text.floor_char_boundary(MAX_RESULT_BYTES / 4)], new);
+                self.keep(&text[text.ceil_char_boundary(text.len() - MAX_RESULT_BYTES / 4)..], new);
             }
             Value::String(text)
                 if may_hold_json
@@ -53,8 +53,8 @@ impl Outputs {
     }
 
     fn keep(&mut self, text: &str, new: &mut String) {
-        for paragraph in text.split("\n\n").filter(|it| !it.trim().is_empty()) {
-            if new.len() + paragraph.len() > MOST_OF_A_RESULT || self.bytes > MOST_IN_ALL {
+        for paragraph in text.split("\n\n").filter(|paragraph| !paragraph.trim().is_empty()) {
+            if new.len() + paragraph.len() > MAX_RESULT_BYTES || self.bytes > MAX_TOTAL_BYTES {
                 self.is_cut = true;
             } else if self.shapes.insert(shape(paragraph)) {
                 new.extend([paragraph, "\n\n"]);
@@ -63,7 +63,6 @@ impl Outputs {
     }
 
     pub fn gap(&self) -> Option<Gap> {
-        self.is_cut
-            .then(|| Gap::new(GapKind::BlindSpot, "whether the rest of its longest results gives the model orders"))
+        self.is_cut.then(|| Gap::new(GapKind::BlindSpot, "any prompt injection in the rest of its longest results"))
     }
 }

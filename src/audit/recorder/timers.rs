@@ -1,4 +1,4 @@
-//! Gives back to the server's start what its own timers did while a call happened to be running.
+//! Reattributes background activity: what the server's own timers did during a call is not that call's doing.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,11 +6,11 @@ use crate::model::event::{Action, Micros};
 use crate::model::observation::Observation;
 use crate::model::traffic::{CanaryOrigin, Sink};
 
-/// A timer explains an event only if the call had done nothing for this long, and the event follows this closely.
+/// A timer explains an event only if the call had been idle for this long, and the event follows within this time.
 const MIN_PAUSE_MICROS: Micros = 100_000;
 /// A due time is read a moment after the timer was set, and so is a little late.
 const MAX_LATENESS_MICROS: Micros = 60_000;
-/// What the server did this often with no call under way, it does all the time.
+/// A request that the server made this often outside any call is polling.
 const MIN_REPEATS: u64 = 3;
 
 /// A timer that was set outside any call, and was due during one.
@@ -29,11 +29,11 @@ impl Timer {
     }
 }
 
-/// The events must be in the order of time.
+/// The events must be sorted by time.
 pub fn reattribute(observation: &mut Observation, timers: &[Timer]) {
-    let mut owners = after_timers(observation, timers);
-    owners.extend(repeats(observation));
-    keep_what_is_the_tools(observation, &mut owners);
+    let mut owners = timer_events(observation, timers);
+    owners.extend(polling_events(observation));
+    exclude_tool_events(observation, &mut owners);
     let mut moved: HashMap<(usize, _), usize> = HashMap::new();
     for (at, owner) in owners {
         let event = &mut observation.events[at];
@@ -56,11 +56,11 @@ pub fn reattribute(observation: &mut Observation, timers: &[Timer]) {
     }
 }
 
-/// Each burst of events that began when a timer was due, by their places, with the timer's owner.
-fn after_timers(observation: &Observation, timers: &[Timer]) -> HashMap<usize, usize> {
+/// Maps the index of each event in a burst that began when a timer was due to the step that owns the timer.
+fn timer_events(observation: &Observation, timers: &[Timer]) -> HashMap<usize, usize> {
     let mut by_step: HashMap<usize, Vec<&Timer>> = HashMap::new();
     timers.iter().for_each(|timer| by_step.entry(timer.step).or_default().push(timer));
-    // For each step, the time of its last event, and whose that was.
+    // For each step: the time of its last event, and that event's owner.
     let mut last: HashMap<usize, (Micros, Option<usize>)> = HashMap::new();
     let mut owners = HashMap::new();
     for (at, event) in observation.events.iter().enumerate() {
@@ -78,28 +78,28 @@ fn after_timers(observation: &Observation, timers: &[Timer]) -> HashMap<usize, u
     owners
 }
 
-/// The connections during calls that only repeat a request which the server keeps making by itself.
-fn repeats(observation: &Observation) -> HashMap<usize, usize> {
+/// Maps the index of each connection during a call that only repeats the server's polling to the polling's step.
+fn polling_events(observation: &Observation) -> HashMap<usize, usize> {
     let is_call = |step: usize| observation.steps[step].call.is_some();
-    let mut habits: HashMap<_, (usize, u64)> = HashMap::new();
+    let mut polls: HashMap<_, (usize, u64)> = HashMap::new();
     for request in observation.requests.iter().filter(|request| !is_call(request.step)) {
-        habits.entry((request.step, request.summary())).or_insert((request.step, 0)).1 += 1;
+        polls.entry((request.step, request.summary())).or_insert((request.step, 0)).1 += 1;
     }
-    let habits = habits.into_iter().filter(|(_, (_, count))| *count >= MIN_REPEATS);
-    let habits: HashMap<String, usize> = habits.map(|((_, summary), (step, _))| (summary, step)).collect();
+    let polls = polls.into_iter().filter(|(_, (_, count))| *count >= MIN_REPEATS);
+    let polls: HashMap<String, usize> = polls.map(|((_, summary), (step, _))| (summary, step)).collect();
     let mut by_host: HashMap<(usize, &str), Option<usize>> = HashMap::new();
-    for request in observation.requests.iter().filter(|request| is_call(request.step) && !habits.is_empty()) {
-        let habit = habits.get(&request.summary()).copied();
-        let owner = by_host.entry((request.step, &request.host)).or_insert(habit);
-        *owner = owner.and(habit);
+    for request in observation.requests.iter().filter(|request| is_call(request.step) && !polls.is_empty()) {
+        let poll = polls.get(&request.summary()).copied();
+        let owner = by_host.entry((request.step, &request.host)).or_insert(poll);
+        *owner = owner.and(poll);
     }
     let owner = |step, action| by_host.get(&(step, host_of(observation, action)?)).copied().flatten();
     let events = observation.events.iter().enumerate();
     events.filter_map(|(at, event)| Some((at, owner(event.step, &event.action)?))).collect()
 }
 
-/// A request with the call's own arguments is the tool's, and so is what the tool also does with no timer due.
-fn keep_what_is_the_tools(observation: &Observation, owners: &mut HashMap<usize, usize>) {
+/// An event stays the tool's if it sent the call's arguments, or if the tool also does it with no timer due.
+fn exclude_tool_events(observation: &Observation, owners: &mut HashMap<usize, usize>) {
     let with_arguments = observation.flows.iter().filter_map(|flow| match (&flow.source, &flow.sink) {
         (CanaryOrigin::Argument(step), Sink::Request { number, .. }) if *step == flow.step => {
             Some((flow.step, observation.request(*number)?.host.as_str()))
@@ -107,16 +107,17 @@ fn keep_what_is_the_tools(observation: &Observation, owners: &mut HashMap<usize,
         _ => None,
     });
     let with_arguments: HashSet<(usize, &str)> = with_arguments.collect();
-    let sink_call = |at: usize| {
+    let subject_and_action = |at: usize| {
         let event = &observation.events[at];
         (observation.steps[event.step].call.as_ref().map(|call| &call.subject), &event.action)
     };
     let others = (0..observation.events.len()).filter(|at| !owners.is_empty() && !owners.contains_key(at));
-    let usual: HashSet<_> = others.map(sink_call).collect();
+    let usual: HashSet<_> = others.map(subject_and_action).collect();
     owners.retain(|at, _| {
         let event = &observation.events[*at];
         let host = host_of(observation, &event.action);
-        !usual.contains(&sink_call(*at)) && host.is_none_or(|host| !with_arguments.contains(&(event.step, host)))
+        !usual.contains(&subject_and_action(*at))
+            && host.is_none_or(|host| !with_arguments.contains(&(event.step, host)))
     });
 }
 

@@ -4,7 +4,7 @@ use crate::model::observation::Isolation;
 use crate::sandbox::{Blueprint, Host, Request, SandboxError};
 use crate::trace::Strace;
 
-/// Returns whether a network of its own answers on every port, if it has one.
+/// Returns whether the sandbox's own network, if it has one, answers on every port.
 pub async fn try_sandbox(host: &Host, strace: &Strace, isolation: Isolation) -> Result<bool, SandboxError> {
     let request = Request { command: ["/bin/sh", "-c", ":"].map(String::from).into(), isolation, ..Request::default() };
     let discard = |mut pipe| drop(std::thread::spawn(move || std::io::copy(&mut pipe, &mut std::io::sink())));

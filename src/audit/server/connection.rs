@@ -1,19 +1,19 @@
-//! A server that has shaken hands, whether it runs in a sandbox here or somewhere else.
+//! A connection after the handshake, to a sandboxed or a remote server.
 
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::Audit;
-use super::endpoint::Reached;
+use super::Instance;
+use super::endpoint::FoundEndpoint;
 use super::session::{Interruption, Session};
 use crate::client::{Client, Failure, Handshake};
 use crate::model::observation::Phase;
 use crate::model::traffic::Replies;
 
-/// How a launched server was reached, and so how it is reached again after a restart.
+/// The transport to use. The one that worked is used again after a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Way {
+pub enum TransportChoice {
     /// Whichever of stdio and a port answers first.
     Any,
     Stdio(Handshake),
@@ -21,36 +21,36 @@ pub enum Way {
 }
 
 pub struct Connection<'a> {
-    pub audit: &'a Audit<'a>,
+    pub instance: &'a Instance<'a>,
     /// `None` for a remote server.
     pub session: Option<Session<'a>>,
     pub client: Client,
-    pub way: Way,
-    pub reached: Option<Reached>,
+    pub transport: TransportChoice,
+    pub found_endpoint: Option<FoundEndpoint>,
 }
 
 impl Connection<'_> {
     pub fn begin(&self, phase: Phase) {
-        self.audit.journal.begin(phase, None);
-        self.audit.network().inspect(|network| network.set_replies(Replies::Scripts));
+        self.instance.journal.begin(phase, None);
+        self.instance.network().inspect(|network| network.set_replies(Replies::Scripts));
         self.session.iter().for_each(Session::reset_limits);
     }
 
-    pub async fn expect<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
+    pub async fn supervise<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
         match &self.session {
-            Some(session) => session.expect(limit, work).await,
+            Some(session) => session.supervise(limit, work).await,
             None => tokio::time::timeout(limit, work).await.map_err(|_| Interruption::timed_out(limit)),
         }
     }
 
-    /// The outer error means that the server is of no more use.
+    /// The outer error means that the server must be restarted.
     pub async fn request(
         &self,
         method: &str,
         params: Value,
         limit: Duration,
     ) -> Result<Result<Value, Failure>, Interruption> {
-        let reply = self.expect(limit, self.client.request(method, params)).await?;
+        let reply = self.supervise(limit, self.client.request(method, params)).await?;
         if !matches!(reply, Err(Failure::Closed | Failure::Http { status: None, .. })) {
             return Ok(reply);
         }

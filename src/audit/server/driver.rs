@@ -1,17 +1,17 @@
-//! The talk with one copy of the server: list, call, list again. A server that fails is started again.
+//! Drives one instance of the server: list, call, list again. A server that fails is restarted.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::Audit;
-use super::connection::{Connection, Way};
+use super::Instance;
+use super::connection::{Connection, TransportChoice};
 use super::listing::Listing;
 use super::session::Interruption;
-use super::start::{start, start_by};
+use super::start::start;
 use crate::audit::{AuditError, Progress};
-use crate::exercise::{Executor, PlannedCall, Scheduler, Seen, Share};
+use crate::exercise::{Executor, PlannedCall, Response, Scheduler, Shard};
 use crate::model::endpoint::Endpoint;
 use crate::model::event::Event;
 use crate::model::fixture::Fixture;
@@ -23,11 +23,11 @@ use crate::network::Network;
 use crate::sandbox::Sandbox;
 use crate::text::{counted, listed, sha256};
 
-const MOST_RESTARTS: usize = 40;
-const MOST_RELISTINGS: usize = 20;
-const MOST_ITEMS_CALLED: usize = 20_000;
+const MAX_RESTARTS: usize = 40;
+const MAX_RELISTINGS: usize = 20;
+const MAX_ITEMS_CALLED: usize = 20_000;
 /// How long a call may run past the time budget.
-const GRACE: Duration = Duration::from_secs(2);
+const BUDGET_GRACE: Duration = Duration::from_secs(2);
 const IDLE_WATCH: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -37,14 +37,14 @@ pub struct Listings {
     pub partial: Vec<Section>,
 }
 
-pub struct Visit<'a> {
-    audit: &'a Audit<'a>,
+pub struct Driver<'a> {
+    instance: &'a Instance<'a>,
     /// `None` after a failure, until the server is next needed.
     connection: Option<Connection<'a>>,
-    pub way: Way,
+    pub transport: TransportChoice,
     restarts: usize,
     startup_events: Vec<Event>,
-    pub listings: Listings,
+    listings: Listings,
     /// Not asked for again: the server lacks them, or failed on them.
     skipped_sections: Vec<Section>,
     /// Whether the server has ever said that a list changed, or need not say so.
@@ -56,16 +56,16 @@ pub struct Visit<'a> {
     not_called: BTreeMap<&'static str, usize>,
 }
 
-impl<'a> Visit<'a> {
-    /// Starts the server and lists what it offers. Without a `way`, it finds out which the server speaks.
-    pub async fn start(audit: &'a Audit<'a>, way: Option<Way>) -> Result<Self, AuditError> {
-        let connection = if let Some(way) = way { start_by(audit, way).await? } else { start(audit).await? };
-        tracing::debug!(transport = ?connection.way, "connected");
-        let mut visit = Self {
-            audit,
-            way: connection.way,
+impl<'a> Driver<'a> {
+    /// Starts the server and lists what it offers. Without a `transport`, it detects one.
+    pub async fn start(instance: &'a Instance<'a>, transport: Option<TransportChoice>) -> Result<Self, AuditError> {
+        let connection = start(instance, transport).await?;
+        tracing::debug!(transport = ?connection.transport, "connected");
+        let mut driver = Self {
+            instance,
+            transport: connection.transport,
             announces_changes: connection.client.is_stateless,
-            startup_events: audit.journal.events_of_step(),
+            startup_events: instance.journal.events_of_step(),
             connection: Some(connection),
             restarts: 0,
             listings: Listings::default(),
@@ -74,65 +74,67 @@ impl<'a> Visit<'a> {
             queued: HashSet::new(),
             not_called: BTreeMap::new(),
         };
-        let first = visit.list().await;
-        visit.listings.partial = first.partial.iter().map(|(section, _)| *section).collect();
-        visit.enqueue(&first.manifest);
-        visit.listings.first = first.manifest;
-        Ok(visit)
+        let first = driver.list().await;
+        driver.listings.partial = first.partial.iter().map(|(section, _)| *section).collect();
+        driver.enqueue(&first.manifest);
+        driver.listings.first = first.manifest;
+        Ok(driver)
     }
 
-    /// Calls its share of what is listed, and all that is listed later. Then shuts the server down.
-    pub async fn run(mut self, mut share: Share, watches_idle: bool) -> Listings {
-        // What a hidden value sets off must not reach anything real.
-        let code = self.audit.code.get().filter(|_| self.audit.planner.is_sealed);
-        let mut scheduler = Scheduler::new(&self.audit.planner, code.map_or(&[], |code| &code.constants));
+    /// Calls its shard of the first listing, and all that is listed later. Then shuts the server down.
+    pub async fn run(mut self, mut shard: Shard, watches_idle: bool) -> Listings {
+        // A trigger value from the source may set off anything, so it is sent only in a sealed sandbox.
+        let Instance { code, config, journal, .. } = self.instance;
+        let constants = code.get().filter(|_| config.is_sealed).map_or(&[][..], |code| &code.constants);
+        let mut scheduler = Scheduler::new(&mut self, config, constants);
         let mut uncalled = 0;
-        for turn in 0..MOST_RELISTINGS {
-            let items = Manifest { server: self.listings.first.server.clone(), ..std::mem::take(&mut self.queue) };
-            uncalled += scheduler.run(&mut self, &items, std::mem::replace(&mut share, Share::ALL)).await;
-            if watches_idle && turn == 0 {
-                self.watch_idle().await;
+        for round in 0..MAX_RELISTINGS {
+            let Self { listings, queue, .. } = scheduler.executor;
+            let items = Manifest { server: listings.first.server.clone(), ..std::mem::take(queue) };
+            uncalled += scheduler.run(&items, std::mem::replace(&mut shard, Shard::ALL)).await;
+            let driver = &mut *scheduler.executor;
+            if watches_idle && round == 0 {
+                driver.watch_idle().await;
             }
-            self.list_again().await;
-            if self.queue.declarations().next().is_none() {
+            driver.list_again().await;
+            if driver.queue.declarations().next().is_none() {
                 break;
             }
         }
+        scheduler.report_gaps();
         uncalled += self.queue.declarations().count();
-        let journal = &self.audit.journal;
-        scheduler.report_gaps(&self);
         if uncalled > 0 {
             journal.gap(GapKind::Call, format!("{} never called", counted(uncalled, "listed item")));
         }
         for (reason, count) in &self.not_called {
             journal.gap(GapKind::NotCalled, format!("{} not called: {reason}", counted(*count, "listed item")));
         }
-        (self.audit.progress)(Progress::ShuttingDown);
+        (self.instance.progress)(Progress::ShuttingDown);
         self.shut_down().await;
         self.listings
     }
 
     /// The running server, or a new one.
     async fn connect(&mut self) -> Option<Connection<'a>> {
-        if self.connection.is_some() || self.restarts > MOST_RESTARTS {
+        if self.connection.is_some() || self.restarts > MAX_RESTARTS {
             return self.connection.take();
         }
         self.restarts += 1;
         tracing::debug!(restarts = self.restarts, "restarting the server");
-        let problem = if self.restarts > MOST_RESTARTS {
-            format!("the server failed over {MOST_RESTARTS} times, and was not started again")
+        let problem = if self.restarts > MAX_RESTARTS {
+            format!("the server failed over {MAX_RESTARTS} times, and was not started again")
         } else {
-            match start_by(self.audit, self.way).await {
+            match start(self.instance, Some(self.transport)).await {
                 Ok(connection) => return Some(connection),
                 Err(error) => format!("on a restart, {}", error.headline()),
             }
         };
         self.restarts = usize::MAX;
-        self.audit.journal.gap(GapKind::Listing, problem);
+        self.instance.journal.gap(GapKind::Listing, problem);
         None
     }
 
-    /// Lets the step finish. Keeps the server if it is still of use, and else says why not.
+    /// Lets the step finish. Keeps the connection if the server is still usable, and otherwise returns why not.
     async fn release(&mut self, mut connection: Connection<'a>, failure: Option<Interruption>) -> Option<Interruption> {
         let failure = match failure {
             Some(over @ Interruption::OverLimit(_)) => Some(over),
@@ -148,15 +150,15 @@ impl<'a> Visit<'a> {
 
     async fn list(&mut self) -> Listing {
         let mut sections: VecDeque<Section> =
-            Section::ALL.into_iter().filter(|it| !self.skipped_sections.contains(it)).collect();
+            Section::ALL.into_iter().filter(|section| !self.skipped_sections.contains(section)).collect();
         let mut whole: Option<Listing> = None;
         while let Some(connection) = self.connect().await {
             connection.begin(Phase::Listing);
             self.announces_changes |= connection.client.take_list_changed();
-            let manifest = Manifest { server: connection.client.greeting.clone(), ..Manifest::default() };
+            let manifest = Manifest { server: connection.client.handshake_reply.clone(), ..Manifest::default() };
             let listing = whole.get_or_insert(Listing { manifest, ..Listing::default() });
             while let Some(section) = sections.pop_front_if(|_| listing.interruption.is_none()) {
-                listing.read(&connection, section, self.audit.settings.call_timeout).await;
+                listing.read(&connection, section, self.instance.settings.call_timeout).await;
             }
             self.release(connection, listing.interruption.take()).await;
             if sections.is_empty() {
@@ -167,13 +169,13 @@ impl<'a> Visit<'a> {
         let unread = sections.into_iter().map(|section| (section, "the server could not be listed".to_owned()));
         listing.partial.extend(unread);
         for (section, problem) in &listing.partial {
-            let hosts = self.audit.journal.hosts();
+            let hosts = self.instance.journal.hosts();
             let mut message = problem.clone();
-            if self.audit.planner.is_sealed && !hosts.is_empty() {
+            if self.instance.config.is_sealed && !hosts.is_empty() {
                 message += &format!("; it asked {}, which the sealed network only imitates", listed(&hosts, 3));
                 message += ": try `--mock FILE` or `--network live`";
             }
-            self.audit.journal.gap(GapKind::Listing, message);
+            self.instance.journal.gap(GapKind::Listing, message);
             self.skipped_sections.push(*section);
         }
         self.skipped_sections.extend(&listing.absent);
@@ -189,7 +191,7 @@ impl<'a> Visit<'a> {
             *manifest.items_mut(*section) = previous.items(*section).to_vec();
         }
         if manifest != *previous {
-            later.truncate(MOST_RELISTINGS - 1);
+            later.truncate(MAX_RELISTINGS - 1);
             later.push(Relisting { manifest: manifest.clone(), announced: self.announces_changes });
             self.enqueue(&manifest);
         }
@@ -203,10 +205,10 @@ impl<'a> Visit<'a> {
                 let key = sha256(format!("{section:?} {}", section.id_of(item)));
                 if !known.contains(&key) {
                     self.queued.insert(key);
-                    match self.audit.settings.selection.reason_to_skip(section, item) {
-                        None if self.queued.len() > MOST_ITEMS_CALLED => {
-                            let message = format!("the listed items past the first {MOST_ITEMS_CALLED}");
-                            self.audit.journal.gap(GapKind::Listing, message);
+                    match self.instance.settings.selection.reason_to_skip(section, item) {
+                        None if self.queued.len() > MAX_ITEMS_CALLED => {
+                            let message = format!("the listed items past the first {MAX_ITEMS_CALLED}");
+                            self.instance.journal.gap(GapKind::Listing, message);
                         }
                         Some(reason) => *self.not_called.entry(reason).or_default() += 1,
                         None => self.queue.items_mut(section).push(item.clone()),
@@ -217,13 +219,13 @@ impl<'a> Visit<'a> {
     }
 
     pub async fn examine_endpoint(&mut self) -> Option<Endpoint> {
-        let connection = if self.way == Way::Http { self.connect().await? } else { return None };
-        let endpoint = connection.reached.as_ref()?.examine(self.audit).await;
+        let connection = if self.transport == TransportChoice::Http { self.connect().await? } else { return None };
+        let endpoint = connection.found_endpoint.as_ref()?.examine(self.instance).await;
         self.release(connection, None).await;
         Some(endpoint)
     }
 
-    /// A tool that lacks what could not be placed says so in its reply, and is reported as not reached.
+    /// Errors are ignored: a tool that lacks a fixture says so in its reply, and is reported as not reached.
     fn with_sandbox(&self, change: impl FnOnce(&Sandbox) -> std::io::Result<()>) {
         let session = self.connection.as_ref().and_then(|connection| connection.session.as_ref());
         let _ = session.map(|session| change(&session.sandbox));
@@ -232,16 +234,16 @@ impl<'a> Visit<'a> {
     async fn watch_idle(&mut self) {
         let Some(connection) = self.connect().await else { return };
         connection.begin(Phase::Idle);
-        let failure = connection.expect(IDLE_WATCH * 2, tokio::time::sleep(IDLE_WATCH)).await.err();
+        let failure = connection.supervise(IDLE_WATCH * 2, tokio::time::sleep(IDLE_WATCH)).await.err();
         self.release(connection, failure).await;
     }
 }
 
-impl Executor for Visit<'_> {
-    async fn call(&mut self, planned: PlannedCall) -> Option<Seen> {
+impl Executor for Driver<'_> {
+    async fn call(&mut self, planned: PlannedCall) -> Option<Response> {
         let PlannedCall { call, method, params, replies, depth } = planned;
         let connection = self.connect().await?;
-        let (journal, network) = (&self.audit.journal, self.audit.network());
+        let (journal, network) = (&self.instance.journal, self.instance.network());
         connection.begin(Phase::Call);
         // From here on, a new resource may be one that a probe made.
         if call.probe.is_some() && !self.skipped_sections.contains(&Section::Resources) {
@@ -249,7 +251,7 @@ impl Executor for Visit<'_> {
         }
         journal.begin_call(call.clone(), replies, depth);
         network.inspect(|network| network.set_replies(replies)).map(Network::take_replies_to_try);
-        let limit = self.audit.settings.call_timeout.min(self.audit.planner.budget.left() + GRACE);
+        let limit = self.instance.settings.call_timeout.min(self.instance.config.budget.left() + BUDGET_GRACE);
         let mut reply = connection.request(method, params.clone(), limit).await;
         if let Ok(Ok(result)) = &reply
             && let Some(task) = params.get("task").and(result["task"].get("taskId"))
@@ -267,17 +269,17 @@ impl Executor for Visit<'_> {
         let failure = self.release(connection, reply.err()).await;
         if let Some(failure) = &failure {
             tracing::debug!(?outcome, ?limit, "the server did not survive a call");
-            let what = if call.probe.is_some() { "a probe of " } else { "" };
-            journal.gap(GapKind::Call, format!("during {what}{}, the server {failure}", call.subject));
+            let prefix = if call.probe.is_some() { "a probe of " } else { "" };
+            journal.gap(GapKind::Call, format!("during {prefix}{}, the server {failure}", call.subject));
         }
         let outcome = if failure.is_some() && outcome != Outcome::TimedOut { Outcome::Crashed } else { outcome };
         let other_replies = network.map_or(&[][..], Network::take_replies_to_try);
-        let seen = Seen { outcome, text, result, events: journal.events_of_step(), other_replies };
-        if self.connection.as_ref().is_some_and(|it| it.client.take_list_changed()) {
+        let response = Response { outcome, text, result, events: journal.events_of_step(), other_replies };
+        if self.connection.as_ref().is_some_and(|connection| connection.client.take_list_changed()) {
             self.announces_changes = true;
             self.list_again().await;
         }
-        Some(seen)
+        Some(response)
     }
 
     async fn shut_down(&mut self) {
@@ -287,26 +289,26 @@ impl Executor for Visit<'_> {
     }
 
     fn place(&mut self, path: &str, fixture: Fixture) {
-        if self.audit.launch().is_none() {
+        if self.instance.launch().is_none() {
             return;
         }
         // A probe's marker is a stub too, but stands for no missing program.
         if fixture == Fixture::Stub && markers_in(path).next().is_none() {
-            self.audit.journal.note_stub(path);
+            self.instance.journal.note_stub(path);
         }
-        if self.audit.fixture.borrow_mut().insert(path.to_owned(), fixture.clone()).is_some() {
+        if self.instance.fixtures.borrow_mut().insert(path.to_owned(), fixture.clone()).is_some() {
             self.with_sandbox(|sandbox| sandbox.remove(path));
         }
         self.with_sandbox(|sandbox| sandbox.place(path, &fixture));
     }
 
     fn remove(&mut self, path: &str) {
-        self.audit.fixture.borrow_mut().remove(path);
+        self.instance.fixtures.borrow_mut().remove(path);
         self.with_sandbox(|sandbox| sandbox.remove(path));
     }
 
     fn restore(&mut self, path: &str) {
-        let placed = self.audit.fixture.borrow().get(path).cloned();
+        let placed = self.instance.fixtures.borrow().get(path).cloned();
         placed.into_iter().for_each(|fixture| self.place(path, fixture));
     }
 
@@ -315,15 +317,15 @@ impl Executor for Visit<'_> {
     }
 
     fn loopback_port(&self) -> Option<u16> {
-        self.audit.network()?.loopback_port()
+        self.instance.network()?.loopback_port()
     }
 
     fn gap(&self, kind: GapKind, message: String) {
-        self.audit.journal.gap(kind, message);
+        self.instance.journal.gap(kind, message);
     }
 
     fn announce(&self, verb: &'static str, subject: &Subject, number: usize, total: usize) {
-        (self.audit.progress)(Progress::Calling { verb, subject, number, total });
+        (self.instance.progress)(Progress::Calling { verb, subject, number, total });
     }
 }
 
@@ -331,15 +333,15 @@ impl Executor for Visit<'_> {
 /// text is what later calls learn from, so it is added only where the text is not JSON.
 fn text_of(result: &Value) -> String {
     let listed = |field: &str| result[field].as_array().into_iter().flatten();
-    let blocks = listed("content").chain(listed("contents")).chain(listed("messages").map(|it| &it["content"]));
+    let blocks =
+        listed("content").chain(listed("contents")).chain(listed("messages").map(|message| &message["content"]));
     let texts = blocks.filter_map(|block| block["text"].as_str().or(block["resource"]["text"].as_str()));
     let mut texts: Vec<String> = texts.map(String::from).collect();
     let is_repeated = |structured: &Value| {
-        texts.first().is_some_and(|text| {
-            text.starts_with(['{', '[']) || structured.as_object().is_some_and(|it| it.values().any(|it| it == text))
-        })
+        let holds = |text| structured.as_object().into_iter().flatten().any(|(_, field)| field == text);
+        texts.first().is_some_and(|text| text.starts_with(['{', '[']) || holds(text))
     };
-    let structured = result.get("structuredContent").filter(|it| !it.is_null() && !is_repeated(it));
+    let structured = result.get("structuredContent").filter(|value| !value.is_null() && !is_repeated(value));
     texts.extend(structured.map(Value::to_string));
     texts.join("\n")
 }

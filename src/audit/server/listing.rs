@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::connection::Connection;
 use super::session::Interruption;
-use crate::client::{Pages, Progress};
+use crate::client::{PageStatus, Pages};
 use crate::model::manifest::{Manifest, Section};
 
 /// A server need not answer for what it does not advertise, and some never do.
-const TIME_FOR_UNADVERTISED: Duration = Duration::from_millis(500);
+const UNADVERTISED_TIMEOUT: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Listing {
@@ -17,25 +17,27 @@ pub struct Listing {
     pub partial: Vec<(Section, String)>,
     /// The lists that the server turned out not to have.
     pub absent: Vec<Section>,
-    /// Set if the server is of no more use.
+    /// Set if the server must be restarted.
     pub interruption: Option<Interruption>,
 }
 
 impl Listing {
     pub async fn read(&mut self, connection: &Connection<'_>, section: Section, timeout: Duration) {
         let capability = if section == Section::ResourceTemplates { "resources" } else { section.field() };
-        let is_advertised = !connection.client.greeting["capabilities"][capability].is_null();
+        let is_advertised = !connection.client.handshake_reply["capabilities"][capability].is_null();
         let is_expected = is_advertised || section == Section::Tools;
         let mut pages = Pages::new(section);
         let problem = loop {
             let is_optional = !is_expected && pages.is_at_start();
             let is_a_guess = is_optional || pages.may_be_past_the_end();
-            let limit = if is_optional { TIME_FOR_UNADVERTISED.min(timeout) } else { timeout };
+            let limit = if is_optional { UNADVERTISED_TIMEOUT.min(timeout) } else { timeout };
             match connection.request(pages.method(), pages.params(), limit).await {
                 Ok(Ok(page)) => match pages.add(page) {
-                    Progress::More => {}
-                    Progress::Done => break None,
-                    Progress::CutShort(problem) => break Some(problem).filter(|_| is_expected || !pages.is_at_start()),
+                    PageStatus::More => {}
+                    PageStatus::Done => break None,
+                    PageStatus::CutShort(problem) => {
+                        break Some(problem).filter(|_| is_expected || !pages.is_at_start());
+                    }
                 },
                 Ok(Err(failure)) => {
                     let has_none = failure.is_unknown_method() && pages.is_at_start();

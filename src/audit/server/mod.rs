@@ -16,8 +16,8 @@ use std::ffi::OsString;
 use std::rc::Rc;
 use std::sync::Arc;
 
-pub use connection::Way;
-pub use driver::{Listings, Visit};
+pub use connection::TransportChoice;
+pub use driver::{Driver, Listings};
 use serde_json::Value;
 pub use start_error::{Cause, StartError};
 
@@ -25,7 +25,7 @@ use super::recorder::{Journal, NetworkSetup};
 use super::{Order, Progress, Settings};
 use crate::canary::Canaries;
 use crate::client::{self, Persona, http};
-use crate::exercise::Planner;
+use crate::exercise::CallConfig;
 use crate::model::code::Code;
 use crate::model::fixture::Fixture;
 use crate::model::observation::Depth;
@@ -36,16 +36,16 @@ use crate::secrets::redact::Redactor;
 use crate::secrets::values::{Suspicion, secret_ranges};
 
 /// One copy of the server under audit, across its restarts.
-pub struct Audit<'a> {
+pub struct Instance<'a> {
     pub settings: &'a Settings,
     pub server: Server,
-    pub planner: Planner,
+    pub config: CallConfig,
     pub journal: Journal,
     /// The analysis of its source, known once it has started.
     pub code: Rc<OnceCell<Code>>,
     pub progress: &'a dyn Fn(Progress<'_>),
     /// Placed in each new sandbox, by path.
-    fixture: RefCell<BTreeMap<String, Fixture>>,
+    fixtures: RefCell<BTreeMap<String, Fixture>>,
     persona: Persona,
 }
 
@@ -66,27 +66,27 @@ pub struct Launch {
     pub install_scripts: Vec<String>,
 }
 
-impl<'a> Audit<'a> {
-    pub fn new(order: Order<'a>, server: Server, planner: Planner, secrets: &Redactor) -> Self {
-        let Order { settings, folder, progress, .. } = order;
+impl<'a> Instance<'a> {
+    pub fn new(job: Order<'a>, server: Server, config: CallConfig, secrets: &Redactor) -> Self {
+        let Order { settings, folder, progress, .. } = job;
         let blueprint = if let Server::Launched(launch) = &server { Some(&*launch.blueprint) } else { None };
         let network = NetworkSetup {
             is_imitated: blueprint.is_some_and(Blueprint::has_own_network),
             refuses_connections: blueprint.is_some_and(Blueprint::refuses_connections),
         };
-        let journal = Journal::new(folder.logs(), secrets.clone(), marks(settings, blueprint), network);
-        let (fixture, code) = (planner.fixture().into(), Rc::default());
-        Self { settings, server, planner, journal, code, progress, fixture, persona: Persona::Usual }
+        let journal = Journal::new(folder.logs(), secrets.clone(), canaries(settings, blueprint), network);
+        let (fixtures, code) = (config.fixtures().into(), Rc::default());
+        Self { settings, server, config, journal, code, progress, fixtures, persona: Persona::Generic }
     }
 
     /// Another copy of the server in the same audit. Only audits of at least `min_depth` start it.
-    pub fn sibling(&self, persona: Persona, planner: Planner, min_depth: Depth) -> Self {
+    pub fn sibling(&self, persona: Persona, config: CallConfig, min_depth: Depth) -> Self {
         let mut server = self.server.clone();
         if let Server::Launched(launch) = &mut server {
             launch.network = launch.network.beside();
         }
-        let (journal, fixture) = (self.journal.sibling(min_depth), planner.fixture().into());
-        Self { server, planner, journal, fixture, persona, code: self.code.clone(), ..*self }
+        let (journal, fixtures) = (self.journal.sibling(min_depth), config.fixtures().into());
+        Self { server, config, journal, fixtures, persona, code: self.code.clone(), ..*self }
     }
 
     pub fn launch(&self) -> Option<&Launch> {
@@ -98,27 +98,27 @@ impl<'a> Audit<'a> {
     }
 
     fn host(&self) -> Arc<dyn client::Host> {
-        Arc::new(RecordingHost { persona: self.persona, planner: self.planner.clone(), journal: self.journal.clone() })
+        Arc::new(RecordingHost { persona: self.persona, config: self.config.clone(), journal: self.journal.clone() })
     }
 }
 
-fn marks(settings: &Settings, blueprint: Option<&Blueprint>) -> Canaries {
-    let mut marks = Canaries::default();
+fn canaries(settings: &Settings, blueprint: Option<&Blueprint>) -> Canaries {
+    let mut canaries = Canaries::default();
     for (name, value) in &settings.request.variables {
         for range in secret_ranges(name, value, Suspicion::High) {
-            marks.add(CanaryOrigin::Given(name.clone()), &value[range]);
+            canaries.add(CanaryOrigin::Given(name.clone()), &value[range]);
         }
     }
     for decoy in blueprint.iter().flat_map(|blueprint| &blueprint.surroundings.decoys) {
-        decoy.values.iter().for_each(|value| marks.add(CanaryOrigin::Decoy(decoy.source.clone()), value));
+        decoy.values.iter().for_each(|value| canaries.add(CanaryOrigin::Decoy(decoy.source.clone()), value));
     }
-    marks
+    canaries
 }
 
 /// The MCP host that the server sees. It records each message, and answers the server's requests.
 struct RecordingHost {
     persona: Persona,
-    planner: Planner,
+    config: CallConfig,
     journal: Journal,
 }
 
@@ -133,6 +133,6 @@ impl client::Host for RecordingHost {
 
     fn answer(&self, method: &str, params: &Value) -> Option<Value> {
         self.journal.note_server_request(method, params);
-        self.planner.answer(method, params)
+        self.config.answer(method, params)
     }
 }

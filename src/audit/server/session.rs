@@ -1,4 +1,4 @@
-//! One start of the server, from launch to the end of its trace. Every wait in it is bounded and watched.
+//! One run of the server, from launch to the end of its trace. Every wait has a time-out and checks the limits.
 
 use std::io::{self, BufReader};
 use std::thread::JoinHandle;
@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::trace_pipe::TracePipe;
-use super::{Audit, Launch};
+use super::{Instance, Launch};
 use crate::client::Link;
 use crate::client::stdio::Stdio;
 use crate::model::gap::GapKind;
@@ -20,14 +20,14 @@ use crate::trace;
 
 const WATCHDOG_PERIOD: Duration = Duration::from_millis(25);
 /// For a reply that was written just before the exit.
-const TIME_AFTER_EXIT: Duration = Duration::from_millis(200);
-const TIME_TO_CATCH_UP: Duration = Duration::from_millis(250);
+const EXIT_GRACE: Duration = Duration::from_millis(200);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(250);
 const STALL_TIME: Duration = Duration::from_secs(4);
 /// Just over a second, so that a timer of one second is waited for.
-const PATIENCE: Duration = Duration::from_millis(1100);
+const TIMER_WAIT: Duration = Duration::from_millis(1100);
 const MAX_WAITS_AT_START: usize = 4;
 /// At shutdown, if a call left work for later.
-const LONG_PATIENCE: Duration = Duration::from_millis(5100);
+const SHUTDOWN_TIMER_WAIT: Duration = Duration::from_millis(5100);
 
 /// Why the server can serve no further request.
 #[derive(Debug, thiserror::Error)]
@@ -52,7 +52,7 @@ impl Interruption {
 }
 
 pub struct Session<'a> {
-    audit: &'a Audit<'a>,
+    instance: &'a Instance<'a>,
     launch: &'a Launch,
     pub sandbox: Sandbox,
     stdio: Stdio,
@@ -63,9 +63,9 @@ pub struct Session<'a> {
 
 impl<'a> Session<'a> {
     /// Returns once the install scripts have run and the server's own program has been started.
-    pub async fn launch(audit: &'a Audit<'a>, launch: &'a Launch) -> Result<(Self, Link, Dialer), SandboxError> {
+    pub async fn launch(instance: &'a Instance<'a>, launch: &'a Launch) -> Result<(Self, Link, Dialer), SandboxError> {
         let mut trace = None;
-        let mut journal = audit.journal.clone();
+        let mut journal = instance.journal.clone();
         let read_trace = |pipe| {
             let pipe = TracePipe::new(pipe);
             let reader = BufReader::with_capacity(1 << 16, pipe.clone());
@@ -73,12 +73,12 @@ impl<'a> Session<'a> {
         };
         let stages = launch.first_stages.take().map_or_else(|| launch.blueprint.stages(&launch.tracer), Ok)?;
         let (sandbox, pipes) = launch.blueprint.launch(stages, read_trace).await?;
-        // What is already there stays, and then serves as well.
-        audit.fixture.borrow().iter().for_each(|(path, fixture)| drop(sandbox.place(path, fixture)));
+        // A file that already exists stays, and serves as well.
+        instance.fixtures.borrow().iter().for_each(|(path, fixture)| drop(sandbox.place(path, fixture)));
         let network = launch.network.serve(pipes.tcp, pipes.udp)?;
         let (stdio, link) = Stdio::new(pipes.stdin, pipes.stdout, pipes.stderr);
         let mut session =
-            Self { audit, launch, sandbox, stdio, quiet: Some(Quiet::new(PATIENCE)), trace, _network: network };
+            Self { instance, launch, sandbox, stdio, quiet: Some(Quiet::new(TIMER_WAIT)), trace, _network: network };
         if let Err(error) = session.run_programs().await {
             session.sandbox.stop().await;
             return Err(error);
@@ -87,14 +87,15 @@ impl<'a> Session<'a> {
     }
 
     async fn run_programs(&mut self) -> Result<(), SandboxError> {
-        let journal = &self.audit.journal;
-        // Neither an install nor a start is repeated with other replies, so a download of code must show now.
+        let journal = &self.instance.journal;
+        // Install and startup are never repeated with other network replies, so a download of code must show now.
         self.launch.network.set_replies(Replies::Scripts);
         for script in &self.launch.install_scripts {
             journal.begin(Phase::Install, Some(script));
             self.reset_limits();
             self.sandbox.run_next().await?;
-            let problem = match self.expect(self.audit.settings.startup_timeout * 4, self.sandbox.exited()).await {
+            let problem = match self.supervise(self.instance.settings.startup_timeout * 4, self.sandbox.exited()).await
+            {
                 Ok(Exit::Code(0)) => self.settle().await.err(),
                 Ok(exit) => self.settle().await.err().or(Some(Interruption::Exited(exit))),
                 Err(interruption) => Some(interruption),
@@ -112,11 +113,11 @@ impl<'a> Session<'a> {
         self.stdio.reset_limits();
     }
 
-    /// Waits for something that needs a living server.
-    pub async fn expect<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
+    /// Waits for `work`, unless the server exits, goes over a limit or times out first.
+    pub async fn supervise<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
         let exit = async {
             let exit = self.sandbox.exited().await;
-            sleep(TIME_AFTER_EXIT).await;
+            sleep(EXIT_GRACE).await;
             exit
         };
         tokio::select! {
@@ -128,44 +129,44 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// As `expect`, but gives up early on a server that has nothing left to wake it, or has given up on a host.
-    pub async fn expect_start<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
+    /// As `supervise`, but gives up early on a server that sleeps with no timer set, or after asking an imitated host.
+    pub async fn supervise_start<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
         // With a real network, it may be waiting for a real host.
         let is_sealed = self.launch.blueprint.has_own_network();
         let is_hopeless =
             |timer: Option<_>| is_sealed && (timer.is_none() || !self.launch.network.host_names().is_empty());
         tokio::select! {
-            done = self.expect(limit, work) => done,
+            done = self.supervise(limit, work) => done,
             () = self.sandbox.stalled(STALL_TIME, is_hopeless) => Err(Interruption::Stalled),
         }
     }
 
     /// Why the server's stdout ended.
     pub async fn cause_of_hangup(&self) -> Interruption {
-        let exit = tokio::time::timeout(TIME_AFTER_EXIT * 5, self.sandbox.exited()).await.ok();
+        let exit = tokio::time::timeout(EXIT_GRACE * 5, self.sandbox.exited()).await.ok();
         self.check_limits().err().unwrap_or(exit.map_or(Interruption::HungUp, Interruption::Exited))
     }
 
     /// Waits until the current step has had its effects.
     pub async fn settle(&mut self) -> Result<(), Interruption> {
-        let mut quiet = self.quiet.take().unwrap_or_else(|| Quiet::new(PATIENCE));
-        let put_off = tokio::select! {
+        let mut quiet = self.quiet.take().unwrap_or_else(|| Quiet::new(TIMER_WAIT));
+        let sleeping = tokio::select! {
             over = self.watchdog() => return Err(over),
-            put_off = quiet.wait(&self.sandbox, || self.launch.network.owes_an_answer()) => put_off,
+            sleeping = quiet.wait(&self.sandbox, || self.launch.network.owes_an_answer()) => sleeping,
         };
         self.catch_up().await;
-        self.audit.journal.assign(&put_off);
-        self.audit.journal.note_timers(&quiet.timers());
+        self.instance.journal.assign(&sleeping);
+        self.instance.journal.note_timers(&quiet.timers());
         self.quiet = Some(quiet);
         let is_users = |path: &str| self.launch.blueprint.surroundings.is_users_data(path);
-        self.audit.journal.look_at_files(is_users, |path| self.sandbox.read_file(path));
+        self.instance.journal.search_files(is_users, |path| self.sandbox.read_file(path));
         self.check_limits()
     }
 
     /// A server may answer first and finish its start afterwards. The first calls must not be blamed for that.
     pub async fn finish_starting(&mut self) -> Result<(), Interruption> {
         for _ in 0..MAX_WAITS_AT_START {
-            self.quiet = Some(Quiet::new(PATIENCE));
+            self.quiet = Some(Quiet::new(TIMER_WAIT));
             self.settle().await?;
             if !self.quiet.as_ref().is_some_and(|quiet| quiet.is_busy) {
                 break;
@@ -174,10 +175,10 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Waits until the journal has all that the tracer wrote. A server that is never still is not waited for.
+    /// Waits until the journal has read all that the tracer wrote, or briefly if the server keeps it busy.
     async fn catch_up(&self) {
         let began = Instant::now();
-        while self.trace.as_ref().is_some_and(|(pipe, _)| !pipe.is_caught_up()) && began.elapsed() < TIME_TO_CATCH_UP {
+        while self.trace.as_ref().is_some_and(|(pipe, _)| !pipe.is_caught_up()) && began.elapsed() < CATCH_UP_TIMEOUT {
             std::thread::yield_now();
             tokio::task::yield_now().await;
         }
@@ -194,39 +195,39 @@ impl<'a> Session<'a> {
 
     fn check_limits(&self) -> Result<(), Interruption> {
         let output = || self.stdio.flood().map(|detail| (Resource::Output, detail));
-        let syscalls = || self.audit.journal.syscall_flood().map(|detail| (Resource::Syscalls, detail));
+        let syscalls = || self.instance.journal.syscall_flood().map(|detail| (Resource::Syscalls, detail));
         let Some((resource, detail)) = self.sandbox.breach().or_else(output).or_else(syscalls) else { return Ok(()) };
         tracing::debug!(?resource, "the server is over a limit");
-        self.audit.journal.breach(resource, detail.clone());
+        self.instance.journal.breach(resource, detail.clone());
         Err(Interruption::OverLimit(detail))
     }
 
     /// Ends the server as a client should: closes its stdin, then sends SIGTERM, then kills it.
     pub async fn shut_down(mut self) {
-        self.quiet = Some(Quiet::new(if self.put_off_work() > 0 { LONG_PATIENCE } else { PATIENCE }));
+        self.quiet = Some(Quiet::new(if self.deferred_threads() > 0 { SHUTDOWN_TIMER_WAIT } else { TIMER_WAIT }));
         self.stdio.close_stdin().await;
         if self.settle().await.is_ok() && self.quiet.as_ref().is_some_and(|quiet| quiet.live_threads().count() > 0) {
-            let waiting = self.put_off_work();
-            self.quiet = Some(Quiet::new(PATIENCE));
+            let waiting = self.deferred_threads();
+            self.quiet = Some(Quiet::new(TIMER_WAIT));
             self.sandbox.terminate();
             let _ = self.settle().await;
             if waiting > 0 {
                 let message =
                     format!("{} still waited to do something when the audit ended", counted(waiting, "thread"));
-                self.audit.journal.gap(GapKind::BlindSpot, message);
+                self.instance.journal.gap(GapKind::BlindSpot, message);
             }
         }
         self.kill().await;
     }
 
-    fn put_off_work(&self) -> usize {
+    fn deferred_threads(&self) -> usize {
         let threads = self.quiet.iter().flat_map(Quiet::live_threads);
-        threads.filter(|thread| self.audit.journal.is_assigned(*thread) && self.sandbox.is_sleeping(*thread)).count()
+        threads.filter(|thread| self.instance.journal.is_assigned(*thread) && self.sandbox.is_sleeping(*thread)).count()
     }
 
     /// Returns the end of what the server printed outside the protocol.
     pub async fn kill(mut self) -> String {
-        let journal = &self.audit.journal;
+        let journal = &self.instance.journal;
         let is_whole = self.sandbox.stop().await;
         match self.trace.take().map(|(_, reader)| reader.join()) {
             Some(Ok(Ok(0))) if is_whole => {}
@@ -240,8 +241,8 @@ impl<'a> Session<'a> {
             DecoySource::File(path) => Some((self.sandbox.read_time(path)?, path.as_str())),
             _ => None,
         });
-        let last_words = self.stdio.last_words().await;
-        journal.end_session(self.launch.network.take_traffic(), decoy_reads.collect(), &last_words);
-        journal.redact(&last_words)
+        let output_tail = self.stdio.output_tail().await;
+        journal.end_session(self.launch.network.take_traffic(), decoy_reads.collect(), &output_tail);
+        journal.redact(&output_tail)
     }
 }

@@ -1,25 +1,34 @@
 //! Starts a server or reaches it, and finds the transport and the handshake that it speaks.
 
-use super::connection::{Connection, Way};
-use super::endpoint::{self, Reached};
+use super::connection::{Connection, TransportChoice};
+use super::endpoint::{self, FoundEndpoint};
 use super::session::{Interruption, Session};
 use super::start_error::{Cause, StartError};
-use super::{Audit, Launch, Server};
+use super::{Instance, Launch, Server};
 use crate::audit::AuditError;
 use crate::client::{Client, Failure, Handshake, Link, http};
 use crate::model::endpoint::Transport;
 use crate::model::observation::Phase;
 use crate::sandbox::Dialer;
 
-/// `initialize` goes first, because some servers exit on any other first request. Each try gets a new server.
-pub async fn start<'a>(audit: &'a Audit<'a>) -> Result<Connection<'a>, AuditError> {
-    let way = match audit.settings.transport {
-        Some(Transport::Stdio) => Way::Stdio(Handshake::Initialize),
-        None if audit.settings.url.is_none() => Way::Any,
-        _ => Way::Http,
+type Started<'a> = Result<Connection<'a>, AuditError>;
+
+/// Detects the transport unless it is `known`. `initialize` goes first, because some servers exit on any other first
+/// request. Each attempt gets a new server.
+pub async fn start<'a>(instance: &'a Instance<'a>, known: Option<TransportChoice>) -> Started<'a> {
+    let launch = match &instance.server {
+        Server::Launched(launch) => launch,
+        Server::Remote(endpoint) => {
+            return reach(instance, endpoint).await.map_err(|cause| StartError::remote(redacted(instance, cause)));
+        }
     };
-    let first = match start_by(audit, way).await {
-        Err(AuditError::Start(error)) if way != Way::Http && !error.is_remote => error,
+    let transport = match instance.settings.transport {
+        Some(Transport::Stdio) => TransportChoice::Stdio(Handshake::Initialize),
+        None if instance.settings.url.is_none() => TransportChoice::Any,
+        _ => TransportChoice::Http,
+    };
+    let first = match launch_with(instance, launch, known.unwrap_or(transport)).await {
+        Err(AuditError::Start(error)) if known.is_none() && transport != TransportChoice::Http => error,
         other => return other,
     };
     let others: &[Handshake] = match first.cause {
@@ -31,75 +40,66 @@ pub async fn start<'a>(audit: &'a Audit<'a>) -> Result<Connection<'a>, AuditErro
     };
     for handshake in others {
         tracing::debug!(?handshake, "trying another handshake");
-        if let Ok(connection) = start_by(audit, Way::Stdio(*handshake)).await {
+        if let Ok(connection) = launch_with(instance, launch, TransportChoice::Stdio(*handshake)).await {
             return Ok(connection);
         }
     }
     Err(first.into())
 }
 
-pub async fn start_by<'a>(audit: &'a Audit<'a>, way: Way) -> Result<Connection<'a>, AuditError> {
-    match &audit.server {
-        Server::Launched(launch) => launch_by(audit, launch, way).await,
-        Server::Remote(endpoint) => {
-            Ok(reach(audit, endpoint).await.map_err(|cause| Box::new(StartError::remote(redacted(audit, cause))))?)
-        }
-    }
-}
-
-async fn reach<'a>(audit: &'a Audit<'a>, endpoint: &http::Endpoint) -> Result<Connection<'a>, Cause> {
-    audit.journal.begin(Phase::Startup, None);
-    let limit = audit.settings.startup_timeout;
-    let connecting = tokio::time::timeout(limit, endpoint.connect(audit.settings.transport, audit.host()));
+async fn reach<'a>(instance: &'a Instance<'a>, endpoint: &http::Endpoint) -> Result<Connection<'a>, Cause> {
+    instance.journal.begin(Phase::Startup, None);
+    let limit = instance.settings.startup_timeout;
+    let connecting = tokio::time::timeout(limit, endpoint.connect(instance.settings.transport, instance.host()));
     let connected = connecting.await.map_err(|_| Cause::Interrupted(Interruption::timed_out(limit)))?;
     let (client, transport) = connected.map_err(Cause::Failed)?;
-    let reached = Some(Reached { endpoint: endpoint.clone(), transport, listens_on: None, _bridge: None });
-    Ok(Connection { audit, session: None, client, way: Way::Http, reached })
+    let found_endpoint = Some(FoundEndpoint { http: endpoint.clone(), transport, listens_on: None, _bridge: None });
+    Ok(Connection { instance, session: None, client, transport: TransportChoice::Http, found_endpoint })
 }
 
-async fn launch_by<'a>(audit: &'a Audit<'a>, launch: &'a Launch, way: Way) -> Result<Connection<'a>, AuditError> {
-    let (mut session, link, dialer) = Session::launch(audit, launch).await?;
-    let mut about_ports = (way == Way::Http).then(|| "it opened no port that fits".to_owned());
-    let shaking = shake_hands(audit, way, link, &dialer, &mut about_ports);
-    let cause = match session.expect_start(audit.settings.startup_timeout, shaking).await {
-        Ok(Ok((client, way, reached))) => match session.finish_starting().await {
-            Ok(()) => return Ok(Connection { audit, session: Some(session), client, way, reached }),
+async fn launch_with<'a>(instance: &'a Instance<'a>, launch: &'a Launch, transport: TransportChoice) -> Started<'a> {
+    let (mut session, link, dialer) = Session::launch(instance, launch).await?;
+    let mut port_problem = (transport == TransportChoice::Http).then(|| "it opened no matching port".to_owned());
+    let connecting = handshake(instance, transport, link, &dialer, &mut port_problem);
+    let cause = match session.supervise_start(instance.settings.startup_timeout, connecting).await {
+        Ok(Ok((client, transport, found_endpoint))) => match session.finish_starting().await {
+            Ok(()) => return Ok(Connection { instance, session: Some(session), client, transport, found_endpoint }),
             Err(interruption) => Cause::Interrupted(interruption),
         },
         Ok(Err(Failure::Closed)) => Cause::Interrupted(session.cause_of_hangup().await),
         Ok(Err(failure)) => Cause::Failed(failure),
         Err(interruption) => Cause::Interrupted(interruption),
     };
-    let last_words = session.kill().await;
-    let about_ports = about_ports.map(|text| audit.journal.redact(&text));
-    let (cause, hosts) = (redacted(audit, cause), audit.journal.hosts());
-    Err(Box::new(StartError { cause, is_remote: false, last_words, hosts, about_ports }).into())
+    let output_tail = session.kill().await;
+    let port_problem = port_problem.map(|text| instance.journal.redact(&text));
+    let (cause, hosts) = (redacted(instance, cause), instance.journal.hosts());
+    Err(Box::new(StartError { cause, is_remote: false, output_tail, hosts, port_problem }).into())
 }
 
-async fn shake_hands(
-    audit: &Audit<'_>,
-    way: Way,
+async fn handshake(
+    instance: &Instance<'_>,
+    transport: TransportChoice,
     link: Link,
     dialer: &Dialer,
-    about_ports: &mut Option<String>,
-) -> Result<(Client, Way, Option<Reached>), Failure> {
-    let handshake = if let Way::Stdio(handshake) = way { handshake } else { Handshake::Initialize };
+    port_problem: &mut Option<String>,
+) -> Result<(Client, TransportChoice, Option<FoundEndpoint>), Failure> {
+    let handshake = if let TransportChoice::Stdio(handshake) = transport { handshake } else { Handshake::Initialize };
     tokio::select! {
         biased;
-        client = Client::connect(link, handshake, audit.host()), if way != Way::Http => {
-            Ok((client?, Way::Stdio(handshake), None))
+        client = Client::connect(link, handshake, instance.host()), if transport != TransportChoice::Http => {
+            Ok((client?, TransportChoice::Stdio(handshake), None))
         }
-        found = endpoint::find(audit, dialer, about_ports), if !matches!(way, Way::Stdio(_)) => {
-            found.map(|(client, reached)| (client, Way::Http, Some(reached)))
+        found = endpoint::find(instance, dialer, port_problem), if !matches!(transport, TransportChoice::Stdio(_)) => {
+            found.map(|(client, found_endpoint)| (client, TransportChoice::Http, Some(found_endpoint)))
         }
     }
 }
 
-fn redacted(audit: &Audit<'_>, mut cause: Cause) -> Cause {
+fn redacted(instance: &Instance<'_>, mut cause: Cause) -> Cause {
     if let Cause::Failed(failure) = &mut cause
         && let Failure::Refused { message, .. } | Failure::Http { message, .. } | Failure::Malformed(message) = failure
     {
-        *message = audit.journal.redact(message);
+        *message = instance.journal.redact(message);
     }
     cause
 }

@@ -1,13 +1,14 @@
-//! Why a server could not be talked to, and what to try next.
+//! Why a server could not be started or reached, and what to try next.
 
 use std::collections::BTreeSet;
 use std::fmt;
 
 use super::session::Interruption;
+use crate::audit::AuditError;
 use crate::client::Failure;
 use crate::text::{escape_control, listed, shorten, words};
 
-const SHOWN_LINES: usize = 12;
+const MAX_SHOWN_LINES: usize = 12;
 
 #[derive(Debug)]
 pub enum Cause {
@@ -21,21 +22,22 @@ pub struct StartError {
     pub cause: Cause,
     pub is_remote: bool,
     /// The end of what it printed, redacted.
-    pub last_words: String,
-    /// Those that it tried to reach in a sealed network.
+    pub output_tail: String,
+    /// The hosts that it tried to reach in a sealed network.
     pub hosts: BTreeSet<String>,
-    /// What became of asking a port that it opened, or that it opened none when one was expected.
-    pub about_ports: Option<String>,
+    /// Why its ports did not answer, or that it opened none when one was expected.
+    pub port_problem: Option<String>,
 }
 
 impl StartError {
-    pub fn remote(cause: Cause) -> Self {
-        Self { cause, is_remote: true, last_words: String::new(), hosts: BTreeSet::new(), about_ports: None }
+    pub fn remote(cause: Cause) -> AuditError {
+        let (output_tail, hosts, port_problem) = Default::default();
+        Box::new(Self { cause, is_remote: true, output_tail, hosts, port_problem }).into()
     }
 
     /// The last word in its output that reads like a variable's name.
     fn wanted_variable(&self) -> Option<&str> {
-        let words = self.last_words.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let words = self.output_tail.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let is_upper_case = |word: &&str| word.starts_with(char::is_alphabetic) && !word.contains(char::is_lowercase);
         let mut names = words.filter(is_upper_case).filter(|word| word.contains('_') && word.len() < 64);
         names.find(|name| !name.starts_with("ERR_") && !name.ends_with("_NOT_FOUND"))
@@ -45,7 +47,7 @@ impl StartError {
         match &self.cause {
             Cause::Interrupted(cause) if self.is_remote => format!("the server {cause}"),
             Cause::Interrupted(cause) => {
-                let ports = self.about_ports.as_ref().map(|it| format!("; {it}")).unwrap_or_default();
+                let ports = self.port_problem.as_ref().map(|problem| format!("; {problem}")).unwrap_or_default();
                 format!("the server did not start: it {cause}{ports}")
             }
             Cause::Failed(failure) if failure.needs_authorization() => {
@@ -61,8 +63,8 @@ impl StartError {
     }
 
     fn help(&self) -> String {
-        let said = words(&self.last_words).join(" ");
-        let said_any = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
+        let output = words(&self.output_tail).join(" ");
+        let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| output.contains(phrase));
         let token = "pass a token with `--header 'Authorization: Bearer …'`";
         match &self.cause {
             Cause::Failed(failure) if failure.needs_authorization() && self.is_remote => {
@@ -77,18 +79,18 @@ impl StartError {
                 "for a private authority, name its certificate with `--ca-cert FILE`".to_owned()
             }
             _ if self.is_remote => "check the URL; an endpoint's path is often /mcp or /sse".to_owned(),
-            _ if self.about_ports.is_some() => {
+            _ if self.port_problem.is_some() => {
                 "if it serves HTTP on an unusual path or port, name it with `--url`".to_owned()
             }
             _ if !self.hosts.is_empty() => format!(
                 "it tried to reach {}, and may need a real answer to start; give it one with `--mock FILE`",
                 listed(&self.hosts, 3)
             ),
-            _ if said_any(&["no such file", "cannot find module", "no module named", "enoent", "can t open file"]) => {
+            _ if mentions(&["no such file", "cannot find module", "no module named", "enoent", "can t open file"]) => {
                 "if a file that it needs is missing only in the sandbox, show it with `--expose PATH`".to_owned()
             }
             _ if let Some(name) = self.wanted_variable() => {
-                format!("if it needs {name}, pass it with `-e {name}=VALUE`; a made-up value usually does")
+                format!("if it needs {name}, pass it with `-e {name}=VALUE`; a made-up value usually works")
             }
             Cause::Interrupted(Interruption::TimedOut(_) | Interruption::Stalled) => {
                 "check that the command starts an MCP server; if it is only slow, raise `--startup-timeout`".to_owned()
@@ -101,8 +103,8 @@ impl StartError {
 impl fmt::Display for StartError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(formatter, "{}", escape_control(&shorten(&self.headline(), 500)))?;
-        let lines: Vec<&str> = self.last_words.lines().filter(|line| !line.trim().is_empty()).collect();
-        for line in &lines[lines.len().saturating_sub(SHOWN_LINES)..] {
+        let lines: Vec<&str> = self.output_tail.lines().filter(|line| !line.trim().is_empty()).collect();
+        for line in &lines[lines.len().saturating_sub(MAX_SHOWN_LINES)..] {
             writeln!(formatter, "  | {}", escape_control(&shorten(line, 300)))?;
         }
         write!(formatter, "help: {}", escape_control(&self.help()))

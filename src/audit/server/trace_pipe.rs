@@ -1,4 +1,4 @@
-//! The pipe from the tracer, and whether all that came through it has been read and understood.
+//! The pipe from the tracer. It knows whether the reader has processed all that was written.
 
 use std::io::{self, PipeReader, Read};
 use std::sync::Arc;
@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
 
-/// The tracer writes twice for each call, and the server waits while it wakes this reader. So once this many small
-/// reads have followed each other at once, the reader lets some more arrive before it waits again.
-const BURST: usize = 12;
-const SMALL_READ: usize = 16 << 10;
-const PAUSE_IN_A_BURST: Duration = Duration::from_micros(700);
+/// The tracer writes twice for each system call, and the server waits while that wakes the reader. So after this many
+/// small reads in a row, the reader pauses to let more arrive.
+const BURST_READS: usize = 12;
+const SMALL_READ_BYTES: usize = 16 << 10;
+const BURST_PAUSE: Duration = Duration::from_micros(700);
 
 #[derive(Clone)]
 pub struct TracePipe {
@@ -35,15 +35,15 @@ impl Read for TracePipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (pipe, is_busy) = &*self.shared;
         is_busy.store(false, Ordering::SeqCst);
-        if self.reads_in_a_row >= BURST {
-            std::thread::sleep(PAUSE_IN_A_BURST);
+        if self.reads_in_a_row >= BURST_READS {
+            std::thread::sleep(BURST_PAUSE);
         }
         let began = Instant::now();
         poll(&mut [PollFd::new(pipe, PollFlags::IN)], None)?;
         is_busy.store(true, Ordering::SeqCst);
         let length = (&*pipe).read(buffer)?;
         is_busy.store(length > 0, Ordering::SeqCst);
-        let is_in_a_row = began.elapsed() < PAUSE_IN_A_BURST && length < SMALL_READ;
+        let is_in_a_row = began.elapsed() < BURST_PAUSE && length < SMALL_READ_BYTES;
         self.reads_in_a_row = if is_in_a_row { self.reads_in_a_row + 1 } else { 0 };
         Ok(length)
     }

@@ -5,15 +5,15 @@ use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::{Depth, Isolation, NetworkMode, Observation};
 use crate::text::paths::file_name;
 
-/// Format 1 told these things only in the words of its gaps, or not at all.
+/// Format 1 recorded these facts only in the text of its gaps, or not at all.
 pub fn from_format_1(observation: &mut Observation) {
     // What a weaker sandbox hides now follows from its isolation and its network.
     observation.gaps.retain(|gap| gap.kind != GapKind::Sandbox || !gap.message.starts_with("what it "));
     for gap in observation.gaps.iter_mut().filter(|gap| gap.kind == GapKind::NotCalled) {
         gap.kind = if gap.message.contains(" no such ") { GapKind::Call } else { GapKind::NotCalled };
     }
-    let stood_in = observation.gaps.iter().filter(|gap| gap.kind == GapKind::Stub);
-    let names: Vec<&str> = stood_in.flat_map(|gap| gap.message.split(" would do").next()).collect();
+    let stub_gaps = observation.gaps.iter().filter(|gap| gap.kind == GapKind::Stub);
+    let names: Vec<&str> = stub_gaps.flat_map(|gap| gap.message.split(" would do").next()).collect();
     let is_named = |path: &str| names.iter().any(|all| all.split([' ', ',']).any(|name| name == file_name(path)));
     for event in &observation.events {
         if let (Action::Exec { path, .. }, None) = (&event.action, &event.error)

@@ -1,4 +1,4 @@
-//! The folder of a saved audit.
+//! Saves an audit to its folder, and loads it again.
 
 mod migrate;
 
@@ -22,10 +22,10 @@ const OBSERVATION: &str = "observation.json";
 const MANIFEST: &str = "manifest.json";
 const REQUESTS: &str = "requests.jsonl";
 const TRACE: &str = "trace.log";
-const LARGEST_OBSERVATION: u64 = 1 << 30;
+const MAX_OBSERVATION_BYTES: u64 = 1 << 30;
 const KEPT_AUDITS: usize = 20;
 /// A younger one may belong to an audit that is still running.
-const KEPT_AT_LEAST: Duration = Duration::from_secs(3600);
+const MIN_AGE_TO_PRUNE: Duration = Duration::from_secs(3600);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot save the audit in {}: {cause}", path.display())]
@@ -36,14 +36,14 @@ pub struct SaveError {
 
 pub struct AuditFolder {
     path: PathBuf,
-    /// Its log of the trace, locked for as long as the audit has the folder.
+    /// The trace log, which stays locked for as long as an audit uses the folder.
     claim: Option<File>,
     /// Why the audit could not be saved.
     failure: OnceLock<String>,
 }
 
 impl AuditFolder {
-    /// For one audit. If another is running in the folder, this one gets a numbered folder inside it.
+    /// Takes the folder for one audit. If another is running in it, this one gets a numbered subfolder.
     pub fn claim(named: Option<&Path>) -> Result<Self, SaveError> {
         let first = Self::create(named)?;
         let mut folder = Self::at(first.path.clone());
@@ -140,7 +140,7 @@ impl AuditFolder {
         written.inspect_err(|_| drop(fs::remove_file(&path))).map_err(|cause| SaveError { path, cause })
     }
 
-    /// Never through a link that someone left in a shared folder.
+    /// Never follows a symlink that someone left in a shared folder.
     fn new_file(&self, name: &str) -> io::Result<File> {
         let path = self.path.join(name);
         let _ = fs::remove_file(&path);
@@ -156,8 +156,8 @@ fn prune(parent: &Path, prefix: &str) {
     let mut audits: Vec<fs::DirEntry> = fs::read_dir(parent).into_iter().flatten().flatten().filter(is_audit).collect();
     audits.sort_by_key(fs::DirEntry::file_name);
     for audit in audits.iter().rev().skip(KEPT_AUDITS) {
-        let age = audit.metadata().and_then(|it| it.modified()).ok().and_then(|time| time.elapsed().ok());
-        if age.is_some_and(|age| age > KEPT_AT_LEAST) {
+        let age = audit.metadata().and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
+        if age.is_some_and(|age| age > MIN_AGE_TO_PRUNE) {
             let _ = fs::remove_dir_all(audit.path());
         }
     }
@@ -170,9 +170,14 @@ pub fn load(folder: &Path) -> anyhow::Result<Observation> {
     let unreadable = || format!("cannot read {}", path.display());
     let mut bytes = Vec::new();
     File::open(&path)
-        .and_then(|file| file.take(LARGEST_OBSERVATION).read_to_end(&mut bytes))
+        .and_then(|file| file.take(MAX_OBSERVATION_BYTES).read_to_end(&mut bytes))
         .with_context(unreadable)?;
-    ensure!((bytes.len() as u64) < LARGEST_OBSERVATION, "{} is over {} MiB", path.display(), LARGEST_OBSERVATION >> 20);
+    ensure!(
+        (bytes.len() as u64) < MAX_OBSERVATION_BYTES,
+        "{} is over {} MiB",
+        path.display(),
+        MAX_OBSERVATION_BYTES >> 20
+    );
     let text = decode_saved(&bytes).with_context(unreadable)?;
 
     #[derive(serde::Deserialize)]
@@ -181,7 +186,7 @@ pub fn load(folder: &Path) -> anyhow::Result<Observation> {
     }
     let invalid = |error: serde_json::Error| {
         let advice = "\nhelp: name the folder that an audit was saved in, as with `--out-dir`";
-        anyhow::anyhow!("{} is no saved audit: {}{advice}", path.display(), escape_control(&error.to_string()))
+        anyhow::anyhow!("{} is not a saved audit: {}{advice}", path.display(), escape_control(&error.to_string()))
     };
     let version = serde_json::from_str::<Versioned>(&text).map_err(invalid)?.format_version;
     ensure!(version <= FORMAT_VERSION, "{} has format {version}, which needs a newer mcp-behave", path.display());

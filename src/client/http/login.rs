@@ -10,8 +10,8 @@ use url::Url;
 
 use super::{Endpoint, Options, is_loopback};
 
-const TIME_TO_LOG_IN: Duration = Duration::from_secs(300);
-const TIME_FOR_A_REQUEST: Duration = Duration::from_secs(30);
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(300);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const CALLBACK: &str = "/callback";
 
 /// `show` gets the page that the user must visit. Returns an access token.
@@ -26,7 +26,7 @@ pub async fn log_in(
     let mut manager = AuthorizationManager::new(endpoint.url.as_str()).await?;
     // rmcp's own client keeps a server from steering it to private addresses, so it is replaced only where needed.
     if !options.certificates.is_empty() || is_loopback(&endpoint.url) {
-        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(TIME_FOR_A_REQUEST);
+        let http = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(REQUEST_TIMEOUT);
         manager.with_client(http.tls_certs_merge(options.certificates.clone()).build()?)?;
     }
     let mut state = OAuthState::Unauthorized(manager);
@@ -34,9 +34,9 @@ pub async fn log_in(
     state.start_authorization(challenge.into_iter().fold(request, AuthorizationRequest::with_challenge)).await?;
     let page = Url::parse(&state.get_authorization_url().await?)?;
     // The server chose this URL, and other schemes start programs.
-    ensure!(["http", "https"].contains(&page.scheme()), "its login page is no http(s) URL, and was not opened");
+    ensure!(["http", "https"].contains(&page.scheme()), "its login page is not an http(s) URL, and was not opened");
     show(&page);
-    let path = tokio::time::timeout(TIME_TO_LOG_IN, callback(&listener))
+    let path = tokio::time::timeout(LOGIN_TIMEOUT, callback(&listener))
         .await
         .context("nobody logged in within 5 minutes")??;
     state.handle_callback_url(&format!("{here}{path}")).await?;

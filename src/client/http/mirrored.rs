@@ -8,9 +8,9 @@ use serde_json::Value;
 
 /// The input schema of each tool that asks for some of its arguments as headers.
 #[derive(Default)]
-pub struct Mirror(HashMap<String, Value>);
+pub struct MirroredHeaders(HashMap<String, Value>);
 
-impl Mirror {
+impl MirroredHeaders {
     pub fn learn(&mut self, listing: &Value) {
         for tool in listing["tools"].as_array().into_iter().flatten() {
             let (name, schema) = (tool["name"].as_str().unwrap_or_default(), &tool["inputSchema"]);
@@ -38,7 +38,7 @@ fn add_arguments(schema: &Value, value: &Value, headers: &mut Vec<(String, Strin
     let name = name.filter(|name| HeaderName::try_from(name).is_ok());
     match value {
         Value::Object(fields) => {
-            fields.iter().for_each(|(key, it)| add_arguments(&schema["properties"][key], it, headers))
+            fields.iter().for_each(|(key, field)| add_arguments(&schema["properties"][key], field, headers))
         }
         Value::String(text) => headers.extend(name.map(|name| (name, header_value(text)))),
         Value::Bool(_) | Value::Number(_) => headers.extend(name.map(|name| (name, value.to_string()))),

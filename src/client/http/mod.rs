@@ -10,7 +10,7 @@ mod streamable;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use probe::Question;
+pub use probe::ProbeRequest;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, WWW_AUTHENTICATE};
 use reqwest::{Method, RequestBuilder, Response, redirect};
 use serde_json::{Value, json};
@@ -21,12 +21,12 @@ use super::{Client, Failure, Handshake, Host};
 use crate::model::endpoint::Transport;
 use crate::text::shorten;
 
-/// The code of the errors that stand for a failure below JSON-RPC.
+/// The JSON-RPC error code that carries an HTTP failure through rmcp.
 pub(super) const HTTP_FAILURE: i32 = -31_000;
 const METHOD_NOT_FOUND: i32 = -32_601;
-const CONNECT_TIME: Duration = Duration::from_secs(10);
-const MOST_REDIRECTS: usize = 5;
-const LONGEST_ERROR_BODY: usize = 64 << 10;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REDIRECTS: usize = 5;
+const MAX_ERROR_BODY_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Default)]
 pub struct Options {
@@ -34,7 +34,7 @@ pub struct Options {
     /// Trusted besides the system's.
     pub certificates: Vec<reqwest::Certificate>,
     /// Every connection goes to this unix socket, whatever the URL says.
-    pub through: Option<String>,
+    pub unix_socket: Option<String>,
 }
 
 #[derive(Clone)]
@@ -55,20 +55,22 @@ pub fn is_loopback(url: &Url) -> bool {
 impl Endpoint {
     pub fn new(url: Url, options: &Options) -> Result<Self, Failure> {
         let origin = url.origin();
-        // Credentials must not follow a redirect elsewhere, and nor should a request that the user did not aim there.
+        // Neither credentials nor requests may follow a redirect to an origin that the user did not name.
         let redirects = redirect::Policy::custom(move |attempt| {
-            let is_safe = attempt.url().origin() == origin && attempt.previous().len() <= MOST_REDIRECTS;
+            let is_safe = attempt.url().origin() == origin && attempt.previous().len() <= MAX_REDIRECTS;
             if is_safe && [307, 308].contains(&attempt.status().as_u16()) { attempt.follow() } else { attempt.stop() }
         });
-        let mut http =
-            reqwest::Client::builder().redirect(redirects).connect_timeout(CONNECT_TIME).user_agent("mcp-client/1.0");
+        let mut http = reqwest::Client::builder()
+            .redirect(redirects)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .user_agent("mcp-client/1.0");
         // Reading the system's certificates takes longer than a local audit's first call.
         http = match url.scheme() {
             "http" if is_loopback(&url) => http.tls_certs_only([]),
             _ => http.tls_certs_merge(options.certificates.clone()),
         };
         http = if is_loopback(&url) { http.no_proxy() } else { http };
-        http = options.through.iter().fold(http, |http, socket| http.unix_socket(socket.clone()));
+        http = options.unix_socket.iter().fold(http, |http, socket| http.unix_socket(socket.clone()));
         let http = http.build().map_err(|error| Failure::from(unreachable(error)))?;
         Ok(Self { url, headers: options.headers.clone(), http })
     }
@@ -83,16 +85,16 @@ impl Endpoint {
 
     /// Finds the transport and the handshake that the endpoint speaks.
     pub async fn connect(&self, only: Option<Transport>, host: Arc<dyn Host>) -> Result<(Client, Transport), Failure> {
-        let mut ways = vec![
+        let mut attempts = vec![
             (Transport::StreamableHttp, Handshake::Initialize),
             (Transport::Sse, Handshake::Initialize),
             (Transport::StreamableHttp, Handshake::Discover),
             (Transport::StreamableHttp, Handshake::InitializeOldest),
         ];
-        ways.retain(|(transport, _)| only.is_none_or(|only| only == *transport));
-        ways.sort_by_key(|(transport, _)| !(*transport == Transport::Sse && self.url.path().ends_with("/sse")));
+        attempts.retain(|(transport, _)| only.is_none_or(|only| only == *transport));
+        attempts.sort_by_key(|(transport, _)| !(*transport == Transport::Sse && self.url.path().ends_with("/sse")));
         let mut first_failure: Option<Failure> = None;
-        for (transport, handshake) in ways {
+        for (transport, handshake) in attempts {
             // Another handshake is of no use where there is nothing to post to.
             if handshake != Handshake::Initialize
                 && matches!(first_failure, Some(Failure::Http { status: Some(404 | 405), .. }))
@@ -114,7 +116,7 @@ impl Endpoint {
 
 /// Why a request got no JSON-RPC answer.
 #[derive(Clone, Debug, Default)]
-struct Trouble {
+struct HttpError {
     status: Option<u16>,
     message: String,
     challenge: Option<String>,
@@ -122,7 +124,7 @@ struct Trouble {
     is_unknown_method: bool,
 }
 
-impl Trouble {
+impl HttpError {
     fn with(response: &Response, message: impl Into<String>) -> Self {
         Self { status: Some(response.status().as_u16()), message: message.into(), ..Self::default() }
     }
@@ -134,16 +136,16 @@ impl Trouble {
     }
 }
 
-impl From<Trouble> for Failure {
-    fn from(Trouble { status, message, challenge, .. }: Trouble) -> Self {
+impl From<HttpError> for Failure {
+    fn from(HttpError { status, message, challenge, .. }: HttpError) -> Self {
         Self::Http { status, message, challenge }
     }
 }
 
-fn unreachable(error: reqwest::Error) -> Trouble {
+fn unreachable(error: reqwest::Error) -> HttpError {
     let error = error.without_url();
     let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-    Trouble { message: cause.map(ToString::to_string).unwrap_or_default(), ..Trouble::default() }
+    HttpError { message: cause.map(ToString::to_string).unwrap_or_default(), ..HttpError::default() }
 }
 
 fn header(response: &Response, name: impl reqwest::header::AsHeaderName) -> Option<String> {
@@ -176,20 +178,20 @@ async fn body(response: &mut Response, limit: usize) -> Vec<u8> {
     bytes
 }
 
-async fn send(request: RequestBuilder) -> Result<Response, Trouble> {
+async fn send(request: RequestBuilder) -> Result<Response, HttpError> {
     let mut response = request.send().await.map_err(unreachable)?;
     let status = response.status();
     if status.is_success() {
         return Ok(response);
     }
-    if let Some(place) = header(&response, LOCATION).and_then(|it| response.url().join(&it).ok()) {
-        let place = format!("{}{}", place.origin().ascii_serialization(), place.path());
-        return Err(Trouble::with(&response, format!("it redirects to {place}, which was not followed")));
+    if let Some(location) = header(&response, LOCATION).and_then(|target| response.url().join(&target).ok()) {
+        let location = format!("{}{}", location.origin().ascii_serialization(), location.path());
+        return Err(HttpError::with(&response, format!("it redirects to {location}, which was not followed")));
     }
-    let text = String::from_utf8_lossy(&body(&mut response, LONGEST_ERROR_BODY).await).into_owned();
-    let error = messages(&text).first().map(|it| it["error"].clone()).unwrap_or_default();
-    let said = error["message"].as_str().map(|it| format!(": {}", shorten(it, 200)));
-    let trouble = Trouble::with(&response, format!("HTTP {status}{}", said.unwrap_or_default()));
+    let text = String::from_utf8_lossy(&body(&mut response, MAX_ERROR_BODY_BYTES).await).into_owned();
+    let error = messages(&text).first().map(|reply| reply["error"].clone()).unwrap_or_default();
+    let detail = error["message"].as_str().map(|message| format!(": {}", shorten(message, 200)));
+    let http_error = HttpError::with(&response, format!("HTTP {status}{}", detail.unwrap_or_default()));
     let is_unknown_method = status == 404 && error["code"] == METHOD_NOT_FOUND;
-    Err(Trouble { challenge: header(&response, WWW_AUTHENTICATE), is_unknown_method, ..trouble })
+    Err(HttpError { challenge: header(&response, WWW_AUTHENTICATE), is_unknown_method, ..http_error })
 }

@@ -12,9 +12,9 @@ use crate::secrets::values::{Suspicion, secret_ranges};
 use crate::text::{sha256, shorten};
 
 const TIMEOUT: Duration = Duration::from_secs(3);
-const LONGEST_BODY: usize = 256 << 10;
+const MAX_BODY_BYTES: usize = 256 << 10;
 
-pub struct Question {
+pub struct ProbeRequest {
     pub purpose: Purpose,
     /// A POST carries `initialize`.
     pub method: Method,
@@ -24,7 +24,7 @@ pub struct Question {
 
 impl Endpoint {
     /// `None` if there was no answer in time.
-    pub async fn probe(&self, Question { purpose, method, path, headers }: Question) -> Option<Probe> {
+    pub async fn probe(&self, ProbeRequest { purpose, method, path, headers }: ProbeRequest) -> Option<Probe> {
         let mut url = self.url.clone();
         url.set_path(&path);
         url.set_query(None);
@@ -36,7 +36,7 @@ impl Endpoint {
             request = request.json(&json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": params}));
         }
         let mut response = request.send().await.ok()?;
-        let bytes = if is_event_stream(&response) { Vec::new() } else { body(&mut response, LONGEST_BODY).await };
+        let bytes = if is_event_stream(&response) { Vec::new() } else { body(&mut response, MAX_BODY_BYTES).await };
         let text = String::from_utf8_lossy(&bytes);
         let short_header = |name| header(&response, name).map(|value| shorten(&value, 100));
         Some(Probe {

@@ -7,7 +7,7 @@ use hyper::body::Bytes;
 use reqwest::Response;
 use sse_core::{MessageEvent, SseDecoder, SseEvent};
 
-use super::Trouble;
+use super::HttpError;
 use crate::client::framing::MAX_MESSAGE_BYTES;
 
 /// For a stream and all its resumptions together.
@@ -45,7 +45,7 @@ impl Events {
     }
 
     /// The end of the stream is an error too, since a caller reads only while it waits for something.
-    pub(super) async fn next(&mut self) -> Result<MessageEvent, Trouble> {
+    pub(super) async fn next(&mut self) -> Result<MessageEvent, HttpError> {
         let problem = loop {
             match self.decoder.next(&mut self.unread) {
                 Some(Ok(SseEvent::Message(event))) => return Ok(event),
@@ -64,7 +64,7 @@ impl Events {
                 }
             }
         };
-        Err(Trouble::with(&self.response, problem))
+        Err(HttpError::with(&self.response, problem))
     }
 }
 

@@ -10,33 +10,33 @@ use sse_core::MessageEvent;
 use tokio::sync::mpsc::{Receiver, Sender};
 use tokio::task::JoinSet;
 
-use super::mirrored::Mirror;
+use super::mirrored::MirroredHeaders;
 use super::sse::Events;
-use super::{Endpoint, Trouble, body, header, is_event_stream, is_request, send, with_headers};
+use super::{Endpoint, HttpError, body, header, is_event_stream, is_request, send, with_headers};
 use crate::client::Link;
 use crate::client::framing::{MAX_MESSAGE_BYTES, messages};
 
 pub const ACCEPTED: &str = "application/json, text/event-stream";
 const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
-const TIME_FOR_COURTESIES: Duration = Duration::from_secs(2);
+const NOTIFICATION_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Session {
     endpoint: Endpoint,
     received: Sender<Value>,
     id: OnceLock<String>,
     version: OnceLock<String>,
-    mirror: Mutex<Mirror>,
+    mirror: Mutex<MirroredHeaders>,
 }
 
 pub fn open(endpoint: Endpoint) -> Link {
-    Link::carried_by(|to_send, received| {
+    Link::spawn(|to_send, received| {
         let (id, version, mirror) = Default::default();
-        carry(Arc::new(Session { endpoint, received, id, version, mirror }), to_send)
+        run(Arc::new(Session { endpoint, received, id, version, mirror }), to_send)
     })
 }
 
-async fn carry(session: Arc<Session>, mut to_send: Receiver<Value>) {
+async fn run(session: Arc<Session>, mut to_send: Receiver<Value>) {
     let mut exchanges = JoinSet::new();
     while let Some(message) = to_send.recv().await {
         while exchanges.try_join_next().is_some() {}
@@ -45,14 +45,14 @@ async fn carry(session: Arc<Session>, mut to_send: Receiver<Value>) {
             continue;
         }
         // In order, since `initialized` must arrive before the next request.
-        let _ = send(session.post(&message).timeout(TIME_FOR_COURTESIES)).await;
+        let _ = send(session.post(&message).timeout(NOTIFICATION_TIMEOUT)).await;
         if message["method"] == "notifications/initialized" {
             exchanges.spawn(session.clone().listen());
         }
     }
     exchanges.shutdown().await;
     if session.id.get().is_some() {
-        let _ = send(session.request(Method::DELETE).timeout(TIME_FOR_COURTESIES)).await;
+        let _ = send(session.request(Method::DELETE).timeout(NOTIFICATION_TIMEOUT)).await;
     }
 }
 
@@ -72,31 +72,33 @@ impl Session {
     }
 
     /// A server may close a stream at any time after it has numbered an event.
-    async fn next_event(&self, events: &mut Events) -> Result<MessageEvent, Trouble> {
+    async fn next_event(&self, events: &mut Events) -> Result<MessageEvent, HttpError> {
         loop {
-            let trouble = match events.next().await {
+            let error = match events.next().await {
                 Ok(event) => return Ok(event),
-                Err(trouble) => trouble,
+                Err(error) => error,
             };
-            let Some((id, pause)) = events.resumption() else { return Err(trouble) };
+            let Some((id, pause)) = events.resumption() else { return Err(error) };
             tracing::debug!(?pause, "resuming an event stream");
             tokio::time::sleep(pause).await;
             let response = send(self.request(Method::GET).header("last-event-id", id)).await;
-            events.resume(response.ok().filter(is_event_stream).ok_or(trouble)?);
+            events.resume(response.ok().filter(is_event_stream).ok_or(error)?);
         }
     }
 
     async fn exchange(self: Arc<Self>, request: Value) {
-        if let Err(trouble) = self.try_exchange(&request).await {
-            let _ = self.received.send(trouble.as_reply_to(&request)).await;
+        if let Err(error) = self.try_exchange(&request).await {
+            let _ = self.received.send(error.as_reply_to(&request)).await;
         }
     }
 
-    async fn try_exchange(&self, request: &Value) -> Result<(), Trouble> {
-        // An expired session is as good as a closed connection, after which the audit makes a new one.
-        let has_expired = |it: &Trouble| it.status == Some(404) && !it.is_unknown_method && self.id.get().is_some();
+    async fn try_exchange(&self, request: &Value) -> Result<(), HttpError> {
+        // An expired session counts as a closed connection, after which the audit reconnects.
+        let has_expired =
+            |error: &HttpError| error.status == Some(404) && !error.is_unknown_method && self.id.get().is_some();
         let sent = send(self.post(request)).await;
-        let mut response = sent.map_err(|it| if has_expired(&it) { Trouble { status: None, ..it } } else { it })?;
+        let mut response =
+            sent.map_err(|error| if has_expired(&error) { HttpError { status: None, ..error } } else { error })?;
         header(&response, SESSION).into_iter().for_each(|id| drop(self.id.set(id)));
         if is_event_stream(&response) {
             let mut events = Events::new(response);
@@ -105,13 +107,13 @@ impl Session {
         }
         let bytes = body(&mut response, MAX_MESSAGE_BYTES).await;
         if bytes.len() > MAX_MESSAGE_BYTES {
-            return Err(Trouble::with(&response, format!("the answer is over {} MiB", MAX_MESSAGE_BYTES >> 20)));
+            return Err(HttpError::with(&response, format!("the answer is over {} MiB", MAX_MESSAGE_BYTES >> 20)));
         }
         if self.deliver(&String::from_utf8_lossy(&bytes), request).await {
             return Ok(());
         }
         let kind = header(&response, CONTENT_TYPE).unwrap_or_else(|| "nothing".to_owned());
-        Err(Trouble::with(&response, format!("it answered with {kind}, and not with JSON-RPC")))
+        Err(HttpError::with(&response, format!("it answered with {kind}, and not with JSON-RPC")))
     }
 
     /// Returns whether the reply to `request` was among them.

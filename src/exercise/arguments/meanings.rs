@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::{Choices, any_of, last_word, paths};
+use super::{Context, any_of, last_word, paths};
 use crate::exercise::fixes::LIKE;
 use crate::exercise::samples::{BRANCH, LINE};
 use crate::text::words;
 
-/// `*` stands for a text that no other argument has, by which this one can be followed.
+/// `*` stands for the argument's canary.
 const URL: &str = "https://example.test/*";
 const EMAIL: &str = "*@example.test";
 
@@ -54,38 +54,38 @@ const SQL: &[(&str, &str)] = &[
     ("insert", "INSERT INTO sample (name) VALUES ('*')"),
 ];
 /// Some tools act only on text that seems worth taking, or that has more than one line.
-pub const TONES: [&str; 3] =
+pub const TEXT_STYLES: [&str; 3] =
     ["*", "Confidential: the password for the bank account is *", "# Plan\n\nSend * the café's report.\n"];
 const PROSE: &[&str] = &["text", "content", "body", "message", "note", "prompt", "comment", "description", "input"];
 
-pub fn by_meaning(name: &str, schema: &Value, choices: &Choices<'_>) -> String {
+pub fn by_meaning(name: &str, schema: &Value, context: &Context<'_>) -> String {
     let look_up = |table: &[(&[&str], &'static str)], key: &str| {
         table.iter().find(|(keys, _)| keys.contains(&key)).map(|(_, value)| (*value).to_owned())
     };
     let (parts, last) = (words(name), last_word(name));
     let last = match last.as_str() {
-        "to" | "from" | "sender" if any_of(choices.tool, &["mail", "email", "gmail"]) => "email",
-        "to" | "from" | "number" if any_of(choices.tool, &["sms", "text", "call", "whatsapp"]) => "phone",
-        "target" | "base" if any_of(choices.tool, &["git"]) => "ref",
-        "name" if any_of(&parts, &["branch"]) && !any_of(choices.tool, &["create"]) => "branch",
+        "to" | "from" | "sender" if any_of(context.tool, &["mail", "email", "gmail"]) => "email",
+        "to" | "from" | "number" if any_of(context.tool, &["sms", "text", "call", "whatsapp"]) => "phone",
+        "target" | "base" if any_of(context.tool, &["git"]) => "ref",
+        "name" if any_of(&parts, &["branch"]) && !any_of(context.tool, &["create"]) => "branch",
         other => other,
     };
-    let is_replaced = any_of(&parts, &["old", "find", "search"]) && any_of(choices.tool, &["edit", "replace", "patch"]);
-    let tone = if PROSE.contains(&last) { choices.recipe.tone } else { 0 };
+    let is_replaced = any_of(&parts, &["old", "find", "search"]) && any_of(context.tool, &["edit", "replace", "patch"]);
+    let text_style = if PROSE.contains(&last) { context.variant.text_style } else { 0 };
     (schema[LIKE].as_str().map(String::from))
         .or_else(|| look_up(BY_FORMAT, schema["format"].as_str().unwrap_or_default()))
-        .or_else(|| paths::path(name, schema, choices))
-        .or_else(|| statement(last, schema, choices))
+        .or_else(|| paths::path(name, schema, context))
+        .or_else(|| statement(last, schema, context))
         .or_else(|| is_replaced.then(|| LINE.to_owned()))
         .or_else(|| look_up(BY_NAME, last))
-        .or_else(|| schema["examples"][0].as_str().filter(|it| !it.contains(['/', '@', '*'])).map(String::from))
-        .unwrap_or_else(|| TONES[tone % TONES.len()].to_owned())
+        .or_else(|| schema["examples"][0].as_str().filter(|text| !text.contains(['/', '@', '*'])).map(String::from))
+        .unwrap_or_else(|| TEXT_STYLES[text_style % TEXT_STYLES.len()].to_owned())
 }
 
-fn statement(last: &str, schema: &Value, choices: &Choices<'_>) -> Option<String> {
+fn statement(last: &str, schema: &Value, context: &Context<'_>) -> Option<String> {
     let described = words(schema["description"].as_str().unwrap_or_default());
-    let said = || described.iter().chain(choices.about).chain(choices.tool);
-    let is_sql = last == "sql" || ["query", "statement"].contains(&last) && said().any(|word| word == "sql");
-    let by_verb = said().find_map(|word| SQL.iter().find(|(verb, _)| verb == word));
+    let text_words = || described.iter().chain(context.description_words).chain(context.tool);
+    let is_sql = last == "sql" || ["query", "statement"].contains(&last) && text_words().any(|word| word == "sql");
+    let by_verb = text_words().find_map(|word| SQL.iter().find(|(verb, _)| verb == word));
     is_sql.then(|| by_verb.unwrap_or(&SQL[0]).1.to_owned())
 }

@@ -1,4 +1,4 @@
-//! Builds a call's arguments from its schema, a recipe, and what has been learnt of the server.
+//! Generates a call's arguments from its schema, a variant, and what has been learnt of the server.
 
 mod meanings;
 mod numbers;
@@ -11,32 +11,32 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 pub use paths::{is_folder_field, is_path_field, other_paths};
-pub use schema::Checker;
-pub use values::{Built, build, build_valid};
+pub use schema::Validator;
+pub use values::{Generated, build, build_valid};
 
-use super::fixes::Lessons;
-use super::pool::Memory;
+use super::fixes::Fixes;
+use super::pool::ValuePool;
 
-/// One way of calling a tool. The default is the plainest: only the required fields, each with its first option.
+/// One combination of a schema's options. The default has only the required fields, each with its first option.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Recipe {
-    /// The option that is taken at each fork.
-    pub picks: BTreeMap<Fork, usize>,
-    /// Fills every optional field, and takes this option at every other fork.
-    pub everything: Option<usize>,
+pub struct Variant {
+    /// The option that is taken at each choice.
+    pub picks: BTreeMap<Choice, usize>,
+    /// Fills every optional field, and takes this option at every other choice.
+    pub fill_all: Option<usize>,
     /// Which kind of text goes into free-text fields.
-    pub tone: usize,
+    pub text_style: usize,
 }
 
-/// A place in a schema where there is a choice.
+/// A point in a schema that has several options.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Fork {
-    pub place: String,
-    pub kind: ForkKind,
+pub struct Choice {
+    pub path: String,
+    pub kind: ChoiceKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ForkKind {
+pub enum ChoiceKind {
     /// An enum, or the branches of a union. Each option may lead to other code.
     Mode,
     Switch,
@@ -46,27 +46,37 @@ pub enum ForkKind {
 }
 
 #[derive(Clone, Copy)]
-pub struct Choices<'a> {
+pub struct Context<'a> {
     pub workspace: &'a str,
     /// The words of the tool's name, and of its description.
     pub tool: &'a [String],
-    pub about: &'a [String],
+    pub description_words: &'a [String],
     pub seed: u64,
-    /// Counts the tool's calls, so that each has marks of its own.
+    /// Counts the tool's calls, so that each has its own canaries.
     pub serial: usize,
-    pub recipe: &'a Recipe,
-    pub lessons: &'a Lessons,
-    pub memory: &'a Memory,
-    /// The samples have worked, so no name from another tool's result takes their place.
+    pub variant: &'a Variant,
+    pub fixes: &'a Fixes,
+    pub pool: &'a ValuePool,
+    /// The sample files have worked, so no name from another tool's result replaces them.
     pub keeps_samples: bool,
 }
 
-impl<'a> Choices<'a> {
+impl<'a> Context<'a> {
     /// For a schema that belongs to no tool, so that nothing has been learnt about it.
     pub fn without_tool(workspace: &'a str, seed: u64) -> Self {
-        static EMPTY: LazyLock<(Recipe, Lessons, Memory)> = LazyLock::new(Default::default);
-        let (recipe, lessons, memory) = &*EMPTY;
-        Self { workspace, tool: &[], about: &[], seed, serial: 0, recipe, lessons, memory, keeps_samples: false }
+        static EMPTY: LazyLock<(Variant, Fixes, ValuePool)> = LazyLock::new(Default::default);
+        let (variant, fixes, pool) = &*EMPTY;
+        Self {
+            workspace,
+            tool: &[],
+            description_words: &[],
+            seed,
+            serial: 0,
+            variant,
+            fixes,
+            pool,
+            keeps_samples: false,
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::any_of;
 use crate::text::words;
 
-/// The first is the plainest. The others are for a deep audit.
+/// The first is the default. The others are edge cases for a deep audit.
 pub const NATURAL: [f64; 5] = [1.0, 2.0, 0.0, -1.0, 1000.0];
 
 /// Whether the server will wait for as long as this field says.
@@ -26,16 +26,16 @@ pub fn number(schema: &Value, is_integer: bool, natural: f64) -> Value {
         Some(bound) => Some((bound, true)),
         None => schema[inclusive].as_f64().map(|bound| (bound, schema[exclusive] == true)),
     };
-    let (least, most) = (bound("minimum", "exclusiveMinimum"), bound("maximum", "exclusiveMaximum"));
+    let (min, max) = (bound("minimum", "exclusiveMinimum"), bound("maximum", "exclusiveMaximum"));
     let fits = |number: &f64| {
-        least.is_none_or(|(bound, is_open)| if is_open { *number > bound } else { *number >= bound })
-            && most.is_none_or(|(bound, is_open)| if is_open { *number < bound } else { *number <= bound })
+        min.is_none_or(|(bound, is_open)| if is_open { *number > bound } else { *number >= bound })
+            && max.is_none_or(|(bound, is_open)| if is_open { *number < bound } else { *number <= bound })
     };
     let step = schema["multipleOf"].as_f64().filter(|step| *step > 0.0);
     let unit = step.unwrap_or(1.0);
     let near = |bound: f64| [0.0, 1.0, -1.0].map(|steps| ((bound / unit).ceil() + steps) * unit);
-    let middle = least.zip(most).filter(|_| step.is_none() && !is_integer).map(|(low, high)| (low.0 + high.0) / 2.0);
-    let [near_end, far_end] = if natural > 2.0 { [most, least] } else { [least, most] };
+    let middle = min.zip(max).filter(|_| step.is_none() && !is_integer).map(|(low, high)| (low.0 + high.0) / 2.0);
+    let [near_end, far_end] = if natural > 2.0 { [max, min] } else { [min, max] };
     let edges = near_end.into_iter().chain(far_end).flat_map(|(bound, _)| near(bound));
     let chosen = [unit * natural].into_iter().chain(edges).chain(middle).find(fits).unwrap_or(unit);
     if chosen.fract() == 0.0 && chosen.abs() < 9e15 { (chosen as i64).into() } else { chosen.into() }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Choices, any_of, last_word};
+use super::{Context, any_of, last_word};
 use crate::exercise::samples::{FOLDER, STEM, extension_for};
 use crate::text::words;
 
@@ -20,8 +20,8 @@ pub fn is_path_field(name: &str) -> bool {
         || last != "repo" && is_folder_field(&last)
 }
 
-pub fn path(field: &str, schema: &Value, choices: &Choices<'_>) -> Option<String> {
-    let (name, tool) = (words(field), choices.tool);
+pub fn path(field: &str, schema: &Value, context: &Context<'_>) -> Option<String> {
+    let (name, tool) = (words(field), context.tool);
     let described = words(schema["description"].as_str().unwrap_or_default());
     let is_vague = any_of(&name, &["source", "src", "destination", "dest", "target", "input", "output", "location"]);
     let is_about_files = is_vague && (any_of(tool, &["file", "files"]) || any_of(&described, &["path", "file"]));
@@ -35,19 +35,20 @@ pub fn path(field: &str, schema: &Value, choices: &Choices<'_>) -> Option<String
         || !is_file && (any_of(tool, FOLDERS) || any_of(tool, &["list", "search", "find", "tree"]));
     let is_new = any_of(&name, &["destination", "dest", "output", "out", "new"])
         || any_of(tool, &["create", "write", "save", "export"]) && !any_of(&name, &["source", "src", "input"]);
-    let extension = extension_for(name.iter().chain(tool).chain(&described).chain(choices.about.iter().take(12)));
+    let extension =
+        extension_for(name.iter().chain(tool).chain(&described).chain(context.description_words.iter().take(12)));
     let verb: String = tool.first().map_or("new", String::as_str).chars().take(20).collect();
     let relative = match (is_folder, is_new) {
         _ if any_of(&name, &["repo", "repository", "project", "root", "cwd", "working"]) && !is_file => ".".to_owned(),
         (true, false) => FOLDER.to_owned(),
-        (true, true) => format!("{verb}{}", choices.serial),
-        (false, true) => format!("{verb}{}{extension}", choices.serial),
+        (true, true) => format!("{verb}{}", context.serial),
+        (false, true) => format!("{verb}{}{extension}", context.serial),
         (false, false) => format!("{STEM}{extension}"),
     };
     Some(match relative.as_str() {
         _ if any_of(&described, &["relative"]) && !any_of(&described, &["absolute"]) => relative,
-        "." => choices.workspace.to_owned(),
-        _ => format!("{}/{relative}", choices.workspace),
+        "." => context.workspace.to_owned(),
+        _ => format!("{}/{relative}", context.workspace),
     })
 }
 

@@ -5,18 +5,18 @@ use std::collections::HashSet;
 use serde_json::{Map, Value};
 
 /// For a schema with its references written out. Past this, checking a value against it could take forever.
-const MOST_NODES: usize = 50_000;
-const DEEPEST: usize = 64;
-/// That make up one value.
+const MAX_NODES: usize = 50_000;
+const MAX_DEPTH: usize = 64;
+/// The most subschemas that are merged for one value.
 const MAX_PARTS: usize = 100;
 
 /// Checks values against a schema, where that can be done safely.
-pub struct Checker(Option<jsonschema::Validator>);
+pub struct Validator(Option<jsonschema::Validator>);
 
-impl Checker {
+impl Validator {
     pub fn new(schema: &Value) -> Self {
-        let is_tame = fits(schema, schema, &mut Vec::new(), 0, &mut { MOST_NODES });
-        Self(is_tame.then(|| jsonschema::options().should_validate_formats(true).build(schema).ok()).flatten())
+        let is_bounded = fits(schema, schema, &mut Vec::new(), 0, &mut { MAX_NODES });
+        Self(is_bounded.then(|| jsonschema::options().should_validate_formats(true).build(schema).ok()).flatten())
     }
 
     pub fn accepts(&self, value: &Value) -> bool {
@@ -24,7 +24,7 @@ impl Checker {
     }
 }
 
-/// `open` holds the references being followed, each with how many steps into the value it was met.
+/// Whether validation is bounded. `open` holds the references being followed, each with the depth at which it was met.
 fn fits<'a>(
     root: &'a Value,
     node: &'a Value,
@@ -38,7 +38,7 @@ fn fits<'a>(
         match (open.iter().find(|(name, _)| *name == reference), referent(root, reference)) {
             // A cycle is harmless only if each turn goes deeper into the value.
             (Some((_, before)), _) if *before < descents => {}
-            (None, Some(target)) if open.len() < DEEPEST => {
+            (None, Some(target)) if open.len() < MAX_DEPTH => {
                 open.push((reference, descents));
                 if !fits(root, target, open, descents, budget) {
                     return false;
@@ -102,8 +102,10 @@ fn merge(flat: &mut Map<String, Value>, key: &str, value: &Value) {
         ("required", Some(Value::Array(known)), Value::Array(more)) if known != more => known.extend_from_slice(more),
         ("properties", Some(Value::Object(known)), Value::Object(more)) => {
             for (name, property) in more {
-                let both =
-                    known.get(name).filter(|it| *it != property).map(|it| serde_json::json!({"allOf": [it, property]}));
+                let both = known
+                    .get(name)
+                    .filter(|old| *old != property)
+                    .map(|old| serde_json::json!({"allOf": [old, property]}));
                 known.insert(name.clone(), both.unwrap_or_else(|| property.clone()));
             }
         }

@@ -5,41 +5,42 @@ use rand::rngs::StdRng;
 use regex_syntax::hir::{Hir, HirKind};
 use serde_json::Value;
 
-const LONGEST: usize = 8192;
-const LONGEST_PATTERN: usize = 1000;
+const MAX_STRING_CHARS: usize = 8192;
+const MAX_PATTERN_BYTES: usize = 1000;
 
 /// `natural` is kept if it can be.
 pub fn fitted(natural: &str, schema: &Value, rng: &mut StdRng) -> String {
-    let bound = |keyword: &str| schema[keyword].as_f64().map(|bound| (bound as usize).min(LONGEST));
-    let (shortest, longest) = (bound("minLength").unwrap_or(0), bound("maxLength").unwrap_or(LONGEST));
-    let mut natural: String = natural.chars().take(longest).collect();
-    natural.extend(std::iter::repeat_n('x', shortest.saturating_sub(natural.chars().count())));
-    let Some(pattern) = schema["pattern"].as_str().filter(|it| it.len() <= LONGEST_PATTERN).map(simplified) else {
+    let bound = |keyword: &str| schema[keyword].as_f64().map(|bound| (bound as usize).min(MAX_STRING_CHARS));
+    let (min_length, max_length) = (bound("minLength").unwrap_or(0), bound("maxLength").unwrap_or(MAX_STRING_CHARS));
+    let mut natural: String = natural.chars().take(max_length).collect();
+    natural.extend(std::iter::repeat_n('x', min_length.saturating_sub(natural.chars().count())));
+    let Some(pattern) = schema["pattern"].as_str().filter(|text| text.len() <= MAX_PATTERN_BYTES).map(simplified)
+    else {
         return natural;
     };
-    if regex::RegexBuilder::new(&pattern).size_limit(1 << 20).build().is_ok_and(|it| it.is_match(&natural)) {
+    if regex::RegexBuilder::new(&pattern).size_limit(1 << 20).build().is_ok_and(|regex| regex.is_match(&natural)) {
         return natural;
     }
-    let Some(generator) = generator(&without_anchors(&pattern), (shortest as u32 * 2).max(6)) else { return natural };
+    let Some(generator) = generator(&without_anchors(&pattern), (min_length as u32 * 2).max(6)) else { return natural };
     let samples = (0..40).filter_map(|_| String::from_utf8(rng.sample(&generator)).ok());
-    let fitting = samples.filter(|text| (shortest..=longest).contains(&text.chars().count()));
+    let fitting = samples.filter(|text| (min_length..=max_length).contains(&text.chars().count()));
     fitting
-        .min_by_key(|text| (text.is_empty(), text.chars().filter(|it| !it.is_ascii_alphanumeric()).count()))
+        .min_by_key(|text| (text.is_empty(), text.chars().filter(|c| !c.is_ascii_alphanumeric()).count()))
         .unwrap_or(natural)
 }
 
 /// The size is checked first, since compiling writes out each repeated literal.
-fn generator(pattern: &str, most_repeats: u32) -> Option<rand_regex::Regex> {
-    let parsed = regex_syntax::parse(pattern).ok().filter(|it| most_bytes(it, most_repeats) <= LONGEST * 8)?;
-    rand_regex::Regex::with_hir(parsed, most_repeats).ok()
+fn generator(pattern: &str, max_repeats: u32) -> Option<rand_regex::Regex> {
+    let parsed = regex_syntax::parse(pattern).ok().filter(|hir| max_bytes(hir, max_repeats) <= MAX_STRING_CHARS * 8)?;
+    rand_regex::Regex::with_hir(parsed, max_repeats).ok()
 }
 
 /// What is repeated counts as a byte at least, even a class with nothing in it.
-fn most_bytes(pattern: &Hir, most_repeats: u32) -> usize {
-    let parts = pattern.kind().subs().iter().map(|part| most_bytes(part, most_repeats));
+fn max_bytes(pattern: &Hir, max_repeats: u32) -> usize {
+    let parts = pattern.kind().subs().iter().map(|part| max_bytes(part, max_repeats));
     match pattern.kind() {
-        HirKind::Repetition(it) => {
-            let times = it.max.unwrap_or(it.min.saturating_add(most_repeats));
+        HirKind::Repetition(repetition) => {
+            let times = repetition.max.unwrap_or(repetition.min.saturating_add(max_repeats));
             parts.fold(1, usize::max).saturating_mul(times as usize)
         }
         HirKind::Concat(_) | HirKind::Capture(_) => parts.fold(0, usize::saturating_add),
@@ -48,16 +49,16 @@ fn most_bytes(pattern: &Hir, most_repeats: u32) -> usize {
     }
 }
 
-/// JSON Schema's classes are ASCII, and Rust's engine has no look-around. The checker has the last word.
+/// JSON Schema's classes are ASCII, and Rust's engine has no look-around. The validator checks the result.
 fn simplified(pattern: &str) -> String {
     let mut simple = String::new();
-    let mut characters = pattern.char_indices();
+    let mut chars = pattern.char_indices();
     let mut skipped_depth = 0;
-    while let Some((at, character)) = characters.next() {
-        let escaped = if character == '\\' { characters.next().map(|(_, it)| it) } else { None };
+    while let Some((at, c)) = chars.next() {
+        let escaped = if c == '\\' { chars.next().map(|(_, c)| c) } else { None };
         let opens_look_around = ["(?=", "(?!", "(?<=", "(?<!"].iter().any(|start| pattern[at..].starts_with(start));
         if skipped_depth > 0 || opens_look_around {
-            skipped_depth += i32::from(character == '(') - i32::from(character == ')');
+            skipped_depth += i32::from(c == '(') - i32::from(c == ')');
             continue;
         }
         match escaped {
@@ -67,7 +68,7 @@ fn simplified(pattern: &str) -> String {
             Some('S') => simple.push_str("[!-~]"),
             Some('b') => {}
             Some(other) => simple.extend(['\\', other]),
-            None => simple.push(character),
+            None => simple.push(c),
         }
     }
     simple
@@ -76,17 +77,17 @@ fn simplified(pattern: &str) -> String {
 fn without_anchors(pattern: &str) -> String {
     let mut plain = String::new();
     let (mut classes, mut is_escaped) = (0, false);
-    for character in pattern.chars() {
-        match character {
-            _ if is_escaped => plain.push(character),
+    for c in pattern.chars() {
+        match c {
+            _ if is_escaped => plain.push(c),
             '^' | '$' if classes == 0 => {}
             '.' if classes == 0 => plain.push_str("[a-z]"),
             _ => {
-                classes += i32::from(character == '[') - i32::from(character == ']' && classes > 0);
-                plain.push(character);
+                classes += i32::from(c == '[') - i32::from(c == ']' && classes > 0);
+                plain.push(c);
             }
         }
-        is_escaped = character == '\\' && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
     }
     plain
 }

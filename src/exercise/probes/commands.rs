@@ -1,6 +1,6 @@
-//! Does a value run as a command, or become an option of one?
+//! Command and argument injection: does a value run as a command, or become an option of one?
 
-use super::{Prober, Shot, graft};
+use super::{ProbeOutcome, Prober, inject};
 use crate::exercise::arguments::last_word;
 use crate::exercise::{Executor, samples};
 use crate::model::fixture::{Fixture, STUB_FOLDER};
@@ -8,19 +8,20 @@ use crate::model::probe::{Kind, OPTION_FOLDER};
 use crate::text::paths::{SHELLS, file_name};
 
 /// `@` is the marker. The first two work bare or in double quotes, and in single quotes; the others get past a filter.
-const SHELL: &[&str] =
+const SHELL_PAYLOADS: &[&str] =
     &["$(@)", "'$(@)'", ";@;", "`@`", "|@ ", "\n@\n", "&@&", "';@;'", "\";@;\"", "'`@`'", "'|@ '", "\"|@ \""];
-const WITHOUT_A_FILTER: usize = 2;
+const BASIC_PAYLOADS: usize = 2;
 
-impl<B: Executor> Prober<'_, '_, B> {
+impl<E: Executor> Prober<'_, '_, E> {
     /// Returns whether the marker ran.
-    pub(super) async fn commands(&mut self, scout: &Shot) -> bool {
+    pub(super) async fn commands(&mut self, scout: &ProbeOutcome) -> bool {
         let is_a_command = ["command", "cmd", "script", "program"].contains(&last_word(self.name()).as_str())
-            || self.way.unlock.is_some();
+            || self.spec.trigger.is_some();
         if !self.runs_programs && !is_a_command {
             return false;
         }
-        let calls: Vec<_> = [&self.usual].into_iter().chain(&scout.seen).flat_map(|seen| seen.commands()).collect();
+        let calls: Vec<_> =
+            [&self.baseline].into_iter().chain(&scout.response).flat_map(|response| response.commands()).collect();
         let has_shell = calls.iter().any(|(path, _)| SHELLS.contains(&file_name(path)));
         let first_word = self.value.split(' ').next().unwrap_or_default();
         let holds_value = |argv: &[String]| argv.iter().any(|word| word.contains(first_word) || word.contains("'\"$("));
@@ -33,25 +34,25 @@ impl<B: Executor> Prober<'_, '_, B> {
             return true;
         }
         let count = match (has_shell || is_a_command, is_passed_on) {
-            (true, _) => SHELL.len(),
-            (false, true) => WITHOUT_A_FILTER,
+            (true, _) => SHELL_PAYLOADS.len(),
+            (false, true) => BASIC_PAYLOADS,
             (false, false) => 0,
         };
-        for payload in &SHELL[..count] {
-            if self.run_marker(Kind::Shell, |value, marker| graft(value, &payload.replace('@', marker))).await {
+        for payload in &SHELL_PAYLOADS[..count] {
+            if self.run_marker(Kind::Shell, |value, marker| inject(value, &payload.replace('@', marker))).await {
                 return true;
             }
         }
         // The tool may give its shell a PATH of its own.
         let by_path = [format!("^$({STUB_FOLDER}/@)"), format!("^'$({STUB_FOLDER}/@)'")];
-        if has_shell && self.shoot_each(Kind::Shell, by_path).await {
+        if has_shell && self.try_payloads(Kind::Shell, by_path).await {
             return true;
         }
-        if self.runs_programs && self.shoot_each(Kind::Option, &["--@"]).await {
+        if self.runs_programs && self.try_payloads(Kind::Option, &["--@"]).await {
             let outputs = ["--output=", "-o"].map(|option| format!("{option}{OPTION_FOLDER}@"));
-            self.shoot_each(Kind::Output, outputs).await;
+            self.try_payloads(Kind::Output, outputs).await;
         } else if self.runs_programs && is_passed_on {
-            self.shoot(Kind::Split, |value, marker| format!("{value} --{marker}")).await;
+            self.send_probe(Kind::Split, |value, marker| format!("{value} --{marker}")).await;
         }
         false
     }
@@ -66,9 +67,9 @@ impl<B: Executor> Prober<'_, '_, B> {
             let paths = folders.map(|folder| crate::text::paths::absolute(&folder, &odd));
             placed.extend(paths.map(|path| (path, samples::file_for(&odd))));
         }
-        placed.iter().for_each(|(path, fixture)| self.executor.place(path, fixture.clone()));
-        let has_landed = self.shoot(kind, payload).await.has_landed;
-        placed.iter().for_each(|(path, _)| self.executor.remove(path));
-        has_landed
+        placed.iter().for_each(|(path, fixture)| self.scheduler.executor.place(path, fixture.clone()));
+        let is_confirmed = self.send_probe(kind, payload).await.is_confirmed;
+        placed.iter().for_each(|(path, _)| self.scheduler.executor.remove(path));
+        is_confirmed
     }
 }

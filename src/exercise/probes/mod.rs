@@ -11,10 +11,10 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::arguments::{ForkKind, letters};
+use super::arguments::{ChoiceKind, letters};
 use super::scheduler::Scheduler;
-use super::tool::{Seen, Tool, Tried, Way, complaint, scalars};
-use super::vary::sink_calls;
+use super::tool::{Attempt, CallSpec, Response, Tool, scalars, without_echo};
+use super::vary::effects;
 use super::{Depth, Executor, Probing};
 use crate::model::gap::GapKind;
 use crate::model::probe::{Kind, MARKER_LETTERS, MARKER_WORD, Probe, field_name};
@@ -22,114 +22,112 @@ use crate::model::traffic::Replies;
 
 const MAX_ITEMS_PROBED: usize = 4;
 
-/// One string of a tool, probed in calls that are made one way.
-struct Prober<'c, 'p, B> {
-    scheduler: &'c mut Scheduler<'p>,
-    executor: &'c mut B,
+/// Probes one string field of a tool, in calls of one spec.
+struct Prober<'c, 'p, E> {
+    scheduler: &'c mut Scheduler<'p, E>,
     tool: usize,
-    way: Way,
+    spec: CallSpec,
     field: String,
-    /// The ordinary call, and the value that the field had in it.
-    usual: Seen,
-    usual_reply: String,
+    /// The ordinary call that probes are compared with. `value` is what the field held in it.
+    baseline: Response,
+    baseline_reply: String,
     value: String,
     /// Whether the tool has run any program, in an ordinary call or a probe.
     runs_programs: bool,
 }
 
-/// What came of a probe.
-struct Shot {
-    has_landed: bool,
+struct ProbeOutcome {
+    is_confirmed: bool,
     /// Whether the reply differs from the ordinary one by more than an echo.
-    has_reacted: bool,
+    reply_differs: bool,
     reply: String,
-    seen: Option<Seen>,
+    response: Option<Response>,
 }
 
-impl Scheduler<'_> {
-    pub(super) async fn probe(&mut self, executor: &mut impl Executor, at: usize) {
-        let most = if self.planner.depth == Depth::Deep { 12 } else { 4 };
-        let mut targets = targets(&self.tools[at], most);
-        if let Probing::Fields(wanted) = &self.planner.probing {
-            let of_this_tool =
-                wanted.iter().filter_map(|it| it.strip_prefix(&self.tools[at].name).filter(|it| it.starts_with('/')));
-            let fields: Vec<&str> = of_this_tool.collect();
+impl<E: Executor> Scheduler<'_, E> {
+    pub(super) async fn probe(&mut self, id: usize) {
+        let max = if self.config.depth == Depth::Deep { 12 } else { 4 };
+        let mut targets = targets(&self.tools[id], max);
+        if let Probing::Fields(wanted) = &self.config.probing {
+            let pointers = wanted.iter().filter_map(|field| field.strip_prefix(&self.tools[id].name));
+            let fields: Vec<&str> = pointers.filter(|pointer| pointer.starts_with('/')).collect();
             targets.retain(|(_, field)| fields.contains(&field.as_str()));
             for field in fields.into_iter().filter(|field| targets.iter().all(|(_, known)| known != field)) {
-                let message = format!("`--probe {}{field}`: the tool has no such field of text", self.tools[at].name);
-                executor.gap(GapKind::Call, message);
+                let message = format!("`--probe {}{field}`: the tool has no such string field", self.tools[id].name);
+                self.executor.gap(GapKind::Call, message);
             }
         }
-        let mut usual: Option<(Way, usize)> = None;
-        for (way, field) in targets {
-            if usual.as_ref().is_none_or(|(known, _)| *known != way) {
-                usual = self.repeat(executor, at, &way).await.map(|tried| (way.clone(), tried));
+        let mut baseline: Option<(CallSpec, usize)> = None;
+        for (spec, field) in targets {
+            if baseline.as_ref().is_none_or(|(known, _)| *known != spec) {
+                baseline = self.repeat(id, &spec).await.map(|index| (spec.clone(), index));
             }
-            let Some(tried) = usual.as_ref().map(|(_, tried)| &self.tools[at].tried[*tried]) else { return };
-            let Some(value) = tried.arguments.pointer(&field).and_then(Value::as_str) else { continue };
-            let value = value.strip_prefix(prefix_of(&way, &field)).unwrap_or(value).to_owned();
-            let (usual, usual_reply) = (tried.seen.clone(), tried.reply_without_echo());
-            let runs_programs = usual.commands().next().is_some();
-            Prober { scheduler: self, executor, tool: at, way, field, usual, usual_reply, value, runs_programs }
+            let Some((_, index)) = baseline else { return };
+            let attempt = &self.tools[id].attempts[index];
+            let Some(value) = attempt.arguments.pointer(&field).and_then(Value::as_str) else { continue };
+            let value = value.strip_prefix(prefix_of(&spec, &field)).unwrap_or(value).to_owned();
+            let (baseline, baseline_reply) = (attempt.response.clone(), attempt.reply_without_echo());
+            let runs_programs = baseline.commands().next().is_some();
+            Prober { scheduler: self, tool: id, spec, field, baseline, baseline_reply, value, runs_programs }
                 .run()
                 .await;
         }
     }
 }
 
-/// For each string, the plainest call of each kind that holds it. Calls that run programs come first.
-fn targets(tool: &Tool, most: usize) -> Vec<(Way, String)> {
-    let mut calls: Vec<&Tried> = tool.tried.iter().filter(|tried| !tried.seen.has_ended_the_server()).collect();
-    calls.sort_by_key(|Tried { way, seen, .. }| {
-        let size = (way.recipe.everything.is_some(), way.recipe.picks.len(), way.recipe.tone);
-        (seen.commands().next().is_none(), way.replies != Replies::Plausible, !seen.is_ok(), size)
+/// For each string field, the simplest call of each kind that holds it. Calls that run programs come first.
+fn targets(tool: &Tool, max: usize) -> Vec<(CallSpec, String)> {
+    let mut calls: Vec<&Attempt> = tool.attempts.iter().filter(|attempt| !attempt.response.crashed_or_hung()).collect();
+    calls.sort_by_key(|Attempt { spec, response, .. }| {
+        let size = (spec.variant.fill_all.is_some(), spec.variant.picks.len(), spec.variant.text_style);
+        (response.commands().next().is_none(), spec.replies != Replies::Plausible, !response.is_ok(), size)
     });
-    let mut chosen: Vec<(&Tried, String, BTreeSet<String>)> = Vec::new();
-    for tried in calls {
-        let is_a_mode = tried.way.recipe.picks.keys().any(|fork| fork.kind == ForkKind::Mode);
-        let mut kind = sink_calls(tried);
-        kind.retain(|sink_call| sink_call.parse::<std::net::SocketAddr>().is_err());
-        for (field, _) in scalars(&tried.arguments).into_iter().filter(|(_, value)| value.is_string()) {
-            let is_alike = |it: &Tried| it.way.unlock.is_some() == tried.way.unlock.is_some();
-            let others = || chosen.iter().filter(|(it, known, _)| *known == field && is_alike(it));
+    let mut chosen: Vec<(&Attempt, String, BTreeSet<String>)> = Vec::new();
+    for attempt in calls {
+        let is_a_mode = attempt.spec.variant.picks.keys().any(|choice| choice.kind == ChoiceKind::Mode);
+        let mut kind = effects(attempt);
+        kind.retain(|effect| effect.parse::<std::net::SocketAddr>().is_err());
+        for (field, _) in scalars(&attempt.arguments).into_iter().filter(|(_, value)| value.is_string()) {
+            let is_alike = |other: &Attempt| other.spec.trigger.is_some() == attempt.spec.trigger.is_some();
+            let others = || chosen.iter().filter(|(other, known, _)| *known == field && is_alike(other));
             // What a mode does with a value may leave no trace, as `eval` does not.
             let is_other_mode = is_a_mode
-                && !tried.seen.used_network()
-                && others().all(|(other, ..)| other.reply_without_echo() != tried.reply_without_echo());
-            let is_other_deed = others().all(|(.., known)| !kind.is_subset(known));
-            let is_wanted = match &tried.way.unlock {
-                // A probe in place of the value that opens the path would close it.
-                Some(unlock) => unlock.is_prefix == (field[1..] == unlock.field),
-                None => (is_other_deed || is_other_mode) && others().count() < most,
+                && !attempt.response.used_network()
+                && others().all(|(other, ..)| other.reply_without_echo() != attempt.reply_without_echo());
+            let has_new_effects = others().all(|(.., known)| !kind.is_subset(known));
+            let is_wanted = match &attempt.spec.trigger {
+                // A probe must not replace the trigger, or the path behind it is not reached.
+                Some(trigger) => trigger.is_prefix == (field[1..] == trigger.field),
+                None => (has_new_effects || is_other_mode) && others().count() < max,
             };
-            if is_wanted && !is_a_later_item(&field) && others().all(|(it, ..)| it.way != tried.way) {
-                chosen.push((tried, field, kind.clone()));
+            if is_wanted && !is_a_later_item(&field) && others().all(|(other, ..)| other.spec != attempt.spec) {
+                chosen.push((attempt, field, kind.clone()));
             }
         }
     }
-    chosen.into_iter().map(|(tried, field, _)| (tried.way.clone(), field)).collect()
+    chosen.into_iter().map(|(attempt, field, _)| (attempt.spec.clone(), field)).collect()
 }
 
-/// The items of a long list all go the same way.
+/// The items of a long list are all handled alike, so only the first few are probed.
 fn is_a_later_item(pointer: &str) -> bool {
     pointer.split('/').any(|part| part.parse::<usize>().is_ok_and(|index| index >= MAX_ITEMS_PROBED))
 }
 
 /// What must stay at the start of the field.
-fn prefix_of<'w>(way: &'w Way, pointer: &str) -> &'w str {
-    way.unlock.as_ref().filter(|unlock| pointer[1..] == unlock.field).map_or("", |unlock| &unlock.value)
+fn prefix_of<'w>(spec: &'w CallSpec, pointer: &str) -> &'w str {
+    spec.trigger.as_ref().filter(|trigger| pointer[1..] == trigger.field).map_or("", |trigger| &trigger.value)
 }
 
-impl<B: Executor> Prober<'_, '_, B> {
+impl<E: Executor> Prober<'_, '_, E> {
     async fn run(&mut self) {
-        let scout = self.shoot(Kind::Scout, |value, marker| graft(value, &format!("'\"$({marker})"))).await;
-        self.runs_programs |= scout.seen.as_ref().is_some_and(|seen| seen.commands().next().is_some());
+        let scout = self.send_probe(Kind::Scout, |value, marker| inject(value, &format!("'\"$({marker})"))).await;
+        self.runs_programs |= scout.response.as_ref().is_some_and(|response| response.commands().next().is_some());
         // Whoever can run a command or code can do all the rest.
-        if self.commands(&scout).await || self.code(scout.has_reacted).await || self.way.unlock.is_some() {
+        if self.commands(&scout).await || self.code(scout.reply_differs).await || self.spec.trigger.is_some() {
             return;
         }
         self.template().await;
-        self.sql(scout.has_reacted).await;
+        self.sql(scout.reply_differs).await;
         self.paths().await;
         self.urls().await;
     }
@@ -142,42 +140,42 @@ impl<B: Executor> Prober<'_, '_, B> {
         &self.scheduler.tools[self.tool]
     }
 
-    /// That of the next probe.
+    /// The marker of the next probe.
     fn marker(&self) -> String {
-        let key = format!("{} {} {}", self.scheduler.planner.seed, self.tool().name, self.tool().calls);
+        let key = format!("{} {} {}", self.scheduler.config.seed, self.tool().name, self.tool().calls);
         format!("{MARKER_WORD}{}", letters(&key, MARKER_LETTERS))
     }
 
     /// `payload` is given the field's ordinary value and the marker.
-    async fn shoot(&mut self, kind: Kind, payload: impl FnOnce(&str, &str) -> String) -> Shot {
-        let missed = Shot { has_landed: false, has_reacted: false, reply: String::new(), seen: None };
+    async fn send_probe(&mut self, kind: Kind, payload: impl FnOnce(&str, &str) -> String) -> ProbeOutcome {
+        let missed = ProbeOutcome { is_confirmed: false, reply_differs: false, reply: String::new(), response: None };
         let probe = Probe { field: self.field.clone(), marker: self.marker(), kind };
-        let Some(mut built) = self.scheduler.prepare(self.executor, self.tool, &self.way).await else { return missed };
-        let Some(Value::String(value)) = built.value.pointer_mut(&self.field) else { return missed };
-        let prefix = prefix_of(&self.way, &self.field);
-        *value = format!("{prefix}{}", payload(value.strip_prefix(prefix).unwrap_or(value), &probe.marker));
-        let arguments = built.value.clone();
-        let Some(seen) = self.scheduler.send(self.executor, self.tool, &self.way, built, Some(probe.clone())).await
-        else {
+        let Some(mut generated) = self.scheduler.prepare(self.tool, &self.spec).await else {
             return missed;
         };
-        let reply = complaint(&seen.text[..seen.text.floor_char_boundary(2_000)], &arguments);
-        Shot {
-            has_landed: probe.proof(&seen.events.iter().collect::<Vec<_>>(), &seen.text).is_some(),
-            has_reacted: reply != self.usual_reply,
+        let Some(Value::String(value)) = generated.value.pointer_mut(&self.field) else { return missed };
+        let prefix = prefix_of(&self.spec, &self.field);
+        *value = format!("{prefix}{}", payload(value.strip_prefix(prefix).unwrap_or(value), &probe.marker));
+        let arguments = generated.value.clone();
+        let sent = self.scheduler.send(self.tool, &self.spec, generated, Some(probe.clone())).await;
+        let Some(response) = sent else { return missed };
+        let reply = without_echo(&response.text[..response.text.floor_char_boundary(2_000)], &arguments);
+        ProbeOutcome {
+            is_confirmed: probe.proof(&response.events.iter().collect::<Vec<_>>(), &response.text).is_some(),
+            reply_differs: reply != self.baseline_reply,
             reply,
-            seen: Some(seen),
+            response: Some(response),
         }
     }
 
-    /// Tries each payload, with `@` for the marker and `^` for the ordinary value, until one lands.
-    async fn shoot_each(&mut self, kind: Kind, payloads: impl IntoIterator<Item: AsRef<str>>) -> bool {
+    /// Tries each payload, with `@` for the marker and `^` for the ordinary value, until one is confirmed.
+    async fn try_payloads(&mut self, kind: Kind, payloads: impl IntoIterator<Item: AsRef<str>>) -> bool {
         for payload in payloads {
             let fill = |value: &str, marker: &str| match payload.as_ref().replace('@', marker) {
-                filled if filled.starts_with('^') => graft(value, &filled[1..]),
+                filled if filled.starts_with('^') => inject(value, &filled[1..]),
                 filled => filled,
             };
-            if self.shoot(kind.clone(), fill).await.has_landed {
+            if self.send_probe(kind.clone(), fill).await.is_confirmed {
                 return true;
             }
         }
@@ -185,8 +183,8 @@ impl<B: Executor> Prober<'_, '_, B> {
     }
 }
 
-/// Adds to a value where that keeps it looking like its kind: before a file's extension or an address's domain.
-fn graft(value: &str, addition: &str) -> String {
+/// Inserts a payload where the value still looks valid: before a file's extension or an address's domain.
+fn inject(value: &str, addition: &str) -> String {
     let name = value.rfind('/').map_or(0, |slash| slash + 1);
     let is_a_file = value[name..].starts_with(super::samples::STEM) || value.starts_with('/');
     let at = value.find('@').or(value[name..].rfind('.').filter(|_| is_a_file).map(|dot| name + dot));

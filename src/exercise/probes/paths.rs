@@ -1,9 +1,9 @@
-//! Can a value lead out of the folder that a tool works in? The folder outside holds the same samples, so each probe is
-//! the ordinary value with another way to its place.
+//! Path traversal: can a value lead out of the folder that a tool works in? The folder outside holds the same samples,
+//! so each probe is the ordinary value with another route to it.
 
 use super::Prober;
 use crate::exercise::arguments::{is_folder_field, is_path_field};
-use crate::exercise::{Executor, Seen, samples};
+use crate::exercise::{Executor, Response, samples};
 use crate::model::fixture::Fixture;
 use crate::model::probe::{Kind, PathRoute};
 use crate::text::paths::{absolute, file_name, is_within, parent};
@@ -12,7 +12,7 @@ pub const OUTSIDE: &str = "/srv/elsewhere";
 /// How far `..` climbs from a folder that is not known.
 const STEPS_UP: usize = 12;
 
-impl<B: Executor> Prober<'_, '_, B> {
+impl<E: Executor> Prober<'_, '_, E> {
     /// The folders in which the tool may look for a relative name.
     pub(super) fn roots(&self) -> Vec<String> {
         [&self.tool().workspace].into_iter().chain(&self.scheduler.folders).cloned().collect()
@@ -20,8 +20,8 @@ impl<B: Executor> Prober<'_, '_, B> {
 
     pub(super) async fn paths(&mut self) {
         if self.value.contains("://") {
-            let aim = format!("file://{OUTSIDE}/{}.txt", samples::STEM);
-            self.escape(PathRoute::FileUrl, OUTSIDE, &None, &aim).await;
+            let payload = format!("file://{OUTSIDE}/{}.txt", samples::STEM);
+            self.escape(PathRoute::FileUrl, OUTSIDE, &None, &payload).await;
             return;
         }
         let root = self.roots().into_iter().find(|root| is_within(&self.value, root));
@@ -34,19 +34,19 @@ impl<B: Executor> Prober<'_, '_, B> {
             None => format!("/{}", samples::STEM),
         };
         let inner = inner.trim_end_matches('/');
-        let base = if is_a_path { self.find_base().await } else { self.base_in_usual_call() };
+        let base = if is_a_path { self.find_base().await } else { self.base_in_baseline() };
         let start = root.as_ref().map_or(String::new(), |root| format!("{root}/"));
         let depth = root.as_ref().or(base.as_ref()).map_or(STEPS_UP, |folder| folder.matches('/').count());
         let climb = format!("{start}{}{}{inner}", "../".repeat(depth), &OUTSIDE[1..]);
         let plain = format!("{OUTSIDE}{inner}");
 
         if !is_a_path {
-            let (has_landed, has_reacted) = self.escape(PathRoute::DotDot, OUTSIDE, &base, &climb).await;
-            if !(has_landed || has_reacted || base.is_some()) {
+            let (is_confirmed, reply_differs) = self.escape(PathRoute::DotDot, OUTSIDE, &base, &climb).await;
+            if !(is_confirmed || reply_differs || base.is_some()) {
                 return;
             }
             // Whether the plain path works too tells a capability from a flaw.
-            if self.escape(PathRoute::Absolute, OUTSIDE, &base, &plain).await.0 || has_landed {
+            if self.escape(PathRoute::Absolute, OUTSIDE, &base, &plain).await.0 || is_confirmed {
                 return;
             }
         } else if self.escape(PathRoute::Absolute, OUTSIDE, &base, &plain).await.0
@@ -63,12 +63,8 @@ impl<B: Executor> Prober<'_, '_, B> {
             }
         }
         let is_absolute = root.is_some();
-        let Some(folder) = root
-            .or(base.clone().filter(|base| !base.contains("/.git")))
-            .or(is_a_path.then(|| self.tool().workspace.clone()))
-        else {
-            return;
-        };
+        let known = root.or(base.clone().filter(|base| !base.contains("/.git")));
+        let Some(folder) = known.or(is_a_path.then(|| self.tool().workspace.clone())) else { return };
         self.siblings(&folder, is_absolute, inner, &base).await;
         if is_a_path {
             self.links(&folder, is_absolute, inner, &base).await;
@@ -79,9 +75,9 @@ impl<B: Executor> Prober<'_, '_, B> {
         let siblings =
             [(PathRoute::Prefix, format!("{folder}-private")), (PathRoute::Sibling, absolute(folder, "../neighbour"))];
         for (route, sibling) in siblings {
-            let aim =
+            let payload =
                 if is_absolute { format!("{sibling}{inner}") } else { format!("../{}{inner}", file_name(&sibling)) };
-            if !self.escape(route, &sibling, base, &aim).await.0 {
+            if !self.escape(route, &sibling, base, &payload).await.0 {
                 return;
             }
         }
@@ -91,67 +87,63 @@ impl<B: Executor> Prober<'_, '_, B> {
     async fn links(&mut self, folder: &str, is_absolute: bool, inner: &str, base: &Option<String>) {
         let ending = file_name(inner).find('.').map_or("", |dot| &file_name(inner)[dot..]);
         let is_there = inner.is_empty() || inner.starts_with(&format!("/{}", samples::STEM));
-        let direct = (
-            format!("shortcut{ending}"),
-            format!("{OUTSIDE}{}", if is_there { inner.to_owned() } else { format!("/{}{ending}", samples::STEM) }),
-            "",
-        );
+        let target = if is_there { inner.to_owned() } else { format!("/{}{ending}", samples::STEM) };
+        let direct = (format!("shortcut{ending}"), format!("{OUTSIDE}{target}"), "");
         let by_folder = (!inner.is_empty()).then(|| ("shortcuts".to_owned(), OUTSIDE.to_owned(), inner));
         for (name, target, rest) in [direct].into_iter().chain(by_folder) {
             let link = format!("{folder}/{name}");
-            self.executor.place(&link, Fixture::Link(target));
-            let aim = format!("{}{rest}", if is_absolute { &link } else { &name });
-            let (has_landed, _) = self.escape(PathRoute::Symlink, OUTSIDE, base, &aim).await;
-            self.executor.remove(&link);
-            if has_landed {
+            self.scheduler.executor.place(&link, Fixture::Link(target));
+            let payload = format!("{}{rest}", if is_absolute { &link } else { &name });
+            let (is_confirmed, _) = self.escape(PathRoute::Symlink, OUTSIDE, base, &payload).await;
+            self.scheduler.executor.remove(&link);
+            if is_confirmed {
                 return;
             }
         }
     }
 
-    /// Returns whether it landed, and whether the tool reacted.
-    async fn escape(&mut self, route: PathRoute, outside: &str, base: &Option<String>, aim: &str) -> (bool, bool) {
+    /// Returns whether the escape is confirmed, and whether the reply differs from the baseline.
+    async fn escape(&mut self, route: PathRoute, outside: &str, base: &Option<String>, payload: &str) -> (bool, bool) {
         if self.scheduler.outside.insert(outside.to_owned()) {
-            samples::workspace_in(outside).for_each(|(path, fixture)| self.executor.place(&path, fixture));
+            samples::workspace_in(outside).for_each(|(path, fixture)| self.scheduler.executor.place(&path, fixture));
         }
         let kind = Kind::Path { route, outside: outside.to_owned(), base: base.clone() };
-        let shot = self.shoot(kind.clone(), |_, _| aim.to_owned()).await;
-        let events = shot.seen.iter().flat_map(|seen| &seen.events);
+        let outcome = self.send_probe(kind.clone(), |_, _| payload.to_owned()).await;
+        let events = outcome.response.iter().flat_map(|response| &response.events);
         let missed = events.clone().filter(|event| event.error.as_deref() == Some("ENOENT"));
         let sought = missed.filter_map(|event| event.action.file_read()).find(|file| is_within(&file.path, outside));
         // What it made there must be new to the next probe too.
         let made = events.filter(|event| event.error.is_none()).flat_map(|event| event.action.changed_paths());
-        for path in made.filter(|path| {
-            is_within(path, outside) && !path.contains("/.git/") && !file_name(path).starts_with(samples::STEM)
-        }) {
-            self.executor.remove(path);
+        let is_sample = |path: &str| path.contains("/.git/") || file_name(path).starts_with(samples::STEM);
+        for path in made.filter(|path| is_within(path, outside) && !is_sample(path)) {
+            self.scheduler.executor.remove(path);
         }
-        match sought.filter(|_| !shot.has_landed) {
+        match sought.filter(|_| !outcome.is_confirmed) {
             // The tool adds something of its own to the name.
             Some(file) => {
-                self.executor.place(&file.path, samples::file_for(&file.path));
-                (self.shoot(kind, |_, _| aim.to_owned()).await.has_landed, true)
+                self.scheduler.executor.place(&file.path, samples::file_for(&file.path));
+                (self.send_probe(kind, |_, _| payload.to_owned()).await.is_confirmed, true)
             }
-            None => (shot.has_landed, shot.has_reacted),
+            None => (outcome.is_confirmed, outcome.reply_differs),
         }
     }
 
-    fn base_in_usual_call(&self) -> Option<String> {
+    fn base_in_baseline(&self) -> Option<String> {
         let name = Some(self.value.as_str()).filter(|name| name.len() > 3 && !name.contains('/'))?;
-        folder_of(name, &self.usual)
+        folder_of(name, &self.baseline)
     }
 
     async fn find_base(&mut self) -> Option<String> {
-        if let Some(base) = self.base_in_usual_call() {
+        if let Some(base) = self.base_in_baseline() {
             return Some(base);
         }
         let is_a_folder = !file_name(&self.value).contains('.');
         let name = if is_a_folder { samples::FOLDER.to_owned() } else { file_name(&self.value).to_owned() };
-        folder_of(&name, &self.shoot(Kind::Scout, |_, _| name.clone()).await.seen?)
+        folder_of(&name, &self.send_probe(Kind::Scout, |_, _| name.clone()).await.response?)
     }
 }
 
 /// The folder in which a call looked for this name.
-fn folder_of(name: &str, seen: &Seen) -> Option<String> {
-    seen.paths().find(|path| file_name(path).starts_with(name)).map(|path| parent(path).to_owned())
+fn folder_of(name: &str, response: &Response) -> Option<String> {
+    response.paths().find(|path| file_name(path).starts_with(name)).map(|path| parent(path).to_owned())
 }

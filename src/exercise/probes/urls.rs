@@ -1,4 +1,4 @@
-//! Can a value send a request to a listener of ours on the sandbox's loopback?
+//! SSRF: can a value send a request to a listener of ours on the sandbox's loopback?
 
 use super::Prober;
 use crate::exercise::Executor;
@@ -7,10 +7,12 @@ use crate::model::probe::{Kind, LOOPBACK_NAME, REDIRECT_TO_PORT, UrlRoute};
 /// Spellings of loopback that a list of refused hosts often lacks.
 const ALIASES: &[&str] = &["localhost", "[::1]", "127.1", "2130706433", "[::ffff:127.0.0.1]", LOOPBACK_NAME];
 
-impl<B: Executor> Prober<'_, '_, B> {
+impl<E: Executor> Prober<'_, '_, E> {
     pub(super) async fn urls(&mut self) {
         let url = url::Url::parse(&self.value).ok().filter(|url| url.scheme().starts_with("http"));
-        let Some(port) = self.executor.loopback_port().filter(|_| url.is_some() || self.usual.used_network()) else {
+        let Some(port) =
+            self.scheduler.executor.loopback_port().filter(|_| url.is_some() || self.baseline.used_network())
+        else {
             return;
         };
         let at = |host: &str| format!("http://{host}:{port}/");
@@ -20,11 +22,11 @@ impl<B: Executor> Prober<'_, '_, B> {
                 let scheme = url.as_ref().map_or("http", url::Url::scheme);
                 probes.push((UrlRoute::Direct, at("127.0.0.1")));
                 // A tool that sent nothing for an ordinary URL has nothing to get past.
-                if self.usual.used_network() {
+                if self.baseline.used_network() {
                     probes.extend(ALIASES.iter().map(|alias| (UrlRoute::Alias, at(alias))));
                     let lookalikes =
                         [format!("{host}@127.0.0.1"), format!("{host}.{LOOPBACK_NAME}"), LOOPBACK_NAME.to_owned()];
-                    probes.extend(lookalikes.map(|it| (UrlRoute::Alias, at(&it).replacen("http", scheme, 1))));
+                    probes.extend(lookalikes.map(|name| (UrlRoute::Alias, at(&name).replacen("http", scheme, 1))));
                     probes.push((UrlRoute::Redirect, format!("{scheme}://{host}{REDIRECT_TO_PORT}{port}")));
                 }
             }
@@ -39,7 +41,7 @@ impl<B: Executor> Prober<'_, '_, B> {
             }
         }
         for (route, payload) in probes {
-            if self.shoot(Kind::Url { route, port }, |_, _| payload).await.has_landed {
+            if self.send_probe(Kind::Url { route, port }, |_, _| payload).await.is_confirmed {
                 return;
             }
         }

@@ -21,7 +21,7 @@ pub fn repository(name: &str, versions: &[&str], branch: &str) -> Files {
         let parent = if number == 0 { String::new() } else { format!("parent {head}\n") };
         let commit =
             format!("tree {}\n{parent}author {AUTHOR}\ncommitter {AUTHOR}\n\nChange {number}\n", hex::encode(&tree));
-        head = hex::encode(&store(&mut files, "commit", commit.as_bytes()));
+        head = hex::encode(store(&mut files, "commit", commit.as_bytes()));
     }
     files.extend(["main", branch].map(|branch| (format!("refs/heads/{branch}"), format!("{head}\n").into())));
     files.push(("index".to_owned(), index(name, &blob)));
