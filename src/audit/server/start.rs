@@ -59,7 +59,7 @@ async fn reach<'a>(instance: &'a Instance<'a>, endpoint: &http::Endpoint) -> Res
 
 async fn launch_with<'a>(instance: &'a Instance<'a>, launch: &'a Launch, transport: TransportChoice) -> Started<'a> {
     let (mut session, link, dialer) = Session::launch(instance, launch).await?;
-    let mut port_problem = (transport == TransportChoice::Http).then(|| "it opened no matching port".to_owned());
+    let mut port_problem = (transport == TransportChoice::Http).then(|| "it opened no port that fits".to_owned());
     let connecting = handshake(instance, transport, link, &dialer, &mut port_problem);
     let cause = match session.supervise_start(instance.settings.startup_timeout, connecting).await {
         Ok(Ok((client, transport, found_endpoint))) => match session.finish_starting().await {

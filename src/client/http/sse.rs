@@ -25,12 +25,15 @@ pub struct Events {
     unread: Bytes,
     retry_ms: u32,
     bytes: usize,
+    /// Of the unfinished line. The decoder would skip an endless line that is no field.
+    line_bytes: usize,
     has_ended: bool,
 }
 
 impl Events {
     pub fn new(response: Response) -> Self {
-        Self { response, decoder: decoder(), unread: Bytes::new(), retry_ms: 0, bytes: 0, has_ended: false }
+        let (decoder, unread) = (decoder(), Bytes::new());
+        Self { response, decoder, unread, retry_ms: 0, bytes: 0, line_bytes: 0, has_ended: false }
     }
 
     /// If the server closed the stream and it can be resumed: the last event's id, and how long to wait first.
@@ -41,16 +44,18 @@ impl Events {
 
     pub fn resume(&mut self, response: Response) {
         self.decoder.reconnect();
-        (self.response, self.has_ended) = (response, false);
+        (self.response, self.line_bytes, self.has_ended) = (response, 0, false);
     }
 
     /// The end of the stream is an error too, since a caller reads only while it waits for something.
     pub(super) async fn next(&mut self) -> Result<MessageEvent, HttpError> {
+        let too_large = || format!("an event is over {} MiB", MAX_MESSAGE_BYTES >> 20);
         let problem = loop {
             match self.decoder.next(&mut self.unread) {
                 Some(Ok(SseEvent::Message(event))) => return Ok(event),
                 Some(Ok(SseEvent::Retry(retry_ms))) => self.retry_ms = retry_ms,
-                Some(Err(_)) => break format!("an event is over {} MiB", MAX_MESSAGE_BYTES >> 20),
+                Some(Err(_)) => break too_large(),
+                None if self.line_bytes > MAX_MESSAGE_BYTES => break too_large(),
                 None if self.bytes > MAX_STREAM_BYTES => {
                     break format!("the event stream is over {} MiB", MAX_STREAM_BYTES >> 20);
                 }
@@ -60,6 +65,8 @@ impl Events {
                         break "the event stream ended without an answer".to_owned();
                     };
                     self.bytes += chunk.len();
+                    let line_end = memchr::memrchr2(b'\n', b'\r', &chunk);
+                    self.line_bytes = line_end.map_or(self.line_bytes + chunk.len(), |at| chunk.len() - at - 1);
                     self.unread = chunk;
                 }
             }
