@@ -53,7 +53,8 @@ impl<E: Executor> Scheduler<'_, E> {
             let fields: Vec<&str> = pointers.filter(|pointer| pointer.starts_with('/')).collect();
             targets.retain(|(_, field)| fields.contains(&field.as_str()));
             for field in fields.into_iter().filter(|field| targets.iter().all(|(_, known)| known != field)) {
-                let message = format!("`--probe {}{field}`: the tool has no such string field", self.tools[id].name);
+                let message =
+                    format!("`--probe {}{field}`: the tool has no such field that takes text", self.tools[id].name);
                 self.executor.gap(GapKind::Call, message);
             }
         }
