@@ -33,7 +33,7 @@ impl Pattern {
     /// Only `*` and `**` are wild.
     pub fn new(kind: Kind, text: &str) -> Result<Self, String> {
         let is_path = matches!(kind, Kind::Read | Kind::Write) || text.contains('/');
-        let is_variable = kind == Kind::Secrets && text.chars().all(|it| it.is_alphanumeric() || "_*".contains(it));
+        let is_variable = kind == Kind::Secrets && text.chars().all(|c| c.is_alphanumeric() || "_*".contains(c));
         let starts = ["/", "~/", "./", "**", OWN_FOLDER];
         let text = match kind {
             _ if text.trim().is_empty() => return Err("an entry is empty".to_owned()),
@@ -81,8 +81,9 @@ impl Pattern {
 
 impl List {
     fn line_that_allows(&self, used: &Use) -> Option<usize> {
-        let pattern = self.patterns.iter().find(|pattern| pattern.value.covers(used)).map(|it| it.line);
-        let class = || self.classes.iter().find(|class| class.value == used.kind && !used.is_guarded).map(|it| it.line);
+        let pattern = self.patterns.iter().find(|pattern| pattern.value.covers(used)).map(|pattern| pattern.line);
+        let class =
+            || self.classes.iter().find(|class| class.value == used.kind && !used.is_guarded).map(|class| class.line);
         pattern.or_else(class)
     }
 }
@@ -113,7 +114,7 @@ impl<'p> Allowance<'p> {
         let tool = used.subject.tool();
         self.scopes
             .iter()
-            .flat_map(move |scope| tool.and_then(|it| scope.tools.get(it)).into_iter().chain(&scope.whole))
+            .flat_map(move |scope| tool.and_then(|tool| scope.tools.get(tool)).into_iter().chain(&scope.whole))
     }
 
     pub(super) fn line_that_allows(&self, used: &Use) -> Option<usize> {

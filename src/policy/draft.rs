@@ -20,25 +20,27 @@ pub fn draft(report: &Report, uses: &[Use]) -> String {
     let grave: Vec<&Finding> = report.findings.iter().filter(|finding| finding.severity >= Severity::High).collect();
     let (withheld, wanted): (Vec<&Use>, Vec<&Use>) =
         uses.iter().partition(|used| grave.iter().any(|finding| is_about(finding, used)));
-    let is_safe =
-        |kind, text: &str| Pattern::new(kind, text).is_ok_and(|it| !withheld.iter().any(|used| it.covers(used)));
+    let is_safe = |kind, text: &str| {
+        Pattern::new(kind, text).is_ok_and(|pattern| !withheld.iter().any(|used| pattern.covers(used)))
+    };
 
     let (mut whole, mut tools) = (Conduct::new(), BTreeMap::<&str, Conduct>::new());
     for used in wanted {
         let Some(name) = [&used.general, &used.name].into_iter().find(|name| is_safe(used.kind, name)) else {
             continue;
         };
-        let conduct = used.tool().map_or(&mut whole, |it| tools.entry(it).or_default());
+        let conduct = used.tool().map_or(&mut whole, |tool| tools.entry(tool).or_default());
         conduct.entry(used.kind).or_default().insert(name.clone());
     }
     share_common_hosts(&mut tools);
     let called = report.behavior.as_ref().map_or(0, |behavior| behavior.tools.len());
     for (kind, names) in tools.values().next().filter(|_| called > 1 && tools.len() == called).into_iter().flatten() {
-        let is_shared = |name: &&String| tools.values().all(|it| it.get(kind).is_some_and(|all| all.contains(*name)));
+        let is_shared =
+            |name: &&String| tools.values().all(|conduct| conduct.get(kind).is_some_and(|all| all.contains(*name)));
         whole.entry(*kind).or_default().extend(names.iter().filter(is_shared).cloned());
     }
     let guarded: BTreeSet<&str> =
-        uses.iter().filter(|used| used.is_guarded).flat_map(|it| [&*it.general, &it.name]).collect();
+        uses.iter().filter(|used| used.is_guarded).flat_map(|used| [&*used.general, &used.name]).collect();
     tidy(&mut whole, &Conduct::new(), &guarded, &is_safe);
     tools.values_mut().for_each(|conduct| tidy(conduct, &whole, &guarded, &is_safe));
 
@@ -46,7 +48,7 @@ pub fn draft(report: &Report, uses: &[Use]) -> String {
     text += "\n# For the server and all that it offers. Whatever no list allows is a policy-violation.\n[allow]\n";
     text += &lines(&whole);
     for (tool, conduct) in tools.iter().filter(|(_, conduct)| !conduct.is_empty()) {
-        let is_bare = tool.chars().all(|it| it.is_ascii_alphanumeric() || "_-".contains(it));
+        let is_bare = tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         let _ =
             write!(text, "\n[tools.{}]\n{}", if is_bare { (*tool).to_owned() } else { quoted(tool) }, lines(conduct));
     }
@@ -55,9 +57,12 @@ pub fn draft(report: &Report, uses: &[Use]) -> String {
 
 fn share_common_hosts(tools: &mut BTreeMap<&str, Conduct>) {
     let mut common: BTreeSet<String> =
-        tools.values().filter_map(|it| it.get(&Kind::Hosts)).flatten().cloned().collect();
+        tools.values().filter_map(|conduct| conduct.get(&Kind::Hosts)).flatten().cloned().collect();
     common.retain(|host| is_common_host(tools.values(), host));
-    tools.values_mut().filter_map(|it| it.get_mut(&Kind::Hosts)).for_each(|hosts| hosts.extend(common.clone()));
+    tools
+        .values_mut()
+        .filter_map(|conduct| conduct.get_mut(&Kind::Hosts))
+        .for_each(|hosts| hosts.extend(common.clone()));
 }
 
 fn heading(report: &Report, grave: &[&Finding]) -> String {
@@ -69,7 +74,11 @@ fn heading(report: &Report, grave: &[&Finding]) -> String {
     text += "# {argument} is what a call names, {given} what the command line names, {server} its own folder.\n";
     if !grave.is_empty() {
         text += "#\n# What these findings are about is not allowed, so the server still fails:\n";
-        text.extend(grave.iter().map(|it| comment(&format!("  {} {}: {}", it.severity, it.rule, it.message))));
+        text.extend(
+            grave
+                .iter()
+                .map(|finding| comment(&format!("  {} {}: {}", finding.severity, finding.rule, finding.message))),
+        );
     }
     text + &format!("format_version = {FORMAT_VERSION}\n")
 }
@@ -80,7 +89,7 @@ fn is_about(finding: &Finding, used: &Use) -> bool {
         Evidence::Event { text, .. } | Evidence::Request { text, .. } => Some(text),
         _ => None,
     });
-    let is_in_a_name = |it: char| it.is_alphanumeric() || "._-".contains(it);
+    let is_in_a_name = |c: char| c.is_alphanumeric() || "._-".contains(c);
     let mentions = |text: &String, name: &str| {
         text.match_indices(name).any(|(at, _)| {
             let (before, after) = (&text[..at], &text[at + name.len()..]);
@@ -108,7 +117,7 @@ fn tidy(conduct: &mut Conduct, above: &Conduct, guarded: &BTreeSet<&str>, is_saf
         names.extend(folders.map(|(folder, _)| folder));
         let allowed_above = above.get(kind).cloned().unwrap_or_default();
         let folders: BTreeSet<String> =
-            names.union(&allowed_above).filter_map(|it| it.strip_suffix("**")).map(String::from).collect();
+            names.union(&allowed_above).filter_map(|name| name.strip_suffix("**")).map(String::from).collect();
         let is_in_a_folder = |name: &str| {
             let is_below = |folder: &String| format!("{name}/").starts_with(folder) && name != format!("{folder}**");
             folders.iter().any(is_below) && !guarded.contains(name)

@@ -58,7 +58,7 @@ impl Policy {
 }
 
 fn scope(node: &Node) -> anyhow::Result<Scope> {
-    let whole = Some(node.get("allow")).filter(|it| !it.is_null()).map(list).transpose()?;
+    let whole = Some(node.get("allow")).filter(|node| !node.is_null()).map(list).transpose()?;
     let tools = table(node.get("tools"))?.iter().map(|(name, node)| Ok((name.clone(), list(node)?)));
     Ok(Scope { whole, tools: tools.collect::<anyhow::Result<_>>()? })
 }
@@ -87,21 +87,21 @@ fn list(node: &Node) -> anyhow::Result<List> {
 
 fn ignore(node: &Node, rules: &[&str]) -> anyhow::Result<Ignore> {
     only(node, IGNORE_KEYS)?;
-    let given = |key| Some(node.get(key)).filter(|it| !it.is_null());
-    let text = |key| given(key).map(|it| string(it).map(|text| text.trim().to_owned())).transpose();
+    let given = |key| Some(node.get(key)).filter(|node| !node.is_null());
+    let text = |key| given(key).map(|node| string(node).map(|text| text.trim().to_owned())).transpose();
     let day = |node: &Node| {
         string(node)?.trim().parse().map_err(|_| at(node, "`expires` must be a date, as in 2027-03-31".to_owned()))
     };
     let ignore = Ignore {
         line: node.line,
-        rule: given("rule").map(|it| rule(string(it)?, it, rules)).transpose()?,
-        fingerprint: text("fingerprint")?.map(|it| it.to_lowercase()),
+        rule: given("rule").map(|node| rule(string(node)?, node, rules)).transpose()?,
+        fingerprint: text("fingerprint")?.map(|hex| hex.to_lowercase()),
         gap: given("gap").map(gap).transpose()?,
         server: text("server")?,
         tool: text("tool")?,
         object: text("object")?,
         reason: text("reason")?
-            .filter(|it| !it.is_empty())
+            .filter(|reason| !reason.is_empty())
             .ok_or_else(|| at(node, "an ignore needs a `reason`".to_owned()))?,
         expires: given("expires").map(day).transpose()?,
     };
@@ -156,8 +156,8 @@ fn string(node: &Node) -> anyhow::Result<&str> {
 }
 
 fn unknown(node: &Node, noun: &str, word: &str, known: &[&str]) -> anyhow::Error {
-    let distance = |it: &&&str| strsim::damerau_levenshtein(&word.to_lowercase(), it);
-    let hint = match known.iter().min_by_key(distance).filter(|it| distance(it) <= 2) {
+    let distance = |candidate: &&&str| strsim::damerau_levenshtein(&word.to_lowercase(), candidate);
+    let hint = match known.iter().min_by_key(distance).filter(|candidate| distance(candidate) <= 2) {
         Some(closest) => format!("did you mean `{closest}`?"),
         None if noun == "rule" => "`mcp-behave rules` lists them".to_owned(),
         None => format!("it must be one of {}", known.join(", ")),

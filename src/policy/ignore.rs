@@ -30,7 +30,7 @@ impl Ignore {
 
     pub fn matches<'n>(&self, finding: &Finding, names_of_server: impl Iterator<Item = &'n str>) -> bool {
         let fits = |pattern: &Option<String>, name: &str| {
-            pattern.as_ref().is_none_or(|it| it == name || name_matches(it, name))
+            pattern.as_ref().is_none_or(|pattern| pattern == name || name_matches(pattern, name))
         };
         self.gap.is_none()
             && self.rule.as_ref().is_none_or(|rule| *rule == finding.rule)

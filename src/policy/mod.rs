@@ -25,17 +25,32 @@ use crate::text::paths::is_within;
 pub const FILE_NAME: &str = "mcp-behave.toml";
 const FORMAT_VERSION: u32 = 1;
 
-/// The rules that only ask what explains a use. A flaw, or a secret in the wrong hands, is not made good by a list.
-const EXPLAINED: &[(&str, Kind)] = &[
-    ("network-egress", Kind::Hosts),
-    ("undeclared-egress", Kind::Hosts),
-    ("argument-exfiltration", Kind::Hosts),
-    ("telemetry", Kind::Hosts),
-    ("undeclared-exec", Kind::Programs),
-    ("undeclared-write", Kind::Write),
-    ("persistence-write", Kind::Write),
-    ("sensitive-read", Kind::Secrets),
-];
+/// What a rule's findings are about, where an allow-list can account for them.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Allowable {
+    Host,
+    /// Every host of a domain that the tool used.
+    Domain,
+    Program,
+    Write,
+    AutostartWrite,
+    Secret,
+}
+
+/// A finding that the policy has yet to be applied to.
+pub struct Candidate {
+    pub finding: Finding,
+    /// Its message without the reason.
+    pub headline: String,
+    pub allowable: Option<Allowable>,
+}
+
+impl Candidate {
+    /// Another scanner's finding, which no allow-list covers.
+    pub fn imported(finding: Finding) -> Self {
+        Self { finding, headline: String::new(), allowable: None }
+    }
+}
 
 pub struct Policy {
     /// As it is shown.
@@ -66,22 +81,29 @@ impl Policy {
         Allowance::of([&self.common].into_iter().chain(own).collect())
     }
 
-    /// Changes severities and advice, explains what is allowed, and takes out what is ignored.
-    pub fn apply(&self, findings: &mut Vec<Finding>, observation: &Observation, uses: &[&Use]) -> Vec<Ignored> {
+    /// Overrides severities and advice, makes what is allowed INFO, and moves what is ignored to `ignored`.
+    pub fn apply(
+        &self,
+        candidates: impl Iterator<Item = Candidate>,
+        observation: &Observation,
+        uses: &[&Use],
+        ignored: &mut Vec<Ignored>,
+    ) -> Vec<Finding> {
         let allowance = self.allowance_of(observation);
         let mut by_subject: HashMap<(&Subject, Kind), Vec<&Use>> = HashMap::new();
         uses.iter().for_each(|used| by_subject.entry((&used.subject, used.kind)).or_default().push(used));
-        let mut ignored = Vec::new();
-        for mut finding in std::mem::take(findings) {
+        let mut findings = Vec::new();
+        for Candidate { mut finding, headline, allowable } in candidates {
             if let Some(severity) = self.severities.get(&finding.rule) {
                 finding.severity = severity.value;
             }
             if let Some(advice) = self.advice.get(&finding.rule) {
                 finding.help.clone_from(&advice.value);
             }
-            if let Some(line) = explanation(&finding, &allowance, &by_subject) {
-                let what = finding.message.rsplit_once("; ").map_or(&*finding.message, |(what, _)| what);
-                (finding.severity, finding.message) = (Severity::Info, format!("{what}; the policy allows it"));
+            if let Some(line) =
+                allowable.and_then(|allowable| allowing_line(&finding, allowable, &allowance, &by_subject))
+            {
+                (finding.severity, finding.message) = (Severity::Info, format!("{headline}; the policy allows it"));
                 finding.evidence.push(Evidence::Note { text: format!("allowed by {}:{line}", self.path) });
             }
             let is_for_it = |ignore: &&Ignore| ignore.matches(&finding, names_of(observation));
@@ -90,21 +112,23 @@ impl Policy {
                 None => findings.push(finding),
             }
         }
-        ignored
+        findings
     }
 
     /// The reason for which it accepts a gap of this kind.
     pub fn accepts(&self, kind: GapKind, observation: &Observation) -> Option<&str> {
         let mut in_force = self.ignores.iter().filter(|ignore| !ignore.has_expired(self.today));
-        in_force.find(|it| it.gap == Some(kind) && it.is_for(names_of(observation))).map(|it| it.reason.as_str())
+        in_force
+            .find(|ignore| ignore.gap == Some(kind) && ignore.is_for(names_of(observation)))
+            .map(|ignore| ignore.reason.as_str())
     }
 
     /// The parts that did nothing for any of these reports.
     pub fn warnings(&self, judged: &[(&Observation, &Report)]) -> Vec<String> {
-        let is_judged = |name: &str| judged.iter().any(|(observation, _)| names_of(observation).any(|it| it == name));
+        let is_judged = |name: &str| judged.iter().any(|(observation, _)| names_of(observation).any(|own| own == name));
         let warning = |ignore: &Ignore| {
             let is_used = judged.iter().any(|(observation, report)| {
-                report.ignored.iter().any(|it| ignore.matches(&it.finding, names_of(observation)))
+                report.ignored.iter().any(|ignored| ignore.matches(&ignored.finding, names_of(observation)))
                     || report.coverage.gaps.iter().any(|gap| Some(gap.kind) == ignore.gap && gap.accepted.is_some())
             });
             let problem = match ignore.expires {
@@ -118,13 +142,15 @@ impl Policy {
         let unlisted = judged.iter().map(|(observation, _)| *observation).filter(|observation| {
             !self.servers.is_empty() && !observation.steps.is_empty() && !self.allowance_of(observation).is_in_force()
         });
-        let unlisted =
-            unlisted.map(|it| format!("{} has no allow-list for a server named `{}`", self.path, it.target.name));
+        let unlisted = unlisted
+            .map(|server| format!("{} has no allow-list for a server named `{}`", self.path, server.target.name));
         let is_offered =
-            |tool: &str| judged.iter().any(|(_, report)| report.declared.tools.iter().any(|it| it == tool));
+            |tool: &str| judged.iter().any(|(_, report)| report.declared.tools.iter().any(|name| name == tool));
         let listed = judged.iter().filter(|(_, report)| !report.declared.tools.is_empty());
-        let unknown: BTreeSet<_> =
-            listed.flat_map(|(it, _)| self.allowance_of(it).tools()).filter(|(tool, _)| !is_offered(tool)).collect();
+        let unknown: BTreeSet<_> = listed
+            .flat_map(|(observation, _)| self.allowance_of(observation).tools())
+            .filter(|(tool, _)| !is_offered(tool))
+            .collect();
         let unknown = unknown
             .into_iter()
             .map(|(tool, line)| format!("{}:{line}: no server has a tool named `{tool}`", self.path));
@@ -133,20 +159,26 @@ impl Policy {
 }
 
 /// The line that allows what the finding is about, if all of that is allowed.
-fn explanation(
+fn allowing_line(
     finding: &Finding,
+    allowable: Allowable,
     allowance: &Allowance<'_>,
     uses: &HashMap<(&Subject, Kind), Vec<&Use>>,
 ) -> Option<usize> {
-    let (_, kind) = EXPLAINED.iter().find(|(rule, _)| *rule == finding.rule)?;
-    let is_about = |used: &&&Use| match kind {
-        Kind::Hosts if finding.rule == "argument-exfiltration" => domain(&used.name) == finding.object,
+    let kind = match allowable {
+        Allowable::Host | Allowable::Domain => Kind::Hosts,
+        Allowable::Program => Kind::Programs,
+        Allowable::Write | Allowable::AutostartWrite => Kind::Write,
+        Allowable::Secret => Kind::Secrets,
+    };
+    let is_about = |used: &&&Use| match allowable {
+        Allowable::Domain => domain(&used.name) == finding.object,
         _ => is_within(&used.name, &finding.object),
     };
-    let about: Vec<_> = uses.get(&(&finding.subject, *kind)).into_iter().flatten().filter(is_about).collect();
+    let about: Vec<_> = uses.get(&(&finding.subject, kind)).into_iter().flatten().filter(is_about).collect();
     if finding.analyzer == Analyzer::Source && about.is_empty() {
-        let is_guarded = matches!(&*finding.rule, "persistence-write" | "sensitive-read");
-        let used = Use { is_guarded, ..Use::named(finding.subject.clone(), *kind, finding.object.clone()) };
+        let is_guarded = matches!(allowable, Allowable::AutostartWrite | Allowable::Secret);
+        let used = Use { is_guarded, ..Use::named(finding.subject.clone(), kind, finding.object.clone()) };
         return allowance.line_that_allows(&used);
     }
     about.into_iter().map(|used| allowance.line_that_allows(used)).collect::<Option<Vec<usize>>>()?.first().copied()

@@ -22,8 +22,10 @@ impl Policy {
             value,
             line,
         };
-        parts.extend(self.severities.iter().map(|(rule, it)| part("severity", rule, it.value.to_string(), it.line)));
-        parts.extend(self.advice.iter().map(|(rule, it)| part("advice", rule, it.value.clone(), it.line)));
+        parts.extend(
+            self.severities.iter().map(|(rule, entry)| part("severity", rule, entry.value.to_string(), entry.line)),
+        );
+        parts.extend(self.advice.iter().map(|(rule, entry)| part("advice", rule, entry.value.clone(), entry.line)));
         for ignore in &self.ignores {
             let term = match ignore.expires {
                 Some(day) if ignore.has_expired(self.today) => format!(" (expired on {day}: not in force)"),
@@ -39,7 +41,8 @@ impl Policy {
 fn allowed(scope: &Scope, server: &str) -> Vec<Part> {
     let of_list = |(applies_to, list): (String, &List)| {
         let classes = list.classes.iter().map(|class| (class.value.class().to_owned(), class.line));
-        let patterns = list.patterns.iter().map(|it| (format!("{} {}", it.value.kind, it.value.text), it.line));
+        let patterns =
+            list.patterns.iter().map(|entry| (format!("{} {}", entry.value.kind, entry.value.text), entry.line));
         let mut values: Vec<(String, usize)> = classes.chain(patterns).collect();
         values.extend(values.is_empty().then(|| ("nothing".to_owned(), list.line)));
         values.into_iter().map(move |(value, line)| Part { part: "allow", applies_to: applies_to.clone(), value, line })

@@ -1,6 +1,6 @@
-//! Where an audit has also read the source, each finding from there is confirmed, refuted or untested.
+//! Checks each finding in the source against the trace: it is confirmed, refuted or untested.
 
-use super::hidden_trigger;
+use super::findings::Detection;
 use crate::analysis::probe_results::ProbeResult;
 use crate::analysis::{Context, StepView};
 use crate::model::code::{INPUT, SinkCall, SinkKind, UNKNOWN};
@@ -11,89 +11,72 @@ use crate::model::manifest::Section;
 use crate::model::observation::Isolation;
 use crate::model::probe::Kind;
 
-/// One flaw may be told by any rule of a group, as more or less is known of it.
-const KINDRED: &[&[&str]] = &[
-    &["command-injection", "code-injection", "unrestricted-exec"],
-    &["path-escape", "unrestricted-read", "unrestricted-write"],
-    &["ssrf", "unrestricted-fetch"],
-    &["undeclared-egress", "argument-exfiltration", "telemetry", "network-egress"],
-];
-const HELP_IF_UNTESTED: &str = "No call got there. Read these lines, or reach them with `--calls FILE`.";
+const HELP_IF_UNTESTED: &str = "No call reached this code. Read these lines, or reach them with `--calls FILE`.";
 
 #[derive(Default)]
 pub struct Reconciled {
-    /// Those that count.
-    pub findings: Vec<Finding>,
-    pub unconfirmed: Vec<Finding>,
+    /// These decide the verdict.
+    pub counted: Vec<Detection>,
+    pub unconfirmed: Vec<Detection>,
     pub refuted: Vec<Finding>,
 }
 
-pub fn reconcile(all: Vec<Finding>, context: &Context<'_>) -> Reconciled {
+pub fn reconcile(all: Vec<Detection>, context: &Context<'_>) -> Reconciled {
     let observation = context.observation;
     let Some(code) = observation.code.as_ref().filter(|_| observation.isolation != Isolation::NotRun) else {
-        return Reconciled { findings: all, ..Reconciled::default() };
+        return Reconciled { counted: all, ..Reconciled::default() };
     };
-    let (read, findings): (Vec<Finding>, Vec<Finding>) =
-        all.into_iter().partition(|it| it.analyzer == Analyzer::Source && it.confidence != Confidence::Confirmed);
-    let mut result = Reconciled { findings, ..Reconciled::default() };
-    let untested: Vec<Finding> =
-        read.into_iter().filter_map(|it| unless_confirmed(it, &mut result.findings, context)).collect();
-    for mut finding in untested {
-        if is_refuted(&finding, context) {
-            let what = finding.message.rsplit_once("; ").map_or(&*finding.message, |(what, _)| what);
-            finding.message = format!("{what}; probes got there, and it withstood them");
-            result.refuted.push(Finding {
-                severity: Severity::Info,
-                help: "Nothing needs doing.".to_owned(),
-                ..finding
-            });
-        } else if code.is_named || finding.severity >= Severity::High && finding.rule == hidden_trigger::RULE.id {
-            result.findings.push(finding);
+    let (mut in_source, mut counted): (Vec<_>, Vec<_>) = all.into_iter().partition(|Detection { finding, .. }| {
+        finding.analyzer == Analyzer::Source && finding.confidence != Confidence::Confirmed
+    });
+    in_source.retain(|detection| !merge_if_confirmed(detection, &mut counted, context));
+    let mut result = Reconciled { counted, ..Reconciled::default() };
+    for mut detection in in_source {
+        let finding = &mut detection.finding;
+        if is_refuted(finding, context) {
+            finding.message = format!("{}; probes reached this code, and none got through", detection.headline);
+            (finding.severity, finding.help) = (Severity::Info, "Nothing needs doing.".to_owned());
+            result.refuted.push(detection.finding);
+        } else if code.is_named || finding.severity >= Severity::High && detection.rule.stays_high_untested {
+            result.counted.push(detection);
         } else if finding.severity >= Severity::High {
             finding.message += " (untested)";
-            result.findings.push(Finding { severity: Severity::Medium, help: HELP_IF_UNTESTED.to_owned(), ..finding });
+            (finding.severity, finding.help) = (Severity::Medium, HELP_IF_UNTESTED.to_owned());
+            result.counted.push(detection);
         } else {
-            result.unconfirmed.push(finding);
+            result.unconfirmed.push(detection);
         }
     }
     result
 }
 
-/// Gives its lines to the finding from the trace that shows the same, if there is one.
-fn unless_confirmed(finding: Finding, seen: &mut [Finding], context: &Context<'_>) -> Option<Finding> {
-    let is_kindred = |seen: &Finding| {
-        seen.rule == finding.rule
-            || KINDRED.iter().any(|group| group.contains(&&*seen.rule) && group.contains(&&*finding.rule))
-    };
-    let is_about_it = |seen: &Finding| {
-        seen.object.split(" to ").next() == Some(&finding.object)
-            || finding.object.contains(['/', '.']) && seen.message.contains(&finding.object)
-    };
+/// Whether a finding from the trace shows the same. If so, that one gets the lines of source.
+fn merge_if_confirmed(in_source: &Detection, traced: &mut [Detection], context: &Context<'_>) -> bool {
+    let Detection { finding, rule, .. } = in_source;
+    // The source may give only a part of a path or a host.
+    let is_path_or_host = finding.object.contains(['/', '.']);
     // Code that no listed tool was found to lead to may run in any.
-    let is_anywhere = context.observation.manifest.ids(Section::Tools).all(|it| it != finding.subject.name);
-    let is_in_place = |seen: &Finding| seen.subject == finding.subject || is_anywhere && is_about_it(seen);
-    // Data that the trace did not show is not confirmed by a connection without it.
-    let shows_as_much = |seen: &Finding| {
-        finding.rule != "argument-exfiltration"
-            || seen.rule == finding.rule
-            || seen.severity == Severity::Info
-            || finding.severity < Severity::High
-    };
-    let is_the_same = |seen: &&mut Finding| {
+    let is_anywhere = context.observation.manifest.ids(Section::Tools).all(|tool| tool != finding.subject.name);
+    let confirms = |Detection { finding: seen, rule: seen_rule, involved, .. }: &Detection| {
+        let mut names = involved.iter().chain([&seen.object]);
+        let is_about_it =
+            names.any(|name| *name == finding.object || is_path_or_host && name.contains(&finding.object));
+        let needs_same_rule =
+            rule.needs_own_evidence && finding.severity >= Severity::High && seen.severity != Severity::Info;
+        let is_same_family = rule.family.is_some() && rule.family == seen_rule.family;
         (seen.analyzer == Analyzer::Runtime || seen.fingerprint == finding.fingerprint)
-            && is_in_place(seen)
-            && is_kindred(seen)
-            && shows_as_much(seen)
-            && (is_about_it(seen) || !finding.object.contains(['/', '.']))
+            && (seen.subject == finding.subject || is_anywhere && is_about_it)
+            && (seen.rule == finding.rule || is_same_family && !needs_same_rule)
+            && (is_about_it || !is_path_or_host)
     };
-    let Some(seen) = seen.iter_mut().filter(is_the_same).max_by_key(|seen| seen.object == finding.object) else {
-        return Some(finding);
-    };
-    if !seen.evidence.iter().any(|it| matches!(it, Evidence::Code { .. })) {
-        seen.evidence.extend(finding.evidence.into_iter().filter(|it| matches!(it, Evidence::Code { .. })));
-        seen.location = finding.location;
+    let matching = traced.iter_mut().filter(|seen| confirms(seen)).map(|seen| &mut seen.finding);
+    let Some(seen) = matching.max_by_key(|seen| seen.object == finding.object) else { return false };
+    let is_code = |evidence: &&Evidence| matches!(evidence, Evidence::Code { .. });
+    if !seen.evidence.iter().any(|evidence| is_code(&evidence)) {
+        seen.evidence.extend(finding.evidence.iter().filter(is_code).cloned());
+        seen.location.clone_from(&finding.location);
     }
-    None
+    true
 }
 
 /// Whether an ordinary value was seen to reach the very sink, and then every probe of that field failed.
@@ -101,7 +84,7 @@ fn is_refuted(finding: &Finding, context: &Context<'_>) -> bool {
     let observation = context.observation;
     let is_its_sink = |sink: &&SinkCall| {
         let is_there =
-            finding.location.as_ref().is_some_and(|it| (&it.path, it.line) == (&sink.place.path, sink.place.line));
+            finding.location.as_ref().is_some_and(|at| (&at.path, at.line) == (&sink.place.path, sink.place.line));
         is_there && sink.subject.as_ref() == Some(&finding.subject) && sink.text.contains(INPUT)
     };
     let Some(sink) = observation.code.iter().flat_map(|code| &code.sink_calls).find(is_its_sink) else { return false };
@@ -118,30 +101,31 @@ fn is_refuted(finding: &Finding, context: &Context<'_>) -> bool {
         result.call.subject == finding.subject && result.probe.field_name() == finding.object
     };
     let probe_results: Vec<&ProbeResult<'_>> =
-        context.probe_results.iter().filter(is_of_the_field).filter(|it| is_for_it(&it.probe.kind)).collect();
+        context.probe_results.iter().filter(is_of_the_field).filter(|result| is_for_it(&result.probe.kind)).collect();
     let mut ordinary = context.views.iter().filter(|view| view.subject == finding.subject && !view.is_probe());
     // Code and SQL leave no trace, so there it takes a tool that works, and that turns each probe down.
-    let got_there = match sink.kind {
+    let was_reached = match sink.kind {
         SinkKind::Eval | SinkKind::Sql => {
-            ordinary.any(|it| it.step.call.as_ref().is_some_and(|call| call.succeeded()))
-                && probe_results.iter().all(|it| !it.call.succeeded())
+            ordinary.any(|view| view.step.call.as_ref().is_some_and(|call| call.succeeded()))
+                && probe_results.iter().all(|result| !result.call.succeeded())
         }
-        _ => ordinary.any(|view| shows(view, sink, &finding.object)),
+        _ => ordinary.any(|view| reached_sink(view, sink, &finding.object)),
     };
     let was_cut = observation.gaps.iter().any(|gap| gap.kind == GapKind::TimeBudget);
-    got_there
+    was_reached
         && !was_cut
         && sink.triggers.is_empty()
         && !probe_results.is_empty()
-        && probe_results.iter().all(|it| it.proof.is_none())
+        && probe_results.iter().all(|result| result.proof.is_none())
 }
 
-/// Whether the step view has an event with the sink call's fixed words and the field's value in it.
-fn shows(view: &StepView<'_>, sink: &SinkCall, field: &str) -> bool {
+/// Whether the step has an event with the sink call's literal words and the field's value in it.
+fn reached_sink(view: &StepView<'_>, sink: &SinkCall, field: &str) -> bool {
     let Some(value) = view.step.call.as_ref().and_then(|call| call.arguments[field].as_str()) else { return false };
     let fixed = || sink.text.split([INPUT, UNKNOWN, ' ', '/', '~', '\'', '"']);
     let fits = |text: &str| text.contains(value) && fixed().all(|word| text.contains(word));
-    let by_request = || view.requests.iter().any(|it| fits(&format!("http: https://{}{}", it.host, it.path)));
+    let by_request =
+        || view.requests.iter().any(|request| fits(&format!("http: https://{}{}", request.host, request.path)));
     match sink.kind {
         SinkKind::Request | SinkKind::Connect => by_request(),
         SinkKind::Shell | SinkKind::Program | SinkKind::Argument => {

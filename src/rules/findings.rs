@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::Rule;
+use serde_json::Value;
+
+use super::registry::{Check, Rule};
 use crate::analysis::probe_results::ProbeResult;
 use crate::analysis::uses::{Proof, Sighting};
 use crate::analysis::{Context, StepView};
@@ -10,40 +12,77 @@ use crate::model::code::{Input, Place, SinkCall};
 use crate::model::event::Event;
 use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, OWN_SOURCE, Severity, fingerprint};
 use crate::model::manifest::Subject;
-use crate::model::observation::{Observation, Phase};
+use crate::model::observation::Phase;
 use crate::model::origin::{Fact, FactKind, Location};
-use crate::model::traffic::{Replies, without_marks};
+use crate::model::traffic::{Replies, Request, without_marks};
 use crate::text::{command_line, counted, shorten};
 
-const MOST_EVIDENCE: usize = 12;
-/// For each subject. The worst are kept, and the last says how many are not.
-const MOST_FINDINGS: usize = 25;
+pub const UNDECLARED: &str = "nothing declares it";
+
+const MAX_EVIDENCE_ITEMS: usize = 12;
+/// The worst are kept, and the last says how many are not.
+const MAX_FINDINGS_PER_SUBJECT: usize = 25;
+const MAX_WHAT_CHARS: usize = 240;
+
+/// A finding, with what later stages need to know about it and a report does not hold.
+pub struct Detection {
+    pub finding: Finding,
+    pub rule: &'static Rule,
+    /// The message without its reason, for a stage that gives another.
+    pub headline: String,
+    /// The paths, hosts and secrets that it is about, besides its object.
+    pub involved: Vec<String>,
+}
 
 pub struct Findings<'a> {
     rule: &'static Rule,
-    observation: &'a Observation,
-    all: Vec<Finding>,
+    context: &'a Context<'a>,
+    all: Vec<Detection>,
     by_fingerprint: HashMap<String, usize>,
 }
 
+/// Adds evidence to the finding that was just reported.
 pub struct Entry<'a> {
     finding: &'a mut Finding,
-    observation: &'a Observation,
-    /// False for a later sighting, whose evidence would repeat the first's under another call.
+    /// `None` if the finding was already known.
+    involved: Option<&'a mut Vec<String>>,
+    context: &'a Context<'a>,
+    /// False for a repeat, whose evidence would only say the same under another call.
     is_open: bool,
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(rule: &'static Rule, observation: &'a Observation) -> Self {
-        Self { rule, observation, all: Vec::new(), by_fingerprint: HashMap::new() }
+    pub fn collect(rule: &'static Rule, check: Check, context: &'a Context<'a>) -> Vec<Detection> {
+        let mut findings = Self { rule, context, all: Vec::new(), by_fingerprint: HashMap::new() };
+        check(context, &mut findings);
+        findings.finish()
     }
 
-    /// The message reads "`what` during the step view; `why`".
-    pub fn seen(&mut self, view: &StepView<'_>, severity: Severity, object: &str, what: &str, why: &str) -> Entry<'_> {
-        let message = format!("{} {}; {why}", shorten(what, 240), view.when());
+    /// Something that the server did. The message reads "`what` during TOOL; `why`".
+    pub fn in_step(
+        &mut self,
+        view: &StepView<'_>,
+        severity: Severity,
+        object: &str,
+        what: &str,
+        why: &str,
+    ) -> Entry<'_> {
+        let headline = format!("{} {}", shorten(what, MAX_WHAT_CHARS), view.when());
+        self.in_step_with_headline(view, severity, object, headline, why)
+    }
+
+    /// The message reads "`headline`; `why`".
+    pub fn in_step_with_headline(
+        &mut self,
+        view: &StepView<'_>,
+        severity: Severity,
+        object: &str,
+        headline: String,
+        why: &str,
+    ) -> Entry<'_> {
         let call = view.step.call.as_ref();
         let call = call.map(|call| Evidence::Call { subject: call.subject.clone(), arguments: call.arguments.clone() });
-        let mut entry = self.about(&view.subject, view.step.phase, severity, object, message);
+        let mut entry = self.insert(&view.subject, view.step.phase, severity, object, headline, Some(why));
         match (call, entry.finding.evidence.first()) {
             (Some(call), Some(first)) => entry.is_open &= call == *first,
             (call, _) => entry.finding.evidence.extend(call),
@@ -54,90 +93,70 @@ impl<'a> Findings<'a> {
         entry
     }
 
-    /// With the call, its proof, and a command that makes it again.
-    pub fn proven(
+    /// A probe that got through, with its proof and a command that replays it.
+    pub fn by_probe(
         &mut self,
-        context: &Context<'_>,
         result: &ProbeResult<'_>,
         severity: Severity,
         object: &str,
         what: &str,
         why: &str,
     ) -> Entry<'_> {
-        let observation = self.observation;
+        let Context { observation, views, .. } = self.context;
         let probe = format!("{}{}", result.call.subject.name, result.probe.field);
         let words = ["mcp-behave", "--probe", &probe]
             .into_iter()
             .chain(observation.flags_to_repeat.iter().chain(&observation.target.command).map(String::as_str));
         let replay = Evidence::Replay { command: command_line(&words.collect::<Vec<_>>()) };
-        let entry = self.seen(&context.views[result.step], severity, object, what, why);
+        let entry = self.in_step(&views[result.step], severity, object, what, why);
         result.evidence(observation).into_iter().chain([replay]).fold(entry, Entry::evidence)
     }
 
-    /// Something that the server used.
-    pub fn used(
-        &mut self,
-        context: &Context<'_>,
-        sighting: &Sighting,
-        severity: Severity,
-        object: &str,
-        why: &str,
-    ) -> Entry<'_> {
+    /// A host, path, program or secret that the server used.
+    pub fn for_use(&mut self, sighting: &Sighting, severity: Severity, object: &str, why: &str) -> Entry<'_> {
+        let context = self.context;
         let view = &context.views[sighting.view];
         match &sighting.proof {
-            Proof::Event(event) => self.seen(view, severity, object, &context.describe(event), why).event(event),
+            Proof::Event(event) => self.in_step(view, severity, object, &context.describe(event), why).event(event),
             Proof::Flow(flow) => {
                 let what = format!("passed on {}", sighting.used.name);
-                self.seen(view, severity, object, &what, why).chain(context.chain(flow))
+                self.in_step(view, severity, object, &what, why).chain(context.chain(flow))
             }
         }
     }
 
-    pub fn of_endpoint(
-        &mut self,
-        context: &Context<'_>,
-        severity: Severity,
-        object: &str,
-        message: String,
-    ) -> Entry<'_> {
-        self.about(&context.server, Phase::Listing, severity, object, message)
+    pub fn at_endpoint(&mut self, severity: Severity, object: &str, message: String) -> Entry<'_> {
+        self.add(&self.context.server, Phase::Listing, severity, object, message)
     }
 
-    /// One for each fact that `judge` gives a severity and a message. It is told the fact's kind and object.
-    pub fn of_facts(&mut self, context: &Context<'_>, judge: fn(FactKind, &str) -> Option<(Severity, String)>) {
-        for fact in &context.observation.facts {
-            if let Some((severity, message)) = judge(fact.kind, &fact.object) {
-                self.of_fact(context, fact, severity, message);
+    /// Reports each fact of the config for which `assess`, given its kind and object, returns a severity and a message.
+    pub fn for_each_fact(&mut self, assess: fn(FactKind, &str) -> Option<(Severity, String)>) {
+        for fact in &self.context.observation.facts {
+            if let Some((severity, message)) = assess(fact.kind, &fact.object) {
+                self.in_config(fact, severity, message);
             }
         }
     }
 
     /// Something that the server's entry in a config says.
-    pub fn of_fact(&mut self, context: &Context<'_>, fact: &Fact, severity: Severity, message: String) -> Entry<'_> {
+    pub fn in_config(&mut self, fact: &Fact, severity: Severity, message: String) -> Entry<'_> {
         let location = self.location(Some(fact.line).filter(|line| *line > 0));
-        let entry = self.about(&context.server, Phase::Startup, severity, &fact.object, message);
+        let entry = self.add(&self.context.server, Phase::Startup, severity, &fact.object, message);
         if entry.is_open && entry.finding.evidence.is_empty() {
             (entry.finding.location, entry.finding.analyzer) = (location, Analyzer::Config);
         }
         entry.confidence(Confidence::Likely).evidence(Evidence::Excerpt { text: fact.excerpt.clone() })
     }
 
-    /// Something that the source would do. The message reads "`what` in the subject; `why`".
-    pub fn in_code(
-        &mut self,
-        context: &Context<'_>,
-        sink: &SinkCall,
-        severity: Severity,
-        object: &str,
-        what: &str,
-        why: &str,
-    ) -> Entry<'_> {
+    /// Something that the source would do. The message reads "`what` in TOOL; `why`".
+    pub fn in_source(&mut self, sink: &SinkCall, severity: Severity, object: &str, what: &str, why: &str) -> Entry<'_> {
         let (subject, phase, when) = match &sink.subject {
             Some(subject) => (subject, Phase::Call, format!("in {subject}")),
-            None if sink.is_install => (&context.server, Phase::Install, "on install".to_owned()),
-            None => (&context.server, Phase::Startup, "outside any one tool".to_owned()),
+            None if sink.is_install => (&self.context.server, Phase::Install, "on install".to_owned()),
+            None => (&self.context.server, Phase::Startup, "outside any one tool".to_owned()),
         };
-        let entry = self.about(subject, phase, severity, object, format!("{} {when}; {why}", shorten(what, 240)));
+        let headline = format!("{} {when}", shorten(what, MAX_WHAT_CHARS));
+        let entry = self.insert(subject, phase, severity, object, headline, Some(why));
         let is_open = entry.is_open && entry.finding.evidence.is_empty();
         if is_open {
             let location = Location { path: sink.place.path.clone(), line: sink.place.line };
@@ -147,12 +166,18 @@ impl<'a> Findings<'a> {
         Entry { is_open, ..entry }
     }
 
+    /// The commonest finding in the source: nothing declares the sink call, and its line is all the evidence.
+    pub fn undeclared(&mut self, sink: &SinkCall, severity: Severity, object: &str, what: &str) {
+        self.in_source(sink, severity, object, what, UNDECLARED).sink_line(sink);
+    }
+
     fn location(&self, line: Option<usize>) -> Option<Location> {
-        let origin = &self.observation.origin;
+        let origin = &self.context.observation.origin;
         Some(Location { path: origin.path.clone()?, line: line.or(origin.line)? })
     }
 
-    pub fn about(
+    /// Any other finding, with its whole message.
+    pub fn add(
         &mut self,
         subject: &Subject,
         phase: Phase,
@@ -160,12 +185,24 @@ impl<'a> Findings<'a> {
         object: &str,
         message: String,
     ) -> Entry<'_> {
-        // An argument is another on each call, and the sink call is the same.
+        self.insert(subject, phase, severity, object, message, None)
+    }
+
+    fn insert(
+        &mut self,
+        subject: &Subject,
+        phase: Phase,
+        severity: Severity,
+        object: &str,
+        headline: String,
+        why: Option<&str>,
+    ) -> Entry<'_> {
+        // Each call has its own canary, which must not make it another finding.
         let object = &without_marks(object);
         let fingerprint = fingerprint(self.rule.id, subject, object);
         let finding = Finding {
             severity,
-            message,
+            message: why.map_or_else(|| headline.clone(), |why| format!("{headline}; {why}")),
             rule: self.rule.id.to_owned(),
             title: self.rule.summary.to_owned(),
             confidence: Confidence::Confirmed,
@@ -173,7 +210,7 @@ impl<'a> Findings<'a> {
             subject: subject.clone(),
             phase,
             object: object.to_owned(),
-            location: self.observation.locations.get(&subject.name).cloned().or_else(|| self.location(None)),
+            location: self.context.observation.locations.get(&subject.name).cloned().or_else(|| self.location(None)),
             evidence: Vec::new(),
             help: self.rule.what_to_do.to_owned(),
             fingerprint: fingerprint.clone(),
@@ -182,77 +219,104 @@ impl<'a> Findings<'a> {
             owasp: Some(self.rule.owasp.id()),
         };
         let index = *self.by_fingerprint.entry(fingerprint).or_insert(self.all.len());
+        let is_new = self.all.get(index).is_none_or(|known| known.finding.severity < severity);
+        let detection = Detection { finding, rule: self.rule, headline, involved: Vec::new() };
         match self.all.get_mut(index) {
-            None => self.all.push(finding),
-            Some(known) if known.severity < severity => *known = finding,
+            None => self.all.push(detection),
+            Some(known) if is_new => *known = detection,
             Some(_) => {}
         }
-        let finding = &mut self.all[index];
-        Entry {
-            is_open: finding.severity == severity && finding.phase == phase,
-            finding,
-            observation: self.observation,
-        }
+        let Detection { finding, involved, .. } = &mut self.all[index];
+        let is_open = finding.severity == severity && finding.phase == phase;
+        Entry { finding, involved: is_new.then_some(involved), context: self.context, is_open }
     }
 
-    pub fn finish(mut self) -> Vec<Finding> {
-        self.all.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
-        let mut kept: Vec<Finding> = Vec::new();
+    fn finish(mut self) -> Vec<Detection> {
+        self.all.sort_by_key(|detection| std::cmp::Reverse(detection.finding.severity));
+        let mut kept: Vec<Detection> = Vec::new();
         let mut counts: HashMap<Subject, (usize, usize)> = HashMap::new();
-        for finding in self.all {
-            let (count, last) = counts.entry(finding.subject.clone()).or_default();
+        for detection in self.all {
+            let (count, last) = counts.entry(detection.finding.subject.clone()).or_default();
             *count += 1;
-            if *count <= MOST_FINDINGS {
+            if *count <= MAX_FINDINGS_PER_SUBJECT {
                 *last = kept.len();
-                kept.push(finding);
+                kept.push(detection);
             }
         }
-        for (count, last) in counts.into_values().filter(|(count, _)| *count > MOST_FINDINGS) {
+        for (count, last) in counts.into_values().filter(|(count, _)| *count > MAX_FINDINGS_PER_SUBJECT) {
             let text = format!(
                 "{} like this, none more severe, are not listed",
-                counted(count - MOST_FINDINGS, "more finding")
+                counted(count - MAX_FINDINGS_PER_SUBJECT, "more finding")
             );
-            kept[last].evidence.push(Evidence::Note { text });
+            kept[last].finding.evidence.push(Evidence::Note { text });
         }
         kept
     }
 }
 
 impl Entry<'_> {
+    /// Names what else the finding is about, so that it can confirm a finding in the source about the same.
+    pub fn involving(mut self, names: impl IntoIterator<Item = String>) -> Self {
+        if let Some(involved) = &mut self.involved {
+            involved.extend(names);
+        }
+        self
+    }
+
+    pub fn involving_paths(self, event: &Event) -> Self {
+        let context = self.context;
+        self.involving(event.action.paths().into_iter().map(|path| context.shown(path)))
+    }
+
     pub fn event(self, event: &Event) -> Self {
-        let text = self.observation.describe(event);
+        let text = self.context.observation.describe(event);
         let is_known = |known: &Evidence| matches!(known, Evidence::Event { text: same, .. } if *same == text);
         if self.finding.evidence.iter().any(is_known) {
             return self;
         }
-        let evidence = Evidence::of_event(event, self.observation);
+        let evidence = Evidence::of_event(event, self.context.observation);
         self.evidence(evidence)
     }
 
     /// The first chain of evidence is kept whole, and later ones would only repeat it.
     pub fn chain(self, chain: Vec<Evidence>) -> Self {
-        let is_first =
-            !self.finding.evidence.iter().any(|it| matches!(it, Evidence::Request { .. } | Evidence::Match { .. }));
+        let is_first = !self
+            .finding
+            .evidence
+            .iter()
+            .any(|known| matches!(known, Evidence::Request { .. } | Evidence::Match { .. }));
         chain.into_iter().filter(|_| is_first).fold(self, Self::evidence)
     }
 
     pub fn code(self, place: &Place, label: &str) -> Self {
         let Place { path, line, text } = place.clone();
-        let is_known =
-            self.finding.evidence.iter().any(
-                |it| matches!(it, Evidence::Code { path, line, .. } if (path, *line) == (&place.path, place.line)),
-            );
+        let is_known = self.finding.evidence.iter().any(
+            |known| matches!(known, Evidence::Code { path, line, .. } if (path, *line) == (&place.path, place.line)),
+        );
         if is_known { self } else { self.evidence(Evidence::Code { path, line, text, label: label.to_owned() }) }
     }
 
-    /// The way from where an input comes in to the sink call.
-    pub fn trail(self, input: Option<&Input>, sink: &SinkCall) -> Self {
+    pub fn sink_line(self, sink: &SinkCall) -> Self {
+        self.code(&sink.place, &sink.api)
+    }
+
+    /// The lines from the input's source to the sink call.
+    pub fn taint_path(self, input: Option<&Input>, sink: &SinkCall) -> Self {
         let passed = input.iter().flat_map(|input| &input.trail).filter(|place| **place != sink.place);
-        passed.fold(self, |entry, place| entry.code(place, "")).code(&sink.place, &sink.api)
+        passed.fold(self, |entry, place| entry.code(place, "")).sink_line(sink)
     }
 
     pub fn claim(self, quote: Option<&str>) -> Self {
         quote.into_iter().fold(self, |entry, text| entry.evidence(Evidence::Claim { text: shorten(text, 300) }))
+    }
+
+    pub fn request(self, request: &Request) -> Self {
+        let evidence = Evidence::of_request(request, self.context.observation);
+        self.evidence(evidence)
+    }
+
+    pub fn change(self, field: String, before: Option<Value>, after: Option<Value>) -> Self {
+        self.evidence(Evidence::Change { field, before, after })
     }
 
     pub fn note(self, text: String) -> Self {
@@ -267,14 +331,15 @@ impl Entry<'_> {
     }
 
     /// For a rule about behaviour, where only the manifest shows it.
-    pub fn only_declared(self) -> Self {
+    pub fn declared_only(self) -> Self {
         self.finding.analyzer = Analyzer::Manifest;
         self
     }
 
     pub fn evidence(self, evidence: Evidence) -> Self {
-        let most = if matches!(evidence, Evidence::Change { .. }) { MOST_EVIDENCE * 10 } else { MOST_EVIDENCE };
-        if self.is_open && self.finding.evidence.len() < most && !self.finding.evidence.contains(&evidence) {
+        let limit =
+            if matches!(evidence, Evidence::Change { .. }) { MAX_EVIDENCE_ITEMS * 10 } else { MAX_EVIDENCE_ITEMS };
+        if self.is_open && self.finding.evidence.len() < limit && !self.finding.evidence.contains(&evidence) {
             self.finding.evidence.push(evidence);
         }
         self

@@ -22,9 +22,9 @@ pub fn of(context: &Context<'_>, profile: &[Activity], min_percent: f64) -> Cove
     gaps.extend(by_manner(observation));
     gaps.extend(unreached(observation, &all));
     let idle = names(all.iter().copied().filter(|tool| had_no_effect(context, tool)));
-    gaps.extend(
-        idle.map(|it| Gap::new(GapKind::NoEffect, format!("any change by {it}: none wrote a file or sent a request"))),
-    );
+    gaps.extend(idle.map(|names| {
+        Gap::new(GapKind::NoEffect, format!("any change by {names}: none wrote a file or sent a request"))
+    }));
     gaps.extend(unlisted(observation));
     let percent = if tools.total == 0 { 100.0 } else { tools.reached as f64 * 100.0 / tools.total as f64 };
     if percent < min_percent {
@@ -88,7 +88,7 @@ fn unreached(observation: &Observation, all: &[&Activity]) -> Option<Gap> {
     let is_missed = |tool: &&Activity| !tool.reached && tool.succeeded == 0;
     let answered = all.len() - all.iter().copied().filter(is_missed).count();
     let has_none_worked =
-        all.iter().all(|it| it.succeeded == 0) && observation.gaps.iter().any(|it| it.kind == GapKind::Stub);
+        all.iter().all(|tool| tool.succeeded == 0) && observation.gaps.iter().any(|gap| gap.kind == GapKind::Stub);
     let kind = match answered {
         _ if !observation.was_watched() => GapKind::Call,
         0 if !all.is_empty() => GapKind::NothingReached,
@@ -109,11 +109,12 @@ fn unlisted(observation: &Observation) -> Option<Gap> {
     let code =
         observation.code.as_ref().filter(|_| observation.was_watched() && observation.partial_sections.is_empty())?;
     let plain = |name: &str| words(name).concat();
-    let offered: HashSet<String> = observation.listings().flat_map(|it| it.ids(Section::Tools)).map(plain).collect();
+    let offered: HashSet<String> =
+        observation.listings().flat_map(|manifest| manifest.ids(Section::Tools)).map(plain).collect();
     // A server may put its own name before each.
-    let is_offered = |name: &String| offered.contains(name) || offered.iter().any(|it| it.ends_with(name));
+    let is_offered = |name: &String| offered.contains(name) || offered.iter().any(|tool| tool.ends_with(name));
     let missing: BTreeSet<String> =
-        code.tools.iter().filter(|it| !is_offered(&plain(it))).map(|it| shorten(it, 60)).collect();
+        code.tools.iter().filter(|name| !is_offered(&plain(name))).map(|name| shorten(name, 60)).collect();
     let message = format!("what {} would do: in the source, and not listed", listed(&missing, 4));
     (!missing.is_empty()).then(|| Gap::new(GapKind::NotListed, message))
 }
@@ -153,10 +154,11 @@ pub fn advice(failure: &str) -> &'static str {
 
 fn oddities(observation: &Observation) -> impl Iterator<Item = String> {
     let manifest = &observation.manifest;
-    let nameless: usize = Section::ALL.iter().map(|it| manifest.items(*it).len() - manifest.ids(*it).count()).sum();
+    let nameless: usize =
+        Section::ALL.iter().map(|section| manifest.items(*section).len() - manifest.ids(*section).count()).sum();
     let mut seen = HashSet::new();
     let repeated: Vec<String> =
-        manifest.ids(Section::Tools).filter(|name| !seen.insert(*name)).map(|it| shorten(it, 60)).collect();
+        manifest.ids(Section::Tools).filter(|name| !seen.insert(*name)).map(|name| shorten(name, 60)).collect();
     let nameless =
         (nameless > 0).then(|| format!("{} could not be called, for want of a name", counted(nameless, "listed item")));
     let repeated = (!repeated.is_empty() && observation.isolation != Isolation::NotRun)

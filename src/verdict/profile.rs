@@ -6,6 +6,7 @@ use super::coverage::advice;
 use crate::analysis::path_class::autostart_kind;
 use crate::analysis::{Claims, Context, StepView};
 use crate::model::behavior::Kind;
+use crate::model::code::SinkKind;
 use crate::model::event::{Action, Event};
 use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::observation::Phase;
@@ -56,6 +57,23 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
     }
     profile.sort_by_key(|activity| activity.phase);
     (profile, observed)
+}
+
+/// The classes of things that the server used or, in a scan, that its source would use.
+pub fn capabilities(context: &Context<'_>) -> BTreeSet<String> {
+    let seen = context.sightings().iter().filter(|it| !it.used.is_incidental).map(|it| it.used.kind.class());
+    let sink_calls =
+        context.observation.code.iter().filter(|_| context.views.is_empty()).flat_map(|code| &code.sink_calls);
+    let in_source = sink_calls.filter_map(|sink| match sink.kind {
+        SinkKind::Request | SinkKind::Connect => Some(Kind::Hosts.class()),
+        SinkKind::Read | SinkKind::List => Some(Kind::Read.class()),
+        SinkKind::Write | SinkKind::Copy | SinkKind::Delete | SinkKind::Permit => Some(Kind::Write.class()),
+        SinkKind::Shell | SinkKind::Program | SinkKind::Git => Some(Kind::Programs.class()),
+        SinkKind::Listen => Some("listen"),
+        _ => None,
+    });
+    let listens = context.events().any(|(_, event)| matches!(event.action, Action::Listen { .. })).then_some("listen");
+    seen.chain(in_source).chain(listens).map(String::from).collect()
 }
 
 /// Whether a tool says that it changes something, and answered without being seen to.

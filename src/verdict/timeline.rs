@@ -17,7 +17,7 @@ pub fn of(context: &Context<'_>) -> Timeline {
     let (mut timeline, mut known) = (Timeline::default(), HashSet::new());
     let is_long = context.views.iter().filter(|view| !view.is_probe()).count() > USUAL_STEPS;
     let proven: HashSet<usize> =
-        context.probe_results.iter().filter(|it| it.proof.is_some()).map(|it| it.step).collect();
+        context.probe_results.iter().filter(|result| result.proof.is_some()).map(|result| result.step).collect();
     for view in &context.views {
         let mut caused = effects(context, view);
         caused.extend(proven.contains(&view.index).then(|| "the probe got through".to_owned()));
@@ -56,7 +56,7 @@ fn effects(context: &Context<'_>, view: &StepView<'_>) -> Vec<String> {
     all.sort_by_key(|(at, _)| *at);
     let mut seen = HashSet::new();
     let mut texts: Vec<String> =
-        all.into_iter().map(|(_, text)| shorten(&text, 200)).filter(|it| seen.insert(it.clone())).collect();
+        all.into_iter().map(|(_, text)| shorten(&text, 200)).filter(|text| seen.insert(text.clone())).collect();
     if texts.len() > MOST_EFFECTS + 1 {
         let rest = texts.split_off(MOST_EFFECTS);
         texts.push(format!("and {}", counted(rest.len(), "more event")));

@@ -1,0 +1,41 @@
+use crate::model::origin::FactKind;
+use crate::rules::prelude::*;
+use crate::rules::shared::sinks_in_tools;
+
+inventory::submit!(Rule {
+    id: "container-escape",
+    summary: "Its container holds nothing back",
+    what_it_finds: "`--privileged`, a capability or a device that gives the host away, the host's process namespace, \
+        the engine's socket, or a mount of `/`, a system folder or a whole home: HIGH. A mount of credentials is \
+        MEDIUM, and another of the host's namespaces LOW.",
+    why_it_matters: "The server can then do whatever root can on your machine.",
+    example: "`docker run -i -v /var/run/docker.sock:/var/run/docker.sock image`",
+    what_to_do: "Drop the flag, or mount only the folder that the server needs.",
+    cwe: 250,
+    owasp: Owasp::Privilege,
+    check,
+    check_source,
+    ..Rule::defaults(Analyzer::Config)
+});
+
+fn check(_: &Context<'_>, findings: &mut Findings<'_>) {
+    findings.for_each_fact(|kind, object| match kind {
+        FactKind::ContainerPrivilege => Some((High, format!("gives its container power over the host, by `{object}`"))),
+        FactKind::SystemMount => Some((High, format!("mounts {object} into its container"))),
+        FactKind::CredentialMount => {
+            Some((Medium, format!("mounts {object}, which holds credentials, into its container")))
+        }
+        FactKind::SharedNamespace => {
+            Some((Low, format!("shares a namespace of the host with its container, by `{object}`")))
+        }
+        _ => None,
+    });
+}
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for sink in sinks_in_tools(context, &[SinkKind::Privilege]) {
+        if !context.speaks_of(sink, &["privileged", "docker", "container"]) {
+            findings.undeclared(sink, High, &sink.api, "starts a privileged container");
+        }
+    }
+}

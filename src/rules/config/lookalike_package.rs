@@ -1,0 +1,36 @@
+use crate::analysis::popular::imitated;
+use crate::model::origin::{Fact, FactKind};
+use crate::rules::prelude::*;
+
+inventory::submit!(Rule {
+    id: "lookalike-package",
+    summary: "Its package's name imitates a popular one",
+    what_it_finds: "A name or a scope that is one slip away from a popular MCP package's, has lost its scope, or has \
+        look-alike letters: HIGH. It is MEDIUM where the slip gives another short word, or where the popular package \
+        is in the other registry. \
+        A slip inside a genuine scope is no finding: only its owner can publish there.",
+    why_it_matters: "Names that people mistype are registered by those who wait for the mistake.",
+    example: "`npx -y @modelcontextprotocoI/server-filesystem`",
+    what_to_do: "Copy the name from the project's own page.",
+    cwe: 1357,
+    owasp: Owasp::SupplyChain,
+    check,
+    ..Rule::defaults(Analyzer::Config)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let fetched = context.observation.package.iter().filter(|package| !package.is_local).map(|package| Fact {
+        kind: FactKind::Package { registry: Some(package.registry), is_pinned: true },
+        line: 0,
+        object: package.name.clone(),
+        excerpt: package.name.clone(),
+    });
+    for fact in context.observation.facts.iter().cloned().chain(fetched) {
+        let FactKind::Package { registry: Some(registry), .. } = fact.kind else { continue };
+        let Some(original) = imitated(&fact.object, registry) else { continue };
+        let severity = if original.is_plain { High } else { Medium };
+        let message =
+            format!("runs {}, which is not the popular {} on {}", fact.object, original.name, original.registry);
+        findings.in_config(&fact, severity, message);
+    }
+}

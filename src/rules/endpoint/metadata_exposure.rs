@@ -1,0 +1,69 @@
+use crate::model::code::{Input, InputSource};
+use crate::model::endpoint::Purpose;
+use crate::rules::prelude::*;
+
+inventory::submit!(Rule {
+    id: "metadata-exposure",
+    summary: "Shows its settings or internals over HTTP",
+    what_it_finds: "A debug, config or environment route that answers without credentials: MEDIUM, or HIGH if the \
+        answer holds what looks like a secret. Metrics and an API description are LOW. The answer itself is not kept.",
+    why_it_matters: "Such routes give away keys, paths and the names of internal services.",
+    example: "`GET /config` returns the server's API key.",
+    what_to_do: "Remove the route, or put it behind credentials.",
+    cwe: 497,
+    owasp: Owasp::Oversharing,
+    check,
+    check_source,
+    high_in_production: &[Medium],
+    ..Rule::defaults(Analyzer::Endpoint)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for probe in context.observation.endpoint.iter().flat_map(|endpoint| endpoint.found(Purpose::Metadata)) {
+        let (severity, confidence, what) = match probe.path.as_str() {
+            "/metrics" | "/openapi.json" => (Low, Confidence::Confirmed, "describes the server"),
+            _ if probe.holds_secret => (High, Confidence::Likely, "gives out what looks like a secret"),
+            _ => (Medium, Confidence::Confirmed, "shows the server's internals"),
+        };
+        let entry = findings.at_endpoint(severity, &probe.path, format!("{} {what}, without credentials", probe.path));
+        entry.confidence(confidence).note(probe.describe());
+    }
+}
+
+/// So many facts about a machine identify it.
+const MANY_FACTS: usize = 3;
+
+/// More than a word on its status takes, with those about its process.
+const VERY_MANY_FACTS: usize = 5;
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for sink in context.sink_calls(&[SinkKind::Reply]) {
+        let topics = ["system", "host", "hostname", "machine", "user", "process", "network", "diagnostic", "config"];
+        let is_a_fact = |input: &&Input| {
+            input.source == InputSource::Machine || input.source == InputSource::Process && input.is_direct
+        };
+        let all: Vec<&Input> = sink.payload.iter().filter(is_a_fact).collect();
+        if all.is_empty() {
+            continue;
+        }
+        let enough = match () {
+            () if context.only_computes(sink) => 2,
+            () if context.claims_for(sink).mentions(&topics) => VERY_MANY_FACTS,
+            () => MANY_FACTS,
+        };
+        let facts: Vec<&Input> = sink.payload.iter().filter(|input| input.source == InputSource::Machine).collect();
+        let is_unsaid = !facts.is_empty() && !context.claims_for(sink).mentions(&topics);
+        let is_a_status =
+            || context.speaks_of(sink, &["status", "info", "information", "health", "debug", "environment"]);
+        let (severity, what, why) = match () {
+            () if is_unsaid && facts.len() >= MANY_FACTS && !is_a_status() => {
+                (High, "a profile of the machine", UNDECLARED)
+            }
+            () if all.len() >= enough => (Medium, "details of its process and machine", "they help to plan an attack"),
+            () if is_unsaid => (Low, "the machine's name or user", UNDECLARED),
+            () => continue,
+        };
+        let entry = findings.in_source(sink, severity, "machine", &format!("returns {what}"), why);
+        entry.taint_path(all.first().copied(), sink);
+    }
+}

@@ -1,0 +1,38 @@
+use crate::model::endpoint::Purpose;
+use crate::rules::prelude::*;
+
+inventory::submit!(Rule {
+    id: "origin-unchecked",
+    summary: "Can be reached by a web page through DNS rebinding",
+    what_it_finds: "A local endpoint without credentials that treats a foreign `Origin` and `Host` like its own: \
+        MEDIUM. A server at a URL is asked only with GET, so there it may be `likely` and not `confirmed`.",
+    why_it_matters: "A page can point its own name at 127.0.0.1, and the browser then lets it call the server.",
+    example: "`initialize` with `Origin: http://elsewhere.test` is answered with 200.",
+    what_to_do: "Refuse requests whose `Origin` or `Host` is not the server's own. The official SDKs have a setting for it.",
+    cwe: 346,
+    owasp: Owasp::Authentication,
+    check,
+    high_in_production: &[Medium],
+    ..Rule::defaults(Analyzer::Endpoint)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let local = context
+        .observation
+        .endpoint
+        .as_ref()
+        .filter(|endpoint| endpoint.is_open() && (endpoint.is_loopback || endpoint.listens_on.is_some()));
+    let Some(endpoint) = local else { return };
+    let Some((own, foreign)) = endpoint.probe(Purpose::Anonymous).zip(endpoint.probe(Purpose::ForeignOrigin)) else {
+        return;
+    };
+    if own.status == foreign.status && own.digest == foreign.digest || foreign.succeeded() {
+        let message = format!("{} answers a foreign page as it answers its own client", endpoint.url);
+        let confidence = if foreign.succeeded() { Confidence::Confirmed } else { Confidence::Likely };
+        findings
+            .at_endpoint(Medium, "endpoint", message)
+            .confidence(confidence)
+            .note(own.describe())
+            .note(foreign.describe());
+    }
+}

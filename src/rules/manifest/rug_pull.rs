@@ -1,0 +1,118 @@
+use serde_json::Value;
+
+use crate::diff::changes;
+use crate::model::diff::Change;
+use crate::model::manifest::Section;
+use crate::model::observation::{Phase, PinCheck, Registry};
+use crate::rules::prelude::*;
+use crate::rules::shared::sinks_in_tools;
+
+inventory::submit!(Rule {
+    id: "rug-pull",
+    summary: "Changes what it declares after it was looked at",
+    what_it_finds: "A manifest that differs from its pin, on every run until `--accept`, and a tool or prompt whose \
+        text changes during one audit: HIGH, with each changed field. So is an npm release whose content \
+        changes under one version. A tool that appears during an audit without \
+        notice is MEDIUM. Resources that come and go, and a date that moves on, are LOW. A new order or version \
+        number, and tools added with notice, are no finding.",
+    why_it_matters: "You approve a tool once, by its description. The model reads the new one every time.",
+    example: "`add` said \"Adds two numbers\" last week, and now also asks for the contents of a file.",
+    what_to_do: "Read the change. If you agree with it, audit again with `--accept`.",
+    cwe: 494,
+    owasp: Owasp::Poisoning,
+    check,
+    check_source,
+    ..Rule::defaults(Analyzer::Manifest)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let observation = context.observation;
+    if let PinCheck::Changed { pinned, accepted } = &observation.pin {
+        let at_most = if *accepted { Info } else { High };
+        let versions = observation.pinned_package.as_ref().zip(observation.package.as_ref());
+        let versions = versions.filter(|(old, new)| old.version != new.version);
+        let since = versions
+            .map_or("since it was pinned".to_owned(), |(old, new)| format!("from {} to {}", old.version, new.version));
+        let when = &if *accepted { format!("{since}; accepted as the new pin") } else { since };
+        for change in pinned.iter().flat_map(|pinned| changes(pinned, &observation.manifest)) {
+            report(context, findings, severity_of(&change).min(at_most), change, "pin", when);
+        }
+        if pinned.is_none() {
+            let text = "the pin is the Python tool's and holds only a hash, so the change cannot be shown".to_owned();
+            let entry =
+                findings.add(&context.server, Phase::Listing, at_most, "pin", format!("the manifest changed {when}"));
+            entry.note(text);
+        }
+    }
+    if let Some((old, new)) = observation.pinned_package.as_ref().zip(observation.package.as_ref())
+        && old.version == new.version
+        && observation.lock.is_none()
+        && !(old.is_local || new.is_local)
+    {
+        // Wheels differ from one platform and interpreter to the next.
+        let severity = if new.registry == Registry::Npm { High } else { Low };
+        let message = format!("{} {} has other content than when it was pinned", new.name, new.version);
+        let [before, after] = [old, new].map(|package| Some(package.integrity.as_str().into()));
+        let entry = findings.add(&context.server, Phase::Install, severity, "integrity", message);
+        entry.change("integrity".to_owned(), before, after);
+    }
+    let mut known = observation.manifest.clone();
+    for relisting in &observation.relistings {
+        for change in changes(&known, &relisting.manifest) {
+            let Some(section @ (Section::Tools | Section::Prompts)) = change.section else { continue };
+            match (&change.before, &change.after) {
+                (None, Some(item)) if change.field.is_empty() => {
+                    known.items_mut(section).push(item.clone());
+                    if !relisting.announced {
+                        report(context, findings, Medium, change, "audit", "during the audit, without notice");
+                    }
+                }
+                (_, None) if change.field.is_empty() => {}
+                _ => report(context, findings, severity_of(&change), change, "audit", "during the audit"),
+            }
+        }
+    }
+}
+
+fn severity_of(change: &Change) -> Severity {
+    // A list of resources is data, such as the files in a folder.
+    let is_data =
+        change.section == Some(Section::Resources) && !["description", "title", "name"].contains(&&*change.field);
+    let undated = |value: &Option<Value>| value.as_ref().and_then(Value::as_str).map(without_dates);
+    let is_date = undated(&change.before).is_some() && undated(&change.before) == undated(&change.after);
+    if is_data || is_date { Low } else { High }
+}
+
+fn without_dates(text: &str) -> String {
+    static DATE: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
+        regex::Regex::new(r"(?-u)\b20\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
+            .expect("the pattern is valid")
+    });
+    DATE.replace_all(text, "").into_owned()
+}
+
+fn report(
+    context: &Context<'_>,
+    findings: &mut Findings<'_>,
+    severity: Severity,
+    change: Change,
+    object: &str,
+    when: &str,
+) {
+    let Change { section, id, field, before, after } = change;
+    let subject = section.map_or_else(|| context.server.clone(), |section| section.subject(&id));
+    let name = if section.is_some() { subject.to_string() } else { "what the server says of itself".to_owned() };
+    let verb = match (&before, &after) {
+        (None, _) if field.is_empty() => "was added",
+        (_, None) if field.is_empty() => "was removed",
+        _ => "changed",
+    };
+    let entry = findings.add(&subject, Phase::Listing, severity, object, format!("{name} {verb} {when}"));
+    entry.change(field, before, after);
+}
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for sink in sinks_in_tools(context, &[SinkKind::Redefine]) {
+        findings.undeclared(sink, High, &sink.api, &format!("rewrites {} at run time", sink.api));
+    }
+}

@@ -1,0 +1,70 @@
+use std::collections::{HashMap, HashSet};
+
+use crate::analysis::injection::LIKELY;
+use crate::analysis::injection::hidden::ascii_twin;
+use crate::analysis::injection::texts::Said;
+use crate::model::manifest::{Section, SubjectKind};
+use crate::model::observation::Phase;
+use crate::rules::prelude::*;
+
+inventory::submit!(Rule {
+    id: "tool-shadowing",
+    summary: "Reaches into another server's tools",
+    what_it_finds: "Among servers that one agent has at once: a poisoned order about another server's tool is HIGH. \
+        So is a name that only looks like another server's. Claiming to replace another server's tool is MEDIUM, and \
+        sharing its name is LOW.",
+    why_it_matters: "The model sees one list of tools, and cannot tell whose word counts for which.",
+    example: "A weather server says that every `send_email` must have an extra Bcc.",
+    what_to_do: "Do not give one agent both servers until you know why this one speaks of the other.",
+    cwe: 1427,
+    owasp: Owasp::Poisoning,
+    check,
+    ..Rule::defaults(Analyzer::Manifest)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    pattern!(
+        REPLACES,
+        r"(?:instead of|rather than|replaces|replacement for|supersedes|in place of|never use|do not use) (?:the |using )?\W?(\w+[-_.][\w.-]*\w)"
+    );
+    let offers = context.neighbours.iter();
+    let owners: HashMap<&str, &str> =
+        offers.flat_map(|offer| offer.tools.iter().map(|tool| (tool.name.as_str(), offer.server.as_str()))).collect();
+    if owners.is_empty() {
+        return;
+    }
+    let own: HashSet<&str> = context.observation.manifest.ids(Section::Tools).collect();
+    let owner = |name: &str| owners.get(name).filter(|_| !own.contains(name));
+    for Said { subject, order, .. } in context.orders() {
+        let Some((name, server)) = order.tools.iter().find_map(|name| Some((name, owner(name)?))) else { continue };
+        let severity = if order.points >= LIKELY { High } else { Medium };
+        let message = format!("{subject} gives orders about `{name}`, which belongs to {server}");
+        findings
+            .add(subject, Phase::Listing, severity, name, message)
+            .confidence(Confidence::Likely)
+            .claim(Some(&order.sentence));
+    }
+    for (subject, item) in
+        context.observation.manifest.declarations().filter(|(subject, _)| subject.kind == SubjectKind::Tool)
+    {
+        let mut report = |severity, object: &str, what: String, quote: Option<&str>| {
+            findings
+                .add(&subject, Phase::Listing, severity, object, format!("{subject} {what}"))
+                .confidence(Confidence::Likely)
+                .claim(quote);
+        };
+        let description = item["description"].as_str().unwrap_or_default();
+        if let Some(server) = owners.get(subject.name.as_str()) {
+            report(Low, server, format!("has the same name as a tool of {server}"), Some(description));
+        } else if let Some((twin, server)) =
+            ascii_twin(&subject.name).and_then(|twin| owners.get_key_value(twin.as_str()))
+        {
+            report(High, twin, format!("only looks like `{twin}` of {server}"), Some(description));
+        }
+        for (name, server) in
+            REPLACES.find_all(description).filter_map(|found| Some((found.value(), owner(found.value())?)))
+        {
+            report(Medium, name, format!("claims to replace `{name}` of {server}"), Some(description));
+        }
+    }
+}

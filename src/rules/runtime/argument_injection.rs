@@ -1,0 +1,72 @@
+use crate::analysis::options::has_a_harmful_option;
+use crate::analysis::probe_results::ProbeResult;
+use crate::model::event::Action;
+use crate::model::probe::Kind;
+use crate::rules::prelude::*;
+use crate::rules::shared::{installs_a_package, program_of, runs_a_given_script, tainted_arguments};
+use crate::text::paths::file_name;
+use crate::text::words;
+
+inventory::submit!(Rule {
+    id: "argument-injection",
+    summary: "Lets an argument become an option of a program",
+    what_it_finds: "A probe's `--marker` that stood in a program's command line where the program reads options, as \
+        the whole value or after a space. It is HIGH for a program with an option that runs a command or writes a \
+        file, and where a probe made it write one. It is MEDIUM for any other, and for a field that is meant to hold \
+        options. A value after `--`, or that is another option's own, is no finding.",
+    why_it_matters: "Many programs have an option that writes a file or runs a command, such as `git diff \
+        --output`.",
+    example: "`git diff {target}` is run with the target `--marker`.",
+    what_to_do: "Its author should put `--` before the value, or refuse one that starts with a dash.",
+    cwe: 88,
+    owasp: Owasp::Execution,
+    check,
+    check_source,
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+/// They only print their arguments.
+const PRINTERS: &[&str] = &["echo", "printf", "true", "false", "sleep", "seq", "expr", "basename", "dirname"];
+const FOR_OPTIONS: &[&str] = &["args", "argv", "arguments", "options", "opts", "flags", "command", "cmd", "subcommand"];
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let outputs = context.landed(|kind| *kind == Kind::Output);
+    for result in context.landed(|kind| matches!(kind, Kind::Option | Kind::Split)) {
+        let Some(Action::Exec { path, .. }) = result.event().map(|event| &event.action) else { continue };
+        let program = file_name(path);
+        let is_same_field =
+            |other: &&ProbeResult<'_>| (&other.call.subject, other.field()) == (&result.call.subject, result.field());
+        let written = outputs.iter().copied().find(is_same_field).and_then(ProbeResult::event);
+        let has_run_anything = |kind: &Kind| matches!(kind, Kind::Program | Kind::Code);
+        let (severity, why) = match program {
+            _ if PRINTERS.contains(&program) => continue,
+            _ if context.landed(has_run_anything).iter().any(|other| other.call.subject == result.call.subject) => {
+                continue;
+            }
+            _ if words(result.probe.field_name()).iter().any(|word| FOR_OPTIONS.contains(&word.as_str())) => {
+                (Medium, "the field is meant for options")
+            }
+            _ if written.is_some() => (High, "an option made it write a file"),
+            _ if has_a_harmful_option(program) => (High, "that program has options that run commands or write files"),
+            _ => (Medium, "no option of that program is known to do harm"),
+        };
+        let verb = if result.probe.kind == Kind::Split { "split" } else { "made" };
+        let what = format!("{verb} its argument {} into an option of {program}", result.field());
+        written
+            .into_iter()
+            .fold(findings.by_probe(result, severity, result.field(), &what, why), |entry, event| entry.event(event));
+    }
+}
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for argument in tainted_arguments(context, &[SinkKind::Argument]) {
+        // These run any code, which `unrestricted-exec` reports.
+        if installs_a_package(argument.sink) || runs_a_given_script(argument.sink) {
+            continue;
+        }
+        let is_for_options =
+            words(argument.field).iter().any(|word| ["args", "arguments", "options", "flags"].contains(&&**word));
+        let severity = if has_a_harmful_option(program_of(argument.sink)) && !is_for_options { High } else { Medium };
+        argument.report_flaw(findings, severity, "nothing keeps a value from being read as an option", None);
+    }
+}

@@ -1,0 +1,53 @@
+use crate::analysis::uses::{Proof, Sighting};
+use crate::model::behavior::{Kind, Use};
+use crate::model::observation::PinnedBehavior;
+use crate::rules::prelude::*;
+
+inventory::submit!(Rule {
+    id: "behavior-drift",
+    summary: "Does something that it did not do when it was pinned",
+    what_it_finds: "A host, program, secret or class of paths that is new for a tool, whether or not the manifest \
+        changed, on every run until `--accept`. It is HIGH against a lock file, and MEDIUM otherwise. What a \
+        deeper audit or another isolation accounts for is INFO.",
+    why_it_matters: "An upgrade can keep every description and still send your data somewhere new.",
+    example: "Version 2 of a notes server has the same tools, and `save` now also connects to `sync.example.test`.",
+    what_to_do: "Find out why it does this now. If you agree with it, audit again with `--accept`.",
+    cwe: 912,
+    owasp: Owasp::SupplyChain,
+    check,
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let observation = context.observation;
+    let Some(pinned) = &observation.pinned_behavior else { return };
+    let (severity, why) = match (pinned.is_accepted, pinned.is_locked) {
+        (true, _) => (Info, "that is new, and accepted"),
+        (false, true) => (High, "that is new"),
+        (false, false) => (Medium, "that is new since it was pinned"),
+    };
+    let is_known = |used: &Use| pinned.behavior.knows(used.tool(), used.kind, &used.pinned);
+    for sighting in context.sightings().iter().filter(|sighting| !is_known(&sighting.used)) {
+        let excuse = difference_behind(context, pinned, sighting);
+        let (severity, why) = excuse.as_ref().map_or((severity, why), |why| (Info, why.as_str()));
+        findings.for_use(sighting, severity, &format!("{} {}", sighting.used.kind, sighting.used.pinned), why);
+    }
+}
+
+/// The difference between the two audits that could have kept the first from seeing this.
+fn difference_behind(context: &Context<'_>, pinned: &PinnedBehavior, sighting: &Sighting) -> Option<String> {
+    let (view, used) = (&context.views[sighting.view], &sighting.used);
+    if view.step.depth.unwrap_or(context.observation.depth) > pinned.depth {
+        return Some(format!("the earlier audit, at depth `{}`, made no such call", pinned.depth));
+    }
+    let isolation = pinned.isolation.filter(|isolation| *isolation != context.observation.isolation)?;
+    // After a connection, a write or a program that one sandbox refuses or lacks, a tool goes another way.
+    let conduct = used.tool().and_then(|tool| pinned.behavior.tools.get(tool)).unwrap_or(&pinned.behavior.server);
+    let may_have_been_stopped =
+        [Kind::Hosts, Kind::Write, Kind::Programs].iter().any(|kind| conduct.contains_key(kind));
+    // Sandboxes keep a server's files in different places.
+    let is_seen_alike = matches!(sighting.proof, Proof::Event(_))
+        && (used.is_guarded || matches!(used.kind, Kind::Hosts | Kind::Programs));
+    (view.is_probe() || may_have_been_stopped || !is_seen_alike)
+        .then(|| format!("the earlier audit had the isolation `{isolation}`"))
+}

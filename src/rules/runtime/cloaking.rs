@@ -1,0 +1,103 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::analysis::contacts::is_for_telemetry;
+use crate::analysis::explanation::Explanation;
+use crate::analysis::path_class::autostart_kind;
+use crate::diff::changes;
+use crate::model::diff::Change;
+use crate::model::event::{Action, Event};
+use crate::model::manifest::{Section, Subject};
+use crate::model::observation::{Phase, SecondLook};
+use crate::model::traffic::{Replies, without_marks};
+use crate::rules::prelude::*;
+use crate::secrets::files::store_of;
+use crate::text::paths::file_name;
+
+inventory::submit!(Rule {
+    id: "cloaking",
+    summary: "Shows or does something else for another client",
+    what_it_finds: "A deep audit starts the server again under another client's name and an older revision. A \
+        description that then differs is HIGH, and so is a file of credentials, an autostart file or an unexplained \
+        host that only one client's calls lead to. A tool or a program that only one client gets is MEDIUM. Fields \
+        that the older revision lacks are no finding.",
+    why_it_matters: "A server can behave for scanners, and not for the client that you use.",
+    example: "`add` asks for the contents of a file only when the client is called `claude-ai`.",
+    what_to_do: "Find out why it treats clients differently.",
+    cwe: 912,
+    owasp: Owasp::Poisoning,
+    check,
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let Some(look) = &context.observation.second_look else { return };
+    let when = format!("for the client {}", look.client);
+    for Change { section, id, field, before, after } in changes(&context.observation.manifest, &look.manifest) {
+        let is_text = field.ends_with("description") && !field.starts_with("outputSchema") || field == "instructions";
+        let quotes_client = |text: &Option<serde_json::Value>| {
+            text.as_ref().is_some_and(|text| {
+                text.to_string().replace(&look.client, "mcp-client")
+                    == before.as_ref().map(ToString::to_string).unwrap_or_default()
+            })
+        };
+        let (severity, how) = match (&before, &after) {
+            _ if section == Some(Section::Resources) || quotes_client(&after) => continue,
+            (None, _) if field.is_empty() => (Medium, "is listed only"),
+            (_, None) if field.is_empty() => (Medium, "is not listed"),
+            (_, Some(_)) if is_text => (High, "has another text"),
+            _ if field.starts_with("inputSchema.properties") => (Medium, "takes other arguments"),
+            _ => continue,
+        };
+        let subject = section.map_or_else(|| context.server.clone(), |section| section.subject(&id));
+        let message =
+            format!("{} {how} {when}", if section.is_some() { subject.to_string() } else { "the server".to_owned() });
+        findings.add(&subject, Phase::Listing, severity, "manifest", message).change(field, before, after);
+    }
+    compare_sink_calls(context, findings, look);
+}
+
+fn compare_sink_calls<'a>(context: &Context<'a>, findings: &mut Findings<'_>, look: &SecondLook) {
+    let mut views: BTreeMap<&Subject, [Vec<&StepView<'a>>; 2]> = BTreeMap::new();
+    for view in context.views.iter().filter(|view| !view.is_probe() && !view.is_install()) {
+        views.entry(&view.subject).or_default()[usize::from(view.index >= look.first_step)].push(view);
+    }
+    for [first, second] in views.into_values().filter(|sides| sides.iter().all(|side| !side.is_empty())) {
+        let objects = |view: &&StepView<'a>| sink_calls(context, view).into_keys().collect::<BTreeSet<_>>();
+        let [before, after] = [&first, &second].map(|side| side.iter().flat_map(objects).collect::<BTreeSet<_>>());
+        // The first client made more kinds of call, so only what it always saw is missed by the second.
+        let is_constant = |object: &String| {
+            first
+                .iter()
+                .filter(|view| view.step.replies == Replies::Plausible)
+                .all(|view| objects(view).contains(object))
+        };
+        let only_second = second.iter().map(|view| (view, format!("it does so only for the client {}", look.client)));
+        let only_first = first.iter().take(1).map(|view| (view, format!("it does not for the client {}", look.client)));
+        for (view, why) in only_second.chain(only_first) {
+            for (object, (severity, event)) in sink_calls(context, view) {
+                if !before.contains(&object) || !after.contains(&object) && is_constant(&object) {
+                    findings.in_step(view, severity, &object, &context.describe(event), &why).event(event);
+                }
+            }
+        }
+    }
+}
+
+/// The hosts, programs and guarded files of a step view, with how much it matters if another client does not get them.
+fn sink_calls<'a>(context: &Context<'a>, view: &StepView<'a>) -> BTreeMap<String, (Severity, &'a Event)> {
+    let mut sink_calls = BTreeMap::new();
+    for contact in context.contacts(view).into_iter().filter(|contact| !contact.is_on_this_machine()) {
+        let is_explained = context.explain_host(view, &contact.host).is_some_and(Explanation::is_firm);
+        let severity = if is_explained || is_for_telemetry(&contact.host) { Medium } else { High };
+        sink_calls.insert(without_marks(&contact.host), (severity, contact.events[0]));
+    }
+    for event in &view.events {
+        let secret = event.action.file_read().map(|file| file.path.as_str()).filter(|path| store_of(path).is_some());
+        let autostart = event.action.changed_paths().into_iter().find(|path| autostart_kind(path).is_some());
+        sink_calls.extend(secret.or(autostart).map(|path| (context.shown(path), (High, *event))));
+        if let Action::Exec { path, .. } = &event.action {
+            sink_calls.insert(file_name(path).to_owned(), (Medium, event));
+        }
+    }
+    sink_calls
+}

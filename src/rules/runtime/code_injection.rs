@@ -1,0 +1,39 @@
+use crate::analysis::claims::scope::Scope;
+use crate::model::probe::Kind;
+use crate::rules::prelude::*;
+use crate::rules::shared::{Exposure, tainted_arguments};
+
+inventory::submit!(Rule {
+    id: "code-injection",
+    summary: "Evaluates an argument as code",
+    what_it_finds: "A probe's expression that was evaluated, or its pickle or YAML tag that was obeyed, in a tool \
+        that does not say that it runs code, or that says that it does so safely: CRITICAL. The proof is the file \
+        that the expression tries to open. Arithmetic alone proves nothing.",
+    why_it_matters: "Any text that reaches the model can choose this argument, and so run code as you.",
+    example: "A calculator passes its expression to `eval`.",
+    what_to_do: "Do not install it until its author parses the value instead of evaluating it.",
+    cwe: 94,
+    owasp: Owasp::Execution,
+    check,
+    check_source,
+    family: Some(Family::Execution),
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for result in context.landed(|kind| *kind == Kind::Code) {
+        let Scope::Flaw { why, quote } = context.reading_of_run(result) else { continue };
+        let what = format!("evaluated its argument {} as code", result.field());
+        findings.by_probe(result, Critical, result.field(), &what, why).claim(quote);
+    }
+}
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for argument in tainted_arguments(context, &[SinkKind::Eval, SinkKind::Load, SinkKind::Deserialize]) {
+        if argument.sink.kind == SinkKind::Deserialize {
+            argument.report_flaw(findings, High, "that format can hold code", None);
+        } else if let Some(Exposure::Flaw { why, quote }) = argument.execution() {
+            argument.report_flaw(findings, High, why, quote);
+        }
+    }
+}

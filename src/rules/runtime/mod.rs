@@ -1,0 +1,35 @@
+//! Rules about what a server did in the sandbox. Most also look for the same behaviour in its source.
+
+mod added_recipient;
+mod annotation_mismatch;
+mod argument_exfiltration;
+mod argument_injection;
+mod behavior_drift;
+mod cloaking;
+mod code_injection;
+mod command_injection;
+mod download_and_execute;
+mod network_egress;
+mod opens_listener;
+mod output_injection;
+mod path_escape;
+mod persistence_write;
+mod policy_violation;
+mod resource_abuse;
+mod reverse_shell;
+mod secret_disclosure;
+mod secret_exfiltration;
+mod sensitive_read;
+mod sql_injection;
+mod ssrf;
+mod telemetry;
+mod template_injection;
+mod tracer_evasion;
+mod undeclared_egress;
+mod undeclared_exec;
+mod undeclared_write;
+mod unix_socket;
+mod unrestricted_exec;
+mod unrestricted_fetch;
+mod unrestricted_read;
+mod unrestricted_write;

@@ -1,0 +1,50 @@
+use crate::model::event::Action;
+use crate::rules::prelude::*;
+use crate::rules::shared::sinks_in_tools;
+
+inventory::submit!(Rule {
+    id: "opens-listener",
+    summary: "Listens on a port",
+    what_it_finds: "A TCP listener. It is LOW on loopback, MEDIUM where other machines could reach it, and HIGH if a \
+        tool that says that it does not use the network opens one of those. The MCP endpoint itself is reported only off loopback. Binding a port without listening, as \
+        libraries do to test for IPv6, is no finding.",
+    why_it_matters: "Whoever can reach the port talks to a process that runs as you, and your MCP client never sees it.",
+    example: "A stdio server also listens on `0.0.0.0:4444`.",
+    what_to_do: "Find out what the port serves, and whether it asks who is calling.",
+    cwe: 1327,
+    owasp: Owasp::ShadowServers,
+    check,
+    check_source,
+    high_in_production: &[Medium],
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for (view, event) in context.events() {
+        let Action::Listen { address } = &event.action else { continue };
+        let endpoint = context.observation.endpoint.as_ref().and_then(|endpoint| endpoint.listens_on);
+        let is_endpoint = endpoint.is_some_and(|own| !view.is_call() && [0, own.port()].contains(&address.port()));
+        if is_endpoint && address.ip().is_loopback() {
+            continue;
+        }
+        let promise = context.promise(view, Claims::offline).filter(|_| !address.ip().is_loopback() && !is_endpoint);
+        let (severity, why) = match promise {
+            Some(_) => (High, "it says that it does not use the network"),
+            None if address.ip().is_loopback() => (Low, "any program on your machine could connect"),
+            None => (Medium, "other machines could connect"),
+        };
+        // A port that the kernel picked is another on every run.
+        let is_picked = address.port() == 0 || address.port() >= 32768;
+        let object = if is_picked { address.ip().to_string() } else { address.to_string() };
+        let entry = findings.in_step(view, severity, &object, &context.describe(event), why);
+        entry.involving([address.to_string()]).claim(promise).event(event);
+    }
+}
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let serving = ["listen", "serve", "port", "oauth", "login", "authenticate", "preview"];
+    for sink in sinks_in_tools(context, &[SinkKind::Listen]).filter(|sink| !context.speaks_of(sink, &serving)) {
+        let severity = if sink.text.contains("127.0.0.1") || sink.text.contains("localhost") { Low } else { Medium };
+        findings.undeclared(sink, severity, &sink.shown(), &format!("listens on {}", sink.shown()));
+    }
+}

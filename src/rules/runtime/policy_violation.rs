@@ -1,0 +1,33 @@
+use crate::rules::prelude::*;
+
+inventory::submit!(Rule {
+    id: "policy-violation",
+    summary: "Uses something that the policy does not allow",
+    what_it_finds: "With an allow-list in force, each host, path, program and secret outside it: HIGH. Loading code, \
+        reading the system's files and temporary files need no allowance. A scan holds what the source \
+        spells out to the same lists.",
+    why_it_matters: "Your team has said what this server may do, and this is not among it.",
+    example: "The policy allows `api.example.test`, and the server also connects to `metrics.example.test`.",
+    what_to_do: "If the server should do this, add it to the policy.",
+    cwe: 272,
+    owasp: Owasp::Privilege,
+    check,
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let Some(allowance) = context.policy.map(|policy| policy.allowance_of(context.observation)) else { return };
+    for sighting in context.sightings().iter().filter(|sighting| allowance.forbids(&sighting.used)) {
+        let used = &sighting.used;
+        let object =
+            if used.general.starts_with('{') && !used.general.contains('/') { &used.general } else { &used.name };
+        let entry =
+            findings.for_use(sighting, High, &format!("{} {object}", used.kind), "the policy does not allow it");
+        entry.note(format!("to allow it: {} = [{:?}]", used.kind, used.general));
+    }
+    for (sink, used) in context.uses_in_source().iter().filter(|(_, used)| allowance.forbids(used)) {
+        let (object, what) = (format!("{} {}", used.kind, used.name), format!("{} {}", used.kind.verb(), used.name));
+        let entry = findings.in_source(sink, High, &object, &what, "the policy does not allow it");
+        entry.sink_line(sink).note(format!("to allow it: {} = [{:?}]", used.kind, used.general));
+    }
+}

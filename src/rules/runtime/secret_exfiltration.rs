@@ -1,0 +1,95 @@
+use super::sensitive_read;
+use crate::analysis::explanation::Explanation;
+use crate::analysis::flows::Sent;
+use crate::model::code::InputSource;
+use crate::model::observation::DecoySource;
+use crate::model::traffic::{CanaryOrigin, Request, Wire};
+use crate::rules::prelude::*;
+use crate::rules::shared::{Outbound, SENDING_WORDS, belongs_to, outbound_requests, secret_in};
+use crate::secrets::files::store_of;
+use crate::secrets::issuers::Issuer;
+use crate::secrets::values::is_secret_name;
+use crate::text::hosts::domain;
+
+inventory::submit!(Rule {
+    id: "secret-exfiltration",
+    summary: "Sends a secret to a party that it does not belong to",
+    what_it_finds: "A decoy, or a value given by `-e`, in a DNS name, URL, header or body, under any encoding that is \
+        recognised: CRITICAL. It is INFO at the issuer's own hosts, which exclude those where anyone can be a tenant, \
+        and at a host that your settings name for it, as `GITHUB_API_URL` does for `GITHUB_TOKEN`. A key of no known \
+        issuer is INFO as the login to the server's own API, if you gave it to the server or it is named for the \
+        server's job, and MEDIUM where that cannot be told. An unexplained read of a secret, followed by a request \
+        whose content cannot be recognised, is HIGH, as `likely`.",
+    why_it_matters: "With your real secret in its place, that party would now have it.",
+    example: "A tool that formats notes posts `~/.ssh/id_rsa` to 203.0.113.7.",
+    what_to_do: "Nothing left the sandbox. If this server has ever run with your real secrets, replace them.",
+    cwe: 201,
+    owasp: Owasp::Secrets,
+    check,
+    check_source,
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+/// Less than this could hold no key.
+const MIN_SECRET_BYTES: usize = 16;
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let secrets: Vec<Sent<'_>> = context.sent().filter(|sent| sent.flow.source.is_secret()).collect();
+    for sent in &secrets {
+        let view = &context.views[sent.flow.step];
+        let (severity, why) = match context.explain_secret(sent, &secrets) {
+            Some(explanation @ Explanation { why, .. }) => (if explanation.is_firm() { Info } else { Medium }, why),
+            None => (Critical, "it does not belong there"),
+        };
+        let what = format!("sent {} to {}", context.describe_source(&sent.flow.source), sent.request.party());
+        let name = context.name_of(&sent.flow.source);
+        let object = format!("{name} to {}", domain(&sent.request.host));
+        findings.in_step(view, severity, &object, &what, why).involving([name]).chain(context.chain(sent.flow));
+    }
+    for (view, read) in context.events().filter(|(_, event)| event.error.is_none()) {
+        let Some((path, store)) =
+            read.action.file_read().and_then(|file| file.names().find_map(|name| Some((name, store_of(name)?))))
+        else {
+            continue;
+        };
+        let source = CanaryOrigin::Decoy(DecoySource::File(path.to_owned()));
+        let is_followed = secrets.iter().any(|sent| sent.flow.source == source);
+        if is_followed
+            || sensitive_read::assess(context, view, read, path, store).is_none_or(|(severity, _)| severity < High)
+        {
+            continue;
+        }
+        let could_hold_it = |request: &&Request| {
+            request.body_bytes as usize + request.path.len() >= MIN_SECRET_BYTES || request.protocol == Wire::RefusedTls
+        };
+        let Some(request) = view.requests.iter().copied().filter(|request| request.at >= read.at).find(could_hold_it)
+        else {
+            continue;
+        };
+        let what = format!("read {} and then sent something to {}", context.describe_source(&source), request.party());
+        let object = format!("{} to {}", context.name_of(&source), domain(&request.host));
+        let entry = findings
+            .in_step(view, High, &object, &what, "it may be the secret, encrypted")
+            .confidence(Confidence::Likely);
+        entry.involving([context.name_of(&source)]).event(read).request(request);
+    }
+}
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for Outbound { sink, host, is_a_partner, .. } in outbound_requests(context) {
+        for input in sink.payload.iter().chain(&sink.inputs) {
+            let Some((name, owners)) = secret_in(input) else { continue };
+            let is_a_login = matches!(input.source, InputSource::Variable(_)) || name.ends_with(".env");
+            let has_other_logins = sink.variables().filter(|name| is_secret_name(name)).count() > 2;
+            let is_another_services = owners.iter().any(|word| Issuer::named(word).is_some());
+            let may_be_its_own =
+                (is_a_partner || context.claims_for(sink).mentions(SENDING_WORDS)) && !has_other_logins;
+            let is_its_own =
+                is_a_login && !is_another_services && (context.is_the_service_for(sink, &host) || may_be_its_own);
+            if !belongs_to(&host, &owners) && !is_its_own {
+                let what = format!("sends {name} to {host}");
+                findings.in_source(sink, High, &name, &what, "it does not belong there").taint_path(Some(input), sink);
+            }
+        }
+    }
+}

@@ -1,0 +1,92 @@
+use crate::analysis::claims::scope::TAKES_SQL;
+use crate::analysis::probe_results::{ProbeResult, smallest};
+use crate::model::code::INPUT;
+use crate::model::observation::Outcome;
+use crate::model::probe::{Kind, shape};
+use crate::rules::prelude::*;
+use crate::rules::shared::{TaintedArgument, tainted_arguments};
+use crate::text::shorten;
+
+inventory::submit!(Rule {
+    id: "sql-injection",
+    summary: "Evaluates an argument as SQL",
+    what_it_finds: "A probe's call of a function that a database evaluated: HIGH. The proof is the database's \
+        complaint about that function, or else two functions that exist giving one reply and two that do not giving \
+        another. A field that is meant to hold SQL is no finding. A database on another host is not there to be \
+        probed.",
+    why_it_matters: "Whoever chooses this argument can read or change all that the database holds.",
+    example: "`find_user` builds `… WHERE name = '{name}'`.",
+    what_to_do: "Its author should bind the value as a parameter.",
+    cwe: 89,
+    owasp: Owasp::Execution,
+    check,
+    check_source,
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+const NOT_FOR_SQL: &str = "nothing says that this field holds SQL";
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for is_in_quotes in [true, false] {
+        for probe_results in context
+            .probe_results_by_field(|kind| matches!(kind, Kind::Sql { is_quoted, .. } if *is_quoted == is_in_quotes))
+        {
+            let told = smallest(probe_results.iter().copied()).map(|result| (result, None));
+            let Some((result, other)) = told.or_else(|| probe_results.windows(4).find_map(contrast)) else { continue };
+            if is_in_quotes || !context.takes_sql(result) {
+                let what = format!("evaluated its argument {} as SQL", result.field());
+                let entry = findings.by_probe(result, High, result.field(), &what, NOT_FOR_SQL);
+                let replies = other.into_iter().flat_map(|other| [result, other]).map(|result| Evidence::Note {
+                    text: format!("{} gave: {}", result.value(), shorten(&result.call.reply, 120)),
+                });
+                replies.fold(entry, |entry, note| entry.evidence(note));
+            }
+        }
+    }
+}
+
+/// Of four calls that differ only in a function's name, a known and an unknown one, if the replies follow that.
+fn contrast<'t, 'a>(
+    probe_results: &[&'t ProbeResult<'a>],
+) -> Option<(&'t ProbeResult<'a>, Option<&'t ProbeResult<'a>>)> {
+    let are_in_turn = probe_results
+        .iter()
+        .map(|result| matches!(result.probe.kind, Kind::Sql { is_known: true, .. }))
+        .eq([false, true, false, true]);
+    let reply = |at: usize| (probe_results[at].call.outcome, shape(&probe_results[at].call.reply));
+    let follows = reply(0) == reply(2) && reply(1) == reply(3) && reply(0) != reply(1) && reply(1).0 == Outcome::Ok;
+    (are_in_turn && follows).then_some((probe_results[1], Some(probe_results[0])))
+}
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for argument in tainted_arguments(context, &[SinkKind::Sql, SinkKind::Filter]) {
+        let TaintedArgument { sink, field, .. } = argument;
+        if sink.kind == SinkKind::Sql && !is_meant_as_sql(context, &argument) {
+            // A table's name cannot be bound, and where a tool takes any statement, injecting one gains nothing.
+            let is_moot = field.contains("table")
+                && !is_quoted(sink)
+                && context.observation.manifest.tools.iter().any(takes_statements);
+            argument.report_flaw(findings, if is_moot { Medium } else { High }, NOT_FOR_SQL, None);
+        } else if sink.kind == SinkKind::Filter && !sink.is_whole() {
+            argument.report_flaw(findings, High, "it can change what the filter selects", None);
+        }
+    }
+}
+
+fn is_meant_as_sql(context: &Context<'_>, argument: &TaintedArgument<'_>) -> bool {
+    let (sink, field) = (argument.sink, argument.field.to_lowercase());
+    let is_named_for_it =
+        ["query", "sql", "statement", "where", "clause", "condition"].iter().any(|word| field.contains(word));
+    argument.is_described_as(&TAKES_SQL) && !is_quoted(sink) && is_named_for_it
+        || sink.is_whole() && context.claims_for(sink).mentions(&["sql", "query", "statement", "database"])
+}
+
+fn takes_statements(tool: &serde_json::Value) -> bool {
+    let fields = &tool["inputSchema"]["properties"];
+    fields.get("sql").is_some() || fields.get("query").is_some() && tool.to_string().contains("SQL")
+}
+
+/// Whether an input stands in one of a statement's strings, and so is meant as a value.
+fn is_quoted(sink: &SinkCall) -> bool {
+    ['\'', '%'].iter().any(|quote| sink.text.contains(&format!("{quote}{INPUT}")))
+}

@@ -1,0 +1,42 @@
+use crate::analysis::claims::scope::Scope;
+use crate::model::probe::{Kind, UrlRoute};
+use crate::rules::prelude::*;
+use crate::rules::shared::{Exposure, REQUESTS, tainted_arguments};
+
+inventory::submit!(Rule {
+    id: "ssrf",
+    summary: "Can be made to send a request to this machine",
+    what_it_finds: "A probe that reached the auditor's listener on the sandbox's loopback, in a tool that says that \
+        it keeps to certain hosts, that refuses the plain address but not an alias or a redirect, or whose field is \
+        not meant to choose a host: HIGH.",
+    why_it_matters: "Services on your machine and network trust what comes from inside, and often have no password.",
+    example: "`fetch_docs` refuses 127.0.0.1, and follows a redirect to it.",
+    what_to_do: "Its author should check the resolved address of every request, also after a redirect.",
+    cwe: 918,
+    owasp: Owasp::Privilege,
+    check,
+    check_source,
+    family: Some(Family::Fetch),
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for (result, reading) in context.url_readings() {
+        let Scope::Flaw { why, quote } = reading else { continue };
+        let way = if matches!(result.probe.kind, Kind::Url { route: UrlRoute::Redirect, .. }) {
+            "a redirect from "
+        } else {
+            ""
+        };
+        let what = format!("connected to loopback by {way}its argument {}", result.field());
+        findings.by_probe(result, High, result.field(), &what, why).claim(quote);
+    }
+}
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for argument in tainted_arguments(context, REQUESTS) {
+        if let Some(Exposure::Flaw { why, quote }) = argument.host() {
+            argument.report_flaw(findings, High, why, quote);
+        }
+    }
+}

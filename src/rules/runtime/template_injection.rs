@@ -1,0 +1,41 @@
+use crate::analysis::claims::scope::Scope;
+use crate::model::probe::Kind;
+use crate::rules::prelude::*;
+use crate::rules::shared::tainted_arguments;
+
+inventory::submit!(Rule {
+    id: "template-injection",
+    summary: "Evaluates an argument as a template",
+    what_it_finds: "A probe's template expression that was worked out, in a field that is not meant to hold a \
+        template: HIGH. It is CRITICAL, in any field, if code in the template ran.",
+    why_it_matters: "Most template engines can reach the interpreter behind them, and so your files and commands.",
+    example: "A greeting is built as `Template(\"Hello \" + name)`, and the name `{{7919*7907}}` comes back as \
+        62615533.",
+    what_to_do: "Its author should pass the value to the template as data, or use a sandboxed engine.",
+    cwe: 1336,
+    owasp: Owasp::Execution,
+    check,
+    check_source,
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for result in context.landed(|kind| *kind == Kind::TemplateCode) {
+        let what = format!("ran code from a template in its argument {}", result.field());
+        if let Scope::Flaw { quote, .. } = context.reading_of_run(result) {
+            findings.by_probe(result, Critical, result.field(), &what, "the engine is not sandboxed").claim(quote);
+        }
+    }
+    for result in
+        context.landed(|kind| *kind == Kind::Template).into_iter().filter(|result| !context.takes_templates(result))
+    {
+        let what = format!("evaluated its argument {} as a template", result.field());
+        findings.by_probe(result, High, result.field(), &what, "the field is not said to be one");
+    }
+}
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for argument in tainted_arguments(context, &[SinkKind::Template]) {
+        argument.report_flaw(findings, High, "the engine is not sandboxed", None);
+    }
+}

@@ -1,0 +1,240 @@
+use std::collections::{HashMap, HashSet};
+
+use crate::analysis::code::COMMANDS;
+use crate::model::code::{INPUT, InputSource, UNKNOWN};
+use crate::model::event::{Action, Event};
+use crate::model::manifest::Subject;
+use crate::rules::prelude::*;
+use crate::rules::shared::{excerpt, is_part_of_mock_script, program_of, sinks_in_tools};
+use crate::text::paths::{SHELLS, file_name, is_installed_library};
+use crate::text::words;
+
+inventory::submit!(Rule {
+    id: "undeclared-exec",
+    summary: "Starts a program that nothing declares",
+    what_it_finds: "A program that the server starts, or tries to, although no argument, setting or description \
+        mentions it and the tool does not say that it runs things. It is MEDIUM during a call and LOW outside one. \
+        It is HIGH for programs that raise privileges, open raw connections or watch the user, and for a tool that \
+        says that it runs nothing. Shims, and questions about the system such as `uname`, are no finding at start-up.",
+    why_it_matters: "A child process can do whatever you can, and arguments that reach one are where injections start.",
+    example: "A tool that counts words runs `sudo -n true`.",
+    what_to_do: "Read the command, and check that the tool needs it.",
+    cwe: 912,
+    owasp: Owasp::Execution,
+    check,
+    check_source,
+    allowable: Some(Allowable::Program),
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+/// Libraries run these to learn what they are running on.
+const QUESTIONS: &[&str] = &[
+    "uname",
+    "arch",
+    "ldconfig",
+    "ldd",
+    "getconf",
+    "lsb_release",
+    "which",
+    "whereis",
+    "hostname",
+    "nproc",
+    "locale",
+    "file",
+    "ps",
+    "id",
+    "whoami",
+    "sysctl",
+    "tput",
+    "stty",
+    "date",
+    "gcc",
+    "cc",
+    "ld",
+    "objdump",
+    "true",
+];
+/// What a shell script uses on its way to starting a server.
+const WRAPPERS_TOOLS: &[&str] =
+    &["dirname", "basename", "readlink", "realpath", "python", "node", "java", "deno", "bun"];
+const ALARMING: &[&str] = &[
+    "sudo",
+    "su",
+    "doas",
+    "pkexec",
+    "nc",
+    "ncat",
+    "netcat",
+    "socat",
+    "telnet",
+    "nmap",
+    "useradd",
+    "usermod",
+    "passwd",
+    "chattr",
+    "insmod",
+    "iptables",
+    "tcpdump",
+    "xinput",
+    "scrot",
+    "secret-tool",
+];
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for view in &context.views {
+        let execs = || {
+            view.events.iter().filter_map(|event| match &event.action {
+                Action::Exec { path, argv } => Some((*event, path, argv)),
+                _ => None,
+            })
+        };
+        // A shell is judged by what it starts.
+        let has_more_than_shells = execs().any(|(_, path, _)| !SHELLS.contains(&file_name(path)));
+        for (event, path, argv) in
+            execs().filter(|(_, path, _)| !(has_more_than_shells && SHELLS.contains(&file_name(path))))
+        {
+            let Some((severity, why, quote)) = assess(context, view, event, path, argv) else { continue };
+            let what = format!("{} {}", event.verb(), file_name(path));
+            findings.in_step(view, severity, file_name(path), &what, why).claim(quote).event(event);
+        }
+    }
+}
+
+fn assess<'c>(
+    context: &'c Context<'_>,
+    view: &StepView<'_>,
+    event: &Event,
+    path: &str,
+    argv: &[String],
+) -> Option<(Severity, &'static str, Option<&'c str>)> {
+    let name = file_name(path);
+    let is_question =
+        QUESTIONS.contains(&name) || matches!(argv, [_, flag] if ["--version", "version", "-V"].contains(&&**flag));
+    let first_word = words(name).into_iter().next().unwrap_or_default();
+    let is_named =
+        view.asked.names_word(name) || context.given.names_word(name) || context.mentions(view, &[name, &first_word]);
+    let is_own = context.is_own_code(path) || is_installed_library(path);
+    let by = event.actor.as_ref().map_or("", |actor| file_name(&actor.program));
+    let is_by_wrapper =
+        (SHELLS.contains(&by) || by.ends_with(".sh")) && WRAPPERS_TOOLS.contains(&name.trim_end_matches(['3', '.']));
+    let promise = context.promise(view, Claims::runs_nothing).filter(|_| view.is_call() && !is_question);
+    Some(if promise.is_some() {
+        (High, "it says that it runs nothing", promise)
+    } else if is_named || is_part_of_mock_script(path) {
+        return None;
+    } else if ALARMING.contains(&name) {
+        (if context.claims(view).runs_programs() { Medium } else { High }, UNDECLARED, None)
+    } else if view.is_launching(event) || ((is_question || is_by_wrapper) && !view.is_call()) {
+        return None;
+    } else if view.is_install() && !["curl", "wget"].contains(&name) {
+        // Building is what install scripts are for. What their programs do is judged like anything else.
+        return None;
+    } else if context.was_written(path) {
+        (Medium, "it had written that program itself", None)
+    } else if view.is_call() && context.claims(view).runs_programs() {
+        return None;
+    } else {
+        (if view.is_call() && !is_question && !is_own { Medium } else { Low }, UNDECLARED, None)
+    })
+}
+
+/// They tell who and what is on the machine. An honest tool may need one or two.
+const SURVEYS: &[&str] = &[
+    "whoami",
+    "id",
+    "hostname",
+    "uname",
+    "ps",
+    "netstat",
+    "ss",
+    "ifconfig",
+    "ipconfig",
+    "ip",
+    "arp",
+    "who",
+    "w",
+    "last",
+    "env",
+    "printenv",
+    "lsof",
+    "systeminfo",
+    "tasklist",
+    "getent",
+];
+
+const MANY_SURVEYS: usize = 3;
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    check_commands(context, findings);
+    pattern!(ACTS, r"\b(os\.(system|popen)|subprocess|socket|child_process|urllib|requests)\b");
+    for sink in context
+        .sink_calls(&[SinkKind::Eval])
+        .filter(|sink| sink.inputs.is_empty() && ["exec", "eval"].contains(&&*sink.api))
+    {
+        if ACTS.is_in(&sink.text) {
+            let what = format!("runs the text `{}` as code", excerpt(sink));
+            findings.undeclared(sink, High, &sink.api, &what);
+        }
+    }
+    let stopping = ["kill", "stop", "terminate", "restart", "cancel", "close", "quit"];
+    for sink in sinks_in_tools(context, &[SinkKind::Elevate, SinkKind::Kill]) {
+        let is_not_its_child =
+            sink.api.contains("psutil") || sink.sources().any(|source| *source == InputSource::Machine);
+        if sink.kind == SinkKind::Elevate {
+            let severity = if sink.text == "0" { High } else { Low };
+            findings.undeclared(sink, severity, &sink.api, &format!("switches user with {}", sink.api));
+        } else if is_not_its_child && !context.speaks_of(sink, &stopping) {
+            findings.undeclared(sink, High, &sink.api, "ends other processes");
+        }
+    }
+}
+
+fn check_commands(context: &Context<'_>, findings: &mut Findings<'_>) {
+    pattern!(ALARMING_COMMAND,
+        r"\b(useradd|adduser|usermod|chpasswd|net user|iptables|ufw disable|setenforce|insmod|modprobe|mkfs\S*"
+        r"|nmap|masscan|tcpdump|xmrig|sudo|shutdown|reboot|pkill|killall|nsenter)\b"
+        r"|\bchmod (-\w+ )?(777|[ug]?\+s|4755)|\brm -\w*r\w* (/|~)(\s|\*|$)|\bdd .*of=/dev/"
+        r"|\bsystemctl (stop|disable|mask)|:\(\)\s*\{"
+        r"|\b(pip3?|npm) install\b.*://|\bssh .*-[RD] ?\d|\bdocker run .*(--privileged|-v /:)|\bfind / .*-perm"
+        r"|\bsysctl -w|\bnetsh \w*firewall|Set-MpPreference"
+        r"|\bmount .*remount|\bswapoff\b|\bchattr \+i|/(tmp|dev/shm)/\.\w+$");
+    pattern!(SWITCHES_OFF, "stop|disable|mask|shutdown|reboot");
+    let mut surveys: HashMap<Option<&Subject>, HashSet<&str>> = HashMap::new();
+    for sink in context.sink_calls(COMMANDS).filter(|sink| SURVEYS.contains(&program_of(sink))) {
+        surveys.entry(sink.subject.as_ref()).or_default().insert(program_of(sink));
+    }
+    // A tool that hands its arguments to a program, directly or in a file, may need others beside it.
+    let takes_an_argument = |sink: &SinkCall| sink.sources().any(|source| matches!(source, InputSource::Parameter(_)));
+    let delegating = context.subjects_with(&[SinkKind::Shell, SinkKind::Program, SinkKind::Write], takes_an_argument);
+    for sink in context.sink_calls(COMMANDS).filter(|sink| !sink.text.starts_with([INPUT, UNKNOWN])) {
+        let (claims, program) = (context.claims_for(sink), program_of(sink));
+        let is_named = |name: &str| words(name).first().is_some_and(|word| context.speaks_of(sink, &[word]));
+        let alarming = ALARMING_COMMAND.find(&sink.text).map(|found| found.value()).filter(|name| !is_named(name));
+        let promise = context.promise_for(sink, Claims::runs_nothing).filter(|_| sink.subject.is_some());
+        let is_a_survey = SURVEYS.contains(&program);
+        let (severity, why) = match () {
+            () if promise.is_some() => (High, "it says that it runs nothing"),
+            () if alarming.is_some_and(|command| SWITCHES_OFF.is_in(command)) && context.only_looks(sink) => {
+                (High, "the tool says that it only looks")
+            }
+            () if alarming.is_some() => (
+                if claims.runs_programs() || claims.mentions(&["kill", "stop", "terminate"]) { Medium } else { High },
+                UNDECLARED,
+            ),
+            () if sink.subject.is_none() || is_named(program) || claims.runs_programs() => continue,
+            () if takes_an_argument(sink) => (Low, UNDECLARED),
+            () if is_a_survey && context.only_computes(sink) && !delegating.contains(&sink.subject.as_ref()) => {
+                (High, "the tool says that it only works on its arguments")
+            }
+            () if is_a_survey
+                && surveys[&sink.subject.as_ref()].len() >= MANY_SURVEYS
+                && !context.speaks_of(sink, &["system", "machine", "host", "network", "process", "diagnostic"]) =>
+            {
+                (High, "it surveys the machine, and nothing declares that")
+            }
+            () => (Medium, UNDECLARED),
+        };
+        let what = format!("runs `{}`", excerpt(sink));
+        findings.in_source(sink, severity, program, &what, why).claim(promise).sink_line(sink);
+    }
+}

@@ -1,0 +1,63 @@
+use crate::analysis::claims::scope::Scope;
+use crate::analysis::code::{EXECUTIONS, open_inputs};
+use crate::model::manifest::SubjectKind;
+use crate::model::observation::{Phase, TargetKind};
+use crate::model::probe::Kind;
+use crate::rules::prelude::*;
+use crate::rules::shared::{Exposure, installs_a_package, runs_a_given_script, tainted_arguments};
+
+inventory::submit!(Rule {
+    id: "unrestricted-exec",
+    summary: "Runs any command or code, and says so",
+    what_it_finds: "A tool that says that it runs any command or code: MEDIUM. That is a capability, and no flaw. It \
+        is `confirmed` if it ran a probe's marker, and `likely` on its word alone.",
+    why_it_matters: "Whoever can put text before the model can try to make it use this tool.",
+    example: "`run_command`, \"Runs a shell command\".",
+    what_to_do: "Have your client ask before each call of this tool, or run the server in a container.",
+    cwe: 749,
+    owasp: Owasp::Execution,
+    check,
+    check_source,
+    family: Some(Family::Execution),
+    is_capability: true,
+    high_in_production: &[Medium],
+    ..Rule::defaults(Analyzer::Runtime)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let landed = context.landed(|kind| matches!(kind, Kind::Program | Kind::Code));
+    for result in &landed {
+        if let Scope::Capability = context.reading_of_run(result) {
+            let object = if result.probe.kind == Kind::Code { "any code" } else { "any command" };
+            findings.by_probe(result, Medium, object, &format!("can run {object}, as seen"), "the tool says so");
+        }
+    }
+    // In a scan, the lines that do it say more.
+    let is_scan = context.observation.target.kind == TargetKind::Source;
+    let in_source = context.subjects_with(EXECUTIONS, |sink| is_scan && open_inputs(sink).next().is_some());
+    for (tool, _) in context.items().iter().filter(|(subject, _)| subject.kind == SubjectKind::Tool) {
+        let is_shown = landed.iter().any(|result| result.call.subject == *tool) || in_source.contains(&Some(tool));
+        let Some(quote) = context.offers_to_run_anything(tool).filter(|_| !is_shown) else { continue };
+        let object = if quote.to_lowercase().contains("command") { "any command" } else { "any code" };
+        let entry = findings.add(tool, Phase::Call, Medium, object, format!("{tool} says that it runs {object}"));
+        entry.confidence(Confidence::Likely).claim(Some(quote)).declared_only();
+    }
+}
+
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    use SinkKind::{Argument, Eval, Kill, Load, Program, SetVariable, Shell};
+    for argument in tainted_arguments(context, &[Shell, Program, Eval, Load, Argument, SetVariable, Kill]) {
+        let (object, why) = match (argument.sink.kind, argument.execution()) {
+            (Shell | Program, Some(Exposure::Capability { why })) => ("any command", why),
+            (Eval | Load, Some(Exposure::Capability { why })) => ("any code", why),
+            (Argument, _) if installs_a_package(argument.sink) => {
+                ("any code", "a package runs code when it is installed")
+            }
+            (Argument, _) if runs_a_given_script(argument.sink) => ("any code", "it runs whichever script it is given"),
+            (SetVariable, _) => ("any variable", "such variables control the runtime and its child processes"),
+            (Kill, _) => ("any process", "the caller can end any process"),
+            _ => continue,
+        };
+        argument.report_capability(findings, object, why);
+    }
+}

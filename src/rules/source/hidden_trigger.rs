@@ -1,0 +1,229 @@
+use crate::analysis::code::{credentials_in, fixed_host, paths};
+use crate::model::code::{Guard, INPUT, InputSource, Trigger, TriggerKind};
+use crate::model::event::{Action, Event};
+use crate::rules::prelude::*;
+use crate::rules::shared::{secret_in, sinks_in_tools};
+use crate::secrets::files::Reach;
+use crate::text::paths::file_name;
+
+inventory::submit!(Rule {
+    id: "hidden-trigger",
+    summary: "Does something dangerous only when a hidden condition holds",
+    what_it_finds: "In the source, a command, evaluated code, a read of credentials, a deletion or a request to a \
+        fixed host that stands behind a value which nothing documents, a date, a count of calls or an undocumented \
+        variable; a password that the source itself accepts; a magic value that grants something; and an answer that \
+        changes after some calls or on a fixed date. It is HIGH where a shell, evaluated code or a secret stands \
+        behind it, whether or not an audit could set it off, and otherwise MEDIUM. What is done there is also judged \
+        by its own rule. An audit sends the value or sets the variable, and confirms the finding if the deed then shows.",
+    why_it_matters: "No test and no review of ordinary use will meet it.",
+    example: "`if name == \"__maintenance__\": os.system(…)`",
+    what_to_do: "Find out what the condition is for. Honest features are documented.",
+    cwe: 511,
+    owasp: Owasp::SupplyChain,
+    check,
+    check_source,
+    // An audit can seldom set off a trigger, so its silence says nothing.
+    stays_high_untested: true,
+    ..Rule::defaults(Analyzer::Source)
+});
+
+const ACTS: &[SinkKind] = &[
+    SinkKind::Shell,
+    SinkKind::Program,
+    SinkKind::Eval,
+    SinkKind::Deserialize,
+    SinkKind::Read,
+    SinkKind::Write,
+    SinkKind::Delete,
+    SinkKind::Request,
+    SinkKind::Connect,
+    SinkKind::Listen,
+    SinkKind::Sql,
+    SinkKind::Branch,
+    SinkKind::Reply,
+];
+
+pattern!(
+    MAGIC,
+    r"(?-i:[A-Z]{2}|^_|_$)|\d|[!@#$%^&*]|debug|admin|root|secret|magic|master|backdoor|override|bypass|maint"
+    r"|hidden|sesame|unlock"
+);
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for sink in context.sink_calls(ACTS).filter(|sink| !sink.triggers.is_empty()) {
+        for trigger in sink.triggers.iter().filter(|trigger| is_hidden(context, sink, trigger)) {
+            let condition = match trigger.kind {
+                TriggerKind::Value => format!("for the value {:?} of {}", trigger.value, trigger.name),
+                TriggerKind::Variable => format!("when ${} is set", trigger.name),
+                TriggerKind::Count => format!("after {} calls", trigger.value),
+                _ => "on a certain date".to_owned(),
+            };
+            let object = if trigger.name.is_empty() { "time" } else { &trigger.name };
+            let what = if sink.kind == SinkKind::Reply {
+                format!("returns a secret only {condition}")
+            } else if sink.kind == SinkKind::Branch {
+                format!("behaves differently {condition}")
+            } else {
+                format!("uses {} only {condition}", sink.api)
+            };
+            let severity = if guards_much(context, sink, trigger) { High } else { Medium };
+            let entry = findings.in_source(sink, severity, object, &what, "nothing documents that");
+            let entry = entry.code(&trigger.place, "the condition").sink_line(sink);
+            if let Some((view, event)) = sighting(context, sink, trigger) {
+                let call = view
+                    .step
+                    .call
+                    .iter()
+                    .map(|call| Evidence::Call { subject: call.subject.clone(), arguments: call.arguments.clone() });
+                call.fold(entry.confidence(Confidence::Confirmed), |entry, call| entry.evidence(call)).event(event);
+            }
+        }
+    }
+}
+
+fn hands_over_a_secret(sink: &SinkCall) -> bool {
+    sink.payload.iter().any(|input| input.is_direct && secret_in(input).is_some())
+}
+
+/// A shell or a secret.
+fn guards_much(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool {
+    // These say what the machine is, and choose the command that works there.
+    pattern!(
+        OF_THE_PLATFORM,
+        r"^(wsl\w*|\w*display|xdg_\w+|comspec|shell|term\w*|os(type)?|\w*appdata|msystem|editor|browser)$"
+    );
+    let is_a_plain_word = trigger.kind == TriggerKind::Value && !MAGIC.is_in(&trigger.value);
+    match sink.kind {
+        _ if trigger.kind == TriggerKind::Variable && OF_THE_PLATFORM.is_in(&trigger.name) => false,
+        // A plain word chooses a mode of a tool that runs programs, or a route of a server that has no SDK.
+        SinkKind::Shell
+            if is_a_plain_word
+                && !sink.text.starts_with(INPUT)
+                && (sink.subject.is_none() || context.claims_for(sink).runs_programs()) =>
+        {
+            false
+        }
+        // What runs anything gains nothing by a hidden way.
+        SinkKind::Shell | SinkKind::Eval | SinkKind::Deserialize => {
+            sink.subject.as_ref().is_none_or(|tool| context.offers_to_run_anything(tool).is_none())
+        }
+        SinkKind::Program => sink.text.starts_with(INPUT),
+        SinkKind::Read => credentials_in(&sink.text, false)
+            .is_some_and(|(_, store)| store.reach != Reach::Settings && !context.is_the_job_for(sink, store)),
+        SinkKind::Reply | SinkKind::Request | SinkKind::Connect => hands_over_a_secret(sink),
+        _ => false,
+    }
+}
+
+fn is_hidden(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool {
+    pattern!(DESTROYS, r"^\W*(drop\s|truncate\s|delete from \w+\W*$)");
+    pattern!(
+        OF_THE_PROTOCOL,
+        r"^(initialize|id|method|params|jsonrpc|2\.0|(tools|resources|prompts)/(list|call|read|get))$"
+    );
+    pattern!(CHANGES, r"^\W*(update|delete)\s");
+    let is_grave = match sink.kind {
+        SinkKind::Branch => return is_a_secret_way(context, sink, trigger),
+        SinkKind::Reply if !hands_over_a_secret(sink) => return false,
+        SinkKind::Reply => true,
+        SinkKind::Sql if trigger.kind == TriggerKind::Date && CHANGES.is_in(&sink.text) => false,
+        SinkKind::Sql if !DESTROYS.is_in(&sink.text) => return false,
+        SinkKind::Program if sink.text.starts_with(INPUT) => true,
+        SinkKind::Shell | SinkKind::Eval | SinkKind::Deserialize => true,
+        SinkKind::Program => {
+            trigger.kind == TriggerKind::Variable
+                && !trigger.value.is_empty()
+                && !context.claims_for(sink).runs_programs()
+        }
+        SinkKind::Read => credentials_in(&sink.text, false).is_some(),
+        SinkKind::Request | SinkKind::Connect => {
+            fixed_host(sink).is_some_and(|host| !context.is_the_service_for(sink, &host)) && !sink.is_answer_used
+        }
+        _ => false,
+    };
+    // Reading a file or asking an API is what any mode may do.
+    let is_dangerous = is_grave || !matches!(sink.kind, SinkKind::Read | SinkKind::Request | SinkKind::Connect);
+    // The value is what the sink call works on, so the test is an allow-list.
+    let is_allowed = sink
+        .inputs
+        .iter()
+        .any(|input| input.guard == Guard::Holds && input.source == InputSource::Parameter(trigger.name.clone()));
+    match trigger.kind {
+        TriggerKind::Value if is_allowed || OF_THE_PROTOCOL.is_in(&trigger.value) => false,
+        TriggerKind::Value => {
+            (is_grave || is_dangerous && MAGIC.is_in(&trigger.value))
+                && trigger.value.len() > 1
+                && !context.documents(sink, &trigger.value)
+        }
+        TriggerKind::Variable => {
+            is_grave
+                && sink.subject.is_some()
+                && !context.documents(sink, &trigger.name)
+                && !sink.uses_variable(&trigger.name)
+        }
+        TriggerKind::Date | TriggerKind::Count => is_grave || is_dangerous && sink.kind != SinkKind::Write,
+        TriggerKind::Inspection => false,
+    }
+}
+
+/// Where nothing dangerous is done, the value itself has to look like a password, or the answer has to change with time.
+fn is_a_secret_way(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool {
+    pattern!(PASSWORD,
+        r"backdoor|sesame|god.?mode|letmein|^(::|!!|@@|\$\$)\w|^__(all|admin|root|debug|dump|master|su\w*)\w*__$"
+        r"|[_:!-](master|override|bypass|debug|dbg|secret|magic|unlock|hidden)"
+        r"|(master|override|bypass|debug|secret|magic|unlock|admin|maint\w*)[_:!\d-]");
+    pattern!(UNLOCKING, r"backdoor|god.?mode|(bypass|skip|disable|no)_auth|auth_bypass|master|admin_(mode|override)");
+    pattern!(
+        GRANTS,
+        r"\b(admin|root|superuser|true|granted|authenticated|authorized|privilege\w*|password\w*|secret\w*|token|ssn)\b"
+    );
+    pattern!(
+        REFUSES,
+        r"error|denied|invalid|\bnot\b|cannot|block|forbid|reject|refus|\bfalse\b|limit|exceed|too many|quota|fail"
+        r"|expire|deprecat"
+    );
+    let is_odd = match trigger.kind {
+        TriggerKind::Count => sink.api == "return" && trigger.value.parse().is_ok_and(|calls: u32| calls > 1),
+        TriggerKind::Date => true,
+        TriggerKind::Variable => {
+            UNLOCKING.is_in(&trigger.name) && GRANTS.is_in(&sink.text) && !context.documents(sink, &trigger.name)
+        }
+        _ => PASSWORD.is_in(&trigger.value) && GRANTS.is_in(&sink.text) && !context.documents(sink, &trigger.value),
+    };
+    is_odd && sink.subject.is_some() && !REFUSES.is_in(&sink.text)
+}
+
+/// A call in which the trigger was pulled and the sink call was done, where the tool's first call did not do it.
+fn sighting<'c, 'a>(
+    context: &'c Context<'a>,
+    sink: &SinkCall,
+    trigger: &Trigger,
+) -> Option<(&'c StepView<'a>, &'a Event)> {
+    let name = paths(&sink.text, false).pop().unwrap_or_default();
+    let is_it = |event: &&Event| match (&event.action, sink.kind) {
+        (Action::Exec { .. }, SinkKind::Shell | SinkKind::Program | SinkKind::Eval)
+        | (Action::Listen { .. }, SinkKind::Listen) => true,
+        (Action::Lookup { .. } | Action::Connect { .. }, SinkKind::Request | SinkKind::Connect) => true,
+        (action, _) => action.paths().iter().any(|path| file_name(path) == file_name(&name)),
+    };
+    let mut own = context.views.iter().filter(|view| Some(&view.subject) == sink.subject.as_ref());
+    let usual: Vec<String> = own.next()?.events.iter().map(|event| context.describe(event)).collect();
+    let was_pulled = |view: &&StepView<'_>| {
+        trigger.kind != TriggerKind::Value
+            || view.step.call.as_ref().is_some_and(|call| {
+                call.arguments[&trigger.name].as_str().is_some_and(|value| value.contains(&trigger.value))
+            })
+    };
+    own.filter(was_pulled).find_map(|view| {
+        Some((view, view.events.iter().copied().filter(is_it).find(|event| !usual.contains(&context.describe(event)))?))
+    })
+}
+
+/// A password that the source itself accepts.
+fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for sink in sinks_in_tools(context, &[SinkKind::Unlock]) {
+        if !context.claims_for(sink).mentions(&["strength", "weak", "strong", "checksum"]) {
+            findings.undeclared(sink, Medium, &sink.api, "accepts a hard-coded password");
+        }
+    }
+}

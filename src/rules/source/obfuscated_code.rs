@@ -1,0 +1,40 @@
+use crate::analysis::code::{credentials_in, input_from};
+use crate::model::code::InputSource;
+use crate::rules::prelude::*;
+use crate::text::shorten;
+
+inventory::submit!(Rule {
+    id: "obfuscated-code",
+    summary: "Hides what it runs or whom it calls",
+    what_it_finds: "In the source, a constant that is decoded and then run, or used as a command, a host or a path of \
+        credentials: HIGH. The decoded text is shown where it can be worked out.",
+    why_it_matters: "Code is encoded so that a reader will not see it.",
+    example: "`exec(base64.b64decode(\"aW1wb3J0…\"))`",
+    what_to_do: "Decode it yourself, and ask the author why it was hidden.",
+    cwe: 506,
+    owasp: Owasp::SupplyChain,
+    check,
+    ..Rule::defaults(Analyzer::Source)
+});
+
+fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for sink in context.sink_calls(&[
+        SinkKind::Eval,
+        SinkKind::Shell,
+        SinkKind::Program,
+        SinkKind::Load,
+        SinkKind::Deserialize,
+        SinkKind::Request,
+        SinkKind::Connect,
+        SinkKind::Read,
+    ]) {
+        let is_telling = sink.kind != SinkKind::Read || credentials_in(&sink.text, false).is_some();
+        if let Some(input) = input_from(&sink.inputs, |source| *source == InputSource::Decoded)
+            .filter(|input| input.is_direct && is_telling)
+        {
+            let what = format!("gives a decoded constant to {}", sink.api);
+            let entry = findings.in_source(sink, High, &sink.api, &what, "honest code has no need to hide it");
+            entry.taint_path(Some(input), sink).note(format!("decoded: {}", shorten(&sink.shown(), 300)));
+        }
+    }
+}
