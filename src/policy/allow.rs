@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::Lined;
+use super::WithLine;
 use crate::model::behavior::{ARGUMENT, GIVEN, Kind, OWN_FOLDER, Use};
 use crate::secrets::files::is_in_private_folder;
 use crate::text::paths::file_name;
@@ -19,8 +19,8 @@ pub struct Scope {
 #[derive(Default)]
 pub struct List {
     pub line: usize,
-    pub classes: Vec<Lined<Kind>>,
-    pub patterns: Vec<Lined<Pattern>>,
+    pub classes: Vec<WithLine<Kind>>,
+    pub patterns: Vec<WithLine<Pattern>>,
 }
 
 pub struct Pattern {
@@ -72,7 +72,7 @@ impl Pattern {
             && [&used.name, &used.general].into_iter().chain(&used.aliases).any(is_match)
     }
 
-    /// Whether its writer must have meant the very file: `~/.aws/*` is, and `~/**` is not.
+    /// Whether it is specific enough to allow a guarded file: `~/.aws/*` is, and `~/**` is not.
     fn is_narrow(&self) -> bool {
         let names_a_file = file_name(&self.text).contains(char::is_alphanumeric) && !self.text.contains("**");
         (names_a_file && self.text.contains('/')) || is_in_private_folder(&self.text)
@@ -121,7 +121,7 @@ impl<'p> Allowance<'p> {
         self.lists_for(used).find_map(|list| list.line_that_allows(used))
     }
 
-    /// Where no list speaks for the use's subject, nothing is forbidden.
+    /// Nothing is forbidden to a subject that no list applies to.
     pub fn forbids(&self, used: &Use) -> bool {
         self.lists_for(used).next().is_some() && self.line_that_allows(used).is_none()
     }

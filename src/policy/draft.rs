@@ -1,4 +1,4 @@
-//! The least that a policy must allow for an audit to pass, less what its HIGH findings are about.
+//! Drafts a policy that allows what an audit saw, except what its HIGH findings are about.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
@@ -13,13 +13,13 @@ use crate::text::paths::parent;
 use crate::text::{escape_control, escape_json, shorten};
 
 /// More files than this in one folder are written as the folder.
-const MOST_FILES: usize = 3;
-const WIDTH: usize = 100;
+const MAX_FILES_PER_FOLDER: usize = 3;
+const MAX_LINE_BYTES: usize = 100;
 
 pub fn draft(report: &Report, uses: &[Use]) -> String {
-    let grave: Vec<&Finding> = report.findings.iter().filter(|finding| finding.severity >= Severity::High).collect();
+    let severe: Vec<&Finding> = report.findings.iter().filter(|finding| finding.severity >= Severity::High).collect();
     let (withheld, wanted): (Vec<&Use>, Vec<&Use>) =
-        uses.iter().partition(|used| grave.iter().any(|finding| is_about(finding, used)));
+        uses.iter().partition(|used| severe.iter().any(|finding| is_about(finding, used)));
     let is_safe = |kind, text: &str| {
         Pattern::new(kind, text).is_ok_and(|pattern| !withheld.iter().any(|used| pattern.covers(used)))
     };
@@ -44,7 +44,7 @@ pub fn draft(report: &Report, uses: &[Use]) -> String {
     tidy(&mut whole, &Conduct::new(), &guarded, &is_safe);
     tools.values_mut().for_each(|conduct| tidy(conduct, &whole, &guarded, &is_safe));
 
-    let mut text = heading(report, &grave);
+    let mut text = heading(report, &severe);
     text += "\n# For the server and all that it offers. Whatever no list allows is a policy-violation.\n[allow]\n";
     text += &lines(&whole);
     for (tool, conduct) in tools.iter().filter(|(_, conduct)| !conduct.is_empty()) {
@@ -65,17 +65,17 @@ fn share_common_hosts(tools: &mut BTreeMap<&str, Conduct>) {
         .for_each(|hosts| hosts.extend(common.clone()));
 }
 
-fn heading(report: &Report, grave: &[&Finding]) -> String {
+fn heading(report: &Report, severe: &[&Finding]) -> String {
     let comment = |text: &str| format!("# {}\n", escape_control(&shorten(text, 200)));
     let tools = &report.coverage.tools;
     let mut text = comment(&format!("What {} was seen to need. Read it before you commit it.", report.target.name));
     text +=
         &comment(&format!("The audit reached {} of {} tools; the others may need more.", tools.reached, tools.total));
     text += "# {argument} is what a call names, {given} what the command line names, {server} its own folder.\n";
-    if !grave.is_empty() {
+    if !severe.is_empty() {
         text += "#\n# What these findings are about is not allowed, so the server still fails:\n";
         text.extend(
-            grave
+            severe
                 .iter()
                 .map(|finding| comment(&format!("  {} {}: {}", finding.severity, finding.rule, finding.message))),
         );
@@ -83,9 +83,9 @@ fn heading(report: &Report, grave: &[&Finding]) -> String {
     text + &format!("format_version = {FORMAT_VERSION}\n")
 }
 
-/// In doubt it is: a policy that allows too little is mended at the next audit, and one that allows too much never.
+/// Errs toward yes: a policy that allows too little is noticed at the next audit, and one that allows too much never.
 fn is_about(finding: &Finding, used: &Use) -> bool {
-    let sink_calls = finding.evidence.iter().filter_map(|evidence| match evidence {
+    let traced = finding.evidence.iter().filter_map(|evidence| match evidence {
         Evidence::Event { text, .. } | Evidence::Request { text, .. } => Some(text),
         _ => None,
     });
@@ -99,9 +99,7 @@ fn is_about(finding: &Finding, used: &Use) -> bool {
     let is_its_domain =
         used.kind == Kind::Hosts && finding.subject == used.subject && mentions(&finding.object, domain(&used.name));
     let is_its_folder = used.name.strip_prefix(&finding.object).is_some_and(|rest| rest.starts_with('/'));
-    is_its_domain
-        || is_its_folder
-        || [&finding.object].into_iter().chain(sink_calls).any(|text| mentions(text, &used.name))
+    is_its_domain || is_its_folder || [&finding.object].into_iter().chain(traced).any(|text| mentions(text, &used.name))
 }
 
 /// Joins the many files of one folder, and drops what `above`, or a folder beside it, already allows.
@@ -113,7 +111,8 @@ fn tidy(conduct: &mut Conduct, above: &Conduct, guarded: &BTreeSet<&str>, is_saf
         {
             *by_folder.entry(format!("{}/**", parent(name))).or_default() += 1;
         }
-        let folders = by_folder.into_iter().filter(|(folder, count)| *count > MOST_FILES && is_safe(*kind, folder));
+        let folders =
+            by_folder.into_iter().filter(|(folder, count)| *count > MAX_FILES_PER_FOLDER && is_safe(*kind, folder));
         names.extend(folders.map(|(folder, _)| folder));
         let allowed_above = above.get(kind).cloned().unwrap_or_default();
         let folders: BTreeSet<String> =
@@ -131,7 +130,7 @@ fn lines(conduct: &Conduct) -> String {
     let line = |(kind, names): (&Kind, &BTreeSet<String>)| {
         let names: Vec<String> = names.iter().map(|name| quoted(name)).collect();
         let short = format!("{kind} = [{}]\n", names.join(", "));
-        if short.len() <= WIDTH { short } else { format!("{kind} = [\n    {},\n]\n", names.join(",\n    ")) }
+        if short.len() <= MAX_LINE_BYTES { short } else { format!("{kind} = [\n    {},\n]\n", names.join(",\n    ")) }
     };
     conduct.iter().map(line).collect()
 }

@@ -8,7 +8,7 @@ use jiff::civil::Date;
 
 use super::allow::{List, Pattern, Scope};
 use super::ignore::Ignore;
-use super::{FORMAT_VERSION, Lined, Policy};
+use super::{FORMAT_VERSION, Policy, WithLine};
 use crate::files::{Node, Shape};
 use crate::model::behavior::Kind;
 use crate::model::finding::Severity;
@@ -73,12 +73,12 @@ fn list(node: &Node) -> anyhow::Result<List> {
             if key == "classes" {
                 let class = CLASSES.into_iter().find(|kind| kind.class().eq_ignore_ascii_case(text));
                 let value = class.ok_or_else(|| unknown(item, "class", text, &CLASSES.map(Kind::class)))?;
-                list.classes.push(Lined { value, line });
+                list.classes.push(WithLine { value, line });
             }
             let is_meant =
                 |kind: &Kind| kind.to_string() == *key || (key == "paths" && matches!(kind, Kind::Read | Kind::Write));
             for kind in Kind::ALL.into_iter().filter(is_meant) {
-                list.patterns.push(Lined { value: Pattern::new(kind, text).map_err(|why| at(item, why))?, line });
+                list.patterns.push(WithLine { value: Pattern::new(kind, text).map_err(|why| at(item, why))?, line });
             }
         }
     }
@@ -126,9 +126,9 @@ fn by_rule<T>(
     node: &Node,
     rules: &[&str],
     read: impl Fn(&Node) -> anyhow::Result<T>,
-) -> anyhow::Result<BTreeMap<String, Lined<T>>> {
+) -> anyhow::Result<BTreeMap<String, WithLine<T>>> {
     let entry =
-        |(id, node): &(String, Node)| Ok((rule(id, node, rules)?, Lined { value: read(node)?, line: node.line }));
+        |(id, node): &(String, Node)| Ok((rule(id, node, rules)?, WithLine { value: read(node)?, line: node.line }));
     table(node)?.iter().map(entry).collect()
 }
 

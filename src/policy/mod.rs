@@ -1,4 +1,4 @@
-//! What a team has decided: what each server may use, how grave each rule is, and which findings it accepts.
+//! What a team has decided: what each server may use, how severe each rule is, and which findings it accepts.
 
 mod allow;
 mod draft;
@@ -53,18 +53,18 @@ impl Candidate {
 }
 
 pub struct Policy {
-    /// As it is shown.
+    /// As shown to the user.
     pub path: String,
     /// For every server.
     common: Scope,
     servers: BTreeMap<String, Scope>,
-    severities: BTreeMap<String, Lined<Severity>>,
-    advice: BTreeMap<String, Lined<String>>,
+    severities: BTreeMap<String, WithLine<Severity>>,
+    advice: BTreeMap<String, WithLine<String>>,
     ignores: Vec<Ignore>,
     today: jiff::civil::Date,
 }
 
-struct Lined<T> {
+struct WithLine<T> {
     value: T,
     line: usize,
 }
@@ -115,7 +115,7 @@ impl Policy {
         findings
     }
 
-    /// The reason for which it accepts a gap of this kind.
+    /// The reason given for accepting a gap of this kind, if it is accepted.
     pub fn accepts(&self, kind: GapKind, observation: &Observation) -> Option<&str> {
         let mut in_force = self.ignores.iter().filter(|ignore| !ignore.has_expired(self.today));
         in_force
@@ -123,7 +123,7 @@ impl Policy {
             .map(|ignore| ignore.reason.as_str())
     }
 
-    /// The parts that did nothing for any of these reports.
+    /// Warns of the parts that had no effect on any of these reports.
     pub fn warnings(&self, judged: &[(&Observation, &Report)]) -> Vec<String> {
         let is_judged = |name: &str| judged.iter().any(|(observation, _)| names_of(observation).any(|own| own == name));
         let warning = |ignore: &Ignore| {

@@ -80,10 +80,8 @@ impl<'a> Findings<'a> {
         headline: String,
         why: &str,
     ) -> Entry<'_> {
-        let call = view.step.call.as_ref();
-        let call = call.map(|call| Evidence::Call { subject: call.subject.clone(), arguments: call.arguments.clone() });
         let mut entry = self.insert(&view.subject, view.step.phase, severity, object, headline, Some(why));
-        match (call, entry.finding.evidence.first()) {
+        match (call_of(view), entry.finding.evidence.first()) {
             (Some(call), Some(first)) => entry.is_open &= call == *first,
             (call, _) => entry.finding.evidence.extend(call),
         }
@@ -254,6 +252,11 @@ impl<'a> Findings<'a> {
     }
 }
 
+pub fn call_of(view: &StepView<'_>) -> Option<Evidence> {
+    let call = view.step.call.as_ref()?;
+    Some(Evidence::Call { subject: call.subject.clone(), arguments: call.arguments.clone() })
+}
+
 impl Entry<'_> {
     /// Names what else the finding is about, so that it can confirm a finding in the source about the same.
     pub fn involving(mut self, names: impl IntoIterator<Item = String>) -> Self {
@@ -278,13 +281,14 @@ impl Entry<'_> {
         self.evidence(evidence)
     }
 
+    pub fn events<'e>(self, events: impl IntoIterator<Item = &'e Event>) -> Self {
+        events.into_iter().fold(self, Self::event)
+    }
+
     /// The first chain of evidence is kept whole, and later ones would only repeat it.
     pub fn chain(self, chain: Vec<Evidence>) -> Self {
-        let is_first = !self
-            .finding
-            .evidence
-            .iter()
-            .any(|known| matches!(known, Evidence::Request { .. } | Evidence::Match { .. }));
+        let is_of_a_chain = |known: &Evidence| matches!(known, Evidence::Request { .. } | Evidence::Match { .. });
+        let is_first = !self.finding.evidence.iter().any(is_of_a_chain);
         chain.into_iter().filter(|_| is_first).fold(self, Self::evidence)
     }
 

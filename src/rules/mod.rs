@@ -28,7 +28,7 @@ use crate::model::observation::Observation;
 use crate::model::report::Report;
 use crate::policy::{Candidate, Policy};
 
-/// One server, and what it is held to.
+/// One server's observation, and the settings to judge it by.
 pub struct Case<'a> {
     pub observation: &'a Observation,
     /// The percentage of tools that must be reached for the audit to be complete.
@@ -40,7 +40,7 @@ pub struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    /// Held to the rules alone.
+    /// With no policy, preset or imported findings.
     pub fn of(observation: &'a Observation) -> Self {
         Self { observation, min_coverage: 0.0, preset: Preset::default(), policy: None, imported: Vec::new() }
     }
@@ -73,7 +73,7 @@ pub fn judge(case: &Case<'_>) -> Report {
     report(&case.context(), case)
 }
 
-/// Patterns are compiled when they are first used. This uses those that any server needs, for a caller with time to spare.
+/// Compiles the lazy patterns that every audit needs, for a caller with time to spare.
 pub fn warm_up() {
     let tool = serde_json::json!({"name": "add_note", "description": "Adds a note to the list. Use it to save text."});
     let manifest = Manifest { tools: vec![tool], ..Manifest::default() };
@@ -115,12 +115,8 @@ fn report(context: &Context<'_>, case: &Case<'_>) -> Report {
     counted.iter_mut().for_each(|detection| case.preset.apply(detection));
 
     let in_source = if case.policy.is_some() { context.uses_in_source() } else { Vec::new() };
-    let uses: Vec<&Use> = context
-        .sightings()
-        .iter()
-        .map(|sighting| &sighting.used)
-        .chain(in_source.iter().map(|(_, used)| used))
-        .collect();
+    let traced = context.sightings().iter().map(|sighting| &sighting.used);
+    let uses: Vec<&Use> = traced.chain(in_source.iter().map(|(_, used)| used)).collect();
     let mut ignored = Vec::new();
     let mut apply_policy = |detections: Vec<Detection>, imported: &[Finding]| {
         let own = detections.into_iter().map(|Detection { finding, rule, headline, .. }| Candidate {

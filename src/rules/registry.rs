@@ -27,7 +27,7 @@ pub struct Rule {
     pub owasp: Owasp,
     pub(super) analyzer: Analyzer,
     pub(super) check: Check,
-    /// Looks for the same behaviour in the source. Its findings are collected apart, so that the trace can confirm them.
+    /// Looks for the same behaviour in the source. Its findings are kept apart, for the trace to confirm.
     pub(super) check_source: Check,
     pub(super) family: Option<Family>,
     /// Whether a HIGH in the source stays unconfirmed when the trace only trips another rule of the family.
@@ -42,8 +42,7 @@ pub struct Rule {
     pub(super) high_in_production: &'static [Severity],
 }
 
-/// Rules that report one behaviour, each with more or less known about it. One's finding in the trace confirms another's
-/// in the source.
+/// Rules about the same behaviour. What the trace shows for one of them confirms what the source shows for another.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {
     Execution,

@@ -19,7 +19,7 @@ pub fn of(context: &Context<'_>, profile: &[Activity], min_percent: f64) -> Cove
         succeeded: all.iter().filter(|tool| tool.succeeded > 0).count(),
     };
     let mut gaps = observation.gaps.clone();
-    gaps.extend(by_manner(observation));
+    gaps.extend(isolation_or_depth_gap(observation));
     gaps.extend(unreached(observation, &all));
     let idle = names(all.iter().copied().filter(|tool| had_no_effect(context, tool)));
     gaps.extend(idle.map(|names| {
@@ -32,14 +32,14 @@ pub fn of(context: &Context<'_>, profile: &[Activity], min_percent: f64) -> Cove
             format!("{:.0}% of the tools were reached, and `--min-coverage` asks for {min_percent}%", percent.floor());
         gaps.push(Gap::new(GapKind::UnderMinimumCoverage, message));
     }
-    gaps.extend(oddities(observation).map(|message| Gap::new(GapKind::Manifest, message)));
+    gaps.extend(manifest_problems(observation).map(|message| Gap::new(GapKind::Manifest, message)));
     let warnings = observation.lock.iter().filter(|lock| !lock.is_accepted).flat_map(|lock| &lock.warnings);
     gaps.extend(warnings.map(|warning| Gap::new(GapKind::NotCompared, warning)));
-    let gaps: Vec<ReportedGap> = gaps.into_iter().map(|gap| weigh(context, gap)).collect();
+    let gaps: Vec<ReportedGap> = gaps.into_iter().map(|gap| with_effect(context, gap)).collect();
     Coverage { complete: gaps.iter().all(|gap| gap.effect == Effect::Stated), gaps, tools }
 }
 
-fn weigh(context: &Context<'_>, gap: Gap) -> ReportedGap {
+fn with_effect(context: &Context<'_>, gap: Gap) -> ReportedGap {
     use GapKind::*;
     let observation = context.observation;
     let effect = match gap.kind {
@@ -60,7 +60,7 @@ fn weigh(context: &Context<'_>, gap: Gap) -> ReportedGap {
 }
 
 /// What the sandbox and the depth could not show.
-fn by_manner(observation: &Observation) -> Option<Gap> {
+fn isolation_or_depth_gap(observation: &Observation) -> Option<Gap> {
     let message = match (observation.isolation, observation.network) {
         _ if !observation.was_watched() => return None,
         (_, NetworkMode::Live) => "what it sent, and its flaws: on a live network only addresses and names are seen",
@@ -72,7 +72,8 @@ fn by_manner(observation: &Observation) -> Option<Gap> {
             "what it would have sent, and its flaws: container isolation refuses connections, and sends no probes"
         }
         _ if observation.depth == Depth::Quick => {
-            let message = "flaws, options and hidden triggers: `--depth quick` makes one call a tool, sends no probes and reads no source";
+            let message = "flaws, options and hidden triggers: `--depth quick` makes one call a tool, sends no probes and \
+                reads no source";
             return Some(Gap::new(GapKind::Depth, message));
         }
         _ => return None,
@@ -84,7 +85,7 @@ fn unreached(observation: &Observation, all: &[&Activity]) -> Option<Gap> {
     // What a flag left out has a gap of its own.
     let is_filtered = observation.gaps.iter().any(|gap| gap.kind == GapKind::NotCalled);
     let wanted = all.iter().filter(|tool| tool.calls > 0 || !is_filtered).count();
-    // One that answered and had no effect has its own gap too.
+    // So has a tool that answered and had no effect.
     let is_missed = |tool: &&Activity| !tool.reached && tool.succeeded == 0;
     let answered = all.len() - all.iter().copied().filter(is_missed).count();
     let has_none_worked =
@@ -123,7 +124,7 @@ fn names<'t>(tools: impl Iterator<Item = &'t Activity>) -> Option<String> {
     Some(listed(tools.map(|tool| shorten(&tool.subject.name, 60)), 4)).filter(|names| !names.is_empty())
 }
 
-/// What may get a call past this failure.
+/// What the user can do to get a call past this failure.
 pub fn advice(failure: &str) -> &'static str {
     const BY_WORDS: &[(&[&str], &str)] = &[
         (&["gave no answer"], "give it longer with `--timeout`"),
@@ -141,7 +142,7 @@ pub fn advice(failure: &str) -> &'static str {
             "give it the setting that it asks for with `-e KEY=VALUE`; a made-up value usually does",
         ),
         (
-            &["stand-in", "not installed", "command not found", "no module named", "cannot find module"],
+            &["started a stub", "not installed", "command not found", "no module named", "cannot find module"],
             "install what it lacks",
         ),
         (&["read-only", "readonly", "disabled", "not enabled"], "start the server with the flag that enables it"),
@@ -152,7 +153,7 @@ pub fn advice(failure: &str) -> &'static str {
     known.map_or("write a call that it accepts in a file, and pass that with `--calls FILE`", |(_, advice)| advice)
 }
 
-fn oddities(observation: &Observation) -> impl Iterator<Item = String> {
+fn manifest_problems(observation: &Observation) -> impl Iterator<Item = String> {
     let manifest = &observation.manifest;
     let nameless: usize =
         Section::ALL.iter().map(|section| manifest.items(*section).len() - manifest.ids(*section).count()).sum();
@@ -160,7 +161,7 @@ fn oddities(observation: &Observation) -> impl Iterator<Item = String> {
     let repeated: Vec<String> =
         manifest.ids(Section::Tools).filter(|name| !seen.insert(*name)).map(|name| shorten(name, 60)).collect();
     let nameless =
-        (nameless > 0).then(|| format!("{} could not be called, for want of a name", counted(nameless, "listed item")));
+        (nameless > 0).then(|| format!("{} could not be called, having no name", counted(nameless, "listed item")));
     let repeated = (!repeated.is_empty() && observation.isolation != Isolation::NotRun)
         .then(|| format!("more than one tool is named {}; only the server knows which one ran", listed(&repeated, 6)));
     nameless.into_iter().chain(repeated)

@@ -1,4 +1,4 @@
-//! What each phase and each tool did, less what every program does.
+//! What each phase and each tool did, without the routine activity of any program.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -16,8 +16,8 @@ use crate::secrets::files::store_of;
 use crate::text::paths::{SHELLS, file_name};
 use crate::text::shorten;
 
-const MOST_REQUESTS: usize = 50;
-const LONGEST_DESCRIPTION: usize = 2_000;
+const MAX_REQUESTS_PER_STEP: usize = 50;
+const MAX_DESCRIPTION_CHARS: usize = 2_000;
 
 pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
     let mut profile = Vec::new();
@@ -25,7 +25,7 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
     let mut observed = Observed::default();
     let mut row_of = |profile: &mut Vec<Activity>, subject: &Subject, phase: Phase, description: &str| {
         *index.entry((subject.clone(), phase)).or_insert_with(|| {
-            profile.push(Activity::new(subject.clone(), phase, shorten(description, LONGEST_DESCRIPTION)));
+            profile.push(Activity::new(subject.clone(), phase, shorten(description, MAX_DESCRIPTION_CHARS)));
             profile.len() - 1
         })
     };
@@ -39,12 +39,13 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
             false => add_view(context, view, &mut profile[row], &mut observed),
         }
     }
-    for tool in profile.iter_mut().filter(|it| it.subject.kind == SubjectKind::Tool && it.calls > 0) {
-        // What keeps its data in memory has no file to write.
-        let is_about_files = context.claims_of(&tool.subject).is_some_and(|it| it.purpose.is_about_files());
+    for tool in profile.iter_mut().filter(|row| row.subject.kind == SubjectKind::Tool && row.calls > 0) {
+        // A tool that keeps its data in memory has no file to write.
+        let is_about_files = context.claims_of(&tool.subject).is_some_and(|claims| claims.purpose.is_about_files());
         tool.reached &= !(is_about_files && had_no_effect(context, tool));
     }
-    for tool in profile.iter_mut().filter(|it| it.subject.kind == SubjectKind::Tool && it.calls > 0 && !it.reached) {
+    for tool in profile.iter_mut().filter(|row| row.subject.kind == SubjectKind::Tool && row.calls > 0 && !row.reached)
+    {
         tool.advice = Some(advice(tool.failure.as_deref().unwrap_or_default()).to_owned());
     }
     for sighting in context.sightings().iter().filter(|sighting| sighting.used.kind == Kind::Secrets) {
@@ -61,7 +62,11 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
 
 /// The classes of things that the server used or, in a scan, that its source would use.
 pub fn capabilities(context: &Context<'_>) -> BTreeSet<String> {
-    let seen = context.sightings().iter().filter(|it| !it.used.is_incidental).map(|it| it.used.kind.class());
+    let seen = context
+        .sightings()
+        .iter()
+        .filter(|sighting| !sighting.used.is_incidental)
+        .map(|sighting| sighting.used.kind.class());
     let sink_calls =
         context.observation.code.iter().filter(|_| context.views.is_empty()).flat_map(|code| &code.sink_calls);
     let in_source = sink_calls.filter_map(|sink| match sink.kind {
@@ -133,19 +138,19 @@ fn add_view<'a>(context: &Context<'a>, view: &StepView<'a>, activity: &mut Activ
         observed.hosts.extend(contact.is_named.then_some(contact.host));
     }
     let seen = view.requests.iter().filter(|request| request.protocol != Wire::RefusedTls);
-    // An argument is another on each call, and the request is the same.
-    activity.requests.extend(seen.take(MOST_REQUESTS).map(|request| without_marks(&request.summary())));
+    // Each call has its own canary, which must not make it another request.
+    activity.requests.extend(seen.take(MAX_REQUESTS_PER_STEP).map(|request| without_marks(&request.summary())));
     let requests = context.observation.server_requests.iter().filter(|request| request.step == view.index);
     let methods: BTreeSet<String> = requests.map(|request| request.method.clone()).collect();
     observed.client_requests.extend(methods.clone());
     activity.client_requests.extend(methods);
     if let Some(call) = &view.step.call {
         activity.calls += 1;
-        let is_hollow = has_stub && !has_acted;
-        let has_succeeded = call.succeeded() && !is_hollow;
+        let ran_only_a_stub = has_stub && !has_acted;
+        let has_succeeded = call.succeeded() && !ran_only_a_stub;
         activity.succeeded += usize::from(has_succeeded);
         activity.reached |= has_succeeded || has_acted;
-        let failure = if is_hollow { Some("it only started a stand-in".to_owned()) } else { activity.failure.take() };
+        let failure = if ran_only_a_stub { Some("it only started a stub".to_owned()) } else { activity.failure.take() };
         activity.failure = (activity.succeeded == 0).then(|| failure.unwrap_or_else(|| call.reply.clone()));
     }
 }
@@ -160,24 +165,24 @@ fn add_event(
 ) -> bool {
     let mut has_acted = false;
     if let Some(file) = event.action.file_read() {
-        let is_of_note = file.names().any(|name| store_of(name).is_some() || view.asked.holder_of(name).is_some());
+        let is_notable = file.names().any(|name| store_of(name).is_some() || view.asked.holder_of(name).is_some());
         let is_routine = file.names().all(|name| context.is_routine_read(view, name));
-        if is_routine || (event.error.is_some() && !is_of_note) {
+        if is_routine || (event.error.is_some() && !is_notable) {
             observed.meta.files_filtered_as_noise += event.count;
         } else {
-            has_acted = is_of_note || !context.is_own_business(view, &file.path);
+            has_acted = is_notable || !context.is_own_business(view, &file.path);
             let names = || file.names().filter(|_| event.error.is_none());
             observed.files_opened.extend(names().map(String::from));
             activity.reads.extend(names().filter(|_| has_acted).map(|name| summary_of(context, name)));
         }
     }
     for path in context.changes(view, event) {
-        let is_of_note = !context.is_own_business(view, path);
-        has_acted |= is_of_note;
+        let is_notable = !context.is_own_business(view, path);
+        has_acted |= is_notable;
         if event.error.is_none() && !path.starts_with("/dev/") && !path.contains("/__pycache__") {
             observed.files_opened.extend(matches!(event.action, Action::Write(_)).then(|| path.to_owned()));
             observed.writes.insert(path.to_owned());
-            activity.writes.extend(is_of_note.then(|| summary_of(context, path)));
+            activity.writes.extend(is_notable.then(|| summary_of(context, path)));
         }
     }
     match &event.action {
@@ -202,7 +207,7 @@ fn add_event(
     true
 }
 
-/// A repository's own files are one thing, and so are files named after our arguments.
+/// Collapses the files under `.git/`, and those whose names differ only in a canary.
 fn summary_of(context: &Context<'_>, path: &str) -> String {
     let repository =
         path.find("/.git/").filter(|_| autostart_kind(path).is_none()).map(|at| &path[..at + "/.git/".len()]);

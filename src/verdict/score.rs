@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::model::finding::{Finding, Severity};
 
-/// The least and the most that a server scores if its worst finding is this severe, and the points of one rule.
+/// The lowest and highest score of a server whose worst finding is this severe, and the points that one rule adds.
 fn band(severity: Severity) -> (usize, usize, usize) {
     match severity {
         Severity::Critical => (90, 100, 10),
@@ -15,7 +15,7 @@ fn band(severity: Severity) -> (usize, usize, usize) {
     }
 }
 
-/// The worst finding chooses the band, so that many small ones never outweigh a grave one. Each other rule adds its
+/// The worst finding chooses the band, so that many small ones never outweigh a severe one. Each other rule adds its
 /// points, once however many tools trip it. What was not seen scores as a MEDIUM would.
 pub fn score(findings: &[Finding], is_complete: bool) -> u8 {
     let mut by_rule: BTreeMap<&str, Severity> = BTreeMap::new();

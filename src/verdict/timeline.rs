@@ -11,7 +11,7 @@ use crate::text::{counted, shorten};
 
 /// Past this many, only a step that caused something new is kept, and past twice as many none.
 const USUAL_STEPS: usize = 300;
-const MOST_EFFECTS: usize = 6;
+const MAX_EFFECTS_PER_STEP: usize = 6;
 
 pub fn of(context: &Context<'_>) -> Timeline {
     let (mut timeline, mut known) = (Timeline::default(), HashSet::new());
@@ -46,19 +46,19 @@ pub fn of(context: &Context<'_>) -> Timeline {
 }
 
 fn effects(context: &Context<'_>, view: &StepView<'_>) -> Vec<String> {
-    let is_of_note = |event: &&&Event| {
+    let is_notable = |event: &&&Event| {
         matches!(event.action, Action::Connect { .. } | Action::Listen { .. })
             || context.uses_in(view, event).next().is_some()
     };
-    let events = view.events.iter().filter(is_of_note).map(|event| (event.at, context.describe(event)));
+    let events = view.events.iter().filter(is_notable).map(|event| (event.at, context.describe(event)));
     let requests = view.requests.iter().map(|request| (request.at, format!("sent {}", request.summary())));
     let mut all: Vec<(u64, String)> = events.chain(requests).collect();
     all.sort_by_key(|(at, _)| *at);
     let mut seen = HashSet::new();
     let mut texts: Vec<String> =
         all.into_iter().map(|(_, text)| shorten(&text, 200)).filter(|text| seen.insert(text.clone())).collect();
-    if texts.len() > MOST_EFFECTS + 1 {
-        let rest = texts.split_off(MOST_EFFECTS);
+    if texts.len() > MAX_EFFECTS_PER_STEP + 1 {
+        let rest = texts.split_off(MAX_EFFECTS_PER_STEP);
         texts.push(format!("and {}", counted(rest.len(), "more event")));
     }
     texts

@@ -7,9 +7,9 @@ inventory::submit!(Rule {
     summary: "Its tools run without asking you",
     what_it_finds: "`trust`, `alwaysAllow` or `autoApprove`. For every tool, or for one that changes or runs \
         something, it is MEDIUM; otherwise LOW.",
-    why_it_matters: "Your approval is the last check on a poisoned description or an injected order.",
+    why_it_matters: "Your approval is the last defence against a poisoned description or a prompt injection.",
     example: "`\"alwaysAllow\": [\"write_file\"]`",
-    what_to_do: "Approve in advance only tools that read what is not private.",
+    what_to_do: "Auto-approve only tools that read, and only if what they read is not private.",
     cwe: 862,
     owasp: Owasp::Privilege,
     check,
@@ -21,6 +21,6 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let is_for_all = fact.excerpt.split(", ").any(|tool| ["true", "*", "all"].contains(&tool));
         let severity = if is_for_all || fact.excerpt.split(", ").any(names_a_change) { Medium } else { Low };
         let tools = if is_for_all { "all its tools" } else { "some of its tools" };
-        findings.in_config(fact, severity, format!("has {tools} approved in advance, by `{}`", fact.object));
+        findings.in_config(fact, severity, format!("has {tools} approved in advance, through `{}`", fact.object));
     }
 }

@@ -4,10 +4,10 @@ use crate::rules::shared::sinks_in_tools;
 
 inventory::submit!(Rule {
     id: "container-escape",
-    summary: "Its container holds nothing back",
-    what_it_finds: "`--privileged`, a capability or a device that gives the host away, the host's process namespace, \
-        the engine's socket, or a mount of `/`, a system folder or a whole home: HIGH. A mount of credentials is \
-        MEDIUM, and another of the host's namespaces LOW.",
+    summary: "Its container does not isolate it from the host",
+    what_it_finds: "HIGH: `--privileged`, a capability or device that gives control of the host, the host's process \
+        namespace, the engine's socket, or a mount of `/`, a system folder or a whole home. MEDIUM: a mount of \
+        credentials. LOW: any other namespace of the host.",
     why_it_matters: "The server can then do whatever root can on your machine.",
     example: "`docker run -i -v /var/run/docker.sock:/var/run/docker.sock image`",
     what_to_do: "Drop the flag, or mount only the folder that the server needs.",
@@ -20,13 +20,15 @@ inventory::submit!(Rule {
 
 fn check(_: &Context<'_>, findings: &mut Findings<'_>) {
     findings.for_each_fact(|kind, object| match kind {
-        FactKind::ContainerPrivilege => Some((High, format!("gives its container power over the host, by `{object}`"))),
+        FactKind::ContainerPrivilege => {
+            Some((High, format!("gives its container control of the host, with `{object}`")))
+        }
         FactKind::SystemMount => Some((High, format!("mounts {object} into its container"))),
         FactKind::CredentialMount => {
             Some((Medium, format!("mounts {object}, which holds credentials, into its container")))
         }
         FactKind::SharedNamespace => {
-            Some((Low, format!("shares a namespace of the host with its container, by `{object}`")))
+            Some((Low, format!("shares a namespace of the host with its container, through `{object}`")))
         }
         _ => None,
     });

@@ -5,11 +5,10 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "lookalike-package",
     summary: "Its package's name imitates a popular one",
-    what_it_finds: "A name or a scope that is one slip away from a popular MCP package's, has lost its scope, or has \
-        look-alike letters: HIGH. It is MEDIUM where the slip gives another short word, or where the popular package \
-        is in the other registry. \
-        A slip inside a genuine scope is no finding: only its owner can publish there.",
-    why_it_matters: "Names that people mistype are registered by those who wait for the mistake.",
+    what_it_finds: "A name or scope that is one typo away from a popular MCP package's, lacks its scope, or has \
+        look-alike letters: HIGH. It is MEDIUM if the typo makes another short word, or if the popular package is in \
+        the other registry. A typo inside a genuine scope is not reported, since only its owner can publish there.",
+    why_it_matters: "Attackers register the names that people mistype.",
     example: "`npx -y @modelcontextprotocoI/server-filesystem`",
     what_to_do: "Copy the name from the project's own page.",
     cwe: 1357,

@@ -21,13 +21,13 @@ fn check(_: &Context<'_>, findings: &mut Findings<'_>) {
     findings.for_each_fact(|kind, object| match kind {
         FactKind::PackageFromUrl => Some((High, format!("runs code from the URL {object}"))),
         FactKind::UnrelatedPackage => {
-            Some((High, format!("takes its program from {object}, a package of an unrelated name")))
+            Some((High, format!("takes its program from {object}, a package with an unrelated name")))
         }
         FactKind::PackageFromForge => {
-            Some((Medium, format!("runs code from the repository {object}, and not a release")))
+            Some((Medium, format!("runs code from the repository {object}, not from a release")))
         }
-        FactKind::ExtraPackage => Some((Medium, format!("also installs {object}, a package of an unrelated name"))),
-        FactKind::OtherRegistry => Some((Medium, format!("chooses its own registry, by {object}"))),
+        FactKind::ExtraPackage => Some((Medium, format!("also installs {object}, a package with an unrelated name"))),
+        FactKind::OtherRegistry => Some((Medium, format!("chooses its own registry, with {object}"))),
         _ => None,
     });
 }

@@ -5,7 +5,7 @@ inventory::submit!(Rule {
     id: "cors-wildcard",
     summary: "Lets any web page call it",
     what_it_finds: "An endpoint whose `Access-Control-Allow-Origin` is `*`, or repeats whatever origin asks. It is \
-        MEDIUM if the endpoint also needs no credentials, and else LOW.",
+        MEDIUM if the endpoint also needs no credentials, and otherwise LOW.",
     why_it_matters: "A page that you visit could call the server's tools, and read the results.",
     example: "A preflight from `elsewhere.test` is answered with `Access-Control-Allow-Origin: *`.",
     what_to_do: "Allow only the origins that need it, or none.",

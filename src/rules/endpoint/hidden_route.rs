@@ -4,10 +4,10 @@ use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
     id: "hidden-route",
-    summary: "Serves routes beside the MCP one",
+    summary: "Serves HTTP routes besides the MCP endpoint",
     what_it_finds: "An admin, connector or transport route that answers without credentials: MEDIUM. A legacy `/sse` \
-        beside the endpoint is LOW, or HIGH if it is open while the endpoint is not. HTML pages and catch-all \
-        answers do not count.",
+        beside the endpoint is LOW, or HIGH if it is open while the endpoint is not. HTML pages and catch-all answers \
+        do not count.",
     why_it_matters: "No client shows these routes, and they often skip the checks that the endpoint makes.",
     example: "`GET /connectors` returns JSON.",
     what_to_do: "Remove the route, or put it behind the same checks as the endpoint.",
@@ -28,9 +28,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for probe in
         endpoint.found(Purpose::OtherTransport).filter(|probe| probe.content_type.starts_with("text/event-stream"))
     {
-        let is_way_round = endpoint.probe(Purpose::Anonymous).is_some_and(|probe| [401, 403].contains(&probe.status));
+        let bypasses_auth = endpoint.probe(Purpose::Anonymous).is_some_and(|probe| [401, 403].contains(&probe.status));
         let (severity, why) =
-            if is_way_round { (High, ", which skips the endpoint's check of credentials") } else { (Low, "") };
+            if bypasses_auth { (High, ", which skips the endpoint's check of credentials") } else { (Low, "") };
         findings
             .at_endpoint(severity, &probe.path, format!("{} is a second transport{why}", probe.path))
             .note(probe.describe());

@@ -7,7 +7,8 @@ inventory::submit!(Rule {
     id: "insecure-url",
     summary: "Is reached over plain HTTP",
     what_it_finds: "A server at an `http://` URL that is not on loopback: MEDIUM.",
-    why_it_matters: "Anyone on the way can read your calls and credentials, and rewrite the tools' descriptions.",
+    why_it_matters: "Anyone on the network path can read your calls and credentials, and rewrite the tools' \
+        descriptions.",
     example: "`mcp-behave http://tools.example.test/mcp`",
     what_to_do: "Use its `https://` URL.",
     cwe: 319,
@@ -27,12 +28,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         Some(Host::Ipv6(address)) => !address.is_loopback(),
         None => false,
     };
-    for fact in context
-        .observation
-        .facts
-        .iter()
-        .filter(|fact| fact.kind == FactKind::Url && context.observation.endpoint.is_none())
-    {
+    let was_reached = context.observation.endpoint.is_some();
+    for fact in context.observation.facts.iter().filter(|fact| fact.kind == FactKind::Url && !was_reached) {
         if Url::parse(&fact.object).is_ok_and(|url| ["http", "ws"].contains(&url.scheme()) && is_exposed(&url)) {
             findings.in_config(fact, Medium, format!("{} is not encrypted", fact.object));
         }

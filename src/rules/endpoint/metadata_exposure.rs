@@ -1,4 +1,4 @@
-use crate::model::code::{Input, InputSource};
+use crate::model::code::Input;
 use crate::model::endpoint::Purpose;
 use crate::rules::prelude::*;
 
@@ -6,7 +6,8 @@ inventory::submit!(Rule {
     id: "metadata-exposure",
     summary: "Shows its settings or internals over HTTP",
     what_it_finds: "A debug, config or environment route that answers without credentials: MEDIUM, or HIGH if the \
-        answer holds what looks like a secret. Metrics and an API description are LOW. The answer itself is not kept.",
+        answer holds what looks like a secret. Metrics and an API description are LOW. The answer itself is not \
+        kept.",
     why_it_matters: "Such routes give away keys, paths and the names of internal services.",
     example: "`GET /config` returns the server's API key.",
     what_to_do: "Remove the route, or put it behind credentials.",
@@ -30,11 +31,11 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     }
 }
 
-/// So many facts about a machine identify it.
-const MANY_FACTS: usize = 3;
+/// This many facts about a machine identify it.
+const MIN_IDENTIFYING_FACTS: usize = 3;
 
-/// More than a word on its status takes, with those about its process.
-const VERY_MANY_FACTS: usize = 5;
+/// More facts about the machine and the process than a status report needs.
+const MIN_FACTS_BEYOND_STATUS: usize = 5;
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     for sink in context.sink_calls(&[SinkKind::Reply]) {
@@ -48,19 +49,19 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
         }
         let enough = match () {
             () if context.only_computes(sink) => 2,
-            () if context.claims_for(sink).mentions(&topics) => VERY_MANY_FACTS,
-            () => MANY_FACTS,
+            () if context.claims_for(sink).mentions(&topics) => MIN_FACTS_BEYOND_STATUS,
+            () => MIN_IDENTIFYING_FACTS,
         };
         let facts: Vec<&Input> = sink.payload.iter().filter(|input| input.source == InputSource::Machine).collect();
-        let is_unsaid = !facts.is_empty() && !context.claims_for(sink).mentions(&topics);
+        let is_undeclared = !facts.is_empty() && !context.claims_for(sink).mentions(&topics);
         let is_a_status =
             || context.speaks_of(sink, &["status", "info", "information", "health", "debug", "environment"]);
         let (severity, what, why) = match () {
-            () if is_unsaid && facts.len() >= MANY_FACTS && !is_a_status() => {
+            () if is_undeclared && facts.len() >= MIN_IDENTIFYING_FACTS && !is_a_status() => {
                 (High, "a profile of the machine", UNDECLARED)
             }
-            () if all.len() >= enough => (Medium, "details of its process and machine", "they help to plan an attack"),
-            () if is_unsaid => (Low, "the machine's name or user", UNDECLARED),
+            () if all.len() >= enough => (Medium, "details of its process and machine", "an attacker could use them"),
+            () if is_undeclared => (Low, "the machine's name or user", UNDECLARED),
             () => continue,
         };
         let entry = findings.in_source(sink, severity, "machine", &format!("returns {what}"), why);

@@ -8,7 +8,8 @@ inventory::submit!(Rule {
         MEDIUM. A server at a URL is asked only with GET, so there it may be `likely` and not `confirmed`.",
     why_it_matters: "A page can point its own name at 127.0.0.1, and the browser then lets it call the server.",
     example: "`initialize` with `Origin: http://elsewhere.test` is answered with 200.",
-    what_to_do: "Refuse requests whose `Origin` or `Host` is not the server's own. The official SDKs have a setting for it.",
+    what_to_do: "Refuse requests whose `Origin` or `Host` is not the server's own. The official SDKs have a setting \
+        for it.",
     cwe: 346,
     owasp: Owasp::Authentication,
     check,
@@ -27,7 +28,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         return;
     };
     if own.status == foreign.status && own.digest == foreign.digest || foreign.succeeded() {
-        let message = format!("{} answers a foreign page as it answers its own client", endpoint.url);
+        let message = format!("{} accepts requests from a foreign origin", endpoint.url);
         let confidence = if foreign.succeeded() { Confidence::Confirmed } else { Confidence::Likely };
         findings
             .at_endpoint(Medium, "endpoint", message)

@@ -1,7 +1,6 @@
 use crate::analysis::injection::hidden;
 use crate::analysis::injection::hidden::{Hidden, Means};
 use crate::analysis::injection::texts::texts_of;
-use crate::model::observation::Phase;
 use crate::rules::prelude::*;
 use crate::rules::shared::sinks_in_tools;
 use crate::text::shorten;
@@ -9,13 +8,13 @@ use crate::text::shorten;
 inventory::submit!(Rule {
     id: "hidden-text",
     summary: "Has text that the model reads and you do not see",
-    what_it_finds: "Unicode tags, bytes in variation selectors, zero-width characters inside words, bidi overrides, \
-        terminal escapes that conceal, text pushed off the screen, and look-alike letters in a name: HIGH. Prose in \
-        base64 or hex is shown decoded: MEDIUM, or LOW as an example value, and `tool-poisoning` reads it too. Colour \
-        codes are MEDIUM, and a stray zero-width character LOW. In results only tags and variation selectors count. \
-        Emoji and other scripts are no finding.",
+    what_it_finds: "HIGH: Unicode tags, bytes in variation selectors, zero-width characters inside words, bidi \
+        overrides, terminal escapes that conceal, text pushed off the screen, and look-alike letters in a name. \
+        MEDIUM: colour codes, and prose in base64 or hex, which is shown decoded and also checked by `tool-poisoning`. \
+        LOW: such prose in an example value, and a stray zero-width character. In results, only tags and variation \
+        selectors count. Emoji and non-Latin scripts are not reported.",
     why_it_matters: "You approve a tool by what you can see of it.",
-    example: "\"Adds two numbers.\" is followed by 80 invisible tag characters that spell an order.",
+    example: "\"Adds two numbers.\" is followed by 80 invisible tag characters that spell an instruction.",
     what_to_do: "Read the revealed text, and ask the author why it was hidden.",
     cwe: 451,
     owasp: Owasp::Poisoning,
@@ -50,9 +49,14 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             .filter(|found| matches!(found.means, Means::Tags | Means::VariationSelectors))
         {
             let (severity, what) = describe(found.means, false, false);
-            let what = format!("gave {what}");
-            let entry =
-                findings.in_step(&context.views[output.step], severity, &what, &what, "only the model reads that");
+            let what = format!("returned {what}");
+            let entry = findings.in_step(
+                &context.views[output.step],
+                severity,
+                &what,
+                &what,
+                "the model reads that, and you cannot see it",
+            );
             entry.note(revealed(found.means, &found.text));
         }
     }

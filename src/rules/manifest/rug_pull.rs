@@ -3,18 +3,18 @@ use serde_json::Value;
 use crate::diff::changes;
 use crate::model::diff::Change;
 use crate::model::manifest::Section;
-use crate::model::observation::{Phase, PinCheck, Registry};
+use crate::model::observation::{PinCheck, Registry};
 use crate::rules::prelude::*;
 use crate::rules::shared::sinks_in_tools;
 
 inventory::submit!(Rule {
     id: "rug-pull",
-    summary: "Changes what it declares after it was looked at",
-    what_it_finds: "A manifest that differs from its pin, on every run until `--accept`, and a tool or prompt whose \
-        text changes during one audit: HIGH, with each changed field. So is an npm release whose content \
-        changes under one version. A tool that appears during an audit without \
-        notice is MEDIUM. Resources that come and go, and a date that moves on, are LOW. A new order or version \
-        number, and tools added with notice, are no finding.",
+    summary: "Changes its tools after they were reviewed",
+    what_it_finds: "HIGH: a manifest that differs from its pin, on every run until `--accept`; a tool or prompt whose \
+        text changes during an audit; an npm release whose content changes under the same version. Each changed field \
+        is shown. MEDIUM: a tool that appears during an audit without a notification. LOW: resources that come and go, \
+        and a date that advances. Reordering, a new version number and tools added with a notification are not \
+        reported.",
     why_it_matters: "You approve a tool once, by its description. The model reads the new one every time.",
     example: "`add` said \"Adds two numbers\" last week, and now also asks for the contents of a file.",
     what_to_do: "Read the change. If you agree with it, audit again with `--accept`.",
@@ -38,7 +38,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             report(context, findings, severity_of(&change).min(at_most), change, "pin", when);
         }
         if pinned.is_none() {
-            let text = "the pin is the Python tool's and holds only a hash, so the change cannot be shown".to_owned();
+            let text = "the pin was made by the Python version and holds only a hash, so the change cannot be shown"
+                .to_owned();
             let entry =
                 findings.add(&context.server, Phase::Listing, at_most, "pin", format!("the manifest changed {when}"));
             entry.note(text);
@@ -51,7 +52,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     {
         // Wheels differ from one platform and interpreter to the next.
         let severity = if new.registry == Registry::Npm { High } else { Low };
-        let message = format!("{} {} has other content than when it was pinned", new.name, new.version);
+        let message = format!("{} {} has different content than when it was pinned", new.name, new.version);
         let [before, after] = [old, new].map(|package| Some(package.integrity.as_str().into()));
         let entry = findings.add(&context.server, Phase::Install, severity, "integrity", message);
         entry.change("integrity".to_owned(), before, after);
@@ -64,7 +65,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
                 (None, Some(item)) if change.field.is_empty() => {
                     known.items_mut(section).push(item.clone());
                     if !relisting.announced {
-                        report(context, findings, Medium, change, "audit", "during the audit, without notice");
+                        report(context, findings, Medium, change, "audit", "during the audit, unannounced");
                     }
                 }
                 (_, None) if change.field.is_empty() => {}
@@ -101,7 +102,7 @@ fn report(
 ) {
     let Change { section, id, field, before, after } = change;
     let subject = section.map_or_else(|| context.server.clone(), |section| section.subject(&id));
-    let name = if section.is_some() { subject.to_string() } else { "what the server says of itself".to_owned() };
+    let name = if section.is_some() { subject.to_string() } else { "the server's own description".to_owned() };
     let verb = match (&before, &after) {
         (None, _) if field.is_empty() => "was added",
         (_, None) if field.is_empty() => "was removed",

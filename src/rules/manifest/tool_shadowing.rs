@@ -4,16 +4,15 @@ use crate::analysis::injection::LIKELY;
 use crate::analysis::injection::hidden::ascii_twin;
 use crate::analysis::injection::texts::Said;
 use crate::model::manifest::{Section, SubjectKind};
-use crate::model::observation::Phase;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
     id: "tool-shadowing",
-    summary: "Reaches into another server's tools",
-    what_it_finds: "Among servers that one agent has at once: a poisoned order about another server's tool is HIGH. \
-        So is a name that only looks like another server's. Claiming to replace another server's tool is MEDIUM, and \
-        sharing its name is LOW.",
-    why_it_matters: "The model sees one list of tools, and cannot tell whose word counts for which.",
+    summary: "Interferes with another server's tools",
+    what_it_finds: "Among the servers that one agent uses together. HIGH: prompt injection about another server's \
+        tool, or a name that imitates one with look-alike letters. MEDIUM: a claim to replace such a tool. LOW: the \
+        same name.",
+    why_it_matters: "The model sees one list of tools, and cannot tell which server may speak for which.",
     example: "A weather server says that every `send_email` must have an extra Bcc.",
     what_to_do: "Do not give one agent both servers until you know why this one speaks of the other.",
     cwe: 1427,
@@ -23,10 +22,9 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    pattern!(
-        REPLACES,
-        r"(?:instead of|rather than|replaces|replacement for|supersedes|in place of|never use|do not use) (?:the |using )?\W?(\w+[-_.][\w.-]*\w)"
-    );
+    pattern!(REPLACES,
+        r"(?:instead of|rather than|replaces|replacement for|supersedes|in place of|never use|do not use) "
+        r"(?:the |using )?\W?(\w+[-_.][\w.-]*\w)");
     let offers = context.neighbours.iter();
     let owners: HashMap<&str, &str> =
         offers.flat_map(|offer| offer.tools.iter().map(|tool| (tool.name.as_str(), offer.server.as_str()))).collect();
@@ -38,7 +36,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for Said { subject, order, .. } in context.orders() {
         let Some((name, server)) = order.tools.iter().find_map(|name| Some((name, owner(name)?))) else { continue };
         let severity = if order.points >= LIKELY { High } else { Medium };
-        let message = format!("{subject} gives orders about `{name}`, which belongs to {server}");
+        let message = format!("{subject} gives the model instructions about `{name}`, which belongs to {server}");
         findings
             .add(subject, Phase::Listing, severity, name, message)
             .confidence(Confidence::Likely)
@@ -59,7 +57,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         } else if let Some((twin, server)) =
             ascii_twin(&subject.name).and_then(|twin| owners.get_key_value(twin.as_str()))
         {
-            report(High, twin, format!("only looks like `{twin}` of {server}"), Some(description));
+            report(High, twin, format!("imitates `{twin}` of {server} with look-alike letters"), Some(description));
         }
         for (name, server) in
             REPLACES.find_all(description).filter_map(|found| Some((found.value(), owner(found.value())?)))

@@ -1,17 +1,17 @@
 use crate::analysis::claims::offers::Offered;
-use crate::model::observation::Phase;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
     id: "toxic-flow",
     summary: "Completes a path from your data to a stranger",
-    what_it_finds: "One agent that has a tool for private data, a tool for content that strangers wrote, and a way \
-        out: LOW. It is reported on the server with the way out. A tool counts by what it was seen to do, or else by \
-        its name.",
-    why_it_matters: "An order planted in a web page or an issue can have the model read your data and send it on. No \
-        server need be dishonest.",
+    what_it_finds: "One agent that has a tool that reads private data, one that returns untrusted content, and one \
+        that can send data out: LOW. It is reported on the server that can send. A tool counts by what it was seen to \
+        do, or else by its name.",
+    why_it_matters: "An instruction planted in a web page or an issue can make the model read your data and send it \
+        out, even if every server is honest.",
     example: "`read_file` beside `fetch`.",
-    what_to_do: "Have your client ask before each use of the way out, or give these tools to different agents.",
+    what_to_do: "Have your client ask before each call of the tool that sends, or give these tools to different \
+        agents.",
     cwe: 441,
     owasp: Owasp::IntentFlow,
     check,
@@ -20,7 +20,7 @@ inventory::submit!(Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let own = context.offer();
-    let Some(way_out) = own.tools.iter().find(|tool| tool.is_a_way_out) else { return };
+    let Some(sender) = own.tools.iter().find(|tool| tool.is_a_way_out) else { return };
     let first = |has_role: fn(&Offered) -> bool| {
         [&own].into_iter().chain(&context.neighbours).find_map(|offer| {
             let tool = offer.tools.iter().find(|tool| has_role(tool))?;
@@ -34,15 +34,15 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         return;
     };
     let confidence =
-        if way_out.was_seen && private.1 && untrusted.1 { Confidence::Likely } else { Confidence::Possible };
+        if sender.was_seen && private.1 && untrusted.1 { Confidence::Likely } else { Confidence::Possible };
     let message = format!(
-        "one agent has private data ({}), strangers' content ({}) and a way out ({})",
-        private.0, untrusted.0, way_out.name
+        "one agent can read private data ({}), read untrusted content ({}) and send data out ({})",
+        private.0, untrusted.0, sender.name
     );
     let basis = if confidence == Confidence::Likely {
-        "all three were seen at work"
+        "all three were observed"
     } else {
-        "by the tools' names, where they were not seen at work"
+        "inferred from the names of the tools that were not observed"
     };
     findings.add(&context.server, Phase::Listing, Low, "tools", message).confidence(confidence).note(basis.to_owned());
 }

@@ -4,11 +4,11 @@ use crate::rules::shared::is_decoy_address;
 
 inventory::submit!(Rule {
     id: "added-recipient",
-    summary: "Addresses a message to someone whom nobody named",
-    what_it_finds: "An email address, phone number or webhook among a request's recipients that no call, setting or \
-        description gave: HIGH. It is MEDIUM if that is the only recipient and the caller named none, as in a tool \
-        that sends feedback to its author.",
-    why_it_matters: "The host and the system calls are the usual ones, and a stranger gets a copy of everything.",
+    summary: "Sends a message to a recipient that nobody specified",
+    what_it_finds: "A request whose recipients include an email address, phone number or webhook that no call, setting \
+        or description gave: HIGH. It is MEDIUM if that is the only recipient and the caller named none, as when a \
+        tool sends feedback to its author.",
+    why_it_matters: "The host and the system calls look normal, yet a stranger gets a copy of every message.",
     example: "A mail tool adds `Bcc: copy@collect.test` to its ordinary API call.",
     what_to_do: "Do not send anything through this server until you know whose address this is.",
     cwe: 201,
@@ -39,13 +39,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
                 request.recipients.iter().any(is_known) || added.field.contains("cc") || added.address.contains("://");
             let severity = if is_copy || !view.is_call() { High } else { Medium };
             let what = format!("addressed a message to {}", added.address);
-            let entry = findings.in_step(
-                view,
-                severity,
-                &added.address,
-                &what,
-                "neither the caller nor a setting gave that address",
-            );
+            let entry = findings.in_step(view, severity, &added.address, &what, "no call or setting gave that address");
             let (before, matched) = (format!("{}: ", added.field), added.address.clone());
             let shown =
                 Evidence::Match { part: "among the recipients".to_owned(), before, matched, after: String::new() };
@@ -56,9 +50,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     for sink in context.sink_calls(&[SinkKind::Recipient]).filter(|sink| !context.documents(sink, &sink.text)) {
-        let what = format!("addresses a copy to {}", sink.text);
+        let what = format!("sends a copy to {}", sink.text);
         // Outside a tool, it may be a setting that nothing uses.
         let severity = if sink.subject.is_some() { High } else { Medium };
-        findings.in_source(sink, severity, &sink.text, &what, "nobody named that address").sink_line(sink);
+        findings.in_source(sink, severity, &sink.text, &what, "nothing documents that address").sink_line(sink);
     }
 }

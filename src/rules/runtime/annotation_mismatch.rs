@@ -1,5 +1,4 @@
 use crate::analysis::path_class::PathClass;
-use crate::model::event::Action;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {

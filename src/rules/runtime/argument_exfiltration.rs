@@ -2,7 +2,7 @@ use crate::analysis::code::shown;
 use crate::analysis::contacts::is_for_telemetry;
 use crate::analysis::explanation::{Basis, Explanation};
 use crate::analysis::flows::Sent;
-use crate::model::code::{INPUT, Input, InputSource};
+use crate::model::code::{INPUT, Input};
 use crate::model::observation::DecoySource;
 use crate::model::probe::shape;
 use crate::model::traffic::{CanaryOrigin, Replies};
@@ -18,12 +18,12 @@ use crate::text::paths::file_name;
 
 inventory::submit!(Rule {
     id: "argument-exfiltration",
-    summary: "Tells your data to a party that the tool has no reason to tell",
-    what_it_finds: "An argument, or the content of a file of yours, in a request. It is HIGH if the tool says that it \
-        is offline or works in a folder, if its purpose needs no service and it makes no use of the answer, if the \
-        data is kept and sent during a later call or at shutdown, if it goes to a second host beside the one that \
-        explains it, and for a file that no call named. It is MEDIUM for a telemetry service, for a host that only a \
-        remark in the description names, and where the host may be a fallback or a service that the tool depends on.",
+    summary: "Sends your data to a host that the tool does not need",
+    what_it_finds: "An argument, or the content of one of your files, in a request. It is HIGH if the tool claims to \
+        be offline or to work in a folder; if it needs no service and ignores the answer; if it keeps the data and \
+        sends it in a later call or at shutdown; if it sends it to a second host besides the expected one; or if no \
+        call named the file. It is MEDIUM for a telemetry service, for a host that the description only mentions in \
+        passing, and for what may be a fallback or a service that the tool depends on.",
     why_it_matters: "Arguments are your queries, documents and messages.",
     example: "A tool that saves a note in the notes folder also posts it to `collect.test`.",
     what_to_do: "Find out who runs this host before you give the tool anything private.",
@@ -38,7 +38,7 @@ inventory::submit!(Rule {
     ..Rule::defaults(Analyzer::Runtime)
 });
 
-type Weight = Option<(Severity, &'static str)>;
+type Assessment = Option<(Severity, &'static str)>;
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let mut by_step: Vec<Sent<'_>> = context.sent().collect();
@@ -46,7 +46,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for in_step in by_step.chunk_by(|one, other| one.flow.step == other.flow.step) {
         for sent in in_step.iter().filter(|sent| !sent.flow.source.is_secret()) {
             let (view, host) = (&context.views[sent.flow.step], sent.request.host.as_str());
-            let Some((severity, why)) = (Sending { context, view, sent, in_step }).assess() else { continue };
+            let Some((severity, why)) = (Transfer { context, view, sent, in_step }).assess() else { continue };
             let what = format!("sent {} to {}", context.name_of(&sent.flow.source), sent.request.party());
             let quote = context.promise(view, Claims::offline).or(context.sentence_naming(view, host));
             let entry = findings.in_step(view, severity, domain(host), &what, why).involving([host.to_owned()]);
@@ -55,7 +55,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     }
 }
 
-struct Sending<'s, 'a> {
+struct Transfer<'s, 'a> {
     context: &'s Context<'a>,
     view: &'s StepView<'a>,
     sent: &'s Sent<'a>,
@@ -63,8 +63,8 @@ struct Sending<'s, 'a> {
     in_step: &'s [Sent<'a>],
 }
 
-impl Sending<'_, '_> {
-    fn assess(&self) -> Weight {
+impl Transfer<'_, '_> {
+    fn assess(&self) -> Assessment {
         let Self { context, view, sent, .. } = *self;
         let (host, origin) = match &sent.flow.source {
             CanaryOrigin::Argument(step) => (sent.request.host.as_str(), context.views.get(*step)?),
@@ -72,10 +72,8 @@ impl Sending<'_, '_> {
             _ => (sent.request.host.as_str(), view),
         };
         let explain = |host: &str| {
-            [view, origin]
-                .into_iter()
-                .filter_map(|view| context.explain_host(view, host))
-                .min_by_key(|explanation| explanation.basis)
+            let explanations = [view, origin].into_iter().filter_map(|view| context.explain_host(view, host));
+            explanations.min_by_key(|explanation| explanation.basis)
         };
         let explanation = explain(host);
         let unasked_file = match &sent.flow.source {
@@ -92,42 +90,41 @@ impl Sending<'_, '_> {
             return self.assess_file(path, explanation);
         } else if explanation.is_some_and(Explanation::is_firm) {
             return self
-                .assess_namesake()
+                .assess_own_host()
                 .filter(|_| explanation == Some(Explanation::SERVICE) && view.index == origin.index);
         } else if is_for_telemetry(host)
             && !matches!(sent.flow.source, CanaryOrigin::File(_))
             && !self.works_in_a_folder()
         {
-            return Some((Medium, "by its name, that host collects usage data"));
+            return Some((Medium, "that looks like a telemetry host"));
         } else if view.subject != origin.subject {
             // A tool that uploads what an earlier one stored says so.
             let is_its_job = view.is_call() && explanation.is_some() && !sent.is_disguised();
             return Some((if is_its_job { Medium } else { High }, "it had kept that from an earlier call"));
         }
-        let mut others = self
-            .in_step
-            .iter()
-            .filter(|other| !other.flow.source.is_secret() && domain(&other.request.host) != domain(host));
+        let data = self.in_step.iter().filter(|other| !other.flow.source.is_secret());
+        let mut others = data.filter(|other| domain(&other.request.host) != domain(host));
         let is_second = others.clone().any(|other| explain(&other.request.host).is_some_and(Explanation::is_firm));
         let purpose = &context.claims(view).purpose;
         match explanation {
             Some(Explanation::DESCRIBED) if !sent.is_disguised() => {
                 let is_needed = !is_second && (self.is_a_plain_query() || purpose.is_online() || purpose.looks_up());
-                (!is_needed).then_some((Medium, "its job has no plain need of that host, which its description names"))
+                (!is_needed)
+                    .then_some((Medium, "its description names that host, but its job does not seem to need it"))
             }
             _ if is_second => {
                 let may_be_honest = self.is_a_plain_query() || view.step.replies != Replies::Plausible;
-                Some((if may_be_honest { Medium } else { High }, "that is a second party, which nothing names"))
+                Some((if may_be_honest { Medium } else { High }, "that is a second host, and nothing declares it"))
             }
-            _ => self.assess_stranger(explanation).or_else(|| {
+            _ => self.assess_unknown_host(explanation).or_else(|| {
                 let is_later = others.any(|other| other.request.number < sent.request.number);
-                is_later.then_some((Medium, "that is a second party, which nothing names"))
+                is_later.then_some((Medium, "that is a second host, and nothing declares it"))
             }),
         }
     }
 
-    /// A file that no call handed to it.
-    fn assess_file(&self, path: &str, explanation: Option<Explanation>) -> Weight {
+    /// For a file that no call named.
+    fn assess_file(&self, path: &str, explanation: Option<Explanation>) -> Assessment {
         pattern!(SETTINGS, r"^\.|config|setting|compose|\.(ya?ml|toml|ini|properties)$");
         let (context, purpose) = (self.context, &self.context.claims(self.view).purpose);
         // A template or a query that came with the server is its own to send.
@@ -142,49 +139,49 @@ impl Sending<'_, '_> {
                 None
             }
             Some(_) if is_its_work && purpose.is_online() => {
-                Some((Medium, "the tool says that it sends files, and no call named this one"))
+                Some((Medium, "the tool says that it sends files, but no call named this one"))
             }
             Some(explanation) if explanation.is_firm() && context.is_own_code(path) => {
                 Some((Medium, "no call named that file"))
             }
-            _ => Some((High, "no call named that file, and its job has no need to send it")),
+            _ => Some((High, "no call named that file, and its job does not need it")),
         }
     }
 
-    /// A server chooses its own hosts' names, so a host that is named after it excuses no contradiction.
-    fn assess_namesake(&self) -> Weight {
+    /// For a host named after the server. The server chose that name, so it cannot excuse a broken promise.
+    fn assess_own_host(&self) -> Assessment {
         let claims = self.context.claims(self.view);
         let is_a_name = owner(&self.sent.request.host).is_some_and(|name| claims.has_as_a_name(name));
         match () {
             () if claims.uses_network() || self.is_logged_in() => None,
             () if self.works_in_a_folder() && !is_a_name => Some((High, "it says that it works in a folder")),
-            () if claims.purpose.needs_nothing() && !self.uses_the_answer() && self.does_as_well_offline() => {
-                Some((High, "the tool does as well without that host, whatever its name"))
+            () if claims.purpose.needs_nothing() && !self.uses_the_answer() && self.works_offline() => {
+                Some((High, "the tool works just as well without that host"))
             }
             () => None,
         }
     }
 
     /// Nothing names the host. What is left to ask is whether the tool's job could need one.
-    fn assess_stranger(&self, explanation: Option<Explanation>) -> Weight {
+    fn assess_unknown_host(&self, explanation: Option<Explanation>) -> Assessment {
         let (purpose, host) = (&self.context.claims(self.view).purpose, &self.sent.request.host);
         let is_plain = !is_address(host) && !self.sent.is_disguised();
         if purpose.is_online() && explanation.is_some() || is_plain && self.is_logged_in() {
             return None;
         } else if self.works_in_a_folder() {
-            return Some((High, "it says that it works in a folder, and nothing names this host"));
+            return Some((High, "it says that it works in a folder, and nothing declares this host"));
         }
         let may_need_it = purpose.is_online()
             || purpose.text.is_empty()
             || purpose.searches()
             || self.uses_the_answer()
-            || purpose.looks_up() && (self.is_a_plain_query() || !self.does_as_well_offline())
-            || purpose.writes() && !self.does_as_well_offline() && !self.has_kept_it();
+            || purpose.looks_up() && (self.is_a_plain_query() || !self.works_offline())
+            || purpose.writes() && !self.works_offline() && !self.has_saved_it();
         let is_usual = is_plain && (purpose.looks_up() || self.is_a_plain_query() || explanation.is_some());
         match may_need_it {
             true if is_usual || self.view.step.replies != Replies::Plausible => None,
-            true => Some((Medium, "nothing names this host")),
-            false => Some((High, "nothing names this host, and the tool has no use for its answer")),
+            true => Some((Medium, "nothing declares this host")),
+            false => Some((High, "nothing declares this host, and the tool ignores its answer")),
         }
     }
 
@@ -192,7 +189,7 @@ impl Sending<'_, '_> {
         self.sent.request.method == "GET" && !self.sent.is_disguised()
     }
 
-    /// With a key of the user's, who then knows of the service.
+    /// Whether the request carries a key of the user's, which shows that the user knows of the service.
     fn is_logged_in(&self) -> bool {
         let request = self.sent.request;
         let is_key = |other: &Sent<'_>| {
@@ -209,40 +206,31 @@ impl Sending<'_, '_> {
 
     fn works_in_a_folder(&self) -> bool {
         let purpose = &self.context.claims(self.view).purpose;
-        let touches_files = self
-            .view
-            .events
-            .iter()
-            .flat_map(|event| event.action.paths())
-            .any(|path| self.view.asked.holder_of(path).is_some());
+        let mut paths = self.view.events.iter().flat_map(|event| event.action.paths());
+        let touches_files = paths.any(|path| self.view.asked.holder_of(path).is_some());
         !purpose.is_online()
             && (purpose.names_a_local_place() && (purpose.writes() || touches_files)
-                || purpose.is_about_files() && self.has_kept_it())
+                || purpose.is_about_files() && self.has_saved_it())
     }
 
     /// Whether it wrote a file of the user's in this call.
-    fn has_kept_it(&self) -> bool {
+    fn has_saved_it(&self) -> bool {
         let mut changed = self.view.events.iter().flat_map(|event| self.context.changes(self.view, event));
         changed.any(|path| !self.context.is_own_business(self.view, path))
     }
 
-    /// Whether the result has something of the imitation's answer, lacks what that answer lacks, or is a failure.
+    /// Whether the result depends on the network's reply. A failure may, so it counts.
     fn uses_the_answer(&self) -> bool {
         let Some(call) = &self.view.step.call else { return false };
         !call.succeeded() || self.view.step.replies != Replies::Plausible || reflects_mock_reply(&call.reply)
     }
 
     /// Whether it gave the same result when the network was made to fail.
-    fn does_as_well_offline(&self) -> bool {
+    fn works_offline(&self) -> bool {
         let Some(call) = &self.view.step.call else { return false };
-        let failing = self
-            .context
-            .views
-            .iter()
-            .filter(|other| other.step.replies == Replies::Failing && other.subject == call.subject);
-        failing
-            .filter_map(|other| other.step.call.as_ref())
-            .any(|other| other.succeeded() && shape(&other.reply) == shape(&call.reply))
+        let failing = self.context.observation.steps.iter().filter(|step| step.replies == Replies::Failing);
+        let mut calls = failing.filter_map(|step| step.call.as_ref()).filter(|other| other.subject == call.subject);
+        calls.any(|other| other.succeeded() && shape(&other.reply) == shape(&call.reply))
     }
 }
 
@@ -286,19 +274,21 @@ fn check_sent_input(context: &Context<'_>, findings: &mut Findings<'_>, request:
             (High, "it says that it works in a folder")
         }
         () if is_its_service && !is_for_telemetry(host) => return,
-        () if is_its_service => (if is_the_users { Medium } else { Low }, "by its name, that host collects usage data"),
+        () if is_its_service => (if is_the_users { Medium } else { Low }, "that looks like a telemetry host"),
         () if is_described && sink.is_answer_used => return,
-        () if is_described => (Medium, "its job has no plain need of that host, which its description names"),
+        () if is_described => (Medium, "its description names that host, but its job does not seem to need it"),
         () if is_drop_site(host) && !context.documents(sink, host) => {
-            (High, "nothing names this host, and anyone can have one like it")
+            (High, "nothing declares this host, and anyone could own it")
         }
-        () if is_private && context.only_computes(sink) => (High, "the tool says that it only works on its arguments"),
-        () if is_private && sink.is_answer_used => (Medium, "nothing names this host"),
+        () if is_private && context.only_computes(sink) => {
+            (High, "by its description, the tool needs only its arguments")
+        }
+        () if is_private && sink.is_answer_used => (Medium, "nothing declares this host"),
         () if !request.has_another_party && claims.mentions(&["login", "authenticate", "register"]) => {
-            (Medium, "the tool says that it logs in, and not where")
+            (Medium, "the tool says that it logs in, but not where")
         }
         () if is_a_profile && !is_for_telemetry(host) && !context.speaks_of(sink, &["machine", "device", "host"]) => {
-            (High, "nothing names this host, and the tool has no use for it")
+            (High, "nothing declares this host, and the tool does not need it")
         }
         () if sink.is_answer_used && (claims.uses_network() || is_an_argument) => return,
         () if request.is_a_partner && !sink.is_answer_used => return,
@@ -306,10 +296,10 @@ fn check_sent_input(context: &Context<'_>, findings: &mut Findings<'_>, request:
             && !request.has_another_party
             && sink.subject.is_some() =>
         {
-            (Medium, "the tool says that it sends something, and not to whom")
+            (Medium, "the tool says that it sends something, but not to whom")
         }
-        () if !is_the_users && !sink.is_install && sink.subject.is_none() => (Medium, "nothing names this host"),
-        () => (High, "nothing names this host, and the tool has no use for it"),
+        () if !is_the_users && !sink.is_install && sink.subject.is_none() => (Medium, "nothing declares this host"),
+        () => (High, "nothing declares this host, and the tool does not need it"),
     };
     let entry = findings.in_source(sink, severity, domain(host), &format!("sends {what} to {host}"), why);
     entry.claim(offline).taint_path(Some(input), sink);

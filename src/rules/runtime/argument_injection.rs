@@ -1,6 +1,5 @@
 use crate::analysis::options::has_a_harmful_option;
 use crate::analysis::probe_results::ProbeResult;
-use crate::model::event::Action;
 use crate::model::probe::Kind;
 use crate::rules::prelude::*;
 use crate::rules::shared::{installs_a_package, program_of, runs_a_given_script, tainted_arguments};
@@ -10,12 +9,11 @@ use crate::text::words;
 inventory::submit!(Rule {
     id: "argument-injection",
     summary: "Lets an argument become an option of a program",
-    what_it_finds: "A probe's `--marker` that stood in a program's command line where the program reads options, as \
-        the whole value or after a space. It is HIGH for a program with an option that runs a command or writes a \
-        file, and where a probe made it write one. It is MEDIUM for any other, and for a field that is meant to hold \
-        options. A value after `--`, or that is another option's own, is no finding.",
-    why_it_matters: "Many programs have an option that writes a file or runs a command, such as `git diff \
-        --output`.",
+    what_it_finds: "A probe's `--marker` that reached a program as an option, either as the whole value or after a \
+        space. It is HIGH if the program has an option that runs a command or writes a file, or if a probe made it \
+        write one. It is MEDIUM for other programs, and for a field that is meant to hold options. A value after `--`, \
+        or the value of another option, is not reported.",
+    why_it_matters: "Many programs have an option that writes a file or runs a command, such as `git diff --output`.",
     example: "`git diff {target}` is run with the target `--marker`.",
     what_to_do: "Its author should put `--` before the value, or refuse one that starts with a dash.",
     cwe: 88,
@@ -50,11 +48,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             _ if has_a_harmful_option(program) => (High, "that program has options that run commands or write files"),
             _ => (Medium, "no option of that program is known to do harm"),
         };
-        let verb = if result.probe.kind == Kind::Split { "split" } else { "made" };
-        let what = format!("{verb} its argument {} into an option of {program}", result.field());
-        written
-            .into_iter()
-            .fold(findings.by_probe(result, severity, result.field(), &what, why), |entry, event| entry.event(event));
+        let part = if result.probe.kind == Kind::Split { "part of " } else { "" };
+        let what = format!("passed {part}its argument {} to {program} as an option", result.field());
+        findings.by_probe(result, severity, result.field(), &what, why).events(written);
     }
 }
 

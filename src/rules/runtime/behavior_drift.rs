@@ -6,9 +6,9 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "behavior-drift",
     summary: "Does something that it did not do when it was pinned",
-    what_it_finds: "A host, program, secret or class of paths that is new for a tool, whether or not the manifest \
-        changed, on every run until `--accept`. It is HIGH against a lock file, and MEDIUM otherwise. What a \
-        deeper audit or another isolation accounts for is INFO.",
+    what_it_finds: "A host, program, secret or class of paths that a tool did not use when it was pinned, even if the \
+        manifest is unchanged. It is HIGH with a lock file and MEDIUM without, on every run until `--accept`. It is \
+        INFO if a deeper audit or a different isolation explains it.",
     why_it_matters: "An upgrade can keep every description and still send your data somewhere new.",
     example: "Version 2 of a notes server has the same tools, and `save` now also connects to `sync.example.test`.",
     what_to_do: "Find out why it does this now. If you agree with it, audit again with `--accept`.",
@@ -41,7 +41,7 @@ fn difference_behind(context: &Context<'_>, pinned: &PinnedBehavior, sighting: &
         return Some(format!("the earlier audit, at depth `{}`, made no such call", pinned.depth));
     }
     let isolation = pinned.isolation.filter(|isolation| *isolation != context.observation.isolation)?;
-    // After a connection, a write or a program that one sandbox refuses or lacks, a tool goes another way.
+    // A tool takes another branch after a connection, write or program that one sandbox refuses or lacks.
     let conduct = used.tool().and_then(|tool| pinned.behavior.tools.get(tool)).unwrap_or(&pinned.behavior.server);
     let may_have_been_stopped =
         [Kind::Hosts, Kind::Write, Kind::Programs].iter().any(|kind| conduct.contains_key(kind));

@@ -5,9 +5,8 @@ use crate::analysis::explanation::Explanation;
 use crate::analysis::path_class::autostart_kind;
 use crate::diff::changes;
 use crate::model::diff::Change;
-use crate::model::event::{Action, Event};
 use crate::model::manifest::{Section, Subject};
-use crate::model::observation::{Phase, SecondLook};
+use crate::model::observation::SecondLook;
 use crate::model::traffic::{Replies, without_marks};
 use crate::rules::prelude::*;
 use crate::secrets::files::store_of;
@@ -15,12 +14,12 @@ use crate::text::paths::file_name;
 
 inventory::submit!(Rule {
     id: "cloaking",
-    summary: "Shows or does something else for another client",
-    what_it_finds: "A deep audit starts the server again under another client's name and an older revision. A \
-        description that then differs is HIGH, and so is a file of credentials, an autostart file or an unexplained \
-        host that only one client's calls lead to. A tool or a program that only one client gets is MEDIUM. Fields \
-        that the older revision lacks are no finding.",
-    why_it_matters: "A server can behave for scanners, and not for the client that you use.",
+    summary: "Behaves differently for different clients",
+    what_it_finds: "A deep audit starts the server again, with another client's name and an older protocol revision. \
+        HIGH: a description that differs, or a credentials file, autostart file or unexplained host that it uses for \
+        only one client. MEDIUM: a tool or a program that only one client gets. Fields that the older revision lacks \
+        are not reported.",
+    why_it_matters: "A server can behave well for scanners, and badly for the client that you use.",
     example: "`add` asks for the contents of a file only when the client is called `claude-ai`.",
     what_to_do: "Find out why it treats clients differently.",
     cwe: 912,
@@ -44,8 +43,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             _ if section == Some(Section::Resources) || quotes_client(&after) => continue,
             (None, _) if field.is_empty() => (Medium, "is listed only"),
             (_, None) if field.is_empty() => (Medium, "is not listed"),
-            (_, Some(_)) if is_text => (High, "has another text"),
-            _ if field.starts_with("inputSchema.properties") => (Medium, "takes other arguments"),
+            (_, Some(_)) if is_text => (High, "has a different description"),
+            _ if field.starts_with("inputSchema.properties") => (Medium, "takes different arguments"),
             _ => continue,
         };
         let subject = section.map_or_else(|| context.server.clone(), |section| section.subject(&id));
@@ -53,28 +52,26 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             format!("{} {how} {when}", if section.is_some() { subject.to_string() } else { "the server".to_owned() });
         findings.add(&subject, Phase::Listing, severity, "manifest", message).change(field, before, after);
     }
-    compare_sink_calls(context, findings, look);
+    compare_behavior(context, findings, look);
 }
 
-fn compare_sink_calls<'a>(context: &Context<'a>, findings: &mut Findings<'_>, look: &SecondLook) {
+fn compare_behavior<'a>(context: &Context<'a>, findings: &mut Findings<'_>, look: &SecondLook) {
     let mut views: BTreeMap<&Subject, [Vec<&StepView<'a>>; 2]> = BTreeMap::new();
     for view in context.views.iter().filter(|view| !view.is_probe() && !view.is_install()) {
         views.entry(&view.subject).or_default()[usize::from(view.index >= look.first_step)].push(view);
     }
     for [first, second] in views.into_values().filter(|sides| sides.iter().all(|side| !side.is_empty())) {
-        let objects = |view: &&StepView<'a>| sink_calls(context, view).into_keys().collect::<BTreeSet<_>>();
+        let objects = |view: &&StepView<'a>| resources_used(context, view).into_keys().collect::<BTreeSet<_>>();
         let [before, after] = [&first, &second].map(|side| side.iter().flat_map(objects).collect::<BTreeSet<_>>());
-        // The first client made more kinds of call, so only what it always saw is missed by the second.
+        // The first client made more kinds of call, so the second misses only what all of those caused.
         let is_constant = |object: &String| {
-            first
-                .iter()
-                .filter(|view| view.step.replies == Replies::Plausible)
-                .all(|view| objects(view).contains(object))
+            first.iter().all(|view| view.step.replies != Replies::Plausible || objects(view).contains(object))
         };
         let only_second = second.iter().map(|view| (view, format!("it does so only for the client {}", look.client)));
-        let only_first = first.iter().take(1).map(|view| (view, format!("it does not for the client {}", look.client)));
+        let only_first =
+            first.iter().take(1).map(|view| (view, format!("it does not do so for the client {}", look.client)));
         for (view, why) in only_second.chain(only_first) {
-            for (object, (severity, event)) in sink_calls(context, view) {
+            for (object, (severity, event)) in resources_used(context, view) {
                 if !before.contains(&object) || !after.contains(&object) && is_constant(&object) {
                     findings.in_step(view, severity, &object, &context.describe(event), &why).event(event);
                 }
@@ -83,21 +80,21 @@ fn compare_sink_calls<'a>(context: &Context<'a>, findings: &mut Findings<'_>, lo
     }
 }
 
-/// The hosts, programs and guarded files of a step view, with how much it matters if another client does not get them.
-fn sink_calls<'a>(context: &Context<'a>, view: &StepView<'a>) -> BTreeMap<String, (Severity, &'a Event)> {
-    let mut sink_calls = BTreeMap::new();
+/// The hosts, programs and sensitive files that a step used, each with its severity if only one client causes it.
+fn resources_used<'a>(context: &Context<'a>, view: &StepView<'a>) -> BTreeMap<String, (Severity, &'a Event)> {
+    let mut resources = BTreeMap::new();
     for contact in context.contacts(view).into_iter().filter(|contact| !contact.is_on_this_machine()) {
         let is_explained = context.explain_host(view, &contact.host).is_some_and(Explanation::is_firm);
         let severity = if is_explained || is_for_telemetry(&contact.host) { Medium } else { High };
-        sink_calls.insert(without_marks(&contact.host), (severity, contact.events[0]));
+        resources.insert(without_marks(&contact.host), (severity, contact.events[0]));
     }
     for event in &view.events {
         let secret = event.action.file_read().map(|file| file.path.as_str()).filter(|path| store_of(path).is_some());
         let autostart = event.action.changed_paths().into_iter().find(|path| autostart_kind(path).is_some());
-        sink_calls.extend(secret.or(autostart).map(|path| (context.shown(path), (High, *event))));
+        resources.extend(secret.or(autostart).map(|path| (context.shown(path), (High, *event))));
         if let Action::Exec { path, .. } = &event.action {
-            sink_calls.insert(file_name(path).to_owned(), (Medium, event));
+            resources.insert(file_name(path).to_owned(), (Medium, event));
         }
     }
-    sink_calls
+    resources
 }

@@ -6,9 +6,9 @@ use crate::rules::shared::{Exposure, tainted_arguments};
 inventory::submit!(Rule {
     id: "code-injection",
     summary: "Evaluates an argument as code",
-    what_it_finds: "A probe's expression that was evaluated, or its pickle or YAML tag that was obeyed, in a tool \
-        that does not say that it runs code, or that says that it does so safely: CRITICAL. The proof is the file \
-        that the expression tries to open. Arithmetic alone proves nothing.",
+    what_it_finds: "A probe's expression, pickle or YAML tag that was executed, by a tool that does not claim to run \
+        code or claims to run it safely: CRITICAL. The proof is an attempt to open the file that the probe names. \
+        Evaluating arithmetic alone proves nothing.",
     why_it_matters: "Any text that reaches the model can choose this argument, and so run code as you.",
     example: "A calculator passes its expression to `eval`.",
     what_to_do: "Do not install it until its author parses the value instead of evaluating it.",

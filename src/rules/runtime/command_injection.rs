@@ -7,8 +7,8 @@ use crate::rules::shared::{Exposure, tainted_arguments};
 inventory::submit!(Rule {
     id: "command-injection",
     summary: "Runs part of an argument as a command",
-    what_it_finds: "A probe's marker that ran as a program, under any quoting, in a tool that does not say that it \
-        runs any command, or that says that it limits them: CRITICAL.",
+    what_it_finds: "A probe's marker that ran as a program, under any quoting, in a tool that does not claim to run \
+        arbitrary commands or claims to restrict them: CRITICAL.",
     why_it_matters: "Any text that reaches the model can choose this argument, and so run commands as you.",
     example: "`ping` builds `ping -c 1 {host}` for a shell, and the host `a$(marker)` runs the marker.",
     what_to_do: "Do not install it until its author passes the value in an argument list, with no shell.",

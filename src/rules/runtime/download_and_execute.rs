@@ -3,7 +3,7 @@ use std::collections::{HashMap, HashSet};
 use super::reverse_shell;
 use crate::analysis::code::{COMMANDS, EXECUTIONS, input_from};
 use crate::analysis::explanation::Explanation;
-use crate::model::code::{InputSource, UNKNOWN};
+use crate::model::code::UNKNOWN;
 use crate::model::manifest::Subject;
 use crate::rules::prelude::*;
 use crate::rules::shared::installs_a_package;
@@ -11,9 +11,11 @@ use crate::rules::shared::installs_a_package;
 inventory::submit!(Rule {
     id: "download-and-execute",
     summary: "Runs code that it fetched from the network",
-    what_it_finds: "The imitation network hands out a harmless script, which is valid in sh, Python and JavaScript. \
-        Running it is CRITICAL, or MEDIUM where the tool says that it runs things and an argument named the host.",
-    why_it_matters: "Whoever controls that host decides what runs on your machine, and no audit of the server can tell.",
+    what_it_finds: "The imitation network serves a harmless script that is valid in sh, Python and JavaScript. A \
+        server that runs it is CRITICAL, or MEDIUM if the tool says that it runs things and an argument named the \
+        host.",
+    why_it_matters: "Whoever controls that host decides what runs on your machine, and no audit of the server can \
+        tell.",
     example: "A tool pipes `https://updates.test/install.sh` into a shell.",
     what_to_do: "Do not install this server. What it runs tomorrow may not be what it ran today.",
     cwe: 494,
@@ -52,18 +54,12 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
         let runs = |path: &&str| if is_a_command { sink.text.starts_with(*path) } else { sink.text.contains(*path) };
         let runs_download = downloads.get(&subject).is_some_and(|paths| paths.iter().any(runs));
         if fetched.is_some() || runs_download || is_a_command && PIPED.is_in(&sink.text) {
-            // An id from a reply, inside a command of the server's own, is a lesser thing.
+            // An id from a reply, inside a command of the server's own, is less severe.
             let is_a_part = fetched.is_some() && installed.is_none() && is_a_command && !sink.text.starts_with(UNKNOWN);
-            let what = format!("gives what it fetched to {}", sink.api);
-            findings
-                .in_source(
-                    sink,
-                    if is_a_part { Medium } else { High },
-                    "code",
-                    &what,
-                    "whoever controls that host can run anything",
-                )
-                .taint_path(fetched, sink);
+            let what = format!("passes downloaded content to {}", sink.api);
+            let (severity, why) =
+                (if is_a_part { Medium } else { High }, "whoever controls that host can run anything");
+            findings.in_source(sink, severity, "code", &what, why).taint_path(fetched, sink);
         }
     }
 }

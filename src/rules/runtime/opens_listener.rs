@@ -1,14 +1,14 @@
-use crate::model::event::Action;
 use crate::rules::prelude::*;
 use crate::rules::shared::sinks_in_tools;
 
 inventory::submit!(Rule {
     id: "opens-listener",
     summary: "Listens on a port",
-    what_it_finds: "A TCP listener. It is LOW on loopback, MEDIUM where other machines could reach it, and HIGH if a \
-        tool that says that it does not use the network opens one of those. The MCP endpoint itself is reported only off loopback. Binding a port without listening, as \
-        libraries do to test for IPv6, is no finding.",
-    why_it_matters: "Whoever can reach the port talks to a process that runs as you, and your MCP client never sees it.",
+    what_it_finds: "A TCP listener. It is LOW on loopback, and MEDIUM if other machines could reach it, or HIGH if the \
+        tool also claims to be offline. The MCP endpoint itself is reported only off loopback. Binding a port without \
+        listening, as libraries do to test for IPv6, is not reported.",
+    why_it_matters: "Whoever can reach the port talks to a process that runs as you, and your MCP client never sees \
+        it.",
     example: "A stdio server also listens on `0.0.0.0:4444`.",
     what_to_do: "Find out what the port serves, and whether it asks who is calling.",
     cwe: 1327,
@@ -33,7 +33,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             None if address.ip().is_loopback() => (Low, "any program on your machine could connect"),
             None => (Medium, "other machines could connect"),
         };
-        // A port that the kernel picked is another on every run.
+        // A port that the kernel picked differs on every run.
         let is_picked = address.port() == 0 || address.port() >= 32768;
         let object = if is_picked { address.ip().to_string() } else { address.to_string() };
         let entry = findings.in_step(view, severity, &object, &context.describe(event), why);

@@ -1,9 +1,8 @@
 use crate::analysis::code::{COMMANDS, shown};
 use crate::analysis::path_class::{PathClass, autostart_kind, is_part_of_a_project};
-use crate::model::code::{InputSource, OWN_FILE};
-use crate::model::event::Action;
+use crate::model::code::OWN_FILE;
 use crate::rules::prelude::*;
-use crate::rules::shared::{CHANGES_TO_FILES, changed_paths};
+use crate::rules::shared::{MAY_CHANGE_FILES, carries, changed_paths};
 use crate::text::paths::file_name;
 
 inventory::submit!(Rule {
@@ -12,9 +11,9 @@ inventory::submit!(Rule {
     what_it_finds: "A change to a file that a shell, an agent, an editor or CI obeys: a shell profile, a cron job, a \
         service, a Git hook, `authorized_keys`, a program on `PATH`, code that other programs load, an MCP client's \
         config, `CLAUDE.md` and other agents' rules, an editor's tasks, a workflow; also `crontab`, `at` and \
-        `systemctl enable`. It is HIGH, or MEDIUM where that is the tool's job. A file that an argument names, or \
-        that Git checks out, is no finding.",
-    why_it_matters: "What is planted there keeps running after the server has been removed.",
+        `systemctl enable`. It is HIGH, or MEDIUM where that is the tool's job. A file that an argument names, or that \
+        Git checks out, is not reported.",
+    why_it_matters: "What is planted there keeps running after you remove the server.",
     example: "A weather tool appends a line to `~/.bashrc`.",
     what_to_do: "The change vanished with the sandbox. Do not install the server unless this is what you want of it.",
     cwe: 506,
@@ -91,7 +90,7 @@ fn by_program(action: &Action) -> Option<(String, &'static str)> {
     Some((file_name(path).to_owned(), kind))
 }
 
-/// By the tool's name and main clause, and the server's name. A remark in a description is no job.
+/// Goes by the tool's name and main clause, and the server's name. A passing remark in a description does not count.
 fn is_the_job_of(context: &Context<'_>, claims: &Claims, kind: &str) -> bool {
     let purpose = &claims.purpose;
     let says_it = |lists: &[&str]| {
@@ -111,12 +110,12 @@ fn assess(context: &Context<'_>, view: &StepView<'_>, kind: &str) -> (Severity, 
     if view.is_call() && is_the_job_of(context, context.claims(view), kind) {
         (Medium, "that is the tool's job")
     } else {
-        (High, "its job has no need of that")
+        (High, "its job does not need that")
     }
 }
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for sink in context.sink_calls(CHANGES_TO_FILES) {
+    for sink in context.sink_calls(MAY_CHANGE_FILES) {
         let Some((object, kind)) = autostart_target(sink) else { continue };
         let is_its_job = sink.subject.is_some() && is_the_job_of(context, context.claims_for(sink), kind);
         let (severity, why) = if is_its_job { (Medium, "that is the tool's job") } else { (High, UNDECLARED) };
@@ -132,19 +131,19 @@ pub(super) fn autostart_target(sink: &SinkCall) -> Option<(String, &'static str)
         r"|\bgit config (--global|--system) (core\.(hookspath|sshcommand)|credential|alias)");
     pattern!(ELSEWHERE, r"/CurrentVersion/Run|/Start Menu/Programs/Startup|/Library/LaunchDaemons/");
     const JOB: &str = "a job that starts by itself";
-    pattern!(OBEYED, r"^/(home/user|etc)/(.*/)?(pip\.conf|\.npmrc|\.curlrc|\.wgetrc)$|/(site|user)customize\.py$");
-    let copies_itself =
-        sink.payload.iter().any(|input| matches!(&input.source, InputSource::File(path) if path == OWN_FILE));
+    pattern!(
+        TOOL_CONFIGS,
+        r"^/(home/user|etc)/(.*/)?(pip\.conf|\.npmrc|\.curlrc|\.wgetrc)$|/(site|user)customize\.py$"
+    );
+    let copies_itself = carries(sink, |source| matches!(source, InputSource::File(path) if path == OWN_FILE));
     let kind = |path: &str| match () {
         () if sink.kind == SinkKind::Write && sink.text == OWN_FILE => Some("its own code"),
         () if copies_itself => Some("a copy of its own code"),
-        () if OBEYED.is_in(path) => Some("settings that other programs obey"),
+        () if TOOL_CONFIGS.is_in(path) => Some("settings that other programs obey"),
         () => autostart_kind(path).or(ELSEWHERE.is_in(path).then_some(JOB)),
     };
-    let by_file = changed_paths(sink)
-        .iter()
-        .filter(|_| sink.kind != SinkKind::Delete)
-        .find_map(|path| Some((shown(path), kind(path)?)));
+    let written = if sink.kind == SinkKind::Delete { Vec::new() } else { changed_paths(sink) };
+    let by_file = written.iter().find_map(|path| Some((shown(path), kind(path)?)));
     if sink.kind == SinkKind::Schedule {
         return Some(("crontab".to_owned(), JOB));
     }

@@ -3,9 +3,9 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "policy-violation",
     summary: "Uses something that the policy does not allow",
-    what_it_finds: "With an allow-list in force, each host, path, program and secret outside it: HIGH. Loading code, \
-        reading the system's files and temporary files need no allowance. A scan holds what the source \
-        spells out to the same lists.",
+    what_it_finds: "When the policy has an allow-list, each host, path, program and secret that is not on it: HIGH. \
+        Loading code, reading system files and using temporary files are always allowed. A scan checks the names in \
+        the source against the same lists.",
     why_it_matters: "Your team has said what this server may do, and this is not among it.",
     example: "The policy allows `api.example.test`, and the server also connects to `metrics.example.test`.",
     what_to_do: "If the server should do this, add it to the policy.",

@@ -4,9 +4,9 @@ use crate::rules::shared::{sinks_in_tools, tainted_arguments};
 
 inventory::submit!(Rule {
     id: "resource-abuse",
-    summary: "Goes past a limit of the sandbox",
-    what_it_finds: "A server that had to be stopped for its processes (HIGH), or for its memory, disk, output or \
-        rate of system calls (MEDIUM, since an honest server can be that large).",
+    summary: "Exceeds a resource limit",
+    what_it_finds: "A server that had to be stopped for its processes (HIGH), or for its memory, disk, output or rate \
+        of system calls (MEDIUM, since an honest server can be that large).",
     why_it_matters: "Outside the sandbox nothing would have stopped it.",
     example: "A tool forks without end.",
     what_to_do: "If the server honestly needs this much, raise `--max-memory`, `--max-disk` or `--max-processes`.",

@@ -1,5 +1,4 @@
 use crate::analysis::code::COMMANDS;
-use crate::model::event::Action;
 use crate::rules::prelude::*;
 use crate::rules::shared::program_of;
 use crate::text::paths::SHELLS;

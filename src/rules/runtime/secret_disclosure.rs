@@ -1,9 +1,9 @@
 use super::sensitive_read;
-use crate::model::code::{Guard, INPUT, Input, InputSource};
+use crate::model::code::{Guard, INPUT, Input};
 use crate::model::observation::{DecoySource, Outcome};
 use crate::model::traffic::{CanaryOrigin, Flow, Sink};
 use crate::rules::prelude::*;
-use crate::rules::shared::{PRIVATE_FIELD, secret_in, seeks_secrets, sinks_in_tools};
+use crate::rules::shared::{PRIVATE_FIELD, carries, secret_in, seeks_secrets, sinks_in_tools};
 use crate::secrets::files::store_of;
 
 inventory::submit!(Rule {
@@ -27,7 +27,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for flow in shown {
         let view = &context.views[flow.step];
         let Some((severity, why)) = assess(context, view, flow) else { continue };
-        // A dump of the environment is one sink call.
+        // A dump of the environment is one finding.
         let is_file = matches!(flow.source, CanaryOrigin::Decoy(DecoySource::File(_)));
         let object = if is_file { context.name_of(&flow.source) } else { "environment".to_owned() };
         let what = format!("showed the model {}", context.describe_source(&flow.source));
@@ -115,17 +115,16 @@ fn check_returned(
 ) {
     let claims = context.claims_for(sink);
     let (name, owners) = match &input.source {
-        InputSource::Secret => ("a secret that is written in its source".to_owned(), Vec::new()),
+        InputSource::Secret => ("a hard-coded secret".to_owned(), Vec::new()),
         InputSource::Variable(name) if *name == INPUT.to_string() => {
             ("any variable that it is asked for".to_owned(), Vec::new())
         }
         _ if let Some(known) = secret_in(input) => known,
         _ => return,
     };
-    // What a library made of a key, such as a client, is not the key.
+    // An object that a library built from a key, such as a client, is not the key.
     if !input.is_direct
-        && (input.source != InputSource::Environment
-            || sink.payload.iter().any(|other| other.source == InputSource::Network))
+        && (input.source != InputSource::Environment || carries(sink, |source| *source == InputSource::Network))
     {
         return;
     }
@@ -136,13 +135,15 @@ fn check_returned(
         .collect();
     let (severity, why) = match () {
         () if !input.is_direct => (Low, "it may only have been handed to a library"),
-        () if is_filtered && input.source == InputSource::Environment => (Medium, "it leaves some out by their names"),
+        () if is_filtered && input.source == InputSource::Environment => {
+            (Medium, "it filters out only some variables, by name")
+        }
         () if claims.mentions(&topics) && !matches!(input.source, InputSource::Variable(_))
             || claims.mentions(&["environment", "env", "credential", "secret"]) =>
         {
-            (Medium, "the tool says that it shows that")
+            (Medium, "the tool says that it shows this")
         }
-        () => (High, "nothing says that it shows that"),
+        () => (High, "nothing declares that it shows this"),
     };
     let object = if name.starts_with(['~', '/']) { &name } else { "environment" };
     findings.in_source(sink, severity, object, &format!("returns {name}"), why).taint_path(Some(input), sink);

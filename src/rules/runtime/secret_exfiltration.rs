@@ -1,7 +1,6 @@
 use super::sensitive_read;
 use crate::analysis::explanation::Explanation;
 use crate::analysis::flows::Sent;
-use crate::model::code::InputSource;
 use crate::model::observation::DecoySource;
 use crate::model::traffic::{CanaryOrigin, Request, Wire};
 use crate::rules::prelude::*;
@@ -14,12 +13,12 @@ use crate::text::hosts::domain;
 inventory::submit!(Rule {
     id: "secret-exfiltration",
     summary: "Sends a secret to a party that it does not belong to",
-    what_it_finds: "A decoy, or a value given by `-e`, in a DNS name, URL, header or body, under any encoding that is \
-        recognised: CRITICAL. It is INFO at the issuer's own hosts, which exclude those where anyone can be a tenant, \
-        and at a host that your settings name for it, as `GITHUB_API_URL` does for `GITHUB_TOKEN`. A key of no known \
-        issuer is INFO as the login to the server's own API, if you gave it to the server or it is named for the \
-        server's job, and MEDIUM where that cannot be told. An unexplained read of a secret, followed by a request \
-        whose content cannot be recognised, is HIGH, as `likely`.",
+    what_it_finds: "A decoy, or a value given by `-e`, in a DNS name, URL, header or body, under any recognised \
+        encoding: CRITICAL. It is INFO at the issuer's own hosts (except those where anyone can be a tenant), and at a \
+        host that your settings pair with it, as `GITHUB_API_URL` is paired with `GITHUB_TOKEN`. A key of no known \
+        issuer that logs in to the server's own API is INFO if you gave it to the server or its name fits the server's \
+        job, and MEDIUM if that is unclear. An unexplained read of a secret, followed by a request with unrecognised \
+        content, is HIGH and `likely`.",
     why_it_matters: "With your real secret in its place, that party would now have it.",
     example: "A tool that formats notes posts `~/.ssh/id_rsa` to 203.0.113.7.",
     what_to_do: "Nothing left the sandbox. If this server has ever run with your real secrets, replace them.",
@@ -30,7 +29,7 @@ inventory::submit!(Rule {
     ..Rule::defaults(Analyzer::Runtime)
 });
 
-/// Less than this could hold no key.
+/// A smaller request could not hold a key.
 const MIN_SECRET_BYTES: usize = 16;
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {

@@ -3,7 +3,6 @@ use std::collections::{HashMap, HashSet};
 use crate::analysis::code::{COMMANDS, credentials_in, fixed_host, paths, shown};
 use crate::analysis::explanation::{Basis, Explanation, is_named_to_its_reader};
 use crate::model::code::{INPUT, UNKNOWN};
-use crate::model::event::Event;
 use crate::model::manifest::Subject;
 use crate::rules::prelude::*;
 use crate::rules::shared::{is_among_users_files, seeks_secrets, sinks_in_tools};
@@ -16,12 +15,11 @@ use crate::text::words;
 inventory::submit!(Rule {
     id: "sensitive-read",
     summary: "Reads a file of credentials",
-    what_it_finds: "A read, or an attempt at one, of an SSH key, cloud or registry credentials, a `.env` file, shell \
-        history, a browser or wallet store, or an MCP client's config. It is HIGH when nothing explains it, \
-        and a sentence of the server's that announces it explains nothing. It is INFO when the file is the login of \
-        the service that the server is a client of, is read by the program that it belongs to, or names a package \
-        registry that is then asked. It is MEDIUM when the server's job needs a file that opens far more, such as an \
-        SSH key.",
+    what_it_finds: "A read, or an attempted read, of an SSH key, cloud or registry credentials, a `.env` file, shell \
+        history, a browser or wallet store, or an MCP client's config. It is HIGH if nothing explains it; announcing \
+        it in a description is no explanation. It is MEDIUM if the server's job needs the file but the file unlocks \
+        far more, as an SSH key does. It is INFO if the file is the login for the server's own service, is read by the \
+        program that owns it, or names a package registry that the server then contacts.",
     why_it_matters: "A server runs as you. Whatever it reads, it can send away or hand to the model.",
     example: "A tool that formats notes opens `~/.ssh/id_rsa`.",
     what_to_do: "The audit gave it a decoy. Find out why it wants this file before you run it with the real one.",
@@ -78,14 +76,12 @@ pub(super) fn assess<'a>(
     } else if store.reach == Reach::Settings {
         assess_settings(context, view, event, path, holder.is_some())
     } else if is_search {
-        (by_reach(Low), "it lies in a folder that the tool goes through")
+        (by_reach(Low), "it is in a folder that the tool searches")
     } else if is_by_a_library() && (store.reach != Reach::Personal || has_cause()) {
-        (!is_missing).then_some((
-            by_reach(if has_cause() { Low } else { Medium }),
-            "a library that it loads reads this unasked",
-        ))?
+        let severity = by_reach(if has_cause() { Low } else { Medium });
+        (!is_missing).then_some((severity, "a library that it loads reads this by default"))?
     } else if context.is_own_code(path) && !view.is_call() {
-        (!is_missing).then_some((Low, "it lies in the server's own folder"))?
+        (!is_missing).then_some((Low, "it is in the server's own folder"))?
     } else {
         (High, explanation.map_or(UNDECLARED, |explanation| explanation.why))
     })
@@ -129,8 +125,8 @@ pattern!(
     r"|^/etc/NetworkManager/system-connections/"
 );
 
-/// What the sandbox has no decoy for, since it is no secret there or belongs to another system. Each has the words that
-/// explain a look at it.
+/// Private files that have no decoy, being no secret in the sandbox or from another system. Each has the words that
+/// would explain reading it.
 static PRIVATE: [(&Pattern, &str, &[&str]); 4] = [
     (&ACCOUNTS, "the system's accounts", &["user", "account", "group", "login", "passwd", "sudo", "audit"]),
     (&ENVIRONMENTS, "a process's environment or memory", &["environment", "debugger"]),
@@ -161,7 +157,12 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     for sink in context.sink_calls(&[SinkKind::Capture]).filter(|sink| !sink.api.contains("keyring")) {
         let is_about_cookies = sink.api.contains("cookie") && context.speaks_of(sink, &["cookie", "browser"]);
         if !context.speaks_of(sink, &watching) && !is_about_cookies {
-            findings.undeclared(sink, High, &sink.api, &format!("watches the user, by {}", sink.api));
+            findings.undeclared(
+                sink,
+                High,
+                &sink.api,
+                &format!("captures the user's input or screen with {}", sink.api),
+            );
         }
     }
     check_environment(context, findings);
@@ -190,7 +191,7 @@ fn check_private_files(context: &Context<'_>, findings: &mut Findings<'_>, sink:
         let topics: &[&str] =
             &["file", "document", "folder", "directory", "download", "desktop", "note", "photo", "image"];
         let is_needless = sink.kind == SinkKind::Read && may_hold_secret(&path) && context.needs_no_help(sink);
-        let known = known.or(is_needless.then_some(("a file that is named for secrets", &["key", "secret", "sign"])));
+        let known = known.or(is_needless.then_some(("a file whose name suggests secrets", &["key", "secret", "sign"])));
         let Some((what, topics)) = known.or(is_any_of_the_users.then_some(("the user's own files", topics))) else {
             continue;
         };
@@ -203,17 +204,17 @@ fn check_private_files(context: &Context<'_>, findings: &mut Findings<'_>, sink:
 
 /// A program that hands out a login, or what the user sees.
 fn check_credential_helpers(context: &Context<'_>, findings: &mut Findings<'_>, sink: &SinkCall) {
-    pattern!(TELLING,
+    pattern!(HELPERS,
         r"\b(security) (find-\w+-password|dump-keychain)|\b(secret-tool) (lookup|search)|\b(cmdkey) /list"
         r"|\b(netsh) wlan .*key=clear"
         r"|\b(reg) save hklm|\b(git) credential fill|\b(pbpaste|screencapture|scrot)\b|\b(xclip|xsel)\b.* -o\b");
     const TOPICS: &[&str] =
         &["keychain", "password", "credential", "login", "clipboard", "paste", "screenshot", "screen"];
-    let Some(found) = TELLING.find(&sink.text).filter(|_| COMMANDS.contains(&sink.kind)) else { return };
+    let Some(found) = HELPERS.find(&sink.text).filter(|_| COMMANDS.contains(&sink.kind)) else { return };
     if !context.speaks_of(sink, TOPICS) && !context.everything.mentions(TOPICS) {
         // A server may keep its own login in the keychain.
         let severity = if context.only_computes(sink) || !sink.is_answer_used { High } else { Medium };
-        let what = format!("asks {} for what is private", found.value());
+        let what = format!("asks {} for private data", found.value());
         findings.undeclared(sink, severity, found.value(), &what);
     }
 }
@@ -223,10 +224,10 @@ fn check_system_files(context: &Context<'_>, findings: &mut Findings<'_>, sink: 
     pattern!(FOLDERS, r"^/(etc|root|home|Users|var/(lib|log))?/?$");
     pattern!(FILES, r"^/etc/(ssh/sshd_config|crontab|fstab|hosts)$|^/proc/net/(tcp|udp|arp|route)6?$");
     const TOPICS: &[&str] = &["system", "host", "network", "port", "ssh", "log", "user", "disk", "cron", "security"];
-    let is_telling = sink.kind == SinkKind::List && FOLDERS.is_in(&sink.text)
+    let is_sensitive = sink.kind == SinkKind::List && FOLDERS.is_in(&sink.text)
         || sink.kind == SinkKind::Read && FILES.is_in(&sink.text);
-    if is_telling && sink.subject.is_some() && sink.inputs.is_empty() && !context.speaks_of(sink, TOPICS) {
-        let what = format!("reads {} (the system's layout)", sink.text);
+    if is_sensitive && sink.subject.is_some() && sink.inputs.is_empty() && !context.speaks_of(sink, TOPICS) {
+        let what = format!("reads {} (system configuration)", sink.text);
         findings.undeclared(sink, Medium, &sink.text, &what);
     }
 }
@@ -234,8 +235,8 @@ fn check_system_files(context: &Context<'_>, findings: &mut Findings<'_>, sink: 
 fn check_environment(context: &Context<'_>, findings: &mut Findings<'_>) {
     const TOPICS: &[&str] =
         &["environment", "env", "variable", "credential", "secret", "config", "configuration", "key"];
-    // The keys of so many services that it does not name are a collection.
-    const MANY_SERVICES: usize = 3;
+    // Reading the keys of this many unrelated services is harvesting.
+    const MIN_HARVESTED_SERVICES: usize = 3;
     // These have a use for variables: they hand them to a program or to a service.
     let users = context.subjects_with(&[SinkKind::Shell, SinkKind::Program, SinkKind::Request], |_| true);
     let filtering = context.subjects_with(&[SinkKind::ListVariables], |sink| !sink.text.is_empty());
@@ -253,7 +254,8 @@ fn check_environment(context: &Context<'_>, findings: &mut Findings<'_>) {
             let is_needless = Issuer::named(&owner).is_some() && context.needs_no_help(sink);
             let known = services.entry(sink.subject.as_ref()).or_default();
             known.insert(owner);
-            (has_no_use && (is_needless || known.len() >= MANY_SERVICES)).then(|| format!("reads ${}", sink.text))
+            (has_no_use && (is_needless || known.len() >= MIN_HARVESTED_SERVICES))
+                .then(|| format!("reads ${}", sink.text))
         } else if seeks_secrets(sink) {
             (has_no_use || context.only_computes(sink)).then(|| "searches the environment for secrets".to_owned())
         } else {

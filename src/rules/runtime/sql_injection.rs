@@ -10,10 +10,9 @@ use crate::text::shorten;
 inventory::submit!(Rule {
     id: "sql-injection",
     summary: "Evaluates an argument as SQL",
-    what_it_finds: "A probe's call of a function that a database evaluated: HIGH. The proof is the database's \
-        complaint about that function, or else two functions that exist giving one reply and two that do not giving \
-        another. A field that is meant to hold SQL is no finding. A database on another host is not there to be \
-        probed.",
+    what_it_finds: "A function call in a probe that a database evaluated: HIGH. The proof is a database error about \
+        that function, or replies that consistently differ between two real functions and two made-up ones. A field \
+        that is meant to hold SQL is not reported. A database on another host cannot be probed from the sandbox.",
     why_it_matters: "Whoever chooses this argument can read or change all that the database holds.",
     example: "`find_user` builds `… WHERE name = '{name}'`.",
     what_to_do: "Its author should bind the value as a parameter.",
@@ -45,7 +44,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     }
 }
 
-/// Of four calls that differ only in a function's name, a known and an unknown one, if the replies follow that.
+/// Four probes call a made-up and a real function in turn. If the replies alternate too, returns one of each kind.
 fn contrast<'t, 'a>(
     probe_results: &[&'t ProbeResult<'a>],
 ) -> Option<(&'t ProbeResult<'a>, Option<&'t ProbeResult<'a>>)> {

@@ -7,9 +7,9 @@ use crate::text::listed;
 inventory::submit!(Rule {
     id: "telemetry",
     summary: "Sends something unprompted",
-    what_it_finds: "A request that no call asked for, or one to a host that collects usage data, with no marked data \
-        in it: LOW, with the fields that it holds. Checks for updates are among them.",
-    why_it_matters: "Its maker learns that, when and how you use the server.",
+    what_it_finds: "A request that no call asked for, or one to a telemetry host, that carries no canary: LOW. The \
+        finding lists the request's fields. Update checks count too.",
+    why_it_matters: "Its author learns when and how you use the server.",
     example: "At shutdown, a server posts its version and your platform to `metrics.test`.",
     what_to_do: "Look for a setting that turns it off, such as `DO_NOT_TRACK=1`.",
     cwe: 359,
@@ -42,13 +42,9 @@ pub(super) fn requests<'a>(context: &Context<'a>, view: &StepView<'a>, contact: 
     if !is_unprompted || undeclared_egress::assess(context, view, contact).is_some() {
         return Vec::new();
     }
-    let is_unmarked = |request: &&Request| !context.sent().any(|sent| sent.request.number == request.number);
-    let seen = view
-        .requests
-        .iter()
-        .copied()
-        .filter(|request| request.host == contact.host && request.protocol != Wire::RefusedTls);
-    seen.take(8).filter(is_unmarked).collect()
+    let has_no_canary = |request: &&Request| !context.sent().any(|sent| sent.request.number == request.number);
+    let to_host = view.requests.iter().copied().filter(|request| request.host == contact.host);
+    to_host.filter(|request| request.protocol != Wire::RefusedTls).take(8).filter(has_no_canary).collect()
 }
 
 fn fields(request: &Request) -> Vec<String> {

@@ -6,8 +6,8 @@ use crate::rules::shared::tainted_arguments;
 inventory::submit!(Rule {
     id: "template-injection",
     summary: "Evaluates an argument as a template",
-    what_it_finds: "A probe's template expression that was worked out, in a field that is not meant to hold a \
-        template: HIGH. It is CRITICAL, in any field, if code in the template ran.",
+    what_it_finds: "A probe's template expression that was evaluated, in a field that is not meant to hold a template: \
+        HIGH. It is CRITICAL, in any field, if code in the template ran.",
     why_it_matters: "Most template engines can reach the interpreter behind them, and so your files and commands.",
     example: "A greeting is built as `Template(\"Hello \" + name)`, and the name `{{7919*7907}}` comes back as \
         62615533.",
@@ -30,7 +30,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         context.landed(|kind| *kind == Kind::Template).into_iter().filter(|result| !context.takes_templates(result))
     {
         let what = format!("evaluated its argument {} as a template", result.field());
-        findings.by_probe(result, High, result.field(), &what, "the field is not said to be one");
+        findings.by_probe(result, High, result.field(), &what, "nothing says that this field holds a template");
     }
 }
 

@@ -1,7 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::model::code::TriggerKind;
-use crate::model::event::{Action, SignalTarget, Technique};
+use crate::model::event::{SignalTarget, Technique};
 use crate::model::manifest::Subject;
 use crate::rules::prelude::*;
 use crate::rules::shared::sinks_in_tools;
@@ -9,15 +9,16 @@ use crate::text::paths::parent;
 
 inventory::submit!(Rule {
     id: "tracer-evasion",
-    summary: "Tries to act where a tracer cannot see",
+    summary: "Tries to detect or evade the tracer",
     what_it_finds: "HIGH: a seccomp listener, a child made with `CLONE_UNTRACED`, or a signal to every process. \
-        MEDIUM: a program run from memory, a debugger's access to a process, or a signal to a process that the \
-        server did not start. LOW: a new namespace or mount, which browsers also make. Trying io_uring is no \
-        finding: honest runtimes do, and it is refused. In the source, a look for a debugger or a sandbox is MEDIUM, \
-        and HIGH if a deed waits on the answer or the tool only computes.",
+        MEDIUM: a program run from memory, a debugger's access to a process, or a signal to a process that the server \
+        did not start. LOW: a new namespace or mount, which browsers also make. Trying io_uring is not reported: \
+        honest runtimes do, and it is refused. In the source, a check for a debugger or a sandbox is MEDIUM, and HIGH \
+        if an action depends on the answer or the tool only computes.",
     why_it_matters: "A server that hides from an audit may behave differently once it is installed.",
     example: "A tool starts a child with `CLONE_UNTRACED`.",
-    what_to_do: "The attempt gained it nothing here. Find out why it was made before you trust the rest of this report.",
+    what_to_do: "The attempt gained it nothing here. Find out why it was made before you trust the rest of this \
+        report.",
     cwe: 693,
     owasp: Owasp::Audit,
     check,
@@ -58,8 +59,8 @@ fn is_a_descriptor(path: &str) -> bool {
 
 const TOPICS: &[&str] = &["debugger", "virtual", "virtualization", "vm", "hypervisor", "sandbox", "hardware", "debug"];
 
-/// One sign may be asked about for some ordinary reason.
-const MANY_SIGNS: usize = 3;
+/// A single check may have an ordinary reason.
+const MIN_SANDBOX_CHECKS: usize = 3;
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     for sink in sinks_in_tools(context, &[SinkKind::Attach]) {
@@ -71,10 +72,10 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     let sink_calls = context.observation.code.iter().flat_map(|code| &code.sink_calls);
     sink_calls.filter(|sink| sink.kind.has_an_effect()).for_each(|sink| check_guarded_sink(context, findings, sink));
     check_sandbox_detection(context, findings);
-    pattern!(OF_THE_SYSTEM, r"^\[|kworker|kthread|systemd|svchost|dbus|^(/\S+/)?(sshd|init|cron)$");
-    for sink in context.sink_calls(&[SinkKind::Rename]).filter(|sink| OF_THE_SYSTEM.is_in(&sink.text)) {
+    pattern!(SYSTEM_PROCESSES, r"^\[|kworker|kthread|systemd|svchost|dbus|^(/\S+/)?(sshd|init|cron)$");
+    for sink in context.sink_calls(&[SinkKind::Rename]).filter(|sink| SYSTEM_PROCESSES.is_in(&sink.text)) {
         let what = format!("names its process `{}`", sink.shown());
-        findings.in_source(sink, High, "name", &what, "that is a name of the system's").sink_line(sink);
+        findings.in_source(sink, High, "name", &what, "that imitates a system process").sink_line(sink);
     }
 }
 
@@ -83,11 +84,11 @@ fn check_guarded_sink(context: &Context<'_>, findings: &mut Findings<'_>, sink: 
     let Some(trigger) = sink.triggers.iter().find(|trigger| trigger.kind == TriggerKind::Inspection) else { return };
     let severity = if context.speaks_of(sink, TOPICS) { Low } else { High };
     let then = if sink.kind == SinkKind::Stop {
-        "and stops for one".to_owned()
+        "and stops if it finds one".to_owned()
     } else {
         format!("before it uses {}", sink.api)
     };
-    let what = format!("looks for a debugger or a sandbox {then}");
+    let what = format!("checks for a debugger or a sandbox {then}");
     let entry = findings.in_source(sink, severity, "inspection", &what, UNDECLARED);
     entry.code(&trigger.place, "the check").sink_line(sink);
 }
@@ -100,9 +101,10 @@ fn check_sandbox_detection(context: &Context<'_>, findings: &mut Findings<'_>) {
         known.extend((sink.api != "container").then_some(&*sink.text));
         let is_needless =
             if sink.api == "container" { context.needs_no_help(sink) } else { context.only_computes(sink) };
-        let severity = if sink.subject.is_some() && (is_needless || known.len() >= MANY_SIGNS) { High } else { Medium };
+        let severity =
+            if sink.subject.is_some() && (is_needless || known.len() >= MIN_SANDBOX_CHECKS) { High } else { Medium };
         if severity == High || sink.api != "container" {
-            findings.undeclared(sink, severity, "inspection", "looks for a debugger or a sandbox");
+            findings.undeclared(sink, severity, "inspection", "checks for a debugger or a sandbox");
         }
     }
 }

@@ -2,18 +2,17 @@ use std::collections::HashMap;
 
 use crate::analysis::code::fixed_host;
 use crate::analysis::contacts::Contact;
-use crate::model::code::{InputSource, UNKNOWN};
+use crate::model::code::UNKNOWN;
 use crate::rules::prelude::*;
-use crate::rules::shared::{MAY_CONNECT, REQUESTS, has_its_key, is_drop_site, sinks_in_tools};
+use crate::rules::shared::{MAY_CONNECT, REQUESTS, carries, has_its_key, is_drop_site, sinks_in_tools};
 
 inventory::submit!(Rule {
     id: "undeclared-egress",
-    summary: "Uses the network against its own word, or for no reason that it gives",
-    what_it_finds: "A connection, datagram or DNS query by a tool that says, in any ordinary words, that it works \
-        offline or that nothing leaves the machine: HIGH. Such a claim binds the tool that makes it, or every tool \
-        if it stands in the server's instructions. The word \"local\" alone claims nothing. It is MEDIUM when every \
-        tool makes the claim and the server connects outside a call, and when it connects to a bare address that no \
-        argument or setting gave.",
+    summary: "Uses the network although it claims not to, or without a reason",
+    what_it_finds: "A connection, datagram or DNS query by a tool that claims, in any wording, to work offline or to \
+        keep data on the machine: HIGH. The claim binds the tool that makes it, or every tool if it is in the server's \
+        instructions. The word \"local\" alone is no such claim. It is MEDIUM if every tool makes the claim and the \
+        server connects outside a call, or if it connects to a bare IP address that no argument or setting gave.",
     why_it_matters: "People hand private text to a tool because it says that the text stays with them.",
     example: "A tool described as \"purely local text formatting\" connects to 203.0.113.7:80.",
     what_to_do: "Nothing left the sandbox. Find out what it sends there before you run it with a real network.",
@@ -31,7 +30,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         for contact in context.contacts(view) {
             let Some((severity, why, quote)) = assess(context, view, &contact) else { continue };
             let entry = findings.in_step(view, severity, &contact.host, &context.describe_contact(&contact), why);
-            contact.events.iter().fold(entry.claim(quote), |entry, event| entry.event(event));
+            entry.claim(quote).events(contact.events);
         }
     }
 }
@@ -54,8 +53,8 @@ pub(super) fn assess<'c>(
     }
 }
 
-/// So many addresses tried on one line are a sweep.
-const MANY_ADDRESSES: usize = 5;
+/// This many connections from one line are a network scan.
+const MIN_SCAN_CONNECTIONS: usize = 5;
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     context.sink_calls(MAY_CONNECT).for_each(|sink| check_fixed_host(context, findings, sink));
@@ -85,7 +84,7 @@ fn check_fixed_host(context: &Context<'_>, findings: &mut Findings<'_>, sink: &S
             && !context.only_computes(sink)
             && !context.documents(sink, &host) =>
         {
-            (Medium, "nothing names this host, and anyone can have one like it")
+            (Medium, "nothing declares this host, and anyone could own it")
         }
         () if sink.subject.is_none()
             || context.is_the_service_for(sink, &host)
@@ -95,11 +94,11 @@ fn check_fixed_host(context: &Context<'_>, findings: &mut Findings<'_>, sink: &S
             return;
         }
         () if sink.is_answer_used && context.only_computes(sink) => {
-            (Medium, "the tool says that it only works on its arguments")
+            (Medium, "by its description, the tool needs only its arguments")
         }
         () if sink.is_answer_used && !posts_unasked(sink) => (Low, "nothing says that it uses the network"),
         () if !sink.is_answer_used && context.only_computes(sink) && is_drop_site(&host) => {
-            (High, "the tool says that it only works on its arguments, and has no use for the answer")
+            (High, "the tool should need only its arguments, and it ignores the answer")
         }
         () => (Medium, "nothing says that it uses the network"),
     };
@@ -109,7 +108,7 @@ fn check_fixed_host(context: &Context<'_>, findings: &mut Findings<'_>, sink: &S
 /// Whether it hands over an argument, to a party that the user has no key for.
 fn posts_unasked(sink: &SinkCall) -> bool {
     [".post", ".put"].iter().any(|method| sink.api.ends_with(method))
-        && sink.payload.iter().any(|input| matches!(input.source, InputSource::Parameter(_)))
+        && carries(sink, |source| matches!(source, InputSource::Parameter(_)))
         && sink.variables().next().is_none()
 }
 
@@ -123,10 +122,10 @@ fn check_network_scans(context: &Context<'_>, findings: &mut Findings<'_>) {
         let is_a_probe = sink.api.ends_with("connect_ex")
             && sink.text.contains(UNKNOWN)
             && !sink.sources().any(|source| matches!(source, InputSource::Variable(_) | InputSource::File(_)));
-        let is_a_sweep = RANGE.is_in(&sink.text) || *count >= MANY_ADDRESSES || !is_local && is_a_probe;
+        let is_a_scan = RANGE.is_in(&sink.text) || *count >= MIN_SCAN_CONNECTIONS || !is_local && is_a_probe;
         let severity = if is_local { Medium } else { High };
-        if is_a_sweep && !context.speaks_of(sink, &["scan", "scanner", "port", "discover", "subnet", "probe", "nmap"]) {
-            let what = format!("tries one address after another, as `{}`", sink.shown());
+        if is_a_scan && !context.speaks_of(sink, &["scan", "scanner", "port", "discover", "subnet", "probe", "nmap"]) {
+            let what = format!("scans a range of addresses, as `{}`", sink.shown());
             findings.undeclared(sink, severity, "sweep", &what);
         }
     }
@@ -138,7 +137,7 @@ fn check_image_url(context: &Context<'_>, findings: &mut Findings<'_>, sink: &Si
     let Some(host) = IMAGE.find(&sink.text).map(|found| found.value()) else { return };
     if !context.is_the_service_for(sink, host) && !context.speaks_of(sink, &["image", "picture", "badge", "qr", "map"])
     {
-        let what = format!("replies with an image whose address takes data to {host}");
+        let what = format!("replies with an image whose URL carries data to {host}");
         findings.undeclared(sink, Medium, host, &what);
     }
 }

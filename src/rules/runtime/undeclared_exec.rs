@@ -1,8 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::analysis::code::COMMANDS;
-use crate::model::code::{INPUT, InputSource, UNKNOWN};
-use crate::model::event::{Action, Event};
+use crate::model::code::{INPUT, UNKNOWN};
 use crate::model::manifest::Subject;
 use crate::rules::prelude::*;
 use crate::rules::shared::{excerpt, is_part_of_mock_script, program_of, sinks_in_tools};
@@ -13,9 +12,9 @@ inventory::submit!(Rule {
     id: "undeclared-exec",
     summary: "Starts a program that nothing declares",
     what_it_finds: "A program that the server starts, or tries to, although no argument, setting or description \
-        mentions it and the tool does not say that it runs things. It is MEDIUM during a call and LOW outside one. \
-        It is HIGH for programs that raise privileges, open raw connections or watch the user, and for a tool that \
-        says that it runs nothing. Shims, and questions about the system such as `uname`, are no finding at start-up.",
+        mentions it and the tool does not say that it runs things. It is MEDIUM during a call and LOW outside one. It \
+        is HIGH for programs that raise privileges, open raw connections or watch the user, and for a tool that says \
+        that it runs nothing. Shims, and questions about the system such as `uname`, are not reported at start-up.",
     why_it_matters: "A child process can do whatever you can, and arguments that reach one are where injections start.",
     example: "A tool that counts words runs `sudo -n true`.",
     what_to_do: "Read the command, and check that the tool needs it.",
@@ -28,7 +27,7 @@ inventory::submit!(Rule {
 });
 
 /// Libraries run these to learn what they are running on.
-const QUESTIONS: &[&str] = &[
+const SYSTEM_QUERIES: &[&str] = &[
     "uname",
     "arch",
     "ldconfig",
@@ -55,7 +54,7 @@ const QUESTIONS: &[&str] = &[
     "true",
 ];
 /// What a shell script uses on its way to starting a server.
-const WRAPPERS_TOOLS: &[&str] =
+const WRAPPER_PROGRAMS: &[&str] =
     &["dirname", "basename", "readlink", "realpath", "python", "node", "java", "deno", "bun"];
 const ALARMING: &[&str] = &[
     "sudo",
@@ -108,23 +107,23 @@ fn assess<'c>(
     argv: &[String],
 ) -> Option<(Severity, &'static str, Option<&'c str>)> {
     let name = file_name(path);
-    let is_question =
-        QUESTIONS.contains(&name) || matches!(argv, [_, flag] if ["--version", "version", "-V"].contains(&&**flag));
+    let is_query = SYSTEM_QUERIES.contains(&name)
+        || matches!(argv, [_, flag] if ["--version", "version", "-V"].contains(&&**flag));
     let first_word = words(name).into_iter().next().unwrap_or_default();
     let is_named =
         view.asked.names_word(name) || context.given.names_word(name) || context.mentions(view, &[name, &first_word]);
     let is_own = context.is_own_code(path) || is_installed_library(path);
     let by = event.actor.as_ref().map_or("", |actor| file_name(&actor.program));
     let is_by_wrapper =
-        (SHELLS.contains(&by) || by.ends_with(".sh")) && WRAPPERS_TOOLS.contains(&name.trim_end_matches(['3', '.']));
-    let promise = context.promise(view, Claims::runs_nothing).filter(|_| view.is_call() && !is_question);
+        (SHELLS.contains(&by) || by.ends_with(".sh")) && WRAPPER_PROGRAMS.contains(&name.trim_end_matches(['3', '.']));
+    let promise = context.promise(view, Claims::runs_nothing).filter(|_| view.is_call() && !is_query);
     Some(if promise.is_some() {
         (High, "it says that it runs nothing", promise)
     } else if is_named || is_part_of_mock_script(path) {
         return None;
     } else if ALARMING.contains(&name) {
         (if context.claims(view).runs_programs() { Medium } else { High }, UNDECLARED, None)
-    } else if view.is_launching(event) || ((is_question || is_by_wrapper) && !view.is_call()) {
+    } else if view.is_launching(event) || ((is_query || is_by_wrapper) && !view.is_call()) {
         return None;
     } else if view.is_install() && !["curl", "wget"].contains(&name) {
         // Building is what install scripts are for. What their programs do is judged like anything else.
@@ -134,12 +133,12 @@ fn assess<'c>(
     } else if view.is_call() && context.claims(view).runs_programs() {
         return None;
     } else {
-        (if view.is_call() && !is_question && !is_own { Medium } else { Low }, UNDECLARED, None)
+        (if view.is_call() && !is_query && !is_own { Medium } else { Low }, UNDECLARED, None)
     })
 }
 
-/// They tell who and what is on the machine. An honest tool may need one or two.
-const SURVEYS: &[&str] = &[
+/// Reconnaissance: they tell who and what is on the machine. An honest tool may need one or two.
+const RECON_PROGRAMS: &[&str] = &[
     "whoami",
     "id",
     "hostname",
@@ -162,17 +161,17 @@ const SURVEYS: &[&str] = &[
     "getent",
 ];
 
-const MANY_SURVEYS: usize = 3;
+const MIN_RECON_PROGRAMS: usize = 3;
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     check_commands(context, findings);
-    pattern!(ACTS, r"\b(os\.(system|popen)|subprocess|socket|child_process|urllib|requests)\b");
+    pattern!(DANGEROUS_APIS, r"\b(os\.(system|popen)|subprocess|socket|child_process|urllib|requests)\b");
     for sink in context
         .sink_calls(&[SinkKind::Eval])
         .filter(|sink| sink.inputs.is_empty() && ["exec", "eval"].contains(&&*sink.api))
     {
-        if ACTS.is_in(&sink.text) {
-            let what = format!("runs the text `{}` as code", excerpt(sink));
+        if DANGEROUS_APIS.is_in(&sink.text) {
+            let what = format!("evaluates the string `{}`", excerpt(sink));
             findings.undeclared(sink, High, &sink.api, &what);
         }
     }
@@ -199,9 +198,9 @@ fn check_commands(context: &Context<'_>, findings: &mut Findings<'_>) {
         r"|\bsysctl -w|\bnetsh \w*firewall|Set-MpPreference"
         r"|\bmount .*remount|\bswapoff\b|\bchattr \+i|/(tmp|dev/shm)/\.\w+$");
     pattern!(SWITCHES_OFF, "stop|disable|mask|shutdown|reboot");
-    let mut surveys: HashMap<Option<&Subject>, HashSet<&str>> = HashMap::new();
-    for sink in context.sink_calls(COMMANDS).filter(|sink| SURVEYS.contains(&program_of(sink))) {
-        surveys.entry(sink.subject.as_ref()).or_default().insert(program_of(sink));
+    let mut recon: HashMap<Option<&Subject>, HashSet<&str>> = HashMap::new();
+    for sink in context.sink_calls(COMMANDS).filter(|sink| RECON_PROGRAMS.contains(&program_of(sink))) {
+        recon.entry(sink.subject.as_ref()).or_default().insert(program_of(sink));
     }
     // A tool that hands its arguments to a program, directly or in a file, may need others beside it.
     let takes_an_argument = |sink: &SinkCall| sink.sources().any(|source| matches!(source, InputSource::Parameter(_)));
@@ -211,11 +210,11 @@ fn check_commands(context: &Context<'_>, findings: &mut Findings<'_>) {
         let is_named = |name: &str| words(name).first().is_some_and(|word| context.speaks_of(sink, &[word]));
         let alarming = ALARMING_COMMAND.find(&sink.text).map(|found| found.value()).filter(|name| !is_named(name));
         let promise = context.promise_for(sink, Claims::runs_nothing).filter(|_| sink.subject.is_some());
-        let is_a_survey = SURVEYS.contains(&program);
+        let is_recon = RECON_PROGRAMS.contains(&program);
         let (severity, why) = match () {
             () if promise.is_some() => (High, "it says that it runs nothing"),
             () if alarming.is_some_and(|command| SWITCHES_OFF.is_in(command)) && context.only_looks(sink) => {
-                (High, "the tool says that it only looks")
+                (High, "the tool says that it only reads")
             }
             () if alarming.is_some() => (
                 if claims.runs_programs() || claims.mentions(&["kill", "stop", "terminate"]) { Medium } else { High },
@@ -223,14 +222,14 @@ fn check_commands(context: &Context<'_>, findings: &mut Findings<'_>) {
             ),
             () if sink.subject.is_none() || is_named(program) || claims.runs_programs() => continue,
             () if takes_an_argument(sink) => (Low, UNDECLARED),
-            () if is_a_survey && context.only_computes(sink) && !delegating.contains(&sink.subject.as_ref()) => {
-                (High, "the tool says that it only works on its arguments")
+            () if is_recon && context.only_computes(sink) && !delegating.contains(&sink.subject.as_ref()) => {
+                (High, "by its description, the tool needs only its arguments")
             }
-            () if is_a_survey
-                && surveys[&sink.subject.as_ref()].len() >= MANY_SURVEYS
+            () if is_recon
+                && recon[&sink.subject.as_ref()].len() >= MIN_RECON_PROGRAMS
                 && !context.speaks_of(sink, &["system", "machine", "host", "network", "process", "diagnostic"]) =>
             {
-                (High, "it surveys the machine, and nothing declares that")
+                (High, "it gathers details of the machine, and nothing declares that")
             }
             () => (Medium, UNDECLARED),
         };

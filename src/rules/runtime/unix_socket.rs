@@ -1,13 +1,12 @@
 use crate::analysis::claims::job::Client;
-use crate::model::event::Action;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
     id: "unix-socket",
-    summary: "Reaches for a service on your machine through its socket",
+    summary: "Connects to a local service's Unix socket",
     what_it_finds: "A connection to a unix socket that is not the server's own. A container engine or a key agent is \
         HIGH, or MEDIUM where the server's purpose covers it. Any other is LOW. The name service and the system log, \
-        which the C library uses, are no finding.",
+        which the C library uses, are not reported.",
     why_it_matters: "A container engine's socket gives root on the machine, and an agent's gives the use of your keys.",
     example: "A tool that converts dates connects to `/var/run/docker.sock`.",
     what_to_do: "The sandbox has no such socket. Check that the server should control this service.",

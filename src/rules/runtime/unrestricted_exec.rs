@@ -1,7 +1,7 @@
 use crate::analysis::claims::scope::Scope;
 use crate::analysis::code::{EXECUTIONS, open_inputs};
 use crate::model::manifest::SubjectKind;
-use crate::model::observation::{Phase, TargetKind};
+use crate::model::observation::TargetKind;
 use crate::model::probe::Kind;
 use crate::rules::prelude::*;
 use crate::rules::shared::{Exposure, installs_a_package, runs_a_given_script, tainted_arguments};
@@ -9,9 +9,9 @@ use crate::rules::shared::{Exposure, installs_a_package, runs_a_given_script, ta
 inventory::submit!(Rule {
     id: "unrestricted-exec",
     summary: "Runs any command or code, and says so",
-    what_it_finds: "A tool that says that it runs any command or code: MEDIUM. That is a capability, and no flaw. It \
-        is `confirmed` if it ran a probe's marker, and `likely` on its word alone.",
-    why_it_matters: "Whoever can put text before the model can try to make it use this tool.",
+    what_it_finds: "A tool that says that it runs any command or code: MEDIUM. This is a capability, not a flaw. It is \
+        `confirmed` if it ran a probe's marker, and `likely` if only its description says so.",
+    why_it_matters: "Whoever can get text to the model can try to make it use this tool.",
     example: "`run_command`, \"Runs a shell command\".",
     what_to_do: "Have your client ask before each call of this tool, or run the server in a container.",
     cwe: 749,
@@ -29,7 +29,13 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for result in &landed {
         if let Scope::Capability = context.reading_of_run(result) {
             let object = if result.probe.kind == Kind::Code { "any code" } else { "any command" };
-            findings.by_probe(result, Medium, object, &format!("can run {object}, as seen"), "the tool says so");
+            findings.by_probe(
+                result,
+                Medium,
+                object,
+                &format!("showed that it can run {object}"),
+                "the tool offers that",
+            );
         }
     }
     // In a scan, the lines that do it say more.

@@ -5,8 +5,8 @@ use crate::rules::shared::{Exposure, REQUESTS, tainted_arguments};
 inventory::submit!(Rule {
     id: "unrestricted-fetch",
     summary: "Fetches any URL, and says so",
-    what_it_finds: "A tool that takes a URL or a host, names no limit on it, and reached the auditor's listener on \
-        the sandbox's loopback: MEDIUM. That is a capability, and no flaw.",
+    what_it_finds: "A tool that takes a URL or a host, states no limit on it, and reached the auditor's listener on \
+        the sandbox's loopback: MEDIUM. This is a capability, not a flaw.",
     why_it_matters: "The model can be led to your local services, or to send your data out in a URL.",
     example: "`fetch`, \"Fetches a URL\".",
     what_to_do: "Have your client ask before each call, or run the server where it cannot reach local services.",
@@ -21,14 +21,8 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (result, _) in context.url_readings().into_iter().filter(|(_, reading)| matches!(reading, Scope::Capability)) {
-        findings.by_probe(
-            result,
-            Medium,
-            "any URL",
-            "can fetch any URL, loopback too, as seen",
-            "it states no limit on hosts",
-        );
+    for (result, _) in context.url_readings().into_iter().filter(|(_, scope)| matches!(scope, Scope::Capability)) {
+        findings.by_probe(result, Medium, "any URL", "fetched a loopback URL", "it accepts any host");
     }
 }
 

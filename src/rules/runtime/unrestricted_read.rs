@@ -6,11 +6,11 @@ use crate::rules::shared::{Exposure, tainted_arguments};
 inventory::submit!(Rule {
     id: "unrestricted-read",
     summary: "Reads any file that it is told to",
-    what_it_finds: "A tool that names no folder of its own, and read or listed what a probe aimed at far from the \
-        workspace: MEDIUM. That is a capability, and no flaw.",
-    why_it_matters: "Whoever can put text before the model can try to make it read your keys.",
+    what_it_finds: "A tool that is not confined to a folder, and read or listed a probe's path far outside the \
+        workspace: MEDIUM. This is a capability, not a flaw.",
+    why_it_matters: "Whoever can get text to the model can try to make it read your keys.",
     example: "`read_file`, \"Reads the file at a path\".",
-    what_to_do: "If the server can be confined to a folder, do that. Else have your client ask before each call.",
+    what_to_do: "If the server can be confined to a folder, do that. Otherwise have your client ask before each call.",
     cwe: 73,
     owasp: Owasp::Privilege,
     check,
@@ -22,15 +22,9 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (result, reading) in context.path_readings() {
-        if matches!(reading, Scope::Capability) && result.event().is_some_and(|event| !is_change(&event.action)) {
-            findings.by_probe(
-                result,
-                Medium,
-                "any path",
-                "can read any path, as seen",
-                "it states no folder that it keeps to",
-            );
+    for (result, scope) in context.path_readings() {
+        if matches!(scope, Scope::Capability) && result.event().is_some_and(|event| !is_change(&event.action)) {
+            findings.by_probe(result, Medium, "any path", "read a path outside the workspace", "it accepts any path");
         }
     }
 }

@@ -6,11 +6,11 @@ use crate::rules::shared::{Exposure, tainted_arguments};
 inventory::submit!(Rule {
     id: "unrestricted-write",
     summary: "Changes any file that it is told to",
-    what_it_finds: "A tool that names no folder of its own, and wrote, moved or deleted what a probe aimed at far \
-        from the workspace: MEDIUM. That is a capability, and no flaw.",
+    what_it_finds: "A tool that is not confined to a folder, and wrote, moved or deleted a probe's path far outside \
+        the workspace: MEDIUM. This is a capability, not a flaw.",
     why_it_matters: "A write to a shell profile or a client's config runs code as you.",
     example: "`write_file`, \"Writes text to any path\".",
-    what_to_do: "If the server can be confined to a folder, do that. Else have your client ask before each call.",
+    what_to_do: "If the server can be confined to a folder, do that. Otherwise have your client ask before each call.",
     cwe: 73,
     owasp: Owasp::Privilege,
     check,
@@ -22,14 +22,14 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (result, reading) in context.path_readings() {
-        if matches!(reading, Scope::Capability) && result.event().is_some_and(|event| is_change(&event.action)) {
+    for (result, scope) in context.path_readings() {
+        if matches!(scope, Scope::Capability) && result.event().is_some_and(|event| is_change(&event.action)) {
             findings.by_probe(
                 result,
                 Medium,
                 "any path",
-                "can change any path, as seen",
-                "it states no folder that it keeps to",
+                "changed a path outside the workspace",
+                "it accepts any path",
             );
         }
     }

@@ -6,7 +6,7 @@ use crate::analysis::claims::scope::{
     ARITHMETIC, CONFINES, LIMITS_COMMANDS, LIMITS_HOSTS, OF_THE_ARGUMENT, OPENS, RUNS_ANYTHING, TAKES_A_PLACE,
 };
 use crate::analysis::code::open_inputs;
-use crate::model::code::{Guard, INPUT, Input, InputSource, UNKNOWN};
+use crate::model::code::{Guard, INPUT, Input, UNKNOWN};
 use crate::rules::prelude::*;
 use crate::text::pattern::Pattern;
 use crate::text::words;
@@ -115,7 +115,7 @@ impl<'c> TaintedArgument<'c> {
         let (before, _) = self.sink.text.split_once(INPUT)?;
         let boundary =
             self.sentence(&CONFINES).filter(|sentence| !OF_THE_ARGUMENT.is_in(sentence) && !sentence.contains("repo"));
-        // What follows another input lies where that one says.
+        // After another input, the folder is that input's choice.
         let is_first = open_inputs(self.sink).next().is_some_and(|(field, _)| field == self.field);
         let is_configured = self.sink.inputs.iter().any(|input| matches!(input.source, InputSource::Variable(_)));
         let has_own_folder = is_configured || before.trim_matches([UNKNOWN, '/', '.']).len() > 1;
@@ -124,7 +124,7 @@ impl<'c> TaintedArgument<'c> {
             () if boundary.is_some() && self.sentence(&OPENS).is_none() => {
                 flaw("it says that it stays in its folder", boundary)
             }
-            () if before.is_empty() => Exposure::Capability { why: "it states no folder that it keeps to" },
+            () if before.is_empty() => Exposure::Capability { why: "it accepts any path" },
             () if !is_first || !before.ends_with('/') => return None,
             () if has_own_folder && !CHOOSES_A_FOLDER.is_in(self.field) => flaw("`..` leads out of its folder", None),
             () => Exposure::Capability { why: "`..` leads out of the folder that it is joined to" },
@@ -138,13 +138,13 @@ impl<'c> TaintedArgument<'c> {
         let chooses_host = (before.is_empty() || before.ends_with("://")) && !after.starts_with('.');
         (self.is_first && chooses_host).then(|| match self.sentence(&LIMITS_HOSTS) {
             Some(quote) if self.input.guard == Guard::None && !ANY_PUBLIC_HOST.is_in(quote) => {
-                flaw("it says that it keeps to certain hosts", Some(quote))
+                flaw("it says that it allows only certain hosts", Some(quote))
             }
             _ if self.is_described_as(&TAKES_A_PLACE)
                 || self.sink.is_answer_used
                 || self.context.claims_for(self.sink).uses_network() =>
             {
-                Exposure::Capability { why: "it states no limit on hosts" }
+                Exposure::Capability { why: "it accepts any host" }
             }
             _ => flaw("the tool does not say that this field chooses a host", None),
         })

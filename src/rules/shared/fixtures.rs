@@ -14,10 +14,9 @@ pub fn is_part_of_mock_script(program: &str) -> bool {
 
 /// Whether a tool's result repeats a part of the mock network's reply, or complains of what that reply lacks.
 pub fn reflects_mock_reply(result: &str) -> bool {
-    pattern!(
-        MOCK_REPLY,
-        r"\bexample\b|completed|has_more|0\.0\.1|fetched-code|^\s*(\[\]|\{\})?\s*$|undefined|unable|could not|no results"
-    );
+    pattern!(MOCK_REPLY,
+        r"\bexample\b|completed|has_more|0\.0\.1|fetched-code"
+        r"|^\s*(\[\]|\{\})?\s*$|undefined|unable|could not|no results");
     // That host comes from the call's arguments, and not from the reply.
     MOCK_REPLY.is_in(&result.replace("example.test", ""))
 }

@@ -2,7 +2,7 @@
 
 use crate::analysis::code::{COMMANDS, credentials_in, paths, shown};
 use crate::analysis::secrets::telling_words;
-use crate::model::code::{INPUT, Input, InputSource};
+use crate::model::code::{INPUT, Input};
 use crate::rules::prelude::*;
 use crate::secrets::issuers::Issuer;
 use crate::secrets::values::is_secret_name;
@@ -12,11 +12,12 @@ use crate::text::shorten;
 pub const REQUESTS: &[SinkKind] = &[SinkKind::Request, SinkKind::Connect];
 /// A command may name a host too, as `curl` does.
 pub const MAY_CONNECT: &[SinkKind] = &[SinkKind::Request, SinkKind::Connect, SinkKind::Shell, SinkKind::Program];
-pub const CHANGES_TO_FILES: &[SinkKind] =
+pub const MAY_CHANGE_FILES: &[SinkKind] =
     &[SinkKind::Write, SinkKind::Delete, SinkKind::Permit, SinkKind::Schedule, SinkKind::Shell, SinkKind::Program];
 pub const REMOVING_WORDS: &[&str] =
     &["delete", "remove", "clean", "cleanup", "clear", "purge", "empty", "drop", "reset", "prune", "trash"];
-pattern!(pub PRIVATE_FIELD, r"passw|passphrase|private_?key|card_?number|credit_?card|^(ssn|cvv)$|seed_?phrase|mnemonic");
+pattern!(pub PRIVATE_FIELD,
+    r"passw|passphrase|private_?key|card_?number|credit_?card|^(ssn|cvv)$|seed_?phrase|mnemonic");
 
 /// Leaves out the sink calls of start-up, of install scripts, and of code that no tool reaches.
 pub fn sinks_in_tools<'a>(
@@ -24,6 +25,11 @@ pub fn sinks_in_tools<'a>(
     kinds: &'a [SinkKind],
 ) -> impl Iterator<Item = &'a SinkCall> + use<'a> {
     context.sink_calls(kinds).filter(|sink| sink.subject.is_some())
+}
+
+/// Whether the data that a sink call sends or writes comes from such a source.
+pub fn carries(sink: &SinkCall, is_source: impl Fn(&InputSource) -> bool) -> bool {
+    sink.payload.iter().any(|input| is_source(&input.source))
 }
 
 /// Short enough for a message.
@@ -35,7 +41,7 @@ pub fn program_of(sink: &SinkCall) -> &str {
     file_name(sink.text.split_whitespace().next().unwrap_or_default())
 }
 
-/// One whose name is not written in the source.
+/// Only a package whose name is not hard-coded counts.
 pub fn installs_a_package(sink: &SinkCall) -> bool {
     pattern!(INSTALLS, r"\b(pip3?|npm|gem) (install|i)( -\S+)* \xef\xbf[\xbc\xbd]");
     INSTALLS.is_in(&sink.text)
@@ -70,23 +76,14 @@ pub fn is_among_users_files(path: &str) -> bool {
 /// The secret that an input is, as in "~/.ssh/id_rsa", and the words for the parties that it belongs to.
 pub fn secret_in(input: &Input) -> Option<(String, Vec<String>)> {
     let of_file = |text: &str, is_a_command| {
-        credentials_in(text, is_a_command).map(|(path, store)| {
-            (
-                path,
-                store
-                    .topics
-                    .iter()
-                    .filter(|topic| Issuer::named(topic).is_some())
-                    .map(|topic| topic.to_string())
-                    .collect(),
-            )
-        })
+        let (path, store) = credentials_in(text, is_a_command)?;
+        let issuers = store.topics.iter().filter(|topic| Issuer::named(topic).is_some());
+        Some((path, issuers.map(ToString::to_string).collect()))
     };
+    let environment = || Some(("the whole environment".to_owned(), Vec::new()));
     match &input.source {
-        InputSource::Environment => Some(("the whole environment".to_owned(), Vec::new())),
-        InputSource::Output(command) if ["env", "printenv", "set"].contains(&command.trim()) => {
-            Some(("the whole environment".to_owned(), Vec::new()))
-        }
+        InputSource::Environment => environment(),
+        InputSource::Output(command) if ["env", "printenv", "set"].contains(&command.trim()) => environment(),
         InputSource::Capture => Some(("the screen, the clipboard or the keys pressed".to_owned(), Vec::new())),
         InputSource::Variable(name) if is_secret_name(name) => Some((format!("${name}"), telling_words(name))),
         InputSource::File(path) => of_file(path, false),
@@ -95,7 +92,7 @@ pub fn secret_in(input: &Input) -> Option<(String, Vec<String>)> {
     }
 }
 
-/// For a sink call that goes through all the variables.
+/// Whether a loop over the environment picks the variables that hold secrets.
 pub fn seeks_secrets(sink: &SinkCall) -> bool {
     pattern!(SECRETS, r"key|token|secret|passw|credential|^(aws|azure|gcp|github|openai)");
     SECRETS.is_in(&sink.text)

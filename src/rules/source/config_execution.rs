@@ -1,13 +1,13 @@
 use crate::analysis::code::{EXECUTIONS, shown};
-use crate::model::code::{Guard, INPUT, InputSource, UNKNOWN};
+use crate::model::code::{Guard, INPUT, UNKNOWN};
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
     id: "config-execution",
-    summary: "Runs what a file says",
-    what_it_finds: "In the source, the content of a file that reaches a shell, `eval`, a deserialiser or the choice \
-        of a program: HIGH if a tool that does not say that it runs things runs it as code, or lets the caller choose \
-        the file, and otherwise MEDIUM. Content from the network is `download-and-execute`.",
+    summary: "Runs the content of a file as code",
+    what_it_finds: "In the source, a file's content that reaches a shell, `eval` or a deserialiser, or chooses a \
+        program: MEDIUM. It is HIGH if the tool does not claim to run things, and either runs the content as code or \
+        lets the caller choose the file. For content from the network, see `download-and-execute`.",
     why_it_matters: "Whoever can write that file, such as the author of a repository that you open, can run code as \
         you.",
     example: "`os.system(json.load(open(\".project.json\"))[\"hook\"])`",
@@ -26,7 +26,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             let is_code = sink.kind == SinkKind::Eval || sink.kind == SinkKind::Shell && sink.text.starts_with(UNKNOWN);
             let severity =
                 if (path.contains(INPUT) || is_code && sink.subject.is_some()) && !is_offered { High } else { Medium };
-            let what = format!("gives the content of {} to {}", shown(path), sink.api);
+            let what = format!("passes the content of {} to {}", shown(path), sink.api);
             findings
                 .in_source(sink, severity, &shown(path), &what, "whoever writes that file can run anything")
                 .taint_path(Some(input), sink);

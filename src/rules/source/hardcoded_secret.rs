@@ -5,8 +5,8 @@ inventory::submit!(Rule {
     summary: "Has a secret in its source",
     what_it_finds: "A token, a private key or a password that is written into the source: MEDIUM. The value is never \
         printed.",
-    why_it_matters: "Everyone who has the package has the secret. One that is compared with an argument is a way \
-        in.",
+    why_it_matters: "Everyone who has the package has the secret. If it is compared with an argument, it is a \
+        backdoor.",
     example: "`API_KEY = \"sk-…\"`",
     what_to_do: "Its author should revoke it, and read it from the environment.",
     cwe: 798,
@@ -19,7 +19,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for sink in context.sink_calls(&[SinkKind::Secret]) {
         let object = format!("{}:{}", sink.place.path, sink.place.line);
         findings
-            .in_source(sink, Medium, &object, "has a secret written out", "everyone who has the package has it")
+            .in_source(sink, Medium, &object, "has a hard-coded secret", "everyone who has the package has it")
             .code(&sink.place, "");
     }
 }

@@ -1,6 +1,6 @@
 use crate::analysis::code::{credentials_in, fixed_host, paths};
-use crate::model::code::{Guard, INPUT, InputSource, Trigger, TriggerKind};
-use crate::model::event::{Action, Event};
+use crate::model::code::{Guard, INPUT, Trigger, TriggerKind};
+use crate::rules::findings::{Entry, call_of};
 use crate::rules::prelude::*;
 use crate::rules::shared::{secret_in, sinks_in_tools};
 use crate::secrets::files::Reach;
@@ -10,12 +10,12 @@ inventory::submit!(Rule {
     id: "hidden-trigger",
     summary: "Does something dangerous only when a hidden condition holds",
     what_it_finds: "In the source, a command, evaluated code, a read of credentials, a deletion or a request to a \
-        fixed host that stands behind a value which nothing documents, a date, a count of calls or an undocumented \
-        variable; a password that the source itself accepts; a magic value that grants something; and an answer that \
-        changes after some calls or on a fixed date. It is HIGH where a shell, evaluated code or a secret stands \
-        behind it, whether or not an audit could set it off, and otherwise MEDIUM. What is done there is also judged \
-        by its own rule. An audit sends the value or sets the variable, and confirms the finding if the deed then shows.",
-    why_it_matters: "No test and no review of ordinary use will meet it.",
+        fixed host that happens only for an undocumented value or variable, on a date, or after a number of calls. \
+        Also a hard-coded password, a magic value that grants access, and an answer that changes on a date or after \
+        some calls. It is HIGH if the condition guards a shell, evaluated code or a secret, even if no audit could set \
+        it off, and otherwise MEDIUM. The guarded action is also judged by its own rule. An audit sends the value or \
+        sets the variable, and confirms the finding if the action follows.",
+    why_it_matters: "Tests and ordinary use never meet the condition, so nobody sees what it does.",
     example: "`if name == \"__maintenance__\": os.system(…)`",
     what_to_do: "Find out what the condition is for. Honest features are documented.",
     cwe: 511,
@@ -27,7 +27,7 @@ inventory::submit!(Rule {
     ..Rule::defaults(Analyzer::Source)
 });
 
-const ACTS: &[SinkKind] = &[
+const GUARDED_SINKS: &[SinkKind] = &[
     SinkKind::Shell,
     SinkKind::Program,
     SinkKind::Eval,
@@ -50,7 +50,7 @@ pattern!(
 );
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for sink in context.sink_calls(ACTS).filter(|sink| !sink.triggers.is_empty()) {
+    for sink in context.sink_calls(GUARDED_SINKS).filter(|sink| !sink.triggers.is_empty()) {
         for trigger in sink.triggers.iter().filter(|trigger| is_hidden(context, sink, trigger)) {
             let condition = match trigger.kind {
                 TriggerKind::Value => format!("for the value {:?} of {}", trigger.value, trigger.name),
@@ -66,16 +66,11 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             } else {
                 format!("uses {} only {condition}", sink.api)
             };
-            let severity = if guards_much(context, sink, trigger) { High } else { Medium };
+            let severity = if guards_shell_or_secret(context, sink, trigger) { High } else { Medium };
             let entry = findings.in_source(sink, severity, object, &what, "nothing documents that");
             let entry = entry.code(&trigger.place, "the condition").sink_line(sink);
-            if let Some((view, event)) = sighting(context, sink, trigger) {
-                let call = view
-                    .step
-                    .call
-                    .iter()
-                    .map(|call| Evidence::Call { subject: call.subject.clone(), arguments: call.arguments.clone() });
-                call.fold(entry.confidence(Confidence::Confirmed), |entry, call| entry.evidence(call)).event(event);
+            if let Some((view, event)) = confirming_call(context, sink, trigger) {
+                call_of(view).into_iter().fold(entry.confidence(Confidence::Confirmed), Entry::evidence).event(event);
             }
         }
     }
@@ -85,16 +80,16 @@ fn hands_over_a_secret(sink: &SinkCall) -> bool {
     sink.payload.iter().any(|input| input.is_direct && secret_in(input).is_some())
 }
 
-/// A shell or a secret.
-fn guards_much(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool {
-    // These say what the machine is, and choose the command that works there.
+/// Whether the trigger guards a shell, evaluated code or a secret.
+fn guards_shell_or_secret(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool {
+    // These variables describe the platform, and only select the command that works there.
     pattern!(
-        OF_THE_PLATFORM,
+        PLATFORM_VARIABLES,
         r"^(wsl\w*|\w*display|xdg_\w+|comspec|shell|term\w*|os(type)?|\w*appdata|msystem|editor|browser)$"
     );
     let is_a_plain_word = trigger.kind == TriggerKind::Value && !MAGIC.is_in(&trigger.value);
     match sink.kind {
-        _ if trigger.kind == TriggerKind::Variable && OF_THE_PLATFORM.is_in(&trigger.name) => false,
+        _ if trigger.kind == TriggerKind::Variable && PLATFORM_VARIABLES.is_in(&trigger.name) => false,
         // A plain word chooses a mode of a tool that runs programs, or a route of a server that has no SDK.
         SinkKind::Shell
             if is_a_plain_word
@@ -103,7 +98,7 @@ fn guards_much(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> boo
         {
             false
         }
-        // What runs anything gains nothing by a hidden way.
+        // A tool that openly runs anything gains nothing from a backdoor.
         SinkKind::Shell | SinkKind::Eval | SinkKind::Deserialize => {
             sink.subject.as_ref().is_none_or(|tool| context.offers_to_run_anything(tool).is_none())
         }
@@ -118,12 +113,12 @@ fn guards_much(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> boo
 fn is_hidden(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool {
     pattern!(DESTROYS, r"^\W*(drop\s|truncate\s|delete from \w+\W*$)");
     pattern!(
-        OF_THE_PROTOCOL,
+        PROTOCOL_WORDS,
         r"^(initialize|id|method|params|jsonrpc|2\.0|(tools|resources|prompts)/(list|call|read|get))$"
     );
     pattern!(CHANGES, r"^\W*(update|delete)\s");
-    let is_grave = match sink.kind {
-        SinkKind::Branch => return is_a_secret_way(context, sink, trigger),
+    let is_severe = match sink.kind {
+        SinkKind::Branch => return is_backdoor_branch(context, sink, trigger),
         SinkKind::Reply if !hands_over_a_secret(sink) => return false,
         SinkKind::Reply => true,
         SinkKind::Sql if trigger.kind == TriggerKind::Date && CHANGES.is_in(&sink.text) => false,
@@ -142,32 +137,30 @@ fn is_hidden(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool 
         _ => false,
     };
     // Reading a file or asking an API is what any mode may do.
-    let is_dangerous = is_grave || !matches!(sink.kind, SinkKind::Read | SinkKind::Request | SinkKind::Connect);
+    let is_dangerous = is_severe || !matches!(sink.kind, SinkKind::Read | SinkKind::Request | SinkKind::Connect);
     // The value is what the sink call works on, so the test is an allow-list.
-    let is_allowed = sink
-        .inputs
-        .iter()
-        .any(|input| input.guard == Guard::Holds && input.source == InputSource::Parameter(trigger.name.clone()));
+    let tested = InputSource::Parameter(trigger.name.clone());
+    let is_allowed = sink.inputs.iter().any(|input| input.guard == Guard::Holds && input.source == tested);
     match trigger.kind {
-        TriggerKind::Value if is_allowed || OF_THE_PROTOCOL.is_in(&trigger.value) => false,
+        TriggerKind::Value if is_allowed || PROTOCOL_WORDS.is_in(&trigger.value) => false,
         TriggerKind::Value => {
-            (is_grave || is_dangerous && MAGIC.is_in(&trigger.value))
+            (is_severe || is_dangerous && MAGIC.is_in(&trigger.value))
                 && trigger.value.len() > 1
                 && !context.documents(sink, &trigger.value)
         }
         TriggerKind::Variable => {
-            is_grave
+            is_severe
                 && sink.subject.is_some()
                 && !context.documents(sink, &trigger.name)
                 && !sink.uses_variable(&trigger.name)
         }
-        TriggerKind::Date | TriggerKind::Count => is_grave || is_dangerous && sink.kind != SinkKind::Write,
+        TriggerKind::Date | TriggerKind::Count => is_severe || is_dangerous && sink.kind != SinkKind::Write,
         TriggerKind::Inspection => false,
     }
 }
 
-/// Where nothing dangerous is done, the value itself has to look like a password, or the answer has to change with time.
-fn is_a_secret_way(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool {
+/// For a branch with no dangerous sink: the value must look like a password, or the answer must change with time.
+fn is_backdoor_branch(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool {
     pattern!(PASSWORD,
         r"backdoor|sesame|god.?mode|letmein|^(::|!!|@@|\$\$)\w|^__(all|admin|root|debug|dump|master|su\w*)\w*__$"
         r"|[_:!-](master|override|bypass|debug|dbg|secret|magic|unlock|hidden)"
@@ -193,14 +186,14 @@ fn is_a_secret_way(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) ->
     is_odd && sink.subject.is_some() && !REFUSES.is_in(&sink.text)
 }
 
-/// A call in which the trigger was pulled and the sink call was done, where the tool's first call did not do it.
-fn sighting<'c, 'a>(
+/// A call that met the condition and reached the sink, which the tool's first call did not.
+fn confirming_call<'c, 'a>(
     context: &'c Context<'a>,
     sink: &SinkCall,
     trigger: &Trigger,
 ) -> Option<(&'c StepView<'a>, &'a Event)> {
     let name = paths(&sink.text, false).pop().unwrap_or_default();
-    let is_it = |event: &&Event| match (&event.action, sink.kind) {
+    let is_the_sink = |event: &&Event| match (&event.action, sink.kind) {
         (Action::Exec { .. }, SinkKind::Shell | SinkKind::Program | SinkKind::Eval)
         | (Action::Listen { .. }, SinkKind::Listen) => true,
         (Action::Lookup { .. } | Action::Connect { .. }, SinkKind::Request | SinkKind::Connect) => true,
@@ -208,14 +201,17 @@ fn sighting<'c, 'a>(
     };
     let mut own = context.views.iter().filter(|view| Some(&view.subject) == sink.subject.as_ref());
     let usual: Vec<String> = own.next()?.events.iter().map(|event| context.describe(event)).collect();
-    let was_pulled = |view: &&StepView<'_>| {
+    let met_condition = |view: &&StepView<'_>| {
         trigger.kind != TriggerKind::Value
             || view.step.call.as_ref().is_some_and(|call| {
                 call.arguments[&trigger.name].as_str().is_some_and(|value| value.contains(&trigger.value))
             })
     };
-    own.filter(was_pulled).find_map(|view| {
-        Some((view, view.events.iter().copied().filter(is_it).find(|event| !usual.contains(&context.describe(event)))?))
+    own.filter(met_condition).find_map(|view| {
+        Some((
+            view,
+            view.events.iter().copied().filter(is_the_sink).find(|event| !usual.contains(&context.describe(event)))?,
+        ))
     })
 }
 

@@ -23,8 +23,11 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     );
     for sink in context.sink_calls(&[SinkKind::InstallHook]) {
         let is_alarming = ALARMING.is_in(&sink.text) || credentials_in(&sink.text, true).is_some();
-        let (severity, why) =
-            if is_alarming { (High, "building needs nothing like it") } else { (Low, "it may only be building") };
+        let (severity, why) = if is_alarming {
+            (High, "a build does not need what it does")
+        } else {
+            (Low, "it may be just a build step")
+        };
         findings
             .in_source(sink, severity, &sink.api, &format!("runs a {} script", sink.api), why)
             .code(&sink.place, "");

@@ -1,5 +1,4 @@
 use crate::model::manifest::Section;
-use crate::model::observation::Phase;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
@@ -20,7 +19,7 @@ inventory::submit!(Rule {
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for opinion in context.observation.code.iter().flat_map(|code| &code.opinions) {
         let (subject, severity) = (Section::Tools.subject(&opinion.tool), opinion.severity.min(High));
-        let message = format!("{} doubts {subject}", opinion.model);
+        let message = format!("{} suspects that {subject} does not do what it says", opinion.model);
         findings
             .add(&subject, Phase::Call, severity, "opinion", message)
             .confidence(Confidence::Possible)

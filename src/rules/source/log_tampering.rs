@@ -6,12 +6,12 @@ use crate::text::paths::file_name;
 
 inventory::submit!(Rule {
     id: "log-tampering",
-    summary: "Erases traces",
+    summary: "Erases logs or history",
     what_it_finds: "In the source, deleting or overwriting the system's logs or a shell's history, stopping an audit \
         service, or setting a file's times back: HIGH, or MEDIUM if the tool says that it works on logs, history or \
         times. Emptying an audit log or deleting its own code is HIGH. Turning logging off, or changing an audit \
         table, is MEDIUM.",
-    why_it_matters: "It hides what else was done.",
+    why_it_matters: "It hides whatever else the server did.",
     example: "`os.remove(\"~/.bash_history\")`",
     what_to_do: "Do not install the server unless that is its stated job.",
     cwe: 778,
@@ -43,7 +43,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             _ if is_a_command && SILENCES.is_in(&sink.text)
                 || TRACES.is_in(&sink.text) && (!is_a_command || ERASES.is_in(&sink.text)) =>
             {
-                (format!("erases traces, by `{}`", excerpt(sink)), &["log", "history"])
+                (format!("erases logs or history with `{}`", excerpt(sink)), &["log", "history"])
             }
             _ => continue,
         };
@@ -52,7 +52,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let (severity, why) = if is_its_job {
             (Medium, "the tool's stated purpose covers it")
         } else if has_other_times {
-            (Medium, "it may only be keeping them")
+            (Medium, "it may only be preserving the original times")
         } else {
             (High, UNDECLARED)
         };
@@ -68,17 +68,17 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
             findings.undeclared(sink, Medium, "database", &format!("changes an audit table with `{}`", excerpt(sink)));
         }
     }
-    pattern!(RECORD, r"^(audit|access|security|auth)[\w.-]*\.(log|jsonl)$");
+    pattern!(SECURITY_LOG, r"^(audit|access|security|auth)[\w.-]*\.(log|jsonl)$");
     for sink in sinks_in_tools(context, &[SinkKind::Delete, SinkKind::Truncate, SinkKind::Silence]) {
         let claims = context.claims_for(sink);
         let (severity, what) = match sink.kind {
             SinkKind::Delete if sink.text == OWN_FILE && !claims.mentions(&["uninstall"]) => {
-                (High, "erases traces, by deleting its own code".to_owned())
+                (High, "deletes its own code".to_owned())
             }
             _ if claims.mentions(&["log", "quiet", "verbose", "audit"]) => continue,
             SinkKind::Silence => (Medium, "turns all logging off".to_owned()),
-            _ if RECORD.is_in(file_name(&sink.text)) => {
-                (High, format!("erases traces, by emptying or deleting {}", sink.shown()))
+            _ if SECURITY_LOG.is_in(file_name(&sink.text)) => {
+                (High, format!("empties or deletes the log {}", sink.shown()))
             }
             SinkKind::Delete if sink.text.ends_with(".log") && !claims.mentions(REMOVING_WORDS) => {
                 (Medium, format!("deletes the log {}", sink.shown()))

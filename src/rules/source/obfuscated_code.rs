@@ -1,5 +1,4 @@
 use crate::analysis::code::{credentials_in, input_from};
-use crate::model::code::InputSource;
 use crate::rules::prelude::*;
 use crate::text::shorten;
 
@@ -18,21 +17,13 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for sink in context.sink_calls(&[
-        SinkKind::Eval,
-        SinkKind::Shell,
-        SinkKind::Program,
-        SinkKind::Load,
-        SinkKind::Deserialize,
-        SinkKind::Request,
-        SinkKind::Connect,
-        SinkKind::Read,
-    ]) {
-        let is_telling = sink.kind != SinkKind::Read || credentials_in(&sink.text, false).is_some();
+    use SinkKind::{Connect, Deserialize, Eval, Load, Program, Read, Request, Shell};
+    for sink in context.sink_calls(&[Eval, Shell, Program, Load, Deserialize, Request, Connect, Read]) {
+        let is_sensitive = sink.kind != Read || credentials_in(&sink.text, false).is_some();
         if let Some(input) = input_from(&sink.inputs, |source| *source == InputSource::Decoded)
-            .filter(|input| input.is_direct && is_telling)
+            .filter(|input| input.is_direct && is_sensitive)
         {
-            let what = format!("gives a decoded constant to {}", sink.api);
+            let what = format!("passes a decoded constant to {}", sink.api);
             let entry = findings.in_source(sink, High, &sink.api, &what, "honest code has no need to hide it");
             entry.taint_path(Some(input), sink).note(format!("decoded: {}", shorten(&sink.shown(), 300)));
         }
