@@ -7,7 +7,7 @@ use super::syntax::Family;
 use crate::model::code::SinkKind;
 
 const FORMAT_VERSION: u32 = 1;
-const MOST_SPELLINGS: usize = 10_000;
+const MAX_EXPANSIONS: usize = 10_000;
 const BUILT_IN: [&str; 3] = [
     include_str!("knowledge/sinks.toml"),
     include_str!("knowledge/sources.toml"),
@@ -15,16 +15,16 @@ const BUILT_IN: [&str; 3] = [
 ];
 
 #[derive(Clone, Debug)]
-pub enum Meaning {
-    Source(Origin),
+pub enum ApiModel {
+    Source(SourceKind),
     Sink(Sink),
-    Guard(Guard),
-    Step(Step),
+    Sanitizer(Sanitizer),
+    Propagator(Propagator),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Origin {
+pub enum SourceKind {
     /// What a caller sent.
     Input,
     Environment,
@@ -54,9 +54,9 @@ pub struct Sink {
 }
 
 #[derive(Clone, Debug)]
-pub struct Guard {
+pub struct Sanitizer {
     pub against: Vec<Danger>,
-    pub how: Guarding,
+    pub kind: SanitizerKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -73,7 +73,7 @@ pub enum Danger {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Guarding {
+pub enum SanitizerKind {
     /// What it returns is safe.
     #[default]
     Cleans,
@@ -85,7 +85,7 @@ pub enum Guarding {
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Step {
+pub enum Propagator {
     Same,
     /// Its result is made of what it is given.
     Mix,
@@ -137,13 +137,13 @@ pub enum Step {
 struct Table {
     version: Option<u32>,
     #[serde(default)]
-    source: Vec<Row<Origin>>,
+    source: Vec<Row<SourceKind>>,
     #[serde(default)]
     sink: Vec<Row<SinkKind>>,
     #[serde(default)]
-    guard: Vec<Row<Guarding>>,
+    guard: Vec<Row<SanitizerKind>>,
     #[serde(default)]
-    step: Vec<Row<Step>>,
+    step: Vec<Row<Propagator>>,
 }
 
 #[derive(Deserialize)]
@@ -165,7 +165,7 @@ struct Entry {
     /// The parts of its name, from the last.
     parts: Vec<String>,
     languages: Vec<Family>,
-    meaning: Meaning,
+    model: ApiModel,
 }
 
 /// Later entries win.
@@ -192,16 +192,18 @@ impl Knowledge {
         if let Some(version) = table.version.filter(|version| *version > FORMAT_VERSION) {
             return Err(format!("it has version {version}, which needs a newer mcp-behave"));
         }
-        self.add_rows(table.step, |row| Meaning::Step(row.kind))?;
-        self.add_rows(table.guard, |row| Meaning::Guard(Guard { against: row.against.clone(), how: row.kind }))?;
-        self.add_rows(table.source, |row| Meaning::Source(row.kind))?;
-        self.add_rows(table.sink, |row| Meaning::Sink(Sink { kind: row.kind, argument: row.argument.try_into().ok() }))
+        self.add_rows(table.step, |row| ApiModel::Propagator(row.kind))?;
+        self.add_rows(table.guard, |row| {
+            ApiModel::Sanitizer(Sanitizer { against: row.against.clone(), kind: row.kind })
+        })?;
+        self.add_rows(table.source, |row| ApiModel::Source(row.kind))?;
+        self.add_rows(table.sink, |row| ApiModel::Sink(Sink { kind: row.kind, argument: row.argument.try_into().ok() }))
     }
 
-    fn add_rows<K>(&mut self, rows: Vec<Row<K>>, meaning: impl Fn(&Row<K>) -> Meaning) -> Result<(), String> {
+    fn add_rows<K>(&mut self, rows: Vec<Row<K>>, model: impl Fn(&Row<K>) -> ApiModel) -> Result<(), String> {
         for (row, pattern) in rows.iter().flat_map(|row| row.names.iter().map(move |name| (row, name))) {
-            for name in spellings(pattern)
-                .ok_or_else(|| format!("`{pattern}` has an open brace, or over {MOST_SPELLINGS} spellings"))?
+            for name in expand_braces(pattern)
+                .ok_or_else(|| format!("`{pattern}` has an open brace, or over {MAX_EXPANSIONS} spellings"))?
             {
                 // Names in the source lose their `$` too, but a module's path does not.
                 let bare = |part: &str| if part.contains('/') { part } else { part.trim_start_matches('$') }.to_owned();
@@ -210,7 +212,7 @@ impl Knowledge {
                     [last, owner, ..] if last == "*" => self.by_owner.entry(owner.clone()),
                     _ => self.by_last_part.entry(parts[0].clone()),
                 };
-                entries.or_default().push(Entry { parts, languages: row.languages.clone(), meaning: meaning(row) });
+                entries.or_default().push(Entry { parts, languages: row.languages.clone(), model: model(row) });
             }
         }
         Ok(())
@@ -218,7 +220,7 @@ impl Knowledge {
 
     /// `path` is as in `requests.Session.get`. A name with a dot matches the end of a path, `*` any one part of it, and a
     /// bare name only itself. One that names its object wins over one that does not.
-    pub fn of(&self, path: &str, family: Family) -> Option<&Meaning> {
+    pub fn of(&self, path: &str, family: Family) -> Option<&ApiModel> {
         let parts = || path.as_bytes().rsplit(|byte| *byte == b'.');
         let fits = |entry: &&Entry| {
             let mut parts = parts();
@@ -232,7 +234,7 @@ impl Knowledge {
         entries
             .filter(fits)
             .max_by_key(|entry| entry.parts.last().is_some_and(|it| it != "*"))
-            .map(|entry| &entry.meaning)
+            .map(|entry| &entry.model)
     }
 }
 
@@ -242,9 +244,9 @@ pub fn split_last(path: &str) -> (&str, &str) {
 }
 
 /// `fs{,.promises}.readFile` is two names.
-fn spellings(pattern: &str) -> Option<Vec<String>> {
+fn expand_braces(pattern: &str) -> Option<Vec<String>> {
     let Some((head, rest)) = pattern.split_once('{') else { return Some(vec![pattern.to_owned()]) };
-    let (choices, tail) = rest.split_once('}').filter(|_| pattern.len() < MOST_SPELLINGS)?;
-    let tails = spellings(tail).filter(|tails| tails.len() * choices.split(',').count() <= MOST_SPELLINGS)?;
+    let (choices, tail) = rest.split_once('}').filter(|_| pattern.len() < MAX_EXPANSIONS)?;
+    let tails = expand_braces(tail).filter(|tails| tails.len() * choices.split(',').count() <= MAX_EXPANSIONS)?;
     Some(choices.split(',').flat_map(|choice| tails.iter().map(move |tail| format!("{head}{choice}{tail}"))).collect())
 }

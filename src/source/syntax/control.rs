@@ -27,8 +27,8 @@ impl Lowering<'_> {
                 }
             }
             Role::Switch => self.switch(node),
-            Role::Loop => self.repetition(node),
-            Role::Try => self.attempt(node),
+            Role::Loop => self.lower_loop(node),
+            Role::Try => self.try_catch(node),
             Role::Yield => self.any(node),
             Role::Return => Expr::Return(Box::new(self.any(node))),
             Role::Enter => match self.any(node) {
@@ -118,7 +118,7 @@ impl Lowering<'_> {
         (labels.collect(), statements)
     }
 
-    fn repetition(&mut self, node: Node<'_>) -> Expr {
+    fn lower_loop(&mut self, node: Node<'_>) -> Expr {
         let parts = children(node);
         let head = child_of_kind(node, &["range_clause", "for_in_clause", "for_clause"]).unwrap_or(node);
         let body = field(node, &["body"]).or(parts.last().copied());
@@ -164,13 +164,13 @@ impl Lowering<'_> {
         ])
     }
 
-    fn attempt(&mut self, node: Node<'_>) -> Expr {
+    fn try_catch(&mut self, node: Node<'_>) -> Expr {
         let last = child_of_kind(node, &["finally_clause", "finally_block", "ensure"]);
         let (handlers, rest): (Vec<Node<'_>>, Vec<Node<'_>>) =
             children(node).into_iter().filter(|it| Some(*it) != last).partition(|it| self.role(*it) == Role::Handler);
-        let mut ways = vec![self.statements(&rest)];
-        ways.extend(handlers.into_iter().map(|handler| self.maybe(children(handler).last().copied())));
-        Expr::Try(ways, Box::new(self.maybe(last)))
+        let mut blocks = vec![self.statements(&rest)];
+        blocks.extend(handlers.into_iter().map(|handler| self.maybe(children(handler).last().copied())));
+        Expr::Try(blocks, Box::new(self.maybe(last)))
     }
 }
 

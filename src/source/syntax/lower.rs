@@ -13,9 +13,9 @@ use super::{Assign, Expr, Family, Item, Key, Language, Line, Name, Operator};
 use crate::text::pattern::pattern;
 
 const MAX_TABLE_BYTES: usize = 32 << 10;
-const DEEPEST: usize = 400;
+const MAX_DEPTH: usize = 400;
 /// The parser reports after each hundred steps. Real code takes about one step a byte, and a broken file far more.
-const MOST_REPORTS_A_KIB: usize = 200;
+const MAX_REPORTS_PER_KIB: usize = 200;
 
 pub struct Parsed {
     pub body: Expr,
@@ -40,7 +40,7 @@ pub(super) struct Lowering<'t> {
 pub fn parse(source: &str, language: &'static Language, file: usize) -> Parsed {
     let source = &*without_tables_of_numbers(source);
     let mut parser = Parser::new();
-    let mut reports_left = (source.len() / 1024 + 10) * MOST_REPORTS_A_KIB;
+    let mut reports_left = (source.len() / 1024 + 10) * MAX_REPORTS_PER_KIB;
     let mut count = |_: &tree_sitter::ParseState| {
         reports_left = reports_left.saturating_sub(1);
         if reports_left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
@@ -73,7 +73,7 @@ pub fn parse(source: &str, language: &'static Language, file: usize) -> Parsed {
     })
     .last();
     let problem = first_error.map(|node| format!("a syntax error on line {}", line(node)));
-    Parsed { body, problem: lowering.is_too_deep.then(|| format!("nested over {DEEPEST} deep")).or(problem) }
+    Parsed { body, problem: lowering.is_too_deep.then(|| format!("nested over {MAX_DEPTH} deep")).or(problem) }
 }
 
 /// A node takes a hundred times the memory of a digit, and the middle of a long list of numbers changes nothing. The
@@ -127,7 +127,7 @@ impl<'t> Lowering<'t> {
     }
 
     pub fn lower(&mut self, node: Node<'_>) -> Expr {
-        if self.depth == DEEPEST {
+        if self.depth == MAX_DEPTH {
             self.is_too_deep = true;
             return Expr::Nothing;
         }

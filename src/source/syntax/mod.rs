@@ -207,6 +207,12 @@ impl Expr {
     }
 }
 
+impl Function {
+    pub fn has_attribute(&self, name: &str) -> bool {
+        self.attributes.iter().any(|attribute| attribute.last_name() == name)
+    }
+}
+
 impl From<Expr> for Item {
     fn from(value: Expr) -> Self {
         Self { key: Key::Position, value }

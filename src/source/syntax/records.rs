@@ -22,13 +22,13 @@ impl Lowering<'_> {
             let notes = &self.text(list)[notes_start - list.start_byte()..declaration.end_byte() - list.start_byte()];
             notes_start = declaration.end_byte();
             let Some((name, kind)) = field(declaration, &["name"]).zip(field(declaration, &["type"])) else { continue };
-            let said = [
+            let declared = [
                 ("name", Some(NAME.find(notes).map_or(self.text(name), |it| it.value()))),
                 ("type", Some(self.text(kind))),
                 ("description", DESCRIPTION.find(notes).map(|it| it.value())),
             ];
-            let said = said.into_iter().filter_map(|(key, text)| Some(named(key, Expr::Text(text?.into()))));
-            fields.push(named(self.text(name), Expr::Items(said.collect())));
+            let declared = declared.into_iter().filter_map(|(key, text)| Some(named(key, Expr::Text(text?.into()))));
+            fields.push(named(self.text(name), Expr::Items(declared.collect())));
         }
         Some(Expr::Name(RECORD_FIELDS.into()).declare(Expr::Items(fields), line(node)))
     }

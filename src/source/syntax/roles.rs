@@ -56,7 +56,7 @@ pub enum Role {
     Global,
 }
 
-const USUAL: &[(Role, &str)] = &[
+const COMMON_ROLES: &[(Role, &str)] = &[
     (
         Role::Skip,
         "interface_declaration type_alias_declaration type_annotation type_arguments type_parameters type_argument_list \
@@ -207,7 +207,7 @@ pub fn of(language: &'static Language) -> &'static [Role] {
     static TABLES: [OnceLock<Vec<Role>>; LANGUAGES.len()] = [const { OnceLock::new() }; LANGUAGES.len()];
     let number = LANGUAGES.iter().position(|known| std::ptr::eq(known, language)).unwrap_or_default();
     TABLES[number].get_or_init(|| {
-        let named = USUAL
+        let named = COMMON_ROLES
             .iter()
             .chain(language.roles)
             .flat_map(|(role, kinds)| kinds.split_whitespace().map(|kind| (kind, *role)));

@@ -1,0 +1,88 @@
+//! Which files of a tree are read, and why the others are not. No link is followed, and no ignore file is obeyed.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::syntax::Language;
+use crate::text::paths::{extension, name_matches};
+
+const MAX_FILES: usize = 200_000;
+const LEFT_OUT: &[(&str, &str)] = &[
+    (
+        "tests",
+        "test tests __tests__ spec e2e test_*.py *_test.py conftest.py *_test.go *_spec.rb *Test.java *Tests.cs *Test.php",
+    ),
+    ("fixtures", "fixtures __fixtures__ testdata __mocks__"),
+    ("docs", "doc docs example examples"),
+    ("vendored", "node_modules vendor third_party site-packages venv .venv"),
+];
+/// They hold no source, or only what was made from it.
+const NOT_SOURCE: &str = ".git __pycache__ .mypy_cache *.d.ts *.d.mts *.d.cts";
+
+#[derive(Default)]
+pub struct Tree {
+    pub sources: Vec<PathBuf>,
+    pub manifests: Vec<PathBuf>,
+    pub left_out: BTreeMap<String, usize>,
+    /// What should have been read and was not, with the reason.
+    pub unread: Vec<(PathBuf, String)>,
+}
+
+pub fn language_of(path: &Path) -> Option<&'static Language> {
+    Language::of_extension(extension(&path.to_string_lossy()))
+}
+
+fn is_among(name: &str, patterns: &str) -> bool {
+    patterns.split(' ').any(|pattern| name_matches(pattern, name))
+}
+
+fn reason_to_leave_out(path: &Path, name: &str) -> Option<&'static str> {
+    let is_built = ["dist", "build", "target", "out", "obj"].contains(&name) && path.with_file_name("src").is_dir();
+    let by_name = LEFT_OUT.iter().find(|(_, patterns)| is_among(name, patterns)).map(|(reason, _)| *reason);
+    by_name
+        .or((name.contains(".test.") || name.contains(".spec.")).then_some("tests"))
+        .or(is_built.then_some("built from src"))
+}
+
+pub fn walk(root: &Path, all_files: bool) -> std::io::Result<Tree> {
+    let mut tree = Tree::default();
+    if !root.metadata()?.is_dir() {
+        language_of(root).ok_or_else(|| std::io::Error::other("it is in no language that can be scanned"))?;
+        tree.sources.push(root.to_owned());
+        return Ok(tree);
+    }
+    let mut folders = vec![root.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let entries = match folder.read_dir() {
+            Ok(entries) if tree.sources.len() < MAX_FILES => entries,
+            Err(error) if folder == root => return Err(error),
+            other => {
+                tree.unread.push((
+                    folder,
+                    other.map_or_else(|error| error.to_string(), |_| format!("past the first {MAX_FILES} files")),
+                ));
+                continue;
+            }
+        };
+        for entry in entries.flatten() {
+            let (path, name, kind) =
+                (entry.path(), entry.file_name().to_string_lossy().into_owned(), entry.file_type()?);
+            let is_wanted = (kind.is_dir() || language_of(&path).is_some() || kind.is_symlink() && !path.is_file())
+                && !is_among(&name, NOT_SOURCE);
+            match reason_to_leave_out(&path, &name).filter(|_| !all_files) {
+                _ if name == "package.json" && kind.is_file() => tree.manifests.push(path),
+                _ if !is_wanted => {}
+                Some(reason) => *tree.left_out.entry(reason.to_owned()).or_default() += 1,
+                None if kind.is_dir() => folders.push(path),
+                None if kind.is_file() => tree.sources.push(path),
+                // What it leads to is read anyway.
+                None if path.canonicalize().is_ok_and(|real| real.starts_with(root)) => {
+                    *tree.left_out.entry("links".to_owned()).or_default() += 1
+                }
+                None => tree.unread.push((path, "a link or a device, which is not followed".to_owned())),
+            }
+        }
+    }
+    tree.sources.sort();
+    Ok(tree)
+}
