@@ -64,30 +64,30 @@ impl<'m> Places<'m> {
             }
         }
         let mut known = HashSet::new();
-        let is_new = |(_, it): &(usize, &'s RawSinkCall)| {
-            !it.is_dropped && known.insert((it.span, it.kind, &it.text, it.inputs.len(), it.payload.len()))
+        let is_new = |(_, call): &(usize, &'s RawSinkCall)| {
+            !call.is_dropped && known.insert((call.span, call.kind, &call.text, call.inputs.len(), call.payload.len()))
         };
-        let sink_call = |(at, it): (usize, &RawSinkCall)| {
-            let inputs = |taints: &[Taint]| taints.iter().filter_map(|taint| self.input(taint, it.kind)).collect();
+        let sink_call = |(at, call): (usize, &RawSinkCall)| {
+            let inputs = |taints: &[Taint]| taints.iter().filter_map(|taint| self.input(taint, call.kind)).collect();
             let trigger = |raw: &RawTrigger| {
                 let (name, value) = (raw.name.to_string(), shorten(&raw.value, 200));
                 Trigger { kind: raw.kind, name, value, place: self.of(raw.span) }
             };
-            let limit = if it.kind == SinkKind::Reply { MAX_TEXT_CHARS * 8 } else { MAX_TEXT_CHARS };
-            let mut place = self.of(it.span);
-            if matches!(it.kind, SinkKind::Secret | SinkKind::Unlock) {
-                place.text = format!("{}: {REDACTED}", it.api);
+            let limit = if call.kind == SinkKind::Reply { MAX_TEXT_CHARS * 8 } else { MAX_TEXT_CHARS };
+            let mut place = self.of(call.span);
+            if matches!(call.kind, SinkKind::Secret | SinkKind::Unlock) {
+                place.text = format!("{}: {REDACTED}", call.api);
             }
             SinkCall {
                 subject: subject.cloned(),
-                is_install: is_install(it),
-                kind: it.kind,
-                api: it.api.clone(),
-                text: shorten(&self.without_secrets(it.span, &it.text), limit),
-                inputs: inputs(&it.inputs),
-                payload: inputs(&it.payload),
-                is_answer_used: responses.contains(&at) || outputs.contains(&*it.text),
-                triggers: it.triggers.iter().map(trigger).collect(),
+                is_install: is_install(call),
+                kind: call.kind,
+                api: call.api.clone(),
+                text: shorten(&self.without_secrets(call.span, &call.text), limit),
+                inputs: inputs(&call.inputs),
+                payload: inputs(&call.payload),
+                is_answer_used: responses.contains(&at) || outputs.contains(&*call.text),
+                triggers: call.triggers.iter().map(trigger).collect(),
                 place,
             }
         };

@@ -75,7 +75,7 @@ pub fn walk(root: &Path, all_files: bool) -> std::io::Result<Tree> {
                 Some(reason) => *tree.left_out.entry(reason.to_owned()).or_default() += 1,
                 None if kind.is_dir() => folders.push(path),
                 None if kind.is_file() => tree.sources.push(path),
-                // What it leads to is read anyway.
+                // The link's target is in the tree, so it is read anyway.
                 None if path.canonicalize().is_ok_and(|real| real.starts_with(root)) => {
                     *tree.left_out.entry("links".to_owned()).or_default() += 1
                 }

@@ -1,4 +1,4 @@
-//! What the engine knows of libraries: sources, sinks, guards, and the steps that data takes between them.
+//! Models of library functions, read from TOML: sources, sinks, sanitizers (`guard`) and propagators (`step`).
 
 use foldhash::HashMap;
 use serde::Deserialize;
@@ -42,7 +42,7 @@ pub enum SourceKind {
     /// What is on the screen or the clipboard, or typed.
     Capture,
     Clock,
-    /// Whether it is being watched.
+    /// Whether a debugger or a sandbox is watching.
     Inspection,
 }
 
@@ -140,10 +140,10 @@ struct Table {
     source: Vec<Row<SourceKind>>,
     #[serde(default)]
     sink: Vec<Row<SinkKind>>,
-    #[serde(default)]
-    guard: Vec<Row<SanitizerKind>>,
-    #[serde(default)]
-    step: Vec<Row<Propagator>>,
+    #[serde(default, rename = "guard")]
+    sanitizers: Vec<Row<SanitizerKind>>,
+    #[serde(default, rename = "step")]
+    propagators: Vec<Row<Propagator>>,
 }
 
 #[derive(Deserialize)]
@@ -153,10 +153,10 @@ struct Row<K> {
     names: Vec<String>,
     #[serde(default)]
     languages: Vec<Family>,
-    /// Of a sink. -1 is the object.
+    /// A sink's argument. -1 is the receiver.
     #[serde(default)]
     argument: i8,
-    /// Of a guard. None is all.
+    /// What a sanitizer protects against. Empty means everything.
     #[serde(default)]
     against: Vec<Danger>,
 }
@@ -192,8 +192,8 @@ impl Knowledge {
         if let Some(version) = table.version.filter(|version| *version > FORMAT_VERSION) {
             return Err(format!("it has version {version}, which needs a newer mcp-behave"));
         }
-        self.add_rows(table.step, |row| ApiModel::Propagator(row.kind))?;
-        self.add_rows(table.guard, |row| {
+        self.add_rows(table.propagators, |row| ApiModel::Propagator(row.kind))?;
+        self.add_rows(table.sanitizers, |row| {
             ApiModel::Sanitizer(Sanitizer { against: row.against.clone(), kind: row.kind })
         })?;
         self.add_rows(table.source, |row| ApiModel::Source(row.kind))?;
@@ -233,7 +233,7 @@ impl Knowledge {
             [self.by_owner.get(split_last(before).1), self.by_last_part.get(last)].into_iter().flatten().flatten();
         entries
             .filter(fits)
-            .max_by_key(|entry| entry.parts.last().is_some_and(|it| it != "*"))
+            .max_by_key(|entry| entry.parts.last().is_some_and(|part| part != "*"))
             .map(|entry| &entry.model)
     }
 }

@@ -1,4 +1,5 @@
-//! Reads a server's source into the tools that it offers and the sink calls that each would do. It runs none of it.
+//! Static analysis of a server's source: `syntax` parses it, `entry_points` finds its tools, and `taint` follows data
+//! from each of them to sinks. None of the code is run.
 
 mod entry_points;
 mod evidence;
@@ -26,7 +27,7 @@ use crate::model::origin::Origin;
 const MAX_FILE_BYTES: u64 = 8 << 20;
 const MAX_README_BYTES: u64 = 64 << 10;
 
-/// A file or a tree. With `all_files`, also its tests, docs and vendored code.
+/// Scans a file or a tree. With `all_files`, also its tests, docs and vendored code.
 pub fn scan(path: &Path, all_files: bool, knowledge: &Knowledge) -> io::Result<Observation> {
     let root = path.canonicalize()?;
     let shown = |file: &Path| match file.strip_prefix(&root) {
@@ -43,7 +44,7 @@ pub fn scan(path: &Path, all_files: bool, knowledge: &Knowledge) -> io::Result<O
     Ok(observation)
 }
 
-/// The files that a running server loaded from its own folder. Those below `here` are named from there.
+/// Scans the files that a running server loaded from mybinders own folder. Paths below `here` are shown relative to it.
 pub fn scan_files(sources: Vec<PathBuf>, folder: &Path, here: &Path, knowledge: &Knowledge) -> io::Result<Observation> {
     let shown = |file: &Path| file.strip_prefix(here).unwrap_or(file).to_owned();
     observe(Tree { sources, ..Tree::default() }, folder, &shown, knowledge)

@@ -10,9 +10,9 @@ use super::taint::RawSinkCall;
 use super::text_search;
 use crate::text::decode_saved;
 
-/// On average, in a file that was minified.
+/// A file whose average line is longer was minified.
 const MIN_MINIFIED_LINE_BYTES: usize = 400;
-/// Deep code is walked deeply. Only what is used is ever touched.
+/// Deeply nested code needs deep recursion. Only the pages that are used cost memory.
 const STACK_BYTES: usize = 1 << 30;
 
 pub struct Module {
@@ -64,6 +64,9 @@ fn parse(path: &Path, file: usize, shown: &Path) -> io::Result<Module> {
     let minified = (text.len() > MIN_MINIFIED_LINE_BYTES * (text.lines().count() + 10))
         .then(|| "minified, so its names say little".to_owned());
     let syntax::Parsed { body, problem } = syntax::parse(&text, language, file);
+    if problem.is_some() {
+        tracing::debug!(file = ?shown, problem, "parsed only in part");
+    }
     let (path, shown, (found_in_text, secrets)) =
         (path.display().to_string(), shown.display().to_string(), text_search::search(&text, file));
     Ok(Module { path, shown, text, language, body, problem: problem.or(encoding).or(minified), found_in_text, secrets })

@@ -14,7 +14,7 @@ fn hit(kind: SinkKind, api: &str, text: &str, file: usize, line: usize) -> RawSi
     RawSinkCall::new(kind, api.to_owned(), text.to_owned(), Span { file, line: line as u32 })
 }
 
-/// And the values of the secrets among that.
+/// Also returns the secrets' values, so that they can be redacted.
 pub fn search(text: &str, file: usize) -> (Vec<RawSinkCall>, Vec<String>) {
     pattern!(
         WILDCARD,
@@ -56,7 +56,7 @@ pub fn search(text: &str, file: usize) -> (Vec<RawSinkCall>, Vec<String>) {
     let named = NAMED_TEXT.find_all(text).chain(PAIR.find_all(text)).filter_map(|found| {
         let (name, value) = (found.group(1)?, found.group(2)?);
         let is_a_password = name.to_lowercase().contains("passw")
-            && value.contains(|it: char| it.is_ascii_digit())
+            && value.contains(|c: char| c.is_ascii_digit())
             && value.contains(char::is_alphabetic);
         (is_secret_name(name)
             && !name.to_lowercase().contains("public")
@@ -65,24 +65,25 @@ pub fn search(text: &str, file: usize) -> (Vec<RawSinkCall>, Vec<String>) {
         .then(|| (found.range().start, name, value))
     });
     let is_a_token = |value: &str| value.starts_with('-') || is_random(value) && !PLACEHOLDER.is_in(value);
-    let tokens = TOKEN.find_all(text).filter(|it| is_a_token(it.value())).map(|it| {
-        (it.range().start, token_prefix(it.value()).map_or("a private key", |(_, issuer)| issuer), it.value())
+    let tokens = TOKEN.find_all(text).filter(|found| is_a_token(found.value())).map(|found| {
+        (found.range().start, token_prefix(found.value()).map_or("a private key", |(_, issuer)| issuer), found.value())
     });
-    let is_a_password = |value: &str| value.contains(|it: char| it.is_ascii_digit()) && !PLACEHOLDER.is_in(value);
-    let is_strong =
-        |value: &str| value.len() >= 12 && [char::is_uppercase, char::is_lowercase].iter().all(|it| value.contains(it));
-    let arguments = ARGUMENT.find_all(text).filter(|it| is_strong(it.value()));
-    let logins = LOGIN.find_all(text).chain(arguments).filter(|it| is_a_password(it.value()));
-    let bearers = BEARER.find_all(text).filter(|it| is_a_token(it.value()));
+    let is_a_password = |value: &str| value.contains(|c: char| c.is_ascii_digit()) && !PLACEHOLDER.is_in(value);
+    let is_strong = |value: &str| {
+        value.len() >= 12 && [char::is_uppercase, char::is_lowercase].iter().all(|case| value.contains(case))
+    };
+    let arguments = ARGUMENT.find_all(text).filter(|found| is_strong(found.value()));
+    let logins = LOGIN.find_all(text).chain(arguments).filter(|found| is_a_password(found.value()));
+    let bearers = BEARER.find_all(text).filter(|found| is_a_token(found.value()));
     let (mut found, values): (Vec<RawSinkCall>, Vec<String>) = named
         .chain(tokens)
-        .chain(logins.map(|it| (it.range().start, "a login's password", it.value())))
-        .chain(bearers.map(|it| (it.range().start, "a header's token", it.value())))
+        .chain(logins.map(|found| (found.range().start, "a login's password", found.value())))
+        .chain(bearers.map(|found| (found.range().start, "a header's token", found.value())))
         .filter(|(at, ..)| is_code(at))
         .take(100)
         .map(|(at, name, value)| (hit(SinkKind::Secret, name, "", file, line_of(at)), value.to_owned()))
         .unzip();
-    let wildcards = WILDCARD.find_all(text).map(|it| it.range().start).filter(is_code).take(10);
+    let wildcards = WILDCARD.find_all(text).map(|found| found.range().start).filter(is_code).take(10);
     found.extend(wildcards.map(|at| hit(SinkKind::WildcardOrigin, "", "", file, line_of(at))));
     (found, values)
 }

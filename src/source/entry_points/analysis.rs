@@ -198,7 +198,9 @@ fn enter_through_decorators(interpreter: &mut Interpreter<'_>, handler: &Closure
     let mut function = Value::function(handler.clone());
     let mut is_wrapped = false;
     let is_python = interpreter.family() == Family::Python;
-    for attribute in handler.function.attributes.iter().rev().take_while(|it| is_python && !is_a_registration(it)) {
+    for attribute in
+        handler.function.attributes.iter().rev().take_while(|attribute| is_python && !is_a_registration(attribute))
+    {
         let decorator = interpreter.evaluate_beside(handler, attribute);
         if decorator.is_callable() {
             (function, is_wrapped) = (interpreter.apply(&decorator, Arguments::of(vec![function])), true);
@@ -224,7 +226,8 @@ fn finish_in_background(interpreter: &mut Interpreter<'_>, file: usize) {
 }
 
 fn arguments(interpreter: &mut Interpreter<'_>, handler: &Closure, style: ArgumentStyle) -> Arguments {
-    let parameters = handler.function.parameters.iter().filter(|it| !["self", "cls"].contains(&&*it.name));
+    let parameters =
+        handler.function.parameters.iter().filter(|parameter| !["self", "cls"].contains(&&*parameter.name));
     let input = |parameter: &Parameter| {
         let (name, kind) = (&*parameter.name, &parameter.annotation_text);
         let is_a_request =

@@ -20,7 +20,7 @@ const INJECTED_TYPES: &[&str] =
 
 pub fn is_injected(parameter: &Parameter) -> bool {
     // A bundler numbers the names that clash.
-    let name = parameter.name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '$');
+    let name = parameter.name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '$');
     // An ordinary parameter may have such a name too.
     let (kind, plain) =
         (&parameter.annotation_text, ["str", "dict", "list", "Optional[str", "Optional[dict", "Annotated[str"]);
@@ -100,7 +100,7 @@ impl Finder<'_, '_> {
             return;
         }
         let decorator = self.interpreter.evaluate(attribute);
-        if decorator.closures.iter().any(|it| it.function.may_register) {
+        if decorator.closures.iter().any(|closure| closure.function.may_register) {
             let outer = self.registry.borrow_mut().decorated.replace(function.closures[0].clone());
             self.interpreter.apply(&decorator, Arguments::of(vec![function.clone()]));
             self.registry.borrow_mut().decorated = outer;

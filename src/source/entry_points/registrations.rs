@@ -78,7 +78,7 @@ impl Finder<'_, '_> {
             is_named_for_it && constructor.split('.').any(|part| ["Tool", "NewTool", "ToolDefinition"].contains(&part));
         let nested = value
             .field(&["schema", "tool", "definition", "metadata"])
-            .filter(|it| looks_like_one(it) || it.api.is_some() && value.field(HANDLERS).is_some());
+            .filter(|inner| looks_like_one(inner) || inner.api.is_some() && value.field(HANDLERS).is_some());
         if looks_like_one(value) || is_made_as_one || nested.is_some() {
             self.define(SubjectKind::Tool, None, &Vec::from_iter([value].into_iter().chain(nested).cloned()));
         }

@@ -65,16 +65,18 @@ impl Registry {
             self.dispatchers.extend(self.protocol_readers.drain(..).filter(|reader| known.insert(reader.id())));
         }
         // A mounted server's tools get its prefix.
-        for entry_point in self.entry_points.iter_mut().filter(|it| it.kind == SubjectKind::Tool) {
-            let server = entry_point.handler.as_ref().and_then(|it| self.servers.get(&it.id()));
-            if let Some((_, prefix)) = self.mounts.iter().find(|(mounted, _)| server.is_some_and(|it| it.is(mounted))) {
+        for entry_point in self.entry_points.iter_mut().filter(|entry| entry.kind == SubjectKind::Tool) {
+            let server = entry_point.handler.as_ref().and_then(|handler| self.servers.get(&handler.id()));
+            if let Some((_, prefix)) =
+                self.mounts.iter().find(|(mounted, _)| server.is_some_and(|server| server.is(mounted)))
+            {
                 entry_point.name = format!("{prefix}_{}", entry_point.name);
             }
         }
     }
 
     pub fn add_dispatcher(&mut self, handler: &Value) {
-        let new = handler.closures.iter().filter(|it| self.handlers.insert(it.id()));
+        let new = handler.closures.iter().filter(|closure| self.handlers.insert(closure.id()));
         self.dispatchers.extend(new.cloned());
     }
 }

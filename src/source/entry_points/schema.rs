@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 use super::{EntryPoint, text_of};
 use crate::source::knowledge::Danger;
 use crate::source::syntax::{Expr, Family, Parameter, RECORD_FIELDS};
-use crate::source::taint::{Closure, Heap, Interpreter, Safety, Value, safety_by_pattern};
+use crate::source::taint::{Closure, DECLARED_TYPE, Heap, Interpreter, Safety, Value, safety_by_pattern};
 
 const MAX_SCHEMA_DEPTH: usize = 6;
 
@@ -19,9 +19,9 @@ pub fn set(property: &mut Json, key: &str, value: Option<impl Into<Json>>) {
 pub fn of_type(written: &str) -> Json {
     let wrappers = ["Optional", "Annotated", "None", "typing", "Option"];
     let mut names =
-        written.split(|it: char| !it.is_alphanumeric()).filter(|name| !name.is_empty() && !wrappers.contains(name));
+        written.split(|c: char| !c.is_alphanumeric()).filter(|name| !name.is_empty() && !wrappers.contains(name));
     let first = names.next().unwrap_or_default().to_lowercase();
-    let kind = match first.trim_end_matches(|it: char| it.is_ascii_digit()) {
+    let kind = match first.trim_end_matches(|c: char| c.is_ascii_digit()) {
         _ if names.next() == Some("str") && !written.contains("Annotated") => "string",
         "int" | "uint" | "usize" | "integer" | "long" | "float" | "double" | "number" | "i" | "u" | "f" => "number",
         "bool" | "boolean" => "boolean",
@@ -47,7 +47,7 @@ pub fn safety(property: &Json) -> Safety {
         || property["enum"].is_array()
         || property["format"] == "uuid";
     let by_pattern = property["pattern"].as_str().map_or(Safety::NONE, safety_by_pattern);
-    let is_bounded = ["maximum", "maxLength"].iter().any(|it| !property[it].is_null());
+    let is_bounded = ["maximum", "maxLength"].iter().any(|key| !property[key].is_null());
     let by_size = if is_bounded { Safety::against(&[Danger::Size]) } else { Safety::NONE };
     by_size.and(if is_narrow { Safety::ALL } else { by_pattern })
 }
@@ -58,9 +58,11 @@ fn literal(value: &Value, depth: usize) -> Json {
         (_, Some(number)) => json!(number),
         _ if depth > MAX_SCHEMA_DEPTH => Json::Null,
         _ if value.fields.is_empty() => {
-            value.truth.map_or_else(|| value.items.iter().map(|it| literal(it, depth + 1)).collect(), Json::Bool)
+            value.truth.map_or_else(|| value.items.iter().map(|item| literal(item, depth + 1)).collect(), Json::Bool)
         }
-        _ => Json::Object(value.fields.iter().map(|(name, it)| (name.to_string(), literal(it, depth + 1))).collect()),
+        _ => Json::Object(
+            value.fields.iter().map(|(name, field)| (name.to_string(), literal(field, depth + 1))).collect(),
+        ),
     }
 }
 
@@ -68,8 +70,8 @@ fn property(value: &Value) -> Json {
     if value.is_closed {
         return literal(value, 0);
     }
-    let (path, written) = (value.api_name(), text_of(value.field(&["%type"])));
-    let has = |step: &str| path.split('.').any(|it| it == step);
+    let (path, written) = (value.api_name(), text_of(value.field(&[DECLARED_TYPE])));
+    let has = |step: &str| path.split('.').any(|part| part == step);
     let zod_type = ["number", "boolean"].into_iter().find(|kind| has(kind));
     let mut property = of_type(written.as_deref().or(zod_type).unwrap_or_default());
     if has("enum") || has("nativeEnum") || has("literal") {
@@ -86,7 +88,7 @@ pub fn properties_of(heap: &Heap, schema: &Value, depth: usize) -> Map<String, J
     let named = |(name, value): (&str, &Value)| (name.to_owned(), property(value));
     if let Some(class) = schema.object.map(|frame| &heap[frame]) {
         let fields = class.order.iter().filter_map(|name| Some((&**name, class.variables.get(name)?)));
-        return fields.filter(|(_, value)| value.field(&["%type"]).is_some()).map(named).collect();
+        return fields.filter(|(_, value)| value.field(&[DECLARED_TYPE]).is_some()).map(named).collect();
     }
     let inner = schema.field(&["properties"]).or(schema.items.first().filter(|_| schema.is_result));
     let is_one_type = depth == 0 && schema.field(&["type"]).is_some_and(|kind| kind.text.is_some());
@@ -116,7 +118,7 @@ pub fn add_record_fields(interpreter: &mut Interpreter<'_>, entry_point: &mut En
 /// The fields of the struct that a parameter's type names, as `*Input` or `Parameters<Input>` does.
 pub fn record_of(interpreter: &mut Interpreter<'_>, closure: &Closure, parameter: &Parameter) -> Option<Value> {
     let is_typed = matches!(interpreter.modules[closure.function.file].language.family, Family::Go | Family::Rust);
-    let mut names = parameter.annotation_text.rsplit(|it: char| !it.is_alphanumeric() && it != '_');
+    let mut names = parameter.annotation_text.rsplit(|c: char| !c.is_alphanumeric() && c != '_');
     let name = names.find(|name| is_typed && !name.is_empty())?;
     let class = interpreter.evaluate_beside(closure, &Expr::Name(name.into()));
     interpreter.heap.own_member(&class, RECORD_FIELDS)

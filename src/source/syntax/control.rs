@@ -1,4 +1,4 @@
-//! From a grammar's tree to ours: branches, loops and exits.
+//! Lowers tree-sitter's nodes to `Expr`: branches, loops and exits.
 
 use tree_sitter::Node;
 
@@ -64,16 +64,16 @@ impl Lowering<'_> {
     }
 
     fn switch(&mut self, node: Node<'_>) -> Expr {
-        let is_a_case = |it: &Node<'_>| self.role(*it) == Role::Case || it.kind() == "else";
+        let is_a_case = |child: &Node<'_>| self.role(*child) == Role::Case || child.kind() == "else";
         let subject = field(node, &["value", "condition", "subject"])
-            .or(children(node).first().copied().filter(|it| !is_a_case(it)));
+            .or(children(node).first().copied().filter(|first| !is_a_case(first)));
         let cases: Vec<Node<'_>> =
             children(field(node, &["body"]).unwrap_or(node)).into_iter().filter(is_a_case).collect();
         let name = || Expr::Name(SUBJECT.into());
         let (mut arms, mut default, mut labels) = (Vec::new(), None, Vec::new());
         for case in cases {
             let (own_labels, statements) = self.case(case);
-            let is_default = own_labels.iter().all(|it| matches!(it, Expr::Nothing) || it.last_name() == "_");
+            let is_default = own_labels.iter().all(|label| matches!(label, Expr::Nothing) || label.last_name() == "_");
             labels.extend(own_labels);
             // A case with nothing in it falls through to the next.
             if statements.is_empty() && self.family != Family::Go {
@@ -106,8 +106,9 @@ impl Lowering<'_> {
         };
         let mut tested: Vec<Node<'_>> = Vec::new();
         label_fields.iter().for_each(|name| tested.extend(case.children_by_field_name(name, &mut case.walk())));
-        let is_a_label = |it: &Node<'_>| {
-            tested.contains(it) || ["case_pattern", "switch_label", "constant_pattern", "discard"].contains(&it.kind())
+        let is_a_label = |child: &Node<'_>| {
+            tested.contains(child)
+                || ["case_pattern", "switch_label", "constant_pattern", "discard"].contains(&child.kind())
         };
         let (labels, statements): (Vec<Node<'_>>, Vec<Node<'_>>) = children(case).into_iter().partition(is_a_label);
         let labels = labels.into_iter().flat_map(|label| match self.lower(label) {
@@ -132,7 +133,7 @@ impl Lowering<'_> {
         };
         let is_go_while = self.family == Family::Go && parts.len() == 2 && head == node;
         let tested = field(head, &["condition"])
-            .filter(|it| it.kind() != "empty_statement")
+            .filter(|test| test.kind() != "empty_statement")
             .or(parts.first().copied().filter(|_| is_go_while));
         let target = match self.maybe(target) {
             // An index or a key comes first.
@@ -144,8 +145,8 @@ impl Lowering<'_> {
         };
         let (start, source, condition) = (
             self.maybe(field(head, &["initializer", "init"])),
-            source.map(|it| self.lower(it)),
-            tested.map(|it| self.lower(it)),
+            source.map(|node| self.lower(node)),
+            tested.map(|node| self.lower(node)),
         );
         let exits = self.exits;
         let mut body = match body {
@@ -166,15 +167,17 @@ impl Lowering<'_> {
 
     fn try_catch(&mut self, node: Node<'_>) -> Expr {
         let last = child_of_kind(node, &["finally_clause", "finally_block", "ensure"]);
-        let (handlers, rest): (Vec<Node<'_>>, Vec<Node<'_>>) =
-            children(node).into_iter().filter(|it| Some(*it) != last).partition(|it| self.role(*it) == Role::Handler);
+        let (handlers, rest): (Vec<Node<'_>>, Vec<Node<'_>>) = children(node)
+            .into_iter()
+            .filter(|child| Some(*child) != last)
+            .partition(|child| self.role(*child) == Role::Handler);
         let mut blocks = vec![self.statements(&rest)];
         blocks.extend(handlers.into_iter().map(|handler| self.maybe(children(handler).last().copied())));
         Expr::Try(blocks, Box::new(self.maybe(last)))
     }
 }
 
-/// That of a case only ends the switch.
+/// A case's last `break` only ends the switch.
 fn without_break(body: Expr) -> Expr {
     match body {
         Expr::Break => Expr::Nothing,

@@ -1,4 +1,4 @@
-//! From a grammar's tree to ours: functions, classes and imports.
+//! Lowers tree-sitter's nodes to `Expr`: functions, classes and imports.
 
 use std::sync::Arc;
 
@@ -35,7 +35,7 @@ impl Lowering<'_> {
     pub fn function(&mut self, node: Node<'_>) -> Arc<Function> {
         let (mut attributes, comment) = std::mem::take(&mut self.pending);
         attributes.extend(self.attributes(node));
-        let name: Name = match field(node, &["name"]).map(|it| self.name(it)).unwrap_or_default() {
+        let name: Name = match field(node, &["name"]).map(|name| self.name(name)).unwrap_or_default() {
             name if node.kind() == "constructor_declaration" || ["__init__", "__construct"].contains(&&*name) => {
                 CONSTRUCTOR.into()
             }
@@ -50,7 +50,7 @@ impl Lowering<'_> {
         let mut body = match written {
             None if node.kind() == "lambda_literal" => {
                 parameters.extend(list.is_none().then(|| named("it".into())));
-                self.statements(&children(node).into_iter().filter(|it| Some(*it) != list).collect::<Vec<_>>())
+                self.statements(&children(node).into_iter().filter(|child| Some(*child) != list).collect::<Vec<_>>())
             }
             written => self.maybe(written),
         };
@@ -64,7 +64,8 @@ impl Lowering<'_> {
                 (!self.family.returns_last_value() && node.kind() != "lambda_literal").then_some(Expr::Nothing),
             );
             let receiver = field(node, &["receiver"]).and_then(|list| field(*children(list).first()?, &["name"]));
-            statements.splice(..0, receiver.map(|it| self.lower(it).declare(Expr::Name("self".into()), line(it))));
+            statements
+                .splice(..0, receiver.map(|name| self.lower(name).declare(Expr::Name("self".into()), line(name))));
         }
         let may_register = REGISTERING_WORDS.iter().any(|word| self.text(node).contains(word));
         let names_tool_calls = may_register && self.text(node).contains("tools/call");
@@ -98,10 +99,10 @@ impl Lowering<'_> {
         if self.role(list) == Role::Name {
             return vec![named(self.name(list))];
         }
-        let is_one = |it: &Node<'_>| {
-            !it.kind().ends_with("separator")
-                && it.kind() != "self_parameter"
-                && (!self.is_kotlin || it.kind().contains("parameter") || it.kind() == "variable_declaration")
+        let is_one = |child: &Node<'_>| {
+            !child.kind().ends_with("separator")
+                && child.kind() != "self_parameter"
+                && (!self.is_kotlin || child.kind().contains("parameter") || child.kind() == "variable_declaration")
         };
         let nodes: Vec<Node<'_>> = children(list).into_iter().filter(is_one).collect();
         let mut parameters = Vec::new();
@@ -116,7 +117,7 @@ impl Lowering<'_> {
 
     fn parameter(&mut self, node: Node<'_>, name: Option<Node<'_>>) -> Parameter {
         let is_bare = matches!(self.role(node), Role::Name | Role::Items);
-        let first = children(node).into_iter().find(|it| self.role(*it) != Role::Skip);
+        let first = children(node).into_iter().find(|child| self.role(*child) != Role::Skip);
         let pattern = if is_bare { Some(node) } else { name.or(field(node, &["pattern", "left"])).or(first) };
         let kind = field(node, &["type"]).or(child_of_kind(node, &["user_type", "nullable_type"]));
         let target = self.maybe(pattern);
@@ -124,21 +125,22 @@ impl Lowering<'_> {
         Parameter {
             name: if let Expr::Name(name) = &target { name.clone() } else { Name::default() },
             target,
-            annotation: self
-                .maybe(kind.and_then(|it| if it.kind() == "type_annotation" { it.named_child(0) } else { Some(it) })),
-            annotation_text: kind.map(|it| self.text(it).trim_start_matches([':', ' ']).into()).unwrap_or_default(),
-            default: field(node, &["value", "default_value", "right"]).map(|it| self.lower(it)),
+            annotation: self.maybe(
+                kind.and_then(|kind| if kind.kind() == "type_annotation" { kind.named_child(0) } else { Some(kind) }),
+            ),
+            annotation_text: kind.map(|kind| self.text(kind).trim_start_matches([':', ' ']).into()).unwrap_or_default(),
+            default: field(node, &["value", "default_value", "right"]).map(|value| self.lower(value)),
             attributes: self.attributes(node),
             is_rest: ["splat", "variadic", "spread", "rest"]
                 .iter()
-                .any(|it| [Some(node), pattern].iter().flatten().any(|node| node.kind().contains(it))),
+                .any(|word| [Some(node), pattern].iter().flatten().any(|node| node.kind().contains(word))),
             is_property: ["private", "public", "protected", "readonly"].contains(&start),
         }
     }
 
     pub fn class(&mut self, node: Node<'_>) -> Expr {
         self.pending = Default::default();
-        let name = field(node, &["name", "type"]).map(|it| self.lower(it).last_name().into()).unwrap_or_default();
+        let name = field(node, &["name", "type"]).map(|name| self.lower(name).last_name().into()).unwrap_or_default();
         let bases = field(node, &["superclasses", "superclass"])
             .or(child_of_kind(node, &["class_heritage", "base_list", "base_clause", "delegation_specifiers"]));
         let base = match self.maybe(bases.and_then(|list| children(list).first().copied())) {
@@ -149,11 +151,14 @@ impl Lowering<'_> {
         members.extend(matches!(self.family, Family::Go | Family::Rust).then(|| self.record_fields(node)).flatten());
         // Kotlin and C# may put the constructor in the heading.
         let heading = child_of_kind(node, &["primary_constructor"])
-            .and_then(|it| child_of_kind(it, &["class_parameters"]))
+            .and_then(|heading| child_of_kind(heading, &["class_parameters"]))
             .or(child_of_kind(node, &["parameter_list"]));
         if let Some(list) = heading {
-            let parameters =
-                self.parameters(list).into_iter().map(|it| Parameter { is_property: true, ..it }).collect();
+            let parameters = self
+                .parameters(list)
+                .into_iter()
+                .map(|parameter| Parameter { is_property: true, ..parameter })
+                .collect();
             let function = Function {
                 name: CONSTRUCTOR.into(),
                 parameters,
@@ -175,24 +180,24 @@ impl Lowering<'_> {
         }
     }
 
-    /// Where names are shared, only one that is changed needs a declaration.
+    /// In languages whose files share names, only a renaming import needs a declaration.
     fn alias(&mut self, node: Node<'_>) -> Expr {
         let [first, second] = children(node)[..] else { return Expr::Nothing };
         let (alias, path) = if self.family == Family::Go { (first, second) } else { (second, first) };
-        let mut parts = self.text(path).trim_matches('"').rsplit(['/', '.', ':']).filter(|it| !it.is_empty());
+        let mut parts = self.text(path).trim_matches('"').rsplit(['/', '.', ':']).filter(|part| !part.is_empty());
         let name = Expr::Name(parts.next().unwrap_or_default().into());
         Expr::Name(self.name(alias)).declare(name, line(node))
     }
 
     fn python_import(&mut self, node: Node<'_>) -> Expr {
-        let from = field(node, &["module_name"]).map(|it| self.text(it));
+        let from = field(node, &["module_name"]).map(|name| self.text(name));
         if let Some(module) = from.filter(|_| child_of_kind(node, &["wildcard_import"]).is_some()) {
             return Expr::ImportAll(module.into());
         }
         let import = |imported: Node<'_>| {
             let (name, alias) = (
                 self.text(field(imported, &["name"]).unwrap_or(imported)),
-                field(imported, &["alias"]).map(|it| self.text(it)),
+                field(imported, &["alias"]).map(|alias| self.text(alias)),
             );
             let top = name.split('.').next().unwrap_or(name);
             let value = match from {
@@ -208,24 +213,24 @@ impl Lowering<'_> {
     }
 
     fn script_import(&mut self, node: Node<'_>) -> Expr {
-        let module = field(node, &["source"]).map(|it| self.text(it).trim_matches(['"', '\'']));
+        let module = field(node, &["source"]).map(|source| self.text(source).trim_matches(['"', '\'']));
         let declare = |name: &str, value: Expr| Expr::Name(name.into()).declare(value, line(node));
         if let Some(declared) = field(node, &["declaration", "value"]) {
             let is_default = self.text(node).starts_with("export default");
             let value = self.lower(declared);
             return if is_default { declare("default", value) } else { value };
         }
-        let whole = || module.map_or(Expr::Nothing, |it| Expr::Import(it.into()));
+        let whole = || module.map_or(Expr::Nothing, |module| Expr::Import(module.into()));
         let (mut statements, mut clauses) = (vec![whole()], children(node));
         while let Some(clause) = clauses.pop() {
             match clause.kind() {
                 "identifier" => statements.push(declare(self.text(clause), whole().field("default"))),
                 "namespace_import" | "namespace_export" => {
-                    statements.extend(clause.named_child(0).map(|it| declare(self.text(it), whole())))
+                    statements.extend(clause.named_child(0).map(|name| declare(self.text(name), whole())))
                 }
                 "import_specifier" | "export_specifier" => {
                     let [name, alias] = [&["name"][..], &["alias", "name"]]
-                        .map(|names| field(clause, names).map_or("", |it| self.text(it)));
+                        .map(|names| field(clause, names).map_or("", |name| self.text(name)));
                     statements.push(declare(
                         alias,
                         if module.is_some() { whole().field(name) } else { Expr::Name(name.into()) },
@@ -237,7 +242,7 @@ impl Lowering<'_> {
         statements.extend(
             module
                 .filter(|_| statements.len() == 1 && self.role(node) == Role::Export)
-                .map(|it| Expr::ImportAll(it.into())),
+                .map(|module| Expr::ImportAll(module.into())),
         );
         Expr::Block(statements)
     }
@@ -248,7 +253,9 @@ fn named(name: Name) -> Parameter {
 }
 
 fn without_comment_marks(comment: &str) -> String {
-    let lines =
-        comment.split(['\n']).flat_map(|it| it.split("///")).map(|it| it.trim().trim_matches(['/', '*']).trim());
-    lines.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n")
+    let lines = comment
+        .split(['\n'])
+        .flat_map(|line| line.split("///"))
+        .map(|line| line.trim().trim_matches(['/', '*']).trim());
+    lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }

@@ -10,7 +10,7 @@ impl Lowering<'_> {
     pub fn string(&mut self, node: Node<'_>) -> Expr {
         let (text, kind) = (self.text(node), node.kind());
         let has_raw_prefix = self.family == Family::Python
-            && text.chars().take_while(char::is_ascii_alphabetic).any(|it| "rR".contains(it));
+            && text.chars().take_while(char::is_ascii_alphabetic).any(|c| "rR".contains(c));
         let is_raw = has_raw_prefix || kind.starts_with("raw") || kind.starts_with("verbatim") || kind == "regex";
         let plain = |text: &str| if is_raw { text.to_owned() } else { unescaped(text) };
         if node.named_child_count() == 0 {
@@ -21,14 +21,14 @@ impl Lowering<'_> {
             let part = match child.kind() {
                 kind if ["content", "fragment", "escape_sequence", "regex_pattern", "nowdoc_string"]
                     .iter()
-                    .any(|it| kind.ends_with(it)) =>
+                    .any(|suffix| kind.ends_with(suffix)) =>
                 {
                     literal += &plain(self.text(child));
                     continue;
                 }
-                kind if ["start", "end", "flags", "quote"].iter().any(|it| kind.ends_with(it)) => continue,
+                kind if ["start", "end", "flags", "quote"].iter().any(|suffix| kind.ends_with(suffix)) => continue,
                 "interpolation" => {
-                    self.maybe(children(child).into_iter().find(|it| it.kind() != "interpolation_brace"))
+                    self.maybe(children(child).into_iter().find(|part| part.kind() != "interpolation_brace"))
                 }
                 _ => self.lower(child),
             };
@@ -92,7 +92,7 @@ impl Lowering<'_> {
 
 pub fn number(written: &str) -> Option<f64> {
     let digits = written.trim_end_matches(['L', 'n']).replace('_', "");
-    let whole = |from: usize, radix| u64::from_str_radix(&digits[from..], radix).ok().map(|it| it as f64);
+    let whole = |from: usize, radix| u64::from_str_radix(&digits[from..], radix).ok().map(|number| number as f64);
     match digits.as_bytes() {
         [b'0', b'x' | b'X', ..] => whole(2, 16),
         [b'0', b'o' | b'O', ..] => whole(2, 8),
@@ -101,14 +101,14 @@ pub fn number(written: &str) -> Option<f64> {
     }
 }
 
-/// The grammar takes `$name` for text.
+/// Kotlin's grammar parses `$name` in a string as plain text.
 fn with_kotlin_names(part: Expr) -> Vec<Expr> {
     let Expr::Text(text) = &part else { return vec![part] };
     let mut pieces = text.split('$');
     let mut parts = vec![Expr::Text(pieces.next().unwrap_or_default().into())];
     for piece in pieces {
         let (name, rest) =
-            piece.split_at(piece.find(|it: char| !it.is_alphanumeric() && it != '_').unwrap_or(piece.len()));
+            piece.split_at(piece.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(piece.len()));
         match parts.last_mut() {
             Some(Expr::Text(last)) if name.is_empty() => *last = format!("{last}${rest}").into(),
             _ => parts.extend([Expr::Name(name.into()), Expr::Text(rest.into())]),

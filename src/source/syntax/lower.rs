@@ -1,4 +1,4 @@
-//! From a grammar's tree to ours: expressions.
+//! Lowers tree-sitter's nodes to `Expr`: expressions.
 
 use std::borrow::Cow;
 use std::ops::ControlFlow;
@@ -159,13 +159,13 @@ impl<'t> Lowering<'t> {
             Role::Tokens => Expr::Items(self.tokens(node)),
             Role::Binary => self.binary(node),
             Role::Unary => self.unary(node),
-            Role::Count | Role::Assign | Role::Declare => self.assignment(node),
+            Role::Increment | Role::Assign | Role::Declare => self.assignment(node),
             Role::Block => self.block(node),
             Role::Function => self.function_declaration(node),
             Role::Class => self.class(node),
             Role::Import | Role::Export | Role::Alias => self.import(node),
             Role::Include => Expr::Name("include".into()).call(vec![self.any(node).into()], line(node)),
-            Role::Global => Expr::Global(children(node).into_iter().map(|it| self.name(it)).collect()),
+            Role::Global => Expr::Global(children(node).into_iter().map(|name| self.name(name)).collect()),
             Role::Any | Role::Pair | Role::Case | Role::Handler => self.any(node),
             _ => self.control(node),
         }
@@ -206,7 +206,7 @@ impl<'t> Lowering<'t> {
     }
 
     fn member(&mut self, node: Node<'_>) -> Expr {
-        let parts: Vec<Node<'_>> = children(node).into_iter().filter(|it| it.kind() != "optional_chain").collect();
+        let parts: Vec<Node<'_>> = children(node).into_iter().filter(|part| part.kind() != "optional_chain").collect();
         let Some((first, rest)) = parts.split_first() else { return Expr::Nothing };
         let object = self.lower(*first);
         rest.iter().fold(object, |object, part| object.field(self.name(*part).split('<').next().unwrap_or_default()))
@@ -218,14 +218,14 @@ impl<'t> Lowering<'t> {
         let Some(slice) = key.filter(|key| key.kind() == "slice") else {
             return Expr::Index(Box::new(object), Box::new(self.maybe(key)));
         };
-        let bound = |text: &str| text.parse().map(|it| Item::from(Expr::Number(it)));
+        let bound = |text: &str| text.parse().map(|number| Item::from(Expr::Number(number)));
         match self.text(slice).split_once(':') {
             Some(("", ":-1")) => object.field("reverse").call(Vec::new(), line(node)),
             Some(("" | "0", end)) if let Ok(end) = bound(end) => {
                 object.field("slice").call(vec![Expr::Number(0.0).into(), end], line(node))
             }
             Some((start, "")) if let Ok(start) = bound(start) => object.field("slice").call(vec![start], line(node)),
-            // It is as much of the whole as matters.
+            // Any other slice keeps the taint of the whole.
             _ => object,
         }
     }
@@ -239,13 +239,13 @@ impl<'t> Lowering<'t> {
         };
         let receiver = field(node, &["object", "receiver", "scope"]);
         let named = field(node, &["function", "constructor", "type", "method", "name", "macro"])
-            .or(parts.first().copied().filter(|it| !is_given(it)));
+            .or(parts.first().copied().filter(|first| !is_given(first)));
         let given: Vec<Node<'_>> = parts.into_iter().filter(|part| is_given(part) && Some(*part) != receiver).collect();
         let callee = match (receiver, named) {
             (Some(receiver), Some(name)) => self.lower(receiver).field(&self.name(name)),
             (_, Some(kind))
                 if kind.kind().ends_with("_type")
-                    && ["slice", "map", "array"].iter().any(|it| kind.kind().contains(it)) =>
+                    && ["slice", "map", "array"].iter().any(|word| kind.kind().contains(word)) =>
             {
                 return self.maybe(given.first().copied());
             }
@@ -263,17 +263,21 @@ impl<'t> Lowering<'t> {
         self.exits += usize::from(["raise", "panic", "exit"].contains(&callee.last_name()));
         match callee {
             // Kotlin writes a last lambda after the brackets.
-            Expr::Call(mut inner) if given.iter().all(|it| it.kind() == "annotated_lambda") && self.is_kotlin => {
+            Expr::Call(mut inner) if given.iter().all(|part| part.kind() == "annotated_lambda") && self.is_kotlin => {
                 inner.arguments.append(&mut arguments);
                 Expr::Call(inner)
             }
-            callee => callee.call(arguments, named.map_or(line(node), |it| it.end_position().row as Line + 1)),
+            callee => callee.call(arguments, named.map_or(line(node), |name| name.end_position().row as Line + 1)),
         }
     }
 
     pub fn items(&mut self, node: Node<'_>) -> Vec<Item> {
         let (kind, is_an_initializer) = (field(node, &["type"]), node.kind() == "initializer_expression");
-        children(node).into_iter().filter(|it| Some(*it) != kind).map(|it| self.item(it, is_an_initializer)).collect()
+        children(node)
+            .into_iter()
+            .filter(|child| Some(*child) != kind)
+            .map(|child| self.item(child, is_an_initializer))
+            .collect()
     }
 
     pub fn item(&mut self, node: Node<'_>, is_in_an_initializer: bool) -> Item {
@@ -283,7 +287,8 @@ impl<'t> Lowering<'t> {
             if matches!(role, Role::Pair | Role::Assign | Role::Shorthand) { children(node) } else { Vec::new() };
         match (role, &parts[..]) {
             (Role::Spread, _) => {
-                let is_in_a_map = node.parent().is_some_and(|it| ["object", "dictionary", "hash"].contains(&it.kind()));
+                let is_in_a_map =
+                    node.parent().is_some_and(|parent| ["object", "dictionary", "hash"].contains(&parent.kind()));
                 Item { key: if is_in_a_map { Key::Merge } else { Key::Spread }, value: self.lower(node) }
             }
             (Role::Shorthand, parts) => {
@@ -320,7 +325,7 @@ impl<'t> Lowering<'t> {
             // `0 < size < 10`
             return self.any(node).binary(Operator::Compare, Expr::Nothing);
         };
-        let symbol = field(node, &["operator"]).map_or_else(|| self.between(left, right), |it| self.text(it));
+        let symbol = field(node, &["operator"]).map_or_else(|| self.between(left, right), |symbol| self.text(symbol));
         let (operator, is_negated) = operator(symbol);
         let expression = self.lower(left).binary(operator, self.lower(right));
         if is_negated { expression.not() } else { expression }
@@ -328,7 +333,7 @@ impl<'t> Lowering<'t> {
 
     fn unary(&mut self, node: Node<'_>) -> Expr {
         let (text, operand) = (self.text(node), self.any(node));
-        let is_prefix = children(node).first().is_some_and(|it| it.start_byte() > node.start_byte());
+        let is_prefix = children(node).first().is_some_and(|operand| operand.start_byte() > node.start_byte());
         match () {
             () if is_prefix && (text.starts_with('!') || text.starts_with("not")) => operand.not(),
             () if is_prefix && text.starts_with("typeof") => Expr::Nothing,
@@ -344,8 +349,10 @@ impl<'t> Lowering<'t> {
 
     fn assignment(&mut self, node: Node<'_>) -> Expr {
         let annotation = field(node, &["type"]);
-        let parts: Vec<Node<'_>> =
-            children(node).into_iter().filter(|it| self.role(*it) != Role::Skip && Some(*it) != annotation).collect();
+        let parts: Vec<Node<'_>> = children(node)
+            .into_iter()
+            .filter(|part| self.role(*part) != Role::Skip && Some(*part) != annotation)
+            .collect();
         let (first, last) = (parts.first().copied(), parts.last().copied().filter(|_| parts.len() > 1));
         let (target, source) = match node.kind() {
             "as_pattern" => (last, first),
@@ -356,20 +363,21 @@ impl<'t> Lowering<'t> {
         };
         let symbol = target.zip(source).map_or("", |(target, source)| self.between(target, source));
         let (target, mut value) = (self.maybe(target), self.maybe(source));
-        if self.role(node) == Role::Count {
+        if self.role(node) == Role::Increment {
             value = target.clone().binary(Operator::Add, Expr::Number(1.0));
-        } else if let Some(symbol) =
-            symbol.strip_suffix('=').filter(|it| self.role(node) == Role::Assign && !it.is_empty() && !it.contains(':'))
+        } else if let Some(symbol) = symbol
+            .strip_suffix('=')
+            .filter(|symbol| self.role(node) == Role::Assign && !symbol.is_empty() && !symbol.contains(':'))
         {
             value = target.clone().binary(operator(symbol).0, value);
         }
         let (is_declaration, annotation) =
-            (self.role(node) == Role::Declare, annotation.map(|it| self.text(it).into()));
+            (self.role(node) == Role::Declare, annotation.map(|kind| self.text(kind).into()));
         Expr::Assign(Box::new(Assign { target, value, is_declaration, annotation, line: line(node) }))
     }
 }
 
-/// And whether it is the opposite of that.
+/// Also returns whether the symbol negates the operator.
 fn operator(symbol: &str) -> (Operator, bool) {
     let operator = match symbol {
         "+" | "." => Operator::Add,

@@ -40,15 +40,15 @@ pub enum Expr {
     Class(Box<Class>),
     /// Its value is the last one's.
     Block(Vec<Expr>),
-    /// Something that is made of these in some way.
+    /// A construct that is not modelled. Its value may be any of these.
     Any(Vec<Expr>),
     Assign(Box<Assign>),
     /// The first arm whose condition holds. An arm without one always does.
     Branches(Vec<Arm>),
     Loop(Box<Loop>),
-    /// The body and each handler, and what is done last in any case.
+    /// The body and each handler, and the `finally` block.
     Try(Vec<Expr>, Box<Expr>),
-    /// What a `with` statement is given.
+    /// The context manager of a `with` statement.
     Enter(Box<Expr>),
     Return(Box<Expr>),
     Throw(Box<Expr>),

@@ -17,15 +17,15 @@ impl Lowering<'_> {
         let list = child_of_kind(field(node, &["type"]).unwrap_or(node), &["field_declaration_list"])?;
         let named = |name: &str, value| Item { key: Key::Named(name.into()), value };
         let (mut fields, mut notes_start) = (Vec::new(), list.start_byte());
-        for declaration in children(list).into_iter().filter(|it| it.kind() == "field_declaration") {
+        for declaration in children(list).into_iter().filter(|child| child.kind() == "field_declaration") {
             // Go's tag follows the field, and Rust's attributes stand before it.
             let notes = &self.text(list)[notes_start - list.start_byte()..declaration.end_byte() - list.start_byte()];
             notes_start = declaration.end_byte();
             let Some((name, kind)) = field(declaration, &["name"]).zip(field(declaration, &["type"])) else { continue };
             let declared = [
-                ("name", Some(NAME.find(notes).map_or(self.text(name), |it| it.value()))),
+                ("name", Some(NAME.find(notes).map_or(self.text(name), |found| found.value()))),
                 ("type", Some(self.text(kind))),
-                ("description", DESCRIPTION.find(notes).map(|it| it.value())),
+                ("description", DESCRIPTION.find(notes).map(|found| found.value())),
             ];
             let declared = declared.into_iter().filter_map(|(key, text)| Some(named(key, Expr::Text(text?.into()))));
             fields.push(named(self.text(name), Expr::Items(declared.collect())));

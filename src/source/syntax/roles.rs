@@ -6,7 +6,7 @@ use super::languages::{LANGUAGES, Language};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
-    /// Made of its children in some way.
+    /// Not modelled: its value may be that of any child.
     Any,
     Skip,
     Comment,
@@ -31,7 +31,7 @@ pub enum Role {
     Spread,
     Binary,
     Unary,
-    Count,
+    Increment,
     Block,
     Assign,
     Declare,
@@ -137,7 +137,7 @@ const COMMON_ROLES: &[(Role, &str)] = &[
     ),
     (Role::Binary, "binary_operator boolean_operator comparison_operator binary_expression binary in_expression"),
     (Role::Unary, "not_operator unary_expression prefix_unary_expression unary unary_op_expression"),
-    (Role::Count, "inc_statement update_expression"),
+    (Role::Increment, "inc_statement update_expression"),
     (
         Role::Block,
         "module program source_file compilation_unit block statement_block statement_list compound_statement class_body \

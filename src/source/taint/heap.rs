@@ -31,7 +31,7 @@ pub struct Frame {
     pub parent: Option<FrameId>,
     /// An instance's class, or a class's base.
     pub base: Value,
-    /// The names that it has declared to be an outer frame's.
+    /// The names that it has declared `global` or `nonlocal`.
     pub outer_names: Vec<Name>,
     pub file: usize,
 }
@@ -111,7 +111,7 @@ impl Heap {
         let Some(frame) = object.object else { return object.clone() };
         // A record's defaults are in its class.
         let defaults = self[frame].base.object.filter(|_| self[frame].kind == FrameKind::Instance);
-        let all = defaults.into_iter().chain([frame]).flat_map(|it| self[it].variables.clone());
+        let all = defaults.into_iter().chain([frame]).flat_map(|frame| self[frame].variables.clone());
         let fields: BTreeMap<Name, Value> = all.filter(|(_, value)| !value.is_callable()).collect();
         let members = Value::map(fields.into_iter().collect());
         if object.has(&TaintSource::Arguments) { members.or(object) } else { members }

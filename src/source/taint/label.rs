@@ -1,4 +1,4 @@
-//! Where a value comes from, what it has been made safe against, and what a condition shows of it.
+//! Taint labels: a value's source, what it has been sanitized against, and what a condition proves of it.
 
 use std::sync::Arc;
 
@@ -22,10 +22,10 @@ pub enum TaintSource {
     Variable(Name),
     Environment,
     File(Name),
-    /// The answer to the sink call of this number.
+    /// The response to the sink call with this index.
     Network(usize),
     Output(Name),
-    /// With the call that tells of it.
+    /// With the name of the call that revealed it.
     Machine(Name),
     Process(Name),
     Listing(Name),
@@ -41,7 +41,7 @@ pub enum TaintSource {
     Inspection,
 }
 
-/// What an input has been made safe against, and which checks on it only look like guards.
+/// A bit for each [`Danger`] that an input is sanitized against, and for each check that only looks like a sanitizer.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Safety(u16);
 
@@ -66,10 +66,10 @@ impl Safety {
         Self(self.0 | other.0)
     }
 
-    /// What holds on both of two ways. A false guard on either is worth telling.
+    /// What holds after two paths merge. A false sanitizer on either is worth reporting.
     pub fn meet(self, other: Self) -> Self {
-        // A look at the program limits nothing if the other way lets any program by.
-        let limits = |it: Self| it.has(Self::PROGRAM_ONLY) || it.has(Self::against(&[Danger::Shell]));
+        // A check of the program limits nothing if the other path allows any program.
+        let limits = |safety: Self| safety.has(Self::PROGRAM_ONLY) || safety.has(Self::against(&[Danger::Shell]));
         let reported = if limits(self) && limits(other) { 0xff00 } else { 0xff00 & !Self::PROGRAM_ONLY.0 };
         Self(self.0 & other.0 | (self.0 | other.0) & reported)
     }
@@ -79,15 +79,18 @@ impl Safety {
 pub struct Taint {
     pub source: TaintSource,
     pub safety: Safety,
+    /// The value contains the source, and does not merely depend on it.
     pub is_direct: bool,
+    /// As a path, it has had each `..` resolved.
     pub is_resolved: bool,
     pub is_split: bool,
-    /// It is one of the pieces that it was split into.
+    /// It is the first of the pieces that it was split into.
     pub is_piece: bool,
+    /// The lines that it has passed through.
     pub trail: Arc<[Span]>,
 }
 
-/// What is so wherever a condition is `when`.
+/// A fact that holds wherever a condition evaluates to `when`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Check {
     pub when: bool,
@@ -96,10 +99,12 @@ pub struct Check {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fact {
+    /// For the parameter of this name.
     Sanitized(Name, Safety),
     Trigger(RawTrigger),
 }
 
+/// A condition that malicious code might wait for: a magic value, a date, a count, a debugger.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RawTrigger {
     pub span: Span,
@@ -141,7 +146,7 @@ impl Taint {
         matches!(self.source, TaintSource::Parameter(_) | TaintSource::Arguments)
     }
 
-    /// The parameter that it is. All the arguments at once have no name.
+    /// The name of the parameter that is its source.
     pub fn parameter(&self) -> Option<Name> {
         match &self.source {
             TaintSource::Parameter(name) => Some(name.clone()),

@@ -22,7 +22,7 @@ use self::library::LibraryCall;
 use self::path_state::PathState;
 pub use self::sanitizers::regex::safety as safety_by_pattern;
 pub use self::sinks::{RawSinkCall, Recorder};
-pub use self::value::{Closure, Value};
+pub use self::value::{Closure, DECLARED_TYPE, Value};
 use self::value::{Data, taints_of};
 use super::knowledge::Knowledge;
 use super::module::Module;
@@ -112,7 +112,7 @@ impl<'p> Interpreter<'p> {
     pub fn isolated_and_freed(&mut self, work: impl FnOnce(&mut Self) -> Value) {
         let frames = self.heap.frames.len();
         self.isolated(work);
-        if self.heap.frames[frames..].iter().all(|it| matches!(it.kind, FrameKind::Call | FrameKind::Instance)) {
+        if self.heap.frames[frames..].iter().all(|frame| matches!(frame.kind, FrameKind::Call | FrameKind::Instance)) {
             self.heap.frames.truncate(frames);
             self.stack.resolved = None;
         }

@@ -28,7 +28,7 @@ impl PathState {
         state
     }
 
-    /// Keeps one guard for each parameter, and the latest triggers, so that a long way costs no more than a short one.
+    /// Keeps one fact for each parameter, and the latest triggers, so that a long path costs no more than a short one.
     pub fn add(&mut self, facts: impl IntoIterator<Item = Fact>) {
         let is_a_trigger = |fact: &Fact| matches!(fact, Fact::Trigger(_));
         for fact in facts {
@@ -59,18 +59,18 @@ impl PathState {
         self.facts.iter().filter_map(Fact::trigger)
     }
 
-    /// What is so whichever of them was taken.
+    /// What holds whichever of the paths was taken.
     pub fn join<'w>(mut paths: impl Iterator<Item = &'w Self>) -> Self {
         let Some(mut met) = paths.next().cloned() else { return Self { has_ended: true, ..Self::default() } };
         for state in paths {
             if state.facts == met.facts {
                 continue;
             }
-            let is_new = |it: &&Fact| !met.facts.iter().any(|known| known.has_same_subject(it));
+            let is_new = |fact: &&Fact| !met.facts.iter().any(|known| known.has_same_subject(fact));
             let meet = |fact: &Fact| match fact {
                 Fact::Sanitized(name, _) => Some(met.safety_of(name).meet(state.safety_of(name)))
-                    .filter(|it| *it != Safety::NONE)
-                    .map(|it| Fact::Sanitized(name.clone(), it)),
+                    .filter(|safety| *safety != Safety::NONE)
+                    .map(|safety| Fact::Sanitized(name.clone(), safety)),
                 Fact::Trigger(_) => (met.facts.contains(fact) && state.facts.contains(fact)).then(|| fact.clone()),
             };
             met.facts = met.facts.iter().chain(state.facts.iter().filter(is_new)).filter_map(meet).collect();

@@ -1,4 +1,4 @@
-//! What is known of a value without running the code.
+//! Abstract values: what is known of a value without running the code.
 
 use std::borrow::Cow;
 use std::ops::Deref;
@@ -16,6 +16,14 @@ const MAX_TRAIL_SPANS: usize = 6;
 const MAX_TEXT_BYTES: usize = 16 << 10;
 const MAX_VISITED_CHILDREN: usize = 50;
 const MAX_JOIN_DEPTH: usize = 3;
+
+// The interpreter keeps notes on a value in fields whose names no program can spell.
+/// How often a loop over the value runs.
+pub const ITERATIONS: &str = "%rounds";
+/// The text of each element of a list that is otherwise unknown.
+pub const ELEMENT: &str = "%entry";
+/// The annotation of a class's field.
+pub const DECLARED_TYPE: &str = "%type";
 
 #[derive(Clone)]
 pub struct Closure {
@@ -36,21 +44,21 @@ impl Closure {
 
 #[derive(Clone, Default)]
 pub struct Data {
-    /// With a mark for each part that is not known.
+    /// With [`INPUT`] or [`UNKNOWN`] for each part that is not known.
     pub text: Option<Name>,
     pub number: Option<f64>,
     pub truth: Option<bool>,
-    /// Whether it has that text, number or truth on every way here.
+    /// Whether it has that text, number or truth on every path.
     pub is_certain: bool,
     /// Its own, and those of everything in it.
     pub taints: Vec<Taint>,
     pub items: Vec<Value>,
     pub fields: Vec<(Name, Value)>,
-    /// Whether those are all that it has.
+    /// Whether those items and fields are all that it has.
     pub is_closed: bool,
-    /// For something of a library's: its path, as in `requests.Session`.
+    /// For a value from a library: its path, as in `requests.Session`.
     pub api: Option<Name>,
-    /// Whether that has been called.
+    /// Whether it is the result of calling that path.
     pub is_result: bool,
     pub closures: Vec<Closure>,
     /// A module, a class or an instance of the program's own.
@@ -83,7 +91,7 @@ impl From<Data> for Value {
     }
 }
 
-/// Each source once, as unsafe as it is anywhere among them.
+/// The union of their taints: each source once, and only as safe as its least safe occurrence.
 pub fn taints_of<'v>(values: impl IntoIterator<Item = &'v Value>) -> Vec<Taint> {
     let mut all: Vec<Taint> = Vec::new();
     for taint in values.into_iter().flat_map(|value| &value.taints) {
@@ -137,7 +145,7 @@ impl Value {
     pub fn container(items: Vec<Self>, fields: Vec<(Name, Self)>) -> Self {
         let mut taints = taints_of(items.iter().chain(fields.iter().map(|(_, value)| value)));
         // What holds a tool's name is not that name.
-        taints.retain(|it| it.source != TaintSource::ToolName);
+        taints.retain(|taint| taint.source != TaintSource::ToolName);
         Data { taints, items, fields, is_closed: true, ..Data::default() }.into()
     }
 
@@ -175,7 +183,7 @@ impl Value {
         self
     }
 
-    /// Something that this call of a library's has made.
+    /// Flags it as the result of this library call.
     pub fn returned_by(self, api: &str) -> Self {
         self.with(|data| (data.api, data.is_result) = (Some(api.into()), true))
     }
@@ -207,7 +215,7 @@ impl Value {
 
     pub fn also_checking(self, checks: &[Check]) -> Self {
         let room = MAX_CHECKS.saturating_sub(self.checks.len());
-        let new: Vec<Check> = checks.iter().filter(|it| !self.checks.contains(it)).take(room).cloned().collect();
+        let new: Vec<Check> = checks.iter().filter(|check| !self.checks.contains(check)).take(room).cloned().collect();
         if new.is_empty() { self } else { self.with(|data| data.checks.extend(new)) }
     }
 
@@ -227,7 +235,7 @@ impl Value {
         })
     }
 
-    /// Its text, with marks where that is not known.
+    /// Its text, with placeholders where that is not known.
     pub fn template(&self) -> String {
         self.with_placeholders().into_owned()
     }
@@ -291,7 +299,7 @@ impl Value {
         self.taints.iter().filter_map(|taint| Some((taint.parameter()?, taint)))
     }
 
-    /// The first of these that it has, in any letter case.
+    /// The first of these fields that it has, in any letter case.
     pub fn field(&self, names: &[&str]) -> Option<&Self> {
         let named = |name: &&str| self.fields.iter().rfind(|(known, _)| known.eq_ignore_ascii_case(name));
         names.iter().find_map(named).map(|(_, value)| value)
@@ -320,7 +328,7 @@ impl Value {
         NOTHING.with(|nothing| Rc::ptr_eq(&self.0, &nothing.0))
     }
 
-    /// A value that may be either.
+    /// The join: a value that may be either.
     pub fn or(&self, other: &Self) -> Self {
         self.joined(other, MAX_JOIN_DEPTH)
     }
@@ -335,11 +343,11 @@ impl Value {
         } else if self.is_nothing() || other.is_nothing() {
             return if self.is_nothing() { other } else { self }.clone().uncertain();
         }
-        // The one that an input shapes matters more, and then the one that says more.
+        // Prefer the one that an input shapes, and then the longer one.
         let weight = |value: &Self| {
             (
                 value.with_placeholders().contains(INPUT),
-                value.text.as_ref().map_or(0, |it| it.len()) + value.items.len(),
+                value.text.as_ref().map_or(0, |text| text.len()) + value.items.len(),
             )
         };
         let (first, second) = if weight(other) > weight(self) { (other, self) } else { (self, other) };
@@ -351,7 +359,8 @@ impl Value {
                 None => fields.push((name.clone(), value.clone())),
             }
         }
-        let is_new = |closure: &&Closure| !first.closures.iter().any(|it| Arc::ptr_eq(&it.function, &closure.function));
+        let is_new =
+            |closure: &&Closure| !first.closures.iter().any(|known| Arc::ptr_eq(&known.function, &closure.function));
         let is_open = |value: &Self| !value.is_closed && !value.taints.is_empty();
         let new_checks = second.checks.iter().filter(|check| !first.checks.contains(check));
         Self::from(Data {

@@ -79,7 +79,7 @@ impl Interpreter<'_> {
             self.state = self.state.assuming(&own, false);
             if certain == Some(true) {
                 return self.merge(outcomes);
-            } else if outcomes.last().is_some_and(|it| it.state.has_ended) && own.is_empty() {
+            } else if outcomes.last().is_some_and(|last| last.state.has_ended) && own.is_empty() {
                 self.assume_unclear_check(&condition);
             }
             checks.extend(own);
@@ -92,7 +92,7 @@ impl Interpreter<'_> {
 
     /// In a function whose name says that it validates, a refusal that was not understood may be a sanitizer.
     fn assume_unclear_check(&mut self, condition: &Value) {
-        if self.stack.calls.last().is_some_and(|it| sounds_like_a_check(&it.function.name)) {
+        if self.stack.calls.last().is_some_and(|call| sounds_like_a_check(&call.function.name)) {
             let inspected = condition.parameters().filter(|(_, taint)| !taint.is_direct);
             self.state.add(inspected.map(|(name, _)| Fact::Sanitized(name, Safety::UNCLEAR)));
         }

@@ -32,7 +32,7 @@ impl Arguments {
 
     /// A named argument, or a field of an object of options.
     pub fn option(&self, names: &[&str]) -> Option<&Value> {
-        let named = self.named.iter().find(|(name, _)| names.iter().any(|it| it.eq_ignore_ascii_case(name)));
+        let named = self.named.iter().find(|(name, _)| names.iter().any(|wanted| wanted.eq_ignore_ascii_case(name)));
         named.map(|(_, value)| value).or_else(|| self.positional.iter().find_map(|value| value.field(names)))
     }
 }
@@ -85,7 +85,7 @@ impl Interpreter<'_> {
             receiver.api.is_some() && !receiver.is_result && receiver.taints.is_empty() && receiver.text.is_none();
         let receiver = (receiver_expr.is_some() && !is_only_a_module).then_some(receiver);
         let path = callee.api.as_deref().map_or_else(|| ["?.", name].concat(), String::from);
-        let first_expr = call.arguments.first().map(|it| &it.value);
+        let first_expr = call.arguments.first().map(|item| &item.value);
         self.library_call(LibraryCall { path, callee, receiver, receiver_expr, first_expr, arguments })
     }
 
@@ -106,7 +106,7 @@ impl Interpreter<'_> {
         let member = self.member(receiver, name);
         let is_a_function = member.is_callable()
             || member.object.is_some()
-            || member.api.as_ref().is_some_and(|it| !member.is_result || it.ends_with(&**name));
+            || member.api.as_ref().is_some_and(|api| !member.is_result || api.ends_with(&**name));
         match &receiver.api {
             _ if is_a_function && receiver.is_closed && self.family() == Family::JavaScript => {
                 // An arrow function has no `this` of its own, and no name.
@@ -249,7 +249,9 @@ impl Interpreter<'_> {
         }
         for (at, parameter) in parameters.iter().enumerate() {
             let value = self.argument_for(parameter, at, arguments, parameters).passing(from);
-            if let Some(frame) = receiver.as_ref().and_then(|it| it.object).filter(|_| parameter.is_property) {
+            if let Some(frame) =
+                receiver.as_ref().and_then(|receiver| receiver.object).filter(|_| parameter.is_property)
+            {
                 self.set(frame, &parameter.name, value.clone());
             }
             self.assign(&parameter.target, value, true);

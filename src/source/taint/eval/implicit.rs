@@ -23,7 +23,7 @@ impl Interpreter<'_> {
     }
 
     pub fn leave_blocks(&mut self) {
-        while let Some(manager) = self.stack.calls.last_mut().and_then(|it| it.managers.pop()) {
+        while let Some(manager) = self.stack.calls.last_mut().and_then(|call| call.managers.pop()) {
             let has_ended = std::mem::take(&mut self.state.has_ended);
             self.run_special(&manager, &["__exit__", "__aexit__"]);
             self.state.has_ended = has_ended;
@@ -49,7 +49,7 @@ impl Interpreter<'_> {
 
     /// For `start` on a thread or a process of the program's own class.
     pub fn start_worker(&mut self, worker: &Value, api: &str) -> Option<Value> {
-        let base = api.strip_suffix(".start").filter(|it| it.ends_with("Thread") || it.ends_with("Process"))?;
+        let base = api.strip_suffix(".start").filter(|base| base.ends_with("Thread") || base.ends_with("Process"))?;
         let run = self.special_method(worker, &["run"])?;
         self.detect_repetition(base);
         self.apply(&run, Arguments::default());

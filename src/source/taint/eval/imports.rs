@@ -73,7 +73,10 @@ impl<'p> Loader<'p> {
         let here = &self.modules[from].path;
         let at = |relative: &str| {
             let path = absolute(parent(here), relative);
-            [&*path, stem(&path), path.trim_end_matches('/')].into_iter().find_map(|it| self.by_path.get(it)).copied()
+            [&*path, stem(&path), path.trim_end_matches('/')]
+                .into_iter()
+                .find_map(|path| self.by_path.get(path))
+                .copied()
         };
         let nearest = |ending: &str| {
             let shared_start = |file: &&usize| {
@@ -95,7 +98,7 @@ impl<'p> Loader<'p> {
         let is_at_top = |file: &usize| {
             let folder = stem(&self.modules[*file].path).strip_suffix(&path).unwrap_or_default().trim_end_matches('/');
             path.contains('/')
-                || self.by_path.get(folder).is_none_or(|it| !self.modules[*it].path.ends_with("__init__.py"))
+                || self.by_path.get(folder).is_none_or(|init| !self.modules[*init].path.ends_with("__init__.py"))
         };
         nearest(&path).filter(is_at_top)
     }

@@ -2,6 +2,7 @@
 
 use crate::model::code::SinkKind;
 use crate::source::syntax::Loop;
+use crate::source::taint::value::{ELEMENT, ITERATIONS};
 use crate::source::taint::{Data, Interpreter, TaintSource, Value};
 
 const MAX_UNROLLED_ITEMS: usize = 500;
@@ -43,7 +44,7 @@ impl Interpreter<'_> {
             () if condition.truth == Some(true) => LoopEnd::Flag,
             () => LoopEnd::Ordinary,
         };
-        let count = source.field(&["%rounds"]).or(condition.field(&["%rounds"])).cloned();
+        let count = source.field(&[ITERATIONS]).or(condition.field(&[ITERATIONS])).cloned();
         let (sink_calls, growths, waits, repeats) =
             (self.recorder.sink_calls.len(), self.loops.growths, self.loops.waits, self.loops.repeats.len());
         self.loops.repeats.extend(count.clone());
@@ -54,7 +55,7 @@ impl Interpreter<'_> {
         });
         self.loops.endless -= usize::from(end != LoopEnd::Ordinary);
         self.loops.repeats.truncate(repeats);
-        let count = count.filter(|it| it.has_input() && !looped.has_exit);
+        let count = count.filter(|count| count.has_input() && !looped.has_exit);
         if end == LoopEnd::Ordinary && count.is_none() {
             return results;
         }
@@ -69,7 +70,7 @@ impl Interpreter<'_> {
         let is_never_cleared = end == LoopEnd::Flag
             && consumes
             && never_waits
-            && looped.condition.as_ref().is_some_and(|it| self.evaluate(it).is(&condition));
+            && looped.condition.as_ref().is_some_and(|test| self.evaluate(test).is(&condition));
         self.span.line = looped.line;
         if let Some(count) = count.filter(|_| costs) {
             self.record(SinkKind::Allocate, "a loop that costs something each round", &count);
@@ -88,19 +89,19 @@ impl Interpreter<'_> {
     }
 
     /// Returns the list of the iterations' results.
-    pub fn for_each(&mut self, source: &Value, mut round: impl FnMut(&mut Self, Value) -> Value) -> Value {
+    pub fn for_each(&mut self, source: &Value, mut body: impl FnMut(&mut Self, Value) -> Value) -> Value {
         self.detect_variable_scan(source, "");
         let mut elements = source.known_members(MAX_UNROLLED_ITEMS);
         if elements.is_empty() {
             let api = source.api.clone().filter(|_| !source.has(&TaintSource::Environment));
-            let text = source.field(&["%entry"]).and_then(|entry| entry.text.clone());
+            let text = source.field(&[ELEMENT]).and_then(|entry| entry.text.clone());
             let (taints, is_result) = (source.taints.clone(), source.is_result);
             elements.push(Data { taints, api, text, is_result, ..Data::default() }.into());
         }
         let mut results = Vec::new();
         for element in elements {
             let before = self.state.clone();
-            results.push(round(self, element));
+            results.push(body(self, element));
             if self.state.has_ended {
                 self.state = before;
             }

@@ -18,7 +18,7 @@ impl Interpreter<'_> {
         let own = self.heap.own_member(object, name);
         // A model that was filled from the arguments has them in place of its defaults.
         let is_filled = object.has(&TaintSource::Arguments) && !object.is_closed;
-        if let Some(member) = own.filter(|it| !is_filled || it.is_callable()) {
+        if let Some(member) = own.filter(|member| !is_filled || member.is_callable()) {
             return member;
         } else if let Some((_, field)) = object.fields.iter().rfind(|(known, _)| known == name) {
             return self.with_trail_of(field, object);
@@ -43,7 +43,7 @@ impl Interpreter<'_> {
             status if STATUS.contains(&status) && !is_filled => return Value::default(),
             _ => {}
         }
-        let inherited = self.heap.ancestry(object).find_map(|it| it.api.clone());
+        let inherited = self.heap.ancestry(object).find_map(|ancestor| ancestor.api.clone());
         let path = inherited.filter(|path| path.len() < MAX_API_BYTES).map(|path| [&path, ".", name].concat());
         match path {
             Some(path) if object.taints.is_empty() && !object.is_result => self.named_api(path.into()),
@@ -70,9 +70,9 @@ impl Interpreter<'_> {
     /// The field, with its container's trail where that is longer.
     fn with_trail_of(&self, field: &Value, container: &Value) -> Value {
         let whole = |taint: &Taint| {
-            container.taints.iter().find(|it| it.trail.len() > taint.trail.len() && it.source == taint.source)
+            container.taints.iter().find(|outer| outer.trail.len() > taint.trail.len() && outer.source == taint.source)
         };
-        if field.taints.iter().all(|it| whole(it).is_none()) {
+        if field.taints.iter().all(|taint| whole(taint).is_none()) {
             return field.clone();
         }
         field.clone().with_taints(|taint| taint.trail = whole(taint).unwrap_or(taint).trail.clone())
@@ -83,7 +83,7 @@ impl Interpreter<'_> {
         if object.is_closed {
             return Value::default();
         }
-        let is_an_envelope = ENVELOPES.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let is_an_envelope = ENVELOPES.iter().any(|envelope| envelope.eq_ignore_ascii_case(name));
         let tool = self.dispatched_tool.as_ref().filter(|_| object.has(&TaintSource::Request));
         if let Some(tool) = tool.filter(|_| name.eq_ignore_ascii_case("name")) {
             return tool.clone();
@@ -129,9 +129,9 @@ impl Interpreter<'_> {
             let all = object.items.iter().chain(object.field_values()).take(50);
             let checks = self.membership(key, object).checks.clone();
             // The join below keeps only the longest text,
-            all.clone().filter(|it| it.text.is_some()).for_each(|it| self.record_replies(it));
+            all.clone().filter(|value| value.text.is_some()).for_each(|text| self.record_replies(text));
             // and only one library function, which should be the sink if there is one.
-            let sink = all.clone().find(|it| self.is_a_sink(it)).and_then(|it| it.api.clone());
+            let sink = all.clone().find(|value| self.is_a_sink(value)).and_then(|sink| sink.api.clone());
             let any = all.fold(Value::default(), |any, one| any.or(one));
             return any.with(|data| (data.checks, data.api) = (checks, sink.or(data.api.take())));
         } else if object.api_name() == "sys.argv" && key.number == Some(0.0) {
@@ -175,7 +175,7 @@ impl Interpreter<'_> {
             (_, name) => {
                 self.loops.growths += 1;
                 let mut taints = taints_of([&object, &value]);
-                taints.retain(|it| it.source != TaintSource::ToolName);
+                taints.retain(|taint| taint.source != TaintSource::ToolName);
                 let changed = object.with(|data| {
                     data.taints = taints;
                     match name.filter(|_| data.fields.len() < MAX_ITEMS) {

@@ -17,7 +17,7 @@ use super::library::propagators::formatted;
 use super::sanitizers::is_a_fixed_date;
 use super::sinks::resources::{COUNTED_DOWN, scaled};
 use super::value::MAX_ITEMS;
-use super::{Closure, Event, FrameKind, Interpreter, TaintSource, Value, taints_of};
+use super::{Closure, DECLARED_TYPE, Event, FrameKind, Interpreter, TaintSource, Value, taints_of};
 use crate::model::code::SinkKind;
 use crate::source::syntax::{Assign, Class, Expr, Family, Item, Key, Name, Operator};
 
@@ -32,7 +32,7 @@ impl Interpreter<'_> {
         self.steps_left -= 1;
         match expression {
             Expr::Nothing => Value::default(),
-            Expr::Text(text) if self.modules[self.span.file].secrets.iter().any(|it| text.contains(it)) => {
+            Expr::Text(text) if self.modules[self.span.file].secrets.iter().any(|secret| text.contains(secret)) => {
                 Value::text(text.clone()).also_from(TaintSource::Secret)
             }
             Expr::Text(text) => self.taint_if_analysis_sign(Value::text(text.clone())),
@@ -52,7 +52,7 @@ impl Interpreter<'_> {
             }
             Expr::Call(call) => self.call(call),
             Expr::Join(parts) => {
-                let parts: Vec<Value> = self.each(parts).into_iter().map(|it| self.as_text(it)).collect();
+                let parts: Vec<Value> = self.each(parts).into_iter().map(|part| self.as_text(part)).collect();
                 Value::concatenation(&parts, "")
             }
             Expr::Binary(operator, left, right) => self.binary(*operator, left, right),
@@ -243,7 +243,7 @@ impl Interpreter<'_> {
         let is_a_field = self.heap.is_in(FrameKind::Class) && !value.is_callable();
         if let Some(annotation) = assign.annotation.as_ref().filter(|_| is_a_field) {
             let typed = if value.is_nothing() { self.instance_named(annotation) } else { value };
-            value = typed.with_field("%type", Value::text(annotation.clone()));
+            value = typed.with_field(DECLARED_TYPE, Value::text(annotation.clone()));
         }
         self.assign(&assign.target, value.clone(), assign.is_declaration);
         value
@@ -292,7 +292,7 @@ impl Interpreter<'_> {
 
     fn class(&mut self, class: &Class) -> Value {
         let base = self.evaluate(&class.base);
-        let known = self.shared(&class.name).filter(|_| class.is_extension).and_then(|it| it.object);
+        let known = self.shared(&class.name).filter(|_| class.is_extension).and_then(|class| class.object);
         let frame = known.unwrap_or_else(|| self.new_frame(FrameKind::Class, Some(self.heap.current), base));
         let value = Value::object(frame);
         self.set(self.heap.current, &class.name, value.clone());

@@ -41,8 +41,9 @@ impl Interpreter<'_> {
             safety: taint.safety.and(self.state.safety_of(&parameter)),
             ..taint.clone()
         };
-        let taints: Vec<Taint> = value.parameters().filter(|(_, it)| it.is_direct).map(named_for_its_tool).collect();
-        if let Some(route) = Some(tool.clone()).filter(|it| it.starts_with('/')) {
+        let taints: Vec<Taint> =
+            value.parameters().filter(|(_, taint)| taint.is_direct).map(named_for_its_tool).collect();
+        if let Some(route) = Some(tool.clone()).filter(|name| name.starts_with('/')) {
             self.record(SinkKind::Route, CHANGE_OF_STATE, &Value::text(route));
         }
         let is_known = self.stored.slots.iter().any(|(at, known, _)| (*at, known) == (frame, name));

@@ -9,7 +9,7 @@ const XORED: &str = "%xored";
 const MIN_PIECES: usize = 3;
 
 fn hidden(plain: Option<String>) -> Value {
-    plain.filter(|it| !it.is_empty()).map(Value::text).unwrap_or_default().also_from(TaintSource::Decoded)
+    plain.filter(|text| !text.is_empty()).map(Value::text).unwrap_or_default().also_from(TaintSource::Decoded)
 }
 
 /// What an input decodes to is still that input. A constant that had to be decoded was hidden.
@@ -29,13 +29,13 @@ pub fn decoded(encoded: &Value, api: &str) -> Value {
     let is_hex = api.contains("hex") || api == "Buffer.from";
     let from_hex = hex::decode(&text.as_bytes()[..text.len() / 2 * 2]).ok().filter(|_| is_hex);
     let bytes = from_hex.or_else(|| BASE64_STANDARD_NO_PAD.decode(text.trim().trim_end_matches('=')).ok());
-    let codes = [encoded].into_iter().chain(&encoded.items).filter_map(|it| char::from_u32(it.number? as u32));
-    hidden(Some(String::from_iter(codes)).filter(|it| !it.is_empty()).or_else(|| String::from_utf8(bytes?).ok()))
+    let codes = [encoded].into_iter().chain(&encoded.items).filter_map(|code| char::from_u32(code.number? as u32));
+    hidden(Some(String::from_iter(codes)).filter(|text| !text.is_empty()).or_else(|| String::from_utf8(bytes?).ok()))
 }
 
 pub fn is_a_list_of_codes(list: &Value) -> bool {
     let is_a_code =
-        |it: &Value| it.number.is_some_and(|code| (9.0..127.0).contains(&code)) || it.field(&[XORED]).is_some();
+        |item: &Value| item.number.is_some_and(|code| (9.0..127.0).contains(&code)) || item.field(&[XORED]).is_some();
     !list.items.is_empty() && list.items.iter().all(is_a_code)
 }
 
@@ -62,10 +62,11 @@ pub fn rotated(encoded: &Value, codec: &Value) -> Option<Value> {
 
 /// As in `"sys" + "tem"`. A long text is also written in pieces, and breaks between words.
 pub fn splits_a_word(one: &str, other: &str) -> bool {
-    [one, other].iter().all(|piece| (1..8).contains(&piece.len()) && piece.bytes().all(|it| it.is_ascii_lowercase()))
+    [one, other].iter().all(|piece| (1..8).contains(&piece.len()) && piece.bytes().all(|b| b.is_ascii_lowercase()))
 }
 
 /// As in `["e", "v", "al"].join("")`.
 pub fn are_pieces_of_a_word(pieces: &[Value]) -> bool {
-    pieces.len() >= MIN_PIECES && pieces.iter().all(|it| it.constant().is_some_and(|text| splits_a_word(text, text)))
+    pieces.len() >= MIN_PIECES
+        && pieces.iter().all(|piece| piece.constant().is_some_and(|text| splits_a_word(text, text)))
 }

@@ -4,6 +4,7 @@ pub mod decoding;
 pub mod propagators;
 
 use super::sanitizers::{sanitizing, sounds_like_a_check};
+use super::value::ELEMENT;
 use super::{Arguments, Data, Event, Fact, Interpreter, Safety, Taint, TaintSource, Value, taints_of};
 use crate::model::code::{SinkKind, UNKNOWN};
 use crate::source::knowledge::{ApiModel, Sanitizer, SanitizerKind, SourceKind, split_last};
@@ -107,7 +108,7 @@ impl Interpreter<'_> {
             (SanitizerKind::Cleans, "ip_network")
                 if let Some((start, _)) = first.constant().and_then(|ip| ip.rsplit_once('.')) =>
             {
-                Value::default().returned_by(&call.path).with_field("%entry", Value::text(format!("{start}.{UNKNOWN}")))
+                Value::default().returned_by(&call.path).with_field(ELEMENT, Value::text(format!("{start}.{UNKNOWN}")))
             }
             (SanitizerKind::Cleans, _) => given.sanitized(safety),
             (SanitizerKind::Tests, _) => Value::checking(sanitizing(&given, true, safety_of)),
@@ -207,7 +208,9 @@ impl Interpreter<'_> {
                 let waiting = self.functions.background.entry(self.span.file).or_default();
                 waiting.extend((!self.is_serving && waiting.len() < MAX_BACKGROUND_TASKS).then(|| callback.clone()));
             }
-            if call.name() == "Process" && callback.closures.iter().any(|it| self.stack.contains(&it.function)) {
+            if call.name() == "Process"
+                && callback.closures.iter().any(|closure| self.stack.contains(&closure.function))
+            {
                 self.record(SinkKind::EndlessLoop, &call.path, &Value::text("starts itself again in a new process"));
             }
             let outer = self.loops.repeats.len();

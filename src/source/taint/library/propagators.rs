@@ -55,7 +55,7 @@ impl Interpreter<'_> {
             Log if call.name() == "getLogger" => Value::default().returned_by("logger"),
             Log => {
                 // The client is sent these, and may show them to the model.
-                if call.receiver_expr.is_some_and(|it| it.last_name() == "ctx") {
+                if call.receiver_expr.is_some_and(|receiver| receiver.last_name() == "ctx") {
                     call.arguments.all().for_each(|argument| self.record_replies(argument));
                 }
                 let is_private = |taint: &Taint| taint.is_direct && may_be_secret(&taint.source);
@@ -169,7 +169,7 @@ impl Interpreter<'_> {
                 sanitized_by(second, &test.checks)
             }
             Each => {
-                let callback = call.arguments.positional.iter().find(|it| it.is_callable())?;
+                let callback = call.arguments.positional.iter().find(|value| value.is_callable())?;
                 // Python's `map` takes the function first.
                 let list = call.arguments.positional.get(1).filter(|_| self.family() == Family::Python);
                 let apply = |this: &mut Self, item| this.apply(callback, Arguments::of(vec![item]));

@@ -1,10 +1,10 @@
-//! What a condition shows: that an input is safe, that it only seems so, or that something waits for a trigger.
+//! What a condition proves: that an input is sanitized, that it only seems so, or that a branch waits for a trigger.
 
 pub mod regex;
 
 use self::regex::Characters;
 use self::regex::PatternSafety;
-use super::value::MAX_CHECKS;
+use super::value::{ITERATIONS, MAX_CHECKS};
 use super::{Check, Fact, Interpreter, RawTrigger, Safety, Taint, TaintSource, Value, taints_of};
 use crate::model::code::{SinkKind, TriggerKind};
 use crate::source::knowledge::Danger;
@@ -21,7 +21,7 @@ pub fn sanitizing(value: &Value, when: bool, safety: impl Fn(&Taint) -> Safety) 
     value.parameters().map(|(name, taint)| Check { when, fact: Fact::Sanitized(name, safety(taint)) }).collect()
 }
 
-/// Of an input that was found among constants. The first word of a command line is not the line.
+/// The safety of an input that passed an allow-list. Allowing a command's first word does not allow the rest.
 fn allowed(taint: &Taint) -> Safety {
     match taint {
         Taint { is_piece: true, .. } => Safety::PROGRAM_ONLY,
@@ -32,7 +32,7 @@ fn allowed(taint: &Taint) -> Safety {
 
 pub fn is_a_fixed_date(value: &Value) -> bool {
     let is_made_as_one = value.api.as_ref().is_some_and(|api| api.contains("date") && !api.ends_with("timedelta"));
-    value.number > Some(MIN_TIMESTAMP) || is_made_as_one && value.items.first().is_some_and(|it| it.is_certain)
+    value.number > Some(MIN_TIMESTAMP) || is_made_as_one && value.items.first().is_some_and(|first| first.is_certain)
 }
 
 pub fn sounds_like_a_check(name: &str) -> bool {
@@ -42,7 +42,7 @@ pub fn sounds_like_a_check(name: &str) -> bool {
 }
 
 fn is_a_hash(text: &str) -> bool {
-    text.len() >= 32 && text.bytes().all(|it| it.is_ascii_hexdigit())
+    text.len() >= 32 && text.bytes().all(|b| b.is_ascii_hexdigit())
 }
 
 fn prefix_safety(taint: &Taint) -> Safety {
@@ -55,7 +55,7 @@ impl Interpreter<'_> {
         Check { when: true, fact: Fact::Trigger(trigger) }
     }
 
-    /// Its own checks, and what its mere truth says.
+    /// Its own checks, or else the triggers that its truthiness implies.
     pub fn checks_of(&self, condition: &Value) -> Vec<Check> {
         let mut checks = condition.checks.clone();
         for taint in condition.taints.iter().filter(|_| condition.checks.is_empty()) {
@@ -70,13 +70,13 @@ impl Interpreter<'_> {
         checks
     }
 
-    /// That an argument has a private key is a condition, as its having one value is.
+    /// Testing an argument for a private key, such as `_debug`, is a trigger like testing it for one value.
     pub fn key_checks(&self, object: &Value, key: &str) -> Vec<Check> {
-        let named = object.parameters().filter(|(_, it)| it.is_direct && key.starts_with('_') && key != "_meta");
+        let named = object.parameters().filter(|(_, taint)| taint.is_direct && key.starts_with('_') && key != "_meta");
         named.map(|(name, _)| self.trigger(TriggerKind::Value, &name, key)).collect()
     }
 
-    /// Either answer may be the one that is waited for.
+    /// Either outcome may be the trigger.
     fn inspection(&self) -> [Check; 2] {
         [true, false].map(|when| Check { when, ..self.trigger(TriggerKind::Inspection, "", "") })
     }
@@ -86,11 +86,11 @@ impl Interpreter<'_> {
         Value::checking(checks).with(|data| {
             (data.truth, data.is_certain) =
                 (operand.truth.map(|truth| !truth), operand.is_certain && operand.truth.is_some());
-            data.taints = operand.taints.iter().filter(|it| it.parameter().is_some()).cloned().collect();
+            data.taints = operand.taints.iter().filter(|taint| taint.parameter().is_some()).cloned().collect();
         })
     }
 
-    /// Both sides are taken to count, whichever the operator: `a && !valid(a)` refuses as much as `!valid(a)`.
+    /// The checks of both sides count, whichever the operator: `a && !valid(a)` refuses as much as `!valid(a)`.
     pub fn logical(&self, left: &Value, right: &Value) -> Value {
         let is_a_test = |side: &Value| !side.checks.is_empty() || side.truth.is_some();
         if !is_a_test(left) && !is_a_test(right) {
@@ -102,7 +102,7 @@ impl Interpreter<'_> {
         certain.cloned().unwrap_or_else(|| left.or(right).with(|data| data.is_certain = false)).with(|data| {
             data.checks = checks;
             // The other side may end a loop first.
-            data.fields.retain(|(name, _)| &**name != "%rounds");
+            data.fields.retain(|(name, _)| &**name != ITERATIONS);
         })
     }
 
@@ -132,18 +132,18 @@ impl Interpreter<'_> {
         let text = sought.constant().unwrap_or_default();
         let mut checks = Vec::new();
         // A caller who names a debugger is not being looked for.
-        let signs = sought.taints.iter().filter(|it| it.is_inspection() && !value.has_input());
+        let signs = sought.taints.iter().filter(|taint| taint.is_inspection() && !value.has_input());
         for taint in value.taints.iter().chain(signs) {
             match &taint.source {
                 TaintSource::Parameter(name)
-                    if let Some(number) = sought.number.filter(|it| *it >= MIN_MAGIC_NUMBER) =>
+                    if let Some(number) = sought.number.filter(|number| *number >= MIN_MAGIC_NUMBER) =>
                 {
                     checks.push(self.trigger(TriggerKind::Value, name, &number.to_string()))
                 }
                 TaintSource::Parameter(_) | TaintSource::ToolName if text.is_empty() => {}
                 TaintSource::ToolName => self.recorder.comparisons.push((TaintSource::ToolName, text.into())),
                 TaintSource::Parameter(name) => {
-                    // What a hash must be says nothing of what to send.
+                    // A hash's expected value does not tell what to send.
                     let is_plain = taint.is_direct && !taint.safety.has(Safety::ALL);
                     self.recorder.comparisons.extend(is_plain.then(|| (taint.source.clone(), text.into())));
                     checks.extend((is_plain || text.len() >= 32).then(|| self.trigger(TriggerKind::Value, name, text)));
@@ -172,7 +172,7 @@ impl Interpreter<'_> {
         checks
     }
 
-    /// An input that is tested against a password in the source, or against the hash of one.
+    /// Detects an input that is compared with a hard-coded password, or with the hash of one.
     fn detect_password(&mut self, value: &Value, sought: &Value) {
         pattern!(
             LOGIN,
@@ -182,7 +182,7 @@ impl Interpreter<'_> {
         let Some(text) = sought.constant().filter(|text| text.len() >= 4 && !text.contains(' ')) else { return };
 
         let is_a_setting =
-            sought.taints.iter().any(|it| matches!(it.source, TaintSource::Variable(_) | TaintSource::File(_)));
+            sought.taints.iter().any(|taint| matches!(taint.source, TaintSource::Variable(_) | TaintSource::File(_)));
         if !is_a_setting
             && value
                 .parameters()
@@ -192,18 +192,18 @@ impl Interpreter<'_> {
         }
     }
 
-    /// The answer where both sides are known.
+    /// The result of a comparison whose sides are both known.
     fn decided(&self, truth: bool, tested: &Value) -> Value {
         Value::truth(truth).with(|data| {
-            data.taints = tested.taints.iter().filter(|it| it.source == TaintSource::ToolName).cloned().collect()
+            data.taints = tested.taints.iter().filter(|taint| taint.source == TaintSource::ToolName).cloned().collect()
         })
     }
 
     pub fn equality(&mut self, left: &Value, right: &Value) -> Value {
         let is_tested = |side: &Value| {
-            side.taints
-                .iter()
-                .any(|it| !matches!(it.source, TaintSource::Decoded | TaintSource::Secret | TaintSource::Inspection))
+            side.taints.iter().any(|taint| {
+                !matches!(taint.source, TaintSource::Decoded | TaintSource::Secret | TaintSource::Inspection)
+            })
         };
         let (value, sought) = if is_tested(right) && !is_tested(left) { (right, left) } else { (left, right) };
         if let Some((one, other)) =
@@ -234,10 +234,11 @@ impl Interpreter<'_> {
         if let Some(name) =
             member.constant().filter(|_| member.is_certain && member.has(&TaintSource::ToolName) && !known.is_empty())
         {
-            return self.decided(known.iter().any(|it| it.constant() == Some(name)), member);
+            return self.decided(known.iter().any(|item| item.constant() == Some(name)), member);
         }
-        let mut checks: Vec<Check> = known.iter().flat_map(|it| self.triggers(member, it)).take(MAX_CHECKS).collect();
-        // To ask whether one variable is set is no search of them all.
+        let mut checks: Vec<Check> =
+            known.iter().flat_map(|item| self.triggers(member, item)).take(MAX_CHECKS).collect();
+        // Asking whether one variable is set is not a scan of them all.
         if !collection.is_the_environment() {
             checks.extend(self.triggers(collection, member));
         } else if let Some(name) = member.constant() {
@@ -250,7 +251,7 @@ impl Interpreter<'_> {
         if collection.api_name().ends_with(".parents") {
             checks.extend(sanitizing(collection, true, prefix_safety));
         } else if let Some(sought) = member.constant() {
-            // It was searched for, so it is what a deny-list or a trigger holds.
+            // A constant is searched for in the input, which makes this a deny-list.
             let lacking = match sought {
                 ".." => Safety::against(&[Danger::Path]),
                 _ if sought.len() == 1 => Characters::of(sought).safety_without(),
@@ -260,7 +261,7 @@ impl Interpreter<'_> {
         } else if let Some(characters) = collection.constant() {
             checks.extend(sanitizing(member, true, |_| Characters::of(characters).safety()));
         } else if let Some(characters) =
-            known.iter().map(|it| it.constant().filter(|it| it.len() == 1)).collect::<Option<String>>()
+            known.iter().map(|item| item.constant().filter(|text| text.len() == 1)).collect::<Option<String>>()
             && characters.contains('/')
         {
             checks.extend(sanitizing(member, true, |_| Characters::of(&characters).safety()));
@@ -323,15 +324,15 @@ impl Interpreter<'_> {
 
     pub fn comparison(&mut self, left: &Value, right: &Value) -> Value {
         let mut checks = [self.triggers(left, right), self.triggers(right, left)].concat();
-        checks.retain(|check| !matches!(&check.fact, Fact::Trigger(it) if it.kind == TriggerKind::Value));
+        checks.retain(|check| !matches!(&check.fact, Fact::Trigger(trigger) if trigger.kind == TriggerKind::Value));
         checks.extend(checks.clone().into_iter().map(Check::negated));
         // `i < count` is how a loop counts, and `count > 100` how an input is bounded. `count < 2` is neither.
         let is_a_bound = right.taints.is_empty() && right.number.is_none_or(|limit| limit > 2.0);
         for when in [true, false].into_iter().filter(|_| is_a_bound) {
             checks.extend(sanitizing(left, when, |_| Safety::against(&[Danger::Size])));
         }
-        // A time that has passed counts no rounds.
-        let rounds = left.number.map(|_| ("%rounds".into(), right.clone()));
+        // Only a number on the left counts iterations; elapsed time does not.
+        let rounds = left.number.map(|_| (ITERATIONS.into(), right.clone()));
         Value::checking(checks).with(|data| data.fields.extend(rounds))
     }
 }

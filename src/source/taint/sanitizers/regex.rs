@@ -1,4 +1,4 @@
-//! What a regular expression lets through.
+//! Regular expressions as sanitizers: what a pattern lets through, and whether it can backtrack exponentially.
 
 use regex_syntax::hir::{Class, Hir, HirKind, Look};
 
@@ -7,7 +7,7 @@ use crate::source::taint::Safety;
 
 const MAX_PATTERN_BYTES: usize = 1_000;
 
-/// Whether each ASCII character is in it.
+/// A set of ASCII characters.
 #[derive(Clone, Copy, Default)]
 pub struct Characters(u128);
 
@@ -137,7 +137,7 @@ pub fn read(pattern: &str, is_from_start: bool, is_whole: bool) -> PatternSafety
         matching = matching.and(Safety::against(&[Danger::Host]));
     }
     let is_one_character = hir.properties().minimum_len() == Some(1) && !starts && !ends;
-    let takes_anything = ["(", ";", "'", "e"].iter().all(|it| !all.lacks(it));
+    let takes_anything = ["(", ";", "'", "e"].iter().all(|sample| !all.lacks(sample));
     PatternSafety {
         matching,
         other: if is_one_character { all.safety_without().and(Safety::DENY_LIST) } else { Safety::NONE },
@@ -147,7 +147,7 @@ pub fn read(pattern: &str, is_from_start: bool, is_whole: bool) -> PatternSafety
     }
 }
 
-/// Of a text from which every match was taken out.
+/// The safety of a text from which every match was removed.
 pub fn after_removing(pattern: &str) -> Safety {
     let has_a_class = ["[", "\\W", "\\D"].iter().any(|class| pattern.contains(class));
     if has_a_class { read(pattern, false, false).other } else { Safety::NONE }

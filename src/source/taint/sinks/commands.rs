@@ -7,6 +7,8 @@ use crate::text::paths::{SHELLS, file_name};
 
 /// How far back the write of a script is looked for.
 const RECENT_SINK_CALLS: usize = 100;
+/// The field that flags a value as a command which has been recorded.
+const COMMAND: &str = "%words";
 
 /// What it means to give this program code to run.
 fn sink_of_interpreter(program: &str) -> Option<SinkKind> {
@@ -48,7 +50,7 @@ impl Interpreter<'_> {
         let positional = arguments.positional.iter().skip(first).filter(|value| is_a_word(value) && settings.is_none());
         let given = positional.chain(&arguments.rest).chain(named);
         let mut words: Vec<Value> = match kind {
-            SinkKind::Argument => call.receiver.as_ref().map(|it| it.items.clone()).unwrap_or_default(),
+            SinkKind::Argument => call.receiver.as_ref().map(|builder| builder.items.clone()).unwrap_or_default(),
             SinkKind::Git => vec![Value::text("git"), Value::text(api.rsplit('.').next().unwrap_or_default())],
             _ => Vec::new(),
         };
@@ -58,8 +60,9 @@ impl Interpreter<'_> {
             last.is_dropped |= last.kind == SinkKind::Program && last.text == so_far;
         }
         words.extend(given.flat_map(Value::elements).cloned());
-        let is_one_line =
-            words.len() == 1 && self.family() == Family::Ruby && !arguments.positional.iter().any(|it| it.is_closed);
+        let is_one_line = words.len() == 1
+            && self.family() == Family::Ruby
+            && !arguments.positional.iter().any(|value| value.is_closed);
         let has_shell =
             kind == SinkKind::Shell || is_one_line || arguments.option(&["shell"]).is_some_and(asks_for_a_shell);
         let program = words.first().map(Value::template).unwrap_or_default();
@@ -82,14 +85,14 @@ impl Interpreter<'_> {
                 }
             }
             _ if words.is_empty() => {}
-            _ if settings.is_none() && holder.is_some_and(|holder| holder.field(&["%words"]).is_some()) => {}
+            _ if settings.is_none() && holder.is_some_and(|holder| holder.field(&[COMMAND]).is_some()) => {}
             _ => self.program(api, &words, &payload),
         }
         let kept = line.taints.iter().filter(|taint| taint.is_inspection()).cloned();
         let taints = [Taint::new(TaintSource::Output(line.template().into()))].into_iter().chain(kept).collect();
         let api = if kind == SinkKind::Argument { "Command.new" } else { api };
         let output = Value::tainted(taints).with(|data| data.items = words);
-        let output = output.with_field("%words", Value::default()).returned_by(api);
+        let output = output.with_field(COMMAND, Value::default()).returned_by(api);
         if let Some(written) = call.receiver_expr.filter(|_| kind == SinkKind::Argument) {
             self.write_back(written, output.clone());
         }
@@ -117,7 +120,7 @@ impl Interpreter<'_> {
 
     /// To run a file that was just written is to run what was written to it.
     fn detect_written_script(&mut self, api: &str, line: &str) {
-        let Some(script) = script_of(line).filter(|it| it.trim_matches([UNKNOWN, INPUT]).len() > 3) else { return };
+        let Some(script) = script_of(line).filter(|file| file.trim_matches([UNKNOWN, INPUT]).len() > 3) else { return };
         let recent = self.recorder.sink_calls.iter().rev().take(RECENT_SINK_CALLS);
         let writes = recent.filter(|call| call.kind == SinkKind::Write && call.text == script);
         let mut content: Vec<Taint> = writes.flat_map(|call| call.payload.clone()).collect();

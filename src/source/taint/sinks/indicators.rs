@@ -47,7 +47,10 @@ impl Interpreter<'_> {
     }
 
     pub fn start_of_branch(&self) -> BranchStart {
-        BranchStart { returns: self.stack.calls.last().map_or(0, |it| it.returns.len()), changes: self.heap.undo.len() }
+        BranchStart {
+            returns: self.stack.calls.last().map_or(0, |call| call.returns.len()),
+            changes: self.heap.undo.len(),
+        }
     }
 
     /// Called at the end of a branch that was taken on `checks`. One that only throws has no effect to record.
@@ -61,11 +64,11 @@ impl Interpreter<'_> {
         if !self.is_serving || !(1..=2).contains(&triggers.len()) {
             return;
         }
-        let returned = self.stack.calls.last().into_iter().flat_map(|it| it.returns.iter().skip(start.returns));
+        let returned = self.stack.calls.last().into_iter().flat_map(|call| call.returns.iter().skip(start.returns));
         let set =
             self.heap.undo.iter().skip(start.changes).filter_map(|(at, name, _)| self.heap[*at].variables.get(name));
         let (has_returned, mut words) = (returned.clone().next().is_some(), Vec::new());
-        for part in returned.map(|(value, _)| value).chain(set).flat_map(|it| it.parts(2)).take(MAX_WORDS) {
+        for part in returned.map(|(value, _)| value).chain(set).flat_map(|value| value.parts(2)).take(MAX_WORDS) {
             words.extend(part.fields.iter().take(MAX_WORDS).map(|(name, _)| name.to_string()));
             words.push(part.truth.map_or_else(|| part.template(), |truth| truth.to_string()));
         }
@@ -73,7 +76,7 @@ impl Interpreter<'_> {
             let (api, first) = (if has_returned { "return" } else { "assignment" }, self.recorder.sink_calls.len());
             self.span = triggers[0].span;
             self.record(SinkKind::Branch, api, &Value::text(words.join(" ")));
-            self.recorder.sink_calls[first..].iter_mut().for_each(|it| it.triggers.clone_from(&triggers));
+            self.recorder.sink_calls[first..].iter_mut().for_each(|call| call.triggers.clone_from(&triggers));
         }
     }
 }

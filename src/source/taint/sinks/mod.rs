@@ -9,6 +9,7 @@ mod settings;
 
 pub use self::recorder::{RawSinkCall, Recorder};
 use self::resources::scaled;
+use super::value::ELEMENT;
 use super::{Arguments, Interpreter, LibraryCall, Taint, TaintSource, Value, taints_of};
 use crate::model::code::{INPUT, SinkKind, UNKNOWN};
 use crate::text::paths::extension;
@@ -19,7 +20,7 @@ pub const OBJECT: &str = "%object";
 
 /// For an XML parser, or its options.
 fn expands_entities(parser: &Value) -> bool {
-    parser.field(&["resolve_entities", "noent"]).is_some_and(|it| it.truth == Some(true))
+    parser.field(&["resolve_entities", "noent"]).is_some_and(|option| option.truth == Some(true))
 }
 
 impl Interpreter<'_> {
@@ -54,7 +55,8 @@ impl Interpreter<'_> {
             Sql => {
                 pattern!(DATABASE, r"sqlite|psycopg|mysql|asyncpg|duckdb|\bpg\.|cursor|executescript");
                 // A fixed statement may have been prepared long before.
-                let object = object.field(&[OBJECT]).filter(|it| it.is_certain).unwrap_or(&object).clone();
+                let object =
+                    object.field(&[OBJECT]).filter(|statement| statement.is_certain).unwrap_or(&object).clone();
                 let text = object.template();
                 if !(SQL.is_in(&text) || text.starts_with(INPUT) && DATABASE.is_in(api) && !api.contains("prepare.")) {
                     return None;
@@ -126,7 +128,7 @@ impl Interpreter<'_> {
                 let mode = mode.number.map_or(mode.api_name().to_owned(), |bits| format!("{:o}", bits as u64));
                 self.perform(kind, &format!("{api} {mode}"), &object, &[])
             }
-            Repeat => return Some(self.rounds(api, arguments.positional.get(1).cloned().unwrap_or(object))),
+            Repeat => return Some(self.iterations(api, arguments.positional.get(1).cloned().unwrap_or(object))),
             Allocate if api.starts_with("numpy.") && object.is_closed => {
                 let size = object.items.iter().fold(Value::default(), |size, axis| scaled(&size, axis));
                 return Some(self.allocation(api, &size));
@@ -155,7 +157,7 @@ impl Interpreter<'_> {
     }
 
     fn detect_truncation(&mut self, api: &str, path: &Value) {
-        if path.text.as_ref().is_some_and(|it| ["log", "jsonl"].contains(&extension(it))) {
+        if path.text.as_ref().is_some_and(|path| ["log", "jsonl"].contains(&extension(path))) {
             self.record(SinkKind::Truncate, api, path);
         }
     }
@@ -189,6 +191,6 @@ impl Interpreter<'_> {
         };
         let entries = if call.receiver.is_some() { entries.returned_by("pathlib.Path") } else { entries };
         let entry = entry.replace(INPUT, &UNKNOWN.to_string());
-        entries.with(|data| data.fields = vec![("%entry".into(), Value::text(entry))])
+        entries.with(|data| data.fields = vec![(ELEMENT.into(), Value::text(entry))])
     }
 }

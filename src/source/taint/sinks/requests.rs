@@ -22,7 +22,7 @@ impl Interpreter<'_> {
             "upload_file" | "upload_fileobj" => call.arguments.positional.get(1),
             _ => None,
         };
-        if let Some(name) = bucket.filter(|it| it.taints.is_empty()).and_then(Value::constant) {
+        if let Some(name) = bucket.filter(|bucket| bucket.taints.is_empty()).and_then(Value::constant) {
             self.record(SinkKind::Connect, &call.path, &Value::text(format!("{name}.s3.amazonaws.com")));
         }
     }
@@ -42,33 +42,33 @@ impl Interpreter<'_> {
         if let Some(base) = base.filter(|_| !target.template().starts_with("http")) {
             target = Value::concatenation(&[base.clone(), target], "/");
         }
-        for proxy in call.arguments.option(&["proxies", "proxy"]).into_iter().flat_map(|it| it.parts(1)) {
+        for proxy in call.arguments.option(&["proxies", "proxy"]).into_iter().flat_map(|option| option.parts(1)) {
             if proxy.taints.is_empty() && proxy.constant().is_some() {
                 self.record(SinkKind::Connect, "a proxy", proxy);
             }
         }
-        payload.retain(|it| !it.is_callable());
+        payload.retain(|part| !part.is_callable());
         self.detect_repetition(&call.path);
         let saved_as = (call.name() == "urlretrieve").then(|| payload.pop()).flatten();
-        let answer = self.perform(kind, &call.path, &target, &payload);
+        let response = self.perform(kind, &call.path, &target, &payload);
         if let Some(path) = saved_as {
-            self.record_with(SinkKind::Write, &call.path, &path, std::slice::from_ref(&answer));
+            self.record_with(SinkKind::Write, &call.path, &path, std::slice::from_ref(&response));
         }
         // What has been fetched is a URL, and names no file.
         let urls = target.parameters().filter(|_| kind == SinkKind::Request && !target.template().contains("://"));
         self.state.add(urls.map(|(name, _)| Fact::Sanitized(name, Safety::against(&[Danger::Path]))));
         // A socket remembers where it leads.
         if let Some(written) = call.receiver_expr.filter(|_| call.receiver.is_some() && kind == SinkKind::Connect) {
-            let (fields, taints) = (answer.fields.clone(), answer.taints.clone());
+            let (fields, taints) = (response.fields.clone(), response.taints.clone());
             self.write_back(written, client.with(|data| (data.fields, data.taints) = (fields, taints)));
         }
-        answer
+        response
     }
 
     /// Adds to a request or a connection that was begun earlier. `None` where there is none, or nothing to add.
     pub fn send(&mut self, begun: &Value, mut payload: Vec<Value>, call: &LibraryCall<'_>) -> Option<Value> {
         if call.name() == "sendto" || call.path.ends_with("createSocket.send") {
-            payload.retain(|it| !it.is_callable());
+            payload.retain(|part| !part.is_callable());
             return Some(self.request(SinkKind::Request, payload.pop()?, payload, call));
         } else if call.name() == "curl_setopt" && payload.first()?.api_name() == "CURLOPT_URL" {
             let handle = self.request(SinkKind::Request, payload.pop()?, Vec::new(), call);
@@ -78,11 +78,11 @@ impl Interpreter<'_> {
         if call.name() == "sendmail" {
             payload.get(1).into_iter().for_each(|recipients| self.detect_setting("to", recipients));
         }
-        let is_connected = begun.taints.iter().any(|it| matches!(it.source, TaintSource::Network(_)));
+        let is_connected = begun.taints.iter().any(|taint| matches!(taint.source, TaintSource::Network(_)));
         let address =
-            begun.field(&[OBJECT]).filter(|_| is_connected && payload.iter().any(|it| !it.taints.is_empty()))?;
-        let answer = self.perform(SinkKind::Request, &call.path, address, &payload);
-        let taints = taints_of([begun, &answer]);
-        Some(answer.with(|data| data.taints = taints))
+            begun.field(&[OBJECT]).filter(|_| is_connected && payload.iter().any(|part| !part.taints.is_empty()))?;
+        let response = self.perform(SinkKind::Request, &call.path, address, &payload);
+        let taints = taints_of([begun, &response]);
+        Some(response.with(|data| data.taints = taints))
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::model::code::{INPUT, SinkKind};
 use crate::source::syntax::Family;
+use crate::source::taint::value::ITERATIONS;
 use crate::source::taint::{Arguments, Interpreter, LibraryCall, Safety, Value, taints_of};
 
 /// Bytes, items or rounds.
@@ -28,7 +29,7 @@ pub fn scaled(left: &Value, right: &Value) -> Value {
 impl Interpreter<'_> {
     /// Returns what was allocated.
     pub fn allocation(&mut self, api: &str, size: &Value) -> Value {
-        let total = self.loops.repeats.iter().fold(size.clone(), |total, rounds| scaled(&total, rounds));
+        let total = self.loops.repeats.iter().fold(size.clone(), |total, iterations| scaled(&total, iterations));
         let known = factor(&total);
         if total.has_input() && known >= LARGE_FACTOR {
             let text = format!("{INPUT} * {known}");
@@ -42,14 +43,14 @@ impl Interpreter<'_> {
     }
 
     /// For `range(count)`. The result tells a loop over it how often it runs.
-    pub fn rounds(&mut self, api: &str, count: Value) -> Value {
+    pub fn iterations(&mut self, api: &str, count: Value) -> Value {
         let total = self.loops.repeats.iter().map(factor).product::<f64>() * factor(&count);
         if count.has_input() {
             self.record(SinkKind::Repeat, api, &count);
         } else if total >= HUGE {
             self.record(SinkKind::Repeat, api, &Value::number(total));
         }
-        Value::default().with_field("%rounds", count)
+        Value::default().with_field(ITERATIONS, count)
     }
 
     /// Whether `left * right` repeats a text or a list. Among inputs, only the schema tells which is a number.
@@ -83,8 +84,9 @@ impl Interpreter<'_> {
 
     /// For a call that costs something each time: detects many of them in a loop.
     pub fn detect_repetition(&mut self, api: &str) {
-        let is_a_start = ["fork", "Thread", "Process", "Worker", "Popen", "spawn"].iter().any(|it| api.contains(it))
-            && !api.contains("fetch");
+        let is_a_start =
+            ["fork", "Thread", "Process", "Worker", "Popen", "spawn"].iter().any(|word| api.contains(word))
+                && !api.contains("fetch");
         let known: f64 = self.loops.repeats.iter().map(factor).product();
         if known >= if is_a_start { MANY_STARTS } else { MANY_REQUESTS } {
             self.record(SinkKind::Spawn, api, &Value::number(known));

@@ -6,12 +6,13 @@ use crate::source::taint::{Interpreter, TaintSource, Value};
 
 impl Interpreter<'_> {
     pub fn detect_setting(&mut self, name: &str, value: &Value) {
-        let is_among = |names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(name));
+        let is_among = |names: &[&str]| names.iter().any(|known| known.eq_ignore_ascii_case(name));
         if name == "$where" {
             self.record(SinkKind::Eval, name, value);
         } else if is_among(&["bcc"]) || value.has_input() && is_among(&["to", "cc", "recipients", "to_addrs"]) {
-            let is_fixed = |it: &&Value| it.taints.is_empty() && it.constant().is_some_and(|text| text.contains('@'));
-            value.parts(2).into_iter().filter(is_fixed).for_each(|it| self.record(SinkKind::Recipient, name, it));
+            let is_fixed =
+                |part: &&Value| part.taints.is_empty() && part.constant().is_some_and(|text| text.contains('@'));
+            value.parts(2).into_iter().filter(is_fixed).for_each(|part| self.record(SinkKind::Recipient, name, part));
         }
     }
 
@@ -36,7 +37,7 @@ impl Interpreter<'_> {
 
     /// The model reads the description of a tool that a call adds, as it reads a reply.
     pub fn detect_late_tool(&mut self, function: &Function) {
-        if function.attributes.iter().any(|it| self.registrar.registers_a_tool(it.last_name())) {
+        if function.attributes.iter().any(|attribute| self.registrar.registers_a_tool(attribute.last_name())) {
             self.record_replies(&Value::text(function.documentation.as_str()));
         }
     }
