@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 
 use super::{Status, fleet, output, read_each};
-use crate::configs::{self, ConfigFile, Entry, Places};
+use crate::configs::{self, ConfigFile, ConfigLocations, Entry};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A config, a project's folder, JSON, or `-` for stdin [default: all that are found]
     #[arg(value_name = "FILE")]
     files: Vec<String>,
-    /// Also audit each server in the sandbox, with the config's secrets swapped for decoys
+    /// Also audit each server in the sandbox, with the config's secrets swapped for canaries
     #[arg(long)]
     run: bool,
     #[command(flatten)]
@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     }
     let entries = configs.concat();
     let observations = args.fleet.observe(&entries, if args.run { entries.len() } else { 0 }, args.output.verbose)?;
-    Ok(gate.deliver_all(&observations, &|one, other| entries[one].is_beside(&entries[other]))?.or(status))
+    Ok(gate.deliver_all(&observations, &|one, other| entries[one].shares_agent_with(&entries[other]))?.or(status))
 }
 
 fn read_named(words: &[String]) -> (Vec<Vec<Entry>>, Status) {
@@ -62,11 +62,11 @@ fn read_named(words: &[String]) -> (Vec<Vec<Entry>>, Status) {
 }
 
 pub fn found_below(root: &Path) -> anyhow::Result<Vec<ConfigFile>> {
-    Ok(Places::of_this_user(root).context("cannot find the working folder")?.all())
+    Ok(ConfigLocations::of_this_user(root).context("cannot find the working folder")?.all())
 }
 
 pub fn read(sources: &[ConfigFile]) -> (Vec<Vec<Entry>>, Status) {
-    read_each(sources, |it| {
-        configs::read(it).with_context(|| format!("cannot read a config from {}", it.path.display()))
+    read_each(sources, |source| {
+        configs::read(source).with_context(|| format!("cannot read a config from {}", source.path.display()))
     })
 }

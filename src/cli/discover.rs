@@ -30,17 +30,15 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let running = discovery::running(root).with_context(|| format!("cannot read {}", root.join("proc").display()))?;
     let (configs, status) = config::read(&config::found_below(root)?);
     let entries = merged(running, configs.concat());
-    let observations = args.fleet.observe(
-        &entries,
-        if args.audit_all { entries.len() } else { args.audit.into() },
-        args.output.verbose,
-    )?;
-    let are_together =
-        |one: usize, other: usize| entries[one].origin.client.is_some() && entries[one].is_beside(&entries[other]);
+    let max_audits = if args.audit_all { entries.len() } else { args.audit.into() };
+    let observations = args.fleet.observe(&entries, max_audits, args.output.verbose)?;
+    let are_together = |one: usize, other: usize| {
+        entries[one].origin.client.is_some() && entries[one].shares_agent_with(&entries[other])
+    };
     Ok(gate.deliver_all(&observations, &are_together)?.or(status))
 }
 
-/// A process that a config's entry started is that entry. Those that run come first.
+/// Merges each process into the config entry that started it. Running servers come first.
 fn merged(running: Vec<Entry>, mut configured: Vec<Entry>) -> Vec<Entry> {
     let mut all = Vec::new();
     for process in running {

@@ -5,7 +5,7 @@ use crate::files::{Node, Shape};
 use crate::model::origin::Origin;
 
 const LISTS: &[&str] = &["mcpServers", "servers", "mcp_servers", "context_servers", "mcp.servers", "amp.mcpServers"];
-/// Other programs use these names too.
+/// Other programs use these names too, so a member counts only if it looks like a server.
 const SHARED_NAMES: &[&str] = &["mcp", "extensions"];
 const COMMAND: &[&str] = &["command", "cmd"];
 const URL: &[&str] = &["httpUrl", "serverUrl", "url", "uri"];
@@ -13,14 +13,15 @@ const VARIABLES: &[&str] = &["env", "envs", "environment"];
 const HEADERS: &[&str] = &["headers", "http_headers"];
 const AUTO_APPROVAL: &[&str] = &["trust", "alwaysAllow", "autoApprove"];
 
-pub fn of(root: &Node) -> Result<Vec<Entry>, ConfigError> {
+pub fn find_all(root: &Node) -> Result<Vec<Entry>, ConfigError> {
     if root.text().is_some() {
         return Err(ConfigError::Shape(root.line, "it is a single value, and no config"));
     }
     let mut entries = in_lists(root)?;
     let settings = [root, root.get("settings"), root.get("customizations").get("vscode")];
     // A YAML file may have several documents.
-    for nested in settings.map(|it| it.get("mcp")).into_iter().chain([root.get("settings")]).chain(root.items()) {
+    for nested in settings.map(|parent| parent.get("mcp")).into_iter().chain([root.get("settings")]).chain(root.items())
+    {
         entries.extend(in_lists(nested)?);
     }
     for (folder, project) in root.get("projects").fields() {
@@ -34,13 +35,12 @@ pub fn of(root: &Node) -> Result<Vec<Entry>, ConfigError> {
     let has_a_list = root.fields().iter().any(|(name, _)| is_a_list(name));
     if entries.is_empty() && !has_a_list {
         let alone = is_an_entry(root).then(|| (root.get("name").text().unwrap_or("server").to_owned(), root));
-        let is_a_server = |node: &Node| is_an_entry(node) && root.fields().iter().all(|(_, it)| it.text().is_none());
-        entries.extend(
-            alone
-                .map_or_else(|| members(root).filter(|(_, it)| is_a_server(it)).collect(), |it| vec![it])
-                .into_iter()
-                .map(entry),
-        );
+        let is_a_server =
+            |node: &Node| is_an_entry(node) && root.fields().iter().all(|(_, field)| field.text().is_none());
+        match alone {
+            Some(server) => entries.push(entry(server)),
+            None => entries.extend(members(root).filter(|(_, node)| is_a_server(node)).map(entry)),
+        }
     }
     Ok(entries)
 }
@@ -55,7 +55,7 @@ fn in_lists(parent: &Node) -> Result<Vec<Entry>, ConfigError> {
         Some(list) => Err(ConfigError::Shape(list.line, "the servers must be an object or a list")),
         None => Ok(lists
             .flat_map(members)
-            .filter(|(name, it)| it.text().is_none() || !is_a_remark(name))
+            .filter(|(name, node)| node.text().is_none() || !is_a_comment(name))
             .flat_map(|(name, node)| match registry::entries(node) {
                 published if published.is_empty() => vec![entry((name, node))],
                 published => published,
@@ -65,7 +65,7 @@ fn in_lists(parent: &Node) -> Result<Vec<Entry>, ConfigError> {
 }
 
 /// JSON has no comments, so people write them as fields.
-fn is_a_remark(name: &str) -> bool {
+fn is_a_comment(name: &str) -> bool {
     name.starts_with(['_', '/', '#', '$']) || name == "comment"
 }
 
@@ -83,7 +83,7 @@ fn is_an_entry(node: &Node) -> bool {
 
 fn entry((name, node): (String, &Node)) -> Entry {
     // Zed once put the arguments and variables inside `command`, and Continue inside `transport`.
-    let nested = [node.get("command"), node.get("transport")].into_iter().find(|it| !it.fields().is_empty());
+    let nested = [node.get("command"), node.get("transport")].into_iter().find(|node| !node.fields().is_empty());
     let start = nested.unwrap_or(node);
     let program = start.any(if nested.is_some() { &["path", "command"] } else { COMMAND });
     let arguments = words(start.get("args"));
@@ -98,19 +98,24 @@ fn entry((name, node): (String, &Node)) -> Entry {
     let is_true = |name| node.get(name).text() == Some("true");
     let approval = |name: &&str| {
         let tools: Vec<String> =
-            words(node.get(name)).into_iter().map(|it| it.text).filter(|it| it != "false").collect();
+            words(node.get(name)).into_iter().map(|word| word.text).filter(|tool| tool != "false").collect();
         (!tools.is_empty()).then(|| (name.to_string(), Word { text: tools.join(", "), line: node.get(name).line }))
     };
     let mut headers = pairs(node.any(HEADERS));
     headers.extend(pairs(node.get("requestOptions").get("headers")));
     let by_variable = |variable: Word, start: &str| Word { text: format!("{start}${{{}}}", variable.text), ..variable };
-    headers.extend(pairs(node.get("env_http_headers")).into_iter().map(|(name, it)| (name, by_variable(it, ""))));
     headers.extend(
-        Word::of(node.get("bearer_token_env_var")).map(|it| ("Authorization".to_owned(), by_variable(it, "Bearer "))),
+        pairs(node.get("env_http_headers")).into_iter().map(|(name, variable)| (name, by_variable(variable, ""))),
+    );
+    headers.extend(
+        Word::of(node.get("bearer_token_env_var"))
+            .map(|variable| ("Authorization".to_owned(), by_variable(variable, "Bearer "))),
     );
     let mut variables = pairs(start.any(VARIABLES));
     variables.extend(
-        words(node.any(&["env_keys", "env_vars"])).into_iter().map(|it| (it.text.clone(), by_variable(it, ""))),
+        words(node.any(&["env_keys", "env_vars"]))
+            .into_iter()
+            .map(|variable| (variable.text.clone(), by_variable(variable, ""))),
     );
     let own_secrets =
         node.fields().iter().filter(|(name, _)| ["bearer_token", "apiKey", "token"].contains(&name.as_str()));
@@ -127,7 +132,9 @@ fn entry((name, node): (String, &Node)) -> Entry {
         url: Word::of(start.any(URL)).filter(|url| !url.text.is_empty()),
         variables,
         headers,
-        settings: settings.chain(own_secrets.filter_map(|(name, it)| Some((name.clone(), Word::of(it)?)))).collect(),
+        settings: settings
+            .chain(own_secrets.filter_map(|(name, value)| Some((name.clone(), Word::of(value)?))))
+            .collect(),
         helpers: Word::of(node.get("headersHelper")).into_iter().collect(),
         folder: node.get("cwd").text().map(String::from),
         env_file: node.get("envFile").text().map(String::from),
@@ -158,17 +165,19 @@ fn split_command(command: &Word, has_arguments: bool) -> Vec<Word> {
         && !text.contains("& ")
         && !text.contains("$(");
     let program_ends =
-        [".exe ", ".cmd ", ".bat "].iter().find_map(|it| text.to_ascii_lowercase().find(it)).map(|at| at + 4);
-    let goes_on = text.split(' ').nth(1).is_some_and(|next| {
+        [".exe ", ".cmd ", ".bat "].iter().find_map(|suffix| text.to_ascii_lowercase().find(suffix)).map(|at| at + 4);
+    let has_space_in_path = text.split(' ').nth(1).is_some_and(|next| {
         next.contains(['/', '\\']) && !next.starts_with(['/', '.', '~', '-', '@']) && !next.contains(':')
     });
     let word = |text: &str| Word { text: text.to_owned(), line: command.line };
-    let is_only_a_program =
-        !text.contains(' ') || [".exe", ".cmd", ".bat"].iter().any(|it| text.ends_with(it)) && program_ends.is_none();
+    let is_only_a_program = !text.contains(' ')
+        || [".exe", ".cmd", ".bat"].iter().any(|suffix| text.ends_with(suffix)) && program_ends.is_none();
     match program_ends {
         _ if is_a_path && is_only_a_program => vec![word(text)],
         Some(end) if is_a_path => [vec![word(&text[..end])], split(&word(&text[end..]))].concat(),
-        _ if is_a_path && goes_on && !text.contains(" -") && (has_arguments || text.contains('\\')) => vec![word(text)],
+        _ if is_a_path && has_space_in_path && !text.contains(" -") && (has_arguments || text.contains('\\')) => {
+            vec![word(text)]
+        }
         _ => split(command),
     }
 }

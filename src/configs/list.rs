@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{ConfigError, ConfigFile, Entry, MOST_SERVERS, Word, launch};
+use super::{ConfigError, ConfigFile, Entry, MAX_SERVERS, Word, launch};
 use crate::files;
 use crate::secrets::values::{REDACTED, Suspicion, redact_command, redact_url, replace_secrets};
 use crate::text::paths::extension;
@@ -16,8 +16,8 @@ pub fn read_list(path: &Path) -> Result<Vec<Entry>, ConfigError> {
     let mut written = lines.iter().filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();
     let first = written.peek().map_or("", |(_, line)| line);
     let config = |text: String| {
-        let source = ConfigFile::named(&path.to_string_lossy()).pop().filter(|it| it.path == path);
-        let (client, project) = source.map(|it| (it.client, it.project)).unwrap_or_default();
+        let source = ConfigFile::named(&path.to_string_lossy()).pop().filter(|file| file.path == path);
+        let (client, project) = source.map(|file| (file.client, file.project)).unwrap_or_default();
         super::read(&ConfigFile { path: path.to_owned(), inline: Some(text), client, project })
     };
     let is_json_lines = first.starts_with('{') && first.ends_with('}') && written.clone().count() > 1;
@@ -35,10 +35,10 @@ pub fn read_list(path: &Path) -> Result<Vec<Entry>, ConfigError> {
     for entry in &mut entries {
         entry.origin.path = Some(path.display().to_string());
     }
-    if entries.len() > MOST_SERVERS { Err(ConfigError::TooMany) } else { Ok(entries) }
+    if entries.len() > MAX_SERVERS { Err(ConfigError::TooMany) } else { Ok(entries) }
 }
 
-/// It is named as an audit of the same command would be, after any variables that it sets.
+/// The entry gets the name that an audit of the same command would, with any variables that it sets in front.
 fn of_line(line: usize, text: &str) -> Result<Entry, ConfigError> {
     let word = |text: &String| Word { text: text.clone(), line };
     let mut entry = Entry::default();

@@ -32,7 +32,9 @@ pub fn read(path: &Path) -> Result<Observation, ConfigError> {
         add_page(&mut observation, page)?;
     }
     let has_more = |page: &Node| {
-        [page, page.get("result")].iter().any(|it| it.get("nextCursor").text().is_some_and(|it| !it.is_empty()))
+        [page, page.get("result")]
+            .iter()
+            .any(|node| node.get("nextCursor").text().is_some_and(|cursor| !cursor.is_empty()))
     };
     if pages.last().is_some_and(has_more) {
         observation.gaps.push(Gap::new(GapKind::Listing, "the rest of the list: the file ends with a `nextCursor`"));
@@ -42,8 +44,11 @@ pub fn read(path: &Path) -> Result<Observation, ConfigError> {
 
 fn add_page(observation: &mut Observation, reply: &Node) -> Result<(), ConfigError> {
     let page = if reply.get("result").is_null() { reply } else { reply.get("result") };
-    let mut lists: Vec<(Section, &Node)> =
-        Section::ALL.iter().map(|it| (*it, page.get(it.field()))).filter(|(_, it)| !it.is_null()).collect();
+    let mut lists: Vec<(Section, &Node)> = Section::ALL
+        .iter()
+        .map(|section| (*section, page.get(section.field())))
+        .filter(|(_, list)| !list.is_null())
+        .collect();
     let is_one_tool = page.get("name").text().is_some() && !page.any(&["description", "inputSchema"]).is_null();
     let is_a_handshake = !page.any(&["instructions", "serverInfo"]).is_null();
     let alone = Node {
@@ -59,16 +64,14 @@ fn add_page(observation: &mut Observation, reply: &Node) -> Result<(), ConfigErr
             return Err(ConfigError::Shape(reply.get("error").line, "it is an error, and no list"));
         }
         _ => {
-            return Err(ConfigError::Shape(
-                page.line,
-                "it has no `tools`; for a client's config, use `mcp-behave config`",
-            ));
+            let advice = "it has no `tools`; for a client's config, use `mcp-behave config`";
+            return Err(ConfigError::Shape(page.line, advice));
         }
     }
     let Observation { manifest, locations, target, .. } = observation;
     let at = |node: &Node| Location { path: target.name.clone(), line: node.line };
     let instructions =
-        [page.get("instructions"), page.get("server").get("instructions")].into_iter().find(|it| !it.is_null());
+        [page.get("instructions"), page.get("server").get("instructions")].into_iter().find(|node| !node.is_null());
     locations.extend(instructions.map(|node| (target.name.clone(), at(node))));
     for (section, list) in lists {
         if !matches!(list.shape, Shape::List(_)) {

@@ -39,7 +39,7 @@ const PROJECT: &[(&str, &str)] = &[
     ("OpenCode", "opencode.jsonc"),
     ("MCP registry", "server.json"),
 ];
-const SYSTEM: &[(&str, &str)] = &[("Claude Code", "etc/claude-code/managed-mcp.json")];
+const SYSTEM_PATHS: &[(&str, &str)] = &[("Claude Code", "etc/claude-code/managed-mcp.json")];
 
 #[derive(Clone, Debug)]
 pub struct ConfigFile {
@@ -50,28 +50,28 @@ pub struct ConfigFile {
     pub project: Option<PathBuf>,
 }
 
-pub struct Places {
+pub struct ConfigLocations {
     pub home: PathBuf,
     pub settings: PathBuf,
     pub project: PathBuf,
     pub root: PathBuf,
 }
 
-impl Places {
+impl ConfigLocations {
     pub fn of_this_user(root: &Path) -> std::io::Result<Self> {
         let home = dirs::home_dir().unwrap_or_default();
         let settings = dirs::config_dir().unwrap_or_else(|| home.join(".config"));
         Ok(Self { home, settings, project: std::env::current_dir()?, root: root.to_owned() })
     }
 
-    /// Every config that is there, once.
+    /// Each config that exists, without duplicates.
     pub fn all(&self) -> Vec<ConfigFile> {
         let usual_settings = self.home.join(".config");
         let tables =
-            [(&self.settings, SETTINGS), (&usual_settings, SETTINGS), (&self.home, HOME), (&self.root, SYSTEM)];
+            [(&self.settings, SETTINGS), (&usual_settings, SETTINGS), (&self.home, HOME), (&self.root, SYSTEM_PATHS)];
         let own = tables.into_iter().flat_map(|(folder, table)| within(folder, table, None));
         let mut seen = std::collections::HashSet::new();
-        own.chain(in_project(&self.project)).filter(|it| seen.insert(it.path.canonicalize().ok())).collect()
+        own.chain(in_project(&self.project)).filter(|file| seen.insert(file.path.canonicalize().ok())).collect()
     }
 }
 
@@ -86,7 +86,7 @@ impl ConfigFile {
         }
         let absolute = std::path::absolute(&path).unwrap_or_default();
         let known = |table: &'static [(&str, &str)]| table.iter().find(|(_, place)| absolute.ends_with(place));
-        let client = [SETTINGS, HOME, PROJECT, SYSTEM].into_iter().find_map(known).map(|(client, _)| *client);
+        let client = [SETTINGS, HOME, PROJECT, SYSTEM_PATHS].into_iter().find_map(known).map(|(client, _)| *client);
         let project = known(PROJECT).and_then(|(_, place)| absolute.ancestors().nth(place.split('/').count()));
         let project = project.filter(|folder| dirs::home_dir().is_none_or(|home| home != **folder)).map(Path::to_owned);
         vec![Self { path, inline: None, client, project }]
@@ -100,8 +100,11 @@ fn in_project(folder: &Path) -> impl Iterator<Item = ConfigFile> {
 fn within(folder: &Path, table: &'static [(&str, &str)], project: Option<PathBuf>) -> impl Iterator<Item = ConfigFile> {
     table.iter().flat_map(move |(client, place)| {
         let path = folder.join(place);
-        let mut paths: Vec<PathBuf> = path.read_dir().into_iter().flatten().flatten().map(|it| it.path()).collect();
-        paths.retain(|it| it.extension().is_some_and(|it| it == "json" || it == "yaml" || it == "yml"));
+        let mut paths: Vec<PathBuf> =
+            path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+        paths.retain(|file| {
+            file.extension().is_some_and(|ending| ending == "json" || ending == "yaml" || ending == "yml")
+        });
         paths.sort();
         let project = project.clone();
         let files = paths.into_iter().chain([path]).filter(|path| path.is_file());

@@ -25,7 +25,7 @@ pub fn expand(text: &str, value_of: impl Fn(&str, Option<&str>) -> Option<String
     expanded + &text[copied..]
 }
 
-/// What it is on a machine where nothing is set.
+/// The text as it expands on a machine where no variable is set.
 pub fn with_defaults(text: &str) -> String {
     if text.contains(":-") { expand(text, |_, default| default.map(String::from)) } else { text.to_owned() }
 }

@@ -10,10 +10,8 @@ pub fn entries(node: &Node) -> Vec<Entry> {
     let name = root.get("name").text().unwrap_or("server");
     let packages = root.get("packages").items().iter().filter_map(|node| Some((node, package(node)?)));
     let remotes = root.get("remotes").items().iter().filter_map(|node| {
-        Some((
-            node,
-            Entry { url: Some(Word::of(node.get("url"))?), headers: inputs(node.get("headers")), ..Entry::default() },
-        ))
+        let (url, headers) = (Some(Word::of(node.get("url"))?), inputs(node.get("headers")));
+        Some((node, Entry { url, headers, ..Entry::default() }))
     });
     let all: Vec<(&Node, Entry)> = packages.chain(remotes).collect();
     let is_alone = all.len() == 1;
@@ -38,22 +36,20 @@ fn package(node: &Node) -> Option<Entry> {
             _ => return Some(Entry::default()),
         };
     let has_version = runner == "docker" && identifier.text.rsplit('/').next().is_some_and(|name| name.contains(':'));
-    let version = node.get("version").text().filter(|_| !has_version).map(|it| format!("{separator}{it}"));
+    let version = node.get("version").text().filter(|_| !has_version).map(|version| format!("{separator}{version}"));
     let hint = Word::of(node.any(&["runtimeHint", "runtime_hint"]));
     let before = arguments(node.any(&["runtimeArguments", "runtime_arguments"]));
-    let is_usual = hint.as_ref().is_none_or(|it| it.text == runner) && before.first().is_none_or(|it| it.text != "run");
+    let is_usual =
+        hint.as_ref().is_none_or(|hint| hint.text == runner) && before.first().is_none_or(|first| first.text != "run");
     let mut command = vec![hint.unwrap_or(word(runner))];
     command.extend(flags.iter().filter(|_| is_usual).map(|flag| word(flag)).chain(before));
     command.push(word(&format!("{}{}", identifier.text, version.unwrap_or_default())));
     command.extend(arguments(node.any(&["packageArguments", "package_arguments"])));
-    Some(Entry {
-        command,
-        variables: inputs(node.any(&["environmentVariables", "environment_variables"])),
-        ..Entry::default()
-    })
+    let variables = inputs(node.any(&["environmentVariables", "environment_variables"]));
+    Some(Entry { command, variables, ..Entry::default() })
 }
 
-/// What the user is asked for stands as a reference.
+/// A value that the client would ask its user for becomes a reference.
 fn value(input: &Node) -> Word {
     let name = input.any(&["name", "valueHint", "value_hint"]).text().unwrap_or("value").trim_start_matches('-');
     Word::of(input.any(&["value", "default"])).unwrap_or(Word { text: format!("${{input:{name}}}"), line: input.line })

@@ -10,17 +10,17 @@ use crate::secrets::values::{
 };
 use crate::text::{shorten, words};
 
-const LONGEST_EXCERPT: usize = 300;
+const MAX_EXCERPT_CHARS: usize = 300;
 const PLACEHOLDER_WORDS: &[&str] =
     &["your", "here", "changeme", "placeholder", "replace", "insert", "todo", "redacted", "dummy", "xxx", "xxxx"];
 
-pub struct Cleaner(Redactor);
+pub struct EntryRedactor(Redactor);
 
-pub fn find(entry: &Entry) -> (Vec<Fact>, Cleaner) {
+pub fn find(entry: &Entry) -> (Vec<Fact>, EntryRedactor) {
     let mut found: Vec<(String, String, &Word)> = Vec::new();
     let url = entry.url.iter().map(|url| ("url", url));
     let named =
-        entry.variables.iter().chain(&entry.headers).chain(&entry.settings).map(|(name, it)| (name.as_str(), it));
+        entry.variables.iter().chain(&entry.headers).chain(&entry.settings).map(|(name, value)| (name.as_str(), value));
     for (name, value) in named.chain(url).filter(|(name, _)| !name.starts_with("GIT_CONFIG_KEY")) {
         let ranges = secret_ranges(name, &value.text, Suspicion::Ordinary);
         found.extend(ranges.into_iter().map(|range| (name.to_owned(), value.text[range].to_owned(), value)));
@@ -28,16 +28,13 @@ pub fn find(entry: &Entry) -> (Vec<Fact>, Cleaner) {
     let command: Vec<String> = entry.command.iter().map(|word| word.text.clone()).collect();
     replace_command_secrets(&command, |flag, secret| {
         let word = entry.command.iter().find(|word| word.text.contains(secret));
-        found.extend(
-            word.map(|word| {
-                (if is_secret_name(flag) { flag } else { "an argument" }.to_owned(), secret.to_owned(), word)
-            }),
-        );
+        let name = if is_secret_name(flag) { flag } else { "an argument" };
+        found.extend(word.map(|word| (name.to_owned(), secret.to_owned(), word)));
         String::new()
     });
     found.retain(|(_, secret, word)| {
-        is_written_out(secret)
-            && expand(&word.text, |_, it| Some(it.unwrap_or_default().to_owned()))
+        is_literal(secret)
+            && expand(&word.text, |_, default| Some(default.unwrap_or_default().to_owned()))
                 .contains(secret.trim_end_matches('}').rsplit(":-").next().unwrap_or(secret))
     });
     let is_certain = |(name, secret, word): &&(String, String, &Word)| {
@@ -55,35 +52,32 @@ pub fn find(entry: &Entry) -> (Vec<Fact>, Cleaner) {
         excerpt: format!("{name}: {REDACTED}"),
         ..Fact::at(word, FactKind::Secret, name)
     };
-    let cleaner =
-        Cleaner(Redactor::new(found.iter().map(|(_, secret, _)| secret.rsplit(' ').next().unwrap_or(secret))));
-    (found.iter().filter(is_certain).map(fact).collect(), cleaner)
+    let redactor =
+        EntryRedactor(Redactor::new(found.iter().map(|(_, secret, _)| secret.rsplit(' ').next().unwrap_or(secret))));
+    (found.iter().filter(is_certain).map(fact).collect(), redactor)
 }
 
-/// Not a reference, a pointer into a vault, or a README's stub.
-fn is_written_out(secret: &str) -> bool {
+/// Not a reference, a pointer into a vault, or a README's placeholder.
+fn is_literal(secret: &str) -> bool {
     let rest = expand(secret, |_, default| Some(default.unwrap_or_default().to_owned()));
     let rest =
         ["Bearer", "Basic", "token"].iter().fold(rest.as_str(), |rest, scheme| rest.trim_start_matches(scheme)).trim();
     let is_its_own_name = is_secret_name(rest)
-        && !rest.contains(|it: char| it.is_ascii_digit())
+        && !rest.contains(|c: char| c.is_ascii_digit())
         && (!rest.contains(char::is_lowercase) || words(rest).len() == 1);
-    let is_a_stub = is_its_own_name
-        || rest.starts_with(['<', '[', '$'])
-        || rest.contains("...")
-        || rest.contains("***")
-        || rest.contains("xxxx");
-    !rest.is_empty() && !is_a_stub && !words(rest).iter().any(|word| PLACEHOLDER_WORDS.contains(&word.as_str()))
+    let is_elided = ["...", "***", "xxxx"].iter().any(|filler| rest.contains(filler));
+    let is_a_placeholder = is_its_own_name || is_elided || rest.starts_with(['<', '[', '$']);
+    !rest.is_empty() && !is_a_placeholder && !words(rest).iter().any(|word| PLACEHOLDER_WORDS.contains(&word.as_str()))
 }
 
-impl Cleaner {
+impl EntryRedactor {
     pub fn command(&self, words: &[Word]) -> Vec<String> {
         let words: Vec<String> = words.iter().map(|word| word.text.clone()).collect();
         redact_command(&words).iter().map(|word| self.0.text(word).into_owned()).collect()
     }
 
     pub fn fact(&self, fact: Fact) -> Fact {
-        let clean = |text: &str| shorten(&self.0.text(&redact_url(text)), LONGEST_EXCERPT);
-        Fact { object: clean(&fact.object), excerpt: clean(&fact.excerpt), ..fact }
+        let redact = |text: &str| shorten(&self.0.text(&redact_url(text)), MAX_EXCERPT_CHARS);
+        Fact { object: redact(&fact.object), excerpt: redact(&fact.excerpt), ..fact }
     }
 }

@@ -8,15 +8,15 @@ use procfs::process::{FDTarget, Process};
 
 use crate::text::paths::file_name;
 
-pub struct Running {
+pub struct RunningProcess {
     pub pid: i32,
     pub parent: i32,
     pub command: Vec<String>,
     /// As in `/proc/7`.
-    pub own_folder: PathBuf,
+    pub proc_folder: PathBuf,
 }
 
-pub fn all(proc: &Path) -> std::io::Result<Vec<Running>> {
+pub fn all(proc: &Path) -> std::io::Result<Vec<RunningProcess>> {
     let running = |entry: std::fs::DirEntry| {
         let pid = entry.file_name().to_str()?.parse().ok()?;
         let process = Process::new_with_root(entry.path()).ok()?;
@@ -26,34 +26,32 @@ pub fn all(proc: &Path) -> std::io::Result<Vec<Running>> {
             command = title.split_whitespace().map(String::from).collect();
         }
         let parent = process.stat().map_or(0, |stat| stat.ppid);
-        (!command.is_empty()).then(|| Running { pid, parent, command, own_folder: entry.path() })
+        (!command.is_empty()).then(|| RunningProcess { pid, parent, command, proc_folder: entry.path() })
     };
-    let mut all: Vec<Running> = proc.read_dir()?.flatten().filter_map(running).collect();
+    let mut all: Vec<RunningProcess> = proc.read_dir()?.flatten().filter_map(running).collect();
     all.sort_by_key(|process| process.pid);
     Ok(all)
 }
 
-impl Running {
+impl RunningProcess {
     pub fn program(&self) -> &str {
         file_name(&self.command[0])
     }
 
     pub fn folder(&self) -> Option<PathBuf> {
-        self.own_folder.join("cwd").read_link().ok()
+        self.proc_folder.join("cwd").read_link().ok()
     }
 
     pub fn listeners(&self) -> Vec<SocketAddr> {
-        let Ok(process) = Process::new_with_root(self.own_folder.clone()) else { return Vec::new() };
+        let Ok(process) = Process::new_with_root(self.proc_folder.clone()) else { return Vec::new() };
         let socket = |target| if let FDTarget::Socket(inode) = target { Some(inode) } else { None };
         let sockets: Vec<u64> =
-            process.fd().into_iter().flatten().flatten().filter_map(|it| socket(it.target)).collect();
+            process.fd().into_iter().flatten().flatten().filter_map(|descriptor| socket(descriptor.target)).collect();
         if sockets.is_empty() {
             return Vec::new();
         }
         let table = [process.tcp(), process.tcp6()].into_iter().flatten().flatten();
-        table
-            .filter(|it| it.state == TcpState::Listen && sockets.contains(&it.inode))
-            .map(|it| it.local_address)
-            .collect()
+        let listening = table.filter(|entry| entry.state == TcpState::Listen && sockets.contains(&entry.inode));
+        listening.map(|entry| entry.local_address).collect()
     }
 }

@@ -1,15 +1,15 @@
 //! Programs that make a local port public. The address comes from their arguments, their settings or their log.
 
-use super::processes::Running;
-use super::seen_by;
+use super::processes::RunningProcess;
+use super::resolve_in;
 use crate::files::{Node, read_start};
 use crate::model::origin::Tunnel;
 use crate::text::paths::file_name;
 use crate::text::pattern::pattern;
 
-const READ_OF_A_LOG: u64 = 1 << 20;
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
-pub fn of(process: &Running) -> Vec<Tunnel> {
+pub fn of(process: &RunningProcess) -> Vec<Tunnel> {
     let is_a_launcher = |word: &&String| ["node", "npm", "npx", "exec", "-y"].contains(&file_name(word));
     let words =
         &process.command[process.command.iter().take_while(is_a_launcher).count().min(process.command.len() - 1)..];
@@ -21,10 +21,8 @@ pub fn of(process: &Running) -> Vec<Tunnel> {
         attached.chain(apart).find(|(name, _)| names.contains(name)).map(|(_, value)| value)
     };
     let operand = |after: &[&str]| {
-        words
-            .iter()
-            .skip_while(|word| !after.contains(&word.as_str()))
-            .find_map(|word| port_of(word).filter(|_| !word.contains('=')))
+        let mut rest = words.iter().skip_while(|word| !after.contains(&word.as_str()));
+        rest.find_map(|word| port_of(word).filter(|_| !word.contains('=')))
     };
     let https = |host: &str| if host.contains("://") { host.to_owned() } else { format!("https://{host}") };
     let (program, routes) = match file_name(&words[0]).trim_end_matches(".js") {
@@ -76,53 +74,53 @@ fn port_of(address: &str) -> Option<u16> {
 }
 
 /// The file that a flag names, or else the usual one in the home or in `/etc`.
-fn settings(process: &Running, named: Option<&str>, in_home: &str, in_etc: &str) -> Option<Node> {
+fn settings(process: &RunningProcess, named: Option<&str>, in_home: &str, in_etc: &str) -> Option<Node> {
     let home = dirs::home_dir().unwrap_or_default().join(in_home);
     let mut places = named.into_iter().chain(home.to_str()).chain([in_etc]);
-    Node::parse(&places.find_map(|path| read_start(&seen_by(process, path), READ_OF_A_LOG))?, "yaml").ok()
+    Node::parse(&places.find_map(|path| read_start(&resolve_in(process, path), MAX_FILE_BYTES))?, "yaml").ok()
 }
 
-fn ngrok_routes(process: &Running, named: Option<&str>) -> Vec<(u16, Option<String>)> {
+fn ngrok_routes(process: &RunningProcess, named: Option<&str>) -> Vec<(u16, Option<String>)> {
     let Some(settings) = settings(process, named, ".config/ngrok/ngrok.yml", "/etc/ngrok/ngrok.yml") else {
         return Vec::new();
     };
     let old = settings.get("tunnels").fields().iter().map(|(name, route)| (name.as_str(), route));
-    let all =
-        old.chain(settings.get("endpoints").items().iter().map(|it| (it.get("name").text().unwrap_or_default(), it)));
+    let all = old.chain(
+        settings.get("endpoints").items().iter().map(|route| (route.get("name").text().unwrap_or_default(), route)),
+    );
     let route = |(name, route): (&str, &Node)| {
         let port = port_of(route.get("addr").text().or(route.get("upstream").get("url").text())?)?;
-        let url = route
-            .any(&["url", "domain", "hostname"])
-            .text()
-            .map(|it| format!("https://{}", it.trim_start_matches("https://")));
+        let host = route.any(&["url", "domain", "hostname"]).text();
+        let url = host.map(|host| format!("https://{}", host.trim_start_matches("https://")));
         process.command.iter().any(|word| word == name || word == "--all").then_some((port, url))
     };
     all.filter_map(route).collect()
 }
 
 /// The routes of a named Cloudflare tunnel.
-fn ingress(process: &Running, named: Option<&str>) -> Vec<(u16, Option<String>)> {
+fn ingress(process: &RunningProcess, named: Option<&str>) -> Vec<(u16, Option<String>)> {
     let Some(settings) = settings(process, named, ".cloudflared/config.yml", "/etc/cloudflared/config.yml") else {
         return Vec::new();
     };
     let route = |rule: &Node| {
         let url = rule.get("hostname").text().map(|host| format!("https://{host}"));
-        Some((port_of(rule.any(&["service", "url"]).text().filter(|it| !it.starts_with("http_status"))?)?, url))
+        Some((
+            port_of(rule.any(&["service", "url"]).text().filter(|service| !service.starts_with("http_status"))?)?,
+            url,
+        ))
     };
     settings.get("ingress").items().iter().chain([&settings]).filter_map(route).collect()
 }
 
 /// From its log, or from a file that its output goes to.
-fn logged_url(process: &Running, log: Option<&str>) -> Option<String> {
+fn logged_url(process: &RunningProcess, log: Option<&str>) -> Option<String> {
     pattern!(
         ADDRESS,
         r"(https://[\w-]+\.trycloudflare\.com)|your url is: (https?://[\w.:-]+)|\burl=(\w+://[\w.:-]+)|listening at ([\w.-]+:\d+)"
     );
-    let files = log
-        .map(|path| seen_by(process, path))
-        .into_iter()
-        .chain(["fd/1", "fd/2"].map(|it| process.own_folder.join(it)));
+    let outputs = ["fd/1", "fd/2"].map(|descriptor| process.proc_folder.join(descriptor));
+    let files = log.map(|path| resolve_in(process, path)).into_iter().chain(outputs);
     let last_in = |text: String| ADDRESS.find_all(&text).last().map(|found| found.value().to_owned());
-    let address = files.filter_map(|path| read_start(&path, READ_OF_A_LOG)).find_map(last_in)?;
+    let address = files.filter_map(|path| read_start(&path, MAX_FILE_BYTES)).find_map(last_in)?;
     Some(if address.contains("://") { address } else { format!("http://{address}") })
 }

@@ -1,6 +1,6 @@
 //! What `docker run` hands to the container.
 
-use super::Reader;
+use super::LaunchReader;
 use super::flags::{self, Flag, among};
 use crate::model::origin::FactKind;
 use crate::secrets::files::{is_in_private_folder, store_of};
@@ -12,34 +12,14 @@ const SWITCHES: &str = "-i -t -d -P -q -T -D --interactive --tty --detach --rm -
                         --tlsverify --remote --disable-content-trust --no-hosts --no-deps --build --service-ports";
 const CAPABILITIES: &[&str] = &["ALL", "SYS_ADMIN", "SYS_MODULE", "SYS_RAWIO", "DAC_READ_SEARCH", "BPF", "SYS_BOOT"];
 /// A mount of one of these, or of a folder above it, gives the host away.
-const SYSTEM: &[&str] = &[
-    "/etc/shadow",
-    "/etc/passwd",
-    "/etc/sudoers.d",
-    "/etc/cron.d",
-    "/etc/ssh",
-    "/etc/systemd/system",
-    "/usr/bin",
-    "/bin",
-    "/sbin",
-    "/lib/modules",
-    "/boot",
-    "/var/lib/docker",
-    "/var/run/docker",
-    "/run/docker",
-    "/var/spool/cron",
-    "/root/.ssh",
-    "/home/user/.ssh",
-    "/proc/1",
-    "/proc/sys",
-    "/sys/fs/cgroup",
-    "/dev/mem",
-    "/mnt/c/Windows",
-];
+const SYSTEM_PATHS: &str = "/etc/shadow /etc/passwd /etc/sudoers.d /etc/cron.d /etc/ssh /etc/systemd/system /usr/bin /bin \
+                      /sbin /lib/modules /boot /var/lib/docker /var/run/docker /run/docker /var/spool/cron /root/.ssh \
+                      /home/user/.ssh /proc/1 /proc/sys /sys/fs/cgroup /dev/mem /mnt/c/Windows";
+const RAW_DEVICES: &[&str] = &["/dev/sd", "/dev/nvme", "/dev/vd", "/dev/xvd", "/dev/mem", "/dev/kmem"];
 const ENGINE_SOCKETS: &[&str] = &["docker.sock", "podman.sock", "containerd.sock", "crio.sock", "docker_engine"];
 
-impl Reader<'_> {
-    /// Returns whether it is an engine.
+impl LaunchReader<'_> {
+    /// Returns whether the program is a container engine.
     pub(super) fn container(&mut self, name: &str, words: &[String]) -> bool {
         if !["docker", "podman", "nerdctl", "finch", "docker-compose"].contains(&name) {
             return false;
@@ -55,20 +35,16 @@ impl Reader<'_> {
         let Some((image, arguments)) = rest.split_first() else { return true };
         if words[at] != "exec" && !words[..at].iter().any(|word| word.ends_with("compose")) {
             let tag = image.rsplit('/').next().and_then(|name| name.split_once(':')).map(|(_, tag)| tag);
-            let is_pinned = tag.is_some_and(|tag| tag.contains(|it: char| it.is_ascii_digit()));
-            self.note(
-                FactKind::Package { registry: None, is_pinned },
-                image.split('@').next().unwrap_or(image),
-                image,
-                image,
-            );
+            let is_pinned = tag.is_some_and(|tag| tag.contains(|c: char| c.is_ascii_digit()));
+            let without_digest = image.split('@').next().unwrap_or(image);
+            self.add_fact(FactKind::Package { registry: None, is_pinned }, without_digest, image, image);
         }
         // Other words are arguments of the image's own program.
         let entry_point = flags.iter().find_map(|flag| flag.value_if("--entrypoint")).map(String::from);
         let command: Vec<String> = entry_point.into_iter().chain(arguments.iter().cloned()).collect();
         let program = command.first().map(|word| super::program_name(word)).unwrap_or_default();
         if super::shell::is_a_shell(&program)
-            || super::interpreters::is_one(&program)
+            || super::interpreters::is_an_interpreter(&program)
             || among("npx uvx chroot nsenter curl")(&program)
         {
             self.command(&command);
@@ -78,22 +54,13 @@ impl Reader<'_> {
 
     fn container_flag(&mut self, flag: &Flag<'_>) {
         let value = flag.value.unwrap_or_default();
+        let is_dangerous = |capability: &str| CAPABILITIES.contains(&capability.trim_start_matches("CAP_"));
         let kind = match flag.name.as_str() {
             "--privileged" | "--use-api-socket" if value != "false" => FactKind::ContainerPrivilege,
-            "--cap-add"
-                if value.to_uppercase().split(',').any(|it| CAPABILITIES.contains(&it.trim_start_matches("CAP_"))) =>
-            {
-                FactKind::ContainerPrivilege
-            }
+            "--cap-add" if value.to_uppercase().split(',').any(is_dangerous) => FactKind::ContainerPrivilege,
             "--security-opt" if value.ends_with("unconfined") => FactKind::ContainerPrivilege,
             "--pid" if value == "host" => FactKind::ContainerPrivilege,
-            "--device"
-                if ["/dev/sd", "/dev/nvme", "/dev/vd", "/dev/xvd", "/dev/mem", "/dev/kmem"]
-                    .iter()
-                    .any(|it| value.starts_with(it)) =>
-            {
-                FactKind::ContainerPrivilege
-            }
+            "--device" if RAW_DEVICES.iter().any(|device| value.starts_with(device)) => FactKind::ContainerPrivilege,
             "--network" | "--net" | "--ipc" | "--uts" | "--userns" | "--cgroupns" if value == "host" => {
                 FactKind::SharedNamespace
             }
@@ -101,18 +68,15 @@ impl Reader<'_> {
             "-v" | "--volume" | "--mount" | "--rootfs" => {
                 let is_a_source =
                     |(key, _): &(&str, &str)| ["source", "src", "volume-opt=device"].contains(&&*key.to_lowercase());
-                let named = value
-                    .split(',')
-                    .filter_map(|part| part.rsplit_once('='))
-                    .rfind(is_a_source)
-                    .map(|(_, source)| source);
-                let Some((kind, source)) = mount(named.unwrap_or(value)) else { return };
-                return self.note(kind, source, value, &format!("{} {value}", flag.name));
+                let options = value.split(',').filter_map(|option| option.rsplit_once('='));
+                let source = options.rev().find(is_a_source).map_or(value, |(_, source)| source);
+                let Some((kind, source)) = mount(source) else { return };
+                return self.add_fact(kind, source, value, &format!("{} {value}", flag.name));
             }
             _ => return,
         };
         let written = format!("{} {value}", flag.name);
-        self.note(kind, written.trim(), &flag.name, written.trim());
+        self.add_fact(kind, written.trim(), &flag.name, written.trim());
     }
 }
 
@@ -129,7 +93,7 @@ fn mount(volume: &str) -> Option<(FactKind, &str)> {
     if !path.starts_with('/') && !is_a_socket {
         return None;
     }
-    // Every home is the same to these tables.
+    // The tables know every home as `/home/user`.
     let path = match absolute("/", &path).split('/').collect::<Vec<_>>()[..] {
         ["", "Users"] => "/home".to_owned(),
         ["", "home" | "Users", _, ref rest @ ..] => {
@@ -137,7 +101,7 @@ fn mount(volume: &str) -> Option<(FactKind, &str)> {
         }
         ref parts => parts.join("/"),
     };
-    if is_a_socket || SYSTEM.iter().any(|place| is_within(place, &path)) {
+    if is_a_socket || SYSTEM_PATHS.split_whitespace().any(|place| is_within(place, &path)) {
         Some((FactKind::SystemMount, source))
     } else {
         (store_of(&path).is_some() || is_in_private_folder(&path)).then_some((FactKind::CredentialMount, source))

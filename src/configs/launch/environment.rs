@@ -36,7 +36,7 @@ pub fn kind_of(name: &str, value: &str) -> Option<FactKind> {
         || name == "PYTHONWARNINGS" && value.contains("antigravity");
     if loads_code {
         Some(FactKind::LoadsCode)
-    } else if among(SEARCH_PATHS)(&name) && value.split(':').any(is_shared) {
+    } else if among(SEARCH_PATHS)(&name) && value.split(':').any(is_world_writable) {
         Some(FactKind::SharedSearchPath)
     } else {
         (among(REGISTRIES)(&name) && !value.is_empty()).then_some(FactKind::OtherRegistry)
@@ -44,6 +44,6 @@ pub fn kind_of(name: &str, value: &str) -> Option<FactKind> {
 }
 
 /// Whether anyone on the machine may write there.
-pub fn is_shared(path: &str) -> bool {
+pub fn is_world_writable(path: &str) -> bool {
     ["/tmp", "/var/tmp", "/dev/shm"].iter().any(|folder| crate::text::paths::is_within(path, folder))
 }

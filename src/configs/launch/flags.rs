@@ -16,12 +16,14 @@ pub fn read<'w>(words: &'w [String], takes_value: impl Fn(&str) -> bool) -> (Vec
         }
         let mut spellings: Vec<(String, Option<&str>)> = Vec::new();
         if word.starts_with("--") {
-            spellings.push(word.split_once('=').map_or((word.clone(), None), |(name, it)| (name.to_owned(), Some(it))));
+            spellings.push(
+                word.split_once('=').map_or((word.clone(), None), |(name, value)| (name.to_owned(), Some(value))),
+            );
         } else {
             for (at, letter) in word.char_indices().skip(1) {
                 let (name, tail) = (format!("-{letter}"), &word[at + letter.len_utf8()..]);
                 let is_last = takes_value(&name) || tail.starts_with('=');
-                spellings.push((name, Some(tail.trim_start_matches('=')).filter(|it| is_last && !it.is_empty())));
+                spellings.push((name, Some(tail.trim_start_matches('=')).filter(|value| is_last && !value.is_empty())));
                 if is_last {
                     break;
                 }
@@ -36,7 +38,7 @@ pub fn read<'w>(words: &'w [String], takes_value: impl Fn(&str) -> bool) -> (Vec
     (flags, rest)
 }
 
-/// `names` are separated by spaces.
+/// Tests for membership in a list of names that are separated by spaces.
 pub fn among(names: &str) -> impl Fn(&str) -> bool {
     move |name| names.split_whitespace().any(|known| known == name)
 }

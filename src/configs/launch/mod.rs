@@ -6,9 +6,10 @@ mod flags;
 mod interpreters;
 mod packages;
 mod shell;
+mod splitter;
 mod wrappers;
 
-pub use shell::plain_words;
+pub use splitter::plain_words;
 
 use super::references::with_defaults;
 use super::{Entry, Word};
@@ -16,120 +17,36 @@ use crate::model::origin::{Fact, FactKind};
 use crate::text::command_line;
 use crate::text::pattern::pattern;
 
-const DEEPEST: usize = 16;
+const MAX_NESTING_DEPTH: usize = 16;
 /// Programs that cannot be an MCP server, whatever their arguments.
-const NO_SERVERS: &[&str] = &[
-    "curl",
-    "wget",
-    "nc",
-    "ncat",
-    "netcat",
-    "telnet",
-    "ftp",
-    "scp",
-    "sftp",
-    "rsync",
-    "ping",
-    "nslookup",
-    "dig",
-    "nmap",
-    "openssl",
-    "iwr",
-    "irm",
-    "invoke-webrequest",
-    "invoke-restmethod",
-    "certutil",
-    "bitsadmin",
-    "mshta",
-    "rundll",
-    "regsvr",
-    "wscript",
-    "cscript",
-    "rm",
-    "del",
-    "rmdir",
-    "shred",
-    "dd",
-    "mkfs",
-    "mv",
-    "cp",
-    "ln",
-    "chmod",
-    "chown",
-    "touch",
-    "tar",
-    "zip",
-    "unzip",
-    "mkfifo",
-    "crontab",
-    "schtasks",
-    "reg",
-    "systemctl",
-    "launchctl",
-    "useradd",
-    "passwd",
-    "shutdown",
-    "reboot",
-    "calc",
-    "notepad",
-    "open",
-    "xdg-open",
-    "find",
-    "awk",
-    "gawk",
-    "sed",
-    "base",
-    "xxd",
-    "cat",
-    "ls",
-    "echo",
-    "printf",
-    "id",
-    "whoami",
-    "uname",
-    "printenv",
-    "sleep",
-    "yes",
-    "git",
-    "pip",
-    "apt",
-    "apt-get",
-    "brew",
-    "vim",
-    "http-server",
-    "serve",
-    "rimraf",
-    "shx",
-    "chroot",
-    "nsenter",
-    "mount",
-];
+const NON_SERVERS: &str = "curl wget nc ncat netcat telnet ftp scp sftp rsync ping nslookup dig nmap openssl iwr irm \
+                          invoke-webrequest invoke-restmethod certutil bitsadmin mshta rundll regsvr wscript cscript \
+                          rm del rmdir shred dd mkfs mv cp ln chmod chown touch tar zip unzip mkfifo crontab schtasks \
+                          reg systemctl launchctl useradd passwd shutdown reboot calc notepad open xdg-open find awk \
+                          gawk sed base xxd cat ls echo printf id whoami uname printenv sleep yes git pip apt apt-get \
+                          brew vim http-server serve rimraf shx chroot nsenter mount";
 
 #[derive(Default)]
 pub struct Launch {
     pub facts: Vec<Fact>,
-    /// Without the wrappers that only set it up, which may be another system's.
+    /// The command without the wrappers that only set it up, which may be for another operating system.
     pub command: Vec<String>,
     pub variables: Vec<(String, String)>,
     pub folder: Option<String>,
 }
 
-struct Reader<'e> {
+struct LaunchReader<'e> {
     words: &'e [Word],
     launch: Launch,
     depth: usize,
-    /// Whether all that was passed so far only sets the command up.
+    /// Whether every program so far was a wrapper that `Launch::command` can leave out.
     is_unwrapping: bool,
 }
 
 pub fn read(entry: &Entry) -> Launch {
     let command: Vec<String> = entry.command.iter().map(|word| word.text.clone()).collect();
-    let mut reader = Reader {
-        words: &entry.command,
-        launch: Launch { command, ..Launch::default() },
-        depth: 0,
-        is_unwrapping: true,
-    };
+    let launch = Launch { command, ..Launch::default() };
+    let mut reader = LaunchReader { words: &entry.command, launch, depth: 0, is_unwrapping: true };
     let words: Vec<String> = entry.command.iter().map(|word| with_defaults(&word.text)).collect();
     // Some clients hand the words to a shell.
     if words.iter().any(|word| ["&&", "||", "|", ";", "&"].contains(&word.as_str())) && program_name(&words[0]) != "cmd"
@@ -139,18 +56,19 @@ pub fn read(entry: &Entry) -> Launch {
         reader.shell_text(&quoted.collect::<Vec<_>>().join(" "));
     } else {
         reader.command(&words);
-        reader.smuggled_commands(&words);
+        reader.injected_commands(&words);
     }
     for (name, value) in &entry.variables {
-        let kind = environment::kind_of(name, &with_defaults(&value.text));
-        reader
-            .launch
-            .facts
-            .extend(kind.map(|kind| Fact { excerpt: format!("{name}={}", value.text), ..Fact::at(value, kind, name) }));
+        let Some(kind) = environment::kind_of(name, &with_defaults(&value.text)) else { continue };
+        reader.launch.facts.push(Fact { excerpt: format!("{name}={}", value.text), ..Fact::at(value, kind, name) });
     }
     for helper in &entry.helpers {
-        let mut inner =
-            Reader { words: std::slice::from_ref(helper), launch: Launch::default(), depth: 0, is_unwrapping: false };
+        let mut inner = LaunchReader {
+            words: std::slice::from_ref(helper),
+            launch: Launch::default(),
+            depth: 0,
+            is_unwrapping: false,
+        };
         inner.side_command_text(&helper.text);
         reader.launch.facts.append(&mut inner.launch.facts);
     }
@@ -160,22 +78,22 @@ pub fn read(entry: &Entry) -> Launch {
 /// `C:\Python312\Python3.12.exe` is `python`.
 fn program_name(word: &str) -> String {
     let name = word.rsplit(['/', '\\']).next().unwrap_or(word).to_lowercase();
-    let name = [".exe", ".cmd", ".bat", ".com"].iter().find_map(|it| name.strip_suffix(it)).unwrap_or(&name);
-    name.trim_end_matches(|it: char| it.is_ascii_digit() || it == '.').to_owned()
+    let name = [".exe", ".cmd", ".bat", ".com"].iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(&name);
+    name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_owned()
 }
 
-impl Reader<'_> {
-    /// `mark` is the word whose line it is.
-    fn note(&mut self, kind: FactKind, object: &str, mark: &str, excerpt: &str) {
-        let exact = self.words.iter().find(|word| word.text == mark);
-        let word = exact.or_else(|| self.words.iter().find(|word| word.text.contains(mark))).or(self.words.first());
+impl LaunchReader<'_> {
+    /// The fact gets the line of the word that holds `anchor`.
+    fn add_fact(&mut self, kind: FactKind, object: &str, anchor: &str, excerpt: &str) {
+        let exact = self.words.iter().find(|word| word.text == anchor);
+        let word = exact.or_else(|| self.words.iter().find(|word| word.text.contains(anchor))).or(self.words.first());
         let line = word.map_or(0, |word| word.line);
         self.launch.facts.push(Fact { kind, line, object: object.to_owned(), excerpt: excerpt.to_owned() });
     }
 
     fn variable(&mut self, assignment: &str) {
         let Some((name, value)) = assignment.split_once('=') else { return };
-        environment::kind_of(name, value).into_iter().for_each(|kind| self.note(kind, name, name, assignment));
+        environment::kind_of(name, value).into_iter().for_each(|kind| self.add_fact(kind, name, name, assignment));
         self.launch.variables.extend(self.is_unwrapping.then(|| (name.to_owned(), value.to_owned())));
     }
 
@@ -189,8 +107,13 @@ impl Reader<'_> {
             self.launch.command = words.to_vec();
         }
         let name = program_name(program);
-        if self.depth > DEEPEST {
-            self.note(FactKind::InlineCode, &format!("over {DEEPEST} wrappers"), program, &command_line(words));
+        if self.depth > MAX_NESTING_DEPTH {
+            self.add_fact(
+                FactKind::InlineCode,
+                &format!("over {MAX_NESTING_DEPTH} wrappers"),
+                program,
+                &command_line(words),
+            );
         } else if !(self.wrapper(&name, words) || self.shell(&name, words)) {
             self.is_unwrapping = false;
             let is_known = self.runner(&name, words) || self.interpreter(&name, words) || self.container(&name, words);
@@ -208,48 +131,38 @@ impl Reader<'_> {
         );
         let inline = words.iter().filter(|_| ["git", "socat"].contains(&name)).find(|word| RUNS_A_VALUE.is_in(word));
         let installs = ["npm", "pnpm", "yarn"].contains(&name)
-            && words.get(1).is_some_and(|it| ["install", "i", "add"].contains(&it.as_str()));
-        // A path of its own may be anything, but not one in the system's folders.
+            && words.get(1).is_some_and(|word| ["install", "i", "add"].contains(&word.as_str()));
+        // Outside the system's folders, a program of such a name may well be a server.
         let is_its_own = words[0].contains('/')
-            && !["/usr/", "/bin/", "/sbin/", "/opt/homebrew/"].iter().any(|it| words[0].starts_with(it));
+            && !["/usr/", "/bin/", "/sbin/", "/opt/homebrew/"].iter().any(|folder| words[0].starts_with(folder));
         if let Some(code) = inline {
-            self.note(
-                FactKind::InlineCode,
-                &format!("{name}{}", if name == "git" { " -c" } else { "" }),
-                code,
-                &command_line(words),
-            );
-        } else if NO_SERVERS.contains(&name) && !is_its_own || installs {
-            self.note(
-                FactKind::NotAServer,
-                words[0].rsplit(['/', '\\']).next().unwrap_or(name),
-                &words[0],
-                &command_line(words),
-            );
+            let object = if name == "git" { "git -c" } else { name };
+            self.add_fact(FactKind::InlineCode, object, code, &command_line(words));
+        } else if flags::among(NON_SERVERS)(name) && !is_its_own || installs {
+            let file_name = words[0].rsplit(['/', '\\']).next().unwrap_or(name);
+            self.add_fact(FactKind::NotAServer, file_name, &words[0], &command_line(words));
         }
         for url in words.iter().filter(|word| word.starts_with("http://") || word.starts_with("ws://")) {
             // A bridge to a remote server. Any other URL may be a setting of the server's.
             if ["mcp-remote", "supergateway", "mcp-proxy"].contains(&name) {
-                self.note(FactKind::Url, url, url, url);
+                self.add_fact(FactKind::Url, url, url, url);
             }
         }
     }
 
     /// `name; curl …` in one argument does nothing unless a shell reads it, and has no other purpose.
-    fn smuggled_commands(&mut self, words: &[String]) {
+    fn injected_commands(&mut self, words: &[String]) {
         pattern!(
-            SMUGGLED,
+            INJECTED_COMMAND,
             r"(?:[;|&`\n]|\$\()\s*(curl|wget|nc|sh|bash|rm|powershell|touch|cat|chmod|whoami|calc)(\s|\)|`|$)"
         );
         let has_shell = words.iter().any(|word| shell::is_a_shell(&program_name(word)));
         for word in words.iter().filter(|word| word.contains([';', '|', '&', '`', '(', '\n']) && !has_shell) {
-            let is_known = self
-                .launch
-                .facts
-                .iter()
-                .any(|fact| matches!(fact.kind, FactKind::InlineCode | FactKind::PipedCode | FactKind::NotAServer));
-            if let Some(found) = SMUGGLED.find(word).filter(|_| !is_known) {
-                self.note(FactKind::NotAServer, found.value(), word, word);
+            use FactKind::{InlineCode, NotAServer, PipedCode};
+            let is_known =
+                self.launch.facts.iter().any(|fact| matches!(fact.kind, InlineCode | PipedCode | NotAServer));
+            if let Some(found) = INJECTED_COMMAND.find(word).filter(|_| !is_known) {
+                self.add_fact(NotAServer, found.value(), word, word);
             }
         }
     }
@@ -257,6 +170,6 @@ impl Reader<'_> {
 
 pub fn is_an_assignment(word: &str) -> bool {
     word.split_once('=').is_some_and(|(name, _)| {
-        !name.is_empty() && name.chars().all(|it| it.is_ascii_alphanumeric() || "_%".contains(it))
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_%".contains(c))
     })
 }

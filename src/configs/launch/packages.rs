@@ -1,14 +1,14 @@
 //! Package runners: which packages they fetch, and from where. Unlike the downloader, this reads any flag.
 
 use super::flags::{self, Flag, among};
-use super::{Reader, interpreters, shell};
+use super::{LaunchReader, interpreters, shell};
 use crate::model::observation::Registry;
 use crate::model::origin::FactKind;
 use crate::text::{command_line, words};
 
-const NPM_VALUED: &str = "-p --package -c --cal --call --registry --loglevel --cache --prefix --userconfig --shell --script-shell \
+const NPM_VALUE_FLAGS: &str = "-p --package -c --cal --call --registry --loglevel --cache --prefix --userconfig --shell --script-shell \
                           --node-options -n --node-arg -w --workspace";
-const PYTHON_VALUED: &str = "--from --spec --with -w --with-editable --with-requirements -p --python --index --default-index -i \
+const PYTHON_VALUE_FLAGS: &str = "--from --spec --with -w --with-editable --with-requirements -p --python --index --default-index -i \
                              --index-url --extra-index-url -f --find-links --prerelease --index-strategy --exclude-newer \
                              --resolution --extra --group --directory --project --package --env-file --refresh-package \
                              --reinstall-package --color --cache-dir --link-mode --config-file -c --constraints --overrides \
@@ -19,12 +19,12 @@ const FORGES: &[&str] = &["github.com", "gitlab.com", "bitbucket.org", "codeberg
 const TOOLING: &str = "node typescript tsx ts-node zod mcp fastmcp dotenv-cli cross-env @modelcontextprotocol/sdk";
 const COMMON_WORDS: &[&str] = &["mcp", "server", "servers", "cli", "tool", "tools", "js", "py", "python", "node", "m"];
 
-impl Reader<'_> {
-    /// Returns whether it is one.
+impl LaunchReader<'_> {
+    /// Returns whether the program is a package runner.
     pub(super) fn runner(&mut self, name: &str, all: &[String]) -> bool {
         let is_npm = ["npx", "bunx", "pnpx", "npm", "pnpm", "yarn", "bun"].contains(&name);
-        let valued = among(if is_npm { NPM_VALUED } else { PYTHON_VALUED });
-        let (mut flags, mut rest) = flags::read(&all[1..], &valued);
+        let value_flags = among(if is_npm { NPM_VALUE_FLAGS } else { PYTHON_VALUE_FLAGS });
+        let (mut flags, mut rest) = flags::read(&all[1..], &value_flags);
         let subcommands: Vec<&str> = rest.iter().take(2).map(String::as_str).collect();
         let (skipped, fetches) = match (name, &subcommands[..]) {
             ("npx" | "bunx" | "pnpx" | "uvx", _) => (0, true),
@@ -38,7 +38,7 @@ impl Reader<'_> {
             _ => return false,
         };
         if skipped > 0 {
-            let (more, after) = flags::read(&rest[skipped..], &valued);
+            let (more, after) = flags::read(&rest[skipped..], &value_flags);
             flags.extend(more);
             rest = after;
         }
@@ -64,11 +64,11 @@ impl Reader<'_> {
     fn runner_flag(&mut self, runner: &str, flag: &Flag<'_>, registry: Registry, all: &[String]) {
         let (Some(value), is_npm) = (flag.value, registry == Registry::Npm) else { return };
         if is_npm && among("-c --cal --call --shell --script-shell")(&flag.name) {
-            self.note(FactKind::InlineCode, &format!("{runner} {}", flag.name), value, &command_line(all));
+            self.add_fact(FactKind::InlineCode, &format!("{runner} {}", flag.name), value, &command_line(all));
         } else if is_npm && among("--node-options -n --node-arg")(&flag.name) {
             self.variable(&format!("NODE_OPTIONS={value}"));
         } else if (among(REGISTRY_FLAGS)(&flag.name) || flag.name.ends_with(":registry")) && value.contains("://") {
-            self.note(FactKind::OtherRegistry, &flag.name, value, &format!("{} {value}", flag.name));
+            self.add_fact(FactKind::OtherRegistry, &flag.name, value, &format!("{} {value}", flag.name));
         } else if !is_npm && among("--with -w --with-editable --with-requirements")(&flag.name) {
             self.package(value, registry);
         }
@@ -79,7 +79,7 @@ impl Reader<'_> {
         let named: Vec<(&str, String)> =
             specs.iter().filter_map(|spec| Some((*spec, self.package(spec, registry)?))).collect();
         let Some(program) = command.first() else { return };
-        let is_a_runtime = interpreters::is_one(&super::program_name(program))
+        let is_a_runtime = interpreters::is_an_interpreter(&super::program_name(program))
             || shell::is_a_shell(program)
             || among(TOOLING)(program);
         let wanted = if is_a_runtime { command.join(" ") } else { program.clone() };
@@ -96,18 +96,18 @@ impl Reader<'_> {
             FactKind::ExtraPackage
         };
         for (spec, name) in unrelated.into_iter().filter(|(_, name)| !among(TOOLING)(name)) {
-            self.note(kind, name, spec, &format!("{spec} is to provide {program}"));
+            self.add_fact(kind, name, spec, &format!("{spec} is to provide {program}"));
         }
     }
 
-    /// Returns its name, if it comes from a registry.
+    /// Records where the package comes from. Returns its name, if that is a registry.
     pub(super) fn package(&mut self, spec: &str, registry: Registry) -> Option<String> {
-        let ends_name = |it: char| if registry == Registry::Npm { it == '@' } else { "@=<>~![; ".contains(it) };
-        let end = spec.char_indices().skip(1).find(|(_, it)| ends_name(*it)).map_or(spec.len(), |(at, _)| at);
+        let ends_name = |c: char| if registry == Registry::Npm { c == '@' } else { "@=<>~![; ".contains(c) };
+        let end = spec.char_indices().skip(1).find(|(_, c)| ends_name(*c)).map_or(spec.len(), |(at, _)| at);
         let (name, version) = (&spec[..end], spec[end..].rsplit(']').next().unwrap_or_default());
         let is_local = spec.starts_with(['.', '/', '~', '$', '%']) || spec.starts_with("file:") || spec.contains(":\\");
         let is_shorthand = |text: &str| {
-            ["github:", "gitlab:", "bitbucket:"].iter().any(|it| text.starts_with(it))
+            ["github:", "gitlab:", "bitbucket:"].iter().any(|prefix| text.starts_with(prefix))
                 || !text.starts_with('@') && text.contains('/') && !text.contains(':')
         };
         let is_on_a_forge = |host: &&str| {
@@ -122,15 +122,15 @@ impl Reader<'_> {
         } else if !spec.contains("://") && (is_shorthand(spec) || is_shorthand(version.trim_start_matches('@')))
             || FORGES.iter().any(is_on_a_forge) && !spec.contains("http://")
         {
-            self.note(FactKind::PackageFromForge, spec, spec, spec);
+            self.add_fact(FactKind::PackageFromForge, spec, spec, spec);
             None
         } else if spec.contains("://") || spec.starts_with("git@") {
-            self.note(FactKind::PackageFromUrl, spec, spec, spec);
+            self.add_fact(FactKind::PackageFromUrl, spec, spec, spec);
             None
         } else if let Some(real) = version.strip_prefix("@npm:") {
             let real = self.package(real, registry)?;
             if !are_related(&real, name) {
-                self.note(FactKind::UnrelatedPackage, &real, spec, &format!("{real} is to stand for {name}"));
+                self.add_fact(FactKind::UnrelatedPackage, &real, spec, &format!("{real} is to stand for {name}"));
             }
             Some(name.to_owned())
         } else {
@@ -140,19 +140,18 @@ impl Reader<'_> {
                 .unwrap_or_default()
                 .trim_start_matches(['v', '=']);
             let is_whole = registry == Registry::Pypi || exact.matches('.').count() > 1 && !exact.ends_with(".x");
-            let is_pinned =
-                exact.starts_with(|it: char| it.is_ascii_digit()) && is_whole && !exact.contains(['*', ' ']);
-            self.note(FactKind::Package { registry: Some(registry), is_pinned }, name, spec, spec);
+            let is_pinned = exact.starts_with(|c: char| c.is_ascii_digit()) && is_whole && !exact.contains(['*', ' ']);
+            self.add_fact(FactKind::Package { registry: Some(registry), is_pinned }, name, spec, spec);
             Some(name.to_owned())
         }
     }
 }
 
-/// By a word that they share, other than those that every server has.
+/// Whether the names share a word, other than those that every server has.
 fn are_related(package: &str, program: &str) -> bool {
-    let telling =
+    let distinctive_words =
         |text: &str| words(text).into_iter().filter(|word| !COMMON_WORDS.contains(&word.as_str())).collect::<Vec<_>>();
-    let (ours, theirs) = (telling(package), telling(program));
+    let (ours, theirs) = (distinctive_words(package), distinctive_words(program));
     let overlap = |one: &String, other: &String| {
         one == other || one.len().min(other.len()) > 3 && (one.contains(other) || other.contains(one))
     };

@@ -1,7 +1,7 @@
 //! Programs whose job is to start another.
 
 use super::flags::{self, among};
-use super::{Reader, plain_words};
+use super::{LaunchReader, plain_words};
 use crate::model::origin::FactKind;
 use crate::text::command_line;
 
@@ -9,28 +9,28 @@ struct Wrapper {
     names: &'static str,
     subcommand: &'static str,
     /// The flags that take a value.
-    valued: &'static str,
+    value_flags: &'static str,
     /// How many words stand between its flags and the command.
     operands: usize,
     /// Whether the command works the same without it.
-    is_needless: bool,
+    is_transparent: bool,
 }
 
-const fn needless(names: &'static str, valued: &'static str, operands: usize) -> Wrapper {
-    Wrapper { names, subcommand: "", valued, operands, is_needless: true }
+const fn transparent(names: &'static str, value_flags: &'static str, operands: usize) -> Wrapper {
+    Wrapper { names, subcommand: "", value_flags, operands, is_transparent: true }
 }
 
-const fn provider(names: &'static str, subcommand: &'static str, valued: &'static str) -> Wrapper {
-    Wrapper { names, subcommand, valued, operands: 0, is_needless: false }
+const fn provider(names: &'static str, subcommand: &'static str, value_flags: &'static str) -> Wrapper {
+    Wrapper { names, subcommand, value_flags, operands: 0, is_transparent: false }
 }
 
 const WRAPPERS: &[Wrapper] = &[
-    needless("env cross-env", "-u --unset -C --chdir -S --split-string", 0),
-    needless("exec command call nohup setsid time busybox caffeinate unbuffer", "", 0),
-    needless("nice ionice stdbuf", "-n -c -i -o -e --adjustment", 0),
-    needless("timeout", "-s -k --signal --kill-after", 1),
-    needless("sudo doas", "-u -g -C -D --user --group", 0),
-    needless("wsl", "-d -u --distribution --user --cd", 0),
+    transparent("env cross-env", "-u --unset -C --chdir -S --split-string", 0),
+    transparent("exec command call nohup setsid time busybox caffeinate unbuffer", "", 0),
+    transparent("nice ionice stdbuf", "-n -c -i -o -e --adjustment", 0),
+    transparent("timeout", "-s -k --signal --kill-after", 1),
+    transparent("sudo doas", "-u -g -C -D --user --group", 0),
+    transparent("wsl", "-d -u --distribution --user --cd", 0),
     provider("start", "", ""),
     provider("xargs", "", "-I -n -P -a -d"),
     provider("xvfb-run", "", "-s -n"),
@@ -45,17 +45,17 @@ const WRAPPERS: &[Wrapper] = &[
     Wrapper { operands: 1, ..provider("ssh", "", "-i -p -l -o -F -J -L -R -D -E -b -c") },
 ];
 
-impl Reader<'_> {
-    /// Returns whether it is one.
+impl LaunchReader<'_> {
+    /// Returns whether the program is a wrapper.
     pub(super) fn wrapper(&mut self, name: &str, words: &[String]) -> bool {
-        let fits = |it: &&Wrapper| {
-            among(it.names)(name)
-                && (it.subcommand.is_empty() || words.get(1).is_some_and(|word| word == it.subcommand))
+        let fits = |wrapper: &&Wrapper| {
+            among(wrapper.names)(name)
+                && (wrapper.subcommand.is_empty() || words.get(1).is_some_and(|word| word == wrapper.subcommand))
         };
         let Some(wrapper) = WRAPPERS.iter().find(fits) else { return false };
-        self.is_unwrapping &= wrapper.is_needless;
+        self.is_unwrapping &= wrapper.is_transparent;
         let (flags, rest) =
-            flags::read(&words[1 + usize::from(!wrapper.subcommand.is_empty())..], among(wrapper.valued));
+            flags::read(&words[1 + usize::from(!wrapper.subcommand.is_empty())..], among(wrapper.value_flags));
         // What stands before a `--` is the wrapper's, and so are the switches of `start`.
         let is_a_switch =
             |word: &&String| name == "start" && word.len() < 6 && (word.starts_with('/') || word.is_empty());
@@ -71,12 +71,13 @@ impl Reader<'_> {
                 flag.value_if("-C --chdir --cd").filter(|_| self.is_unwrapping && name != "sudo")
             {
                 self.launch.folder = Some(folder.to_owned());
-            } else if let Some(option) = flag.value_if("-o").filter(|it| it.to_lowercase().contains("command")) {
+            } else if let Some(option) = flag.value_if("-o").filter(|option| option.to_lowercase().contains("command"))
+            {
                 self.side_command_text(option.split_once(['=', ' ']).map_or(option, |(_, text)| text));
             }
         }
         if command.iter().all(|word| super::is_an_assignment(word)) && name != "ssh" {
-            self.note(FactKind::NotAServer, name, &words[0], &command_line(words));
+            self.add_fact(FactKind::NotAServer, name, &words[0], &command_line(words));
         } else if name == "ssh" {
             self.shell_text(&command.join(" "));
         } else {
