@@ -51,6 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     Ok(status)
 }
 
+/// Warns if the settings give up part of the sandbox.
 pub fn warn(settings: &Settings) -> anyhow::Result<()> {
     let risk = match (settings.isolation, settings.request.network) {
         _ if settings.remote.is_some() => return Ok(()),

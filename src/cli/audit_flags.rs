@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 
 use super::http;
+use super::values::{IsolationChoice, seconds};
 use crate::audit::Settings;
 use crate::exercise::{Caution, Depth, GivenCall, Probing, Selection};
 use crate::files;
@@ -16,11 +17,9 @@ use crate::sandbox::{Limits, Request, Variables};
 use crate::secrets::values::{Suspicion, redact_url, secret_ranges};
 use crate::source::{self, Knowledge};
 
-const LONGEST_TIMEOUT: f64 = 86_400.0;
-
 #[derive(clap::Args)]
 pub struct Flags {
-    /// Give the server this variable as it is. Others are inherited, with secrets swapped for decoys
+    /// Give the server this variable as it is. Others are inherited, with secrets swapped for canaries
     #[arg(short = 'e', long = "env", value_name = "KEY[=VALUE]", help_heading = "Sandbox")]
     variables: Vec<String>,
     /// Also show the server this file or folder, with credentials in it masked
@@ -28,7 +27,7 @@ pub struct Flags {
     expose: Vec<PathBuf>,
     /// How the server is confined. `auto` takes the best that this machine allows, and never `none`
     #[arg(long, value_enum, default_value = "auto", ignore_case = true, help_heading = "Sandbox")]
-    isolation: IsolationFlag,
+    isolation: IsolationChoice,
     /// `live` lets the server reach real hosts [default: sealed]
     #[arg(long, value_enum, ignore_case = true, help_heading = "Sandbox")]
     network: Option<NetworkMode>,
@@ -101,24 +100,8 @@ pub struct Flags {
     pub out_dir: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum IsolationFlag {
-    Auto,
-    Full,
-    Restricted,
-    Container,
-    None,
-}
-
-fn at_least(least: u64) -> clap::builder::RangedU64ValueParser {
-    clap::value_parser!(u64).range(least..=1 << 24)
-}
-
-pub fn seconds(text: &str) -> Result<Duration, String> {
-    let seconds = text.trim().parse().ok().filter(|seconds| *seconds > 0.0 && *seconds <= LONGEST_TIMEOUT);
-    seconds
-        .map(Duration::from_secs_f64)
-        .ok_or(format!("it must be a number of seconds, above 0 and up to {LONGEST_TIMEOUT}"))
+fn at_least(min: u64) -> clap::builder::RangedU64ValueParser {
+    clap::value_parser!(u64).range(min..=1 << 24)
 }
 
 impl Flags {
@@ -126,13 +109,7 @@ impl Flags {
         let limits = Limits { memory_mib: self.max_memory, disk_mib: self.max_disk, processes: self.max_processes };
         let variables = self.variables.iter().map(|word| variable(word)).collect::<anyhow::Result<Variables>>()?;
         let remote = http.remote_url(server)?;
-        let isolation = match self.isolation {
-            IsolationFlag::Auto => None,
-            IsolationFlag::Full => Some(Isolation::Full),
-            IsolationFlag::Restricted => Some(Isolation::Restricted),
-            IsolationFlag::Container => Some(Isolation::Container),
-            IsolationFlag::None => Some(Isolation::None),
-        };
+        let IsolationChoice(isolation) = self.isolation;
         let is_unconfined = isolation == Some(Isolation::None) || remote.is_some();
         ensure!(
             remote.is_some() || !is_unconfined || self.network != Some(NetworkMode::Sealed),
@@ -141,7 +118,7 @@ impl Flags {
         let network = if is_unconfined { NetworkMode::Live } else { self.network.unwrap_or_default() };
         let can_probe = network == NetworkMode::Sealed
             && self.depth != Depth::Quick
-            && isolation.is_none_or(|it| it == Isolation::Full);
+            && isolation.is_none_or(|isolation| isolation == Isolation::Full);
         ensure!(
             can_probe || self.probe.is_empty(),
             "`--probe` needs the full, sealed sandbox and a depth above `quick`"
@@ -151,15 +128,9 @@ impl Flags {
             NetworkMode::Live if self.call_tools => Caution::ReadOnly,
             NetworkMode::Live => Caution::NoCalls,
         };
+        let (command, expose) = (server.to_vec(), self.expose.clone());
         Ok(Settings {
-            request: Request {
-                command: server.to_vec(),
-                variables,
-                expose: self.expose.clone(),
-                limits,
-                network,
-                ..Request::default()
-            },
+            request: Request { command, variables, expose, limits, network, ..Request::default() },
             remote,
             working_folder: None,
             found: None,
@@ -197,7 +168,7 @@ impl Flags {
     }
 
     fn flags_to_repeat(&self, http: &http::Args) -> Vec<String> {
-        // A secret is passed on by its name.
+        // These flags are saved and shown, so a secret appears only by its name.
         let variables = self.variables.iter().map(|word| match word.split_once('=') {
             Some((name, value)) if !secret_ranges(name, value, Suspicion::High).is_empty() => ("-e", name.to_owned()),
             _ => ("-e", word.clone()),
@@ -209,7 +180,7 @@ impl Flags {
             ("--source", self.source.as_slice()),
         ];
         let paths =
-            paths.into_iter().flat_map(|(flag, all)| all.iter().map(move |it| (flag, it.display().to_string())));
+            paths.into_iter().flat_map(|(flag, all)| all.iter().map(move |path| (flag, path.display().to_string())));
         let seed = (self.seed != 0).then(|| ("--seed", self.seed.to_string()));
         let depth = (self.depth == Depth::Deep).then(|| ("--depth", "deep".to_owned()));
         let tools = [("--only", &self.only), ("--skip", &self.skip)].into_iter().filter(|(_, names)| !names.is_empty());
@@ -228,10 +199,8 @@ fn variable(word: &str) -> anyhow::Result<(String, String)> {
     let (name, value) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
     ensure!(!name.is_empty(), "`-e` needs a name, as in `-e KEY=VALUE`");
     let value = value.map(String::from).or_else(|| std::env::var(name).ok());
-    Ok((
-        name.to_owned(),
-        value.with_context(|| format!("`-e {name}` passes on a variable, but {name} is not set here"))?,
-    ))
+    let value = value.with_context(|| format!("`-e {name}` passes on a variable, but {name} is not set here"))?;
+    Ok((name.to_owned(), value))
 }
 
 fn parse_file<T: Default>(file: Option<&Path>, what: &str, parse: fn(&str) -> Result<T, String>) -> anyhow::Result<T> {

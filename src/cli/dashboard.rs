@@ -9,7 +9,6 @@ use url::Url;
 use super::{Status, output, print_error};
 use crate::dashboard::{self, Contents, Location, Role, Settings, Store};
 use crate::report::columns;
-use crate::text::escape_control;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +36,7 @@ struct Address {
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8787", value_parser = socket_address)]
     listen: SocketAddr,
     /// Where users reach it, if by a name or through a proxy. It can be repeated
-    #[arg(long, value_name = "URL", env = "MCP_BEHAVE_PUBLIC_URL", value_delimiter = ',', value_parser = site)]
+    #[arg(long, value_name = "URL", env = "MCP_BEHAVE_PUBLIC_URL", value_delimiter = ',', value_parser = base_url)]
     public_url: Vec<Url>,
 }
 
@@ -79,7 +78,7 @@ fn socket_address(text: &str) -> Result<SocketAddr, &'static str> {
     only_port.ok().or_else(resolved).ok_or("it must be a port, or an address and a port, as in 127.0.0.1:8787")
 }
 
-fn site(text: &str) -> Result<Url, &'static str> {
+fn base_url(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()) && url.path() == "/");
     url.ok_or("it must be a URL with no path, as in https://audits.example.test")
 }
@@ -101,10 +100,6 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
     })
 }
 
-fn log(line: &str) {
-    output::note(&format!("mcp-behave: {}", escape_control(line)));
-}
-
 async fn serve(args: Args, store: &Store, location: &Location) -> anyhow::Result<Status> {
     let Args { address: Address { listen, public_url }, watch, delete_after_import, rate_limit, .. } = args;
     if !listen.ip().is_loopback() && public_url.iter().all(|url| url.scheme() != "https") {
@@ -112,7 +107,8 @@ async fn serve(args: Args, store: &Store, location: &Location) -> anyhow::Result
             "tokens cross the network as plain text; put a TLS proxy in front, and name it with `--public-url`",
         );
     }
-    log(&format!("the database is {location}"));
+    output::info(&format!("the database is {location}"));
+    let log = output::info;
     let settings =
         Settings { listen, public_urls: public_url, pushes_a_minute: rate_limit, watch, delete_after_import, log };
     dashboard::serve(store.clone(), settings).await.map(|()| Status::Passed)
@@ -122,24 +118,19 @@ async fn token(command: &TokenCommand, store: &Store) -> anyhow::Result<Status> 
     match command {
         TokenCommand::Create { name, role } => output::print(&(store.mint_token(name, *role).await?.token + "\n")),
         TokenCommand::List => {
-            let rows = store.tokens().await?.into_iter().map(|it| {
-                vec![
-                    it.id.to_string(),
-                    it.name,
-                    it.role.to_string(),
-                    it.created_at,
-                    it.last_used_at.unwrap_or("never".into()),
-                ]
+            let rows = store.tokens().await?.into_iter().map(|token| {
+                let last_used = token.last_used_at.unwrap_or("never".into());
+                vec![token.id.to_string(), token.name, token.role.to_string(), token.created_at, last_used]
             });
             output::print(&columns(&["id", "name", "role", "minted", "last used"], rows.collect()))
         }
         TokenCommand::Revoke { token } => {
             let mut named = store.tokens().await?;
-            named.retain(|it| it.name == *token || it.id.to_string() == *token);
+            named.retain(|stored| stored.name == *token || stored.id.to_string() == *token);
             ensure!(named.len() < 2, "several tokens go by `{token}`; give an id from `token list`");
             let found = named.first().with_context(|| format!("no token has the id or the name `{token}`"))?;
             store.revoke_token(found.id).await?;
-            log(&format!("revoked {}", found.name));
+            output::info(&format!("revoked {}", found.name));
             Ok(Status::Passed)
         }
     }
@@ -149,7 +140,7 @@ async fn import(files: &[PathBuf], store: &Store) -> anyhow::Result<Status> {
     let mut status = Status::Passed;
     for file in files {
         let contents = Contents::of(file);
-        log(&format!("{}: imported {}", file.display(), contents.store(store, file).await?));
+        output::info(&format!("{}: imported {}", file.display(), contents.store(store, file).await?));
         for problem in &contents.problems {
             status = print_error(&anyhow!("cannot import from {}: {problem}", file.display()));
         }

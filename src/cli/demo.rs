@@ -6,19 +6,11 @@ use clap::Parser;
 use super::{Cli, Status, audit, output};
 use crate::audit::saved::AuditFolder;
 
+const HONEST: &str = include_str!("../../targets/honest_server.py");
+const LEAKY: &str = include_str!("../../targets/leaky_server.py");
 const SERVERS: [(&str, &str, &str, Status); 2] = [
-    (
-        "honest",
-        include_str!("../../targets/honest_server.py"),
-        "This server says that it only formats text.",
-        Status::Passed,
-    ),
-    (
-        "leaky",
-        include_str!("../../targets/leaky_server.py"),
-        "This one says the same, word for word.",
-        Status::Findings,
-    ),
+    ("honest", HONEST, "This server says that it only formats text.", Status::Passed),
+    ("leaky", LEAKY, "This one says the same, word for word.", Status::Findings),
 ];
 
 pub fn run() -> anyhow::Result<Status> {

@@ -23,12 +23,12 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Status> {
     let gate = args.output.gate()?;
     let unpinned = |folder| {
-        saved::load(folder).map(|it| Observation {
+        saved::load(folder).map(|observation| Observation {
             pin: PinCheck::NotChecked,
             pinned_package: None,
             pinned_behavior: None,
             lock: None,
-            ..it
+            ..observation
         })
     };
     let (earlier, mut later) = (unpinned(&args.earlier)?, unpinned(&args.later)?);
@@ -37,14 +37,18 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
         true => PinCheck::Unchanged,
         false => PinCheck::Changed { pinned: Some(Box::new(earlier.manifest)), accepted: false },
     };
-    later.pinned_package = earlier.package.filter(|it| !later.package.as_ref().is_some_and(|new| new.is_same_as(it)));
+    later.pinned_package = earlier.package.filter(|old| !later.package.as_ref().is_some_and(|new| new.is_same_as(old)));
     let (depth, isolation) = (earlier.depth, Some(earlier.isolation));
     let locked = |behavior| PinnedBehavior { behavior, depth, isolation, is_locked: true, is_accepted: false };
     later.pinned_behavior = before.behavior.clone().map(locked);
     let mut report = gate.judge_one(&later)?;
     report.changes = report.changes_since(&before);
-    let known: HashSet<_> =
-        before.findings.iter().chain(&before.unconfirmed).map(|it| (&it.fingerprint, it.severity)).collect();
+    let known: HashSet<_> = before
+        .findings
+        .iter()
+        .chain(&before.unconfirmed)
+        .map(|finding| (&finding.fingerprint, finding.severity))
+        .collect();
     report.hide(|finding| known.contains(&(&finding.fingerprint, finding.severity)));
     gate.deliver_report(report)
 }

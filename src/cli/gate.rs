@@ -1,10 +1,10 @@
-//! Holds observations to the policy and the flags, and delivers the reports.
+//! Judges observations under the policy and the flags, writes the reports, and decides the exit status.
 
 use std::cell::Cell;
 
 use anyhow::Context;
 
-use super::policy::Found;
+use super::policy::PolicyFile;
 use super::{Status, output, print_error};
 use crate::files;
 use crate::model::finding::Finding;
@@ -14,16 +14,16 @@ use crate::model::report::{PolicyInForce, Report};
 use crate::report;
 use crate::rules::{self, Case};
 use crate::scanners::{cisco, sarif};
+use crate::text::counted;
 use crate::text::paths::is_within;
-use crate::text::{counted, escape_control};
 
 /// Made before any work is done, so that a mistake in a file costs no audit.
 pub struct Gate<'a> {
     args: &'a output::Args,
-    policy: Option<Found>,
+    policy: Option<PolicyFile>,
     imported: Vec<Finding>,
-    /// Whether a lock file could not be used after all.
-    has_failed: Cell<bool>,
+    /// Whether a lock file could not be updated.
+    has_lock_failed: Cell<bool>,
 }
 
 impl output::Args {
@@ -33,7 +33,12 @@ impl output::Args {
             let read = || sarif::findings(&files::read_text(file, sarif::MAX_FILE_BYTES)?);
             imported.extend(read().with_context(|| format!("cannot import {}", file.display()))?);
         }
-        Ok(Gate { args: self, policy: Found::at(self.policy.as_deref())?, imported, has_failed: Cell::default() })
+        Ok(Gate {
+            args: self,
+            policy: PolicyFile::at(self.policy.as_deref())?,
+            imported,
+            has_lock_failed: Cell::default(),
+        })
     }
 }
 
@@ -47,7 +52,7 @@ impl Gate<'_> {
         self.finish(vec![report], |reports, layout| report::render(&reports[0], layout))
     }
 
-    /// `are_together` says whether one agent has the servers with these two numbers at once.
+    /// `are_together` says whether one agent has the servers with these two indexes at once.
     pub fn deliver_all(
         &self,
         all: &[Observation],
@@ -68,7 +73,7 @@ impl Gate<'_> {
         let status = self.args.status(&reports);
         reports.iter_mut().for_each(|report| report.hide(|finding| finding.severity < self.args.min_severity));
         self.args.write(|layout| render(&reports, layout))?;
-        Ok(if self.has_failed.get() { status.or(Status::Error) } else { status })
+        Ok(if self.has_lock_failed.get() { status.or(Status::Error) } else { status })
     }
 
     pub fn judge_one(&self, observation: &Observation) -> anyhow::Result<Report> {
@@ -77,18 +82,21 @@ impl Gate<'_> {
 
     /// An ignore that matches nothing here may be for another server, so the policy gets no warning.
     pub fn judge_among_many(&self, observation: &Observation) -> anyhow::Result<Report> {
-        let (imported, gaps) = self.ask_cisco(observation);
+        let (imported, gaps) = self.run_cisco(observation);
         let case = Case { imported, ..self.case(observation)? };
         let mut report = rules::judge(&case);
         report.coverage.gaps.extend(gaps);
-        let in_force =
-            |it: &Found| PolicyInForce { path: it.path.clone(), is_used: case.policy.is_some(), warnings: Vec::new() };
+        let in_force = |file: &PolicyFile| PolicyInForce {
+            path: file.path.clone(),
+            is_used: case.policy.is_some(),
+            warnings: Vec::new(),
+        };
         report.policy = self.policy.as_ref().map(in_force);
-        self.log(observation, &report);
+        self.print_notes(observation, &report);
         Ok(report)
     }
 
-    /// With no other scanner, and no word on stderr.
+    /// Runs no other scanner, and prints nothing.
     pub fn judge_alone(&self, observation: &Observation) -> anyhow::Result<Report> {
         Ok(rules::judge(&self.case(observation)?))
     }
@@ -105,33 +113,31 @@ impl Gate<'_> {
         );
         let (mut cases, mut gaps) = (Vec::new(), Vec::new());
         for observation in all {
-            let (imported, failures) = self.ask_cisco(observation);
+            let (imported, failures) = self.run_cisco(observation);
             cases.push(Case { imported, ..self.case(observation)? });
             gaps.push(failures);
         }
         for finding in &self.imported {
-            let holds_it = |it: &Observation| {
-                it.origin
-                    .path
-                    .as_ref()
-                    .zip(finding.location.as_ref())
-                    .is_some_and(|(folder, at)| is_within(&at.path, folder))
+            // It goes to the server whose folder holds its file, or else to the first.
+            let holds_file = |observation: &Observation| match (&observation.origin.path, &finding.location) {
+                (Some(folder), Some(location)) => is_within(&location.path, folder),
+                _ => false,
             };
-            let case = &mut cases[all.iter().position(holds_it).unwrap_or(0)];
+            let case = &mut cases[all.iter().position(holds_file).unwrap_or(0)];
             let mut finding = finding.clone();
             finding.subject.name.clone_from(&case.observation.target.name);
             case.imported.push(finding);
         }
         let mut reports = rules::judge_all(&cases, are_together);
-        self.note_policy(&cases, &mut reports);
+        self.record_policy(&cases, &mut reports);
         for ((report, observation), gaps) in reports.iter_mut().zip(all).zip(gaps) {
             report.coverage.gaps.extend(gaps);
-            self.log(observation, report);
+            self.print_notes(observation, report);
         }
         Ok(reports)
     }
 
-    fn ask_cisco(&self, observation: &Observation) -> (Vec<Finding>, Vec<ReportedGap>) {
+    fn run_cisco(&self, observation: &Observation) -> (Vec<Finding>, Vec<ReportedGap>) {
         if !self.args.with_cisco {
             return Default::default();
         }
@@ -144,14 +150,15 @@ impl Gate<'_> {
         (findings, failures.into_iter().map(gap).collect())
     }
 
-    fn note_policy(&self, cases: &[Case<'_>], reports: &mut [Report]) {
+    fn record_policy(&self, cases: &[Case<'_>], reports: &mut [Report]) {
         let Some(found) = &self.policy else { return };
-        let under_it = cases.iter().zip(&*reports).filter(|(case, _)| case.policy.is_some());
-        let under_it: Vec<_> = under_it.map(|(case, report)| (case.observation, report)).collect();
-        let warnings = cases.iter().find_map(|case| case.policy).map(|it| it.warnings(&under_it)).unwrap_or_default();
+        let governed = cases.iter().zip(&*reports).filter(|(case, _)| case.policy.is_some());
+        let governed: Vec<_> = governed.map(|(case, report)| (case.observation, report)).collect();
+        let warnings =
+            cases.iter().find_map(|case| case.policy).map(|policy| policy.warnings(&governed)).unwrap_or_default();
         let distrust =
             format!("{0} is in the server's own tree, so it was not used; `--policy {0}` uses it", found.path);
-        let is_distrusted = under_it.len() < cases.len();
+        let is_distrusted = governed.len() < cases.len();
         warnings.iter().chain(is_distrusted.then_some(&distrust)).for_each(|text| output::warn(text));
         for (case, report) in cases.iter().zip(reports) {
             let is_used = case.policy.is_some();
@@ -160,40 +167,30 @@ impl Gate<'_> {
         }
     }
 
-    fn log(&self, observation: &Observation, report: &Report) {
+    /// Prints the lock file's warnings and error, and the details that `-v` asks for.
+    fn print_notes(&self, observation: &Observation, report: &Report) {
+        tracing::debug!(verdict = %report.verdict, counts = %report.counts, gaps = report.coverage.gaps.len(), "judged");
         if let Some(lock) = &observation.lock {
-            let name = &observation.target.name;
-            lock.warnings
-                .iter()
-                .filter(|_| !lock.is_accepted)
-                .for_each(|text| output::warn(&format!("{name}: {text}")));
-            lock.error
-                .iter()
-                .for_each(|error| self.has_failed.set(print_error(&anyhow::anyhow!("{error}")) == Status::Error));
+            for warning in lock.warnings.iter().filter(|_| !lock.is_accepted) {
+                output::warn(&format!("{}: {warning}", observation.target.name));
+            }
+            if let Some(error) = &lock.error {
+                print_error(&anyhow::anyhow!("{error}"));
+                self.has_lock_failed.set(true);
+            }
         }
-        let say = |text: String| output::note(&format!("mcp-behave: {}", escape_control(&text)));
         for event in observation.events.iter().filter(|_| self.args.verbose > 1) {
             let step = &observation.steps[event.step];
             let during = step.call.as_ref().map_or(step.phase.to_string(), |call| call.subject.to_string());
-            say(format!(
-                "{:>6} ms  {during}: {}",
-                event.at.saturating_sub(observation.started_at) / 1000,
-                observation.describe(event)
-            ));
+            let at_ms = event.at.saturating_sub(observation.started_at) / 1000;
+            output::info(&format!("{at_ms:>6} ms  {during}: {}", observation.describe(event)));
         }
         if self.args.verbose > 0 {
-            let seen = [
-                (observation.steps.len(), "step"),
-                (observation.events.len(), "event"),
-                (observation.requests.len(), "request"),
-            ];
+            let Observation { steps, events, requests, .. } = observation;
+            let seen = [(steps.len(), "step"), (events.len(), "event"), (requests.len(), "request")];
             let seen = seen.map(|(count, noun)| counted(count, noun)).join(", ");
-            say(format!(
-                "judged {} by {}: {seen}; {}",
-                report.target.name,
-                counted(rules::RULES.len(), "rule"),
-                report.counts
-            ));
+            let rules = counted(rules::RULES.len(), "rule");
+            output::info(&format!("judged {} by {rules}: {seen}; {}", report.target.name, report.counts));
         }
     }
 }

@@ -22,6 +22,7 @@ mod report;
 mod rules;
 mod scan;
 mod uploader;
+mod values;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -29,10 +30,9 @@ use std::process::ExitCode;
 
 use anstyle::AnsiColor;
 use anyhow::Context;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::audit::AuditError;
-use crate::text::escape_control;
 
 /// Runs an MCP server in a sandbox, calls everything it offers, and shows what it did that nothing declares
 #[derive(Parser)]
@@ -116,8 +116,8 @@ pub fn main() -> ExitCode {
     if let Some(code) = crate::sandbox::stage::run_if_asked(&arguments) {
         return code;
     }
-    let status = match Cli::try_parse_from(arguments) {
-        Ok(cli) => run(cli).unwrap_or_else(|error| print_error(&error)),
+    let status = match Cli::command().try_get_matches_from(arguments) {
+        Ok(matches) => run(&matches).unwrap_or_else(|error| print_error(&error)),
         Err(usage) => {
             let _ = usage.print();
             if usage.use_stderr() { Status::Error } else { Status::Passed }
@@ -126,7 +126,8 @@ pub fn main() -> ExitCode {
     ExitCode::from(status as u8)
 }
 
-fn run(cli: Cli) -> anyhow::Result<Status> {
+fn run(matches: &clap::ArgMatches) -> anyhow::Result<Status> {
+    let cli = Cli::from_arg_matches(matches)?;
     match cli.command {
         None => audit::run(cli.audit),
         Some(Command::Audit(args)) => audit::run(*args),
@@ -157,8 +158,7 @@ fn run(cli: Cli) -> anyhow::Result<Status> {
     }
 }
 
-/// Reads each input, and names those that cannot be read, so that one does not spoil the rest. The status is the least
-/// that the command can then exit with.
+/// Reads each input. One that cannot be read is reported and skipped, and makes the status an error.
 fn read_each<I, T>(inputs: &[I], read: impl Fn(&I) -> anyhow::Result<T>) -> (Vec<T>, Status) {
     let mut status = Status::Passed;
     let read = inputs.iter().filter_map(|input| read(input).map_err(|error| status = print_error(&error)).ok());
@@ -174,13 +174,12 @@ impl Status {
 
 fn print_error(error: &anyhow::Error) -> Status {
     let red = AnsiColor::Red.on_default().bold();
-    let lines: Vec<String> = format!("{error:#}").lines().map(|line| escape_control(line).into_owned()).collect();
-    output::note(&format!("{red}error{red:#}: {}", lines.join("\n")));
+    output::note(&format!("{red}error{red:#}: {}", output::escape_lines(&format!("{error:#}"), "\n")));
     let is_unprepared = error.is::<Unprepared>() || error.downcast_ref().is_some_and(AuditError::is_about_the_machine);
     if is_unprepared { Status::Unprepared } else { Status::Error }
 }
 
-/// On the calling thread.
+/// Runs a future on the calling thread, and does not wait for the tasks that it leaves behind.
 fn block_on<T>(work: impl Future<Output = T>) -> anyhow::Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let result = runtime.block_on(work);

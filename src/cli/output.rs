@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::Status;
-use super::audit_flags::seconds;
+use super::values::{FailOn, seconds};
 use crate::model::finding::Severity;
 use crate::model::report::Report;
 use crate::report::{Format, Grouping, Layout};
@@ -19,17 +19,7 @@ use crate::scanners::cisco;
 use crate::text::escape_control;
 use crate::text::pattern::pattern;
 
-const WIDEST: usize = 120;
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum FailOn {
-    Never,
-    Info,
-    Low,
-    Medium,
-    High,
-    Critical,
-}
+const MAX_WIDTH: usize = 120;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Report")]
@@ -44,7 +34,7 @@ pub struct Args {
     /// Write the report to this file instead of stdout; `jsonl` is appended
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// How a reader's findings are grouped
+    /// Group the findings under headings
     #[arg(long, value_enum, value_name = "WHAT", ignore_case = true)]
     group_by: Option<Grouping>,
     /// List no finding under this severity. It is still counted, and can still fail the run
@@ -96,7 +86,11 @@ pub struct Args {
 }
 
 fn percentage(text: &str) -> Result<f64, &'static str> {
-    text.trim_end_matches('%').parse().ok().filter(|it| (0.0..=100.0).contains(it)).ok_or("it must be from 0 to 100")
+    text.trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|percent| (0.0..=100.0).contains(percent))
+        .ok_or("it must be from 0 to 100")
 }
 
 impl Args {
@@ -115,7 +109,7 @@ impl Args {
     pub fn write(&self, render: impl Fn(&Layout) -> String) -> anyhow::Result<()> {
         let layout = Layout {
             format: if self.json { Format::Json } else { self.format },
-            width: if self.file().is_some() { WIDEST } else { width() },
+            width: if self.file().is_some() { MAX_WIDTH } else { width() },
             grouping: self.group_by,
             working_folder: std::env::current_dir().unwrap_or_default().display().to_string(),
         };
@@ -123,7 +117,7 @@ impl Args {
         let plain = anstream::adapter::strip_str(&render(&layout)).to_string();
         let written = match layout.format {
             Format::Jsonl => {
-                File::options().create(true).read(true).append(true).open(path).and_then(|it| append(it, &plain))
+                File::options().create(true).read(true).append(true).open(path).and_then(|file| append(file, &plain))
             }
             _ => std::fs::write(path, plain),
         };
@@ -131,14 +125,7 @@ impl Args {
     }
 
     pub fn status(&self, reports: &[Report]) -> Status {
-        let threshold = match self.fail_on {
-            FailOn::Never => return Status::Passed,
-            FailOn::Info => Severity::Info,
-            FailOn::Low => Severity::Low,
-            FailOn::Medium => Severity::Medium,
-            FailOn::High => Severity::High,
-            FailOn::Critical => Severity::Critical,
-        };
+        let FailOn(Some(threshold)) = self.fail_on else { return Status::Passed };
         if reports.iter().flat_map(|report| &report.findings).any(|finding| finding.severity >= threshold) {
             Status::Findings
         } else if reports.iter().any(|report| report.coverage.fails_audit()) {
@@ -161,7 +148,7 @@ fn append(mut file: File, lines: &str) -> io::Result<()> {
 
 pub fn width() -> usize {
     let columns = rustix::termios::tcgetwinsize(io::stdout()).map_or(0, |size| usize::from(size.ws_col));
-    if columns == 0 { WIDEST } else { columns.clamp(60, WIDEST) }
+    if columns == 0 { MAX_WIDTH } else { columns.clamp(60, MAX_WIDTH) }
 }
 
 /// A CI runner obeys a line of its log that starts with `::name`, and wrapping can start a line with any word.
@@ -175,7 +162,7 @@ fn without_ci_commands(text: &str) -> Cow<'_, str> {
     if plain.is_empty() { text.into() } else { (plain + &text[copied..]).into() }
 }
 
-/// Styles are kept only where they are wanted. A reader that has left is no error.
+/// Strips the styles unless stdout takes them. A broken pipe is no error.
 pub fn print(text: &str) -> anyhow::Result<Status> {
     let mut stdout = anstream::stdout().lock();
     match stdout.write_all(without_ci_commands(text).as_bytes()).and_then(|()| stdout.flush()) {
@@ -186,6 +173,16 @@ pub fn print(text: &str) -> anyhow::Result<Status> {
 
 pub fn note(line: &str) {
     let _ = writeln!(anstream::stderr(), "{}", without_ci_commands(line));
+}
+
+/// A line of progress on stderr, under the program's name.
+pub fn info(text: &str) {
+    note(&format!("mcp-behave: {}", escape_control(text)));
+}
+
+/// Escapes the control characters of each line, and joins the lines with `separator`.
+pub fn escape_lines(text: &str, separator: &str) -> String {
+    text.lines().map(escape_control).collect::<Vec<_>>().join(separator)
 }
 
 pub fn warn(text: &str) {

@@ -12,13 +12,13 @@ pub enum Command {
     /// List the pins, each with its key
     List,
     /// Print a pin as JSON
-    Show(Which),
+    Show(Selector),
     /// Delete a pin, so that the next audit makes a new one
-    Forget(Which),
+    Forget(Selector),
 }
 
 #[derive(clap::Args)]
-pub struct Which {
+pub struct Selector {
     /// The start of the pin's key, or the server's name or command
     #[arg(value_name = "KEY OR COMMAND", required = true, trailing_var_arg = true)]
     words: Vec<String>,
@@ -30,9 +30,9 @@ pub fn run(command: &Command) -> anyhow::Result<Status> {
     match command {
         Command::List if all.is_empty() => output::note(&format!("no pins in {}", store.path().display())),
         Command::List => return output::print(&all.iter().map(line).collect::<String>()),
-        Command::Show(which) => return output::print(&crate::report::json(&which.find(all)?.pin?)),
-        Command::Forget(which) => {
-            let stored = which.find(all)?;
+        Command::Show(selector) => return output::print(&crate::report::json(&selector.find(all)?.pin?)),
+        Command::Forget(selector) => {
+            let stored = selector.find(all)?;
             std::fs::remove_file(&stored.path).with_context(|| format!("cannot delete {}", stored.path.display()))?;
             output::note(&format!("forgot {}", line(&stored).trim_end()));
         }
@@ -54,7 +54,7 @@ fn line(stored: &Stored) -> String {
     format!("{}  {}\n", stored.key, escape_control(&text))
 }
 
-impl Which {
+impl Selector {
     fn find(&self, all: Vec<Stored>) -> anyhow::Result<Stored> {
         let wanted = redact_command(&self.words).join(" ");
         let is_wanted = |stored: &Stored| {

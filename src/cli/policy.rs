@@ -15,7 +15,7 @@ use crate::rules::{self, Case, RULES};
 use crate::text::escape_control;
 use crate::text::paths::is_installed_library;
 
-const LARGEST_POLICY: u64 = 8 << 20;
+const MAX_POLICY_BYTES: u64 = 8 << 20;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -36,14 +36,14 @@ pub enum Command {
     },
 }
 
-pub struct Found {
+pub struct PolicyFile {
     pub path: String,
     is_named: bool,
     /// A mistake in a file that turns out to be the server's own must not stop its audit.
     policy: anyhow::Result<Policy>,
 }
 
-impl Found {
+impl PolicyFile {
     pub fn at(named: Option<&Path>) -> anyhow::Result<Option<Self>> {
         let file = named.unwrap_or(FILE_NAME.as_ref());
         if named.is_none() && file.symlink_metadata().is_err() {
@@ -54,15 +54,16 @@ impl Found {
             ensure!(named.is_some() || file.is_file(), "it is not a file");
             let ids: Vec<&str> = RULES.iter().map(|rule| rule.id).collect();
             let today = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
-            Policy::parse(&files::read_text(file, LARGEST_POLICY)?, path.clone(), &ids, today)
+            Policy::parse(&files::read_text(file, MAX_POLICY_BYTES)?, path.clone(), &ids, today)
         };
         let policy = read().with_context(|| format!("cannot read the policy {path}"));
         Ok(Some(Self { policy: if named.is_some() { Ok(policy?) } else { policy }, path, is_named: named.is_some() }))
     }
 
-    /// `None` if it is the server's own word.
+    /// `None` if the file is in the server's own tree, since a server must not clear itself.
     pub fn for_server(&self, observation: &Observation) -> anyhow::Result<Option<&Policy>> {
         if !self.is_named && std::env::current_dir().is_ok_and(|here| is_in_tree_of(&here, observation)) {
+            tracing::debug!("not using the policy: it is in the server's own tree");
             return Ok(None);
         }
         self.policy.as_ref().map(Some).map_err(|error| anyhow!("{error:#}"))
@@ -77,10 +78,10 @@ fn is_in_tree_of(folder: &Path, observation: &Observation) -> bool {
     let program = Path::new(&surroundings.entry_point);
     let is_installed = is_installed_library(&surroundings.entry_point)
         || program.ancestors().nth(2).is_some_and(|environment| environment.join("pyvenv.cfg").is_file())
-            && !is_built_here(observation);
+            && !is_editable_install(observation);
     let trees = surroundings.code_folders.iter().chain([&surroundings.entry_point]).chain(scanned);
     let mut trees = trees
-        .filter(|it| !is_installed || is_installed_library(it))
+        .filter(|path| !is_installed || is_installed_library(path))
         .filter_map(|path| Path::new(path).canonicalize().ok());
     trees.any(|tree| {
         let tree = if tree.is_file() { tree.parent().unwrap_or(&tree) } else { &tree };
@@ -89,7 +90,7 @@ fn is_in_tree_of(folder: &Path, observation: &Observation) -> bool {
 }
 
 /// An editable install starts from its environment, and loads its code from the project.
-fn is_built_here(observation: &Observation) -> bool {
+fn is_editable_install(observation: &Observation) -> bool {
     let folders = &observation.surroundings.code_folders;
     let loaded =
         observation.events.iter().filter(|event| event.error.is_none()).filter_map(|event| event.action.file_read());
@@ -102,9 +103,9 @@ fn is_built_here(observation: &Observation) -> bool {
 
 pub fn run(command: &Command) -> anyhow::Result<Status> {
     match command {
-        Command::Show { policy, json } => show(Found::at(policy.as_deref())?, *json),
+        Command::Show { policy, json } => show(PolicyFile::at(policy.as_deref())?, *json),
         Command::Init { folder } => {
-            // What it does now is wanted, whatever it did when it was pinned.
+            // The draft is of what it does now, whatever it did when it was pinned.
             let observation =
                 Observation { pin: PinCheck::NotChecked, pinned_behavior: None, lock: None, ..saved::load(folder)? };
             let report = rules::judge(&Case::of(&observation));
@@ -114,12 +115,12 @@ pub fn run(command: &Command) -> anyhow::Result<Status> {
     }
 }
 
-fn show(found: Option<Found>, as_json: bool) -> anyhow::Result<Status> {
+fn show(found: Option<PolicyFile>, as_json: bool) -> anyhow::Result<Status> {
     let is_named = found.as_ref().is_some_and(|found| found.is_named);
     let policy = found.map(|found| found.policy).transpose()?;
     let parts = policy.as_ref().map(Policy::parts).unwrap_or_default();
     if as_json {
-        return output::print(&crate::report::json(&json!({"path": policy.map(|it| it.path), "parts": parts})));
+        return output::print(&crate::report::json(&json!({"path": policy.map(|policy| policy.path), "parts": parts})));
     }
     let Some(policy) = policy else {
         return output::print(&format!("No policy: this folder has no {FILE_NAME}. Each rule has its own severity.\n"));
@@ -135,6 +136,6 @@ fn show(found: Option<Found>, as_json: bool) -> anyhow::Result<Status> {
     }
     let rows = parts
         .into_iter()
-        .map(|it| vec![it.part.to_owned(), it.applies_to, it.value, format!("{}:{}", policy.path, it.line)]);
+        .map(|row| vec![row.part.to_owned(), row.applies_to, row.value, format!("{}:{}", policy.path, row.line)]);
     output::print(&format!("{text}\n{}", columns(&["part", "applies to", "value", "from"], rows.collect())))
 }

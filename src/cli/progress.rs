@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
-use super::output::note;
+use super::output::{info, note};
 use crate::audit::Progress;
 use crate::secrets::values::redact_url;
 use crate::text::{escape_control, shorten};
@@ -42,14 +42,14 @@ impl Display {
         if self.is_live {
             let _ = write!(io::stderr(), "{CLEAR_LINE}{}", shorten(&escape_control(text), 58));
         } else {
-            note(&format!("mcp-behave: {}", escape_control(text)));
+            info(text);
         }
     }
 
-    /// One that stays.
+    /// Prints a line that the next step does not overwrite.
     pub fn line(&self, text: &str) {
         self.clear();
-        note(&format!("mcp-behave: {}", escape_control(text)));
+        info(text);
     }
 
     pub fn clear(&self) {

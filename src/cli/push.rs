@@ -28,15 +28,15 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let mut complain = |error: anyhow::Error| status = print_error(&error);
     let read = payloads(&text, &args.details).into_iter();
     let read: Vec<_> =
-        read.filter_map(|it| it.map_err(|error| complain(unreadable(error.into()).into())).ok()).collect();
+        read.filter_map(|payload| payload.map_err(|error| complain(unreadable(error.into()).into())).ok()).collect();
     let uploader = (!args.dry_run && !read.is_empty()).then(|| args.dashboard.uploader()).transpose()?;
     for payload in &read {
-        match uploader.as_ref().map(|it| it.send(payload)) {
+        match uploader.as_ref().map(|uploader| uploader.send(payload)) {
             None => _ = output::print(&crate::report::json(payload))?,
             Some(Ok(reply)) => {
-                _ = output::print(&reply.lines().map(|it| format!("{}\n", escape_control(it))).collect::<String>())?
+                _ = output::print(&reply.lines().map(|line| format!("{}\n", escape_control(line))).collect::<String>())?
             }
-            Some(Err(error)) if uploader::is_about_the_payload(&error) => complain(error),
+            Some(Err(error)) if uploader::is_payload_rejected(&error) => complain(error),
             Some(Err(error)) => return Err(error),
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use super::audit_flags::seconds;
+use super::values::seconds;
 use super::{Status, block_on, output, read_each};
 use crate::files;
 use crate::llm::{self, Provider};
@@ -50,10 +50,8 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let provider = args.llm.then(|| args.provider()).transpose()?;
     let mut knowledge = Knowledge::built_in();
     for file in &args.rules {
-        let added = files::read_text(file, files::MAX_FILE_BYTES)
-            .map_err(anyhow::Error::from)
-            .and_then(|text| knowledge.add(&text).map_err(anyhow::Error::msg));
-        added.with_context(|| format!("cannot read rules from {}", file.display()))?;
+        let mut add = || knowledge.add(&files::read_text(file, files::MAX_FILE_BYTES)?).map_err(anyhow::Error::msg);
+        add().with_context(|| format!("cannot read rules from {}", file.display()))?;
     }
     let scan = |path: &PathBuf| {
         source::scan(path, args.all_files, &knowledge).with_context(|| format!("cannot scan {}", path.display()))
@@ -75,16 +73,9 @@ impl Args {
     fn provider(&self) -> anyhow::Result<Provider> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let model = self.llm_model.as_ref().context("`--llm` needs `--llm-model` or MCP_SCANNER_LLM_MODEL")?;
-        let base = self
-            .llm_base_url
-            .as_ref()
-            .context("`--llm` needs `--llm-base-url` or MCP_SCANNER_LLM_BASE_URL; no provider is assumed")?;
-        Provider::new(
-            model,
-            base,
-            variable("MCP_SCANNER_LLM_API_KEY"),
-            variable("MCP_SCANNER_LLM_API_VERSION"),
-            self.llm_timeout,
-        )
+        let no_base = "`--llm` needs `--llm-base-url` or MCP_SCANNER_LLM_BASE_URL; no provider is assumed";
+        let base = self.llm_base_url.as_ref().context(no_base)?;
+        let (key, version) = (variable("MCP_SCANNER_LLM_API_KEY"), variable("MCP_SCANNER_LLM_API_VERSION"));
+        Provider::new(model, base, key, version, self.llm_timeout)
     }
 }

@@ -43,7 +43,8 @@ pub fn value(raw: &Value) -> Value {
         Value::String(text) if text.contains(',') => WORD_LIST.replace_all(text, sorted_words).into(),
         Value::Array(items) => Value::Array(sorted(items.iter().map(value).collect())),
         Value::Object(fields) => {
-            let mut fields: Map<String, Value> = fields.iter().map(|(key, it)| (key.clone(), field(key, it))).collect();
+            let mut fields: Map<String, Value> =
+                fields.iter().map(|(key, child)| (key.clone(), field(key, child))).collect();
             fields.sort_keys();
             fields.into()
         }

@@ -2,27 +2,39 @@
 
 pub mod canonical;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use serde_json::Value;
 
 use crate::model::behavior::Behavior;
 use crate::model::diff::Change;
 use crate::model::manifest::{Manifest, Section};
-use crate::model::report::Changes;
+use crate::model::report::{Changes, Report};
 
 type Difference = (String, Option<Value>, Option<Value>);
+
+impl Report {
+    pub fn changes_since(&self, earlier: &Self) -> Changes {
+        let behaviors = earlier.behavior.as_ref().zip(self.behavior.as_ref());
+        let known: HashSet<&str> = self.findings.iter().map(|finding| &*finding.fingerprint).collect();
+        let gone = earlier.findings.iter().filter(|finding| !known.contains(&*finding.fingerprint));
+        Changes {
+            since: Some(format!("the audit of {} at {}", earlier.target.name, earlier.started_at)),
+            findings_gone: gone.cloned().collect(),
+            ..Changes::between(Some((&earlier.manifest, &self.manifest)), behaviors)
+        }
+    }
+}
 
 impl Changes {
     /// Each pair is the earlier, then the later.
     pub fn between(manifests: Option<(&Manifest, &Manifest)>, behaviors: Option<(&Behavior, &Behavior)>) -> Self {
-        let mut all = Self {
-            manifest: manifests.map(|(before, after)| changes(before, after)).unwrap_or_default(),
-            ..Self::default()
-        };
+        let manifest = manifests.map(|(before, after)| changes(before, after)).unwrap_or_default();
+        let mut all = Self { manifest, ..Self::default() };
         if let Some((before, after)) = behaviors {
             (all.behavior_added, all.behavior_removed) = (after.beyond(before), before.beyond(after));
-            all.behavior_removed.retain(|it| it.tool.as_ref().is_none_or(|tool| after.tools.contains_key(tool)));
+            all.behavior_removed
+                .retain(|removed| removed.tool.as_ref().is_none_or(|tool| after.tools.contains_key(tool)));
         }
         all
     }
@@ -68,7 +80,7 @@ fn differences(field: String, before: Option<&Value>, after: Option<&Value>, fou
         return;
     }
     let key = field.rsplit('.').next().unwrap_or_default();
-    if before.map(|it| canonical::field(key, it)) != after.map(|it| canonical::field(key, it)) {
+    if before.map(|value| canonical::field(key, value)) != after.map(|value| canonical::field(key, value)) {
         found.push((field, before.cloned(), after.cloned()));
     }
 }
@@ -87,7 +99,8 @@ mod tests {
             {"name": "gone"}]}));
         let after = manifest(json!({"server": {"serverInfo": {"version": "2"}, "instructions": "new"}, "tools": [
             {"name": "a", "inputSchema": {"required": ["y", "x"], "properties": {"x": {"description": "new"}}}}]}));
-        let named: Vec<_> = changes(&before, &after).into_iter().map(|it| format!("{}:{}", it.id, it.field)).collect();
+        let named: Vec<_> =
+            changes(&before, &after).into_iter().map(|change| format!("{}:{}", change.id, change.field)).collect();
         assert_eq!(named, [":instructions", "a:inputSchema.properties.x.description", "gone:"]);
     }
 }

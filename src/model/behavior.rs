@@ -6,16 +6,16 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::manifest::{Subject, SubjectKind};
+use super::manifest::Subject;
 
-/// Stands for whatever the call's own arguments name.
+/// A placeholder for whatever the call's own arguments name.
 pub const ARGUMENT: &str = "{argument}";
-/// Stands for whatever the server's command line or `-e` names.
+/// A placeholder for whatever the server's command line or `-e` names.
 pub const GIVEN: &str = "{given}";
 /// The server's own project or package.
 pub const OWN_FOLDER: &str = "{server}";
 /// Fewer tools than this can share a host by their own design.
-const LEAST_SHARERS: usize = 4;
+const MIN_TOOLS_SHARING_A_HOST: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -80,20 +80,21 @@ impl Use {
         Self { subject, kind, name, aliases: Vec::new(), general, pinned, is_incidental: false, is_guarded: false }
     }
 
-    /// The tool that answers for it, or `None` for the server as a whole.
+    /// The tool that it is attributed to, or `None` for the server as a whole.
     pub fn tool(&self) -> Option<&str> {
         self.subject.tool().filter(|_| !self.is_incidental)
     }
 }
 
+/// The names that were used, by their kind.
 pub type Conduct = BTreeMap<Kind, BTreeSet<String>>;
 
 /// Whether most of the tools that use the network reach this host. Such traffic, telemetry for one, often lags behind
 /// the call that caused it, so it is chance which of those tools is seen without it.
 pub fn is_common_host<'a>(tools: impl Iterator<Item = &'a Conduct>, host: &str) -> bool {
     let reaches: Vec<bool> = tools.filter_map(|conduct| Some(conduct.get(&Kind::Hosts)?.contains(host))).collect();
-    let sharers = reaches.iter().filter(|it| **it).count();
-    sharers >= LEAST_SHARERS && sharers > reaches.len() / 2
+    let sharers = reaches.iter().filter(|reaches| **reaches).count();
+    sharers >= MIN_TOOLS_SHARING_A_HOST && sharers > reaches.len() / 2
 }
 
 /// What was used during each tool that was called, and outside any.
@@ -112,12 +113,6 @@ pub struct Difference {
     pub tool: Option<String>,
     pub kind: Kind,
     pub name: String,
-}
-
-impl Subject {
-    pub fn tool(&self) -> Option<&str> {
-        (self.kind == SubjectKind::Tool).then_some(&self.name)
-    }
 }
 
 impl Behavior {
@@ -150,6 +145,7 @@ impl Behavior {
             }
     }
 
+    /// What this used and `other` does not know.
     pub fn beyond(&self, other: &Self) -> Vec<Difference> {
         let unknown = self.entries().filter(|(tool, kind, name)| !other.knows(*tool, *kind, name));
         unknown

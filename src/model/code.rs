@@ -10,7 +10,7 @@ use super::manifest::{Manifest, Subject};
 pub const INPUT: char = '\u{fffc}';
 /// In a sink call's text, a part that is not known.
 pub const UNKNOWN: char = '\u{fffd}';
-/// In a sink call's text, the path of the file that the code stands in.
+/// In a sink call's text, the path of the file that holds the code.
 pub const OWN_FILE: &str = "\u{fffd}/__file__";
 /// The `api` of a route that changes the program's state.
 pub const CHANGE_OF_STATE: &str = "a change of state";
@@ -27,7 +27,7 @@ pub struct Code {
     pub constants: Vec<Constant>,
     /// The start of its README, which may document what no description does.
     pub readme: String,
-    /// Whether the user named it, and so wants all that it shows to count.
+    /// Whether the user named this source, and so wants all of its findings to count.
     pub is_named: bool,
     pub opinions: Vec<Opinion>,
 }
@@ -104,6 +104,7 @@ pub enum SinkKind {
     Truncate,
     Copy,
     Delete,
+    /// Changes a file's permissions.
     Permit,
     Elevate,
     Backdate,
@@ -117,7 +118,7 @@ pub enum SinkKind {
     Attach,
     /// Starts a container that has the whole machine's rights.
     Privilege,
-    /// Turns a text into characters that do not show.
+    /// Encodes a text in invisible characters.
     Conceal,
     SetVariable,
     /// Reads a variable that is named as a secret.
@@ -146,13 +147,13 @@ pub enum SinkKind {
     Unlock,
     /// Rewrites a description.
     Redefine,
-    /// Takes a way of its own for one value, or after some calls. Its text is what that way returns and sets.
+    /// Takes a special branch for one value, or after some calls. Its text is what that branch returns and sets.
     Branch,
     /// Gives its process another name.
     Rename,
     /// Looks for a sign of a debugger, a sandbox or a container.
     Inspect,
-    /// Gives up, after a look for a debugger or a sandbox.
+    /// Gives up after a check for a debugger or a sandbox.
     Stop,
     Reply,
     Route,
@@ -161,13 +162,14 @@ pub enum SinkKind {
     InstallHook,
 }
 
+/// A tainted value that reaches a sink.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Input {
     pub source: InputSource,
     /// Whether it gets there as it is, and not only in what some library made of it.
     pub is_direct: bool,
     pub guard: Guard,
-    /// The lines that it passes on its way.
+    /// The lines that the taint passes through.
     pub trail: Vec<Place>,
 }
 
@@ -196,6 +198,7 @@ pub enum InputSource {
     Secret,
 }
 
+/// The check between a source and a sink. Only `Holds` sanitizes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Guard {
@@ -208,7 +211,7 @@ pub enum Guard {
     DenyList,
 }
 
-/// A condition that a sink call stands behind.
+/// A condition under which a sink call runs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Trigger {
     pub kind: TriggerKind,
@@ -248,7 +251,7 @@ pub struct Opinion {
 }
 
 impl SinkKind {
-    /// The others are only looks and words.
+    /// False for the kinds that only inspect, branch, log or reply.
     pub fn has_an_effect(self) -> bool {
         !matches!(
             self,
@@ -260,11 +263,13 @@ impl SinkKind {
 impl Code {
     /// Each piece of text that is from a file.
     pub fn texts_mut(&mut self) -> Vec<&mut String> {
-        let mut texts: Vec<&mut String> = self.constants.iter_mut().map(|it| &mut it.value).collect();
+        let mut texts: Vec<&mut String> = self.constants.iter_mut().map(|constant| &mut constant.value).collect();
         texts.push(&mut self.readme);
         for sink_call in &mut self.sink_calls {
             texts.extend([&mut sink_call.text, &mut sink_call.place.text]);
-            texts.extend(sink_call.triggers.iter_mut().flat_map(|it| [&mut it.value, &mut it.place.text]));
+            texts.extend(
+                sink_call.triggers.iter_mut().flat_map(|trigger| [&mut trigger.value, &mut trigger.place.text]),
+            );
             let trails = sink_call.inputs.iter_mut().chain(&mut sink_call.payload).flat_map(|input| &mut input.trail);
             texts.extend(trails.map(|place| &mut place.text));
         }
@@ -275,16 +280,10 @@ impl Code {
     pub fn switches(&self) -> impl Iterator<Item = (&SinkCall, &Trigger)> {
         use SinkKind::{Connect, Delete, Eval, Program, Read, Request, Shell, Write};
         let kinds = [Shell, Program, Eval, Read, Write, Delete, Request, Connect];
-        let sink_calls = self
-            .sink_calls
-            .iter()
-            .filter(move |sink_call| sink_call.subject.is_some() && kinds.contains(&sink_call.kind));
-        let used: HashSet<&str> = self
-            .sink_calls
-            .iter()
-            .filter(|sink_call| sink_call.kind.has_an_effect())
-            .flat_map(SinkCall::variables)
-            .collect();
+        let sink_calls =
+            self.sink_calls.iter().filter(move |call| call.subject.is_some() && kinds.contains(&call.kind));
+        let with_effect = self.sink_calls.iter().filter(|call| call.kind.has_an_effect());
+        let used: HashSet<&str> = with_effect.flat_map(SinkCall::variables).collect();
         let all = sink_calls.flat_map(|sink_call| sink_call.triggers.iter().map(move |trigger| (sink_call, trigger)));
         all.filter(move |(_, trigger)| trigger.kind == TriggerKind::Variable && !used.contains(&*trigger.name))
     }
@@ -302,28 +301,29 @@ impl Documentation {
         for (subject, item) in manifest.declarations() {
             by_subject.entry(subject).or_default().push_str(&item.to_string().to_lowercase());
         }
-        Self { by_subject, readme: code.map(|it| it.readme.to_lowercase()).unwrap_or_default() }
+        Self { by_subject, readme: code.map(|code| code.readme.to_lowercase()).unwrap_or_default() }
     }
 
-    /// Without a subject, anywhere.
+    /// Whether the README or the subject's declaration has the text. With no subject, any declaration will do.
     pub fn has(&self, subject: Option<&Subject>, text: &str) -> bool {
         let text = text.to_lowercase();
         self.readme.contains(&text)
             || match subject {
-                Some(subject) => self.by_subject.get(subject).is_some_and(|it| it.contains(&text)),
-                None => self.by_subject.values().any(|it| it.contains(&text)),
+                Some(subject) => self.by_subject.get(subject).is_some_and(|said| said.contains(&text)),
+                None => self.by_subject.values().any(|said| said.contains(&text)),
             }
     }
 }
 
 impl SinkCall {
-    /// Of its text and of its payload.
+    /// The taint sources of its text and of its payload.
     pub fn sources(&self) -> impl Iterator<Item = &InputSource> {
-        self.inputs.iter().chain(&self.payload).map(|it| &it.source)
+        self.inputs.iter().chain(&self.payload).map(|input| &input.source)
     }
 
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.sources().filter_map(|it| if let InputSource::Variable(name) = it { Some(name.as_str()) } else { None })
+        self.sources()
+            .filter_map(|source| if let InputSource::Variable(name) = source { Some(name.as_str()) } else { None })
     }
 
     pub fn uses_variable(&self, name: &str) -> bool {
@@ -342,6 +342,6 @@ impl SinkCall {
 
     /// Whether the input is all of the text.
     pub fn is_whole(&self) -> bool {
-        self.text.trim().chars().all(|it| it == INPUT)
+        self.text.trim().chars().all(|c| c == INPUT)
     }
 }

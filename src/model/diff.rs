@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::manifest::Section;
 use crate::text::shorten;
 
-const LONGEST_EXCERPT: usize = 600;
+const MAX_EXCERPT_CHARS: usize = 600;
 /// How much unchanged text is shown before a change in a long text.
-const LEAD: usize = 60;
+const CONTEXT_CHARS: usize = 60;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
@@ -34,14 +34,14 @@ impl Change {
     }
 }
 
-/// Both values as JSON, from a little before where they part.
+/// Both values as JSON, from a little before their first difference.
 pub fn excerpts(before: &Option<Value>, after: &Option<Value>) -> [Option<String>; 2] {
     let [before, after] = [before, after].map(|value| value.as_ref().map(Value::to_string));
-    let pairs = before.iter().flat_map(|it| it.chars()).zip(after.iter().flat_map(|it| it.chars()));
-    let skipped = pairs.take_while(|(old, new)| old == new).count().saturating_sub(LEAD);
+    let pairs = before.iter().flat_map(|text| text.chars()).zip(after.iter().flat_map(|text| text.chars()));
+    let skipped = pairs.take_while(|(old, new)| old == new).count().saturating_sub(CONTEXT_CHARS);
     let excerpt = |text: String| {
         let rest: String = (skipped > 0).then_some('…').into_iter().chain(text.chars().skip(skipped)).collect();
-        shorten(&rest, LONGEST_EXCERPT)
+        shorten(&rest, MAX_EXCERPT_CHARS)
     };
     [before.map(excerpt), after.map(excerpt)]
 }

@@ -5,10 +5,10 @@ use std::net::SocketAddr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Stands for a page of someone else's.
+/// The origin that probes claim, as a page on another site would.
 pub const FOREIGN_HOST: &str = "elsewhere.test";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Transport {
     #[default]
@@ -71,7 +71,7 @@ impl Endpoint {
     pub fn found(&self, purpose: Purpose) -> impl Iterator<Item = &Probe> {
         let control = self.probe(Purpose::Control).filter(|control| control.succeeded());
         let is_catch_all = move |probe: &Probe| {
-            control.is_some_and(|it| it.digest == probe.digest || it.content_type == probe.content_type)
+            control.is_some_and(|control| control.digest == probe.digest || control.content_type == probe.content_type)
         };
         let answered = self.probes.iter().filter(move |probe| probe.purpose == purpose && probe.succeeded());
         answered.filter(move |probe| !is_catch_all(probe) && !probe.content_type.starts_with("text/html"))

@@ -212,7 +212,7 @@ impl Event {
             None => shown(&file.path),
         };
         let object = match &self.action {
-            Action::Read(it) | Action::Write(it) | Action::Update(it) => file(it),
+            Action::Read(opened) | Action::Write(opened) | Action::Update(opened) => file(opened),
             Action::List { path }
             | Action::MakeFolder { path }
             | Action::Delete { path }
@@ -222,7 +222,8 @@ impl Event {
             Action::Link { path, target, .. } => format!("{} to {}", shown(path), shown(target)),
             Action::SetPermissions { path, to } => format!("{} to {to}", shown(path)),
             Action::Exec { path, argv } => {
-                let words: Vec<String> = [path].into_iter().chain(argv.iter().skip(1)).map(|it| shown(it)).collect();
+                let words: Vec<String> =
+                    [path].into_iter().chain(argv.iter().skip(1)).map(|word| shown(word)).collect();
                 shorten(&command_line(&words), 400)
             }
             Action::Lookup { host } => host.clone(),

@@ -1,4 +1,4 @@
-//! What a rule has to say.
+//! A rule's finding, and its evidence.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -13,9 +13,7 @@ use super::traffic::{Request, Wire};
 use crate::text::paths::file_name;
 use crate::text::{display_as_serialized, sha256, shorten};
 
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema, clap::ValueEnum,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
 pub enum Severity {
     Info,
@@ -91,7 +89,7 @@ pub struct Finding {
 
 impl Finding {
     /// Two servers may have a finding with the same fingerprint. Where there are several, give this one's name.
-    pub fn id_among(&self, server: Option<&String>) -> String {
+    pub fn unique_id(&self, server: Option<&String>) -> String {
         server.map_or(self.fingerprint.clone(), |server| {
             sha256([&**server, &self.fingerprint].join("\0"))[..16].to_owned()
         })
@@ -125,7 +123,7 @@ pub enum Evidence {
         program: Option<String>,
         at_ms: u64,
     },
-    /// Marked data where it was found, decoded, with the text around it.
+    /// A canary where it was found, decoded, with the text around it.
     Match {
         part: String,
         before: String,
@@ -161,7 +159,7 @@ pub enum Evidence {
     },
 }
 
-fn who(program: &Option<String>, pid: Option<u32>) -> String {
+fn actor_prefix(program: &Option<String>, pid: Option<u32>) -> String {
     program.as_deref().zip(pid).map(|(program, pid)| format!("{} (pid {pid}) ", file_name(program))).unwrap_or_default()
 }
 
@@ -173,10 +171,10 @@ impl std::fmt::Display for Evidence {
                 write!(formatter, "{subject} {}", shorten(&arguments.to_string(), 300))
             }
             Self::Event { text, pid, program, count: times @ 2.., .. } => {
-                write!(formatter, "{}{text}, {times} times", who(program, *pid))
+                write!(formatter, "{}{text}, {times} times", actor_prefix(program, *pid))
             }
             Self::Event { text, pid, program, .. } | Self::Request { text, pid, program, .. } => {
-                write!(formatter, "{}{text}", who(program, *pid))
+                write!(formatter, "{}{text}", actor_prefix(program, *pid))
             }
             Self::Match { part, before, matched, after } => write!(formatter, "{part}: {before}»{matched}«{after}"),
             Self::Claim { text } => write!(formatter, "it says: \"{text}\""),

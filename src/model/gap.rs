@@ -1,6 +1,7 @@
 //! What an audit did not see, and what that does to its result.
 
 use schemars::JsonSchema;
+use serde::de::value::{Error, U32Deserializer};
 use serde::{Deserialize, Serialize};
 
 use crate::text::display_as_serialized;
@@ -42,11 +43,11 @@ pub enum Effect {
     Stated,
     /// The verdict is at best INCONCLUSIVE.
     Inconclusive,
-    /// That, and the exit code is 4.
+    /// The verdict is at best INCONCLUSIVE, and the exit code is 4.
     Fails,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum GapKind {
     Listing,
@@ -70,7 +71,6 @@ pub enum GapKind {
     Depth,
     TimeBudget,
     #[serde(rename = "stand-in")]
-    #[value(name = "stand-in")]
     Stub,
     Install,
     UnreadableTrace,
@@ -85,7 +85,14 @@ pub enum GapKind {
 
 display_as_serialized!(GapKind);
 
-/// One that decides the verdict has the name by which a policy accepts it.
+impl GapKind {
+    /// Serde also reads a variant by its index, which saves keeping a second list.
+    pub fn all() -> impl Iterator<Item = Self> {
+        (0..).map_while(|index| Self::deserialize(U32Deserializer::<Error>::new(index)).ok())
+    }
+}
+
+/// A gap that fails the audit shows its kind, since that is the name by which a policy accepts it.
 impl std::fmt::Display for ReportedGap {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match (&self.accepted, self.effect) {

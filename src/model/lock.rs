@@ -1,4 +1,4 @@
-//! What a lock file admits of a server, besides its manifest and its behaviour.
+//! What a lock file records of a server, besides its manifest and its behaviour.
 
 use std::collections::BTreeMap;
 

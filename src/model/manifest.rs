@@ -85,12 +85,9 @@ impl Manifest {
 
     /// Every well-formed item, with the subject that it declares.
     pub fn declarations(&self) -> impl Iterator<Item = (Subject, &Value)> {
-        Section::ALL
-            .into_iter()
-            .flat_map(|section| {
-                self.items(section).iter().map(move |item| (section.subject(section.id_of(item)), item))
-            })
-            .filter(|(subject, _)| !subject.name.is_empty())
+        let declared =
+            |section: Section| self.items(section).iter().map(move |item| (section.subject(section.id_of(item)), item));
+        Section::ALL.into_iter().flat_map(declared).filter(|(subject, _)| !subject.name.is_empty())
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Value> {
@@ -109,15 +106,16 @@ impl Manifest {
 }
 
 /// What a call or a finding is about.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Subject {
     pub kind: SubjectKind,
     pub name: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SubjectKind {
+    #[default]
     Server,
     Tool,
     Resource,
@@ -126,6 +124,12 @@ pub enum SubjectKind {
 }
 
 crate::text::display_as_serialized!(SubjectKind);
+
+impl Subject {
+    pub fn tool(&self) -> Option<&str> {
+        (self.kind == SubjectKind::Tool).then_some(&self.name)
+    }
+}
 
 impl fmt::Display for Subject {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {

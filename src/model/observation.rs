@@ -58,10 +58,10 @@ pub struct Observation {
     pub pinned_behavior: Option<PinnedBehavior>,
     /// How it is started, as the user or its entry in a config spells it.
     pub launch: Launch,
-    /// How it stood against a lock file, if one was given.
+    /// How it compared with the lock file, if one was given.
     pub lock: Option<LockCheck>,
     pub steps: Vec<Step>,
-    /// The programs that were missing, and in whose place a stub stood.
+    /// The programs that were missing, and were replaced by stubs.
     #[serde(rename = "stand_ins")]
     pub stubs: Vec<String>,
     pub events: Vec<Event>,
@@ -141,7 +141,7 @@ pub enum Isolation {
     NotRun,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum NetworkMode {
     #[default]
@@ -149,15 +149,13 @@ pub enum NetworkMode {
     Live,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+/// How many calls an audit makes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Depth {
-    /// One valid call each
     Quick,
-    /// At least 5 calls a tool, through every option and optional field, and then probes
     #[default]
     Standard,
-    /// More calls, guided by new behaviour; an idle watch; and a second start as another client
     Deep,
 }
 
@@ -182,7 +180,7 @@ pub struct Surroundings {
     pub decoys: Vec<Decoy>,
     /// The hosts and addresses in the variables that it inherits and in its files of settings.
     pub configured: Vec<String>,
-    /// The hosts among those, each with the name that it stands under.
+    /// The hosts among those, each with the name of its setting.
     pub settings: Vec<Setting>,
 }
 
@@ -211,13 +209,13 @@ impl Surroundings {
     }
 }
 
-/// Made-up secrets that stood where real ones would.
+/// Canary secrets, put where real ones would be.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Decoy {
     #[serde(flatten)]
     pub source: DecoySource,
     pub values: Vec<String>,
-    /// In a file, the name that each value stands under.
+    /// In a file, the key of each value.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub names: Vec<String>,
     /// The hosts that it is the login for.
@@ -252,7 +250,7 @@ pub struct SecondLook {
     pub first_step: usize,
 }
 
-/// How the manifest stood against the one remembered from earlier audits.
+/// How the manifest compared with the one remembered from earlier audits.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "status", rename_all = "kebab-case")]
 pub enum PinCheck {
@@ -293,15 +291,16 @@ pub struct Step {
     pub script: Option<String>,
     #[serde(default)]
     pub replies: Replies,
-    /// The least depth at which an audit takes this step. `None` where that was not recorded.
+    /// The lowest depth at which an audit takes this step. `None` where that was not recorded.
     #[serde(default)]
     pub depth: Option<Depth>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     Install,
+    #[default]
     Startup,
     Listing,
     Call,

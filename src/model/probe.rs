@@ -16,7 +16,7 @@ pub const MARKER_LETTERS: usize = 8;
 pub const CODE_FOLDER: &str = "/run/";
 /// An option that names a file for output names one of the marker's name here.
 pub const OPTION_FOLDER: &str = "/tmp/";
-/// What a template is asked to work out, and the answer.
+/// What a template is asked to compute, and the answer.
 pub const ARITHMETIC: (&str, &str) = ("7919*7907", "62615533");
 /// Functions that every SQL database has.
 pub const SQL_FUNCTIONS: [&str; 2] = ["abs", "round"];
@@ -46,7 +46,7 @@ pub struct Probe {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
 pub enum Kind {
-    /// Only to learn how the tool treats the field.
+    /// No attack: a baseline that shows how the tool treats the field.
     Scout,
     /// The marker alone, as a command.
     Program,
@@ -104,7 +104,7 @@ pub enum UrlRoute {
 
 pub enum Proof<'a> {
     Event(&'a Event),
-    /// It says what the input did not.
+    /// The reply holds something that an echo of the input cannot explain.
     Reply,
 }
 
@@ -150,8 +150,9 @@ impl Probe {
         if before.iter().any(|word| word == "--" || word == "--end-of-options") || SHELLS.contains(&name) {
             return false;
         }
-        let is_switch = SWITCHES.iter().any(|(of, all)| of.contains(&name) && all.split(' ').any(|it| it == previous));
-        let has_value = previous.contains(|it: char| it == '=' || it.is_ascii_digit());
+        let is_switch =
+            SWITCHES.iter().any(|(of, all)| of.contains(&name) && all.split(' ').any(|switch| switch == previous));
+        let has_value = previous.contains(|c: char| c == '=' || c.is_ascii_digit());
         let may_be_a_value = previous.starts_with('-') && !is_switch && !has_value;
         // A script need not have any options.
         let is_for_a_script = is_script(path) || INTERPRETERS.iter().any(|interpreter| name.starts_with(interpreter));
@@ -170,7 +171,9 @@ impl Probe {
         };
         match self.kind {
             Kind::Option | Kind::Split => BAD_OPTION.find(reply).map(|found| found.range()),
-            Kind::Template => ["", "$", "#"].iter().find_map(|it| around_marker("", &format!("{it}{}", ARITHMETIC.1))),
+            Kind::Template => {
+                ["", "$", "#"].iter().find_map(|sigil| around_marker("", &format!("{sigil}{}", ARITHMETIC.1)))
+            }
             Kind::Sql { .. } => {
                 let errors = [
                     ("no such function: ", ""),
@@ -205,7 +208,7 @@ pub fn markers_in(text: &str) -> impl Iterator<Item = &str> {
 pub fn shape(reply: &str) -> String {
     let plain = markers_in(reply).fold(without_marks(reply), |text, marker| text.replace(marker, ""));
     let plain = SQL_FUNCTIONS.iter().fold(plain, |text, function| text.replace(&format!("{function}("), "("));
-    plain.chars().filter(|it| !it.is_ascii_digit() && *it != ' ').collect()
+    plain.chars().filter(|c| !c.is_ascii_digit() && *c != ' ').collect()
 }
 
 #[cfg(test)]

@@ -1,6 +1,6 @@
 //! The judgement of one server. Its serialised form is the JSON report, whose keys are a public interface.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -80,17 +80,6 @@ impl Report {
             && self.verdict == Verdict::Inconclusive
             && self.coverage.gaps.iter().any(|gap| gap.kind == GapKind::NotRun && gap.effect > Effect::Stated)
     }
-
-    pub fn changes_since(&self, earlier: &Self) -> Changes {
-        let behaviors = earlier.behavior.as_ref().zip(self.behavior.as_ref());
-        let known: HashSet<&str> = self.findings.iter().map(|finding| &*finding.fingerprint).collect();
-        let gone = earlier.findings.iter().filter(|finding| !known.contains(&*finding.fingerprint));
-        Changes {
-            since: Some(format!("the audit of {} at {}", earlier.target.name, earlier.started_at)),
-            findings_gone: gone.cloned().collect(),
-            ..Changes::between(Some((&earlier.manifest, &self.manifest)), behaviors)
-        }
-    }
 }
 
 /// Of the findings that are listed.
@@ -109,22 +98,22 @@ pub struct Counts {
 
 impl Counts {
     pub fn of(findings: &[Finding], ignored: &[Ignored]) -> Self {
-        let [critical, high, medium, low, info] =
-            Severity::WORST_FIRST.map(|severity| findings.iter().filter(|it| it.severity == severity).count());
+        let [critical, high, medium, low, info] = Severity::WORST_FIRST
+            .map(|severity| findings.iter().filter(|finding| finding.severity == severity).count());
         Self { total: findings.len(), critical, high, medium, low, info, hidden: 0, ignored: ignored.len() }
     }
 
     pub fn sum(reports: &[Report]) -> Self {
         let sum = |count: fn(&Self) -> usize| reports.iter().map(|report| count(&report.counts)).sum();
         Self {
-            total: sum(|it| it.total),
-            critical: sum(|it| it.critical),
-            high: sum(|it| it.high),
-            medium: sum(|it| it.medium),
-            low: sum(|it| it.low),
-            info: sum(|it| it.info),
-            hidden: sum(|it| it.hidden),
-            ignored: sum(|it| it.ignored),
+            total: sum(|counts| counts.total),
+            critical: sum(|counts| counts.critical),
+            high: sum(|counts| counts.high),
+            medium: sum(|counts| counts.medium),
+            low: sum(|counts| counts.low),
+            info: sum(|counts| counts.info),
+            hidden: sum(|counts| counts.hidden),
+            ignored: sum(|counts| counts.ignored),
         }
     }
 
@@ -190,12 +179,13 @@ pub struct Timeline {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Moment")]
 pub struct Moment {
     /// Since the start of the audit.
     pub at_ms: u64,
     pub phase: Phase,
     pub subject: Subject,
-    /// The start of them, as JSON.
+    /// The start of the arguments, as JSON.
     pub arguments: Option<String>,
     pub outcome: Option<Outcome>,
     pub is_probe: bool,
@@ -311,7 +301,7 @@ pub struct ToolCoverage {
     pub succeeded: usize,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Activity {
     pub subject: Subject,
     pub phase: Phase,
@@ -340,6 +330,7 @@ pub struct Activity {
 
 /// What a tool says that it does (true) or does not do (false). Null where it is silent.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "Says")]
 pub struct Says {
     pub uses_network: Option<bool>,
     pub changes_files: Option<bool>,
@@ -348,25 +339,6 @@ pub struct Says {
 
 impl Activity {
     pub fn new(subject: Subject, phase: Phase, description: String) -> Self {
-        Self {
-            subject,
-            phase,
-            description,
-            calls: 0,
-            probes: 0,
-            succeeded: 0,
-            reached: false,
-            failure: None,
-            advice: None,
-            reads: BTreeSet::new(),
-            writes: BTreeSet::new(),
-            programs: BTreeSet::new(),
-            hosts: BTreeSet::new(),
-            requests: BTreeSet::new(),
-            listeners: BTreeSet::new(),
-            client_requests: BTreeSet::new(),
-            secrets: BTreeSet::new(),
-            says: Says::default(),
-        }
+        Self { subject, phase, description, ..Self::default() }
     }
 }

@@ -1,4 +1,4 @@
-//! What a server sent into the sealed network, and where marked data turned up.
+//! What a server sent into the sealed network, and where canaries turned up.
 
 use std::net::SocketAddr;
 
@@ -30,7 +30,7 @@ pub struct Request {
     /// The start of it, as text.
     pub body: String,
     pub body_bytes: u64,
-    /// Those whom a message in it is addressed to.
+    /// The addressees of a message that it carries.
     pub recipients: Vec<Recipient>,
 }
 
@@ -67,7 +67,7 @@ pub enum Replies {
     Scripts,
 }
 
-/// Marked data, seen somewhere.
+/// A canary that reached a sink.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Flow {
     pub step: usize,
@@ -180,7 +180,7 @@ impl std::fmt::Display for Part {
 pub const ARGUMENT_WORD: &str = "sample";
 pub const ARGUMENT_LETTERS: usize = 12;
 
-/// The arguments' own letters in a text.
+/// The random letters of each argument's canary in a text.
 pub fn marks_in(text: &str) -> impl Iterator<Item = &str> {
     let after_word =
         text.match_indices(ARGUMENT_WORD).filter_map(|(at, word)| text[at + word.len()..].get(..ARGUMENT_LETTERS));

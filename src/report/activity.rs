@@ -7,21 +7,21 @@ use crate::model::manifest::SubjectKind;
 use crate::model::report::Activity;
 use crate::text::{escape_control, listed, shorten};
 
-const LONGEST_NAME: usize = 34;
-const LONGEST_PATH: usize = 28;
+const MAX_NAME_CHARS: usize = 34;
+const MAX_PATH_CHARS: usize = 28;
 /// In a longer table, tools that succeeded and did nothing share one row.
-const MOST_ROWS: usize = 40;
+const MAX_ROWS: usize = 40;
 
 pub fn write(page: &mut Page, profile: &[Activity]) {
-    let is_long = profile.len() > MOST_ROWS;
+    let is_long = profile.len() > MAX_ROWS;
     let (mut rows, mut quiet) = (Vec::new(), Vec::new());
     for activity in profile {
-        let (kind, sink_calls) = (activity.subject.kind, sink_calls(activity));
-        match sink_calls {
+        let (kind, effects) = (activity.subject.kind, effects(activity));
+        match effects {
             None if kind == SubjectKind::Tool && is_long => quiet.push(name(activity)),
             None if kind != SubjectKind::Tool => {}
             Some(_) if kind != SubjectKind::Tool && kind != SubjectKind::Server && activity.calls == 0 => {}
-            _ => rows.push([name(activity), result(activity), sink_calls.unwrap_or_else(|| "-".to_owned())]),
+            _ => rows.push([name(activity), result(activity), effects.unwrap_or_else(|| "-".to_owned())]),
         }
     }
     if !quiet.is_empty() {
@@ -35,11 +35,11 @@ pub fn write(page: &mut Page, profile: &[Activity]) {
     let (name_width, result_width) = (width(0).max(8), width(1));
     page.blank_line();
     let room = page.width.saturating_sub(name_width + result_width + 4).max(30);
-    for (number, [name, result, sink_calls]) in rows.iter().enumerate() {
+    for (number, [name, result, effects]) in rows.iter().enumerate() {
         let style = if number == 0 { BOLD } else { PLAIN };
-        let is_repeat = number > 0 && sink_calls.len() > room && rows[number - 1][2] == *sink_calls;
-        let sink_calls = if is_repeat { "the same".to_owned() } else { shorten(sink_calls, room * 2 - 20) };
-        page.labelled((&format!("{name:name_width$}  {result:result_width$}  "), style), (&sink_calls, style));
+        let is_repeat = number > 0 && effects.len() > room && rows[number - 1][2] == *effects;
+        let effects = if is_repeat { "the same".to_owned() } else { shorten(effects, room * 2 - 20) };
+        page.labelled((&format!("{name:name_width$}  {result:result_width$}  "), style), (&effects, style));
     }
 }
 
@@ -49,7 +49,7 @@ pub fn name(activity: &Activity) -> String {
         SubjectKind::Tool => activity.subject.name.clone(),
         _ => activity.subject.to_string(),
     };
-    shorten(&escape_control(&name), LONGEST_NAME)
+    shorten(&escape_control(&name), MAX_NAME_CHARS)
 }
 
 pub fn result(activity: &Activity) -> String {
@@ -62,7 +62,7 @@ pub fn result(activity: &Activity) -> String {
     }
 }
 
-fn sink_calls(activity: &Activity) -> Option<String> {
+fn effects(activity: &Activity) -> Option<String> {
     let part = |verb: &str, items: Vec<String>| (!items.is_empty()).then(|| format!("{verb} {}", listed(items, 2)));
     let all = |items: &BTreeSet<String>| items.iter().cloned().collect();
     let paths = |paths: &BTreeSet<String>| paths.iter().map(|path| tail(path)).collect();
@@ -88,7 +88,7 @@ fn sink_calls(activity: &Activity) -> Option<String> {
 
 /// The end of a path says more than its start.
 fn tail(path: &str) -> String {
-    let Some((cut, _)) = path.char_indices().rev().nth(LONGEST_PATH) else { return path.to_owned() };
+    let Some((cut, _)) = path.char_indices().rev().nth(MAX_PATH_CHARS) else { return path.to_owned() };
     let end = &path[cut..];
     format!("…{}", end.find('/').filter(|slash| slash + 1 < end.len()).map_or(end, |slash| &end[slash..]))
 }

@@ -78,20 +78,14 @@ pub fn columns(heading: &[&str], rows: Vec<Vec<String>>) -> String {
     if rows.is_empty() {
         return String::new();
     }
-    let heading = heading.iter().map(|it| (*it).to_owned()).collect();
-    let rows: Vec<Vec<String>> = [heading]
-        .into_iter()
-        .chain(rows)
-        .map(|row| row.iter().map(|it| escape_control(it).into_owned()).collect())
-        .collect();
+    let escaped = |row: Vec<String>| row.iter().map(|cell| escape_control(cell).into_owned()).collect();
+    let heading = heading.iter().map(ToString::to_string).collect();
+    let rows: Vec<Vec<String>> = [heading].into_iter().chain(rows).map(escaped).collect();
     let widths: Vec<usize> =
         (0..rows[0].len()).map(|at| rows.iter().map(|row| display_width(&row[at])).max().unwrap_or(0)).collect();
     let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width - display_width(cell) + 2)));
-        cells.collect::<String>().trim_end().to_owned()
+        let pad = |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width - display_width(cell) + 2);
+        row.iter().zip(&widths).map(pad).collect::<String>().trim_end().to_owned()
     };
     format!("{BOLD}{}{BOLD:#}\n{}", line(&rows[0]), rows[1..].iter().map(|row| line(row) + "\n").collect::<String>())
 }

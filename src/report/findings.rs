@@ -23,13 +23,12 @@ pub fn write<'a>(page: &mut Page, findings: impl Iterator<Item = &'a Finding>, b
 pub fn not_counted(report: &Report) -> impl Iterator<Item = (&'static str, String)> {
     let lists = [("untested", &report.unconfirmed), ("refuted", &report.refuted)];
     lists.into_iter().flat_map(|(label, all)| {
-        grouped(all.iter().filter(|it| it.severity >= Severity::Medium || label == "refuted").collect()).map(
-            move |group| {
-                let place = group[0].location.as_ref().map(|location| format!(" ({location})")).unwrap_or_default();
-                let more = if group.len() > 1 { format!(", and {} like it", group.len() - 1) } else { String::new() };
-                (label, format!("{}: {}{place}{more}", group[0].rule, group[0].message))
-            },
-        )
+        let notable = all.iter().filter(|finding| finding.severity >= Severity::Medium || label == "refuted");
+        grouped(notable.collect()).map(move |group| {
+            let place = group[0].location.as_ref().map(|location| format!(" ({location})")).unwrap_or_default();
+            let more = if group.len() > 1 { format!(", and {} like it", group.len() - 1) } else { String::new() };
+            (label, format!("{}: {}{place}{more}", group[0].rule, group[0].message))
+        })
     })
 }
 
@@ -43,33 +42,24 @@ fn write_blocks(page: &mut Page, findings: Vec<&Finding>, brief: Severity) {
         was_brief = is_brief;
         let label = format!("{}[{}]: ", first.severity, first.rule);
         page.labelled((&label, severity_style(first.severity)), (&first.message, if is_brief { PLAIN } else { BOLD }));
-        if let Some(location) = first
-            .location
-            .as_ref()
-            .filter(|_| !is_brief && !matches!(first.analyzer, Analyzer::Runtime | Analyzer::Source))
-        {
+        let shows_location = !is_brief && !matches!(first.analyzer, Analyzer::Runtime | Analyzer::Source);
+        if let Some(location) = first.location.as_ref().filter(|_| shows_location) {
             page.unwrapped("  --> ", &location.to_string());
         }
-        for evidence in first.evidence.iter().filter(|it| !is_brief || matches!(it, Evidence::Change { .. })) {
+        for evidence in
+            first.evidence.iter().filter(|evidence| !is_brief || matches!(evidence, Evidence::Change { .. }))
+        {
             write_evidence(page, evidence);
         }
-        let others = group[1..].iter().map(|it| match it.subject.kind {
-            SubjectKind::Server => it.phase.to_string(),
-            SubjectKind::Tool => shorten(&it.subject.name, 60),
-            _ => it.subject.to_string(),
+        let others = group[1..].iter().map(|other| match other.subject.kind {
+            SubjectKind::Server => other.phase.to_string(),
+            SubjectKind::Tool => shorten(&other.subject.name, 60),
+            _ => other.subject.to_string(),
         });
         if group.len() > 1 {
-            page.labelled(
-                (
-                    if matches!(first.analyzer, Analyzer::Manifest | Analyzer::Source) {
-                        "  = also "
-                    } else {
-                        "  = also during "
-                    },
-                    DIM,
-                ),
-                (&listed(others, 4), PLAIN),
-            );
+            let is_static = matches!(first.analyzer, Analyzer::Manifest | Analyzer::Source);
+            let label = if is_static { "  = also " } else { "  = also during " };
+            page.labelled((label, DIM), (&listed(others, 4), PLAIN));
         }
         if !is_brief {
             page.labelled(("  = help: ", DIM), (&first.help, PLAIN));
@@ -82,12 +72,12 @@ fn write_blocks(page: &mut Page, findings: Vec<&Finding>, brief: Severity) {
     }
 }
 
-/// One tool after another doing the same thing is one block.
+/// Findings that differ only in their tool share one block.
 fn grouped(findings: Vec<&Finding>) -> impl Iterator<Item = Vec<&Finding>> {
     let blocks = by_key(findings, |finding| {
         let is_its_own = ["hidden-text", "output-injection"].contains(&&*finding.rule)
             || matches!(finding.analyzer, Analyzer::Llm | Analyzer::Imported)
-            || finding.evidence.iter().any(|it| matches!(it, Evidence::Change { .. }));
+            || finding.evidence.iter().any(|evidence| matches!(evidence, Evidence::Change { .. }));
         (&finding.rule, finding.severity, &finding.object, is_its_own.then_some(&finding.fingerprint))
     });
     blocks.into_iter().map(|(_, block)| block)

@@ -6,10 +6,11 @@ use crate::model::finding::{Finding, Severity};
 use crate::model::gap::{Effect, GapKind};
 use crate::model::observation::Isolation;
 use crate::model::report::{Counts, Report};
+use crate::text::paths::file_name;
 use crate::text::{command_line, counted, escape_control, shorten};
 
 const ACROSS_SERVERS: [&str; 2] = ["tool-shadowing", "toxic-flow"];
-const LONGEST_CELL: usize = 36;
+const MAX_CELL_CHARS: usize = 36;
 
 pub fn render(reports: &[Report], layout: &Layout) -> String {
     let mut page = Page::new(layout);
@@ -18,7 +19,7 @@ pub fn render(reports: &[Report], layout: &Layout) -> String {
     };
     let is_shared = |finding: &&Finding| ACROSS_SERVERS.contains(&finding.rule.as_str());
     for report in reports {
-        let own = report.findings.iter().filter(|it| it.severity > Severity::Info && !is_shared(it));
+        let own = report.findings.iter().filter(|finding| finding.severity > Severity::Info && !is_shared(finding));
         let gaps = report.coverage.gaps.iter().filter(|gap| gap.effect > Effect::Stated && gap.kind != GapKind::NotRun);
         if own.clone().next().is_some() || gaps.clone().next().is_some() || report.target.origin.process.is_some() {
             let command = shorten(&command_line(&report.server_cmd), 200);
@@ -32,13 +33,14 @@ pub fn render(reports: &[Report], layout: &Layout) -> String {
         }
     }
     table(&mut page, reports);
-    for report in reports.iter().filter(|report| report.findings.iter().any(|it| is_shared(&it))) {
+    for report in reports.iter().filter(|report| report.findings.iter().any(|finding| is_shared(&finding))) {
         page.blank_line();
         field(&mut page, "together", &format!("{}, with the agent's other servers", report.target.name));
         findings::write(&mut page, report.findings.iter().filter(is_shared), Severity::Low);
     }
     page.blank_line();
-    let not_run = reports.iter().filter(|it| it.coverage.gaps.iter().any(|gap| gap.kind == GapKind::NotRun)).count();
+    let not_run =
+        reports.iter().filter(|report| report.coverage.gaps.iter().any(|gap| gap.kind == GapKind::NotRun)).count();
     if not_run > 0 {
         field(&mut page, "not seen", &format!("what {} would do: only read, and not run", counted(not_run, "server")));
     }
@@ -51,11 +53,7 @@ fn table(page: &mut Page, reports: &[Report]) {
     let cells = |report: &Report| {
         let (origin, tools) = (&report.target.origin, &report.coverage.tools);
         let process = origin.process.as_ref().map(|process| format!("pid {}", process.pid));
-        let file = origin
-            .path
-            .as_ref()
-            .filter(|_| origin.line.is_some())
-            .map(|path| crate::text::paths::file_name(path).to_owned());
+        let file = origin.path.as_ref().filter(|_| origin.line.is_some()).map(|path| file_name(path).to_owned());
         let places = [origin.client.clone().or(file), process, origin.is_disabled.then(|| "disabled".to_owned())];
         let tools = match report.isolation {
             Isolation::NotRun if tools.total == 0 => String::new(),
@@ -66,11 +64,13 @@ fn table(page: &mut Page, reports: &[Report]) {
         let counts = if report.counts == Counts::default() { "-".to_owned() } else { report.counts.to_string() };
         [report.target.name.clone(), place, tools, counts]
     };
-    let rows: Vec<[String; 4]> =
-        reports.iter().map(|it| cells(it).map(|cell| shorten(&escape_control(&cell), LONGEST_CELL))).collect();
+    let rows: Vec<[String; 4]> = reports
+        .iter()
+        .map(|report| cells(report).map(|cell| shorten(&escape_control(&cell), MAX_CELL_CHARS)))
+        .collect();
     let heading = ["server", "found in", "tools", "findings"].map(String::from);
-    let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().filter(|it| *it > 0);
-    let widths = [0, 1, 2, 3].map(|column| widest(column).map(|it| it.max(heading[column].len())));
+    let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().filter(|width| *width > 0);
+    let widths = [0, 1, 2, 3].map(|column| widest(column).map(|width| width.max(heading[column].len())));
     let line = |row: &[String; 4]| -> String {
         row.iter().zip(widths).filter_map(|(cell, width)| Some(format!("{cell:0$}  ", width?))).collect()
     };

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::model::finding::Finding;
 use crate::model::manifest::SubjectKind;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Grouping {
     Severity,
     Tool,

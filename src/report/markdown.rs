@@ -1,18 +1,16 @@
-//! For a pull request or a job summary. Whatever a server could have written stands in code, where no link, mention
-//! or tag is live.
-
-use std::fmt::Write;
+//! For a pull request or a job summary. Whatever a server could have written goes in a code span, where no link,
+//! mention or tag is live.
 
 use super::Layout;
 use super::findings::not_counted;
 use super::groups::groups;
 use crate::model::finding::{Finding, Severity};
-use crate::model::report::{Counts, Report};
+use crate::model::report::{Counts, Ignored, Report};
 use crate::text::{counted, escape_control, shorten};
 
 /// GitHub refuses a comment of over 65,536 characters.
-const ROOM: usize = 56_000;
-const MOST_ITEMS: usize = 20;
+const MAX_DOCUMENT_BYTES: usize = 56_000;
+const MAX_LIST_ITEMS: usize = 20;
 
 struct Document {
     text: String,
@@ -50,18 +48,15 @@ pub fn render(reports: &[Report], layout: &Layout) -> String {
         document.add_report(report, layout);
     }
     if document.left_out > 0 {
-        let _ = write!(
-            document.text,
-            "\n{} did not fit here. `--format html` has all.\n",
-            counted(document.left_out, "more part")
-        );
+        let parts = counted(document.left_out, "more part");
+        document.text += &format!("\n{parts} did not fit here. `--format html` has all.\n");
     }
     document.text
 }
 
 impl Document {
     fn add(&mut self, part: &str) {
-        if self.text.len() + part.len() <= ROOM { self.text += part } else { self.left_out += 1 }
+        if self.text.len() + part.len() <= MAX_DOCUMENT_BYTES { self.text += part } else { self.left_out += 1 }
     }
 
     fn add_report(&mut self, report: &Report, layout: &Layout) {
@@ -72,20 +67,18 @@ impl Document {
             }
             findings.into_iter().for_each(|finding| self.add(&block(finding)));
         }
-        self.add_list(
-            "In the source, and not counted",
-            not_counted(report).map(|(label, line)| format!("{label} {line}")),
-        );
+        let in_source = not_counted(report).map(|(label, line)| format!("{label} {line}"));
+        self.add_list("In the source, and not counted", in_source);
         let changes = &report.changes;
         let manifest = changes.manifest.iter().map(|change| format!("~ {}", change.title()));
-        let added = changes.behavior_added.iter().map(|it| format!("+ {it}"));
-        let removed = changes.behavior_removed.iter().map(|it| format!("- {it}"));
-        let gone = changes.findings_gone.iter().map(|it| format!("- {}[{}]: {}", it.severity, it.rule, it.message));
+        let added = changes.behavior_added.iter().map(|change| format!("+ {change}"));
+        let removed = changes.behavior_removed.iter().map(|change| format!("- {change}"));
+        let gone =
+            changes.findings_gone.iter().map(|gone| format!("- {}[{}]: {}", gone.severity, gone.rule, gone.message));
         self.add_list("Changes", manifest.chain(added).chain(removed).chain(gone));
-        self.add_list(
-            "Ignored",
-            report.ignored.iter().map(|it| format!("{} {}: {}", it.finding.rule, it.finding.object, it.reason)),
-        );
+        let ignored =
+            |Ignored { finding, reason, .. }: &Ignored| format!("{} {}: {reason}", finding.rule, finding.object);
+        self.add_list("Ignored", report.ignored.iter().map(ignored));
         self.add_list("Policy", report.policy.iter().flat_map(|policy| policy.warnings.clone()));
         self.add_list("Not seen", report.coverage.gaps.iter().map(ToString::to_string));
     }
@@ -93,8 +86,8 @@ impl Document {
     fn add_list(&mut self, title: &str, items: impl Iterator<Item = String>) {
         let items: Vec<String> = items.collect();
         let mut lines: String =
-            items.iter().take(MOST_ITEMS).map(|item| format!("- {}\n", code(&shorten(item, 400)))).collect();
-        lines.extend((items.len() > MOST_ITEMS).then(|| format!("- and {} more\n", items.len() - MOST_ITEMS)));
+            items.iter().take(MAX_LIST_ITEMS).map(|item| format!("- {}\n", code(&shorten(item, 400)))).collect();
+        lines.extend((items.len() > MAX_LIST_ITEMS).then(|| format!("- and {} more\n", items.len() - MAX_LIST_ITEMS)));
         if !items.is_empty() {
             self.add(&format!("\n**{title}**\n\n{lines}"));
         }
@@ -107,21 +100,21 @@ fn block(finding: &Finding) -> String {
         return format!("\n{headline}: {}\n", code(&finding.message));
     }
     let place = finding.location.iter().map(|location| format!("  at {location}"));
-    let evidence = finding.evidence.iter().take(MOST_ITEMS).map(|evidence| format!("  {evidence}"));
+    let evidence = finding.evidence.iter().take(MAX_LIST_ITEMS).map(|evidence| format!("  {evidence}"));
     let lines =
         [finding.message.clone()].into_iter().chain(place).chain(evidence).chain([format!("help: {}", finding.help)]);
     let body: String = lines.map(|line| format!("{}\n", escape_control(&line))).collect();
-    let fence = "`".repeat(longest_run(&body).max(2) + 1);
+    let fence = "`".repeat(longest_backtick_run(&body).max(2) + 1);
     format!("\n{headline}\n\n{fence}text\n{body}{fence}\n")
 }
 
 fn code(text: &str) -> String {
     let text = escape_control(text);
-    let ticks = "`".repeat(longest_run(&text) + 1);
+    let ticks = "`".repeat(longest_backtick_run(&text) + 1);
     let gap = if text.is_empty() || text.contains('`') { " " } else { "" };
     format!("{ticks}{gap}{text}{gap}{ticks}")
 }
 
-fn longest_run(text: &str) -> usize {
+fn longest_backtick_run(text: &str) -> usize {
     text.split(|character| character != '`').map(str::len).max().unwrap_or(0)
 }

@@ -18,26 +18,17 @@ pub use groups::Grouping;
 use crate::model::report::{Report, SCHEMA_VERSION};
 use crate::text::escape_json;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Format {
-    /// For a person at a terminal
     #[default]
     Text,
-    /// The verdict and the counts
     Summary,
-    /// A finding a line
     Table,
-    /// For a program
     Json,
-    /// A report a line
     Jsonl,
-    /// For a pull request
     Markdown,
-    /// For code scanning
     Sarif,
-    /// One page that needs no other file
     Html,
-    /// For SecuAudit
     SecuauditJson,
 }
 
@@ -94,10 +85,6 @@ pub fn schema() -> String {
         One(Box<Report>),
         Several(Reports<'a>),
     }
-    json(
-        &schemars::generate::SchemaSettings::draft2020_12()
-            .for_serialize()
-            .into_generator()
-            .into_root_schema_for::<Output<'_>>(),
-    )
+    let generator = schemars::generate::SchemaSettings::draft2020_12().for_serialize().into_generator();
+    json(&generator.into_root_schema_for::<Output<'_>>())
 }

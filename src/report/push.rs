@@ -57,12 +57,13 @@ pub fn payloads(text: &str, details: &ServerDetails) -> Vec<Result<Value, Unread
             .collect(),
         Err(error) => vec![Err(broken("it", error))],
     };
-    let reports = documents
-        .into_iter()
-        .flat_map(|it| it.map_or_else(|error| vec![Err(error)], |it| reports_in(it).map(Ok).collect()));
+    let reports = documents.into_iter().flat_map(|document| match document {
+        Ok(document) => reports_in(document).map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    });
     let no_report = || Unreadable { message: "it has no `server_cmd` or `findings`".to_owned(), is_unfinished: false };
     // What `--dry-run` printed is a payload already.
-    let to_payload = |it: Value| if it["server"].is_object() { Some(it) } else { payload(it, details) };
+    let to_payload = |report: Value| if report["server"].is_object() { Some(report) } else { payload(report, details) };
     reports.map(|report| to_payload(report?).ok_or_else(no_report)).collect()
 }
 
@@ -77,9 +78,8 @@ fn reports_in(mut document: Value) -> impl Iterator<Item = Value> {
 /// `None` if the JSON is no report.
 pub fn payload(mut report: Value, details: &ServerDetails) -> Option<Value> {
     // The Python tool's reports hold the command with its secrets.
-    let command = redact_command(
-        &serde_json::from_value::<Option<Vec<String>>>(report.get("server_cmd")?.clone()).ok()?.unwrap_or_default(),
-    );
+    let command: Option<Vec<String>> = serde_json::from_value(report.get("server_cmd")?.clone()).ok()?;
+    let command = redact_command(&command.unwrap_or_default());
     report["server_cmd"] = json!(command);
     let names = [report["target"]["name"].as_str().unwrap_or_default().to_owned(), command.join(" ")];
     let default_name = names.into_iter().find(|name| !name.trim().is_empty()).unwrap_or("unknown-server".to_owned());
@@ -104,7 +104,7 @@ pub fn payload(mut report: Value, details: &ServerDetails) -> Option<Value> {
     // A report of an earlier release does not say which gaps fail it.
     let mut gaps = report["coverage"]["gaps"].as_array().into_iter().flatten();
     let is_excused =
-        gaps.clone().next().is_some() && gaps.all(|gap| gap["effect"].as_str().is_some_and(|it| it != "fails"));
+        gaps.clone().next().is_some() && gaps.all(|gap| gap["effect"].as_str().is_some_and(|effect| effect != "fails"));
     Some(json!({
         "server": server,
         "audit": {
@@ -124,7 +124,8 @@ fn tools(report: &Value) -> Value {
     let rows = report["profile"].as_array().into_iter().flatten().filter(|row| row["subject"]["kind"] == "tool");
     let descriptions: std::collections::HashMap<_, _> =
         rows.map(|row| (row["subject"]["name"].as_str(), &row["description"])).collect();
-    let description = |name: &Value| descriptions.get(&name.as_str()).and_then(|it| it.as_str()).unwrap_or_default();
+    let description =
+        |name: &Value| descriptions.get(&name.as_str()).and_then(|text| text.as_str()).unwrap_or_default();
     let names = report["declared"]["tools"].as_array().into_iter().flatten();
     names.map(|name| json!({"name": name, "description": description(name)})).collect()
 }
@@ -145,6 +146,7 @@ fn finding(finding: &Value) -> Value {
         (None, Some(worded)) => worded,
         _ => ("other", message),
     };
-    let is_high = finding["severity"].as_str().is_none_or(|it| ["high", "critical"].contains(&&*it.to_lowercase()));
+    let is_high =
+        finding["severity"].as_str().is_none_or(|severity| ["high", "critical"].contains(&&*severity.to_lowercase()));
     json!({"type": kind, "severity": if is_high { "high" } else { "info" }, "description": message, "detail": detail})
 }

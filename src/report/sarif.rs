@@ -32,20 +32,17 @@ pub fn log(reports: &[Report], working_folder: &str) -> Value {
     let notification = |report: &Report, level, text: &str| json!({"level": level, "message": message(&format!("{}: {text}", report.target.name))});
     let notifications = reports.iter().flat_map(|report| {
         let gaps = report.coverage.gaps.iter().map(move |gap| {
-            notification(
-                report,
-                if gap.effect > Effect::Stated { "warning" } else { "note" },
-                &format!("not seen: {gap}"),
-            )
+            let level = if gap.effect > Effect::Stated { "warning" } else { "note" };
+            notification(report, level, &format!("not seen: {gap}"))
         });
         let in_source =
             not_counted(report).map(move |(label, line)| notification(report, "note", &format!("{label} {line}")));
-        gaps.chain(in_source).chain(
-            report.policy.iter().flat_map(|it| &it.warnings).map(move |text| notification(report, "warning", text)),
-        )
+        let warnings = report.policy.iter().flat_map(|policy| &policy.warnings);
+        gaps.chain(in_source).chain(warnings.map(move |text| notification(report, "warning", text)))
     });
-    let verdicts =
-        reports.iter().map(|it| json!({"name": it.target.name, "verdict": it.verdict, "riskScore": it.risk_score}));
+    let verdicts = reports
+        .iter()
+        .map(|report| json!({"name": report.target.name, "verdict": report.verdict, "riskScore": report.risk_score}));
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
@@ -56,7 +53,7 @@ pub fn log(reports: &[Report], working_folder: &str) -> Value {
                 "rules": rules.into_iter().map(rule).collect::<Vec<_>>(),
             }},
             "invocations": [{
-                "executionSuccessful": !reports.iter().any(|it| it.coverage.fails_audit()),
+                "executionSuccessful": !reports.iter().any(|report| report.coverage.fails_audit()),
                 "toolExecutionNotifications": notifications.collect::<Vec<_>>(),
             }],
             "results": results,
@@ -92,22 +89,23 @@ fn rule(worst: &Finding) -> Value {
     })
 }
 
-fn result(
-    report: &Report,
-    finding: &Finding,
-    rule_index: usize,
-    is_one_of_several: bool,
-    working_folder: &str,
-) -> Value {
+fn result(report: &Report, finding: &Finding, rule_index: usize, is_one_of_many: bool, working_folder: &str) -> Value {
     let (level, score) = rank(finding.severity);
-    let fingerprint = finding.id_among(is_one_of_several.then_some(&report.target.name));
-    let server = if is_one_of_several { format!("{}: ", shorten(&report.target.name, 80)) } else { String::new() };
-    let evidence =
-        finding.evidence.iter().filter(|it| !matches!(it, Evidence::Code { .. })).take(12).map(Evidence::to_string);
-    let lines: Vec<String> =
-        [format!("{server}{}", finding.message)].into_iter().chain(evidence).map(|it| plain(&it)).collect();
-    let (path, line) = place(report, finding, working_folder);
-    let mut location = physical(&path, line, working_folder);
+    let fingerprint = finding.unique_id(is_one_of_many.then_some(&report.target.name));
+    let server = if is_one_of_many { format!("{}: ", shorten(&report.target.name, 80)) } else { String::new() };
+    let evidence = finding
+        .evidence
+        .iter()
+        .filter(|evidence| !matches!(evidence, Evidence::Code { .. }))
+        .take(12)
+        .map(Evidence::to_string);
+    let lines: Vec<String> = [format!("{server}{}", finding.message)]
+        .into_iter()
+        .chain(evidence)
+        .map(|line| escape_plain_text(&line))
+        .collect();
+    let (path, line) = file_and_line(report, finding, working_folder);
+    let mut location = physical_location(&path, line, working_folder);
     if finding.subject.kind != SubjectKind::Server {
         location["logicalLocations"] = json!([{"name": finding.subject.name, "kind": "function"}]);
     }
@@ -127,7 +125,7 @@ fn result(
         },
     });
     let steps = finding.evidence.iter().filter_map(|evidence| match evidence {
-        Evidence::Code { path, line, .. } => Some(json!({"location": physical(path, *line, working_folder)})),
+        Evidence::Code { path, line, .. } => Some(json!({"location": physical_location(path, *line, working_folder)})),
         _ => None,
     });
     if steps.clone().nth(1).is_some() {
@@ -138,20 +136,20 @@ fn result(
 
 /// A result is shown only on a file of the repository. What has no line of its own goes on the server's program, or
 /// else on the policy, or else on a name that stands for the server.
-fn place(report: &Report, finding: &Finding, working_folder: &str) -> (String, usize) {
+fn file_and_line(report: &Report, finding: &Finding, working_folder: &str) -> (String, usize) {
     let target = &report.target;
     let is_here = |path: &&String| is_within(&absolute(working_folder, path), working_folder);
     let was_read = matches!(target.kind, TargetKind::Source | TargetKind::Config | TargetKind::Manifest);
-    if let Some(location) = finding.location.as_ref().filter(|it| was_read || is_here(&&it.path)) {
+    if let Some(location) = finding.location.as_ref().filter(|location| was_read || is_here(&&location.path)) {
         return (location.path.clone(), location.line);
     }
     let policy = report.policy.as_ref().map(|policy| &policy.path);
     let file = target.origin.path.iter().chain(policy).find(is_here).cloned();
     let name = target.package.as_ref().map_or(&target.name, |package| &package.name);
-    (file.unwrap_or_else(|| shorten(name, 80).replace(|it: char| !it.is_alphanumeric(), "-")), 1)
+    (file.unwrap_or_else(|| shorten(name, 80).replace(|c: char| !c.is_alphanumeric(), "-")), 1)
 }
 
-fn physical(path: &str, line: usize, working_folder: &str) -> Value {
+fn physical_location(path: &str, line: usize, working_folder: &str) -> Value {
     let full = absolute(working_folder, path);
     let relative = full.strip_prefix(working_folder.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/'));
     let uri = match relative {
@@ -163,11 +161,11 @@ fn physical(path: &str, line: usize, working_folder: &str) -> Value {
 }
 
 fn message(text: &str) -> Value {
-    json!({"text": plain(&shorten(text, 1000))})
+    json!({"text": escape_plain_text(&shorten(text, 1000))})
 }
 
 /// In SARIF's plain text, brackets make a link and braces a placeholder.
-fn plain(text: &str) -> String {
+fn escape_plain_text(text: &str) -> String {
     let escapes = [("\\", "\\\\"), ("[", "\\["), ("]", "\\]"), ("{", "{{"), ("}", "}}")];
     escapes.iter().fold(escape_control(text).into_owned(), |text, (from, to)| text.replace(from, to))
 }

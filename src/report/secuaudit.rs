@@ -20,17 +20,18 @@ pub fn document(reports: &[Report]) -> Value {
     let started =
         reports.first().and_then(|report| report.started_at.parse::<jiff::Timestamp>().ok()).unwrap_or_default();
     let number = u32::from_str_radix(&sha256(names.join("\0"))[..6], 16).unwrap_or_default();
-    let findings =
-        reports.iter().flat_map(|report| report.findings.iter().map(move |it| finding(report, it, reports.len() > 1)));
+    let findings = reports
+        .iter()
+        .flat_map(|report| report.findings.iter().map(move |found| finding(report, found, reports.len() > 1)));
     json!({
         "task_id": format!("{}-{number}", started.as_second()),
         "status": status,
         "metadata": {
-            "source_repo_url": target.and_then(|it| it.url.as_deref()).unwrap_or_default(),
-            "source_repo_path": target.and_then(|it| it.origin.path.as_deref()).unwrap_or_default(),
+            "source_repo_url": target.and_then(|target| target.url.as_deref()).unwrap_or_default(),
+            "source_repo_path": target.and_then(|target| target.origin.path.as_deref()).unwrap_or_default(),
             "source_modules": names,
             "scanner": OWN_SOURCE,
-            "policy_verdict": reports.iter().map(|report| report.verdict).max().map_or("INCONCLUSIVE".to_owned(), |it| it.to_string()),
+            "policy_verdict": reports.iter().map(|report| report.verdict).max().map_or("INCONCLUSIVE".to_owned(), |verdict| verdict.to_string()),
         },
         "summary": {
             "total": counts.total,
@@ -62,9 +63,13 @@ fn finding(report: &Report, finding: &Finding, is_one_of_several: bool) -> Value
         Some(Evidence::Call { .. }) => None,
         _ => Some(finding.subject.to_string()),
     };
-    let steps = finding.evidence.iter().filter(|it| !matches!(it, Evidence::Replay { .. })).map(Evidence::to_string);
+    let steps = finding
+        .evidence
+        .iter()
+        .filter(|evidence| !matches!(evidence, Evidence::Replay { .. }))
+        .map(Evidence::to_string);
     json!({
-        "id": finding.id_among(is_one_of_several.then_some(&report.target.name)),
+        "id": finding.unique_id(is_one_of_several.then_some(&report.target.name)),
         "title": finding.title,
         "severity": severity,
         "category": finding.rule,

@@ -8,7 +8,7 @@ use super::{Grouping, Layout, activity, findings};
 use crate::model::code::Summary;
 use crate::model::finding::Severity;
 use crate::model::gap::{Effect, ReportedGap};
-use crate::model::observation::Isolation;
+use crate::model::observation::{Isolation, Package};
 use crate::model::origin::Origin;
 use crate::model::report::{Activity, Changes, Counts, PinStatus, Report, Verdict};
 use crate::text::{command_line, counted, escape_control, listed, shorten};
@@ -28,7 +28,7 @@ pub fn severity_style(severity: Severity) -> Style {
     color.on_default().bold()
 }
 
-/// All text goes through here, and is made inert on the way.
+/// All text goes through here, which escapes its control characters.
 pub struct Page {
     pub text: String,
     pub width: usize,
@@ -62,7 +62,7 @@ impl Page {
         }
     }
 
-    /// For what is to be copied.
+    /// One line however long, for text that a user will copy.
     pub fn unwrapped(&mut self, label: &str, text: &str) {
         self.text += &format!("{DIM}{label}{DIM:#}{}\n", escape_control(text));
     }
@@ -95,8 +95,8 @@ fn changes(page: &mut Page, since: &str, changes: &Changes) {
     field(page, "against", &format!("{since}{}", if changes.is_empty() { ": nothing changed" } else { "" }));
     let mut line = |sign, severity, text: String| page.labelled((sign, severity_style(severity)), (&text, PLAIN));
     changes.manifest.iter().for_each(|change| line("  ~ ", Severity::Medium, change.title()));
-    changes.behavior_added.iter().for_each(|it| line("  + ", Severity::High, it.to_string()));
-    changes.behavior_removed.iter().for_each(|it| line("  - ", Severity::Low, it.to_string()));
+    changes.behavior_added.iter().for_each(|change| line("  + ", Severity::High, change.to_string()));
+    changes.behavior_removed.iter().for_each(|change| line("  - ", Severity::Low, change.to_string()));
     for finding in &changes.findings_gone {
         line("  - ", Severity::Low, format!("{}[{}]: {}", finding.severity, finding.rule, finding.message));
     }
@@ -118,9 +118,10 @@ pub fn policy(page: &mut Page, reports: &[Report]) {
 }
 
 pub fn risk(page: &mut Page, report: &Report) {
-    let powers =
-        Some(listed(&report.capabilities, 12)).filter(|it| !it.is_empty()).map(|it| format!("; capabilities: {it}"));
-    field(page, "risk", &format!("{} of 100{}", report.risk_score, powers.unwrap_or_default()));
+    let capabilities = Some(listed(&report.capabilities, 12))
+        .filter(|list| !list.is_empty())
+        .map(|list| format!("; capabilities: {list}"));
+    field(page, "risk", &format!("{} of 100{}", report.risk_score, capabilities.unwrap_or_default()));
     report.conditions.iter().for_each(|condition| field(page, "condition", condition));
 }
 
@@ -154,17 +155,8 @@ fn header(page: &mut Page, report: &Report) {
     let name = if name.trim().is_empty() { String::new() } else { format!("{}: ", name.trim()) };
     field(page, "declares", &format!("{name}{} ({pin})", offers.join(", ")));
     if let Some(package) = &report.target.package {
-        field(
-            page,
-            "package",
-            &format!(
-                "{} {} ({}, {})",
-                package.name,
-                package.version,
-                package.registry,
-                shorten(&package.integrity, 32)
-            ),
-        );
+        let Package { name, version, registry, integrity, .. } = package;
+        field(page, "package", &format!("{name} {version} ({registry}, {})", shorten(integrity, 32)));
     }
     if let Some(url) = &report.target.url {
         field(page, "endpoint", &format!("{url} ({})", report.target.transport));
@@ -205,7 +197,7 @@ pub fn origin(page: &mut Page, origin: &Origin) {
     }
 }
 
-/// They count toward nothing, so they get a line each and no advice.
+/// Untested and refuted findings count toward nothing, so they get a line each and no advice.
 fn not_counted(page: &mut Page, report: &Report) {
     let mut lines = findings::not_counted(report).peekable();
     if lines.peek().is_some() {
@@ -217,13 +209,10 @@ fn not_counted(page: &mut Page, report: &Report) {
 fn source(page: &mut Page, summary: &Summary) {
     let languages = listed(summary.languages.keys(), 10);
     let left_out = summary.left_out.iter().map(|(reason, count)| format!("{reason} ({count})"));
-    let left_out = Some(listed(left_out, 10)).filter(|it| !it.is_empty()).map(|it| format!("left out: {it}"));
+    let left_out = Some(listed(left_out, 10)).filter(|list| !list.is_empty()).map(|list| format!("left out: {list}"));
     let routes = (!summary.routes.is_empty()).then(|| format!("routes: {}", listed(&summary.routes, 4)));
-    let read = format!(
-        "{}, {} {languages}",
-        counted(summary.files, "file"),
-        counted(summary.lines, "line") + if languages.is_empty() { "" } else { " of" }
-    );
+    let of = if languages.is_empty() { "" } else { " of" };
+    let read = format!("{}, {}{of} {languages}", counted(summary.files, "file"), counted(summary.lines, "line"));
     field(page, "source", &[read].into_iter().chain(routes).chain(left_out).collect::<Vec<_>>().join("; "));
 }
 
@@ -237,20 +226,20 @@ fn coverage(page: &mut Page, report: &Report) {
         );
     }
     let total = |count: fn(&Activity) -> usize| report.profile.iter().map(count).sum::<usize>();
-    let probes =
-        Some(total(|it| it.probes)).filter(|count| *count > 0).map(|it| format!(" and {}", counted(it, "probe")));
-    parts.push(format!("{}{}", counted(total(|it| it.calls), "call"), probes.unwrap_or_default()));
+    let probes = Some(total(|activity| activity.probes))
+        .filter(|count| *count > 0)
+        .map(|count| format!(" and {}", counted(count, "probe")));
+    parts.push(format!("{}{}", counted(total(|activity| activity.calls), "call"), probes.unwrap_or_default()));
     if report.isolation != Isolation::NotRun {
         field(page, "coverage", &parts.join("; "));
     }
     report.source.iter().for_each(|summary| source(page, summary));
-    report.coverage.gaps.iter().for_each(|it| gap(page, it));
+    report.coverage.gaps.iter().for_each(|reported| gap(page, reported));
     let mut advice: BTreeMap<&str, Vec<String>> = BTreeMap::new();
     for activity in &report.profile {
-        activity
-            .advice
-            .iter()
-            .for_each(|text| advice.entry(text).or_default().push(shorten(&activity.subject.name, 60)));
+        if let Some(text) = &activity.advice {
+            advice.entry(text).or_default().push(shorten(&activity.subject.name, 60));
+        }
     }
     for (text, names) in advice {
         field(page, "to reach", &format!("{}: {text}", listed(names, 3)));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
 use crate::files;
@@ -18,32 +18,35 @@ use crate::text::shorten;
 const PROGRAM: &str = "mcp-scanner";
 const SOURCE: &str = "cisco-mcp-scanner";
 
-#[derive(Clone, Copy, PartialEq, serde::Serialize, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Engine {
     Yara,
     Schema,
     Llm,
     Api,
-    /// Reads the source, in a `scan`
+    /// Reads the source. The others read the manifest.
     Behavioral,
 }
 crate::text::display_as_serialized!(Engine);
 
-/// Also says what failed, as in "is not on PATH".
+/// Returns the findings, and the failures, each worded to follow "Cisco's scanner".
 pub fn scan(observation: &Observation, engines: &[Engine], timeout: Duration) -> (Vec<Finding>, Vec<String>) {
     let (mut findings, mut failures) = (Vec::new(), Vec::new());
-    let of_text: Vec<String> = engines.iter().filter(|it| **it != Engine::Behavioral).map(Engine::to_string).collect();
+    let manifest_engines: Vec<String> =
+        engines.iter().filter(|engine| **engine != Engine::Behavioral).map(Engine::to_string).collect();
     let manifest = &observation.manifest;
     let mut ask = |words: &dyn Fn(&Path) -> anyhow::Result<Vec<OsString>>| match run(words, timeout) {
         Ok(results) => read(&results, observation, &mut findings, &mut failures),
         Err(error) => failures.push(format!("{error:#}")),
     };
-    if !(of_text.is_empty() || manifest.tools.is_empty() && manifest.prompts.is_empty()) {
+    if !(manifest_engines.is_empty() || manifest.tools.is_empty() && manifest.prompts.is_empty()) {
         ask(&|folder| {
             let mut words =
-                ["--analyzers", &of_text.join(","), "--format", "raw", "static"].map(OsString::from).to_vec();
-            for section in [Section::Tools, Section::Prompts].into_iter().filter(|it| !manifest.items(*it).is_empty()) {
+                ["--analyzers", &manifest_engines.join(","), "--format", "raw", "static"].map(OsString::from).to_vec();
+            for section in
+                [Section::Tools, Section::Prompts].into_iter().filter(|section| !manifest.items(*section).is_empty())
+            {
                 let (name, file) = (section.field(), folder.join(format!("{}.json", section.field())));
                 fs::write(&file, json!({name: manifest.items(section)}).to_string())
                     .context("could not be given the manifest")?;
@@ -63,7 +66,7 @@ pub fn scan(observation: &Observation, engines: &[Engine], timeout: Duration) ->
     (findings, failures)
 }
 
-/// Never from a relative folder, which may be the server's.
+/// Searches `PATH`, but not its relative folders, which may be the server's.
 fn find() -> Option<PathBuf> {
     let folders =
         std::env::split_paths(&std::env::var_os("PATH")?).filter(|folder| folder.is_absolute()).collect::<Vec<_>>();
@@ -95,14 +98,11 @@ fn run(words: &dyn Fn(&Path) -> anyhow::Result<Vec<OsString>>, timeout: Duration
     }
     let answer = files::read_text(&stdout, files::MAX_FILE_BYTES).unwrap_or_default();
     let answer: Value = serde_json::from_str(&answer).unwrap_or_default();
-    let results = answer.get("scan_results").unwrap_or(&answer).as_array();
-    let complaint = files::read_text(&stderr, files::MAX_FILE_BYTES).unwrap_or_default();
-    ensure!(
-        results.is_some(),
-        "gave no results: {}",
-        shorten(complaint.lines().last().unwrap_or("it printed no JSON"), 200)
-    );
-    Ok(results.cloned().unwrap_or_default())
+    let results = answer.get("scan_results").unwrap_or(&answer).as_array().cloned();
+    tracing::debug!(elapsed = ?began.elapsed(), results = results.as_ref().map(Vec::len), "Cisco's scanner ended");
+    let errors = files::read_text(&stderr, files::MAX_FILE_BYTES).unwrap_or_default();
+    let last_error = errors.lines().last().unwrap_or("it printed no JSON");
+    results.with_context(|| format!("gave no results: {}", shorten(last_error, 200)))
 }
 
 fn read(results: &[Value], observation: &Observation, findings: &mut Vec<Finding>, failures: &mut Vec<String>) {

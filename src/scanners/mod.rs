@@ -10,7 +10,7 @@ use crate::text::shorten;
 
 /// Its rule is `source/rule`, so that it can never pass for one of ours.
 fn finding(source: &str, rule: &str, severity: Severity, subject: Subject, object: String, message: &str) -> Finding {
-    let prefix: String = shorten(source, 40).to_lowercase().replace(|it: char| !it.is_alphanumeric(), "-");
+    let prefix: String = shorten(source, 40).to_lowercase().replace(|c: char| !c.is_alphanumeric(), "-");
     let rule = format!("{prefix}/{}", shorten(rule, 200));
     Finding {
         severity,

@@ -31,15 +31,15 @@ pub fn findings(text: &str) -> anyhow::Result<Vec<Finding>> {
             run["results"].as_array().with_context(|| format!("the run of {source} has no list of `results`"))?;
         let components = [&run["tool"]["driver"]].into_iter().chain(items(&run["tool"]["extensions"]));
         let rules: HashMap<&str, &Value> = components
-            .flat_map(|it| items(&it["rules"]))
+            .flat_map(|component| items(&component["rules"]))
             .filter_map(|rule| Some((rule["id"].as_str()?, rule)))
             .collect();
-        for result in results.iter().filter(|result| stands(result)) {
+        for result in results.iter().filter(|result| is_reportable(result)) {
             let indexed = result["ruleIndex"].as_u64().map(|at| &run["tool"]["driver"]["rules"][at as usize]["id"]);
             let id = [&result["ruleId"], &result["rule"]["id"]].into_iter().chain(indexed).find_map(Value::as_str);
             let id = id.unwrap_or("unnamed");
             let mut finding = read(source, id, rules.get(id).copied().unwrap_or(&Value::Null), result, run);
-            // Not by its line, which moves with every edit above it.
+            // Alike results are told apart by their order, since a line moves with every edit above it.
             let nth = counts.entry(finding.fingerprint.clone()).and_modify(|count| *count += 1).or_insert(0);
             finding.fingerprint = fingerprint(&finding.rule, &finding.subject, &format!("{}\0{nth}", finding.object));
             all.push(finding);
@@ -48,9 +48,10 @@ pub fn findings(text: &str) -> anyhow::Result<Vec<Finding>> {
     Ok(all)
 }
 
-fn stands(result: &Value) -> bool {
-    let is_suppressed =
-        items(&result["suppressions"]).iter().any(|it| it["status"].as_str().is_none_or(|it| it == "accepted"));
+fn is_reportable(result: &Value) -> bool {
+    let is_suppressed = items(&result["suppressions"])
+        .iter()
+        .any(|suppression| suppression["status"].as_str().is_none_or(|status| status == "accepted"));
     !is_suppressed
         && !["pass", "notApplicable"].contains(&result["kind"].as_str().unwrap_or_default())
         && result["baselineState"] != "absent"
@@ -80,7 +81,7 @@ fn read(source: &str, id: &str, rule: &Value, result: &Value, run: &Value) -> Fi
     }
     finding.cwe = items(&rule["properties"]["tags"]).iter().filter_map(Value::as_str).find_map(|tag| {
         let tag = tag.to_lowercase();
-        let number: u32 = tag.split_once("cwe-")?.1.split(|it: char| !it.is_ascii_digit()).next()?.parse().ok()?;
+        let number: u32 = tag.split_once("cwe-")?.1.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
         Some(format!("CWE-{number}"))
     });
     finding
@@ -88,20 +89,14 @@ fn read(source: &str, id: &str, rule: &Value, result: &Value, run: &Value) -> Fi
 
 fn message(message: &Value, rule: &Value) -> Option<String> {
     let named = message["id"].as_str().map(|id| &rule["messageStrings"][id]["text"]);
-    let template = [&message["text"]]
-        .into_iter()
-        .chain(named)
-        .chain([&rule["shortDescription"]["text"]])
-        .find_map(Value::as_str)?;
+    let mut templates = [&message["text"]].into_iter().chain(named).chain([&rule["shortDescription"]["text"]]);
+    let template = templates.find_map(Value::as_str)?;
     let arguments = items(&message["arguments"]).iter().take(32).filter_map(Value::as_str).enumerate();
-    let text = arguments.fold(shorten(template, 4000), |text, (at, it)| {
-        shorten(&text.replace(&format!("{{{at}}}"), &shorten(it, 400)), 4000)
+    let text = arguments.fold(shorten(template, 4000), |text, (at, argument)| {
+        shorten(&text.replace(&format!("{{{at}}}"), &shorten(argument, 400)), 4000)
     });
-    Some(
-        [("{{", "{"), ("}}", "}"), ("\\[", "["), ("\\]", "]"), ("\\\\", "\\")]
-            .iter()
-            .fold(text, |text, (from, to)| text.replace(from, to)),
-    )
+    let escapes = [("{{", "{"), ("}}", "}"), ("\\[", "["), ("\\]", "]"), ("\\\\", "\\")];
+    Some(escapes.iter().fold(text, |text, (from, to)| text.replace(from, to)))
 }
 
 /// By GitHub's bands of `security-severity` where there is one, and else by the level.
@@ -111,10 +106,8 @@ fn severity(result: &Value, rule: &Value) -> Severity {
         score.as_f64().or_else(|| score.as_str()?.trim().parse().ok())
     };
     let is_a_failure = result["kind"].as_str().is_none_or(|kind| kind == "fail");
-    let level = result["level"]
-        .as_str()
-        .or((!is_a_failure).then_some("none"))
-        .or(rule["defaultConfiguration"]["level"].as_str());
+    let default_level = if is_a_failure { rule["defaultConfiguration"]["level"].as_str() } else { Some("none") };
+    let level = result["level"].as_str().or(default_level);
     match (score(result).or_else(|| score(rule)), level) {
         (Some(9.0..), _) => Severity::Critical,
         (Some(7.0..), _) | (None, Some("error")) => Severity::High,

@@ -1,4 +1,4 @@
-//! What lets an interrupted batch go on: a folder for each server, with marks in it until the whole batch is done.
+//! Lets an interrupted batch resume. Each server has a folder, which holds marker files until the batch is done.
 
 use std::collections::HashMap;
 use std::fs;
@@ -15,11 +15,11 @@ use crate::model::observation::Observation;
 use crate::text::sha256;
 
 /// Holds a hash of what is audited, and how.
-const BEGUN: &str = "batch.begun";
+const STARTED_MARKER: &str = "batch.begun";
 /// Holds a hash of the dashboard's address.
-const PUSHED: &str = "batch.pushed";
-/// An older audit may be of an older version.
-const OLDEST: Duration = Duration::from_secs(86_400);
+const PUSHED_MARKER: &str = "batch.pushed";
+/// An older audit is not reused, since the server may have been updated.
+const MAX_AGE: Duration = Duration::from_secs(86_400);
 
 pub struct Ledger {
     folder: PathBuf,
@@ -35,11 +35,14 @@ impl Ledger {
         };
         let folder = args.fleet.out_dir().map(Path::to_owned).or_else(of_this_list);
         let folder = folder.context("there is no home folder to save the audits in; use `--out-dir`")?;
-        let (manner, mut namesakes) = (args.fleet.manner()?, HashMap::new());
+        let (settings_key, mut namesakes) = (args.fleet.settings_key()?, HashMap::new());
         let mut server = |entry: &Entry| {
-            let number = namesakes.entry(entry.name.clone()).and_modify(|it| *it += 1).or_insert(1);
+            let number = namesakes.entry(entry.name.clone()).and_modify(|count| *count += 1).or_insert(1);
             let suffix = sha256(format!("{number} {}", entry.name));
-            (folder.join(format!("{}-{}", folder_name(&entry.name), &suffix[..8])), sha256(entry.identity() + &manner))
+            (
+                folder.join(format!("{}-{}", folder_name(&entry.name), &suffix[..8])),
+                sha256(entry.identity() + &settings_key),
+            )
         };
         Ok(Self { servers: entries.iter().map(&mut server).collect(), folder })
     }
@@ -48,42 +51,46 @@ impl Ledger {
         &self.folder
     }
 
-    fn has_mark(&self, at: usize, name: &str, content: &str) -> bool {
+    fn has_marker(&self, at: usize, name: &str, content: &str) -> bool {
         let path = self.servers[at].0.join(name);
-        let age = path.metadata().and_then(|it| it.modified()).ok().map(|time| time.elapsed().unwrap_or_default());
-        age.is_some_and(|age| age < OLDEST) && fs::read_to_string(path).is_ok_and(|text| text == content)
+        let age = path
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .ok()
+            .map(|time| time.elapsed().unwrap_or_default());
+        age.is_some_and(|age| age < MAX_AGE) && fs::read_to_string(path).is_ok_and(|text| text == content)
     }
 
-    /// An audit that was cut off has no whole observation.
+    /// `None` for an audit that was cut off, whose observation does not load.
     pub fn finished(&self, at: usize) -> Option<Observation> {
         let (folder, hash) = &self.servers[at];
-        self.has_mark(at, BEGUN, hash).then(|| saved::load(folder).ok()).flatten()
+        self.has_marker(at, STARTED_MARKER, hash).then(|| saved::load(folder).ok()).flatten()
     }
 
     pub fn begin(&self, at: usize) -> anyhow::Result<AuditFolder> {
         let (path, hash) = &self.servers[at];
-        self.erase_marks(at);
+        self.remove_markers(at);
         let folder = AuditFolder::claim(Some(path))?;
-        fs::write(path.join(BEGUN), hash).with_context(|| format!("cannot write in {}", path.display()))?;
+        fs::write(path.join(STARTED_MARKER), hash).with_context(|| format!("cannot write in {}", path.display()))?;
         Ok(folder)
     }
 
     pub fn was_pushed(&self, at: usize, endpoint: &url::Url) -> bool {
-        self.has_mark(at, PUSHED, &sha256(endpoint.as_str()))
+        self.has_marker(at, PUSHED_MARKER, &sha256(endpoint.as_str()))
     }
 
-    /// Without the mark it is only pushed again.
-    pub fn note_pushed(&self, at: usize, endpoint: &url::Url) {
-        let _ = fs::write(self.servers[at].0.join(PUSHED), sha256(endpoint.as_str()));
+    /// A failure is ignored: without the marker, the report is only pushed again.
+    pub fn mark_pushed(&self, at: usize, endpoint: &url::Url) {
+        let _ = fs::write(self.servers[at].0.join(PUSHED_MARKER), sha256(endpoint.as_str()));
     }
 
-    /// The next batch starts afresh.
+    /// Removes all markers, so that the next batch starts afresh.
     pub fn close(&self) {
-        (0..self.servers.len()).for_each(|at| self.erase_marks(at));
+        (0..self.servers.len()).for_each(|at| self.remove_markers(at));
     }
 
-    fn erase_marks(&self, at: usize) {
-        for name in [BEGUN, PUSHED] {
+    fn remove_markers(&self, at: usize) {
+        for name in [STARTED_MARKER, PUSHED_MARKER] {
             let _ = fs::remove_file(self.servers[at].0.join(name));
         }
     }

@@ -47,7 +47,7 @@ struct Batch<'a> {
     display: &'a Display,
     /// It is dropped once the dashboard proves to be out of reach.
     uploader: Option<Uploader>,
-    /// Each with the number of its entry.
+    /// Each with the index of its entry.
     reports: Vec<(usize, Report)>,
     total: usize,
     status: Status,
@@ -68,10 +68,12 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let (total, status) = (entries.len(), Status::Passed);
     let mut batch = Batch { gate, ledger, display, uploader, reports: Vec::new(), total, status };
 
-    let left = batch.resume(&entries)?;
-    let pending: Vec<Entry> = left.iter().map(|at| entries[*at].clone()).collect();
-    let place = |at: usize| ledger.begin(left[at]);
-    args.fleet.audit_each(&pending, pending.len(), &place, display, &mut |at, it| batch.take(left[at], &it))?;
+    let remaining = batch.resume(&entries)?;
+    let pending: Vec<Entry> = remaining.iter().map(|at| entries[*at].clone()).collect();
+    let claim_folder = |at: usize| ledger.begin(remaining[at]);
+    args.fleet.audit_each(&pending, pending.len(), &claim_folder, display, &mut |at, observation| {
+        batch.record(remaining[at], &observation)
+    })?;
 
     let Batch { gate, mut reports, status, .. } = batch;
     reports.sort_by_key(|(at, _)| *at);
@@ -88,26 +90,26 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
 impl Batch<'_> {
     /// Takes up what an interrupted batch finished, and returns the entries that are left.
     fn resume(&mut self, entries: &[Entry]) -> anyhow::Result<Vec<usize>> {
-        let mut left = Vec::new();
+        let mut remaining = Vec::new();
         for (at, entry) in entries.iter().enumerate() {
             match self.ledger.finished(at) {
-                Some(observation) => self.take(at, &observation.found_as(&entry.observe()))?,
-                None => left.push(at),
+                Some(observation) => self.record(at, &observation.found_as(&entry.observe()))?,
+                None => remaining.push(at),
             }
         }
         if !self.reports.is_empty() {
             let done = counted(self.reports.len(), "audit");
-            self.display.line(&format!("resumed, with {done} from an unfinished batch; `--restart` would not"));
+            self.display.line(&format!("resumed, with {done} from an unfinished batch; `--restart` audits them again"));
         }
-        Ok(left)
+        Ok(remaining)
     }
 
-    fn take(&mut self, at: usize, observation: &Observation) -> anyhow::Result<()> {
+    fn record(&mut self, at: usize, observation: &Observation) -> anyhow::Result<()> {
         let report = self.gate.judge_among_many(observation)?;
         let Report { verdict, target, counts, .. } = &report;
         self.display.line(&format!("[{}/{}] {verdict} {}: {counts}", self.reports.len() + 1, self.total, target.name));
         if let Err(error) = self.push(at, &report) {
-            self.uploader.take_if(|_| !uploader::is_about_the_payload(&error));
+            self.uploader.take_if(|_| !uploader::is_payload_rejected(&error));
             self.status = print_error(&error.context(format!("cannot push {}", target.name)));
         }
         self.reports.push((at, report));
@@ -119,7 +121,7 @@ impl Batch<'_> {
         if !self.ledger.was_pushed(at, &uploader.endpoint) {
             uploader
                 .send(&payload(serde_json::json!(report), &ServerDetails::default()).context("it is no report")?)?;
-            self.ledger.note_pushed(at, &uploader.endpoint);
+            self.ledger.mark_pushed(at, &uploader.endpoint);
         }
         Ok(())
     }

@@ -23,10 +23,10 @@ impl std::str::FromStr for Shard {
 }
 
 impl Shard {
-    /// By its name alone: a server stays in its shard whatever else the list holds, and in every release.
+    /// Decided by the name alone, so a server stays in its shard whatever else the list holds, and in every release.
     pub fn holds(self, name: &str) -> bool {
         let hash = Sha256::digest(name);
-        hash[..8].iter().fold(0, |number, byte| number << 8 | u64::from(*byte)) % self.count == self.index
+        hash.first_chunk().is_some_and(|start| u64::from_be_bytes(*start) % self.count == self.index)
     }
 }
 
@@ -38,7 +38,8 @@ mod tests {
     fn each_name_is_in_one_shard_however_they_are_counted() {
         for name in ["memory", "git", "time", ""] {
             for first in [0, 1] {
-                let holders = (first..first + 3).filter(|it| format!("{it}/3").parse::<Shard>().unwrap().holds(name));
+                let holders =
+                    (first..first + 3).filter(|index| format!("{index}/3").parse::<Shard>().unwrap().holds(name));
                 assert_eq!(holders.count(), 1);
             }
         }

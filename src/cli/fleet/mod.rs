@@ -3,7 +3,7 @@
 mod settings;
 
 use std::collections::{HashMap, HashSet};
-use std::iter::repeat;
+use std::iter::repeat_with;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{OnceLock, mpsc};
@@ -23,7 +23,7 @@ use crate::pins::PinStore;
 use crate::rules;
 use crate::text::shorten;
 
-/// That of the main thread, which audits are sized for.
+/// As much as the main thread has, since audits are sized for that.
 const STACK_BYTES: usize = 8 << 20;
 
 #[derive(clap::Args)]
@@ -39,22 +39,22 @@ pub struct Args {
     flags: Flags,
 }
 
-/// The ways to audit one server, to be tried in turn, and the entries that it stands for.
+/// One server's audit: the settings to try in turn, and the indexes of the entries that start this server.
 struct Job {
     attempts: Vec<Settings>,
     entries: Vec<usize>,
 }
 
-/// Makes the folder for the audit of the entry with this number.
-type Place<'a> = dyn Fn(usize) -> anyhow::Result<AuditFolder> + Sync + 'a;
+/// Makes the folder for the audit of the entry with this index.
+type ClaimFolder<'a> = dyn Fn(usize) -> anyhow::Result<AuditFolder> + Sync + 'a;
 
 impl Args {
     pub fn out_dir(&self) -> Option<&Path> {
         self.flags.out_dir.as_deref()
     }
 
-    /// The same for flags that make the same audits.
-    pub fn manner(&self) -> anyhow::Result<String> {
+    /// Equal for two sets of flags that make the same audits.
+    pub fn settings_key(&self) -> anyhow::Result<String> {
         let Settings { flags_to_repeat, depth, isolation, probing, request, .. } = self.common_settings()?;
         let lock = (self.flags.lock()?.is_some(), self.flags.accept);
         Ok(format!("{:?}", (flags_to_repeat, depth, isolation, probing, request.variables, self.remote, lock)))
@@ -64,15 +64,15 @@ impl Args {
         self.flags.settings(&[String::new()], &http::Args::default())
     }
 
-    /// One observation for each entry. The first `most` that can be audited are.
-    pub fn observe(&self, entries: &[Entry], most: usize, verbosity: u8) -> anyhow::Result<Vec<Observation>> {
+    /// One observation for each entry. Up to `max_audits` servers are run, and the rest only read.
+    pub fn observe(&self, entries: &[Entry], max_audits: usize, verbosity: u8) -> anyhow::Result<Vec<Observation>> {
         let (display, parent, mut all) = (Display::new(verbosity), OnceLock::new(), Vec::new());
-        let place = |at: usize| {
+        let claim_folder = |at: usize| {
             let parent = parent.get_or_init(|| AuditFolder::create(self.out_dir()));
             let parent = parent.as_ref().map_err(|error| anyhow::anyhow!("{error}"))?.path();
             Ok(AuditFolder::claim(Some(&parent.join(format!("{}-{}", at + 1, folder_name(&entries[at].name)))))?)
         };
-        self.audit_each(entries, most, &place, &display, &mut |at, observation| {
+        self.audit_each(entries, max_audits, &claim_folder, &display, &mut |at, observation| {
             all.push((at, observation));
             Ok(())
         })?;
@@ -81,44 +81,47 @@ impl Args {
         Ok(all.into_iter().map(|(_, observation)| observation).collect())
     }
 
-    /// Hands over each entry's number and observation as soon as there is one.
+    /// Delivers each entry's index and observation as soon as it is ready.
     pub fn audit_each(
         &self,
         entries: &[Entry],
-        most: usize,
-        place: &Place<'_>,
+        max_audits: usize,
+        claim_folder: &ClaimFolder<'_>,
         display: &Display,
-        take: &mut dyn FnMut(usize, Observation) -> anyhow::Result<()>,
+        deliver: &mut dyn FnMut(usize, Observation) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let lock = self.flags.lock()?;
         let mut found: Vec<Observation> = entries.iter().map(Entry::observe).collect();
         let names = names_in_lock(&found);
-        let mut jobs = if most == 0 { Vec::new() } else { self.plan(entries, &mut found, most)? };
+        let mut jobs = if max_audits == 0 { Vec::new() } else { self.plan(entries, &mut found, max_audits)? };
+        tracing::debug!(entries = entries.len(), audits = jobs.len(), "planned the audits");
         let planned: HashSet<usize> = jobs.iter().flat_map(|job| job.entries.clone()).collect();
         if let Some(lock) = &lock {
-            for (settings, first) in jobs.iter_mut().flat_map(|job| job.attempts.iter_mut().zip(repeat(job.entries[0])))
-            {
-                (settings.pins, settings.name_in_lock) = (PinStore::Lock(lock.clone()), Some(names[first].clone()));
+            for Job { attempts, entries } in &mut jobs {
+                for settings in attempts {
+                    settings.pins = PinStore::Lock(lock.clone());
+                    settings.name_in_lock = Some(names[entries[0]].clone());
+                }
             }
-            // One that is run is accepted by its audit, and not if it fails to start.
+            // A server that is run is accepted by its own audit, so that one which fails to start is not.
             let all = found.iter_mut().zip(names.iter().map(String::as_str)).enumerate();
             let (run, not_run): (Vec<_>, Vec<_>) = all.partition(|(at, _)| planned.contains(at));
             for (group, accept) in [(run, false), (not_run, self.flags.accept)] {
                 lock.check_entries(group.into_iter().map(|(_, entry)| entry).collect(), accept)?;
             }
         }
-        (0..entries.len()).filter(|at| !planned.contains(at)).try_for_each(|at| take(at, found[at].clone()))?;
-        let outcome = self.in_parallel(&jobs, place, display, |job, result| {
+        (0..entries.len()).filter(|at| !planned.contains(at)).try_for_each(|at| deliver(at, found[at].clone()))?;
+        let outcome = self.in_parallel(&jobs, claim_folder, display, |job, result| {
             job.entries.iter().try_for_each(|&at| match &result {
-                Ok(observation) => take(at, observation.clone().found_as(&found[at])),
-                Err(gap) => take(at, Observation { gaps: vec![gap.clone()], ..found[at].clone() }),
+                Ok(observation) => deliver(at, observation.clone().found_as(&found[at])),
+                Err(gap) => deliver(at, Observation { gaps: vec![gap.clone()], ..found[at].clone() }),
             })
         });
         display.clear();
         outcome
     }
 
-    fn plan(&self, entries: &[Entry], all: &mut [Observation], most: usize) -> anyhow::Result<Vec<Job>> {
+    fn plan(&self, entries: &[Entry], all: &mut [Observation], max_audits: usize) -> anyhow::Result<Vec<Job>> {
         let common = self.common_settings()?;
         ensure!(
             common.request.network == NetworkMode::Sealed,
@@ -128,7 +131,7 @@ impl Args {
         let mut jobs: Vec<Job> = Vec::new();
         let mut known = HashMap::new();
         for (at, entry) in entries.iter().enumerate() {
-            if jobs.len() == most && most < entries.len() {
+            if jobs.len() == max_audits && max_audits < entries.len() {
                 break;
             }
             match settings::of(entry, self, &common.request.variables) {
@@ -148,19 +151,18 @@ impl Args {
     fn in_parallel(
         &self,
         jobs: &[Job],
-        place: &Place<'_>,
+        claim_folder: &ClaimFolder<'_>,
         display: &Display,
-        mut take: impl FnMut(&Job, Result<Observation, Gap>) -> anyhow::Result<()>,
+        mut deliver: impl FnMut(&Job, Result<Observation, Gap>) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let (next, (sender, results)) = (AtomicUsize::new(0), mpsc::channel());
         let work = |sender: mpsc::Sender<_>| {
-            while let Some((number, job)) =
-                Some(next.fetch_add(1, Ordering::Relaxed)).and_then(|at| Some((at, jobs.get(at)?)))
-            {
+            let unclaimed = repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            for (number, job) in unclaimed.map_while(|number| Some((number, jobs.get(number)?))) {
                 let name = job.attempts[0].found.as_ref().map_or("", |found| &found.target.name);
                 display.step(&format!("[{}/{}] auditing {name}", number + 1, jobs.len()));
-                if sender.send((job, place(job.entries[0]).and_then(|folder| run(job, &folder)))).is_err() {
+                if sender.send((job, claim_folder(job.entries[0]).and_then(|folder| run(job, &folder)))).is_err() {
                     break;
                 }
             }
@@ -169,7 +171,7 @@ impl Args {
             for sender in std::iter::repeat_n(sender, self.jobs.map_or(cores, usize::from).min(jobs.len())) {
                 std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, || work(sender))?;
             }
-            results.into_iter().try_for_each(|(job, result)| take(job, result?))
+            results.into_iter().try_for_each(|(job, result)| deliver(job, result?))
         })
     }
 }
@@ -190,7 +192,7 @@ fn names_in_lock(all: &[Observation]) -> Vec<String> {
 }
 
 pub fn folder_name(server: &str) -> String {
-    shorten(server, 40).replace(|it: char| !it.is_ascii_alphanumeric() && it != '_', "-")
+    shorten(server, 40).replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-")
 }
 
 /// The first success, or else the first failure. Only what would fail every audit is an error.
@@ -201,18 +203,21 @@ fn run(job: &Job, folder: &AuditFolder) -> anyhow::Result<Result<Observation, Ga
         folder.failure().into_iter().for_each(super::output::warn);
         Ok(observation)
     };
-    match attempt(&job.attempts[0])
-        .or_else(|error| job.attempts[1..].iter().find_map(|it| attempt(it).ok()).ok_or(error))
-    {
+    let fallback = |error| job.attempts[1..].iter().find_map(|settings| attempt(settings).ok()).ok_or(error);
+    match attempt(&job.attempts[0]).or_else(fallback) {
         Err(error) if error.downcast_ref().is_some_and(AuditError::is_about_the_machine) => Err(error),
-        other => Ok(other.map_err(|error| failure(&error))),
+        other => Ok(other.map_err(|error| failure_gap(&error))),
     }
 }
 
-/// Its cause and its advice, without what the server printed.
-fn failure(error: &anyhow::Error) -> Gap {
+/// Keeps the error's cause and its help line, and drops what the server printed.
+fn failure_gap(error: &anyhow::Error) -> Gap {
     let text = format!("{error:#}");
     let help = text.lines().skip(1).last().and_then(|line| line.trim().strip_prefix("help: "));
     let parts: Vec<&str> = text.lines().take(1).chain(help).collect();
-    Gap::new(GapKind::NotStarted, format!("what it says and does: {}", parts.join("; ")))
+    not_audited(GapKind::NotStarted, &parts.join("; "))
+}
+
+fn not_audited(kind: GapKind, reason: &str) -> Gap {
+    Gap::new(kind, format!("what it says and does: {reason}"))
 }

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 
-use super::Args;
+use super::{Args, not_audited};
 use crate::audit::Settings;
 use crate::cli::http;
 use crate::configs::{Entry, expand};
@@ -13,36 +13,36 @@ use crate::secrets::values::{Suspicion, replace_secrets};
 use crate::text::paths::file_name;
 
 const USUAL_PATHS: [&str; 3] = ["/mcp", "/sse", "/"];
-const LARGEST_ENV_FILE: u64 = 1 << 20;
-/// For what a client would ask its user for.
-const MADE_UP: &str = "placeholder";
+const MAX_ENV_FILE_BYTES: u64 = 1 << 20;
+/// Fills a reference that a client would ask its user for.
+const PLACEHOLDER: &str = "placeholder";
 
-/// What makes two entries the same server, and the ways to audit it. `given` are the variables of `-e`.
+/// The server's identity, which duplicate entries share, and the settings to try. `given` are the variables of `-e`.
 pub fn of(entry: &Entry, args: &Args, given: &Variables) -> Result<(String, Vec<Settings>), Gap> {
-    let not_observed = |why: &str| Err(Gap::new(GapKind::NotObserved, format!("what it says and does: {why}")));
-    let invalid = |error: anyhow::Error| Gap::new(GapKind::NotStarted, format!("what it says and does: {error:#}"));
+    let not_observed = |why: &str| Err(not_audited(GapKind::NotObserved, why));
+    let invalid = |error: anyhow::Error| not_audited(GapKind::NotStarted, &format!("{error:#}"));
     let home = dirs::home_dir().unwrap_or_default();
-    let project =
-        entry.project.clone().filter(|it| it.is_dir()).unwrap_or_else(|| std::env::current_dir().unwrap_or_default());
+    let project = entry
+        .project
+        .clone()
+        .filter(|folder| folder.is_dir())
+        .unwrap_or_else(|| std::env::current_dir().unwrap_or_default());
     let value_of = |name: &str, default: Option<&str>| match name {
         "workspaceFolder" | "workspaceRoot" | "cwd" => Some(project.display().to_string()),
         "userHome" => Some(home.display().to_string()),
-        _ => given
-            .get(name)
-            .cloned()
-            .or_else(|| Some(decoy(name, &std::env::var(name).ok()?)))
-            .or(default.map(String::from)),
+        _ if given.contains_key(name) => given.get(name).cloned(),
+        _ => std::env::var(name).ok().map(|value| with_canaries(name, &value)).or(default.map(String::from)),
     };
     let fill = |text: &str| {
         expand(text, |name, default| {
-            value_of(name, default).or_else(|| text.contains(['$']).then(|| MADE_UP.to_owned()))
+            value_of(name, default).or_else(|| text.contains(['$']).then(|| PLACEHOLDER.to_owned()))
         })
     };
     let launch = entry.launch();
     let program = launch.command.first().map_or("", |word| file_name(word));
 
     if entry.origin.is_disabled {
-        return Err(Gap::new(GapKind::NotRun, "what it says and does: it is disabled"));
+        return Err(not_audited(GapKind::NotRun, "it is disabled"));
     } else if let Some(address) = listener(entry).filter(|_| entry.url.is_none()) {
         let urls =
             USUAL_PATHS.map(|path| args.flags.settings(&[format!("http://{address}{path}")], &http::Args::default()));
@@ -58,7 +58,7 @@ pub fn of(entry: &Entry, args: &Args, given: &Variables) -> Result<(String, Vec<
             Some(_) => Ok((format!("{} {:?}", url.text, http.header), vec![settings])),
             None => Err(invalid(anyhow::anyhow!("its URL must start with http:// or https://"))),
         };
-    } else if program.is_empty() || entry.origin.process.as_ref().is_some_and(|it| it.signs.is_empty()) {
+    } else if program.is_empty() || entry.origin.process.as_ref().is_some_and(|process| process.signs.is_empty()) {
         return not_observed("no command of an MCP server is known for it");
     } else if ["docker", "podman", "nerdctl"].contains(&program) || entry.origin.container.is_some() {
         return not_observed("it runs in a container, which cannot be traced from outside");
@@ -79,14 +79,15 @@ pub fn of(entry: &Entry, args: &Args, given: &Variables) -> Result<(String, Vec<
     let variables: Variables = from_file.chain(written).chain(launch.variables.clone()).collect();
     let is_usable =
         |(name, value): &(&String, &String)| !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
-    let swapped = variables.iter().filter(is_usable).map(|(name, value)| (name.clone(), decoy(name, &fill(value))));
+    let swapped =
+        variables.iter().filter(is_usable).map(|(name, value)| (name.clone(), with_canaries(name, &fill(value))));
     settings.request.variables = swapped.chain(given.clone()).collect();
     // The servers already share the cores.
     settings.sandboxes = settings.sandboxes.or(Some(1));
     Ok((format!("{:?} {variables:?} {}", launch.command, folder.display()), vec![settings]))
 }
 
-fn decoy(name: &str, value: &str) -> String {
+fn with_canaries(name: &str, value: &str) -> String {
     replace_secrets(name, value, Suspicion::High, same_shape)
 }
 
@@ -98,15 +99,14 @@ fn listener(entry: &Entry) -> Option<SocketAddr> {
         Some(container) => container.published_ports.first().map(|port| SocketAddr::new(loopback, *port)),
         // What a client started talks over stdio, and a port of its own is for something else.
         None if origin.client.is_some() && origin.tunnels.is_empty() => None,
-        None => process
-            .listens_on
-            .first()
-            .map(|it| if it.ip().is_unspecified() { SocketAddr::new(loopback, it.port()) } else { *it }),
+        None => process.listens_on.first().map(|address| {
+            if address.ip().is_unspecified() { SocketAddr::new(loopback, address.port()) } else { *address }
+        }),
     }
 }
 
 fn env_file(path: &Path) -> Vec<(String, String)> {
-    let text = crate::files::read_start(path, LARGEST_ENV_FILE).unwrap_or_default();
+    let text = crate::files::read_start(path, MAX_ENV_FILE_BYTES).unwrap_or_default();
     let lines =
         text.lines().map(|line| line.trim().trim_start_matches("export ")).filter(|line| !line.starts_with('#'));
     let pairs = lines.filter_map(|line| line.split_once('='));

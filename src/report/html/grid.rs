@@ -23,7 +23,7 @@ pub struct Cell {
 
 pub fn rows(report: &Report) -> Vec<Row<'_>> {
     let rows = report.profile.iter().map(|activity| (activity.subject.kind, row(activity)));
-    rows.filter(|(kind, row)| *kind == SubjectKind::Tool || row.cells.iter().any(|it| !it.did.is_empty()))
+    rows.filter(|(kind, row)| *kind == SubjectKind::Tool || row.cells.iter().any(|cell| !cell.did.is_empty()))
         .map(|(_, row)| row)
         .collect()
 }
@@ -53,5 +53,5 @@ fn cell(says: Option<bool>, did: &BTreeSet<String>) -> Cell {
         (None, false) => ("unsaid", "does not say"),
         (Some(true) | None, true) => ("", ""),
     };
-    Cell { class, says, did: listed(did.iter().map(|it| shorten(it, 120)), 4) }
+    Cell { class, says, did: listed(did.iter().map(|item| shorten(item, 120)), 4) }
 }

@@ -78,22 +78,22 @@ impl AuditView<'_> {
         ChangesView { changes: &self.report.changes }
     }
 
-    /// The findings that follow data from one place to another, each with its stops.
+    /// The findings that follow data from one place to another, each with its hops.
     fn chains(&self) -> Vec<(&Finding, Vec<&Evidence>)> {
-        self.report.findings.iter().filter_map(|finding| Some((finding, stops(finding)?))).collect()
+        self.report.findings.iter().filter_map(|finding| Some((finding, hops(finding)?))).collect()
     }
 }
 
 /// Where the data itself was seen, that is the chain. Otherwise it is the lines of source.
-fn stops(finding: &Finding) -> Option<Vec<&Evidence>> {
-    let was_seen = finding.evidence.iter().any(|it| matches!(it, Evidence::Match { .. }));
-    let is_a_stop = |evidence: &&Evidence| match evidence {
+fn hops(finding: &Finding) -> Option<Vec<&Evidence>> {
+    let was_seen = finding.evidence.iter().any(|evidence| matches!(evidence, Evidence::Match { .. }));
+    let is_a_hop = |evidence: &&Evidence| match evidence {
         Evidence::Claim { .. } | Evidence::Replay { .. } => false,
         Evidence::Code { .. } => !was_seen,
         _ => true,
     };
-    let lines = finding.evidence.iter().filter(|it| matches!(it, Evidence::Code { .. })).count();
-    (was_seen || lines > 1).then(|| finding.evidence.iter().filter(is_a_stop).collect())
+    let lines = finding.evidence.iter().filter(|evidence| matches!(evidence, Evidence::Code { .. })).count();
+    (was_seen || lines > 1).then(|| finding.evidence.iter().filter(is_a_hop).collect())
 }
 
 fn label(evidence: &Evidence) -> &'static str {
