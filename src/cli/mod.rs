@@ -12,6 +12,7 @@ mod doctor;
 mod fleet;
 mod gate;
 mod http;
+mod logging;
 mod manifest;
 mod output;
 mod pins;
@@ -113,6 +114,7 @@ struct Unprepared(anyhow::Error);
 
 pub fn main() -> ExitCode {
     let arguments: Vec<OsString> = std::env::args_os().collect();
+    // A stage leaves here, before logging is set up: its stderr is the server's.
     if let Some(code) = crate::sandbox::stage::run_if_asked(&arguments) {
         return code;
     }
@@ -123,10 +125,14 @@ pub fn main() -> ExitCode {
             if usage.use_stderr() { Status::Error } else { Status::Passed }
         }
     };
+    tracing::info!(status = status as u8, "exiting");
     ExitCode::from(status as u8)
 }
 
 fn run(matches: &clap::ArgMatches) -> anyhow::Result<Status> {
+    logging::install()?;
+    let subcommand = matches.subcommand_name().unwrap_or("audit");
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), subcommand, "starting");
     let cli = Cli::from_arg_matches(matches)?;
     match cli.command {
         None => audit::run(cli.audit),

@@ -18,7 +18,7 @@ pub struct Display {
 impl Display {
     pub fn new(verbosity: u8) -> Self {
         let can_redraw = io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|terminal| terminal != "dumb");
-        Self { is_live: can_redraw && verbosity == 0, is_verbose: verbosity > 0 }
+        Self { is_live: can_redraw && verbosity == 0 && !super::logging::is_on(), is_verbose: verbosity > 0 }
     }
 
     pub fn show(&self, progress: &Progress<'_>) {

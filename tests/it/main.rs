@@ -17,6 +17,7 @@ mod http;
 mod isolation;
 mod layers;
 mod lock;
+mod logging;
 mod opinions;
 mod packages;
 mod pins;
