@@ -38,14 +38,7 @@ pub struct Args {
     #[arg(long, value_enum, value_name = "WHAT", ignore_case = true)]
     group_by: Option<Grouping>,
     /// List no finding under this severity. It is still counted, and can still fail the run
-    #[arg(
-        long,
-        value_enum,
-        value_name = "SEVERITY",
-        default_value = "info",
-        ignore_case = true,
-        hide_default_value = true
-    )]
+    #[arg(long, value_name = "SEVERITY", default_value = "info", ignore_case = true, hide_default_value = true)]
     pub min_severity: Severity,
     /// Exit with 3 on a finding of this severity or above
     #[arg(long, value_enum, value_name = "SEVERITY", default_value = "high", ignore_case = true)]
@@ -69,16 +62,8 @@ pub struct Args {
     #[arg(long, help_heading = "Other scanners")]
     pub with_cisco: bool,
     /// Its analyzers. All but `yara` and `schema` send text to the service that it is set up with
-    #[arg(
-        long,
-        value_enum,
-        value_name = "NAMES",
-        value_delimiter = ',',
-        default_value = "yara",
-        ignore_case = true,
-        requires = "with_cisco",
-        help_heading = "Other scanners"
-    )]
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', default_value = "yara", ignore_case = true)]
+    #[arg(requires = "with_cisco", help_heading = "Other scanners")]
     pub cisco_analyzers: Vec<cisco::Engine>,
     /// The longest wait for it
     #[arg(long, value_name = "SECONDS", default_value = "120", value_parser = seconds, requires = "with_cisco", help_heading = "Other scanners")]

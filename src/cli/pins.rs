@@ -57,10 +57,9 @@ fn line(stored: &Stored) -> String {
 impl Selector {
     fn find(&self, all: Vec<Stored>) -> anyhow::Result<Stored> {
         let wanted = redact_command(&self.words).join(" ");
-        let is_wanted = |stored: &Stored| {
-            (!wanted.is_empty() && stored.key.starts_with(&wanted))
-                || stored
-                    .pin
+        let is_wanted = |Stored { key, pin, .. }: &Stored| {
+            !wanted.is_empty() && key.starts_with(&wanted)
+                || pin
                     .as_ref()
                     .is_ok_and(|pin| pin.server_cmd.join(" ") == wanted || pin.name.as_ref() == Some(&wanted))
         };

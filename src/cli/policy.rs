@@ -80,10 +80,8 @@ fn is_in_tree_of(folder: &Path, observation: &Observation) -> bool {
         || program.ancestors().nth(2).is_some_and(|environment| environment.join("pyvenv.cfg").is_file())
             && !is_editable_install(observation);
     let trees = surroundings.code_folders.iter().chain([&surroundings.entry_point]).chain(scanned);
-    let mut trees = trees
-        .filter(|path| !is_installed || is_installed_library(path))
-        .filter_map(|path| Path::new(path).canonicalize().ok());
-    trees.any(|tree| {
+    let trees = trees.filter(|path| !is_installed || is_installed_library(path));
+    trees.filter_map(|path| Path::new(path).canonicalize().ok()).any(|tree| {
         let tree = if tree.is_file() { tree.parent().unwrap_or(&tree) } else { &tree };
         folder.starts_with(files::repository_of(tree).unwrap_or(tree))
     })

@@ -29,13 +29,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME", env = "MCP_SCANNER_LLM_MODEL", help_heading = "Second opinion")]
     llm_model: Option<String>,
     /// Where it answers. The key is read from MCP_SCANNER_LLM_API_KEY
-    #[arg(
-        long,
-        value_name = "URL",
-        env = "MCP_SCANNER_LLM_BASE_URL",
-        hide_env_values = true,
-        help_heading = "Second opinion"
-    )]
+    #[arg(long, value_name = "URL", env = "MCP_SCANNER_LLM_BASE_URL", hide_env_values = true)]
+    #[arg(help_heading = "Second opinion")]
     llm_base_url: Option<String>,
     /// The longest wait for each answer
     #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds, help_heading = "Second opinion")]

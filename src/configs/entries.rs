@@ -70,10 +70,9 @@ fn is_a_comment(name: &str) -> bool {
 }
 
 fn members(list: &Node) -> impl Iterator<Item = (String, &Node)> {
-    let named = |(at, item): (usize, &Node)| {
-        item.any(&["name", "uses"]).text().map_or(format!("server {}", at + 1), String::from)
-    };
-    let items = list.items().iter().enumerate().map(move |(at, item)| (named((at, item)), item));
+    let items = (1..).zip(list.items()).map(|(number, item): (usize, _)| {
+        (item.any(&["name", "uses"]).text().map_or(format!("server {number}"), String::from), item)
+    });
     list.fields().iter().map(|(name, node)| (name.clone(), node)).chain(items)
 }
 

@@ -13,6 +13,7 @@ const RUNNERS: &[&str] = &[
     "node", "npm", "npx", "pnpm", "bun", "bunx", "deno", "tsx", "python", "uv", "uvx", "pipx", "uvicorn", "gunicorn",
     "java", "dotnet", "ruby", "php", "docker", "podman",
 ];
+const TRANSPORTS: &[&str] = &["stdio", "sse", "streamable-http"];
 const CLIENTS: &[&str] = &["claude", "cursor", "windsurf", "zed", "codex", "gemini", "goose", "opencode"];
 /// A runner with one of these subcommands is not running a server.
 const NON_SERVER_SUBCOMMANDS: &[&str] =
@@ -56,13 +57,10 @@ pub fn of(process: &RunningProcess, parent: Option<&RunningProcess>) -> Vec<Stri
     };
     let is_named = names_mcp(program)
         || is_a_runner && operands(process).take(6).any(|word| names_mcp(word) && !word.ends_with(".json"));
-    let uses_an_sdk = script
-        .and_then(|path| read_start(&resolve_in(process, &path), MAX_SCRIPT_BYTES))
-        .is_some_and(|code| SDK.is_in(&code));
-    let has_transport = process
-        .command
-        .windows(2)
-        .any(|pair| pair[0] == "--transport" && ["stdio", "sse", "streamable-http"].contains(&&*pair[1]));
+    let code = script.and_then(|path| read_start(&resolve_in(process, &path), MAX_SCRIPT_BYTES));
+    let uses_an_sdk = code.is_some_and(|code| SDK.is_in(&code));
+    let has_transport =
+        process.command.windows(2).any(|pair| pair[0] == "--transport" && TRANSPORTS.contains(&&*pair[1]));
     let is_a_server = (is_named || uses_an_sdk || has_transport) && !is_a_client(process);
     let signs = [
         (is_named, "its command names MCP"),

@@ -44,10 +44,8 @@ pub fn of(process: &RunningProcess) -> Vec<Tunnel> {
         "bore" => {
             let remote_port = value(&["--port", "-p"]);
             let url = value(&["--to", "-t"]).zip(remote_port).map(|(host, port)| format!("http://{host}:{port}"));
-            let local = words
-                .windows(2)
-                .filter(|pair| !pair[0].starts_with('-') || pair[0].contains('='))
-                .find_map(|pair| pair[1].parse().ok());
+            let mut operands = words.windows(2).filter(|pair| !pair[0].starts_with('-') || pair[0].contains('='));
+            let local = operands.find_map(|pair| pair[1].parse().ok());
             ("bore", Vec::from_iter(local.filter(|_| words.iter().any(|word| word == "local")).map(|port| (port, url))))
         }
         _ => return Vec::new(),

@@ -89,10 +89,10 @@ fn rule(worst: &Finding) -> Value {
     })
 }
 
-fn result(report: &Report, finding: &Finding, rule_index: usize, is_one_of_many: bool, working_folder: &str) -> Value {
+fn result(report: &Report, finding: &Finding, rule_index: usize, has_peers: bool, working_folder: &str) -> Value {
     let (level, score) = rank(finding.severity);
-    let fingerprint = finding.unique_id(is_one_of_many.then_some(&report.target.name));
-    let server = if is_one_of_many { format!("{}: ", shorten(&report.target.name, 80)) } else { String::new() };
+    let fingerprint = finding.unique_id(has_peers.then_some(&report.target.name));
+    let server = if has_peers { format!("{}: ", shorten(&report.target.name, 80)) } else { String::new() };
     let evidence = finding
         .evidence
         .iter()

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, OWN_SOURCE, Severity};
+use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, OWN_SOURCE};
 use crate::model::gap::GapKind;
 use crate::model::report::{Counts, Report};
 use crate::text::sha256;
@@ -46,13 +46,9 @@ pub fn document(reports: &[Report]) -> Value {
 }
 
 fn finding(report: &Report, finding: &Finding, is_one_of_several: bool) -> Value {
-    let severity = match finding.severity {
-        Severity::Critical => "Critical",
-        Severity::High => "High",
-        Severity::Medium => "Medium",
-        Severity::Low => "Low",
-        Severity::Info => "Info",
-    };
+    let mut severity = finding.severity.to_string();
+    // SecuAudit writes "High".
+    severity[1..].make_ascii_lowercase();
     let provenance = match (finding.analyzer, finding.confidence) {
         (Analyzer::Llm | Analyzer::Imported, _) | (_, Confidence::Possible) => "not-confirmed",
         (Analyzer::Runtime | Analyzer::Endpoint | Analyzer::Discovery, Confidence::Confirmed) => "runtime-confirmed",

@@ -111,11 +111,8 @@ impl LaunchReader<'_> {
                 || !text.starts_with('@') && text.contains('/') && !text.contains(':')
         };
         let is_on_a_forge = |host: &&str| {
-            ["://", "://git@", "git@"].iter().any(|before| {
-                ['/', ':'].iter().any(|after| {
-                    spec.split_once(before).is_some_and(|(_, rest)| rest.starts_with(&format!("{host}{after}")))
-                })
-            })
+            let rests = ["://", "://git@", "git@"].map(|before| spec.split_once(before)?.1.strip_prefix(host));
+            rests.iter().flatten().any(|rest| rest.starts_with(['/', ':']))
         };
         if is_local {
             None
@@ -134,11 +131,8 @@ impl LaunchReader<'_> {
             }
             Some(name.to_owned())
         } else {
-            let exact = version
-                .strip_prefix("==")
-                .or(version.strip_prefix('@'))
-                .unwrap_or_default()
-                .trim_start_matches(['v', '=']);
+            let exact = version.strip_prefix("==").or(version.strip_prefix('@')).unwrap_or_default();
+            let exact = exact.trim_start_matches(['v', '=']);
             let is_whole = registry == Registry::Pypi || exact.matches('.').count() > 1 && !exact.ends_with(".x");
             let is_pinned = exact.starts_with(|c: char| c.is_ascii_digit()) && is_whole && !exact.contains(['*', ' ']);
             self.add_fact(FactKind::Package { registry: Some(registry), is_pinned }, name, spec, spec);

@@ -60,9 +60,8 @@ impl LaunchReader<'_> {
         let is_a_switch =
             |word: &&String| name == "start" && word.len() < 6 && (word.starts_with('/') || word.is_empty());
         let own = rest.iter().take(3).position(|word| word == "--").filter(|_| !wrapper.subcommand.is_empty());
-        let rest = rest
-            .get(own.unwrap_or(wrapper.operands + rest.iter().take_while(is_a_switch).count())..)
-            .unwrap_or_default();
+        let skipped = own.unwrap_or(wrapper.operands + rest.iter().take_while(is_a_switch).count());
+        let rest = rest.get(skipped..).unwrap_or_default();
         let mut command = rest.strip_prefix(&["--".to_owned()]).unwrap_or(rest).to_vec();
         for flag in &flags {
             if let Some(text) = flag.value_if("-S --split-string").filter(|_| name == "env") {

@@ -22,10 +22,9 @@ pub struct Cell {
 }
 
 pub fn rows(report: &Report) -> Vec<Row<'_>> {
-    let rows = report.profile.iter().map(|activity| (activity.subject.kind, row(activity)));
-    rows.filter(|(kind, row)| *kind == SubjectKind::Tool || row.cells.iter().any(|cell| !cell.did.is_empty()))
-        .map(|(_, row)| row)
-        .collect()
+    let rows = report.profile.iter().map(|activity| (activity.subject.kind == SubjectKind::Tool, row(activity)));
+    let has_acted = |row: &Row<'_>| row.cells.iter().any(|cell| !cell.did.is_empty());
+    rows.filter_map(|(is_tool, row)| (is_tool || has_acted(&row)).then_some(row)).collect()
 }
 
 fn row(activity: &Activity) -> Row<'_> {
