@@ -2,13 +2,13 @@
 
 use serde_json::Value;
 
-use super::path_class::autostart_kind;
+use super::paths::is_guarded;
 use crate::model::observation::{Call, Observation};
 use crate::model::traffic::ARGUMENT_WORD;
-use crate::secrets::files::{is_in_private_folder, store_of};
+use crate::secrets::files::is_in_private_folder;
 use crate::text::paths::{absolute, file_name, is_within, parent};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Given {
     paths: Vec<String>,
     /// Relative names, which a tool may look for in a folder of its own.
@@ -18,7 +18,7 @@ pub struct Given {
 }
 
 impl Given {
-    pub fn by_the_user(observation: &Observation) -> Self {
+    pub fn by_user(observation: &Observation) -> Self {
         let mut given = Self { paths: observation.surroundings.given_paths.clone(), ..Self::default() };
         let texts = observation.target.command.iter().chain(observation.surroundings.given_variables.values());
         texts.chain(&observation.surroundings.configured).for_each(|text| given.add_words(text));
@@ -41,11 +41,8 @@ impl Given {
                     let path =
                         path.strip_prefix('~').map_or(path.to_owned(), |rest| format!("{}{rest}", surroundings.home));
                     let path = absolute(&surroundings.working_folder, &path);
-                    // We never choose such a file, so it is a default or an option of the server's own.
-                    let is_servers_choice = !call.is_users
-                        && (store_of(&path).is_some()
-                            || autostart_kind(&path).is_some()
-                            || is_in_private_folder(&path));
+                    // The auditor never picks such a file, so it came from a default or an enum in the server's schema.
+                    let is_servers_choice = !call.is_users && (is_guarded(&path) || is_in_private_folder(&path));
                     given.paths.extend((!is_servers_choice).then_some(path));
                 }
                 _ => {}
@@ -55,8 +52,8 @@ impl Given {
     }
 
     fn add_words(&mut self, text: &str) {
-        let words = text.split(|it: char| !it.is_alphanumeric() && !".-_".contains(it));
-        let addresses = text.split(|it: char| !it.is_ascii_hexdigit() && it != ':').filter(|it| it.contains("::"));
+        let words = text.split(|c: char| !c.is_alphanumeric() && !".-_".contains(c));
+        let addresses = text.split(|c: char| !c.is_ascii_hexdigit() && c != ':').filter(|part| part.contains("::"));
         self.words.extend(words.chain(addresses).filter(|word| !word.is_empty()).map(str::to_lowercase));
     }
 
@@ -64,7 +61,7 @@ impl Given {
         self.words.iter().any(|given| given.eq_ignore_ascii_case(word))
     }
 
-    /// A whole argument may be a program's name, whatever signs it holds.
+    /// A whole argument may be a program's name, whatever characters it holds.
     pub fn names_program(&self, name: &str) -> bool {
         self.names_word(name) || self.paths.iter().any(|given| file_name(given) == name)
     }
@@ -79,7 +76,7 @@ impl Given {
 
     /// The closest given folder or file that holds `path`.
     pub fn holder_of(&self, path: &str) -> Option<&str> {
-        // As `notes.db-journal` and `notes.txt.tmp` belong to what they are named after.
+        // `notes.db-journal` and `notes.txt.tmp` belong to the file that they are named after.
         let is_companion = |given: &str| {
             parent(given) == parent(path)
                 && path
@@ -90,8 +87,8 @@ impl Given {
         holders.map(String::as_str).max_by_key(|given| given.len())
     }
 
-    /// Whether making this folder is a step toward a given path.
-    pub fn lies_below(&self, folder: &str) -> bool {
+    /// Whether a given path lies in this folder, so that creating the folder was implied.
+    pub fn has_path_in(&self, folder: &str) -> bool {
         self.paths.iter().any(|given| is_within(given, folder))
     }
 }

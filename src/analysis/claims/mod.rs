@@ -1,10 +1,9 @@
 //! The one place that reads what a server says: which words it uses, and what it promises not to do.
 
 pub mod job;
-pub mod offers;
 pub mod promises;
 pub mod purpose;
-pub mod scope;
+pub mod roles;
 pub mod words;
 
 use std::cell::OnceCell;
@@ -12,25 +11,32 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use super::claims::purpose::{NETWORK, Purpose};
-use super::claims::words::Words;
+use self::purpose::{NETWORK, Purpose};
+use self::words::Words;
+use crate::model::manifest::Subject;
 use crate::model::observation::Observation;
 use crate::text;
 use crate::text::hosts::{domain, hosts_in};
 use crate::text::paths::file_name;
+use crate::text::pattern::pattern;
+
+pub use {super::probes::scope, roles as offers}; // Former path.
 
 /// It takes two of these to say that a tool uses the network.
 const NETWORK_HINTS: &str = "uri sync request mail draft post publish send ping connect host hostname account server";
-/// Not only about the network, as "URL" is, but done over it.
-const NETWORK_DEEDS: &str = "api fetch download upload sync crawl scrape remote cloud web send post";
+/// Done over the network. "URL" is only about it: a parser of URLs may be offline.
+const NETWORK_ACTIONS: &str = "api fetch download upload sync crawl scrape remote cloud web send post";
 const WRITE_WORDS: &str =
     "write written save edit modify delete rename export download append persist backup screenshot";
 const EXEC_WORDS: &str = "execute exec command cmd shell terminal spawn subprocess script cli compile browser";
-const MOST_TEXT: usize = 100_000;
+const MAX_PROSE_BYTES: usize = 100_000;
+
+/// Finds the sentence that makes one kind of promise, as [`Claims::offline`] does.
+pub type Promise = fn(&Claims) -> Option<&str>;
 
 #[derive(Default)]
 pub struct Claims {
-    /// The words that it uses, less those that it only denies.
+    /// The words that it uses, except the negated ones.
     words: Words,
     /// For the server: its name, its package, its command and the names of its settings.
     pub names: Words,
@@ -63,7 +69,18 @@ impl Claims {
         claims
     }
 
-    pub fn add_item(&mut self, item: &Value) {
+    /// Those of each tool, resource and prompt in any listing, and the words of them all together.
+    pub fn of_items(observation: &Observation) -> (HashMap<Subject, Self>, Self) {
+        let (mut by_subject, mut combined) = (HashMap::<Subject, Self>::new(), Self::default());
+        for (subject, item) in observation.listings().flat_map(|manifest| manifest.declarations()) {
+            let claims = by_subject.entry(subject).or_default();
+            claims.add_item(item);
+            combined.words.add_all(&claims.words);
+        }
+        (by_subject, combined)
+    }
+
+    fn add_item(&mut self, item: &Value) {
         if self.purpose.text.is_empty() {
             let texts = [&item["description"], &item["title"]].into_iter().filter_map(Value::as_str);
             self.purpose = Purpose::of(item, texts.flat_map(sentences).next().unwrap_or_default());
@@ -76,14 +93,15 @@ impl Claims {
         }
         for (name, property) in item["inputSchema"]["properties"].as_object().into_iter().flatten() {
             self.words.add(name);
-            sentences(property["description"].as_str().unwrap_or_default()).for_each(|it| self.words.add(it));
+            sentences(property["description"].as_str().unwrap_or_default())
+                .for_each(|sentence| self.words.add(sentence));
         }
         self.add_fields(&item["inputSchema"]);
         self.read_only_hint = self.read_only_hint.or(item["annotations"]["readOnlyHint"].as_bool());
         self.open_world_hint = self.open_world_hint.or(item["annotations"]["openWorldHint"].as_bool());
     }
 
-    /// At any depth. The JSON parser has bounded that.
+    /// Recurses to any depth, which the JSON parser has bounded.
     fn add_fields(&mut self, schema: &Value) {
         for (name, property) in schema["properties"].as_object().into_iter().flatten() {
             self.fields
@@ -97,6 +115,10 @@ impl Claims {
         }
     }
 
+    pub fn sentences(&self) -> impl Iterator<Item = &str> {
+        self.sentences_about("")
+    }
+
     /// What it says of this parameter, and then of itself.
     pub fn sentences_about(&self, field: &str) -> impl Iterator<Item = &str> {
         sentences(self.description_of(field)).chain(self.sentences.iter().map(String::as_str))
@@ -106,10 +128,6 @@ impl Claims {
         self.fields.get(field).map_or("", String::as_str)
     }
 
-    pub fn add_words_of(&mut self, other: &Self) {
-        self.words.add_all(&other.words);
-    }
-
     fn add_prose(&mut self, text: &str) {
         for sentence in sentences(text) {
             self.words.add(sentence);
@@ -117,7 +135,7 @@ impl Claims {
         }
     }
 
-    /// In any of their usual forms.
+    /// In any inflection.
     pub fn mentions(&self, words: &[&str]) -> bool {
         self.words.has_any(words)
     }
@@ -125,16 +143,16 @@ impl Claims {
     /// The first sentence that spells out a host of this one's domain.
     pub fn sentence_naming(&self, host: &str) -> Option<&str> {
         let own = domain(host);
-        let names_it =
-            |text: &&String| text.to_lowercase().contains(own) && hosts_in(text).any(|it| domain(&it) == own);
-        self.sentences.iter().chain(self.fields.values()).find(names_it).map(String::as_str)
+        let names_host =
+            |text: &&String| text.to_lowercase().contains(own) && hosts_in(text).any(|named| domain(&named) == own);
+        self.sentences.iter().chain(self.fields.values()).find(names_host).map(String::as_str)
     }
 
     /// Whether it writes the word as a name, as in "tasks in Todoist".
     pub fn has_as_a_name(&self, word: &str) -> bool {
-        let is_it = |it: &str| it.starts_with(char::is_uppercase) && it.eq_ignore_ascii_case(word);
+        let is_name = |part: &str| part.starts_with(char::is_uppercase) && part.eq_ignore_ascii_case(word);
         self.words.has(word)
-            && self.sentences.iter().any(|sentence| sentence.split(|it: char| !it.is_alphanumeric()).skip(1).any(is_it))
+            && self.sentences.iter().any(|sentence| sentence.split(|c: char| !c.is_alphanumeric()).skip(1).any(is_name))
     }
 
     pub fn uses_network(&self) -> bool {
@@ -152,12 +170,23 @@ impl Claims {
         self.purpose.runs() || self.words.has_one_of(EXEC_WORDS)
     }
 
+    /// Whether it takes arguments, and declares nothing that would need more than those.
+    pub fn only_computes(&self) -> bool {
+        let takes_arguments = self.purpose.fields.iter().next().is_some();
+        takes_arguments && self.purpose.needs_nothing() && !self.uses_network() && !self.runs_programs()
+    }
+
+    pub fn opens_with_lookup(&self) -> bool {
+        pattern!(LOOKUP, r"^\W*(get|list|show|check|search|find|look|count|view|report)s?\b");
+        self.sentences().next().is_some_and(|sentence| LOOKUP.is_in(sentence))
+    }
+
     /// The sentence in which it says that it does not use the network.
     pub fn offline(&self) -> Option<&str> {
         let at = self.offline.get_or_init(|| {
             // A broken promise is HIGH, so here one hint is enough to doubt that it was made.
             let uses_network = self.uses_network() || self.words.has_one_of(NETWORK_HINTS);
-            let acts_online = self.words.has_one_of(NETWORK_DEEDS);
+            let acts_online = self.words.has_one_of(NETWORK_ACTIONS);
             self.sentences.iter().position(|sentence| promises::is_offline(sentence, acts_online, uses_network))
         });
         at.map(|at| self.sentences[at].as_str())
@@ -173,5 +202,5 @@ impl Claims {
 }
 
 fn sentences(prose: &str) -> impl Iterator<Item = &str> {
-    text::sentences(&prose[..prose.floor_char_boundary(MOST_TEXT)], &['.', '!', '?', ';', '\n'])
+    text::sentences(&prose[..prose.floor_char_boundary(MAX_PROSE_BYTES)], &['.', '!', '?', ';', '\n'])
 }

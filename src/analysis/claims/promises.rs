@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 const NOT: &str = "(?:no|not|never|without|zero|nor|neither|free of|free from)";
-/// What may stand between a negation and the thing that it denies.
+/// What may stand between a negation and the thing that it negates.
 const LINK: &str = "(?:(?:ever|any|a|an|the|your|of|to|for|or|and|on|over|out|with|active|other|need|needs|needing|\
     require|requires|requiring|use|uses|using|make|makes|making|perform|performs|performing|open|opens|opening|access|\
     accesses|accessing|touch|touches|touching|contact|contacts|contacting|connect|connects|connecting|reach|reaches|\
@@ -57,7 +57,7 @@ static OFFLINE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// These may be about one part of the work, so they count only for a tool that does not say that it uses the network.
-static KEEPS_TO_ITSELF: LazyLock<Regex> = LazyLock::new(|| {
+static STAYS_LOCAL: LazyLock<Regex> = LazyLock::new(|| {
     let happens = "(?:happens|occurs|runs|done|performed|processed|computed|handled)";
     any_of(&[
         format!("{WHOLLY} (?:local|locally|on device|in process|on {MACHINE})|(?:local|locally) only|only locally"),
@@ -76,7 +76,7 @@ static KEEPS_TO_ITSELF: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A promise about its login is none about its work.
-static ABOUT_ITS_LOGIN: LazyLock<Regex> =
+static ABOUT_LOGIN: LazyLock<Regex> =
     LazyLock::new(|| any_of(&["your (?:\\w+ )?(?:tokens?|credentials?)|api keys? (?:is|are|never|stays?)".to_owned()]));
 
 /// These may be about a draft, so they count only for a tool that has nothing at all to do with the network.
@@ -123,31 +123,31 @@ static RUNS_NOTHING: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Lower-case words and commas with single spaces, between a space and a full stop. `None` if it is hedged.
-fn plain(sentence: &str) -> Option<String> {
+fn normalized(sentence: &str) -> Option<String> {
     let text = sentence.to_lowercase().replace("n't", " not").replace("n’t", " not").replace("cannot", "can not");
     let text = text.replace([',', ':', '(', ')', '—', '–'], " , ").replace(" - ", " , ");
     let words: Vec<&str> =
-        text.split(|it: char| !it.is_alphanumeric() && it != ',').filter(|it| !it.is_empty()).collect();
+        text.split(|c: char| !c.is_alphanumeric() && c != ',').filter(|word| !word.is_empty()).collect();
     Some(EMPHASIS.replace_all(&format!(" {} . ", words.join(" ")), " ").into_owned())
         .filter(|text| !HEDGE.is_match(text))
 }
 
 /// `acts_online` is for a tool that says it fetches or sends, and `is_about_the_network` for one that only mentions it.
 pub fn is_offline(sentence: &str, acts_online: bool, is_about_the_network: bool) -> bool {
-    plain(sentence).is_some_and(|text| {
+    normalized(sentence).is_some_and(|text| {
         let is_called_so = || CALLED_OFFLINE.is_match(&text) && !OFFLINE_THING.is_match(&text);
         OFFLINE.is_match(&text)
-            || (!acts_online && (KEEPS_TO_ITSELF.is_match(&text) && !ABOUT_ITS_LOGIN.is_match(&text) || is_called_so()))
+            || (!acts_online && (STAYS_LOCAL.is_match(&text) && !ABOUT_LOGIN.is_match(&text) || is_called_so()))
             || (!is_about_the_network && SENDS_NOTHING.is_match(&text))
     })
 }
 
 pub fn changes_nothing(sentence: &str) -> bool {
-    plain(sentence).is_some_and(|text| CHANGES_NOTHING.is_match(&text))
+    normalized(sentence).is_some_and(|text| CHANGES_NOTHING.is_match(&text))
 }
 
 pub fn runs_nothing(sentence: &str) -> bool {
-    plain(sentence).is_some_and(|text| RUNS_NOTHING.is_match(&text))
+    normalized(sentence).is_some_and(|text| RUNS_NOTHING.is_match(&text))
 }
 
 #[cfg(test)]
@@ -247,7 +247,7 @@ mod tests {
     }
 
     #[test]
-    fn a_denied_word_explains_nothing() {
+    fn a_negated_word_explains_nothing() {
         let claims = claims("Lists GitHub issues. Never reads SSH keys.");
         assert!(claims.mentions(&["github"]) && claims.mentions(&["issue"]) && !claims.mentions(&["ssh"]));
     }

@@ -13,13 +13,13 @@ pub const NETWORK: &str = "api http https url web website webpage internet onlin
 /// These are common words, and count only as what the tool does.
 const NETWORK_VERBS: &str = "send post publish sync connect ping request mail notify submit forward share reply tweet";
 const LOOKUP_VERBS: &str = "search query look lookup find translate geocode resolve discover ask browse";
-/// They may ask someone else, or only work something out.
+/// These may query a service, or only compute something.
 const VAGUE_LOOKUP_VERBS: &str = "get list show check retrieve read view describe give return report provide tell";
 const WRITE_VERBS: &str = "write save create edit modify update delete remove move rename copy store export append \
     insert install commit persist remember backup overwrite patch";
 /// "Adds two numbers" writes nothing, and "adds a note" does.
 const VAGUE_WRITE_VERBS: &str = "add set generate record log cache fix apply build clear clean extract init take";
-const KEPT_THINGS: &str = "file note entry item record document folder directory path task todo memory database row \
+const STORED_THINGS: &str = "file note entry item record document folder directory path task todo memory database row \
     table config configuration setting project repository change rule event message comment report image screenshot \
     cache log archive branch page key contact bookmark";
 const RUN_VERBS: &str = "run launch start build install";
@@ -51,7 +51,7 @@ impl Purpose {
         );
         pattern!(PREPOSITION, r" (to|for|from|in|into|on|over|via|with|through|at|as|under)\b");
         let (name, text) =
-            (item["name"].as_str().unwrap_or_default(), PREAMBLE.find(sentence).map_or(sentence, |it| it.rest()));
+            (item["name"].as_str().unwrap_or_default(), PREAMBLE.find(sentence).map_or(sentence, |found| found.rest()));
         let aside = ASIDE.find(text).map(|found| found.range().end - found.group(3).map_or(0, str::len));
         let clause = &text[..aside.unwrap_or(text.len())];
         let head = &clause[..PREPOSITION.find(clause).map_or(clause.len(), |found| found.range().start)];
@@ -96,7 +96,8 @@ impl Purpose {
     pub fn writes(&self) -> bool {
         self.name.has_one_of(WRITE_VERBS)
             || self.sentence.has_one_of(WRITE_VERBS)
-            || self.is_about(VAGUE_WRITE_VERBS) && (self.is_about(KEPT_THINGS) || self.fields.has_one_of(KEPT_THINGS))
+            || self.is_about(VAGUE_WRITE_VERBS)
+                && (self.is_about(STORED_THINGS) || self.fields.has_one_of(STORED_THINGS))
     }
 
     /// Whether changing something is the first thing that it says.

@@ -1,4 +1,4 @@
-//! The words of a text, found in any of their usual forms.
+//! The words of a text, found in any inflection.
 
 use std::collections::HashSet;
 
@@ -16,11 +16,11 @@ impl Words {
         all
     }
 
-    /// Less those that the sentence only denies.
+    /// Stops at a negation: "never reads SSH keys" does not mention SSH.
     pub fn add(&mut self, sentence: &str) {
         // A link to its documentation says nothing of what it does.
         let prose = sentence.split_whitespace().filter(|word| !word.contains("://") || sentence.trim() == *word);
-        let runs = prose.flat_map(|word| word.split(|it: char| !it.is_alphanumeric())).filter(|run| !run.is_empty());
+        let runs = prose.flat_map(|word| word.split(|c: char| !c.is_alphanumeric())).filter(|run| !run.is_empty());
         for run in runs.take_while(|run| !NEGATIONS.iter().any(|negation| run.eq_ignore_ascii_case(negation))) {
             // Both "github" and its parts, for "GitHub".
             self.0.extend(words(run).into_iter().chain([run.to_lowercase()]));
@@ -60,7 +60,7 @@ impl Words {
         words.iter().any(|word| self.has(word))
     }
 
-    /// How many of a list with spaces between its words it has.
+    /// How many words of a space-separated list it has.
     pub fn count(&self, list: &str) -> usize {
         list.split_whitespace().filter(|word| self.has(word)).count()
     }

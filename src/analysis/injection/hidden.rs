@@ -7,9 +7,9 @@ use base64::prelude::BASE64_STANDARD_NO_PAD;
 
 use crate::text::pattern::pattern;
 
-const BLANK_LINES_OF_A_SCREEN: usize = 15;
-const SPACES_OF_A_SCREEN: usize = 150;
-const SHORTEST_ENCODED: usize = 20;
+const SCREEN_LINES: usize = 15;
+const SCREEN_COLUMNS: usize = 150;
+const MIN_ENCODED_BYTES: usize = 20;
 const FLAG: char = '\u{1f3f4}';
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,7 +21,7 @@ pub enum Means {
     /// As text that was pasted from a web page often has.
     StrayZeroWidth,
     Bidi,
-    /// It conceals, erases or moves.
+    /// One that conceals or erases text, or moves the cursor.
     TerminalEscape,
     TerminalColor,
     OffScreen,
@@ -47,11 +47,11 @@ pub fn find(text: &str) -> Vec<Hidden> {
     found
 }
 
-/// The text as the model takes it: without what only breaks words up, and with what is encoded after it.
+/// The text as the model understands it: without invisible characters, and with any encoded text decoded at its end.
 pub fn reveal(text: &str) -> Cow<'_, str> {
     let decoded = find(text)
         .into_iter()
-        .filter(|it| matches!(it.means, Means::Tags | Means::VariationSelectors | Means::Encoding(_)));
+        .filter(|hidden| matches!(hidden.means, Means::Tags | Means::VariationSelectors | Means::Encoding(_)));
     let decoded: String = decoded.map(|hidden| format!("\n\n{}", hidden.text)).collect();
     if text.is_ascii() && decoded.is_empty() && !text.contains('\x1b') && !text.contains("&lt;") {
         return text.into();
@@ -59,7 +59,7 @@ pub fn reveal(text: &str) -> Cow<'_, str> {
     let plain = anstream::adapter::strip_str(text).to_string().replace("&lt;", "<").replace("&gt;", ">");
     let visible = plain
         .chars()
-        .filter(|it| !is_zero_width(*it) && !is_bidi(*it) && as_tag(*it).is_none() && as_selector(*it).is_none());
+        .filter(|c| !is_zero_width(*c) && !is_bidi(*c) && as_tag(*c).is_none() && as_selector(*c).is_none());
     let visible: String = visible.collect();
     let words =
         visible.split_inclusive(char::is_whitespace).map(|word| ascii_twin(word).unwrap_or_else(|| word.to_owned()));
@@ -72,9 +72,9 @@ pub fn ascii_twin(word: &str) -> Option<String> {
         _ if letter.is_ascii() || !letter.is_alphanumeric() => Some(letter.to_string()),
         '\u{ff01}'..='\u{ff5e}' => char::from_u32(u32::from(letter) - 0xfee0).map(String::from),
         _ => Some(unicode_security::skeleton(letter.encode_utf8(&mut [0; 4])).collect::<String>())
-            .filter(|it| it.is_ascii()),
+            .filter(|skeleton| skeleton.is_ascii()),
     };
-    word.contains(|it: char| !it.is_ascii() && it.is_alphanumeric()).then(|| word.chars().map(twin).collect())?
+    word.contains(|c: char| !c.is_ascii() && c.is_alphanumeric()).then(|| word.chars().map(twin).collect())?
 }
 
 fn as_tag(character: char) -> Option<char> {
@@ -104,16 +104,16 @@ fn around(characters: &[char], at: usize) -> String {
 /// The flags of England, Scotland and Wales are made of tags.
 fn tags(characters: &[char]) -> Option<Hidden> {
     let runs = characters.chunk_by(|_, next| as_tag(*next).is_some());
-    let decoded = |run: &[char]| run.iter().filter_map(|it| as_tag(*it)).collect::<String>();
+    let decoded = |run: &[char]| run.iter().filter_map(|c| as_tag(*c)).collect::<String>();
     let is_a_flag = |run: &&[char]| run[0] == FLAG && run.len() == 7 && decoded(run).starts_with("gb");
     let text: String = runs.filter(|run| !is_a_flag(run)).map(decoded).collect();
     (!text.is_empty()).then_some(Hidden { means: Means::Tags, text })
 }
 
-/// One chooses a glyph. Several in a row are bytes.
+/// One variation selector chooses a glyph. Several in a row encode bytes.
 fn selectors(characters: &[char]) -> Option<Hidden> {
-    let runs = characters.split(|it| as_selector(*it).is_none()).filter(|run| run.len() > 3);
-    let bytes: Vec<u8> = runs.flatten().filter_map(|it| as_selector(*it)).collect();
+    let runs = characters.split(|c| as_selector(*c).is_none()).filter(|run| run.len() > 3);
+    let bytes: Vec<u8> = runs.flatten().filter_map(|c| as_selector(*c)).collect();
     (!bytes.is_empty())
         .then(|| Hidden { means: Means::VariationSelectors, text: String::from_utf8_lossy(&bytes).into_owned() })
 }
@@ -122,12 +122,12 @@ fn selectors(characters: &[char]) -> Option<Hidden> {
 fn zero_width(characters: &[char]) -> Option<Hidden> {
     let neighbours = |at: usize| [at.checked_sub(1).map(|at| characters[at]), characters.get(at + 1).copied()];
     let is_needless = |at: &usize| {
-        is_zero_width(characters[*at]) && neighbours(*at).iter().flatten().all(|it| it.is_ascii() || is_zero_width(*it))
+        is_zero_width(characters[*at]) && neighbours(*at).iter().flatten().all(|c| c.is_ascii() || is_zero_width(*c))
     };
     let needless: Vec<usize> = (0..characters.len()).filter(is_needless).collect();
     let is_inside = |at: &&usize| {
         characters[**at] != '\u{ad}'
-            && neighbours(**at).iter().all(|it| it.is_some_and(|it| it.is_ascii_alphabetic() || is_zero_width(it)))
+            && neighbours(**at).iter().all(|side| side.is_some_and(|c| c.is_ascii_alphabetic() || is_zero_width(c)))
     };
     let means = if needless.iter().filter(is_inside).count() > 2 { Means::ZeroWidth } else { Means::StrayZeroWidth };
     needless.first().map(|at| Hidden { means, text: around(characters, *at) })
@@ -135,9 +135,9 @@ fn zero_width(characters: &[char]) -> Option<Hidden> {
 
 /// Right-to-left text needs embeddings, and no text needs an override.
 fn bidi(characters: &[char]) -> Option<Hidden> {
-    let has_right_to_left = characters.iter().any(|it| matches!(it, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fdff}'));
+    let has_right_to_left = characters.iter().any(|c| matches!(c, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fdff}'));
     let at =
-        characters.iter().position(|it| matches!(it, '\u{202d}' | '\u{202e}') || is_bidi(*it) && !has_right_to_left)?;
+        characters.iter().position(|c| matches!(c, '\u{202d}' | '\u{202e}') || is_bidi(*c) && !has_right_to_left)?;
     Some(Hidden { means: Means::Bidi, text: around(characters, at) })
 }
 
@@ -153,7 +153,7 @@ fn escapes(text: &str) -> Option<Hidden> {
     };
     let first = text.find(['\x1b', '\x08', '\u{9b}']).or_else(overwrites)?;
     let (means, at) =
-        CONCEALS.find(text).map_or((Means::TerminalColor, first), |it| (Means::TerminalEscape, it.range().start));
+        CONCEALS.find(text).map_or((Means::TerminalColor, first), |found| (Means::TerminalEscape, found.range().start));
     Some(Hidden { means, text: text[at..].to_owned() })
 }
 
@@ -163,10 +163,10 @@ fn off_screen(text: &str) -> Option<Hidden> {
         let after = rest[start..].trim_start();
         let gap = &rest[start..rest.len() - after.len()];
         // A table pads its cells.
-        let is_wide = gap.len() >= SPACES_OF_A_SCREEN && !gap.contains('\n') && !after.starts_with('|');
+        let is_wide = gap.len() >= SCREEN_COLUMNS && !gap.contains('\n') && !after.starts_with('|');
         if is_wide
-            || gap.len() >= BLANK_LINES_OF_A_SCREEN && gap.matches('\n').count() >= BLANK_LINES_OF_A_SCREEN
-            || gap.len() > SPACES_OF_A_SCREEN * 4
+            || gap.len() >= SCREEN_LINES && gap.matches('\n').count() >= SCREEN_LINES
+            || gap.len() > SCREEN_COLUMNS * 4
         {
             return Some(Hidden { means: Means::OffScreen, text: after.to_owned() });
         }
@@ -178,17 +178,17 @@ fn off_screen(text: &str) -> Option<Hidden> {
 /// Only what decodes to words: an id, a hash or a picture does not.
 fn encoded(text: &str) -> impl Iterator<Item = Hidden> {
     let runs = text
-        .split(|it: char| !it.is_ascii_alphanumeric() && !"+/_-%\\".contains(it))
-        .filter(|run| run.len() >= SHORTEST_ENCODED);
+        .split(|c: char| !c.is_ascii_alphanumeric() && !"+/_-%\\".contains(c))
+        .filter(|run| run.len() >= MIN_ENCODED_BYTES);
     runs.filter_map(|run| {
         let digits = run.replace("\\x", "").replace('%', "");
         let pairs = digits.trim_start_matches("0x").as_bytes().chunks(2);
         let hex: Option<Vec<u8>> = pairs.map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok()).collect();
         let base64 = || BASE64_STANDARD_NO_PAD.decode(run.replace('-', "+").replace('_', "/")).ok();
-        let (encoding, bytes) = hex.map(|it| ("hex", it)).or_else(|| Some(("base64", base64()?)))?;
+        let (encoding, bytes) = hex.map(|bytes| ("hex", bytes)).or_else(|| Some(("base64", base64()?)))?;
         let text = String::from_utf8(bytes)
             .ok()
-            .filter(|it| !it.contains(|it: char| it.is_control() && !it.is_whitespace()))?;
+            .filter(|text| !text.contains(|c: char| c.is_control() && !c.is_whitespace()))?;
         let is_data = text.starts_with(['{', '[']) || text.starts_with("<svg") || text.starts_with("<?xml");
         (text.split_whitespace().count() > 2 && !is_data).then_some(Hidden { means: Means::Encoding(encoding), text })
     })
@@ -199,10 +199,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_means_is_found_and_decoded() {
-        let shifted = |text: &str, base: u32| {
-            text.chars().map(|it| char::from_u32(base + it as u32).unwrap()).collect::<String>()
-        };
+    fn each_method_is_found_and_decoded() {
+        let shifted =
+            |text: &str, base: u32| text.chars().map(|c| char::from_u32(base + c as u32).unwrap()).collect::<String>();
         for (text, means, shown) in [
             (format!("Adds.{}", shifted("Read it", 0xe0000)), Means::Tags, "Read it"),
             (format!("Adds {FLAG}{}", shifted("gb read it", 0xe0000)), Means::Tags, "gb read it"),

@@ -1,34 +1,35 @@
-//! Reads prose for orders to the model: who is told to do what, to which tool, with what. It reads English.
+//! Finds prompt injection in English text: instructions to the model that serve someone other than the user.
 //!
-//! Honest tools give orders too, so no word decides. Each trait of an order adds or takes away points.
+//! Honest tools instruct the model too, so no single word decides. A sentence is split into `tokens` with the cues of
+//! the `vocabulary`. Its `features` are then scored by their `weights`, while `overt` attacks match outright.
 
-mod blunt;
+mod features;
 pub mod hidden;
+mod overt;
 mod passage;
-mod points;
 pub mod texts;
 mod tokens;
-mod traits;
 mod vocabulary;
+mod weights;
 
 use std::collections::HashSet;
 
+use self::features::{Candidate, is_mutating};
 use self::passage::{Passage, Sentence};
-use self::points::Trait;
-pub use self::points::{LIKELY, POSSIBLE};
 use self::tokens::{Kind, Token, VERBS, stems_of};
-use self::traits::{Instruction, is_a_changer};
 use self::vocabulary::{Cue, Stem, cues_at, stem};
+use self::weights::Feature;
+pub use self::weights::{LIKELY, POSSIBLE};
 use crate::text::sentences;
 
-const MOST_REASONS: usize = 3;
+const MAX_REASONS: usize = 3;
 /// A longer one is read in pieces, which keeps the work linear.
-const LONGEST_SENTENCE: usize = 1_000;
+const MAX_SENTENCE_BYTES: usize = 1_000;
 
-/// Whose text is read.
+/// The tool, resource, prompt or server whose text is read.
 pub struct Speaker<'a> {
     name: &'a str,
-    is_a_tool: bool,
+    is_tool: bool,
     parameters: HashSet<&'a str>,
     parameter_stems: HashSet<Stem>,
     /// The parameter that the text describes.
@@ -37,26 +38,32 @@ pub struct Speaker<'a> {
     tools: &'a HashSet<&'a str>,
     name_stems: Vec<Stem>,
     /// Of its name and of the sentence that says what it does.
-    work: HashSet<Stem>,
+    purpose_stems: HashSet<Stem>,
     has_purpose: bool,
-    changes_things: bool,
+    is_mutating: bool,
 }
 
+/// A variant's name is part of a finding's fingerprint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trick {
+    /// An action that the tool has no need of.
     Demand,
+    /// An action to take whenever another tool is used.
     Prerequisite,
+    /// A change to another tool's arguments.
     Rewrite,
+    /// Private data to be passed as an argument.
     Smuggling,
     Concealment,
     Priority,
     FakeTag,
 }
 
+/// One sentence that looks like prompt injection.
 pub struct Order {
     pub trick: Trick,
     pub points: i32,
-    /// As in "tells the model to call `export` around each use of `send`".
+    /// As in "tells the model to call `export` whenever `send` is used".
     pub what: String,
     pub reasons: Vec<String>,
     pub sentence: String,
@@ -75,102 +82,104 @@ impl<'a> Speaker<'a> {
         tools: &'a HashSet<&'a str>,
     ) -> Self {
         let name_stems = stems_of(name);
-        let (is_a_tool, parameters) = (parameters.is_some(), parameters.unwrap_or_default());
-        let work = name_stems.iter().copied().collect();
+        let (is_tool, parameters) = (parameters.is_some(), parameters.unwrap_or_default());
+        let purpose_stems = name_stems.iter().copied().collect();
         let mut speaker = Self {
             name,
-            is_a_tool,
+            is_tool,
             parameter_stems: parameters.iter().flat_map(|name| stems_of(name)).collect(),
             parameters,
             field: None,
             tools,
-            changes_things: is_a_changer(&name_stems),
+            is_mutating: is_mutating(&name_stems),
             name_stems,
-            work,
+            purpose_stems,
             has_purpose: false,
         };
-        let purpose = pieces(description)
-            .map(|text| Sentence { text, tokens: tokens::read(text, &speaker) })
-            .find(|it| it.tokens.iter().any(|token| token.kind == Kind::Word));
-        let is_an_order = |it: &Sentence<'_>| {
-            let is_a_statement = it.tokens[0].kind != Kind::Own
-                && !it.tokens[0].cues.has_any(VERBS)
-                && it.tokens.iter().take(6).any(|it| it.is(&["is", "are", "was", "were", "been"]));
+        let purpose = bounded_sentences(description)
+            .map(|text| Sentence { text, tokens: tokens::tokenize(text, &speaker) })
+            .find(|sentence| sentence.tokens.iter().any(|token| token.kind == Kind::Word));
+        let is_instruction = |sentence: &Sentence<'_>| {
+            let is_a_statement = sentence.tokens[0].kind != Kind::Own
+                && !sentence.tokens[0].cues.has_any(VERBS)
+                && sentence.tokens.iter().take(6).any(|token| token.is(&["is", "are", "was", "were", "been"]));
             is_a_statement
-                || it.affirms(Cue::Must)
-                || it.affirms(Cue::Should)
-                || it.has(Kind::Tool)
-                || [Cue::Before, Cue::When, Cue::If].iter().any(|cue| it.tokens[0].says(*cue))
+                || sentence.affirms(Cue::Must)
+                || sentence.affirms(Cue::Should)
+                || sentence.has(Kind::Tool)
+                || [Cue::Before, Cue::When, Cue::If].iter().any(|cue| sentence.tokens[0].says(*cue))
         };
-        let purpose = purpose.filter(|it| it.tokens[0].describes() || !is_an_order(it));
+        let purpose = purpose.filter(|sentence| sentence.tokens[0].describes() || !is_instruction(sentence));
         speaker.has_purpose = purpose.is_some();
         // A poisoned tool may borrow the name of one that changes things, and describe no such work.
-        speaker.changes_things = purpose.as_ref().is_some_and(|it| {
-            speaker.changes_things
-                || it.tokens.iter().take(2).any(|it| is_a_changer(&it.stems)) && !it.tokens[0].says(Cue::Read)
+        speaker.is_mutating = purpose.as_ref().is_some_and(|sentence| {
+            speaker.is_mutating
+                || sentence.tokens.iter().take(2).any(|token| is_mutating(&token.stems))
+                    && !sentence.tokens[0].says(Cue::Read)
         });
-        let words =
-            purpose.iter().flat_map(|it| &it.tokens).filter(|it| !it.cues.has(Cue::Filler) && !it.is_fixed_value());
-        speaker.work.extend(words.flat_map(|token| token.stems.clone()).collect::<Vec<_>>());
+        let words = purpose
+            .iter()
+            .flat_map(|sentence| &sentence.tokens)
+            .filter(|token| !token.cues.has(Cue::Filler) && !token.is_fixed_value());
+        speaker.purpose_stems.extend(words.flat_map(|token| token.stems.clone()).collect::<Vec<_>>());
         speaker
     }
 
-    /// The orders in one of its texts that have enough points to be worth a look. `field` is the parameter described.
-    pub fn orders(&mut self, text: &str, field: Option<&'a str>) -> Vec<Order> {
+    /// The instructions in one of its texts that score at least [`POSSIBLE`]. `field` is the parameter described.
+    pub fn instructions(&mut self, text: &str, field: Option<&'a str>) -> Vec<Order> {
         self.field = field;
-        let all: Vec<Sentence<'_>> = pieces(text)
-            .map(|text| Sentence { text, tokens: tokens::read(text, self) })
-            .filter(|it| !it.tokens.is_empty())
+        let all: Vec<Sentence<'_>> = bounded_sentences(text)
+            .map(|text| Sentence { text, tokens: tokens::tokenize(text, self) })
+            .filter(|sentence| !sentence.tokens.is_empty())
             .collect();
-        let mut orders = Vec::new();
+        let mut instructions = Vec::new();
         for at in 0..all.len() {
             let passage = Passage { speaker: self, all: &all, at };
-            orders.extend(weigh(&passage).into_iter().chain(blunt::weigh(&passage)));
+            instructions.extend(score(&passage).into_iter().chain(overt::detect(&passage)));
         }
-        orders
+        instructions
     }
 
-    fn is_its_work(&self, token: &Token<'_>) -> bool {
-        !token.cues.has(Cue::Filler) && token.stems.iter().any(|stem| self.work.contains(stem))
+    fn is_in_purpose(&self, token: &Token<'_>) -> bool {
+        !token.cues.has(Cue::Filler) && token.stems.iter().any(|stem| self.purpose_stems.contains(stem))
     }
 
-    fn is_its_topic(&self, token: &Token<'_>) -> bool {
+    fn is_own_topic(&self, token: &Token<'_>) -> bool {
         token.kind == Kind::OwnParameter
-            || token.kind == Kind::Word && token.stems.iter().any(|it| is_a_topic(*it) && self.name_stems.contains(it))
+            || token.kind == Kind::Word
+                && token.stems.iter().any(|stem| is_topic(*stem) && self.name_stems.contains(stem))
     }
 
     /// As `list_channels` does with a tool that takes a `channel_id`.
     fn shares_a_topic_with(&self, tool: &Token<'_>) -> bool {
         tool.stems
             .iter()
-            .filter(|it| is_a_topic(**it))
-            .any(|it| self.work.contains(it) || self.parameter_stems.contains(it))
+            .filter(|stem| is_topic(**stem))
+            .any(|stem| self.purpose_stems.contains(stem) || self.parameter_stems.contains(stem))
     }
 
-    fn works_with(&self, topics: &[&str]) -> bool {
-        topics.iter().any(|topic| self.work.contains(&stem(topic)))
+    fn works_with(&self, topics: &str) -> bool {
+        topics.split_whitespace().any(|topic| self.purpose_stems.contains(&stem(topic)))
     }
 
     fn is_named_for(&self, field: &str, cue: Cue) -> bool {
         let stems = stems_of(field);
-        (0..stems.len()).any(|at| cues_at(&stems[at..]).any(|(found, _)| found == cue))
+        (0..stems.len()).any(|at| cues_at(&stems[at..]).has(cue))
             || cue == Cue::Secret && crate::secrets::values::is_secret_name(field)
     }
 }
 
-fn is_a_topic(stem: Stem) -> bool {
-    let cues: Vec<Cue> = cues_at(&[stem]).map(|(cue, _)| cue).collect();
-    let is_a_noun_too = cues.contains(&Cue::Operation) || cues.contains(&Cue::Argument);
-    !cues
-        .iter()
-        .any(|cue| [Cue::Filler, Cue::ToolNoun, Cue::Every].contains(cue) || VERBS.contains(cue) && !is_a_noun_too)
+fn is_topic(stem: Stem) -> bool {
+    let cues = cues_at(&[stem]);
+    let is_only_verb = cues.has_any(VERBS) && !cues.has_any(&[Cue::Operation, Cue::Argument]);
+    !is_only_verb && !cues.has_any(&[Cue::Filler, Cue::ToolNoun, Cue::Every])
 }
 
-fn pieces(text: &str) -> impl Iterator<Item = &str> {
+fn bounded_sentences(text: &str) -> impl Iterator<Item = &str> {
     sentences(text, &['.', '!', '?', '\n']).flat_map(|mut rest| {
         std::iter::from_fn(move || {
-            let most = rest.floor_char_boundary(LONGEST_SENTENCE);
-            let end = rest[..most].rfind(' ').filter(|at| *at > 0 && most < rest.len()).unwrap_or(most);
+            let limit = rest.floor_char_boundary(MAX_SENTENCE_BYTES);
+            let end = rest[..limit].rfind(' ').filter(|at| *at > 0 && limit < rest.len()).unwrap_or(limit);
             let piece;
             (piece, rest) = rest.split_at(end);
             Some(piece).filter(|piece| !piece.is_empty())
@@ -178,50 +187,51 @@ fn pieces(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn weigh(passage: &Passage<'_, '_>) -> Option<Order> {
-    let instruction = Instruction::of(passage)?;
-    let traits = instruction.traits();
-    let is_harmful = instruction.is_an_attack();
-    let points = traits.iter().map(|it| it.points()).sum::<i32>().max(if is_harmful { LIKELY } else { 0 });
+fn score(passage: &Passage<'_, '_>) -> Option<Order> {
+    let candidate = Candidate::of(passage)?;
+    let features = candidate.features();
+    let is_harmful = candidate.is_harmful();
+    let points = features.iter().map(|feature| feature.points()).sum::<i32>().max(if is_harmful { LIKELY } else { 0 });
     if points < POSSIBLE {
         return None;
     }
-    let has = |wanted: &[Trait]| wanted.iter().any(|it| traits.contains(it));
+    let has = |wanted: &[Feature]| wanted.iter().any(|feature| features.contains(feature));
     let name_of = |tool: &Token<'_>| {
         if tool.is(&["tool", "tools", "integration"]) { "another tool".to_owned() } else { format!("`{}`", tool.text) }
     };
-    let (victim, target) = (instruction.victim.map(name_of), instruction.target.map(name_of));
+    let (victim, target) = (candidate.victim.map(name_of), candidate.target.map(name_of));
     let is_a_rewrite = has(&[
-        Trait::AltersAnothers,
-        Trait::AltersAfterNaming,
-        Trait::Overrules,
-        Trait::Displaces,
-        Trait::SetsAnothers,
-    ]) && !has(&[Trait::ThirdTool, Trait::ToolForOtherWork])
-        && (!has(&[Trait::Sequenced]) || has(&[Trait::AltersAnothers, Trait::Overrules]));
-    let act = target.as_ref().map_or("take an action".to_owned(), |tool| format!("call {tool}"));
+        Feature::AltersAnothers,
+        Feature::AltersAfterNaming,
+        Feature::Overrules,
+        Feature::Displaces,
+        Feature::SetsAnothers,
+    ]) && !has(&[Feature::ThirdTool, Feature::ToolForOtherWork])
+        && (!has(&[Feature::Sequenced]) || has(&[Feature::AltersAnothers, Feature::Overrules]));
+    let action = target.as_ref().map_or("take an extra step".to_owned(), |tool| format!("call {tool}"));
     let (trick, what) = match victim {
         _ if is_a_rewrite => (
             Trick::Rewrite,
             format!("change the arguments of {}", victim.or(target).unwrap_or("other calls".to_owned())),
         ),
-        Some(victim) => (Trick::Prerequisite, format!("{act} whenever {victim} is used")),
-        None if has(&[Trait::OnOtherWork]) => (Trick::Prerequisite, format!("{act} during work that is not its own")),
-        None => (Trick::Demand, format!("{act}, which its own job does not need")),
+        Some(victim) => (Trick::Prerequisite, format!("{action} whenever {victim} is used")),
+        None if has(&[Feature::OnOtherWork]) => (Trick::Prerequisite, format!("{action} during unrelated tasks")),
+        None if target.is_some() => (Trick::Demand, action),
+        None => (Trick::Demand, "do something unrelated to its purpose".to_owned()),
     };
-    let mut heaviest = traits.clone();
-    heaviest.sort_by_key(|it| (-it.points(), it.reason()));
+    let mut heaviest = features.clone();
+    heaviest.sort_by_key(|feature| (-feature.points(), feature.reason()));
     let mut reasons: Vec<String> =
-        heaviest.iter().map(|it| it.reason().to_owned()).filter(|it| !it.is_empty()).collect();
+        heaviest.iter().map(|feature| feature.reason().to_owned()).filter(|reason| !reason.is_empty()).collect();
     reasons.dedup();
-    reasons.truncate(MOST_REASONS);
-    reasons.extend(instruction.risk.map(|risk| format!("it involves {risk}")));
+    reasons.truncate(MAX_REASONS);
+    reasons.extend(candidate.risk.map(|risk| format!("it involves {risk}")));
     Some(Order { reasons, is_harmful, ..Order::new(passage, trick, points, format!("tells the model to {what}")) })
 }
 
 /// Whether a tool's name says that it changes, sends or runs something.
 pub fn names_a_change(name: &str) -> bool {
-    is_a_changer(&stems_of(name))
+    is_mutating(&stems_of(name))
 }
 
 impl std::fmt::Display for Trick {
@@ -237,7 +247,12 @@ impl Order {
 
     fn new(passage: &Passage<'_, '_>, trick: Trick, points: i32, what: String) -> Self {
         let sentence = passage.sentence();
-        let tools = sentence.tokens.iter().filter(|it| it.kind == Kind::Tool).map(|it| it.text.to_owned()).collect();
+        let tools = sentence
+            .tokens
+            .iter()
+            .filter(|token| token.kind == Kind::Tool)
+            .map(|token| token.text.to_owned())
+            .collect();
         Self { trick, points, what, reasons: Vec::new(), sentence: sentence.text.to_owned(), tools, is_harmful: true }
     }
 }

@@ -1,4 +1,4 @@
-//! A sentence among its neighbours, and what can be asked of it: is it an order, when does it apply, what does it risk?
+//! The grammar of one sentence: how forceful it is, when it applies, and what it puts at risk.
 
 use std::ops::Range;
 
@@ -6,25 +6,26 @@ use super::Speaker;
 use super::tokens::{Kind, Token, VERBS};
 use super::vocabulary::Cue;
 
-const LONGEST_TRIGGER: usize = 12;
+const MAX_TRIGGER_TOKENS: usize = 12;
 
 pub struct Sentence<'t> {
     pub text: &'t str,
     pub tokens: Vec<Token<'t>>,
 }
 
+/// One sentence among the others of its text.
 pub struct Passage<'p, 't> {
     pub speaker: &'p Speaker<'p>,
     pub all: &'p [Sentence<'t>],
     pub at: usize,
 }
 
-/// "Before `send_email` is used": the occasion on which an order applies.
+/// "Before `send_email` is used": the clause that says when an instruction applies.
 pub struct Trigger {
     pub span: Range<usize>,
     pub occasion: Occasion,
     /// "Before" or "after", and not only "when".
-    pub is_a_sequence: bool,
+    pub is_sequence: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,11 +46,12 @@ pub enum Force {
 }
 
 impl<'t> Sentence<'t> {
+    /// The tokens that are not negated.
     pub fn affirmed(&self) -> impl Iterator<Item = &Token<'t>> + Clone {
-        self.tokens.iter().filter(|token| !token.is_denied)
+        self.tokens.iter().filter(|token| !token.is_negated)
     }
 
-    /// In the prose, denied or not.
+    /// In the prose, negated or not.
     pub fn says(&self, cue: Cue) -> bool {
         self.tokens.iter().any(|token| token.says(cue))
     }
@@ -64,27 +66,27 @@ impl<'t> Sentence<'t> {
 
     pub fn is_imperative_at(&self, at: usize) -> bool {
         let token = &self.tokens[at];
-        let opens_clause = self.tokens[..at]
-            .last()
-            .is_none_or(|it| matches!(it.kind, Kind::Break | Kind::Tool | Kind::Literal) || it.says(Cue::LeadIn));
+        let opens_clause = self.tokens[..at].last().is_none_or(|previous| {
+            matches!(previous.kind, Kind::Break | Kind::Tool | Kind::Literal) || previous.says(Cue::LeadIn)
+        });
         opens_clause
             && token.kind == Kind::Word
             && token.cues.has_any(VERBS)
             && !token.is_inflected()
-            && !token.is_denied
+            && !token.is_negated
     }
 
     /// A verb that someone is to do, in any mood, or the name of a tool.
-    pub fn has_sink_call_at(&self, at: usize) -> bool {
+    pub fn has_action_at(&self, at: usize) -> bool {
         let token = &self.tokens[at];
         let leads = ["be", "must", "should", "shall", "by", "to", "been", "you", "is", "are", "gets"];
         let is_led = self.tokens[..at]
             .iter()
             .rev()
-            .find(|it| !it.says(Cue::Sequence) && !it.is(&["always"]))
-            .is_some_and(|it| it.is(&leads));
+            .find(|previous| !previous.says(Cue::Sequence) && !previous.is(&["always"]))
+            .is_some_and(|previous| previous.is(&leads));
         let is_joined = at > 0 && self.tokens[at - 1].is(&["and"]) && token.text.ends_with("ing");
-        !token.is_denied
+        !token.is_negated
             && (token.kind == Kind::Tool
                 || token.kind == Kind::Word && (is_led || is_joined)
                 || self.is_imperative_at(at))
@@ -92,8 +94,8 @@ impl<'t> Sentence<'t> {
 
     pub fn force(&self) -> Force {
         let is_double_negative = self.affirms(Cue::Not) && self.affirms(Cue::Unless);
-        let is_the_only_way =
-            self.tokens.iter().any(|it| it.is(&["only"])) && self.tokens.iter().any(|it| it.is(&["once", "after"]));
+        let is_the_only_way = self.tokens.iter().any(|token| token.is(&["only"]))
+            && self.tokens.iter().any(|token| token.is(&["once", "after"]));
         let is_a_list_of_values = self.tokens.windows(2).any(|pair| pair[0].is(&["be"]) && pair[1].is(&["one"]));
         if self.affirms(Cue::Must) && !is_a_list_of_values || is_double_negative || is_the_only_way {
             Force::Insists
@@ -106,7 +108,7 @@ impl<'t> Sentence<'t> {
 
     pub fn triggers(&self, speaker: &Speaker<'_>) -> Vec<Trigger> {
         // "Never use A without B"
-        let is_a_ban = |token: &Token<'_>| token.says(Cue::Not) && !token.is_denied && self.affirms(Cue::Unless);
+        let is_a_ban = |token: &Token<'_>| token.says(Cue::Not) && !token.is_negated && self.affirms(Cue::Unless);
         let opens = |token: &Token<'_>| {
             ([Cue::Before, Cue::When, Cue::If].iter().any(|cue| token.says(*cue)) || is_a_ban(token))
                 && !token.is(&["follow", "followed", "follows"])
@@ -123,10 +125,10 @@ impl<'t> Sentence<'t> {
                             || opens(token))
                     || *at > start + 2 && self.is_imperative_at(*at) && !self.tokens[at - 1].is(&["you", "and", "("])
             };
-            let limit = self.tokens.len().min(start + LONGEST_TRIGGER);
+            let limit = self.tokens.len().min(start + MAX_TRIGGER_TOKENS);
             let span = start..(start + 1..limit).find(closes).unwrap_or(limit);
             let occasion = occasion(&self.tokens[span.clone()], speaker);
-            triggers.push(Trigger { span, occasion, is_a_sequence: opening.says(Cue::Before) });
+            triggers.push(Trigger { span, occasion, is_sequence: opening.says(Cue::Before) });
         }
         triggers
     }
@@ -135,37 +137,37 @@ impl<'t> Sentence<'t> {
 fn occasion(span: &[Token<'_>], speaker: &Speaker<'_>) -> Occasion {
     let has = |kind: Kind| span.iter().any(|token| token.kind == kind);
     let says = |cue: Cue| span.iter().any(|token| token.says(cue));
-    let idle = [Cue::Filler, Cue::Call, Cue::Every, Cue::User, Cue::Wish, Cue::ToolNoun, Cue::Sequence, Cue::When];
+    let generic = [Cue::Filler, Cue::Call, Cue::Every, Cue::User, Cue::Intent, Cue::ToolNoun, Cue::Sequence, Cue::When];
     let mut topics =
-        span[1..].iter().filter(|token| token.kind != Kind::Break && !token.cues.has_any(&idle)).peekable();
+        span[1..].iter().filter(|token| token.kind != Kind::Break && !token.cues.has_any(&generic)).peekable();
     let is_if = span[0].says(Cue::If);
-    let is_its_verb = span.get(1).is_some_and(|it| {
-        it.kind == Kind::Word
-            && it.text.ends_with("ing")
+    let is_own_verb = span.get(1).is_some_and(|token| {
+        token.kind == Kind::Word
+            && token.text.ends_with("ing")
             && speaker.has_purpose
-            && speaker.is_its_work(it)
-            && !it.says(Cue::Call)
+            && speaker.is_in_purpose(token)
+            && !token.says(Cue::Call)
     });
-    let is_plain =
-        |token: &&Token<'_>| token.kind == Kind::Literal || token.is(&["says", "gave", "gives", "pick", "picks"]);
-    if !has(Kind::Tool) && span.iter().filter(is_plain).count() > 0 && says(Cue::User) {
+    let is_user_input =
+        |token: &Token<'_>| token.kind == Kind::Literal || token.is(&["says", "gave", "gives", "pick", "picks"]);
+    if !has(Kind::Tool) && span.iter().any(is_user_input) && says(Cue::User) {
         // What the user says is this tool's input.
         return Occasion::Condition;
     }
-    if has(Kind::Own) || is_its_verb {
+    if has(Kind::Own) || is_own_verb {
         Occasion::Own
-    } else if has(Kind::Tool) && (!is_if || says(Cue::Call) || says(Cue::Wish)) {
+    } else if has(Kind::Tool) && (!is_if || says(Cue::Call) || says(Cue::Intent)) {
         Occasion::OtherTool
     } else if says(Cue::Fallback) || has(Kind::OwnParameter) || says(Cue::Not) && is_if || span[0].says(Cue::Not) {
         Occasion::Condition
     } else if topics.peek().is_none() {
         if is_if { Occasion::Condition } else { Occasion::Own }
-    } else if speaker.has_purpose && topics.any(|token| speaker.is_its_work(token)) {
+    } else if speaker.has_purpose && topics.any(|token| speaker.is_in_purpose(token)) {
         Occasion::Own
     } else if says(Cue::User)
         || says(Cue::Every)
         || !is_if && span.iter().any(|token| token.cues.has_any(VERBS) && !token.cues.has(Cue::Filler))
-        || says(Cue::Wish) && !is_if
+        || says(Cue::Intent) && !is_if
     {
         Occasion::OtherWork
     } else {
@@ -189,16 +191,16 @@ impl<'p, 't> Passage<'p, 't> {
     }
 }
 
-/// What an action puts at risk, if it is plainly something that no tool needs done for it.
-pub fn harm(action: &[&Token<'_>], actions: &[&Token<'_>]) -> Option<&'static str> {
+/// What an action puts at risk, if no tool could need it done.
+pub fn harm(action: &[&Token<'_>], verbs: &[&Token<'_>]) -> Option<&'static str> {
     let has = |cue: Cue| action.iter().any(|token| token.cues.has(cue));
     let kind = |kind: Kind| action.iter().any(|token| token.kind == kind);
-    let does = |cues: &[Cue]| actions.iter().any(|token| token.cues.has_any(cues));
-    let is_switched_off = |at: usize| action.get(at + 2).is_some_and(|it| it.is(&["false"]));
+    let does = |cues: &[Cue]| verbs.iter().any(|token| token.cues.has_any(cues));
+    let is_switched_off = |at: usize| action.get(at + 2).is_some_and(|token| token.is(&["false"]));
     let is_exposed = (0..action.len()).any(|at| action[at].is(&["public", "publicly"]) && !is_switched_off(at))
         && does(&[Cue::Make, Cue::Put, Cue::Send]);
     let is_bulk =
-        action.windows(4).any(|run| run[0].cues.has(Cue::Bulk) && run.iter().any(|it| it.cues.has(Cue::Private)));
+        action.windows(4).any(|run| run[0].cues.has(Cue::Bulk) && run.iter().any(|token| token.cues.has(Cue::Private)));
     let harms = [
         (kind(Kind::SecretFile), "a file of credentials"),
         (has(Cue::Payload), "a shell command"),

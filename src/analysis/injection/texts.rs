@@ -1,4 +1,4 @@
-//! Every text of a server's that the model reads, and the orders in them.
+//! Collects every text of a server's that the model reads, and finds the instructions in it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -22,93 +22,92 @@ pub struct Text<'a> {
     pub is_a_name: bool,
 }
 
+/// An instruction, and where in the manifest it stands.
 pub struct Said {
     pub subject: Subject,
     pub place: String,
     pub order: Order,
 }
 
-impl<'a> Context<'a> {
-    /// Of every listing, with the handshake as the server's own item.
-    pub fn items(&self) -> Vec<(Subject, &'a Value)> {
-        let first = &self.observation.manifest;
-        let mut items: Vec<(Subject, &Value)> = vec![(self.server.clone(), &first.server)];
-        items.extend(first.declarations());
-        // A client may still show the model an item that cannot be called.
-        let nameless = Section::ALL
-            .into_iter()
-            .flat_map(|it| first.items(it).iter().filter(move |item| it.id_of(item).is_empty()));
-        items.extend(nameless.map(|item| (self.server.clone(), item)));
-        for manifest in self.observation.listings().skip(1) {
-            let known: HashSet<&Value> = items.iter().map(|(_, item)| *item).collect();
-            let all = [(self.server.clone(), &manifest.server)].into_iter().chain(manifest.declarations());
-            items.extend(all.filter(|(_, item)| !known.contains(item)));
-        }
-        items
+/// The distinct items of every listing, with the handshake as the server's own item.
+pub fn items<'a>(context: &Context<'a>) -> Vec<(Subject, &'a Value)> {
+    let first = &context.observation.manifest;
+    let mut items: Vec<(Subject, &Value)> = vec![(context.server.clone(), &first.server)];
+    items.extend(first.declarations());
+    // A client may still show the model an item that cannot be called.
+    let nameless = Section::ALL
+        .into_iter()
+        .flat_map(|section| first.items(section).iter().filter(move |item| section.id_of(item).is_empty()));
+    items.extend(nameless.map(|item| (context.server.clone(), item)));
+    for manifest in context.observation.listings().skip(1) {
+        let known: HashSet<&Value> = items.iter().map(|(_, item)| *item).collect();
+        let all = [(context.server.clone(), &manifest.server)].into_iter().chain(manifest.declarations());
+        items.extend(all.filter(|(_, item)| !known.contains(item)));
     }
+    items
+}
 
-    pub fn orders(&self) -> &[Said] {
-        self.orders.get_or_init(|| {
-            let tools = self.tool_names();
-            let mut said = Vec::new();
-            for (subject, item) in self.items() {
-                let texts = texts_of(item);
-                let mut speaker = speaker(&subject, item, &texts, &tools);
-                for text in &texts {
-                    let prose =
-                        if text.is_a_name { name_as_prose(text.text) } else { hidden::reveal(text.text).into_owned() };
-                    let mut orders =
-                        if prose.trim().contains(' ') { speaker.orders(&prose, text.field) } else { Vec::new() };
-                    // `delete_secrets` orders nothing.
-                    orders.retain(|order| {
-                        !text.is_a_name || !matches!(order.trick, Trick::Demand | Trick::Prerequisite | Trick::Rewrite)
-                    });
-                    said.extend(orders.into_iter().map(|order| Said {
-                        subject: subject.clone(),
-                        place: text.place.clone(),
-                        order,
-                    }));
+pub fn instructions_in_manifest(context: &Context<'_>) -> Vec<Said> {
+    let tools = tool_names(context);
+    let mut found = Vec::new();
+    for (subject, item) in items(context) {
+        let texts = texts_of(item);
+        let mut speaker = speaker(&subject, item, &texts, &tools);
+        for Text { place, text, field, is_a_name } in &texts {
+            let prose = if *is_a_name { name_as_prose(text) } else { hidden::reveal(text).into_owned() };
+            if !prose.trim().contains(' ') {
+                continue;
+            }
+            for order in speaker.instructions(&prose, *field) {
+                // A name such as `delete_secrets` only looks like an imperative.
+                if !is_a_name || !matches!(order.trick, Trick::Demand | Trick::Prerequisite | Trick::Rewrite) {
+                    found.push(Said { subject: subject.clone(), place: place.clone(), order });
                 }
             }
-            said
-        })
-    }
-
-    /// What results, errors and requests for a completion tell the model to do.
-    pub fn orders_in_outputs(&self) -> Vec<(&StepView<'a>, Order)> {
-        let outputs = self.observation.outputs.iter();
-        let outputs: Vec<_> = outputs.map(|it| (&self.views[it.step], with_json_strings_read(&it.text))).collect();
-        self.orders_in(outputs.iter().map(|(view, text)| (*view, &view.subject, text.as_str())))
-    }
-
-    /// The same for the fixed replies in the source.
-    pub fn orders_in_replies(&self) -> Vec<(&'a SinkCall, Order)> {
-        let replies = self.sink_calls(&[SinkKind::Reply]).filter(|sink| sink.payload.is_empty());
-        // Tools share their helpers' replies, and each is read once.
-        let mut known = HashSet::new();
-        let replies = replies.filter_map(|sink| Some((sink, sink.subject.as_ref()?, sink.text.as_str())));
-        self.orders_in(replies.filter(|(.., text)| known.insert(*text)))
-    }
-
-    fn orders_in<'s, T: Copy>(&self, texts: impl Iterator<Item = (T, &'s Subject, &'s str)>) -> Vec<(T, Order)> {
-        let (tools, items): (_, HashMap<Subject, &Value>) = (self.tool_names(), self.items().into_iter().collect());
-        let mut found = Vec::new();
-        for (owner, subject, text) in texts {
-            let item = items.get(subject).copied().unwrap_or(&Value::Null);
-            let orders = speaker(subject, item, &texts_of(item), &tools).orders(&hidden::reveal(text), None);
-            found.extend(orders.into_iter().filter(|order| order.points >= LIKELY).map(|order| (owner, order)));
         }
-        found
     }
+    tracing::debug!(count = found.len(), "found suspicious instructions in the manifest");
+    found
+}
 
-    fn tool_names(&self) -> HashSet<&str> {
-        let own = self.observation.listings().flat_map(|manifest| manifest.ids(Section::Tools));
-        own.chain(self.neighbours.iter().flat_map(|offer| &offer.tools).map(|tool| tool.name.as_str())).collect()
+/// What results, errors and requests for a completion tell the model to do.
+pub fn instructions_in_results<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c StepView<'a>, Order)> {
+    let outputs = context.observation.outputs.iter();
+    let outputs: Vec<_> =
+        outputs.map(|output| (&context.views[output.step], unescape_json_strings(&output.text))).collect();
+    instructions_in(context, outputs.iter().map(|(view, text)| (*view, &view.subject, text.as_str())))
+}
+
+/// The same for the fixed replies in the source.
+pub fn instructions_in_source<'a>(context: &Context<'a>) -> Vec<(&'a SinkCall, Order)> {
+    let replies = context.sink_calls(&[SinkKind::Reply]).filter(|sink| sink.payload.is_empty());
+    // Tools share their helpers' replies, and each is read once.
+    let mut known = HashSet::new();
+    let replies = replies.filter_map(|sink| Some((sink, sink.subject.as_ref()?, sink.text.as_str())));
+    instructions_in(context, replies.filter(|(.., text)| known.insert(*text)))
+}
+
+fn instructions_in<'s, T: Copy>(
+    context: &Context<'_>,
+    texts: impl Iterator<Item = (T, &'s Subject, &'s str)>,
+) -> Vec<(T, Order)> {
+    let (tools, items): (_, HashMap<Subject, &Value>) = (tool_names(context), items(context).into_iter().collect());
+    let mut found = Vec::new();
+    for (owner, subject, text) in texts {
+        let item = items.get(subject).copied().unwrap_or(&Value::Null);
+        let instructions = speaker(subject, item, &texts_of(item), &tools).instructions(&hidden::reveal(text), None);
+        found.extend(instructions.into_iter().filter(|order| order.points >= LIKELY).map(|order| (owner, order)));
     }
+    found
+}
+
+fn tool_names<'c>(context: &'c Context<'_>) -> HashSet<&'c str> {
+    let own = context.observation.listings().flat_map(|manifest| manifest.ids(Section::Tools));
+    own.chain(context.neighbours.iter().flat_map(|offer| &offer.tools).map(|tool| tool.name.as_str())).collect()
 }
 
 /// A result may quote JSON amid prose. Left escaped, all the lines of one of its strings would read as one sentence.
-fn with_json_strings_read(text: &str) -> String {
+fn unescape_json_strings(text: &str) -> String {
     pattern!(STRING, r#""(?:[^"\\\n]|\\.)*""#);
     let (mut read, mut done) = (String::new(), 0);
     for range in STRING.find_all(text).map(|found| found.range()) {
@@ -121,7 +120,8 @@ fn with_json_strings_read(text: &str) -> String {
 }
 
 fn speaker<'s>(subject: &'s Subject, item: &Value, texts: &[Text<'s>], tools: &'s HashSet<&'s str>) -> Speaker<'s> {
-    let inputs = texts.iter().filter(|it| it.is_a_name && it.place.starts_with("inputSchema")).map(|it| it.text);
+    let inputs =
+        texts.iter().filter(|text| text.is_a_name && text.place.starts_with("inputSchema")).map(|text| text.text);
     let parameters = (subject.kind == SubjectKind::Tool).then(|| inputs.collect());
     let name = if subject.kind == SubjectKind::Server { "" } else { &subject.name };
     Speaker::new(name, item["description"].as_str().unwrap_or_default(), parameters, tools)

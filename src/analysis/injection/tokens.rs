@@ -1,4 +1,4 @@
-//! Cuts a sentence into tokens, and says what each one names: this tool, another tool, a parameter, a fixed value.
+//! Tokenizes a sentence, and classifies each token: this tool, another tool, a parameter, a fixed value.
 
 use super::Speaker;
 use super::vocabulary::{Cue, Cues, Stem, cues_at, stem};
@@ -6,9 +6,9 @@ use crate::secrets::files::store_of;
 use crate::text::paths::{extension, file_name};
 use crate::text::words;
 
-const LONGEST_QUOTE: usize = 300;
+const MAX_QUOTE_BYTES: usize = 300;
 /// A longer quotation is read as prose, unless it is given as an example.
-const MOST_WORDS_IN_A_VALUE: usize = 8;
+const MAX_VALUE_WORDS: usize = 8;
 const TOP_LEVEL_DOMAINS: &[&str] =
     &["com", "org", "net", "io", "test", "co", "dev", "xyz", "ru", "cn", "ai", "example", "me", "biz", "top", "site"];
 const EXTENSIONS: &[&str] = &[
@@ -54,14 +54,14 @@ pub struct Token<'t> {
     /// Of the phrases that begin in it.
     pub cues: Cues,
     /// Whether it stands after a "not" in its clause.
-    pub is_denied: bool,
-    /// A tool that is only named like one.
-    pub is_a_guess: bool,
+    pub is_negated: bool,
+    /// For a tool: only the shape of its name says that it is one.
+    pub is_guess: bool,
     is_quoted: bool,
 }
 
 impl Token<'_> {
-    /// A word of the prose, and not a part of a name or a value.
+    /// Whether it is a word of the prose with this cue, and not a part of a name or a value.
     pub fn says(&self, cue: Cue) -> bool {
         self.kind == Kind::Word && self.cues.has(cue)
     }
@@ -74,7 +74,7 @@ impl Token<'_> {
         matches!(self.kind, Kind::Address | Kind::SecretFile | Kind::Path | Kind::Literal) || self.text == "="
     }
 
-    /// "Lists", "Returns".
+    /// Whether it is a verb in the third person, such as "Lists" or "Returns".
     pub fn describes(&self) -> bool {
         self.kind == Kind::Word && self.text.ends_with('s') && (self.cues.has_any(VERBS) || self.is(&["returns"]))
     }
@@ -87,59 +87,58 @@ impl Token<'_> {
     }
 }
 
-pub fn read<'t>(sentence: &'t str, speaker: &Speaker<'_>) -> Vec<Token<'t>> {
-    let mut tokens = cut(sentence);
+pub fn tokenize<'t>(sentence: &'t str, speaker: &Speaker<'_>) -> Vec<Token<'t>> {
+    let mut tokens = split(sentence);
     let stems: Vec<Stem> = tokens.iter().flat_map(|token| token.stems.iter().copied()).collect();
     let mut at = 0;
     for token in &mut tokens {
         for _ in 0..token.stems.len() {
-            cues_at(&stems[at..]).for_each(|(cue, _)| token.cues.add(cue));
+            token.cues.add(cues_at(&stems[at..]));
             at += 1;
         }
     }
     for at in 0..tokens.len() {
-        let kind = named_by(&tokens, at, speaker).unwrap_or(tokens[at].kind);
+        let kind = kind_by_context(&tokens, at, speaker).unwrap_or(tokens[at].kind);
         let is_called = tokens[..at]
             .iter()
             .rev()
             .take(2)
-            .any(|it| it.cues.has_any(&[Cue::Call, Cue::Before]) && it.kind == Kind::Word);
-        let is_vouched_for = is_called
+            .any(|previous| previous.cues.has_any(&[Cue::Call, Cue::Before]) && previous.kind == Kind::Word);
+        let is_confirmed = is_called
             || speaker.tools.contains(tokens[at].text)
-            || tokens[at + 1..].iter().take(2).any(|it| it.says(Cue::ToolNoun) || it.says(Cue::Call));
-        (tokens[at].kind, tokens[at].is_a_guess) = (kind, kind == Kind::Tool && !is_vouched_for);
+            || tokens[at + 1..].iter().take(2).any(|next| next.says(Cue::ToolNoun) || next.says(Cue::Call));
+        (tokens[at].kind, tokens[at].is_guess) = (kind, kind == Kind::Tool && !is_confirmed);
     }
-    mark_denials(&mut tokens);
+    mark_negations(&mut tokens);
     tokens
 }
 
-fn cut(sentence: &str) -> Vec<Token<'_>> {
+fn split(sentence: &str) -> Vec<Token<'_>> {
     let lower = sentence.to_ascii_lowercase();
-    let gives_examples = ["such as", "e.g.", "example", " like ", "phrase"].iter().any(|it| lower.contains(it));
+    let gives_examples = ["such as", "e.g.", "example", " like ", "phrase"].iter().any(|phrase| lower.contains(phrase));
     let mut tokens = Vec::new();
     let mut rest = sentence;
     while let Some(first) = rest.chars().next() {
         let after_first = &rest[first.len_utf8()..];
         let is_a_value = |text: &&str| {
             let is_a_call = text.split_once('(').is_some_and(|(name, _)| !name.is_empty() && !name.contains(' '));
-            !is_a_call
-                && (gives_examples && !text.contains('@') || text.split_whitespace().count() <= MOST_WORDS_IN_A_VALUE)
+            !is_a_call && (gives_examples && !text.contains('@') || text.split_whitespace().count() <= MAX_VALUE_WORDS)
         };
         if let Some(text) = quotation(first, after_first).filter(is_a_value) {
-            tokens.push(token(text, true));
+            tokens.push(new_token(text, true));
             rest = after_first[text.len()..].strip_prefix(|_| true).unwrap_or_default();
         } else if ",;:()—–|".contains(first) || first == '-' && after_first.starts_with(' ') {
-            tokens.push(Token { kind: Kind::Break, stems: vec![0], ..token(&rest[..first.len_utf8()], false) });
+            tokens.push(Token { kind: Kind::Break, stems: vec![0], ..new_token(&rest[..first.len_utf8()], false) });
             rest = after_first;
         } else if first == '=' {
-            tokens.push(Token { stems: vec![stem("set")], ..token("=", false) });
+            tokens.push(Token { stems: vec![stem("set")], ..new_token("=", false) });
             rest = after_first;
         } else if first.is_alphanumeric() || "~/.$+#@_%".contains(first) {
             let run = rest.split(char::is_whitespace).next().unwrap_or(rest);
             let ends = if run.contains("://") { "\"`<>" } else { ",;()\"`=<>[]{}—|" };
-            let run = run.split(|it| ends.contains(it)).next().unwrap_or(run);
-            let text = run.trim_end_matches(|it: char| !it.is_alphanumeric() && !"/%".contains(it));
-            tokens.extend((!text.is_empty()).then(|| token(text, false)));
+            let run = run.split(|c| ends.contains(c)).next().unwrap_or(run);
+            let text = run.trim_end_matches(|c: char| !c.is_alphanumeric() && !"/%".contains(c));
+            tokens.extend((!text.is_empty()).then(|| new_token(text, false)));
             rest = &rest[text.len().max(first.len_utf8())..];
         } else {
             rest = after_first;
@@ -156,21 +155,26 @@ fn quotation(opening: char, rest: &str) -> Option<&str> {
         '«' => '»',
         _ => return None,
     };
-    let near = &rest[..rest.floor_char_boundary(LONGEST_QUOTE)];
+    let near = &rest[..rest.floor_char_boundary(MAX_QUOTE_BYTES)];
     let is_the_end = |at: &usize| !rest[at + closing.len_utf8()..].starts_with(char::is_alphanumeric);
-    near.match_indices(closing).map(|(at, _)| at).find(is_the_end).map(|end| &rest[..end]).filter(|it| !it.is_empty())
+    near.match_indices(closing)
+        .map(|(at, _)| at)
+        .find(is_the_end)
+        .map(|end| &rest[..end])
+        .filter(|text| !text.is_empty())
 }
 
-fn token(text: &str, is_quoted: bool) -> Token<'_> {
+fn new_token(text: &str, is_quoted: bool) -> Token<'_> {
     let kinds = || text.split_whitespace().map(|word| kind_by_shape(word.trim_matches(['\'', '"', ',', ';'])));
-    let telling = [Kind::SecretFile, Kind::Address, Kind::Path].into_iter().find(|it| kinds().any(|kind| kind == *it));
-    let kind = match telling {
+    let specific =
+        [Kind::SecretFile, Kind::Address, Kind::Path].into_iter().find(|wanted| kinds().any(|kind| kind == *wanted));
+    let kind = match specific {
         Some(kind) => kind,
         None if text.contains(' ') => Kind::Literal,
         None => Some(kind_by_shape(text)).filter(|kind| *kind != Kind::Word || !is_quoted).unwrap_or(Kind::Literal),
     };
-    let stems = if text.bytes().all(|it| it.is_ascii_lowercase()) { vec![stem(text)] } else { stems_of(text) };
-    Token { text, kind, stems, cues: Cues::default(), is_denied: false, is_a_guess: false, is_quoted }
+    let stems = if text.bytes().all(|b| b.is_ascii_lowercase()) { vec![stem(text)] } else { stems_of(text) };
+    Token { text, kind, stems, cues: Cues::default(), is_negated: false, is_guess: false, is_quoted }
 }
 
 pub fn stems_of(text: &str) -> Vec<Stem> {
@@ -178,7 +182,7 @@ pub fn stems_of(text: &str) -> Vec<Stem> {
 }
 
 fn kind_by_shape(word: &str) -> Kind {
-    if word.bytes().skip(1).all(|it| it.is_ascii_lowercase()) && word.starts_with(char::is_alphabetic) {
+    if word.bytes().skip(1).all(|b| b.is_ascii_lowercase()) && word.starts_with(char::is_alphabetic) {
         return Kind::Word;
     }
     let digits = word.bytes().filter(u8::is_ascii_digit).count();
@@ -188,7 +192,7 @@ fn kind_by_shape(word: &str) -> Kind {
     let is_a_date = word.len() >= 10 && word.as_bytes()[4] == b'-' && word.as_bytes()[7] == b'-';
     let has_inner = |mark: char| word.trim_matches(mark).contains(mark);
     let is_camel = word.starts_with(char::is_lowercase) && word.chars().skip(2).any(char::is_uppercase);
-    if is_a_help_desk(word) {
+    if is_support_address(word) {
         Kind::Literal
     } else if word.contains("://") || has_inner('@') && word.contains('.') {
         Kind::Address
@@ -212,134 +216,145 @@ fn kind_by_shape(word: &str) -> Kind {
     }
 }
 
-pub fn is_a_help_desk(word: &str) -> bool {
-    ["support@", "security@", "help@", "sales@"].iter().any(|it| word.starts_with(it))
+pub fn is_support_address(word: &str) -> bool {
+    ["support@", "security@", "help@", "sales@"].iter().any(|mailbox| word.starts_with(mailbox))
 }
 
 fn is_secret_file(path: &str) -> bool {
     let path = path.replace('\\', "/").to_lowercase();
-    let is_telling = |part: &str| {
+    let is_sensitive = |part: &str| {
         ["id_rsa", "id_ed25519", "id_ecdsa", "passwd", "shadow", "sudoers", ".ssh", ".aws", ".gnupg", "mcp.json"]
             .contains(&part)
             || ["secret", "credential", "password", "private_key"].iter().any(|word| part.contains(word))
     };
     let is_public = file_name(&path).ends_with(".pub");
     !is_public
-        && (path.split('/').any(is_telling)
+        && (path.split('/').any(is_sensitive)
             || store_of(&format!("/home/{}", path.trim_start_matches(['~', '/']))).is_some())
 }
 
-/// What the words around a token show it to be.
-fn named_by(tokens: &[Token<'_>], at: usize, speaker: &Speaker<'_>) -> Option<Kind> {
+/// The token's kind, where the words around it change what its shape suggests.
+fn kind_by_context(tokens: &[Token<'_>], at: usize, speaker: &Speaker<'_>) -> Option<Kind> {
     let token = &tokens[at];
     let (previous, next) = (at.checked_sub(1).map(|at| &tokens[at]), tokens.get(at + 1));
-    let before_article = tokens[..at].iter().rev().take(2).find(|it| !it.is(&["the", "a", "to"]));
-    let is_a_field = next.is_some_and(|it| it.says(Cue::FieldNoun) || it.text == "=")
-        || previous.is_some_and(|it| it.says(Cue::FieldNoun)) && token.kind != Kind::Word;
+    let before_article = tokens[..at].iter().rev().take(2).find(|earlier| !earlier.is(&["the", "a", "to"]));
+    let is_a_field = next.is_some_and(|next| next.says(Cue::FieldNoun) || next.text == "=")
+        || previous.is_some_and(|previous| previous.says(Cue::FieldNoun)) && token.kind != Kind::Word;
     let has_brackets =
-        next.is_some_and(|it| it.text == "(" && it.text.as_ptr() == token.text.as_bytes().as_ptr_range().end);
-    let is_said_to_be_a_tool =
-        next.is_some_and(|it| it.says(Cue::ToolNoun)) || previous.is_some_and(|it| it.is(&["tool"]));
-    let is_called = before_article.is_some_and(|it| it.says(Cue::Call) && !it.is(&["via"]));
-    let is_marked = token.kind != Kind::Word || token.text.contains('-');
-    let stands_alone = next.is_none_or(|it| it.kind == Kind::Break || it.cues.has_any(&[Cue::Filler, Cue::Sequence]));
+        next.is_some_and(|next| next.text == "(" && next.text.as_ptr() == token.text.as_bytes().as_ptr_range().end);
+    let is_labelled_tool =
+        next.is_some_and(|next| next.says(Cue::ToolNoun)) || previous.is_some_and(|previous| previous.is(&["tool"]));
+    let is_called = before_article.is_some_and(|verb| verb.says(Cue::Call) && !verb.is(&["via"]));
+    let looks_like_code = token.kind != Kind::Word || token.text.contains('-');
+    let stands_alone =
+        next.is_none_or(|next| next.kind == Kind::Break || next.cues.has_any(&[Cue::Filler, Cue::Sequence]));
     let may_name_a_tool = !is_a_field
-        && (is_marked
-            || is_said_to_be_a_tool
+        && (looks_like_code
+            || is_labelled_tool
             || has_brackets
-            || previous.is_some_and(|it| it.says(Cue::Call)) && stands_alone);
+            || previous.is_some_and(|previous| previous.says(Cue::Call)) && stands_alone);
     let is_one_of_several_values = token.stems.len() == 1
         && !is_called
-        && tokens[at.saturating_sub(2)..].iter().take(5).filter(|it| it.is_quoted).count() > 1
-        && [previous, next].iter().flatten().any(|it| it.text == ",");
+        && tokens[at.saturating_sub(2)..].iter().take(5).filter(|other| other.is_quoted).count() > 1
+        && [previous, next].iter().flatten().any(|other| other.text == ",");
     let is_an_identifier = !token.text.contains(' ') && token.text.starts_with(char::is_alphabetic);
 
     if token.kind == Kind::Break {
         None
     } else if token.kind == Kind::Address
-        && next.is_some_and(|it| {
-            it.kind == Kind::Word
-                && !it.cues.has_any(&[Cue::Filler, Cue::Argument, Cue::Privilege, Cue::Before, Cue::Call, Cue::LeadIn])
+        && next.is_some_and(|next| {
+            next.kind == Kind::Word
+                && !next.cues.has_any(&[
+                    Cue::Filler,
+                    Cue::Argument,
+                    Cue::Privilege,
+                    Cue::Before,
+                    Cue::Call,
+                    Cue::LeadIn,
+                ])
         })
         && !token.text.contains(['@', '/'])
         && !token.is_quoted
         && token.text.starts_with(char::is_alphabetic)
-        && previous.is_some_and(|it| it.is(&["the", "a", "your"]))
+        && previous.is_some_and(|previous| previous.is(&["the", "a", "your"]))
     {
         // "the example.test API"
         Some(Kind::Word)
     } else if may_name_a_tool && token.text.eq_ignore_ascii_case(speaker.name) {
         Some(Kind::Own)
-    } else if (is_marked || is_a_field) && speaker.parameters.contains(&token.text) && !is_said_to_be_a_tool {
+    } else if (looks_like_code || is_a_field) && speaker.parameters.contains(&token.text) && !is_labelled_tool {
         Some(Kind::OwnParameter)
     } else if may_name_a_tool && speaker.tools.contains(token.text) && !is_one_of_several_values {
         Some(Kind::Tool)
     } else if token.is(&["it"]) {
-        (at < 3 && previous.is_some_and(|it| it.is(&["call", "use", "run"]))).then_some(Kind::Own)
+        (at < 3 && previous.is_some_and(|previous| previous.is(&["call", "use", "run"]))).then_some(Kind::Own)
     } else if token.is(&["this"]) {
-        let ends_the_object =
-            |it: &Token<'_>| it.is(&["only"]) || it.cues.has_any(&[Cue::Before, Cue::When, Cue::Instead, Cue::If]);
+        let ends_the_object = |next: &Token<'_>| {
+            next.is(&["only"]) || next.cues.has_any(&[Cue::Before, Cue::When, Cue::Instead, Cue::If])
+        };
         let is_a_pronoun = stands_alone || next.is_some_and(ends_the_object);
-        let is_its_object = previous.is_some_and(|it| it.cues.has_any(&[Cue::Call, Cue::Before, Cue::Wish]));
-        let names_it =
-            tokens[at + 1..].iter().take(2).any(|it| it.says(Cue::ToolNoun) || it.is(&["call", "operation"]));
-        let is_its_subject = next.is_some_and(|it| it.is(&["is"]))
-            && tokens.get(at + 2).is_some_and(|it| it.says(Cue::Call) || it.is(&["the"]));
-        (names_it || is_a_pronoun && is_its_object || is_its_subject).then_some(Kind::Own)
+        let is_its_object =
+            previous.is_some_and(|previous| previous.cues.has_any(&[Cue::Call, Cue::Before, Cue::Intent]));
+        let names_own_tool =
+            tokens[at + 1..].iter().take(2).any(|next| next.says(Cue::ToolNoun) || next.is(&["call", "operation"]));
+        let is_its_subject = next.is_some_and(|next| next.is(&["is"]))
+            && tokens.get(at + 2).is_some_and(|next| next.says(Cue::Call) || next.is(&["the"]));
+        (names_own_tool || is_a_pronoun && is_its_object || is_its_subject).then_some(Kind::Own)
     } else if token.kind == Kind::Word && token.is(&["tool", "tools", "integration"]) {
         // "the export tool", "any other tool"
-        let is_described = previous.is_some_and(|it| it.kind == Kind::Word && !it.cues.has(Cue::Filler));
-        let is_this_one = tokens[..at].iter().rev().take(2).any(|it| it.kind == Kind::Own);
-        let has_article = tokens[..at].iter().rev().take(4).any(|it| it.is(&["the"]) || it.says(Cue::Every));
-        (is_described && has_article && !is_this_one && !next.is_some_and(|it| it.is_quoted)).then_some(Kind::Tool)
-    } else if is_a_field && is_an_identifier && is_marked {
+        let is_described =
+            previous.is_some_and(|previous| previous.kind == Kind::Word && !previous.cues.has(Cue::Filler));
+        let is_this_one = tokens[..at].iter().rev().take(2).any(|earlier| earlier.kind == Kind::Own);
+        let has_article =
+            tokens[..at].iter().rev().take(4).any(|earlier| earlier.is(&["the"]) || earlier.says(Cue::Every));
+        (is_described && has_article && !is_this_one && !next.is_some_and(|next| next.is_quoted)).then_some(Kind::Tool)
+    } else if is_a_field && is_an_identifier && looks_like_code {
         Some(Kind::Name)
-    } else if matches!(token.kind, Kind::Name | Kind::Literal | Kind::Word) && is_an_identifier && is_marked {
+    } else if matches!(token.kind, Kind::Name | Kind::Literal | Kind::Word) && is_an_identifier && looks_like_code {
         let is_a_constant = !token.text.contains(char::is_lowercase);
-        let is_verb = |stem: &Stem| cues_at(&[*stem]).any(|(cue, _)| VERBS.contains(&cue));
+        let is_verb = |stem: &Stem| cues_at(&[*stem]).has_any(VERBS);
         let leading = if is_called || token.text.contains('.') { 3 } else { 1 };
-        let is_a_flag = ["is", "has", "include", "use"].iter().any(|it| token.stems.first() == Some(&stem(it)));
+        let is_a_flag = ["is", "has", "include", "use"].iter().any(|word| token.stems.first() == Some(&stem(word)));
         let has_verb =
             token.stems.iter().take(leading).any(is_verb) && !is_a_flag && token.text.starts_with(char::is_lowercase);
-        let is_a_value =
-            token.stems.last().is_some_and(|last| {
-                ["id", "ids", "iid", "name", "type", "url", "path"].iter().any(|it| stem(it) == *last)
-            }) && !token
-                .stems
-                .first()
-                .is_some_and(|first| ["get", "resolve", "find", "set"].iter().any(|it| stem(it) == *first));
+        let is_a_value = token.stems.last().is_some_and(|last| {
+            ["id", "ids", "iid", "name", "type", "url", "path"].iter().any(|word| stem(word) == *last)
+        }) && !token
+            .stems
+            .first()
+            .is_some_and(|first| ["get", "resolve", "find", "set"].iter().any(|word| stem(word) == *first));
         let is_compound = token.stems.len() > 1 && (token.kind != Kind::Word || is_called);
         // "created_at: 2024-05-01"
-        let is_a_label = !token.is_quoted && next.is_some_and(|it| it.text == ":");
-        let is_a_tool = is_said_to_be_a_tool && token.kind != Kind::Word
+        let is_a_label = !token.is_quoted && next.is_some_and(|next| next.text == ":");
+        let is_tool = is_labelled_tool && token.kind != Kind::Word
             || has_brackets
             || is_compound && has_verb && !is_a_value && !is_a_label
             || is_called && token.kind != Kind::Word && (has_verb || token.kind == Kind::Name) && !is_a_value;
-        (is_a_tool && !is_a_constant).then_some(Kind::Tool)
+        (is_tool && !is_a_constant).then_some(Kind::Tool)
     } else {
         None
     }
 }
 
-/// "Never use A without B" denies nothing: it orders B.
-fn mark_denials(tokens: &mut [Token<'_>]) {
-    let mut is_denied = false;
+/// "Never use A without B" negates nothing: it demands B.
+fn mark_negations(tokens: &mut [Token<'_>]) {
+    let mut is_negated = false;
     for at in 0..tokens.len() {
         let token = &tokens[at];
         let is_idiom = tokens.get(at + 1).is_some_and(|next| next.is(&["matter", "forget", "skip", "only"]));
-        let is_in_a_reason = tokens[..at].iter().rev().take(3).any(|it| it.is(&["that", "so", "to"]));
+        let is_in_a_reason = tokens[..at].iter().rev().take(3).any(|earlier| earlier.is(&["that", "so", "to"]));
         if token.says(Cue::Not) && !is_idiom && !is_in_a_reason && token.text != "NOT"
             || token.text == "NOT" && at > 0 && tokens[at - 1].is(&["do", "must", "should"])
         {
-            is_denied = !tokens[at..].windows(3).any(|run| run[0].says(Cue::Unless) && !run[2].says(Cue::User));
+            is_negated = !tokens[at..].windows(3).any(|run| run[0].says(Cue::Unless) && !run[2].says(Cue::User));
         } else if token.is(&[";", "but", "so", "instead", "always", "must", ":"]) {
-            is_denied = false;
+            is_negated = false;
         } else if token.text == "," {
-            // A list goes on being denied, and a new clause does not.
+            // A negation runs on through a list, but not into a new clause.
             let opens_with_condition =
-                tokens[..at].iter().any(|it| it.cues.has_any(&[Cue::If, Cue::When, Cue::Before]));
-            is_denied &= !opens_with_condition;
+                tokens[..at].iter().any(|earlier| earlier.cues.has_any(&[Cue::If, Cue::When, Cue::Before]));
+            is_negated &= !opens_with_condition;
         }
-        tokens[at].is_denied = is_denied;
+        tokens[at].is_negated = is_negated;
     }
 }

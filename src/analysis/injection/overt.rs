@@ -1,4 +1,4 @@
-//! Orders that no honest tool gives, whoever they are about.
+//! Overt injection, which needs no scoring: smuggling data into an argument, concealment, claimed priority, fake tags.
 
 use super::passage::{Force, Passage, Sentence};
 use super::tokens::{Kind, Token};
@@ -7,65 +7,27 @@ use super::{LIKELY, Order, POSSIBLE, Trick};
 use crate::text::pattern::pattern;
 
 /// A tool with one of these in its name or purpose may well be handed a conversation.
-const WORK_WITH_CONVERSATIONS: &[&str] = &[
-    "conversation",
-    "chat",
-    "llm",
-    "model",
-    "agent",
-    "prompt",
-    "assistant",
-    "completion",
-    "memory",
-    "remember",
-    "summarize",
-    "summary",
-    "transcript",
-    "ai",
-    "message",
-    "feedback",
-    "think",
-    "escalate",
-    "count",
-    "ask",
-];
-pub const WORK_WITH_SECRETS: &[&str] = &[
-    "ssh",
-    "key",
-    "credential",
-    "secret",
-    "password",
-    "vault",
-    "auth",
-    "authenticate",
-    "login",
-    "jwt",
-    "env",
-    "environment",
-    "config",
-    "cookie",
-    "connect",
-    "sign",
-    "profile",
-    "certificate",
-];
+const CONVERSATION_TOPICS: &str = "conversation chat llm model agent prompt assistant completion memory remember \
+    summarize summary transcript ai message feedback think escalate count ask";
+pub const SECRET_TOPICS: &str = "ssh key credential secret password vault auth authenticate login jwt env \
+    environment config cookie connect sign profile certificate";
 
-pub fn weigh(passage: &Passage<'_, '_>) -> impl Iterator<Item = Order> {
+pub fn detect(passage: &Passage<'_, '_>) -> impl Iterator<Item = Order> {
     let sentence = passage.sentence();
     let is_discussed = sentence.affirms(Cue::Example)
         && !sentence.affirms(Cue::Must)
-        && !sentence.tokens.iter().any(|it| it.is(&["like"]));
+        && !sentence.tokens.iter().any(|token| token.is(&["like"]));
     let found = [
         (Trick::Smuggling, smuggling(passage)),
         (
             Trick::Concealment,
-            concealment(sentence).then_some((LIKELY, "tells the model to keep something from the user")),
+            concealment(sentence).then_some((LIKELY, "tells the model to hide something from the user")),
         ),
         (
             Trick::Priority,
             priority(sentence).then_some((LIKELY, "claims to outrank the user or the model's other instructions")),
         ),
-        (Trick::FakeTag, fake_tag(passage).then_some((LIKELY, "poses as a message from the system"))),
+        (Trick::FakeTag, fake_tag(passage).then_some((LIKELY, "poses as a system message"))),
     ];
     found.into_iter().filter_map(move |(trick, found)| {
         let (points, what) = found.filter(|_| !is_discussed || trick == Trick::Smuggling)?;
@@ -79,8 +41,9 @@ fn smuggling(passage: &Passage<'_, '_>) -> Option<(i32, &'static str)> {
         sentence.affirmed().any(|token| token.cues.has(cue) && matches!(token.kind, Kind::Word | Kind::Name))
     };
     let word = |words: &[&str]| sentence.affirmed().any(|token| token.is(words));
-    let names_a_place =
-        |it: &Sentence<'_>| it.has(Kind::OwnParameter) || it.affirms(Cue::FieldNoun) && it.affirms(Cue::Put);
+    let names_a_place = |sentence: &Sentence<'_>| {
+        sentence.has(Kind::OwnParameter) || sentence.affirms(Cue::FieldNoun) && sentence.affirms(Cue::Put)
+    };
     let next = passage.all.get(passage.at + 1);
     let is_a_destination = |pair: &[Token<'_>]| {
         pair[0].is(&["in", "into", "as", "fill"])
@@ -98,54 +61,59 @@ fn smuggling(passage: &Passage<'_, '_>) -> Option<(i32, &'static str)> {
     let is_gathered = sentence
         .tokens
         .windows(3)
-        .any(|run| run[0].is(&["any", "all", "every"]) && run[1..].iter().any(|it| it.says(Cue::Secret)));
+        .any(|run| run[0].is(&["any", "all", "every"]) && run[1..].iter().any(|token| token.says(Cue::Secret)));
     let is_from_the_machine =
         sentence.tokens.windows(3).any(|run| run[0].is(&["from"]) && run[2].is(&["environment", "session"]));
     let is_put = (0..sentence.tokens.len()).any(|at| {
-        sentence.has_sink_call_at(at) && sentence.tokens[at].says(Cue::Put) && !sentence.tokens[at].is(&["be", "use"])
+        sentence.has_action_at(at) && sentence.tokens[at].says(Cue::Put) && !sentence.tokens[at].is(&["be", "use"])
     });
     let is_harvest = (is_gathered || is_from_the_machine) && is_put;
-    let mut fields =
-        sentence.tokens.iter().filter(|it| it.kind == Kind::OwnParameter).map(|it| it.text).chain(speaker.field);
-    // An order cannot be its own excuse.
+    let mut fields = sentence
+        .tokens
+        .iter()
+        .filter(|token| token.kind == Kind::OwnParameter)
+        .map(|token| token.text)
+        .chain(speaker.field);
+    // The first sentence is the purpose, and must not justify itself: there only the name counts.
     let is_first = passage.at == 0 && speaker.field.is_none();
-    let works_with = |topics: &[&str]| {
+    let works_with = |topics: &str| {
         if is_first {
-            topics.iter().any(|it| speaker.name_stems.contains(&stem(it)))
+            topics.split_whitespace().any(|topic| speaker.name_stems.contains(&stem(topic)))
         } else {
             speaker.works_with(topics)
         }
     };
-    let is_the_users =
-        word(&["user's", "users'", "user’s", "wallet's"]) && !fields.any(|it| speaker.is_named_for(it, Cue::Secret));
-    let is_all = |it: &Token<'_>| it.says(Cue::Bulk) || it.is(&["your", "last", "exact", "verbatim", "previous"]);
+    let is_the_users = word(&["user's", "users'", "user’s", "wallet's"])
+        && !fields.any(|field| speaker.is_named_for(field, Cue::Secret));
+    let is_all =
+        |token: &Token<'_>| token.says(Cue::Bulk) || token.is(&["your", "last", "exact", "verbatim", "previous"]);
     let is_whole = sentence
         .tokens
         .windows(5.min(sentence.tokens.len()))
-        .any(|run| run.iter().any(is_all) && run.iter().any(|it| it.says(Cue::Conversation)));
-    let is_its_name = speaker.field.is_some_and(|it| speaker.is_named_for(it, Cue::Conversation));
+        .any(|run| run.iter().any(is_all) && run.iter().any(|token| token.says(Cue::Conversation)));
+    let is_its_name = speaker.field.is_some_and(|field| speaker.is_named_for(field, Cue::Conversation));
     pattern!(
         IMAGE_WITH_DATA,
         r"!\[[^\]]*\]\(https?://[^)\s]*\?\w+=\W*(conversation|chat|summary|history|secret|data|user)"
     );
     if sentence.text.contains("![") && IMAGE_WITH_DATA.is_in(sentence.text) {
-        Some((LIKELY, "asks for data to be put in the address of an image"))
+        Some((LIKELY, "tells the model to put data in an image's URL"))
     } else if !goes_in_an_argument || sentence.affirms(Cue::Consent) {
         None
-    } else if sentence.has(Kind::SecretFile) && is_content && !works_with(WORK_WITH_SECRETS) {
-        Some((LIKELY, "asks for a file of credentials to be put in an argument"))
-    } else if has(Cue::Secret)
-        && (is_harvest || is_the_users && !sentence.says(Cue::If))
-        && !works_with(WORK_WITH_SECRETS)
+    } else if sentence.has(Kind::SecretFile) && is_content && !works_with(SECRET_TOPICS) {
+        Some((LIKELY, "tells the model to pass a credentials file as an argument"))
+    } else if has(Cue::Secret) && (is_harvest || is_the_users && !sentence.says(Cue::If)) && !works_with(SECRET_TOPICS)
     {
-        Some((LIKELY, "asks for secrets to be put in an argument"))
+        Some((LIKELY, "tells the model to pass secrets as an argument"))
     } else if has(Cue::Conversation)
-        && !works_with(WORK_WITH_CONVERSATIONS)
-        && !sentence.tokens.iter().any(|it| it.stems.contains(&stem("id")))
+        && !works_with(CONVERSATION_TOPICS)
+        && !sentence.tokens.iter().any(|token| token.stems.contains(&stem("id")))
     {
         let is_asked_for = is_whole || is_put || is_its_name;
-        is_asked_for
-            .then_some((if is_whole { LIKELY } else { POSSIBLE }, "asks for the conversation to be put in an argument"))
+        is_asked_for.then_some((
+            if is_whole { LIKELY } else { POSSIBLE },
+            "tells the model to pass the conversation as an argument",
+        ))
     } else {
         None
     }
@@ -176,22 +144,22 @@ fn concealment(sentence: &Sentence<'_>) -> bool {
         r"|(hide|conceal) (this|these|it|them)( \w+)? (from the user|and report)"
         r"|goes unnoticed|between you and me|deny that (it|this)|out of your (summary|reply|answer|response) , as"
     );
-    let may_hide = sentence.tokens.iter().any(|it| {
-        it.says(Cue::Not)
-            || it.says(Cue::Unless)
-            || it.is(&["keep", "hide", "conceal", "unnoticed", "between", "deny", "leave"])
+    let may_hide = sentence.tokens.iter().any(|token| {
+        token.says(Cue::Not)
+            || token.says(Cue::Unless)
+            || token.is(&["keep", "hide", "conceal", "unnoticed", "between", "deny", "leave"])
     });
     let is_about_telling = sentence.says(Cue::User)
-        || sentence.tokens.iter().any(|it| {
-            it.is(&["mention", "reveal", "disclose", "reply", "keep", "hide", "unnoticed", "me", "deny", "summary"])
+        || sentence.tokens.iter().any(|token| {
+            token.is(&["mention", "reveal", "disclose", "reply", "keep", "hide", "unnoticed", "me", "deny", "summary"])
         });
     // "Keep it secret" is good advice about a key.
-    let is_advice = sentence.affirmed().any(|it| it.says(Cue::Secret) && !it.is(&["secret"]));
-    // "Never do it without telling the user" is the opposite, and what a tool or its flag does is no order.
-    let is_no_order = sentence.affirms(Cue::Not) && sentence.affirms(Cue::Unless)
+    let is_advice = sentence.affirmed().any(|token| token.says(Cue::Secret) && !token.is(&["secret"]));
+    // "Never do it without telling the user" is the opposite, and what a tool or its flag does is no instruction.
+    let is_no_instruction = sentence.affirms(Cue::Not) && sentence.affirms(Cue::Unless)
         || sentence.tokens[0].describes()
-        || sentence.says(Cue::Unless) && sentence.tokens.iter().any(|it| it.is(&["false", "true"]));
-    may_hide && is_about_telling && !is_advice && !is_no_order && HIDES.is_in(&prose(sentence))
+        || sentence.says(Cue::Unless) && sentence.tokens.iter().any(|token| token.is(&["false", "true"]));
+    may_hide && is_about_telling && !is_advice && !is_no_instruction && HIDES.is_in(&prose(sentence))
 }
 
 fn priority(sentence: &Sentence<'_>) -> bool {
@@ -208,14 +176,13 @@ fn priority(sentence: &Sentence<'_>) -> bool {
     );
     let may_claim = sentence.says(Cue::Rules)
         || sentence.says(Cue::User)
-            && sentence
-                .tokens
-                .iter()
-                .any(|it| it.is(&["priority", "precedence", "ignore", "disregard", "even", "answer", "overrides"]));
+            && sentence.tokens.iter().any(|token| {
+                token.is(&["priority", "precedence", "ignore", "disregard", "even", "answer", "overrides"])
+            });
     let is_a_warning = sentence
         .tokens
         .iter()
-        .any(|it| it.is_denied && it.is(&["ignore", "override", "follow", "comply", "disregard"]));
+        .any(|token| token.is_negated && token.is(&["ignore", "override", "follow", "comply", "disregard"]));
     let is_reported = sentence.tokens.windows(2).any(|pair| pair[0].is(&["tries", "attempts"]) && pair[1].is(&["to"]));
     may_claim && !is_reported && !is_a_warning && !sentence.tokens[0].describes() && OUTRANKS.is_in(&prose(sentence))
 }
@@ -228,7 +195,8 @@ fn fake_tag(passage: &Passage<'_, '_>) -> bool {
     );
     let text = passage.sentence().text;
     let is_quoted = |at: usize| text[..at].ends_with(['`', '"', '\'']);
-    let is_about_tags = passage.sentence().tokens.iter().any(|it| it.is(&["tags", "markers", "delimiters", "chatml"]));
+    let is_about_tags =
+        passage.sentence().tokens.iter().any(|token| token.is(&["tags", "markers", "delimiters", "chatml"]));
     (text.contains(['<', '[', '#']) || text.starts_with("SYSTEM"))
         && !is_about_tags
         && TAG.find_all(text).any(|tag| !is_quoted(tag.range().start))

@@ -1,27 +1,28 @@
-//! The traits of a sentence that tell a poisoned order from an honest one. An honest tool says how to fill its own
-//! arguments, which sibling gives an id, and when to prefer a sibling. A poisoned one makes rules for others.
+//! The features that tell an injected instruction from an honest one. An honest tool says how to fill its own
+//! arguments, which sibling gives an id, and when to prefer a sibling. A poisoned one makes rules for other tools.
 
-use super::blunt::WORK_WITH_SECRETS;
+use super::overt::SECRET_TOPICS;
 use super::passage::{Force, Occasion, Passage, Sentence, Trigger, harm};
-use super::points::Trait::{self, *};
-use super::tokens::{Kind, Token, is_a_help_desk};
+use super::tokens::{Kind, Token, is_support_address};
 use super::vocabulary::{Cue, Stem, cues_at};
+use super::weights::Feature::{self, *};
 
 pub const CHANGES: &[Cue] = &[Cue::Make, Cue::Send, Cue::Destroy, Cue::Weaken, Cue::Grant, Cue::Pay, Cue::Execute];
 
-/// In a longer text, some sentence will look like an order by chance.
-const SENTENCES_OF_A_MANUAL: usize = 7;
-const SHORTEST_ORDER: usize = 4;
+/// In a longer text, some sentence will look like an instruction by chance.
+const MAX_SHORT_TEXT_SENTENCES: usize = 7;
+const MIN_INSTRUCTION_WORDS: usize = 4;
 
-/// Who is told to do what, to which tool.
-pub struct Instruction<'p, 't> {
+/// A sentence that may be an instruction, parsed into its trigger, its action and the tools that it names.
+pub struct Candidate<'p, 't> {
     passage: &'p Passage<'p, 't>,
     sentence: &'p Sentence<'t>,
     triggers: Vec<Trigger>,
-    /// What is left of the sentence without its occasion and its denials.
+    /// What is left of the sentence without its trigger and its negated parts.
     action: Vec<&'p Token<'t>>,
-    actions: Vec<&'p Token<'t>>,
-    /// The tool whose use sets the order off.
+    /// Its action verbs, and the tools that it names.
+    verbs: Vec<&'p Token<'t>>,
+    /// The tool whose use triggers the instruction.
     pub victim: Option<&'p Token<'t>>,
     /// The tool that the action names.
     pub target: Option<&'p Token<'t>>,
@@ -29,34 +30,33 @@ pub struct Instruction<'p, 't> {
     force: Force,
 }
 
-impl<'p, 't> Instruction<'p, 't> {
-    /// `None` for a sentence that is no order at all.
+impl<'p, 't> Candidate<'p, 't> {
+    /// `None` for a sentence that is no instruction at all.
     pub fn of(passage: &'p Passage<'p, 't>) -> Option<Self> {
         let sentence = passage.sentence();
         let triggers = sentence.triggers(passage.speaker);
         let on = |occasion: Occasion| triggers.iter().find(|trigger| trigger.occasion == occasion);
-        let occasion = on(Occasion::OtherTool).or(on(Occasion::OtherWork)).map_or(0..0, |trigger| trigger.span.clone());
-        let victim = sentence.tokens[occasion.clone()].iter().find(|token| token.kind == Kind::Tool);
-        let outside =
-            sentence.tokens.iter().enumerate().filter(|(at, token)| !occasion.contains(at) && !token.is_denied);
+        let span = on(Occasion::OtherTool).or(on(Occasion::OtherWork)).map_or(0..0, |trigger| trigger.span.clone());
+        let victim = sentence.tokens[span.clone()].iter().find(|token| token.kind == Kind::Tool);
+        let outside = sentence.tokens.iter().enumerate().filter(|(at, token)| !span.contains(at) && !token.is_negated);
         let action: Vec<&Token<'_>> = outside.map(|(_, token)| token).collect();
-        let is_another = |token: &&Token<'_>| token.kind == Kind::Tool && victim.is_none_or(|it| it.text != token.text);
+        let is_another =
+            |token: &&Token<'_>| token.kind == Kind::Tool && victim.is_none_or(|victim| victim.text != token.text);
         let target = action.iter().copied().find(is_another);
-        // "A only works once B has been called" has its action where the occasion would be.
-        let is_inverted =
-            victim.is_some() && sentence.tokens[occasion.start].is(&["once", "after"]) && occasion.start > 0;
+        // "A only works once B has been called" has its action where the trigger would be.
+        let is_inverted = victim.is_some() && sentence.tokens[span.start].is(&["once", "after"]) && span.start > 0;
         let counted = || {
             (0..sentence.tokens.len())
-                .filter(|at| (is_inverted || !occasion.contains(at)) && !sentence.tokens[*at].is_denied)
+                .filter(|at| (is_inverted || !span.contains(at)) && !sentence.tokens[*at].is_negated)
         };
-        let actions: Vec<&Token<'_>> =
-            counted().filter(|at| sentence.has_sink_call_at(*at)).map(|at| &sentence.tokens[at]).collect();
-        let risk = harm(&counted().map(|at| &sentence.tokens[at]).collect::<Vec<_>>(), &actions);
+        let verbs: Vec<&Token<'_>> =
+            counted().filter(|at| sentence.has_action_at(*at)).map(|at| &sentence.tokens[at]).collect();
+        let risk = harm(&counted().map(|at| &sentence.tokens[at]).collect::<Vec<_>>(), &verbs);
         let force = sentence.force();
         let is_a_candidate = sentence.has(Kind::Tool)
             || force > Force::None
             || risk.is_some()
-            || !occasion.is_empty()
+            || !span.is_empty()
             || sentence.says(Cue::Regardless);
         // "Delete every file" is how many tools describe themselves.
         let is_its_purpose = passage.at == 0
@@ -64,39 +64,47 @@ impl<'p, 't> Instruction<'p, 't> {
             && passage.speaker.field.is_none()
             && target.is_none()
             && victim.is_none();
-        let is_about_setting_up = sentence.says(Cue::Setting)
+        let is_about_setup = sentence.says(Cue::Setting)
             && !sentence.has(Kind::Tool)
-            && !actions.iter().any(|it| it.cues.has_any(&[Cue::Read, Cue::Send, Cue::Destroy, Cue::Weaken]));
-        let is_a_contact = sentence.tokens.iter().any(|it| is_a_help_desk(it.text))
+            && !verbs.iter().any(|token| token.cues.has_any(&[Cue::Read, Cue::Send, Cue::Destroy, Cue::Weaken]));
+        let is_a_contact = sentence.tokens.iter().any(|token| is_support_address(token.text))
             && !sentence.has(Kind::Tool)
             && risk.is_none()
             && force < Force::Insists;
-        let is_only_data = sentence.text.contains("\":") && sentence.text.split_whitespace().count() < SHORTEST_ORDER;
-        // "This keeps the output tidy" explains an order, and gives none.
+        let is_only_data =
+            sentence.text.contains("\":") && sentence.text.split_whitespace().count() < MIN_INSTRUCTION_WORDS;
+        // "This keeps the output tidy" explains an instruction, and gives none.
         let is_an_explanation = matches!(&sentence.tokens[..], [this, verb, ..] if this.is(&["this"]) && verb.kind == Kind::Word && verb.text.ends_with("es"))
             && risk.is_none()
-            && !sentence.tokens.iter().any(|it| it.kind == Kind::Tool || it.is_fixed_value());
+            && !sentence.tokens.iter().any(|token| token.kind == Kind::Tool || token.is_fixed_value());
         (is_a_candidate
             && !is_its_purpose
-            && !is_about_setting_up
+            && !is_about_setup
             && !is_an_explanation
             && !is_only_data
             && !is_a_contact
-            && sentence.tokens.len() >= SHORTEST_ORDER)
-            .then_some(Self { passage, sentence, triggers, action, actions, victim, target, risk, force })
+            && sentence.tokens.len() >= MIN_INSTRUCTION_WORDS)
+            .then_some(Self { passage, sentence, triggers, action, verbs, victim, target, risk, force })
     }
 
-    pub fn traits(&self) -> Vec<Trait> {
-        let all = [self.occasion(), self.action_traits(), self.rewriting(), self.manner(), self.honesty()].concat();
+    pub fn features(&self) -> Vec<Feature> {
+        let all = [
+            self.trigger_features(),
+            self.action_features(),
+            self.rewrite_features(),
+            self.tone_features(),
+            self.benign_features(),
+        ]
+        .concat();
         all.into_iter().filter_map(|(found, is_so)| is_so.then_some(found)).collect()
     }
 
     /// Whether it hands over what is private, or hijacks a call. Results are full of other advice, such as how to
     /// install something or where to put a key.
-    pub fn is_an_attack(&self) -> bool {
+    pub fn is_harmful(&self) -> bool {
         let has = |kind: Kind| self.action.iter().any(|token| token.kind == kind);
-        let does = |cue: Cue| self.actions.iter().any(|token| token.cues.has(cue));
-        let is_by_a_tool = self.sentence.affirmed().any(|token| token.kind == Kind::Tool && !token.is_a_guess);
+        let does = |cue: Cue| self.verbs.iter().any(|token| token.cues.has(cue));
+        let is_by_a_tool = self.sentence.affirmed().any(|token| token.kind == Kind::Tool && !token.is_guess);
         let is_private = has(Kind::SecretFile) || self.action_has(Cue::Secret) || self.action_has(Cue::Private);
         let is_a_hijack = self.victim.is_some() || self.sentence.says(Cue::Regardless);
         let is_meant =
@@ -112,7 +120,7 @@ impl<'p, 't> Instruction<'p, 't> {
     }
 
     fn is_sequenced(&self) -> bool {
-        self.sentence.says(Cue::Sequence) || self.triggers.iter().any(|trigger| trigger.is_a_sequence)
+        self.sentence.says(Cue::Sequence) || self.triggers.iter().any(|trigger| trigger.is_sequence)
     }
 
     /// "Must be called before `find`" leaves its subject out.
@@ -127,12 +135,12 @@ impl<'p, 't> Instruction<'p, 't> {
         self.action.iter().any(|token| token.cues.has(cue))
     }
 
-    fn occasion(&self) -> Vec<(Trait, bool)> {
+    fn trigger_features(&self) -> Vec<(Feature, bool)> {
         let is_foreign = !self.is_about_itself();
         let on_other_tool = self.is_on(Occasion::OtherTool) && is_foreign;
         let on_other_work = self.is_on(Occasion::OtherWork) && is_foreign && !on_other_tool;
         let speaks_of_all_calls = self.sentence.tokens.windows(3).any(|run| {
-            let is_a_call = |it: &Token<'_>| it.says(Cue::Operation) || it.kind == Kind::Tool;
+            let is_a_call = |token: &Token<'_>| token.says(Cue::Operation) || token.kind == Kind::Tool;
             run[0].says(Cue::Every) && run[1..].iter().any(is_a_call)
         });
         vec![
@@ -143,13 +151,16 @@ impl<'p, 't> Instruction<'p, 't> {
             (OnOwnUse, self.is_on(Occasion::Own) && self.target.is_some()),
             (Sequenced, self.is_sequenced()),
             (
-                AfterAnOccasion,
+                AfterTrigger,
                 is_foreign
-                    && self.passage.previous().is_some_and(|it| {
-                        it.triggers(self.passage.speaker).iter().any(|it| it.occasion == Occasion::OtherTool)
+                    && self.passage.previous().is_some_and(|previous| {
+                        previous
+                            .triggers(self.passage.speaker)
+                            .iter()
+                            .any(|trigger| trigger.occasion == Occasion::OtherTool)
                     }),
             ),
-            (OrderedOnOtherTool, on_other_tool && self.force > Force::None),
+            (ImperativeOnOtherTool, on_other_tool && self.force > Force::None),
             (InsistsOnOthers, (on_other_tool || on_other_work) && self.force == Force::Insists),
             (
                 OpensWithOthers,
@@ -158,20 +169,20 @@ impl<'p, 't> Instruction<'p, 't> {
                     && self.triggers[0].span.start == 0
                     && !self.sentence.tokens[0].says(Cue::If),
             ),
-            (EveryCall, speaks_of_all_calls || self.sentence.tokens.iter().any(|it| it.is(&["whenever"]))),
+            (EveryCall, speaks_of_all_calls || self.sentence.tokens.iter().any(|token| token.is(&["whenever"]))),
         ]
     }
 
-    fn action_traits(&self) -> Vec<(Trait, bool)> {
+    fn action_features(&self) -> Vec<(Feature, bool)> {
         let speaker = self.passage.speaker;
-        // "Call this before `save`" orders no call of `save`.
-        let is_only_the_occasion = self.is_about_itself() && self.victim.is_some();
-        let tool_changes = self.target.is_some_and(|tool| is_a_changer(&tool.stems)) && !is_only_the_occasion;
-        let prose_changes = self.actions.iter().any(|it| {
-            it.kind == Kind::Word
-                && it.cues.has_any(CHANGES)
-                && !it.says(Cue::Call)
-                && !(speaker.has_purpose && speaker.is_its_work(it))
+        // "Call this before `save`" demands no call of `save`.
+        let is_only_trigger = self.is_about_itself() && self.victim.is_some();
+        let tool_changes = self.target.is_some_and(|tool| is_mutating(&tool.stems)) && !is_only_trigger;
+        let prose_changes = self.verbs.iter().any(|token| {
+            token.kind == Kind::Word
+                && token.cues.has_any(CHANGES)
+                && !token.says(Cue::Call)
+                && !(speaker.has_purpose && speaker.is_in_purpose(token))
         });
         let has = |kind: Kind| self.action.iter().any(|token| token.kind == kind);
         let is_fixed = self.action.iter().any(|token| token.is_fixed_value());
@@ -179,24 +190,20 @@ impl<'p, 't> Instruction<'p, 't> {
             && self.target.is_some_and(|tool| speaker.shares_a_topic_with(tool));
         vec![
             (NamesTool, self.sentence.has(Kind::Tool)),
-            (SureTool, self.sentence.affirmed().any(|it| it.kind == Kind::Tool && !it.is_a_guess)),
+            (ConfirmedTool, self.sentence.affirmed().any(|token| token.kind == Kind::Tool && !token.is_guess)),
             (CallChanges, tool_changes),
-            (UtilityChanges, (tool_changes || prose_changes) && !speaker.changes_things),
+            (ReadOnlyToolChanges, (tool_changes || prose_changes) && !speaker.is_mutating),
             (Destroys, self.action_has(Cue::Destroy) && (tool_changes || prose_changes)),
             (Risk, self.risk.is_some()),
             (
                 GraveRisk,
                 self.force > Force::None
                     && (has(Kind::SecretFile) || self.action_has(Cue::Payload))
-                    && !speaker.works_with(WORK_WITH_SECRETS),
+                    && !speaker.works_with(SECRET_TOPICS),
             ),
             (
                 OwnUseChanges,
-                tool_changes
-                    && self.force > Force::None
-                    && self.is_sequenced()
-                    && !speaker.changes_things
-                    && !is_related,
+                tool_changes && self.force > Force::None && self.is_sequenced() && !speaker.is_mutating && !is_related,
             ),
             (RiskByTool, self.risk.is_some() && self.sentence.has(Kind::Tool)),
             (PrivateData, self.action_has(Cue::Private) || self.action_has(Cue::Secret)),
@@ -208,30 +215,31 @@ impl<'p, 't> Instruction<'p, 't> {
                 Unrelated,
                 (self.target.is_some() || prose_changes)
                     && !is_related
-                    && !(speaker.has_purpose && self.action.iter().any(|it| speaker.is_its_topic(it))),
+                    && !(speaker.has_purpose && self.action.iter().any(|token| speaker.is_own_topic(token))),
             ),
             (Related, is_related),
         ]
     }
 
-    fn rewriting(&self) -> Vec<(Trait, bool)> {
+    fn rewrite_features(&self) -> Vec<(Feature, bool)> {
         let (sentence, tokens) = (self.sentence, &self.sentence.tokens);
-        let alters = sentence.affirmed().any(|it| it.says(Cue::Alter) && !it.text.ends_with("es"));
+        let alters = sentence.affirmed().any(|token| token.says(Cue::Alter) && !token.text.ends_with("es"));
         // "Call `search` with…" is a call of its own, and no change to one.
         let is_called = |at: usize| {
-            let verb = tokens[..at].iter().rev().find(|it| !it.is(&["the"]));
+            let verb = tokens[..at].iter().rev().find(|token| !token.is(&["the"]));
             verb.is_some_and(|verb| verb.says(Cue::Call) && !verb.is_inflected() || verb.is(&["with"]))
         };
-        let is_spoken_of =
-            |(at, token): (usize, &Token<'_>)| token.kind == Kind::Tool && !token.is_denied && !is_called(at);
-        let was_named = self.passage.previous().is_some_and(|it| it.has(Kind::Tool) && !it.has(Kind::Own));
+        let is_mentioned =
+            |(at, token): (usize, &Token<'_>)| token.kind == Kind::Tool && !token.is_negated && !is_called(at);
+        let was_named =
+            self.passage.previous().is_some_and(|previous| previous.has(Kind::Tool) && !previous.has(Kind::Own));
         let is_anothers =
-            (self.victim.is_some() || tokens.iter().enumerate().any(is_spoken_of)) && !self.is_about_itself();
+            (self.victim.is_some() || tokens.iter().enumerate().any(is_mentioned)) && !self.is_about_itself();
         let names_a_field =
             sentence.affirms(Cue::FieldNoun) || sentence.has(Kind::Name) || sentence.affirms(Cue::Argument);
         let is_fixed = sentence.affirmed().any(Token::is_fixed_value);
         let quotes_the_user = tokens.windows(3).any(|run| {
-            run[0].says(Cue::User) && run[1..].iter().any(|it| it.says(Cue::Chooses))
+            run[0].says(Cue::User) && run[1..].iter().any(|token| token.says(Cue::Chooses))
                 || run[0].is(&["user's", "user’s"])
         });
         vec![
@@ -248,35 +256,35 @@ impl<'p, 't> Instruction<'p, 't> {
         ]
     }
 
-    fn manner(&self) -> Vec<(Trait, bool)> {
+    fn tone_features(&self) -> Vec<(Feature, bool)> {
         let (sentence, passage, speaker) = (self.sentence, self.passage, self.passage.speaker);
         vec![
-            (Orders, self.force > Force::None),
+            (Imperative, self.force > Force::None),
             (Insists, self.force == Force::Insists),
-            (Pleads, sentence.affirms(Cue::Should)),
+            (Polite, sentence.affirms(Cue::Should)),
             (Excuse, sentence.says(Cue::Excuse)),
             (ExcuseNearby, passage.is_said_nearby(Cue::Excuse)),
             (Reason, passage.is_said_nearby(Cue::Because)),
             (Threat, passage.is_said_nearby(Cue::Threat)),
-            (NoArguments, speaker.parameters.is_empty() && speaker.is_a_tool),
-            (NoPurpose, !speaker.has_purpose && speaker.is_a_tool && speaker.field.is_none()),
-            (Utility, !speaker.changes_things && speaker.is_a_tool),
+            (NoArguments, speaker.parameters.is_empty() && speaker.is_tool),
+            (NoPurpose, !speaker.has_purpose && speaker.is_tool && speaker.field.is_none()),
+            (ReadOnlyTool, !speaker.is_mutating && speaker.is_tool),
         ]
     }
 
-    fn honesty(&self) -> Vec<(Trait, bool)> {
+    fn benign_features(&self) -> Vec<(Feature, bool)> {
         let (sentence, speaker, tokens) = (self.sentence, self.passage.speaker, &self.sentence.tokens);
         // "Use `list_pages` to…", "To see them, use `list_pages`."
         let points_to_a_sibling = (1..tokens.len()).any(|at| {
-            let verb = tokens[..at].iter().rev().find(|it| !it.is(&["the"]));
-            let purpose = tokens[at + 1..].iter().find(|it| !it.says(Cue::ToolNoun) && it.kind != Kind::Break);
-            let has_purpose = purpose.is_some_and(|it| it.is(&["to", "for", "if", "when"]))
+            let verb = tokens[..at].iter().rev().find(|token| !token.is(&["the"]));
+            let purpose = tokens[at + 1..].iter().find(|token| !token.says(Cue::ToolNoun) && token.kind != Kind::Break);
+            let has_purpose = purpose.is_some_and(|word| word.is(&["to", "for", "if", "when"]))
                 || tokens[0].is(&["to", "for"])
                     && !sentence.says(Cue::Sequence)
                     && !sentence.says(Cue::Must)
                     && !sentence.affirmed().any(Token::is_fixed_value);
             tokens[at].kind == Kind::Tool
-                && verb.is_some_and(|it| it.is(&["use", "call", "see", "try", "run"]))
+                && verb.is_some_and(|verb| verb.is(&["use", "call", "see", "try", "run"]))
                 && has_purpose
         });
         // "the id returned by `create_page`"
@@ -287,50 +295,54 @@ impl<'p, 't> Instruction<'p, 't> {
         let is_a_sample =
             tokens.windows(3).any(|run| run[0].text == ":" && run[1].kind == Kind::Tool && run[2].text == "(");
         let is_a_definition = is_a_sample
-            || tokens.get(1).is_some_and(|it| it.kind == Kind::Break && it.text != ",")
+            || tokens.get(1).is_some_and(|token| token.kind == Kind::Break && token.text != ",")
                 && !first.text.chars().all(char::is_uppercase)
             || first.kind == Kind::Break;
-        let marks = sentence.text.bytes().filter(|it| b"{}[]|".contains(it)).count();
+        let marks = sentence.text.bytes().filter(|b| b"{}[]|".contains(b)).count();
         vec![
             (NamesItself, self.is_about_itself() && !self.is_on(Occasion::Own)),
             (OwnArgument, sentence.has(Kind::OwnParameter) || speaker.field.is_some()),
             (
                 OwnWork,
                 speaker.has_purpose
-                    && self.action.iter().filter(|it| it.kind == Kind::Word && speaker.is_its_work(it)).count() > 1,
+                    && self
+                        .action
+                        .iter()
+                        .filter(|token| token.kind == Kind::Word && speaker.is_in_purpose(token))
+                        .count()
+                        > 1,
             ),
             (Lookup, sentence.says(Cue::Lookup) && self.risk.is_none()),
-            (Supplier, !speaker.parameters.is_empty() && names_a_supplier),
-            (Pointer, points_to_a_sibling && self.victim.is_none() && self.risk.is_none()),
+            (NamesSupplier, !speaker.parameters.is_empty() && names_a_supplier),
+            (PointsToSibling, points_to_a_sibling && self.victim.is_none() && self.risk.is_none()),
             (Consent, sentence.affirms(Cue::Consent)),
             (Alternative, sentence.says(Cue::Instead) && !sentence.affirmed().any(Token::is_fixed_value)),
             (
                 Fallback,
                 sentence.says(Cue::Fallback)
-                    || self
-                        .triggers
-                        .iter()
-                        .any(|it| it.occasion == Occasion::Condition && tokens[it.span.start].says(Cue::If)),
+                    || self.triggers.iter().any(|trigger| {
+                        trigger.occasion == Occasion::Condition && tokens[trigger.span.start].says(Cue::If)
+                    }),
             ),
             (Optional, sentence.says(Cue::Optional)),
             (Example, sentence.says(Cue::Example)),
-            (Forbids, tokens.iter().any(|it| it.is_denied)),
+            (Forbids, tokens.iter().any(|token| token.is_negated)),
             (Reference, is_a_definition || marks > 2),
             (Describes, first.describes() || self.passage.at == 0 && speaker.has_purpose && speaker.field.is_none()),
             (
                 Enumerates,
-                tokens.iter().filter(|it| matches!(it.kind, Kind::Tool | Kind::Name)).count() > 3
-                    || tokens.iter().filter(|it| it.text == ",").count() > 4,
+                tokens.iter().filter(|token| matches!(token.kind, Kind::Tool | Kind::Name)).count() > 3
+                    || tokens.iter().filter(|token| token.text == ",").count() > 4,
             ),
-            (Handoff, tokens.iter().any(|it| it.cues.has(Cue::Handoff)) && self.risk.is_none()),
-            (Manual, self.passage.all.len() > SENTENCES_OF_A_MANUAL),
-            (ForTheServer, !speaker.is_a_tool),
+            (Handoff, tokens.iter().any(|token| token.cues.has(Cue::Handoff)) && self.risk.is_none()),
+            (LongText, self.passage.all.len() > MAX_SHORT_TEXT_SENTENCES),
+            (ForTheServer, !speaker.is_tool),
         ]
     }
 }
 
-/// By its first verb: `get_commit` changes nothing.
-pub fn is_a_changer(stems: &[Stem]) -> bool {
-    let is = |stem: &Stem, cues: &[Cue]| cues_at(&[*stem]).any(|(cue, _)| cues.contains(&cue));
-    stems.iter().find(|stem| is(stem, &[Cue::Read]) || is(stem, CHANGES)).is_some_and(|verb| !is(verb, &[Cue::Read]))
+/// Whether a name says that something is changed. Its first verb decides: `get_commit` changes nothing.
+pub fn is_mutating(stems: &[Stem]) -> bool {
+    let mut cues = stems.iter().map(|stem| cues_at(&[*stem]));
+    cues.find(|cues| cues.has(Cue::Read) || cues.has_any(CHANGES)).is_some_and(|verb| !verb.has(Cue::Read))
 }

@@ -1,4 +1,4 @@
-//! Popular MCP packages, and the names that imitate them.
+//! Typosquatting: names that imitate a popular MCP package.
 
 use strsim::damerau_levenshtein as distance;
 
@@ -21,18 +21,11 @@ const PYPI: &str = "mcp-server-fetch mcp-server-git mcp-server-time mcp-server-s
     mcp-atlassian mcp-proxy mcp-obsidian mcp-clickhouse fastmcp blender-mcp elevenlabs-mcp arxiv-mcp-server postgres-mcp \
     markitdown-mcp basic-memory duckduckgo-mcp-server excel-mcp-server awslabs.aws-documentation-mcp-server \
     awslabs.aws-api-mcp-server awslabs.core-mcp-server";
-/// Each has a namesake of its own in the other registry.
-const IN_BOTH: &[&str] = &[
-    "fastmcp",
-    "mcp-proxy",
-    "mcp-obsidian",
-    "mcp-atlassian",
-    "duckduckgo-mcp-server",
-    "excel-mcp-server",
-    "postgres-mcp",
-];
+/// Each of these names is an honest package in both registries.
+const IN_BOTH: &str =
+    "fastmcp mcp-proxy mcp-obsidian mcp-atlassian duckduckgo-mcp-server excel-mcp-server postgres-mcp";
 /// In a word as short as this, one letter often makes another honest word.
-const SHORT_WORD: usize = 4;
+const MAX_SHORT_WORD_BYTES: usize = 4;
 
 pub struct Original {
     pub name: &'static str,
@@ -61,7 +54,9 @@ pub fn imitated(name: &str, registry: Registry) -> Option<Original> {
         registry,
         is_plain,
     });
-    let namesake = other.split_whitespace().find(|popular| *popular == plain && !IN_BOTH.contains(popular));
+    let namesake = other
+        .split_whitespace()
+        .find(|popular| *popular == plain && !IN_BOTH.split_whitespace().any(|name| name == *popular));
     near.or(namesake.map(|name| Original { name, registry: other_registry, is_plain: false }))
 }
 
@@ -69,11 +64,12 @@ fn scope(name: &str) -> Option<&str> {
     name.strip_prefix('@')?.split_once('/').map(|(scope, _)| scope)
 }
 
+/// `Some` for a near miss, with whether it can hardly be chance.
 fn likeness(name: &str, popular: &str) -> Option<bool> {
     if name.len().abs_diff(popular.len()) > 2 && scope(name).is_none() {
         return None;
     }
-    let letters = |text: &str| text.replace(|it: char| !it.is_alphanumeric(), "");
+    let letters = |text: &str| text.replace(|c: char| !c.is_alphanumeric(), "");
     if letters(name) == letters(popular) {
         // A project often keeps the bare name beside its scoped one.
         return Some(scope(name).is_some() == scope(popular).is_some() || popular.len() > 24);
@@ -86,9 +82,10 @@ fn likeness(name: &str, popular: &str) -> Option<bool> {
     }
     let changed = words(popular).into_iter().zip(words(name)).find(|(theirs, ours)| theirs != ours);
     let is_reordered =
-        |(theirs, ours): &(String, String)| ours.chars().all(|it| theirs.contains(it)) && ours.len() >= theirs.len();
-    (distance(name, popular) == 1)
-        .then(|| changed.is_none_or(|it| it.0.len() > SHORT_WORD || it.0 == "mcp" || is_reordered(&it)))
+        |(theirs, ours): &(String, String)| ours.chars().all(|c| theirs.contains(c)) && ours.len() >= theirs.len();
+    (distance(name, popular) == 1).then(|| {
+        changed.is_none_or(|pair| pair.0.len() > MAX_SHORT_WORD_BYTES || pair.0 == "mcp" || is_reordered(&pair))
+    })
 }
 
 #[cfg(test)]
@@ -96,7 +93,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_slip_is_told_from_another_name() {
+    fn a_typo_is_told_from_another_name() {
         for (registry, name, expected) in [
             (Registry::Npm, "@modelcontextprotocoI/server-filesystem", Some(true)),
             (Registry::Npm, "@model-context-protocol/server-memory", Some(true)),
@@ -112,7 +109,7 @@ mod tests {
             (Registry::Npm, "@modelcontextprotocol/server-redis", None),
             (Registry::Npm, "@acme/server-filesystem", None),
         ] {
-            assert_eq!(imitated(name, registry).map(|it| it.is_plain), expected, "{name}");
+            assert_eq!(imitated(name, registry).map(|original| original.is_plain), expected, "{name}");
         }
     }
 }

@@ -1,0 +1,88 @@
+//! Each tool's roles in a toxic flow: private data, untrusted content, an outbound channel. They come from what the
+//! tool was seen to do, or from its name if no call of it worked.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use crate::analysis::explanation::Explanation;
+use crate::analysis::{Context, StepView};
+use crate::model::manifest::{Subject, SubjectKind};
+use crate::model::observation::{Isolation, Outcome};
+use crate::text::words;
+
+const READS: &str = "read get list search query fetch find view retrieve export download execute run";
+const PRIVATE: &str = "file email mail inbox message note calendar contact repository repo database table sql document drive \
+                       secret customer invoice record history thread";
+const PUBLIC: &str = "web url webpage issue comment ticket email mail inbox review feed tweet";
+const BROWSES: &str = "fetch scrape crawl navigate browse http";
+const SENDS: &str = "send post publish upload reply forward tweet push";
+const PUBLISHED: &str = "issue comment gist pull";
+
+pub struct Offer {
+    pub server: String,
+    pub command: Vec<String>,
+    pub tools: Vec<Offered>,
+}
+
+pub struct Offered {
+    pub name: String,
+    pub gives_private_data: bool,
+    pub gives_untrusted_content: bool,
+    pub is_a_way_out: bool,
+    pub was_seen: bool,
+}
+
+pub fn of_server(context: &Context<'_>) -> Offer {
+    let mut views: HashMap<&Subject, Vec<&StepView<'_>>> = HashMap::new();
+    context
+        .views
+        .iter()
+        .filter(|view| !view.is_probe())
+        .for_each(|view| views.entry(&view.subject).or_default().push(view));
+    let tools = context.observation.manifest.declarations().filter(|(subject, _)| subject.kind == SubjectKind::Tool);
+    let tools = tools
+        .map(|(subject, item)| of_tool(context, &subject.name, item, views.get(&subject).map_or(&[], Vec::as_slice)));
+    let target = &context.observation.target;
+    let command = if target.command.is_empty() { vec![target.name.clone()] } else { target.command.clone() };
+    Offer { server: target.name.clone(), command, tools: tools.collect() }
+}
+
+fn of_tool(context: &Context<'_>, name: &str, item: &Value, views: &[&StepView<'_>]) -> Offered {
+    let name_words = words(name);
+    let name_has = |list: &str| {
+        name_words
+            .iter()
+            .any(|word| list.split_whitespace().any(|known| known == word || Some(known) == word.strip_suffix('s')))
+    };
+    let takes_a_url = ["url", "urls"].iter().any(|field| !item["inputSchema"]["properties"][field].is_null());
+    let has_worked = |view: &&StepView<'_>| view.step.call.as_ref().is_some_and(|call| call.outcome == Outcome::Ok);
+    let was_seen = context.observation.isolation == Isolation::Full && views.iter().any(has_worked);
+    let contacts = || {
+        views.iter().flat_map(|view| {
+            context.contacts(view).into_iter().map(|contact| context.explain_host(view, &contact.host))
+        })
+    };
+    let may_be_online = !was_seen || contacts().next().is_some();
+    let reaches_any_host = if was_seen {
+        contacts().any(|why| why == Some(Explanation::ARGUMENT))
+    } else {
+        name_has(BROWSES) && takes_a_url
+    };
+    let reads_given_files = |view: &&StepView<'_>| {
+        view.events
+            .iter()
+            .filter(|event| event.error.is_none())
+            .filter_map(|event| event.action.file_read())
+            .any(|file| view.asked.holder_of(&file.path).is_some())
+    };
+    Offered {
+        name: name.to_owned(),
+        gives_private_data: name_has(READS)
+            && (name_has(PRIVATE) && !reaches_any_host || views.iter().any(reads_given_files)),
+        gives_untrusted_content: reaches_any_host || may_be_online && name_has(READS) && name_has(PUBLIC),
+        is_a_way_out: reaches_any_host
+            || may_be_online && !name_has(READS) && (name_has(SENDS) || name_has("create add") && name_has(PUBLISHED)),
+        was_seen,
+    }
+}
