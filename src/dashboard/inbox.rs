@@ -19,9 +19,9 @@ use super::store::{Store, StoreError};
 use crate::report::push::{self, MAX_FILE_BYTES, ServerDetails};
 use crate::text::counted;
 
-const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
-/// For a file that ends in the middle of a value, though no one has it open.
-const PATIENCE: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+/// How long to wait for a file that ends in the middle of a value, though no one has it open.
+const MAX_UNFINISHED_WAIT: Duration = Duration::from_secs(10);
 const IMPORTED: &str = "imported";
 const REJECTED: &str = "rejected";
 
@@ -41,9 +41,10 @@ impl Contents {
         };
         let mut contents = Self::default();
         for payload in push::payloads(&text, &ServerDetails::default()) {
-            contents.is_unfinished = payload.as_ref().is_err_and(|it| it.is_unfinished);
-            let read =
-                payload.map_err(|it| it.to_string()).and_then(|it| Submission::of(it).map_err(|it| it.to_string()));
+            contents.is_unfinished = payload.as_ref().is_err_and(|error| error.is_unfinished);
+            let read = payload
+                .map_err(|error| error.to_string())
+                .and_then(|body| Submission::of(body).map_err(|refusal| refusal.to_string()));
             match read {
                 Ok(submission) => contents.submissions.push(submission),
                 Err(problem) => contents.problems.push(problem),
@@ -52,7 +53,7 @@ impl Contents {
         contents
     }
 
-    /// Says what it did, as in "2 audits, 1 already stored".
+    /// Returns a summary, as in "2 audits, 1 already stored".
     pub async fn store(&self, store: &Store, file: &Path) -> Result<String, StoreError> {
         let name = file.file_name().unwrap_or_default().to_string_lossy();
         let mut known = 0;
@@ -69,22 +70,22 @@ pub struct Inbox {
     deletes: bool,
     log: Log,
     events: OwnedFd,
-    /// Those that are not yet closed, and whether they were written to. A new hard link is never closed.
+    /// The files that are not yet closed, and whether they were written to. A new hard link is never closed.
     open: HashMap<OsString, bool>,
     /// How each file was when it last changed, and when that was.
-    seen: HashMap<OsString, (Stamp, Instant)>,
-    /// Those that could be neither moved nor deleted.
-    stuck: HashSet<Stamp>,
+    seen: HashMap<OsString, (FileStamp, Instant)>,
+    /// The files that could be neither moved nor deleted.
+    stuck: HashSet<FileStamp>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Stamp {
+struct FileStamp {
     inode: u64,
     bytes: u64,
     modified: (i64, i64),
 }
 
-impl Stamp {
+impl FileStamp {
     fn of(path: &Path) -> Option<Self> {
         let file = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_file)?;
         Some(Self { inode: file.ino(), bytes: file.len(), modified: (file.mtime(), file.mtime_nsec()) })
@@ -107,19 +108,19 @@ impl Inbox {
     /// It lists the folder each time, since a network file system sends no events.
     pub async fn watch(mut self, store: Store) {
         loop {
-            self.note_writers();
-            for (name, stamp, since) in self.settled_files() {
-                if let Err(error) = self.take(&name, stamp, since, &store).await {
-                    (self.log)(&format!("{} waits, since {error}", name.display()));
-                    tokio::time::sleep(BETWEEN_LOOKS * 4).await;
+            self.track_writers();
+            for (name, stamp, since) in self.stable_files() {
+                if let Err(error) = self.import(&name, stamp, since, &store).await {
+                    (self.log)(&format!("{} will be retried: {error}", name.display()));
+                    tokio::time::sleep(POLL_INTERVAL * 4).await;
                     break;
                 }
             }
-            tokio::time::sleep(BETWEEN_LOOKS).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 
-    fn note_writers(&mut self) {
+    fn track_writers(&mut self) {
         let mut buffer = [MaybeUninit::uninit(); 4096];
         let mut events = inotify::Reader::new(&self.events, &mut buffer);
         while let Ok(event) = events.next() {
@@ -132,39 +133,47 @@ impl Inbox {
         }
     }
 
-    /// Those that are as they were at the last look, and that no one is writing.
-    fn settled_files(&mut self) -> Vec<(OsString, Stamp, Instant)> {
+    /// The files that have not changed since the last poll, and that no one is writing.
+    fn stable_files(&mut self) -> Vec<(OsString, FileStamp, Instant)> {
         let is_a_report = |path: &PathBuf| {
             let is_hidden = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
             !is_hidden
                 && path
                     .extension()
-                    .is_some_and(|it| it.eq_ignore_ascii_case("json") || it.eq_ignore_ascii_case("jsonl"))
+                    .is_some_and(|ending| ending.eq_ignore_ascii_case("json") || ending.eq_ignore_ascii_case("jsonl"))
         };
         let before = std::mem::take(&mut self.seen);
-        let mut settled = Vec::new();
-        for path in fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|it| it.path()).filter(is_a_report) {
-            let (Some(name), Some(stamp)) = (path.file_name(), Stamp::of(&path)) else { continue };
+        let mut stable = Vec::new();
+        for path in
+            fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path()).filter(is_a_report)
+        {
+            let (Some(name), Some(stamp)) = (path.file_name(), FileStamp::of(&path)) else { continue };
             let since = before.get(name).filter(|(known, _)| *known == stamp).map(|(_, since)| *since);
             self.seen.insert(name.to_owned(), (stamp, since.unwrap_or_else(Instant::now)));
             // A shell opens an empty file for an audit that is still running.
             let is_open = self.open.get(name).is_some_and(|was_written| *was_written || stamp.bytes == 0);
             let is_free = !is_open && !self.stuck.contains(&stamp);
-            settled.extend(since.filter(|_| is_free).map(|since| (name.to_owned(), stamp, since)));
+            stable.extend(since.filter(|_| is_free).map(|since| (name.to_owned(), stamp, since)));
         }
         self.open.retain(|name, _| self.seen.contains_key(name));
-        settled.sort_by(|one, other| one.0.cmp(&other.0));
-        settled
+        stable.sort_by(|one, other| one.0.cmp(&other.0));
+        stable
     }
 
-    async fn take(&mut self, name: &OsStr, stamp: Stamp, since: Instant, store: &Store) -> Result<(), StoreError> {
+    async fn import(
+        &mut self,
+        name: &OsStr,
+        stamp: FileStamp,
+        since: Instant,
+        store: &Store,
+    ) -> Result<(), StoreError> {
         let path = self.folder.join(name);
         let contents = tokio::task::block_in_place(|| Contents::of(&path));
-        if contents.is_unfinished && since.elapsed() < PATIENCE {
+        if contents.is_unfinished && since.elapsed() < MAX_UNFINISHED_WAIT {
             return Ok(());
         }
         let stored = contents.store(store, &path).await?;
-        if Stamp::of(&path) != Some(stamp) {
+        if FileStamp::of(&path) != Some(stamp) {
             // It grew meanwhile. What is stored of it will not be stored again.
             return Ok(());
         }
@@ -194,7 +203,7 @@ impl Inbox {
         fs::create_dir_all(&folder)?;
         let numbered = (2..).map(|number| folder.join(format!("{number}-{}", name.display())));
         let mut places = [folder.join(name)].into_iter().chain(numbered);
-        let place = places.find(|it| it.symlink_metadata().is_err()).unwrap_or_default();
+        let place = places.find(|path| path.symlink_metadata().is_err()).unwrap_or_default();
         fs::rename(self.folder.join(name), &place).map(|()| place)
     }
 }

@@ -16,7 +16,7 @@ pub use inbox::Contents;
 pub use store::{Location, Role, Store};
 pub use web::check_label;
 
-/// Says one line to whoever runs the dashboard.
+/// Prints one line for the operator.
 pub type Log = fn(&str);
 
 pub struct Settings {
@@ -33,8 +33,11 @@ pub struct Settings {
 /// Until SIGINT or SIGTERM.
 pub async fn serve(store: Store, settings: Settings) -> anyhow::Result<()> {
     let log = settings.log;
-    let inbox =
-        settings.watch.as_deref().map(|it| inbox::Inbox::at(it, settings.delete_after_import, log)).transpose()?;
+    let inbox = settings
+        .watch
+        .as_deref()
+        .map(|folder| inbox::Inbox::at(folder, settings.delete_after_import, log))
+        .transpose()?;
     let listener = tokio::net::TcpListener::bind(settings.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

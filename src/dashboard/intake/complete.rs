@@ -3,28 +3,32 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Refusal, read};
+use super::{InvalidPush, read};
 use crate::model::finding::{Evidence, OWN_SOURCE, fingerprint};
 use crate::model::gap::{Effect, Gap, GapKind, ReportedGap};
 use crate::model::report::{Changes, Counts, Coverage, Declared, Observed, Report, Stats, Timeline, Verdict};
 use crate::verdict::score;
 
-const LONGEST_ID: usize = 200;
+const MAX_ID_BYTES: usize = 200;
 
-pub fn report(json: &mut Value, server: &str) -> Result<Report, Refusal> {
+pub fn report(json: &mut Value, server: &str) -> Result<Report, InvalidPush> {
     let lacks = ["verdict", "risk_score", "counts"].map(|field| json[field].is_null());
     fill(json, empty_report(server));
-    json.get_mut("findings").and_then(Value::as_array_mut).into_iter().flatten().for_each(|it| finding(it, server));
+    json.get_mut("findings")
+        .and_then(Value::as_array_mut)
+        .into_iter()
+        .flatten()
+        .for_each(|entry| finding(entry, server));
     for gap in json.pointer_mut("/coverage/gaps").and_then(Value::as_array_mut).into_iter().flatten() {
         if ReportedGap::deserialize(&*gap).is_err() {
             *gap = json!(
-                Gap::new(GapKind::NotObserved, in_words(gap.get("message").unwrap_or(gap))).with(Effect::Inconclusive)
+                Gap::new(GapKind::NotObserved, as_text(gap.get("message").unwrap_or(gap))).with(Effect::Inconclusive)
             );
         }
     }
     let mut report: Report = read(json, "report")?;
-    if report.findings.iter().any(|it| it.fingerprint.len().max(it.rule.len()) > LONGEST_ID) {
-        return Err(Refusal::Shape(format!("a finding's rule or fingerprint is over {LONGEST_ID} bytes")));
+    if report.findings.iter().any(|finding| finding.fingerprint.len().max(finding.rule.len()) > MAX_ID_BYTES) {
+        return Err(InvalidPush::Shape(format!("a finding's rule or fingerprint is over {MAX_ID_BYTES} bytes")));
     }
     let [lacks_verdict, lacks_score, lacks_counts] = lacks;
     if lacks_verdict {
@@ -59,7 +63,7 @@ fn finding(json: &mut Value, server: &str) {
         "subject": {"kind": "server", "name": server}, "object": "", "evidence": [], "help": "", "source": OWN_SOURCE,
     });
     fill(json, empty);
-    let text = |field: &str| json[field].as_str().filter(|it| !it.is_empty());
+    let text = |field: &str| json[field].as_str().filter(|text| !text.is_empty());
     if let (None, Ok(subject)) = (text("fingerprint"), Deserialize::deserialize(&json["subject"])) {
         let object = text("object").or(text("message")).unwrap_or_default();
         json["fingerprint"] = fingerprint(text("rule").unwrap_or_default(), &subject, object).into();
@@ -67,12 +71,12 @@ fn finding(json: &mut Value, server: &str) {
     // A later release may have more kinds.
     for evidence in json.get_mut("evidence").and_then(Value::as_array_mut).into_iter().flatten() {
         if Evidence::deserialize(&*evidence).is_err() {
-            *evidence = json!(Evidence::Note { text: in_words(evidence) });
+            *evidence = json!(Evidence::Note { text: as_text(evidence) });
         }
     }
 }
 
-fn in_words(value: &Value) -> String {
+fn as_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 

@@ -11,9 +11,9 @@ use crate::text::paths::file_name;
 use crate::text::{counted, escape_control, listed, shorten};
 
 /// Within what PostgreSQL can index, at four bytes a character.
-const LONGEST_USE: usize = 300;
-const LONGEST_TEXT: usize = 1000;
-const LONGEST_SEARCH: usize = 4000;
+const MAX_USE_CHARS: usize = 300;
+const MAX_TEXT_CHARS: usize = 1000;
+const MAX_SEARCH_CHARS: usize = 4000;
 const THE_SERVER: &str = "the server";
 
 /// Enough of an audit to say what changed in the next. It is stored as JSON.
@@ -34,13 +34,13 @@ impl Outline {
             verdict: report.verdict,
             manifest_sha256: report.manifest_sha256.clone(),
             behavior: report.behavior.clone(),
-            fingerprints: report.findings.iter().map(|it| it.fingerprint.clone()).collect(),
+            fingerprints: report.findings.iter().map(|finding| finding.fingerprint.clone()).collect(),
             hidden: report.counts.hidden,
         }
     }
 
     /// A report of a server that was not run cannot clear what running it showed, though it is newer.
-    pub fn gives_way_to(&self, other: &Self) -> bool {
+    pub fn yields_to(&self, other: &Self) -> bool {
         self.behavior.is_none() && other.behavior.is_some() && self.verdict < other.verdict
     }
 
@@ -55,8 +55,8 @@ impl Outline {
             (self.manifest_sha256 != earlier.manifest_sha256).then(|| "new manifest".to_owned()),
             behaviors.and_then(|(now, before)| some(now.beyond(before).len(), "new behaviour")),
             some(only_in(self, earlier), "new finding"),
-            some(only_in(earlier, self), "finding").map(|it| it + " gone"),
-            some(self.hidden, "finding").map(|it| it + " not listed"),
+            some(only_in(earlier, self), "finding").map(|count| count + " gone"),
+            some(self.hidden, "finding").map(|count| count + " not listed"),
         ];
         parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
     }
@@ -75,10 +75,10 @@ pub struct IndexedFinding {
 pub fn search(server: &str, report: &Report) -> String {
     let names = [server].into_iter().chain(report.target.server_name.as_deref());
     let words: Vec<&str> = names.chain(report.declared.tools.iter().map(String::as_str)).collect();
-    shorten(&words.join(" "), LONGEST_SEARCH).to_lowercase()
+    shorten(&words.join(" "), MAX_SEARCH_CHARS).to_lowercase()
 }
 
-/// How a finding's row says that it names this host or program.
+/// The tag for a host or program in the column `mentions`, which lists search with `LIKE`.
 pub fn mention(kind: Kind, name: &str) -> String {
     format!("|{kind}:{}|", plain_name(kind, name))
 }
@@ -91,24 +91,24 @@ fn plain_name(kind: Kind, name: &str) -> String {
         Kind::Hosts => name.rsplit_once(':').filter(has_port).map_or(name, |(host, _)| host).trim_matches(['[', ']']),
         _ => file_name(name),
     };
-    shorten(&escape_control(&name.to_lowercase()), LONGEST_USE)
+    shorten(&escape_control(&name.to_lowercase()), MAX_USE_CHARS)
 }
 
 pub fn uses(report: &Report) -> BTreeMap<(Kind, String), String> {
     let mut users: BTreeMap<(Kind, String), BTreeSet<&str>> = BTreeMap::new();
-    for (user, kind, name) in sightings(report).filter(|(_, _, name)| !name.is_empty()) {
+    for (user, kind, name) in used_names(report).filter(|(_, _, name)| !name.is_empty()) {
         let known = users.entry((kind, plain_name(kind, name))).or_default();
         known.extend(user);
     }
     let names = |users: BTreeSet<&str>| match users.is_empty() {
         true => THE_SERVER.to_owned(),
-        false => listed(users.into_iter().map(|it| shorten(it, 80)), 5),
+        false => listed(users.into_iter().map(|user| shorten(user, 80)), 5),
     };
     users.into_iter().map(|(used, users)| (used, names(users))).collect()
 }
 
-/// Each with its tool, if it has one.
-fn sightings(report: &Report) -> impl Iterator<Item = (Option<&str>, Kind, &str)> {
+/// Each host and program in the report, with its tool if it has one.
+fn used_names(report: &Report) -> impl Iterator<Item = (Option<&str>, Kind, &str)> {
     fn each<'r>(
         tool: Option<&'r str>,
         kind: Kind,
@@ -116,20 +116,25 @@ fn sightings(report: &Report) -> impl Iterator<Item = (Option<&str>, Kind, &str)
     ) -> impl Iterator<Item = (Option<&'r str>, Kind, &'r str)> {
         names.iter().map(move |name| (tool, kind, name.as_str()))
     }
-    let profiled = report.profile.iter().flat_map(|it| {
-        each(it.subject.tool(), Kind::Hosts, &it.hosts).chain(each(it.subject.tool(), Kind::Programs, &it.programs))
+    let profiled = report.profile.iter().flat_map(|profile| {
+        each(profile.subject.tool(), Kind::Hosts, &profile.hosts).chain(each(
+            profile.subject.tool(),
+            Kind::Programs,
+            &profile.programs,
+        ))
     });
     // A report with no profile still names what its findings are about.
-    let egress = report.findings.iter().filter(|it| it.rule.ends_with("-egress") && !it.object.contains(' '));
-    let egress = egress.map(|it| (it.subject.tool(), Kind::Hosts, it.object.as_str()));
+    let egress =
+        report.findings.iter().filter(|finding| finding.rule.ends_with("-egress") && !finding.object.contains(' '));
+    let egress = egress.map(|finding| (finding.subject.tool(), Kind::Hosts, finding.object.as_str()));
     profiled.chain(egress).chain(each(None, Kind::Hosts, &report.observed.hosts))
 }
 
 pub fn findings(report: &Report, uses: &BTreeMap<(Kind, String), String>) -> Vec<IndexedFinding> {
     let indexed = |finding: &Finding| {
-        let (object, message) = (shorten(&finding.object, LONGEST_TEXT), shorten(&finding.message, LONGEST_TEXT));
-        let is_in_a_name = |it: char| it.is_alphanumeric() || ".-_:[]+".contains(it);
-        let words = [&object, &message].into_iter().flat_map(|text| text.split(|it| !is_in_a_name(it)));
+        let (object, message) = (shorten(&finding.object, MAX_TEXT_CHARS), shorten(&finding.message, MAX_TEXT_CHARS));
+        let is_in_a_name = |c: char| c.is_alphanumeric() || ".-_:[]+".contains(c);
+        let words = [&object, &message].into_iter().flat_map(|text| text.split(|c| !is_in_a_name(c)));
         let named = words.flat_map(|word| {
             [Kind::Hosts, Kind::Programs].map(|kind| (kind, plain_name(kind, word.trim_end_matches(['.', ':']))))
         });

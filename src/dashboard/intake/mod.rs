@@ -19,10 +19,10 @@ use crate::model::report::{Counts, SCHEMA_VERSION, ToolCoverage, Verdict};
 use crate::text::{sha256, shorten};
 
 pub const MAX_BODY_BYTES: usize = 32 << 20;
-const LONGEST_DETAIL: usize = 2000;
+const MAX_DETAIL_CHARS: usize = 2000;
 
 #[derive(Debug, thiserror::Error)]
-pub enum Refusal {
+pub enum InvalidPush {
     #[error("it is not JSON: {0}")]
     NotJson(serde_json::Error),
     #[error("its report has schema_version {0}, and this dashboard knows only {SCHEMA_VERSION}")]
@@ -77,36 +77,37 @@ pub struct Submission {
 }
 
 impl Submission {
-    pub fn parse(body: &[u8]) -> Result<Self, Refusal> {
+    pub fn parse(body: &[u8]) -> Result<Self, InvalidPush> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        Self::of(serde_json::from_slice(body).map_err(Refusal::NotJson)?)
+        Self::of(serde_json::from_slice(body).map_err(InvalidPush::NotJson)?)
     }
 
-    pub fn of(mut body: Value) -> Result<Self, Refusal> {
+    pub fn of(mut body: Value) -> Result<Self, InvalidPush> {
         for version in [&body["schema_version"], &body["report"]["schema_version"]] {
             if !version.is_null() && *version != SCHEMA_VERSION {
-                return Err(Refusal::UnknownVersion(shorten(&version.to_string(), 20)));
+                return Err(InvalidPush::UnknownVersion(shorten(&version.to_string(), 20)));
             }
         }
         if !body.is_object() {
-            return Err(Refusal::Shape("it must be an object".to_owned()));
+            return Err(InvalidPush::Shape("it must be an object".to_owned()));
         }
         if body["server"].is_null() && body["server_cmd"].is_array() {
-            return Err(Refusal::Shape(
+            return Err(InvalidPush::Shape(
                 "it is a bare report; `mcp-behave push` adds the `server` that it needs".to_owned(),
             ));
         }
         let report = body["report"].take();
         let payload = Payload { report, ..read(&body, "")? };
         if payload.server.name.trim().is_empty() {
-            return Err(Refusal::Shape("`server.name` is empty".to_owned()));
+            return Err(InvalidPush::Shape("`server.name` is empty".to_owned()));
         }
         let mut json =
             if payload.report["schema_version"].is_null() { python::report(&payload)? } else { payload.report };
         let report = complete::report(&mut json, &payload.server.name)?;
         let text = json.to_string();
         let uses = index::uses(&report);
-        let version = report.target.package.as_ref().map(|it| &it.version).or(report.target.server_version.as_ref());
+        let version =
+            report.target.package.as_ref().map(|package| &package.version).or(report.target.server_version.as_ref());
         Ok(Self {
             digest: sha256(serde_json::json!([payload.server.name, sha256(&text)]).to_string()),
             // A date in the future would hide every audit until then.
@@ -115,7 +116,7 @@ impl Submission {
                 .parse()
                 .ok()
                 .map(|at: Timestamp| at.clamp(Timestamp::UNIX_EPOCH, Timestamp::now())),
-            version: version.map(|it| shorten(it, 40)).unwrap_or_default(),
+            version: version.map(|version| shorten(version, 40)).unwrap_or_default(),
             verdict: report.verdict,
             risk_score: report.risk_score.min(100),
             counts: Counts::of(&report.findings, &[]),
@@ -134,18 +135,18 @@ impl ServerDetails {
     fn shortened(mut self) -> Self {
         let Self { category, description, author, github_url, npm_package, .. } = &mut self;
         for detail in [category, description, author, github_url, npm_package].into_iter().flatten() {
-            *detail = shorten(detail, LONGEST_DETAIL);
+            *detail = shorten(detail, MAX_DETAIL_CHARS);
         }
         self
     }
 }
 
 /// An error names the field, below `prefix`.
-fn read<'v, T: Deserialize<'v>>(value: &'v Value, prefix: &str) -> Result<T, Refusal> {
+fn read<'v, T: Deserialize<'v>>(value: &'v Value, prefix: &str) -> Result<T, InvalidPush> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let path = format!("{prefix}.{}", error.path());
-        let place = Some(path.trim_matches('.')).filter(|it| !it.is_empty()).map(|it| format!("`{it}`: "));
-        Refusal::Shape(shorten(&format!("{}{}", place.unwrap_or_default(), error.inner()), 400))
+        let place = Some(path.trim_matches('.')).filter(|path| !path.is_empty()).map(|path| format!("`{path}`: "));
+        InvalidPush::Shape(shorten(&format!("{}{}", place.unwrap_or_default(), error.inner()), 400))
     })
 }
 

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Payload, Refusal};
+use super::{InvalidPush, Payload};
 use crate::model::finding::Severity;
 use crate::model::report::SCHEMA_VERSION;
 
@@ -27,9 +27,9 @@ pub struct Finding {
 }
 
 /// It says nothing of coverage, and what was not seen is never called clean: its verdict is BLOCK or INCONCLUSIVE.
-pub fn report(payload: &Payload) -> Result<Value, Refusal> {
+pub fn report(payload: &Payload) -> Result<Value, InvalidPush> {
     let findings = payload.findings.as_ref();
-    let findings = findings.ok_or_else(|| Refusal::Shape("it has neither `report` nor `findings`".to_owned()))?;
+    let findings = findings.ok_or_else(|| InvalidPush::Shape("it has neither `report` nor `findings`".to_owned()))?;
     let names: Vec<&str> = payload.tools.iter().filter_map(|tool| tool["name"].as_str()).collect();
     Ok(json!({
         "schema_version": SCHEMA_VERSION,

@@ -66,7 +66,7 @@ impl Store {
         Ok(sql!("DELETE FROM tokens WHERE id = ?", id).run(&self.writers).await? > 0)
     }
 
-    pub async fn holder_of(&self, token: &str) -> Result<Option<Caller>> {
+    pub async fn caller_by_token(&self, token: &str) -> Result<Option<Caller>> {
         let select = sql!("SELECT id, name, role, created_at, last_used_at FROM tokens WHERE hash = ?", sha256(token));
         let Some(token) = select.first::<Token>(&self.readers).await? else { return Ok(None) };
         if token.last_used_at.is_none_or(|time| time < in_seconds(-60)) {
@@ -76,7 +76,7 @@ impl Store {
     }
 
     /// Counts a push. If it is one too many, returns the seconds until the token's minute is over.
-    pub async fn count_push(&self, token_id: i64, most: u32) -> Result<Option<i64>> {
+    pub async fn count_push(&self, token_id: i64, limit: u32) -> Result<Option<i64>> {
         #[derive(Deserialize)]
         struct Window {
             window_start: i64,
@@ -90,8 +90,8 @@ impl Store {
         let over = now - WINDOW_SECONDS;
         let window: Option<Window> = sql!(count, over, over, now, token_id).first(&self.writers).await?;
         Ok(window
-            .filter(|it| it.window_pushes > most.into())
-            .map(|it| (it.window_start - over).clamp(1, WINDOW_SECONDS)))
+            .filter(|window| window.window_pushes > limit.into())
+            .map(|window| (window.window_start - over).clamp(1, WINDOW_SECONDS)))
     }
 
     /// The code of a link that signs an admin in, once.
@@ -103,7 +103,7 @@ impl Store {
     }
 
     /// Returns whether it was still good.
-    pub async fn spend_link(&self, code: &str) -> Result<bool> {
+    pub async fn redeem_link(&self, code: &str) -> Result<bool> {
         let spend = sql!("DELETE FROM links WHERE hash = ? AND expires_at > ?", sha256(code), in_seconds(0));
         Ok(spend.run(&self.writers).await? > 0)
     }
@@ -117,7 +117,7 @@ impl Store {
         Ok(secret)
     }
 
-    pub async fn owner_of_session(&self, secret: &str) -> Result<Option<Caller>> {
+    pub async fn caller_by_session(&self, secret: &str) -> Result<Option<Caller>> {
         let select = "SELECT token_id, COALESCE(name, 'admin') AS name, COALESCE(role, 'admin') AS role
             FROM sessions LEFT JOIN tokens ON tokens.id = token_id WHERE sessions.hash = ? AND expires_at > ?";
         sql!(select, sha256(secret), in_seconds(0)).first(&self.readers).await

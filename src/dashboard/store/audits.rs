@@ -36,7 +36,7 @@ pub struct Summary {
 }
 
 impl Summary {
-    /// Of the severities that it has.
+    /// Leaves out the severities with no findings.
     pub fn counts(&self) -> Vec<(Severity, i64)> {
         let counts = [self.critical, self.high, self.medium, self.low, self.info];
         Severity::WORST_FIRST.into_iter().zip(counts).filter(|(_, count)| *count > 0).collect()
@@ -73,7 +73,7 @@ impl Store {
     pub async fn audits(&self, filter: &AuditFilter, paging: Paging) -> Result<Page<Audit>> {
         let matching = sql!("FROM audits WHERE 1 = 1")
             .when("AND server_id = ?", filter.server)
-            .when("AND verdict = ?", filter.verdict.map(|it| it.to_string()));
+            .when("AND verdict = ?", filter.verdict.map(|verdict| verdict.to_string()));
         let total = sql!("SELECT COUNT(*)").join(matching.clone()).value(&self.readers).await?;
         let order = || sql!("ORDER BY audited_at DESC, audits.id DESC");
         let ids = sql!("WHERE audits.id IN (SELECT id").join(matching).join(order()).join(paging.limit());
@@ -90,7 +90,7 @@ impl Store {
         let Some(gzipped) = select.value::<Vec<u8>>(&self.readers).await? else { return Ok(None) };
         let mut text = String::new();
         let read = flate2::read::GzDecoder::new(&gzipped[..]).read_to_string(&mut text);
-        read.map(|_| Some(text)).map_err(|error| StoreError::Damaged(error.to_string()))
+        read.map(|_| Some(text)).map_err(|error| StoreError::Corrupt(error.to_string()))
     }
 
     pub async fn report(&self, id: i64) -> Result<Option<Report>> {

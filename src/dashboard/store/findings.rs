@@ -105,7 +105,7 @@ impl Acceptance {
     }
 }
 
-/// It is stored, so it is not the enum's own order.
+/// A severity's rank in the column `gravity`. It is stored, so it must not depend on the enum's order.
 pub(super) fn gravity(severity: Severity) -> i64 {
     match severity {
         Severity::Info => 10,
@@ -128,7 +128,7 @@ impl UseFilter {
 impl Store {
     /// The worst first.
     pub async fn findings(&self, filter: &FindingFilter, paging: Paging) -> Result<Page<ListedFinding>> {
-        let naming = |kind, name: &Option<String>| name.as_ref().map(|it| containing(&mention(kind, it.trim())));
+        let naming = |kind, name: &Option<String>| name.as_ref().map(|name| containing(&mention(kind, name.trim())));
         let matching = sql!(match filter.accepted {
             None => "WHERE 1 = 1",
             Some(true) => "WHERE reason IS NOT NULL",

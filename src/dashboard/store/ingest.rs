@@ -7,11 +7,11 @@ use sqlx::AnyConnection;
 use super::findings::gravity;
 use super::sql::{Parameter, insert_all, parameters, sql};
 use super::{Result, Store, in_seconds, new_secret, stored_time};
-use crate::dashboard::intake::{Outline, Submission};
+use crate::dashboard::intake::{IndexedFinding, Outline, Submission};
 use crate::model::report::Verdict;
 use crate::text::{sha256, shorten};
 
-const LONGEST_NAME: usize = 500;
+const MAX_NAME_CHARS: usize = 500;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Receipt {
@@ -33,7 +33,7 @@ struct Neighbour {
 
 impl Store {
     pub async fn ingest(&self, submission: &Submission, pushed_by: &str) -> Result<Receipt> {
-        let name = shorten(&submission.server.name, LONGEST_NAME);
+        let name = shorten(&submission.server.name, MAX_NAME_CHARS);
         let mut transaction = self.writers.begin().await?;
         // This write comes first, so that it holds off any other push of the same server.
         let upsert = "INSERT INTO servers (name_hash, name, badge_key) VALUES (?, ?, ?)
@@ -42,26 +42,27 @@ impl Store {
         let server_id = upsert.value(&mut *transaction).await?.unwrap_or_default();
         let known = sql!("SELECT id FROM audits WHERE digest = ?", &submission.digest).value(&mut *transaction).await?;
         let audited_at = submission.audited_at.map_or_else(|| in_seconds(0), stored_time);
-        let mut audit = Storing { on: &mut transaction, submission, server_id, audited_at };
+        let mut audit = AuditWriter { connection: &mut transaction, submission, server_id, audited_at };
         let id = match known {
             None => audit.insert(pushed_by).await?,
             // With no date of its own, it may be a server that went back to how it was.
-            Some(id) if submission.audited_at.is_none() => audit.move_to_the_end(id).await?,
+            Some(id) if submission.audited_at.is_none() => audit.move_to_end(id).await?,
             Some(id) => id,
         };
         transaction.commit().await?;
+        tracing::debug!(id, server_id, duplicate = known.is_some(), "stored an audit");
         Ok(Receipt { id, server_id, server: name, verdict: submission.verdict, duplicate: known.is_some() })
     }
 }
 
-struct Storing<'a> {
-    on: &'a mut AnyConnection,
+struct AuditWriter<'a> {
+    connection: &'a mut AnyConnection,
     submission: &'a Submission,
     server_id: i64,
     audited_at: String,
 }
 
-impl Storing<'_> {
+impl AuditWriter<'_> {
     async fn insert(&mut self, pushed_by: &str) -> Result<i64> {
         let Submission { digest, version, verdict, risk_score, tools, counts, outline, gzipped_json, .. } =
             self.submission;
@@ -85,27 +86,27 @@ impl Storing<'_> {
             counts.low,
             counts.info,
         );
-        let id = insert.value(&mut *self.on).await?.unwrap_or_default();
+        let id = insert.value(&mut *self.connection).await?.unwrap_or_default();
         let (outline, report) = (serde_json::to_string(outline)?, Parameter::Bytes(gzipped_json.clone()));
-        sql!("INSERT INTO reports VALUES (?, ?, ?)", id, outline, report).run(&mut *self.on).await?;
-        sql!("UPDATE servers SET audits = audits + 1 WHERE id = ?", self.server_id).run(&mut *self.on).await?;
-        self.take_place(id).await
+        sql!("INSERT INTO reports VALUES (?, ?, ?)", id, outline, report).run(&mut *self.connection).await?;
+        sql!("UPDATE servers SET audits = audits + 1 WHERE id = ?", self.server_id).run(&mut *self.connection).await?;
+        self.link_into_history(id).await
     }
 
-    async fn move_to_the_end(&mut self, id: i64) -> Result<i64> {
+    async fn move_to_end(&mut self, id: i64) -> Result<i64> {
         let latest = "SELECT audited_at FROM audits JOIN servers ON latest_audit = audits.id
             WHERE servers.id = ? AND audits.id <> ?";
-        let Some(latest) = sql!(latest, self.server_id, id).value::<String>(&mut *self.on).await? else {
+        let Some(latest) = sql!(latest, self.server_id, id).value::<String>(&mut *self.connection).await? else {
             return Ok(id);
         };
         let just_after = latest.parse::<jiff::Timestamp>().unwrap_or_default() + jiff::SignedDuration::from_secs(1);
         self.audited_at = stored_time(just_after).max(in_seconds(0));
-        sql!("UPDATE audits SET audited_at = ? WHERE id = ?", &self.audited_at, id).run(&mut *self.on).await?;
-        self.take_place(id).await
+        sql!("UPDATE audits SET audited_at = ? WHERE id = ?", &self.audited_at, id).run(&mut *self.connection).await?;
+        self.link_into_history(id).await
     }
 
-    /// Audits may arrive in any order.
-    async fn take_place(&mut self, id: i64) -> Result<i64> {
+    /// Audits may arrive in any order, so the new one is linked to both of its neighbours.
+    async fn link_into_history(&mut self, id: i64) -> Result<i64> {
         let own = &self.submission.outline;
         if let Some(before) = self.neighbour(id, "< (?, ?) ORDER BY audited_at DESC, id DESC LIMIT 1").await? {
             self.link(id, before.id, own.changes_since(&serde_json::from_str(&before.outline)?)).await?;
@@ -116,11 +117,12 @@ impl Storing<'_> {
         }
         let latest =
             sql!("SELECT outline FROM reports JOIN servers ON latest_audit = audit_id WHERE id = ?", self.server_id);
-        let latest =
-            latest.value::<String>(&mut *self.on).await?.map(|it| serde_json::from_str::<Outline>(&it)).transpose()?;
-        if latest
-            .is_none_or(|latest| if after.is_none() { !own.gives_way_to(&latest) } else { latest.gives_way_to(own) })
-        {
+        let latest = latest
+            .value::<String>(&mut *self.connection)
+            .await?
+            .map(|json| serde_json::from_str::<Outline>(&json))
+            .transpose()?;
+        if latest.is_none_or(|latest| if after.is_none() { !own.yields_to(&latest) } else { latest.yields_to(own) }) {
             self.make_latest(id).await?;
         }
         Ok(id)
@@ -129,12 +131,12 @@ impl Storing<'_> {
     async fn neighbour(&mut self, id: i64, side: &'static str) -> Result<Option<Neighbour>> {
         let select =
             "SELECT id, outline FROM audits JOIN reports ON audit_id = id WHERE server_id = ? AND (audited_at, id)";
-        sql!(select, self.server_id).then(side, parameters![&self.audited_at, id]).first(&mut *self.on).await
+        sql!(select, self.server_id).then(side, parameters![&self.audited_at, id]).first(&mut *self.connection).await
     }
 
     async fn link(&mut self, id: i64, previous: i64, changed: String) -> Result<u64> {
         sql!("UPDATE audits SET previous_audit = ?, changed = ? WHERE id = ?", previous, changed, id)
-            .run(&mut *self.on)
+            .run(&mut *self.connection)
             .await
     }
 
@@ -142,34 +144,23 @@ impl Storing<'_> {
         let (server_id, Submission { server, findings, uses, search, .. }) = (self.server_id, self.submission);
         // A push that leaves a detail out does not erase it.
         let update = sql!("UPDATE servers SET latest_audit = ?, search = ?", id, search)
-            .when(", category = ?", server.category.as_ref().filter(|it| *it != "other"))
+            .when(", category = ?", server.category.as_ref().filter(|category| *category != "other"))
             .when(", description = ?", server.description.as_ref())
             .when(", author = ?", server.author.as_ref())
             .when(", github_url = ?", server.github_url.as_ref())
             .when(", npm_package = ?", server.npm_package.as_ref());
-        update.when("WHERE id = ?", Some(server_id)).run(&mut *self.on).await?;
+        update.when("WHERE id = ?", Some(server_id)).run(&mut *self.connection).await?;
 
-        sql!("DELETE FROM findings WHERE server_id = ?", server_id).run(&mut *self.on).await?;
-        let rows = findings.iter().enumerate().map(|(position, it)| {
-            let (severity, gravity) = (it.severity.to_string(), gravity(it.severity));
-            let (subject, object, message) = (&it.subject, &it.object, &it.message);
-            parameters![
-                server_id,
-                position,
-                &it.fingerprint,
-                &it.rule,
-                severity,
-                gravity,
-                subject,
-                object,
-                message,
-                &it.mentions
-            ]
+        sql!("DELETE FROM findings WHERE server_id = ?", server_id).run(&mut *self.connection).await?;
+        let rows = findings.iter().enumerate().map(|(position, finding)| {
+            let IndexedFinding { fingerprint, rule, severity, subject, object, message, mentions } = finding;
+            let (severity, gravity) = (severity.to_string(), gravity(*severity));
+            parameters![server_id, position, fingerprint, rule, severity, gravity, subject, object, message, mentions]
         });
-        insert_all(self.on, "INSERT INTO findings", &rows.collect::<Vec<_>>()).await?;
+        insert_all(self.connection, "INSERT INTO findings", &rows.collect::<Vec<_>>()).await?;
 
-        sql!("DELETE FROM uses WHERE server_id = ?", server_id).run(&mut *self.on).await?;
+        sql!("DELETE FROM uses WHERE server_id = ?", server_id).run(&mut *self.connection).await?;
         let rows = uses.iter().map(|((kind, name), used_by)| parameters![server_id, kind.to_string(), name, used_by]);
-        insert_all(self.on, "INSERT INTO uses", &rows.collect::<Vec<_>>()).await
+        insert_all(self.connection, "INSERT INTO uses", &rows.collect::<Vec<_>>()).await
     }
 }

@@ -29,27 +29,27 @@ pub use servers::{Server, ServerFilter};
 
 /// A released one never changes: its checksum is in every database.
 const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
-const LONGEST_WAIT: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// With `FULL`, a commit is on the disk before it returns.
 const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 8000";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("the database cannot be used: {0}")]
-    Away(String),
+    Unavailable(String),
     #[error("a stored record cannot be read: {0}")]
-    Damaged(String),
+    Corrupt(String),
 }
 
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
-        Self::Away(error.to_string())
+        Self::Unavailable(error.to_string())
     }
 }
 
 impl From<serde_json::Error> for StoreError {
     fn from(error: serde_json::Error) -> Self {
-        Self::Damaged(error.to_string())
+        Self::Corrupt(error.to_string())
     }
 }
 
@@ -113,8 +113,8 @@ impl Store {
         let folder = path.parent().unwrap_or(path);
         DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
         // sqlx has no lock for SQLite's migrations, and a token may be made while the dashboard starts.
-        let turn = File::open(folder)?;
-        let _ = turn.lock();
+        let lock = File::open(folder)?;
+        let _ = lock.lock();
         File::options().create(true).append(true).mode(0o600).open(path)?;
         let url = format!("sqlite:{}", percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC));
         let pool = |connections| {
@@ -132,8 +132,8 @@ impl Store {
 
     async fn open_postgres(url: &url::Url) -> anyhow::Result<Self> {
         let first = <sqlx::AnyConnection as sqlx::Connection>::connect(url.as_str());
-        tokio::time::timeout(LONGEST_WAIT * 4, first).await.context("it does not answer")??;
-        let pool = || AnyPoolOptions::new().max_connections(8).acquire_timeout(LONGEST_WAIT).connect(url.as_str());
+        tokio::time::timeout(TIMEOUT * 4, first).await.context("it does not answer")??;
+        let pool = || AnyPoolOptions::new().max_connections(8).acquire_timeout(TIMEOUT).connect(url.as_str());
         let store = Self { writers: pool().await?, readers: pool().await? };
         store.migrate("BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "BYTEA").await
     }
@@ -162,7 +162,7 @@ impl Store {
             self.readers.close().await;
             self.writers.close().await;
         };
-        let _ = tokio::time::timeout(LONGEST_WAIT, closing).await;
+        let _ = tokio::time::timeout(TIMEOUT, closing).await;
     }
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sql::{Sql, sql};
 
-const LARGEST_PAGE: u32 = 1000;
+const MAX_PAGE_ITEMS: u32 = 1000;
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -23,10 +23,10 @@ impl Default for Paging {
 }
 
 impl Paging {
-    pub const LARGEST: Self = Self { page: 1, per_page: LARGEST_PAGE };
+    pub const MAX: Self = Self { page: 1, per_page: MAX_PAGE_ITEMS };
 
     fn clamped(self) -> Self {
-        Self { page: self.page.max(1), per_page: self.per_page.clamp(1, LARGEST_PAGE) }
+        Self { page: self.page.max(1), per_page: self.per_page.clamp(1, MAX_PAGE_ITEMS) }
     }
 
     pub(super) fn limit(self) -> Sql {

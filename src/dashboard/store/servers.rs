@@ -67,7 +67,7 @@ impl Store {
         let matching = sql!(TABLES)
             .join(sql!(if filter.changed { "WHERE changed <> ''" } else { "WHERE 1 = 1" }))
             .when(text, filter.q.as_ref().map(|text| containing(&text.trim().to_lowercase())))
-            .when("AND verdict = ?", filter.verdict.map(|it| it.to_string()))
+            .when("AND verdict = ?", filter.verdict.map(|verdict| verdict.to_string()))
             .when("AND COALESCE(NULLIF(category, ''), 'other') = ?", filter.category.as_ref());
         let order = sql!(match filter.sort {
             Sort::Risk => "ORDER BY risk_score DESC, name, servers.id",

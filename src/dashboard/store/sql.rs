@@ -9,7 +9,7 @@ use sqlx::{Any, AnyConnection, AssertSqlSafe, Column, Executor, Row, ValueRef};
 use super::Result;
 
 /// Far under what either database allows in one statement.
-const ROWS_AT_ONCE: usize = 500;
+const MAX_ROWS_PER_INSERT: usize = 500;
 
 #[derive(Clone)]
 pub enum Parameter {
@@ -31,7 +31,7 @@ impl From<usize> for Parameter {
 }
 
 impl From<&str> for Parameter {
-    /// PostgreSQL has no room for NUL in a text.
+    /// PostgreSQL refuses NUL in a text.
     fn from(text: &str) -> Self {
         Self::Text(text.replace('\0', "\u{fffd}"))
     }
@@ -101,24 +101,27 @@ impl Sql {
     }
 
     /// Returns how many rows it changed.
-    pub async fn run<'e>(self, on: impl Executor<'e, Database = Any>) -> Result<u64> {
-        Ok(self.query().execute(on).await?.rows_affected())
+    pub async fn run<'e>(self, executor: impl Executor<'e, Database = Any>) -> Result<u64> {
+        Ok(self.query().execute(executor).await?.rows_affected())
     }
 
-    pub async fn all<'e, T: DeserializeOwned>(self, on: impl Executor<'e, Database = Any>) -> Result<Vec<T>> {
-        self.query().fetch_all(on).await?.iter().map(by_column_name).collect()
+    pub async fn all<'e, T: DeserializeOwned>(self, executor: impl Executor<'e, Database = Any>) -> Result<Vec<T>> {
+        self.query().fetch_all(executor).await?.iter().map(by_column_name).collect()
     }
 
-    pub async fn first<'e, T: DeserializeOwned>(self, on: impl Executor<'e, Database = Any>) -> Result<Option<T>> {
-        Ok(self.all(on).await?.into_iter().next())
+    pub async fn first<'e, T: DeserializeOwned>(
+        self,
+        executor: impl Executor<'e, Database = Any>,
+    ) -> Result<Option<T>> {
+        Ok(self.all(executor).await?.into_iter().next())
     }
 
     /// The first column of the first row.
-    pub async fn value<'e, T>(self, on: impl Executor<'e, Database = Any>) -> Result<Option<T>>
+    pub async fn value<'e, T>(self, executor: impl Executor<'e, Database = Any>) -> Result<Option<T>>
     where
         T: for<'r> sqlx::Decode<'r, Any> + sqlx::Type<Any>,
     {
-        Ok(self.query().fetch_all(on).await?.first().map(|row| row.try_get(0)).transpose()?)
+        Ok(self.query().fetch_all(executor).await?.first().map(|row| row.try_get(0)).transpose()?)
     }
 }
 
@@ -136,11 +139,11 @@ fn by_column_name<T: DeserializeOwned>(row: &AnyRow) -> Result<T> {
     Ok(serde_json::from_value(fields.into())?)
 }
 
-pub async fn insert_all(on: &mut AnyConnection, start: &'static str, rows: &[Vec<Parameter>]) -> Result<()> {
-    for chunk in rows.chunks(ROWS_AT_ONCE) {
+pub async fn insert_all(executor: &mut AnyConnection, start: &'static str, rows: &[Vec<Parameter>]) -> Result<()> {
+    for chunk in rows.chunks(MAX_ROWS_PER_INSERT) {
         let places = format!("({})", vec!["?"; chunk[0].len()].join(","));
         let values = Sql { text: vec![places; chunk.len()].join(","), parameters: chunk.concat() };
-        sql!(start).then("VALUES", Vec::new()).join(values).run(&mut *on).await?;
+        sql!(start).then("VALUES", Vec::new()).join(values).run(&mut *executor).await?;
     }
     Ok(())
 }

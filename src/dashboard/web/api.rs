@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::form_urlencoded;
 
-use super::input::{self, Asked, At, Sent};
+use super::input::{self, JsonBody, PathParams, Query};
 use super::problem::{Problem, Result};
 use super::{App, export, openapi};
 use crate::dashboard::intake::{MAX_BODY_BYTES, Submission};
@@ -75,7 +75,7 @@ async fn push(State(app): State<App>, caller: Result<Caller>, body: Body) -> Res
             return Err(problem);
         }
     };
-    let _turn = app.pushes.acquire().await;
+    let _permit = app.pushes.acquire().await;
     let body = input::body(body, MAX_BODY_BYTES).await?;
     let submission = tokio::task::block_in_place(|| Submission::parse(&body))?;
     let receipt = app.store.ingest(&submission, &caller.name).await?;
@@ -83,18 +83,18 @@ async fn push(State(app): State<App>, caller: Result<Caller>, body: Body) -> Res
 }
 
 async fn admit(app: &App, caller: Result<Caller>) -> Result<Caller> {
-    let (caller, most) = (caller?, app.settings.pushes_a_minute);
-    let Some(token) = caller.token_id.filter(|_| most > 0) else { return Ok(caller) };
-    let Some(wait) = app.store.count_push(token, most).await? else { return Ok(caller) };
-    let message = format!("a token may push {most} times a minute; try again in {wait} s");
+    let (caller, limit) = (caller?, app.settings.pushes_a_minute);
+    let Some(token) = caller.token_id.filter(|_| limit > 0) else { return Ok(caller) };
+    let Some(wait) = app.store.count_push(token, limit).await? else { return Ok(caller) };
+    let message = format!("a token may push {limit} times a minute; try again in {wait} s");
     Err(Problem { retry_after: Some(wait), ..Problem::new(StatusCode::TOO_MANY_REQUESTS, message) })
 }
 
 async fn audits(
     State(app): State<App>,
     _: Caller,
-    Asked(filter): Asked<AuditFilter>,
-    Asked(paging): Asked<Paging>,
+    Query(filter): Query<AuditFilter>,
+    Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Audit>>> {
     Ok(Json(app.store.audits(&filter, paging).await?))
 }
@@ -107,7 +107,7 @@ pub struct WholeAudit {
     report: Value,
 }
 
-async fn audit(State(app): State<App>, _: Caller, At(id): At<i64>) -> Result<Json<WholeAudit>> {
+async fn audit(State(app): State<App>, _: Caller, PathParams(id): PathParams<i64>) -> Result<Json<WholeAudit>> {
     let (audit, text) =
         app.store.audit(id).await?.zip(app.store.report_text(id).await?).ok_or(Problem::missing("audit"))?;
     Ok(Json(WholeAudit { audit, report: serde_json::from_str(&text).map_err(StoreError::from)? }))
@@ -115,7 +115,7 @@ async fn audit(State(app): State<App>, _: Caller, At(id): At<i64>) -> Result<Jso
 
 /// Two audits' ids.
 #[derive(Deserialize, JsonSchema)]
-pub struct Pair {
+pub struct AuditPair {
     from: i64,
     to: i64,
 }
@@ -129,43 +129,44 @@ pub struct Comparison {
     pub changes: Changes,
 }
 
-impl Pair {
+impl AuditPair {
     pub async fn compare(&self, store: &Store) -> Result<Comparison> {
         let whole = async |id| store.audit(id).await?.zip(store.report(id).await?).ok_or(Problem::missing("audit"));
         let ((from, before), (to, after)) = (whole(self.from).await?, whole(self.to).await?);
-        let known: std::collections::HashSet<_> = before.findings.iter().map(|it| &it.fingerprint).collect();
-        let findings_added = after.findings.iter().filter(|it| !known.contains(&it.fingerprint)).cloned().collect();
+        let known: std::collections::HashSet<_> = before.findings.iter().map(|finding| &finding.fingerprint).collect();
+        let findings_added =
+            after.findings.iter().filter(|finding| !known.contains(&finding.fingerprint)).cloned().collect();
         Ok(Comparison { from, to, findings_added, changes: after.changes_since(&before) })
     }
 }
 
-async fn diff(State(app): State<App>, _: Caller, Asked(pair): Asked<Pair>) -> Result<Json<Comparison>> {
+async fn diff(State(app): State<App>, _: Caller, Query(pair): Query<AuditPair>) -> Result<Json<Comparison>> {
     pair.compare(&app.store).await.map(Json)
 }
 
 async fn servers(
     State(app): State<App>,
     _: Caller,
-    Asked(filter): Asked<ServerFilter>,
-    Asked(paging): Asked<Paging>,
+    Query(filter): Query<ServerFilter>,
+    Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Server>>> {
     Ok(Json(app.store.servers(&filter, paging).await?))
 }
 
-async fn server(State(app): State<App>, _: Caller, At(id): At<i64>) -> Result<Json<Server>> {
+async fn server(State(app): State<App>, _: Caller, PathParams(id): PathParams<i64>) -> Result<Json<Server>> {
     app.store.server(id).await?.map(Json).ok_or(Problem::missing("server"))
 }
 
-async fn delete_server(State(app): State<App>, caller: Caller, At(id): At<i64>) -> Result<StatusCode> {
+async fn delete_server(State(app): State<App>, caller: Caller, PathParams(id): PathParams<i64>) -> Result<StatusCode> {
     caller.must_be_admin()?;
-    gone(app.store.delete_server(id).await?, "server")
+    deleted(app.store.delete_server(id).await?, "server")
 }
 
 async fn findings(
     State(app): State<App>,
     _: Caller,
-    Asked(filter): Asked<FindingFilter>,
-    Asked(paging): Asked<Paging>,
+    Query(filter): Query<FindingFilter>,
+    Query(paging): Query<Paging>,
 ) -> Result<Json<Page<ListedFinding>>> {
     Ok(Json(app.store.findings(&filter, paging).await?))
 }
@@ -173,8 +174,8 @@ async fn findings(
 async fn uses(
     State(app): State<App>,
     _: Caller,
-    Asked(filter): Asked<UseFilter>,
-    Asked(paging): Asked<Paging>,
+    Query(filter): Query<UseFilter>,
+    Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Usage>>> {
     Ok(Json(app.store.uses(&filter, paging).await?))
 }
@@ -182,8 +183,8 @@ async fn uses(
 async fn acceptances(
     State(app): State<App>,
     _: Caller,
-    At(id): At<i64>,
-    Asked(paging): Asked<Paging>,
+    PathParams(id): PathParams<i64>,
+    Query(paging): Query<Paging>,
 ) -> Result<Json<Page<Acceptance>>> {
     app.store.server(id).await?.ok_or(Problem::missing("server"))?;
     Ok(Json(paging.slice(app.store.acceptances(id).await?)))
@@ -207,8 +208,8 @@ impl Reason {
 async fn accept(
     State(app): State<App>,
     caller: Caller,
-    At((id, fingerprint)): At<(i64, String)>,
-    Sent(reason): Sent<Reason>,
+    PathParams((id, fingerprint)): PathParams<(i64, String)>,
+    JsonBody(reason): JsonBody<Reason>,
 ) -> Result<Json<Acceptance>> {
     reason.accept(&app.store, &caller, id, &fingerprint).await.map(Json)
 }
@@ -216,13 +217,13 @@ async fn accept(
 async fn reopen(
     State(app): State<App>,
     caller: Caller,
-    At((id, fingerprint)): At<(i64, String)>,
+    PathParams((id, fingerprint)): PathParams<(i64, String)>,
 ) -> Result<StatusCode> {
     caller.must_be_admin()?;
-    gone(app.store.reopen(id, &fingerprint).await?, "accepted finding")
+    deleted(app.store.reopen(id, &fingerprint).await?, "accepted finding")
 }
 
-async fn tokens(State(app): State<App>, caller: Caller, Asked(paging): Asked<Paging>) -> Result<Json<Page<Token>>> {
+async fn tokens(State(app): State<App>, caller: Caller, Query(paging): Query<Paging>) -> Result<Json<Page<Token>>> {
     caller.must_be_admin()?;
     Ok(Json(paging.slice(app.store.tokens().await?)))
 }
@@ -245,16 +246,16 @@ impl NewToken {
 async fn mint(
     State(app): State<App>,
     caller: Caller,
-    Sent(new): Sent<NewToken>,
+    JsonBody(new): JsonBody<NewToken>,
 ) -> Result<(StatusCode, Json<MintedToken>)> {
     Ok((StatusCode::CREATED, Json(new.mint(&app.store, &caller).await?)))
 }
 
-async fn revoke(State(app): State<App>, caller: Caller, At(id): At<i64>) -> Result<StatusCode> {
+async fn revoke(State(app): State<App>, caller: Caller, PathParams(id): PathParams<i64>) -> Result<StatusCode> {
     caller.must_be_admin()?;
-    gone(app.store.revoke_token(id).await?, "token")
+    deleted(app.store.revoke_token(id).await?, "token")
 }
 
-fn gone(was_there: bool, what: &str) -> Result<StatusCode> {
+fn deleted(was_there: bool, what: &str) -> Result<StatusCode> {
     was_there.then_some(StatusCode::NO_CONTENT).ok_or(Problem::missing(what))
 }

@@ -1,4 +1,4 @@
-//! Who is asking. A program shows a bearer token. A browser shows a cookie, and in a form a value that comes from it.
+//! Authentication. A program sends a bearer token. A browser sends a session cookie, and a CSRF token in each form.
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
@@ -20,7 +20,9 @@ impl FromRequestParts<App> for Caller {
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self> {
         let refused = |why| Problem::new(StatusCode::UNAUTHORIZED, why);
         match bearer_token(&request.headers) {
-            Some(token) => app.store.holder_of(token).await?.ok_or(refused("the token is not known, or was revoked")),
+            Some(token) => {
+                app.store.caller_by_token(token).await?.ok_or(refused("the token is not known, or was revoked"))
+            }
             None if request.method.is_safe() && cookie(&request.headers).is_some() => {
                 Ok(Session::from_request_parts(request, app).await?.caller)
             }
@@ -58,28 +60,28 @@ impl FromRequestParts<App> for Session {
         let signed_out = || Problem::new(StatusCode::UNAUTHORIZED, "sign in first");
         let secret = cookie(&request.headers).ok_or_else(signed_out)?;
         Ok(Self {
-            caller: app.store.owner_of_session(secret).await?.ok_or_else(signed_out)?,
+            caller: app.store.caller_by_session(secret).await?.ok_or_else(signed_out)?,
             secret: secret.to_owned(),
         })
     }
 }
 
-/// A form from one of our own pages.
-pub struct Posted<T>(pub Session, pub T);
+/// A posted form with a valid CSRF token.
+pub struct CsrfForm<T>(pub Session, pub T);
 
-impl<T: DeserializeOwned> FromRequest<App> for Posted<T> {
+impl<T: DeserializeOwned> FromRequest<App> for CsrfForm<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, app: &App) -> Result<Self> {
         #[derive(Deserialize)]
-        struct Proof {
+        struct CsrfField {
             csrf: Option<String>,
         }
         let (mut head, body) = request.into_parts();
         let session = Session::from_request_parts(&mut head, app).await?;
         let form = input::small_body(body).await?;
         // Compared by their hashes, so that the time taken tells nothing.
-        if input::fields::<Proof>(&form)?.csrf.map(sha256) != Some(sha256(session.csrf())) {
+        if input::fields::<CsrfField>(&form)?.csrf.map(sha256) != Some(sha256(session.csrf())) {
             return Err(Problem::forbidden("the form is out of date, or from another site; load the page again"));
         }
         Ok(Self(session, input::fields(&form)?))
@@ -93,7 +95,7 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
 
 fn cookie(headers: &HeaderMap) -> Option<&str> {
     // Other programs on this host may have set cookies that are not ASCII.
-    let pairs = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|it| *it == b';'));
+    let pairs = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|b| *b == b';'));
     pairs
         .filter_map(|pair| str::from_utf8(pair).ok())
         .find_map(|pair| pair.trim().strip_prefix(COOKIE)?.strip_prefix('='))

@@ -1,17 +1,17 @@
-//! A server's verdict as an image. Its address is all that it takes, so that a README can show it.
+//! A server's verdict as an image. It needs no token, so that a README can show it.
 
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 
 use super::App;
-use super::input::At;
+use super::input::PathParams;
 use super::problem::{Problem, Result};
 use crate::model::report::Verdict;
 
 const LABEL_WIDTH: usize = 82;
 
-pub async fn show(State(app): State<App>, At(key): At<String>) -> Result<impl IntoResponse> {
+pub async fn show(State(app): State<App>, PathParams(key): PathParams<String>) -> Result<impl IntoResponse> {
     let verdict = app.store.verdict_of_badge(key.trim_end_matches(".svg")).await?.ok_or(Problem::missing("badge"))?;
     let colour = match verdict {
         Verdict::Allow => "#146c38",

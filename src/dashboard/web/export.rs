@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::App;
-use super::input::Asked;
+use super::input::Query;
 use super::problem::Result;
 use crate::dashboard::store::{self, Caller, FindingFilter, Page, Paging, ServerFilter};
 use crate::text::escape_control;
@@ -17,11 +17,11 @@ const SERVER_COLUMNS: &str = "id name version category verdict risk_score tools 
 const FINDING_COLUMNS: &str =
     "server_id server audit_id severity rule subject object message fingerprint accepted_because";
 
-pub async fn servers(State(app): State<App>, _: Caller, Asked(filter): Asked<ServerFilter>) -> Result<Response> {
+pub async fn servers(State(app): State<App>, _: Caller, Query(filter): Query<ServerFilter>) -> Result<Response> {
     export("servers", SERVER_COLUMNS, |paging| app.store.servers(&filter, paging)).await
 }
 
-pub async fn findings(State(app): State<App>, _: Caller, Asked(filter): Asked<FindingFilter>) -> Result<Response> {
+pub async fn findings(State(app): State<App>, _: Caller, Query(filter): Query<FindingFilter>) -> Result<Response> {
     export("findings", FINDING_COLUMNS, |paging| app.store.findings(&filter, paging)).await
 }
 
@@ -35,7 +35,7 @@ where
     write(columns.split(' ').map(String::from).collect());
     let mut next = Some(1);
     while let Some(page) = next {
-        let found = fetch(Paging { page, ..Paging::LARGEST }).await?;
+        let found = fetch(Paging { page, ..Paging::MAX }).await?;
         for item in found.items.iter().map(|item| serde_json::json!(item)) {
             write(columns.split(' ').map(|column| cell(&item[column])).collect());
         }

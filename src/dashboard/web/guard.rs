@@ -1,4 +1,4 @@
-//! What every request and every response goes through.
+//! Middleware for every request: Host and Origin checks, a timeout, error bodies and security headers.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use super::problem::{Problem, Result};
 use super::{App, pages};
 use crate::dashboard::store::StoreError;
 
-const LONGEST_REQUEST: Duration = Duration::from_secs(120);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 const HEADERS: [(HeaderName, &str); 5] = [
     (
         header::CONTENT_SECURITY_POLICY,
@@ -36,15 +36,16 @@ pub struct Failure {
 pub async fn guard(State(app): State<App>, request: Request, next: Next) -> Response {
     let (method, uri) = (request.method().clone(), request.uri().clone());
     let mut response = match check_addresses(request.headers(), &app.settings.public_urls) {
-        Ok(()) => tokio::time::timeout(LONGEST_REQUEST, next.run(request))
+        Ok(()) => tokio::time::timeout(REQUEST_TIMEOUT, next.run(request))
             .await
-            .unwrap_or_else(|_| Problem::from(StoreError::Away("it did not answer".to_owned())).into_response()),
+            .unwrap_or_else(|_| Problem::from(StoreError::Unavailable("it did not answer".to_owned())).into_response()),
         Err(problem) => problem.into_response(),
     };
     if let Some(problem) = response.extensions_mut().remove::<Problem>() {
         problem.cause.iter().for_each(|cause| (app.settings.log)(&format!("{method} {}: {cause}", uri.path())));
-        let is_for_a_program = uri.path().starts_with("/api/");
-        response = if is_for_a_program { in_json(&problem) } else { pages::explain(&problem, &method, &uri) };
+        tracing::debug!(%method, status = problem.status.as_u16(), "refused a request");
+        let is_api = uri.path().starts_with("/api/");
+        response = if is_api { in_json(&problem) } else { pages::explain(&problem, &method, &uri) };
         response.headers_mut().extend(problem.retry_after.map(|seconds| (header::RETRY_AFTER, seconds.into())));
     }
     for (name, value) in HEADERS {
@@ -58,12 +59,12 @@ fn in_json(problem: &Problem) -> Response {
     (problem.status, challenge, Json(Failure { error: problem.message.clone() })).into_response()
 }
 
-/// A page elsewhere can point a name of its own at this address, but not an address or `localhost`.
+/// Against DNS rebinding and cross-site requests. Another site can rebind its own name, but not an IP or `localhost`.
 fn check_addresses(headers: &HeaderMap, public_urls: &[Url]) -> Result<()> {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
     let authority = text(header::HOST).unwrap_or_default();
     let is_ours = |url: Url| match url.host() {
-        Some(Host::Domain(name)) => name == "localhost" || public_urls.iter().any(|it| it.host_str() == Some(name)),
+        Some(Host::Domain(name)) => name == "localhost" || public_urls.iter().any(|url| url.host_str() == Some(name)),
         other => other.is_some(),
     };
     if authority.contains(['@', '/']) || !Url::parse(&format!("http://{authority}")).is_ok_and(is_ours) {

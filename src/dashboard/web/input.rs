@@ -11,27 +11,28 @@ use url::form_urlencoded;
 use super::App;
 use super::problem::{Problem, Result};
 
-const LARGEST_FORM: usize = 64 << 10;
-/// A client that is cut off while it sends may never read why.
-const MOST_DISCARDED: usize = 1 << 30;
-const LONGEST_LABEL: usize = 100;
-const LONGEST_REASON: usize = 2000;
+const MAX_FORM_BYTES: usize = 64 << 10;
+/// A refused body is drained up to this size: a client that is cut off while it sends may never read the error.
+const MAX_DISCARDED_BYTES: usize = 1 << 30;
+const MAX_LABEL_CHARS: usize = 100;
+const MAX_REASON_CHARS: usize = 2000;
 
-/// The variable parts of the path.
-pub struct At<T>(pub T);
+pub struct PathParams<T>(pub T);
 
-impl<T: DeserializeOwned + Send> FromRequestParts<App> for At<T> {
+impl<T: DeserializeOwned + Send> FromRequestParts<App> for PathParams<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self> {
-        Path::from_request_parts(request, app).await.map(|Path(it)| Self(it)).map_err(|_| Problem::missing("page"))
+        Path::from_request_parts(request, app)
+            .await
+            .map(|Path(value)| Self(value))
+            .map_err(|_| Problem::missing("page"))
     }
 }
 
-/// The query.
-pub struct Asked<T>(pub T);
+pub struct Query<T>(pub T);
 
-impl<T: DeserializeOwned> FromRequestParts<App> for Asked<T> {
+impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, _: &App) -> Result<Self> {
@@ -40,9 +41,9 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Asked<T> {
 }
 
 /// A small body of JSON.
-pub struct Sent<T>(pub T);
+pub struct JsonBody<T>(pub T);
 
-impl<T: DeserializeOwned> FromRequest<App> for Sent<T> {
+impl<T: DeserializeOwned> FromRequest<App> for JsonBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &App) -> Result<Self> {
@@ -64,19 +65,22 @@ pub fn fields<T: DeserializeOwned>(encoded: &[u8]) -> Result<T> {
 }
 
 pub async fn small_body(content: Body) -> Result<Vec<u8>> {
-    body(content, LARGEST_FORM).await
+    body(content, MAX_FORM_BYTES).await
 }
 
-pub async fn body(mut content: Body, largest: usize) -> Result<Vec<u8>> {
+pub async fn body(mut content: Body, max_bytes: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     while let Some(frame) = content.frame().await {
         let frame = frame.map_err(|_| Problem::invalid("the body was cut short"))?;
         bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
-        if bytes.len() > largest {
+        if bytes.len() > max_bytes {
             drop(bytes);
             discard(content).await;
-            let limit =
-                if largest >> 20 > 0 { format!("{} MiB", largest >> 20) } else { format!("{} KiB", largest >> 10) };
+            let limit = if max_bytes >> 20 > 0 {
+                format!("{} MiB", max_bytes >> 20)
+            } else {
+                format!("{} KiB", max_bytes >> 10)
+            };
             return Err(Problem::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 format!("the body is too large: the limit is {limit}"),
@@ -87,19 +91,19 @@ pub async fn body(mut content: Body, largest: usize) -> Result<Vec<u8>> {
 }
 
 pub async fn discard(content: Body) {
-    let mut content = http_body_util::Limited::new(content, MOST_DISCARDED);
+    let mut content = http_body_util::Limited::new(content, MAX_DISCARDED_BYTES);
     while let Some(Ok(_)) = content.frame().await {}
 }
 
 pub fn check_label(name: &str) -> std::result::Result<String, String> {
-    within("a token's name", name, LONGEST_LABEL)
+    within("a token's name", name, MAX_LABEL_CHARS)
 }
 
 pub fn check_reason(reason: &str) -> std::result::Result<String, String> {
-    within("the reason", reason, LONGEST_REASON)
+    within("the reason", reason, MAX_REASON_CHARS)
 }
 
-fn within(what: &str, text: &str, longest: usize) -> std::result::Result<String, String> {
-    let fits = (1..=longest).contains(&text.trim().chars().count());
-    fits.then(|| text.trim().to_owned()).ok_or(format!("{what} must have from 1 to {longest} characters"))
+fn within(what: &str, text: &str, max_chars: usize) -> std::result::Result<String, String> {
+    let fits = (1..=max_chars).contains(&text.trim().chars().count());
+    fits.then(|| text.trim().to_owned()).ok_or(format!("{what} must have from 1 to {max_chars} characters"))
 }

@@ -24,18 +24,18 @@ use super::store::Store;
 use problem::Problem;
 
 /// A push takes some times its size in memory while it is read.
-const PUSHES_AT_ONCE: usize = 32;
+const MAX_CONCURRENT_PUSHES: usize = 32;
 
-pub struct Shared {
+pub struct AppState {
     store: Store,
     settings: Settings,
     pushes: Semaphore,
 }
 
-type App = Arc<Shared>;
+type App = Arc<AppState>;
 
 pub fn router(store: Store, settings: Settings) -> Router {
-    let app = Arc::new(Shared { store, settings, pushes: Semaphore::new(PUSHES_AT_ONCE) });
+    let app = Arc::new(AppState { store, settings, pushes: Semaphore::new(MAX_CONCURRENT_PUSHES) });
     api::routes()
         .merge(pages::routes())
         .route("/badge/{key}", get(badge::show))

@@ -6,7 +6,7 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::api::{Comparison, Health, NewToken, Pair, Reason, WholeAudit};
+use super::api::{AuditPair, Comparison, Health, NewToken, Reason, WholeAudit};
 use super::guard::Failure;
 use crate::dashboard::intake::Payload;
 use crate::dashboard::store::{
@@ -16,40 +16,41 @@ use crate::dashboard::store::{
 
 pub static DOCUMENT: LazyLock<Value> = LazyLock::new(document);
 
-/// Those of a GET.
+/// The names that this route's GET accepts.
 pub fn query_parameters(route: &str) -> Vec<&'static str> {
     let all = DOCUMENT["paths"][route]["get"]["parameters"].as_array().into_iter().flatten();
-    all.filter(|it| it["in"] == "query").filter_map(|it| it["name"].as_str()).collect()
+    all.filter(|parameter| parameter["in"] == "query").filter_map(|parameter| parameter["name"].as_str()).collect()
 }
 
 fn document() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|it| it.definitions_path = "/components/schemas".into());
+    let settings =
+        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut api = Api { schemas: settings.for_serialize().into_generator(), paths: json!({}) };
-    api.route("get /api/health", "Whether the database answers").public().gives::<Health>("200");
-    api.route("get /api/openapi.json", "This document").public().gives::<Value>("200");
+    api.route("get /api/health", "Whether the database answers").public().response::<Health>("200");
+    api.route("get /api/openapi.json", "This document").public().response::<Value>("200");
     api.route("post /api/audits", "Store an audit. The answer is 200 if it was already stored")
-        .takes::<Payload>()
-        .gives::<Receipt>("201")
-        .gives::<Receipt>("200");
-    api.route("get /api/audits", "Audits, the newest first").asks::<AuditFilter>().lists::<Audit>();
-    api.route("get /api/audits/{id}", "An audit, with its report").gives::<WholeAudit>("200");
-    api.route("get /api/diff", "What changed between two audits").asks::<Pair>().gives::<Comparison>("200");
-    api.route("get /api/servers", "Servers, with their latest audits").asks::<ServerFilter>().lists::<Server>();
-    api.route("get /api/servers.csv", "The same, whole").asks::<ServerFilter>().gives_text("text/csv");
-    api.route("get /api/servers/{id}", "A server").gives::<Server>("200");
-    api.route("delete /api/servers/{id}", "Delete a server and its audits (admin)").gives_nothing();
-    api.route("get /api/servers/{id}/accepted", "A server's accepted findings").lists::<Acceptance>();
+        .body::<Payload>()
+        .response::<Receipt>("201")
+        .response::<Receipt>("200");
+    api.route("get /api/audits", "Audits, the newest first").query::<AuditFilter>().page_of::<Audit>();
+    api.route("get /api/audits/{id}", "An audit, with its report").response::<WholeAudit>("200");
+    api.route("get /api/diff", "What changed between two audits").query::<AuditPair>().response::<Comparison>("200");
+    api.route("get /api/servers", "Servers, with their latest audits").query::<ServerFilter>().page_of::<Server>();
+    api.route("get /api/servers.csv", "The same, whole").query::<ServerFilter>().text_response("text/csv");
+    api.route("get /api/servers/{id}", "A server").response::<Server>("200");
+    api.route("delete /api/servers/{id}", "Delete a server and its audits (admin)").no_content();
+    api.route("get /api/servers/{id}/accepted", "A server's accepted findings").page_of::<Acceptance>();
     api.route("put /api/servers/{id}/accepted/{fingerprint}", "Accept a finding of the latest audit (admin)")
-        .takes::<Reason>()
-        .gives::<Acceptance>("200");
-    api.route("delete /api/servers/{id}/accepted/{fingerprint}", "Reopen a finding (admin)").gives_nothing();
-    api.route("get /api/findings", "The latest audits' findings").asks::<FindingFilter>().lists::<ListedFinding>();
-    api.route("get /api/findings.csv", "The same, whole").asks::<FindingFilter>().gives_text("text/csv");
-    api.route("get /api/uses", "Who reaches a host, or runs a program").asks::<UseFilter>().lists::<Usage>();
-    api.route("get /api/tokens", "Tokens (admin)").lists::<Token>();
-    api.route("post /api/tokens", "Mint a token (admin)").takes::<NewToken>().gives::<MintedToken>("201");
-    api.route("delete /api/tokens/{id}", "Revoke a token (admin)").gives_nothing();
-    api.route("get /badge/{key}", "A server's latest verdict").public().gives_text("image/svg+xml");
+        .body::<Reason>()
+        .response::<Acceptance>("200");
+    api.route("delete /api/servers/{id}/accepted/{fingerprint}", "Reopen a finding (admin)").no_content();
+    api.route("get /api/findings", "The latest audits' findings").query::<FindingFilter>().page_of::<ListedFinding>();
+    api.route("get /api/findings.csv", "The same, whole").query::<FindingFilter>().text_response("text/csv");
+    api.route("get /api/uses", "Who reaches a host, or runs a program").query::<UseFilter>().page_of::<Usage>();
+    api.route("get /api/tokens", "Tokens (admin)").page_of::<Token>();
+    api.route("post /api/tokens", "Mint a token (admin)").body::<NewToken>().response::<MintedToken>("201");
+    api.route("delete /api/tokens/{id}", "Revoke a token (admin)").no_content();
+    api.route("get /badge/{key}", "A server's latest verdict").public().text_response("image/svg+xml");
     json!({
         "openapi": "3.1.0",
         "info": {"title": "mcp-behave dashboard", "version": env!("CARGO_PKG_VERSION")},
@@ -80,16 +81,17 @@ impl Api {
             json!({"name": name, "in": "path", "required": true, "schema": schema})
         };
         let variables: Vec<_> =
-            path.split('/').filter_map(|it| it.strip_prefix('{')?.strip_suffix('}')).map(variable).collect();
+            path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(variable).collect();
         let json = &mut self.paths[path][method];
         *json = json!({"summary": summary, "parameters": variables});
-        Operation { schemas: &mut self.schemas, json }.gives::<Failure>("default")
+        Operation { schemas: &mut self.schemas, json }.response::<Failure>("default")
     }
 }
 
 /// What a client may leave out of a request is not required of it.
 fn request_schema<T: JsonSchema>() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|it| (it.inline_subschemas, it.meta_schema) = (true, None));
+    let settings = SchemaSettings::draft2020_12()
+        .with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
     settings.into_generator().into_root_schema_for::<T>().to_value()
 }
 
@@ -99,7 +101,7 @@ impl Operation<'_> {
         self
     }
 
-    fn asks<T: JsonSchema>(self) -> Self {
+    fn query<T: JsonSchema>(self) -> Self {
         let schema = request_schema::<T>();
         let is_required = |name: &str| schema["required"].as_array().is_some_and(|names| names.contains(&name.into()));
         let parameter = |(name, field): (&String, _)| json!({"name": name, "in": "query", "required": is_required(name), "schema": field});
@@ -109,13 +111,13 @@ impl Operation<'_> {
         self
     }
 
-    fn takes<T: JsonSchema>(self) -> Self {
+    fn body<T: JsonSchema>(self) -> Self {
         self.json["requestBody"] =
             json!({"required": true, "content": {"application/json": {"schema": request_schema::<T>()}}});
         self
     }
 
-    fn gives<T: JsonSchema>(self, status: &str) -> Self {
+    fn response<T: JsonSchema>(self, status: &str) -> Self {
         let content = json!({"application/json": {"schema": self.schemas.subschema_for::<T>()}});
         let description =
             if status == "default" { "Refused. With 429 and 503, Retry-After says when to try again" } else { "Done" };
@@ -123,16 +125,16 @@ impl Operation<'_> {
         self
     }
 
-    fn lists<T: JsonSchema>(self) {
-        self.asks::<Paging>().gives::<Page<T>>("200");
+    fn page_of<T: JsonSchema>(self) {
+        self.query::<Paging>().response::<Page<T>>("200");
     }
 
-    fn gives_text(self, kind: &str) {
+    fn text_response(self, kind: &str) {
         self.json["responses"]["200"] =
             json!({"description": "Done", "content": {kind: {"schema": {"type": "string"}}}});
     }
 
-    fn gives_nothing(self) {
+    fn no_content(self) {
         self.json["responses"]["204"] = json!({"description": "Done"});
     }
 }

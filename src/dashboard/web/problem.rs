@@ -1,9 +1,9 @@
-//! Why a request was not served. The guard words it as JSON or as a page.
+//! Why a request was not served. The guard renders it as JSON or as a page.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
-use crate::dashboard::intake::Refusal;
+use crate::dashboard::intake::InvalidPush;
 use crate::dashboard::store::StoreError;
 
 #[derive(Clone)]
@@ -39,18 +39,18 @@ impl Problem {
 impl From<StoreError> for Problem {
     fn from(error: StoreError) -> Self {
         let (status, message, retry_after) = match error {
-            StoreError::Away(_) => {
+            StoreError::Unavailable(_) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "the database is not available; try again", Some(2))
             }
-            StoreError::Damaged(_) => (StatusCode::INTERNAL_SERVER_ERROR, "a stored record cannot be read", None),
+            StoreError::Corrupt(_) => (StatusCode::INTERNAL_SERVER_ERROR, "a stored record cannot be read", None),
         };
         Self { retry_after, cause: Some(error.to_string()), ..Self::new(status, message) }
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
-        let status = if matches!(refusal, Refusal::NotJson(_)) {
+impl From<InvalidPush> for Problem {
+    fn from(refusal: InvalidPush) -> Self {
+        let status = if matches!(refusal, InvalidPush::NotJson(_)) {
             StatusCode::BAD_REQUEST
         } else {
             StatusCode::UNPROCESSABLE_ENTITY

@@ -6,12 +6,12 @@ use axum::response::Redirect;
 use serde::Deserialize;
 
 use super::frame::{Frame, encoded};
-use super::{Shown, shown};
+use super::{PageResult, render};
 use crate::dashboard::store::{Acceptance, Audit, Server};
 use crate::dashboard::web::App;
-use crate::dashboard::web::api::{Comparison, Pair, Reason};
-use crate::dashboard::web::auth::Posted;
-use crate::dashboard::web::input::{Asked, At};
+use crate::dashboard::web::api::{AuditPair, Comparison, Reason};
+use crate::dashboard::web::auth::CsrfForm;
+use crate::dashboard::web::input::{PathParams, Query};
 use crate::dashboard::web::problem::{Problem, Result};
 use crate::model::finding::Finding;
 use crate::report::html::{AuditView, ChangesView};
@@ -37,21 +37,21 @@ struct Triage<'a> {
 
 impl Triage<'_> {
     fn is_accepted(&self) -> bool {
-        self.acceptance.is_some_and(|it| it.covers(self.finding))
+        self.acceptance.is_some_and(|acceptance| acceptance.covers(self.finding))
     }
 }
 
-pub async fn show(State(app): State<App>, frame: Frame, At(id): At<i64>) -> Shown {
+pub async fn show(State(app): State<App>, frame: Frame, PathParams(id): PathParams<i64>) -> PageResult {
     let (store, frame) = (&app.store, &frame);
     let (audit, report) = &store.audit(id).await?.zip(store.report(id).await?).ok_or(Problem::missing("audit"))?;
     let server = &store.server(audit.server_id).await?.ok_or(Problem::missing("server"))?;
     let accepted = store.acceptances(server.id).await?;
     let can_change = frame.is_admin() && server.latest_audit == id;
     let foot = |finding: &Finding| {
-        let acceptance = accepted.iter().find(|it| it.fingerprint == finding.fingerprint);
+        let acceptance = accepted.iter().find(|acceptance| acceptance.fingerprint == finding.fingerprint);
         Triage { frame, audit, finding, acceptance, can_change }.to_string()
     };
-    shown(AuditPage { frame, audit, server, view: AuditView { report, grouping: None, foot: &foot } })
+    render(AuditPage { frame, audit, server, view: AuditView { report, grouping: None, foot: &foot } })
 }
 
 #[derive(Deserialize)]
@@ -63,8 +63,8 @@ pub struct Decision {
 
 pub async fn accept(
     State(app): State<App>,
-    At(id): At<i64>,
-    Posted(session, decision): Posted<Decision>,
+    PathParams(id): PathParams<i64>,
+    CsrfForm(session, decision): CsrfForm<Decision>,
 ) -> Result<Redirect> {
     let audit = app.store.audit(id).await?.ok_or(Problem::missing("audit"))?;
     let server = app.store.server(audit.server_id).await?.ok_or(Problem::missing("server"))?;
@@ -78,8 +78,8 @@ pub async fn accept(
 
 pub async fn reopen(
     State(app): State<App>,
-    At(id): At<i64>,
-    Posted(session, decision): Posted<Decision>,
+    PathParams(id): PathParams<i64>,
+    CsrfForm(session, decision): CsrfForm<Decision>,
 ) -> Result<Redirect> {
     session.caller.must_be_admin()?;
     let audit = app.store.audit(id).await?.ok_or(Problem::missing("audit"))?;
@@ -105,7 +105,7 @@ impl DiffPage<'_> {
     }
 }
 
-pub async fn diff(State(app): State<App>, frame: Frame, Asked(pair): Asked<Pair>) -> Shown {
+pub async fn diff(State(app): State<App>, frame: Frame, Query(pair): Query<AuditPair>) -> PageResult {
     let comparison = &pair.compare(&app.store).await?;
-    shown(DiffPage { frame, comparison, view: ChangesView { changes: &comparison.changes } })
+    render(DiffPage { frame, comparison, view: ChangesView { changes: &comparison.changes } })
 }

@@ -4,10 +4,10 @@ use askama::Template;
 use axum::extract::State;
 
 use super::frame::{Frame, encoded};
-use super::{Shown, shown};
+use super::{PageResult, render};
 use crate::dashboard::store::{FindingFilter, ListedFinding, Page, Paging, Tally, Usage, UseFilter, UseKind};
 use crate::dashboard::web::App;
-use crate::dashboard::web::input::Asked;
+use crate::dashboard::web::input::Query;
 use crate::model::finding::Severity;
 
 #[derive(Template)]
@@ -23,9 +23,9 @@ struct FindingsPage {
 pub async fn show(
     State(app): State<App>,
     frame: Frame,
-    Asked(filter): Asked<FindingFilter>,
-    Asked(paging): Asked<Paging>,
-) -> Shown {
+    Query(filter): Query<FindingFilter>,
+    Query(paging): Query<Paging>,
+) -> PageResult {
     let (rules, findings) = tokio::try_join!(app.store.rules(), app.store.findings(&filter, paging))?;
     let mut users = Vec::new();
     for (kind, name) in [(UseKind::Hosts, filter.host), (UseKind::Programs, filter.program)] {
@@ -35,7 +35,7 @@ pub async fn show(
             users.push((filter, found));
         }
     }
-    shown(FindingsPage { frame, rules, findings, users })
+    render(FindingsPage { frame, rules, findings, users })
 }
 
 #[derive(Template)]
@@ -54,14 +54,14 @@ enum Listed {
 pub async fn uses(
     State(app): State<App>,
     frame: Frame,
-    Asked(filter): Asked<UseFilter>,
-    Asked(paging): Asked<Paging>,
-) -> Shown {
+    Query(filter): Query<UseFilter>,
+    Query(paging): Query<Paging>,
+) -> PageResult {
     let listed = match filter.name {
         Some(_) => Listed::UsersOfOne(app.store.uses(&filter, paging).await?),
         None => Listed::Names(app.store.most_used(&filter, paging).await?),
     };
-    shown(UsesPage { frame, filter, listed })
+    render(UsesPage { frame, filter, listed })
 }
 
 impl UseFilter {

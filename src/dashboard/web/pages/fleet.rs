@@ -4,10 +4,10 @@ use askama::Template;
 use axum::extract::State;
 
 use super::frame::Frame;
-use super::{Shown, shown};
+use super::{PageResult, render};
 use crate::dashboard::store::{Page, Paging, Server, ServerFilter, Tally};
 use crate::dashboard::web::App;
-use crate::dashboard::web::input::Asked;
+use crate::dashboard::web::input::Query;
 use crate::model::report::Verdict;
 
 const VERDICTS: [(Verdict, &str); 4] = [
@@ -28,16 +28,16 @@ struct FleetPage {
 
 impl FleetPage {
     fn count(&self, verdict: &Verdict) -> i64 {
-        self.verdicts.iter().find(|it| it.name == verdict.to_string()).map_or(0, |it| it.count)
+        self.verdicts.iter().find(|tally| tally.name == verdict.to_string()).map_or(0, |tally| tally.count)
     }
 }
 
 pub async fn show(
     State(app): State<App>,
     frame: Frame,
-    Asked(filter): Asked<ServerFilter>,
-    Asked(paging): Asked<Paging>,
-) -> Shown {
+    Query(filter): Query<ServerFilter>,
+    Query(paging): Query<Paging>,
+) -> PageResult {
     let (verdicts, servers) = tokio::try_join!(app.store.verdicts(), app.store.servers(&filter, paging))?;
-    shown(FleetPage { frame, filter, verdicts, servers })
+    render(FleetPage { frame, filter, verdicts, servers })
 }

@@ -22,7 +22,7 @@ impl FromRequestParts<App> for Frame {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self> {
-        let host = request.headers.get(header::HOST).and_then(|it| it.to_str().ok()).unwrap_or_default();
+        let host = request.headers.get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
         let public = app.settings.public_urls.first().map(|url| url.origin().ascii_serialization());
         let origin = public.unwrap_or(format!("http://{host}"));
         Ok(Self { session: Session::from_request_parts(request, app).await?, uri: request.uri.clone(), origin })
@@ -43,12 +43,12 @@ impl Frame {
     }
 
     /// The value of one field of the query, or nothing.
-    pub fn asked(&self, name: &str) -> String {
+    pub fn parameter(&self, name: &str) -> String {
         self.query().find(|(known, _)| known == name).map(|(_, value)| value.into_owned()).unwrap_or_default()
     }
 
     pub fn selected(&self, name: &str, value: impl ToString) -> &'static str {
-        if self.asked(name).eq_ignore_ascii_case(&value.to_string()) { "selected" } else { "" }
+        if self.parameter(name).eq_ignore_ascii_case(&value.to_string()) { "selected" } else { "" }
     }
 
     /// This page's filters, for another path.

@@ -40,9 +40,9 @@ pub fn routes() -> Router<App> {
         .route("/icon.svg", get(async move || asset("image/svg+xml", include_str!("icon.svg").to_owned())))
 }
 
-type Shown = Result<Html<String>>;
+type PageResult = Result<Html<String>>;
 
-fn shown(page: impl std::fmt::Display) -> Shown {
+fn render(page: impl std::fmt::Display) -> PageResult {
     Ok(Html(page.to_string()))
 }
 
@@ -52,11 +52,12 @@ struct ProblemPage<'a> {
     problem: &'a Problem,
 }
 
+/// An error page, or a redirect to the sign-in page.
 pub fn explain(problem: &Problem, method: &Method, uri: &Uri) -> Response {
     if problem.status != StatusCode::UNAUTHORIZED {
         return (problem.status, Html(ProblemPage { problem }.to_string())).into_response();
     }
-    let back = uri.path_and_query().map(|it| it.as_str()).filter(|path| method == Method::GET && *path != "/");
+    let back = uri.path_and_query().map(|path| path.as_str()).filter(|path| method == Method::GET && *path != "/");
     Redirect::to(&back.map_or("/login".to_owned(), |path| format!("/login?next={}", frame::encoded(path))))
         .into_response()
 }

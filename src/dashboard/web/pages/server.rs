@@ -7,11 +7,11 @@ use serde::de::IgnoredAny;
 
 use super::chart::{self, Chart};
 use super::frame::Frame;
-use super::{Shown, shown};
+use super::{PageResult, render};
 use crate::dashboard::store::{Acceptance, Audit, AuditFilter, Page, Paging, Server};
 use crate::dashboard::web::App;
-use crate::dashboard::web::auth::Posted;
-use crate::dashboard::web::input::{Asked, At};
+use crate::dashboard::web::auth::CsrfForm;
+use crate::dashboard::web::input::{PathParams, Query};
 use crate::dashboard::web::problem::{Problem, Result};
 
 /// How many audits the chart shows, and the comparison offers besides those on the page.
@@ -45,23 +45,28 @@ impl ServerPage {
     }
 
     fn choices(&self) -> Vec<&Audit> {
-        let older = self.history.items.iter().filter(|audit| self.recent.iter().all(|it| it.id != audit.id));
+        let older = self.history.items.iter().filter(|audit| self.recent.iter().all(|recent| recent.id != audit.id));
         self.recent.iter().chain(older).collect()
     }
 }
 
-pub async fn show(State(app): State<App>, frame: Frame, At(id): At<i64>, Asked(paging): Asked<Paging>) -> Shown {
+pub async fn show(
+    State(app): State<App>,
+    frame: Frame,
+    PathParams(id): PathParams<i64>,
+    Query(paging): Query<Paging>,
+) -> PageResult {
     let (store, filter) = (&app.store, AuditFilter { server: Some(id), verdict: None });
     let server = store.server(id).await?.ok_or(Problem::missing("server"))?;
     let (history, recent, accepted) =
         tokio::try_join!(store.audits(&filter, paging), store.audits(&filter, RECENT), store.acceptances(id))?;
-    shown(ServerPage { frame, server, history, recent: recent.items, accepted })
+    render(ServerPage { frame, server, history, recent: recent.items, accepted })
 }
 
 pub async fn delete(
     State(app): State<App>,
-    At(id): At<i64>,
-    Posted(session, _): Posted<IgnoredAny>,
+    PathParams(id): PathParams<i64>,
+    CsrfForm(session, _): CsrfForm<IgnoredAny>,
 ) -> Result<Redirect> {
     session.caller.must_be_admin()?;
     app.store.delete_server(id).await?;

@@ -6,12 +6,12 @@ use axum::response::Redirect;
 use serde::de::IgnoredAny;
 
 use super::frame::Frame;
-use super::{Shown, shown};
+use super::{PageResult, render};
 use crate::dashboard::store::{MintedToken, Token};
 use crate::dashboard::web::App;
 use crate::dashboard::web::api::NewToken;
-use crate::dashboard::web::auth::Posted;
-use crate::dashboard::web::input::At;
+use crate::dashboard::web::auth::CsrfForm;
+use crate::dashboard::web::input::PathParams;
 use crate::dashboard::web::problem::Result;
 
 #[derive(Template)]
@@ -23,18 +23,18 @@ struct SettingsPage {
     pushes_a_minute: u32,
 }
 
-pub async fn show(State(app): State<App>, frame: Frame) -> Shown {
+pub async fn show(State(app): State<App>, frame: Frame) -> PageResult {
     frame.session.caller.must_be_admin()?;
     page(&app, frame, None).await
 }
 
-pub async fn mint(State(app): State<App>, frame: Frame, Posted(session, new): Posted<NewToken>) -> Shown {
+pub async fn mint(State(app): State<App>, frame: Frame, CsrfForm(session, new): CsrfForm<NewToken>) -> PageResult {
     let minted = new.mint(&app.store, &session.caller).await?;
     page(&app, frame, Some(minted)).await
 }
 
-async fn page(app: &App, frame: Frame, minted: Option<MintedToken>) -> Shown {
-    shown(SettingsPage {
+async fn page(app: &App, frame: Frame, minted: Option<MintedToken>) -> PageResult {
+    render(SettingsPage {
         frame,
         tokens: app.store.tokens().await?,
         minted,
@@ -44,8 +44,8 @@ async fn page(app: &App, frame: Frame, minted: Option<MintedToken>) -> Shown {
 
 pub async fn revoke(
     State(app): State<App>,
-    At(id): At<i64>,
-    Posted(session, _): Posted<IgnoredAny>,
+    PathParams(id): PathParams<i64>,
+    CsrfForm(session, _): CsrfForm<IgnoredAny>,
 ) -> Result<Redirect> {
     session.caller.must_be_admin()?;
     app.store.revoke_token(id).await?;

@@ -10,12 +10,12 @@ use serde::de::IgnoredAny;
 
 use crate::dashboard::store::SESSION_SECONDS;
 use crate::dashboard::web::App;
-use crate::dashboard::web::auth::{COOKIE, Posted};
-use crate::dashboard::web::input::{self, Asked};
+use crate::dashboard::web::auth::{COOKIE, CsrfForm};
+use crate::dashboard::web::input::{self, Query};
 use crate::dashboard::web::problem::Result;
 
 #[derive(Deserialize)]
-pub struct Attempt {
+pub struct SignIn {
     code: Option<String>,
     token: Option<String>,
     /// The page that was asked for.
@@ -29,11 +29,15 @@ struct SignInPage<'a> {
     refusal: Option<&'a str>,
 }
 
-impl Attempt {
+impl SignIn {
     /// Only ever a page of this dashboard.
     fn next(&self) -> &str {
-        let is_plain = |path: &&str| path.bytes().all(|it| it.is_ascii_graphic() && it != b'\\');
-        self.next.as_deref().filter(is_plain).filter(|it| it.starts_with('/') && !it.starts_with("//")).unwrap_or("/")
+        let is_plain = |path: &&str| path.bytes().all(|b| b.is_ascii_graphic() && b != b'\\');
+        self.next
+            .as_deref()
+            .filter(is_plain)
+            .filter(|path| path.starts_with('/') && !path.starts_with("//"))
+            .unwrap_or("/")
     }
 
     fn form(&self, refusal: Option<&str>) -> Response {
@@ -46,24 +50,24 @@ impl Attempt {
     }
 }
 
-pub async fn show(State(app): State<App>, method: Method, Asked(attempt): Asked<Attempt>) -> Result<Response> {
+pub async fn show(State(app): State<App>, method: Method, Query(attempt): Query<SignIn>) -> Result<Response> {
     // A link checker's HEAD does not spend the link.
     match attempt.code.as_ref().filter(|_| method == Method::GET) {
         None => Ok(attempt.form(None)),
-        Some(code) if app.store.spend_link(code).await? => attempt.succeed(&app, None).await,
+        Some(code) if app.store.redeem_link(code).await? => attempt.succeed(&app, None).await,
         Some(_) => Ok(attempt.form(Some("That link was used already, or has expired."))),
     }
 }
 
 pub async fn with_token(State(app): State<App>, body: Body) -> Result<Response> {
-    let attempt: Attempt = input::fields(&input::small_body(body).await?)?;
-    match app.store.holder_of(attempt.token.as_deref().unwrap_or_default().trim()).await? {
+    let attempt: SignIn = input::fields(&input::small_body(body).await?)?;
+    match app.store.caller_by_token(attempt.token.as_deref().unwrap_or_default().trim()).await? {
         Some(holder) => attempt.succeed(&app, holder.token_id).await,
         None => Ok(attempt.form(Some("That token is not known, or was revoked."))),
     }
 }
 
-pub async fn out(State(app): State<App>, Posted(session, _): Posted<IgnoredAny>) -> Result<Response> {
+pub async fn out(State(app): State<App>, CsrfForm(session, _): CsrfForm<IgnoredAny>) -> Result<Response> {
     app.store.end_session(&session.secret).await?;
     Ok(with_cookie(&app, "", 0, "/login"))
 }
