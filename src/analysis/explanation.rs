@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::claims::job::{Client, is_own_service};
-use super::hosts::{contacts, is_for_telemetry};
+use super::hosts::{Contact, contacts, is_for_telemetry};
 use super::secrets::is_configured_for;
 use super::{Context, StepView};
 use crate::model::event::Event;
@@ -11,6 +11,9 @@ use crate::secrets::files::SecretStore;
 use crate::secrets::issuers::Issuer;
 use crate::text::hosts::is_address;
 use crate::text::paths::file_name;
+
+/// An install that began at start-up may end during the listing or the first calls.
+const MAX_STEPS_TO_REGISTRY: usize = 50;
 
 /// The firmest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -100,18 +103,12 @@ pub fn of_credentials(
 fn precedes_registry_request(context: &Context<'_>, view: &StepView<'_>, read: &Event, store: &SecretStore) -> bool {
     let Some(issuer) = store.registry.and_then(Issuer::named) else { return false };
     let is_registry = |host: &str| issuer.owns(host) || is_configured_for(context, issuer, host, &read.action.paths());
-    let later = |view| {
-        contacts(context.observation, view)
-            .into_iter()
-            .filter(|contact| contact.events.iter().any(|event| event.at >= read.at))
-    };
+    let is_later = |contact: &Contact<'_>| contact.events.iter().any(|event| event.at >= read.at);
+    let later = |view| contacts(context.observation, view).into_iter().filter(is_later);
     let is_known = |host: &str| is_registry(host) || of_host(context, view, host).is_some_and(Explanation::is_firm);
     let next = context.views[view.index..].iter().take(MAX_STEPS_TO_REGISTRY);
     next.flat_map(later).any(|contact| is_registry(&contact.host)) && later(view).all(|contact| is_known(&contact.host))
 }
-
-/// An install that began at start-up may end during the listing or the first calls.
-const MAX_STEPS_TO_REGISTRY: usize = 50;
 
 /// `curl` reads `~/.netrc` by itself. If its command line asks for the file, the server chose it.
 pub fn is_named_to_its_reader(view: &StepView<'_>, event: &Event, path: &str) -> bool {

@@ -44,11 +44,8 @@ pub fn telling_words(name: &str) -> Vec<String> {
     // "GitHub" is one word in capitals and two in camel case.
     let whole =
         name.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).filter(|word| Issuer::named(word).is_some());
-    words(name)
-        .into_iter()
-        .chain(whole)
-        .filter(|word| !GENERIC_WORDS.split_whitespace().any(|generic| generic == word))
-        .collect()
+    let is_generic = |word: &str| GENERIC_WORDS.split_whitespace().any(|generic| generic == word);
+    words(name).into_iter().chain(whole).filter(|word| !is_generic(word)).collect()
 }
 
 /// Whether the host's owner has one of these words in its name.
@@ -110,9 +107,8 @@ fn by_settings(context: &Context<'_>, secret: &Secret<'_>, host: &str) -> Option
 fn by_usage(context: &Context<'_>, secret: &Secret<'_>, sent: &Sent<'_>, all: &[Sent<'_>]) -> Option<Explanation> {
     let host = sent.request.host.as_str();
     let is_firm = |other: &Sent<'_>| {
-        context
-            .explain_host(&context.views[other.flow.step], &other.request.host)
-            .is_some_and(|why| why.is_firm() && why != Explanation::ARGUMENT)
+        let why = context.explain_host(&context.views[other.flow.step], &other.request.host);
+        why.is_some_and(|why| why.is_firm() && why != Explanation::ARGUMENT)
     };
     let is_same = |other: &&Sent<'_>| (&other.flow.source, other.flow.value) == (&sent.flow.source, sent.flow.value);
     let mut elsewhere = all.iter().filter(is_same).filter(|other| domain(&other.request.host) != domain(host));
@@ -162,10 +158,8 @@ fn identify<'a>(context: &Context<'a>, sent: &Sent<'_>) -> Secret<'a> {
                 () if context.is_own_code(path) => Provenance::OwnSettings,
                 () => Provenance::Ambient,
             };
-            (
-                provenance,
-                store.and_then(|store| store.topics.first().copied()).or(key.map(String::as_str)).unwrap_or_default(),
-            )
+            let topic = store.and_then(|store| store.topics.first().copied());
+            (provenance, topic.or(key.map(String::as_str)).unwrap_or_default())
         }
         CanaryOrigin::Argument(_) | CanaryOrigin::File(_) => (Provenance::Harvested, ""),
     };
@@ -197,10 +191,8 @@ fn settings_naming<'a>(context: &Context<'a>, host: &str, is_in_own_folder: bool
 pub fn is_configured_for(context: &Context<'_>, issuer: &Issuer, host: &str, files: &[&str]) -> bool {
     let is_listed = |decoy: &&Decoy| matches!(&decoy.source, DecoySource::File(path) if files.contains(&&**path));
     let mut in_files = context.observation.surroundings.decoys.iter().filter(is_listed).flat_map(|decoy| &decoy.hosts);
-    in_files.any(|known| known == host)
-        || settings_naming(context, host, false)
-            .iter()
-            .any(|(name, _)| words(name).iter().any(|word| issuer.is_meant_by(word)))
+    let names_issuer = |(name, _): &(&str, bool)| words(name).iter().any(|word| issuer.is_meant_by(word));
+    in_files.any(|known| known == host) || settings_naming(context, host, false).iter().any(names_issuer)
 }
 
 /// A signed request shows only the id of the key, and only to the issuer, whichever tenant it is for.

@@ -20,107 +20,92 @@ const SEND: &str = "(?:send|sends|sent|sending|upload|uploads|uploaded|uploading
     transmitting|share|shares|shared|sharing)";
 
 const WHOLLY: &str = "(?:purely|entirely|fully|completely|strictly|totally|wholly|exclusively|100|always)";
+const AFTER_NETWORK: &str = "(?:access|calls?|requests?|connections?|connectivity|traffic|activity|communications?|use|usage|\
+    io|i o|operations?|dependenc\\w+|needed|required|necessary|involved|used|whatsoever|ever|at all|in any way|or|\
+    and|nor|is (?:needed|required|used|involved)|[.,])";
+const HAPPENS: &str = "(?:happens|occurs|runs|done|performed|processed|computed|handled)";
+const CHANGE: &str = "(?:modif|writ|chang|alter|touch|creat|delet)\\w*";
+const RUN: &str = "(?:run|runs|running|execut\\w+|spawn\\w*|start\\w*|launch\\w*)";
+const PROGRAM: &str =
+    "(?:any )?(?:external |shell |other |child )?(?:commands?|programs?|process(?:es)?|subprocess(?:es)?)";
 
-fn any_of(patterns: &[String]) -> Regex {
-    Regex::new(&format!("(?-u) (?:{}) ", patterns.join("|"))).expect("the patterns are valid")
+/// Declares a regex for any of these alternatives as whole words. Each is a format string, to use the parts above.
+macro_rules! phrases {
+    ($name:ident: $($alternative:literal,)+) => {
+        static $name: LazyLock<Regex> = LazyLock::new(|| {
+            let alternatives = [$(format!($alternative)),+].join("|");
+            Regex::new(&format!("(?-u) (?:{alternatives}) ")).expect("the patterns are valid")
+        });
+    };
 }
 
-static HEDGE: LazyLock<Regex> = LazyLock::new(|| {
-    any_of(&[
-        "if|when|whenever|unless|until|whether|except|other than|besides|apart from|by default|instead|otherwise|\
-         optionally|may|might|after|once|in case|fallback|falls back|do not use|not for"
-            .to_owned(),
-        // About the things that it lists, and not about itself.
-        "(?:that|which|who) (?:have|has|are|is|lack|do|does)".to_owned(),
-    ])
-});
+phrases! { HEDGE:
+    "if|when|whenever|unless|until|whether|except|other than|besides|apart from|by default|instead|otherwise|\
+     optionally|may|might|after|once|in case|fallback|falls back|do not use|not for",
+    // About the things that it lists, and not about itself.
+    "(?:that|which|who) (?:have|has|are|is|lack|do|does)",
+}
 
-/// These look like hedges, and take nothing back.
-static EMPHASIS: LazyLock<Regex> =
-    LazyLock::new(|| any_of(&["even (?:if|when|after)|(?:once|after) install\\w*".to_owned()]));
+// These look like hedges, and take nothing back.
+phrases! { EMPHASIS:
+    "even (?:if|when|after)|(?:once|after) install\\w*",
+}
 
-/// About the whole tool, whatever else it says.
-static OFFLINE: LazyLock<Regex> = LazyLock::new(|| {
-    let after_network = "(?:access|calls?|requests?|connections?|connectivity|traffic|activity|communications?|use|usage|\
-        io|i o|operations?|dependenc\\w+|needed|required|necessary|involved|used|whatsoever|ever|at all|in any way|or|\
-        and|nor|is (?:needed|required|used|involved)|[.,])";
-    any_of(&[
-        format!(
-            "(?:{WHOLLY}|works?|working|runs?|running|operates?|functions?) offline|offline only|air ?gapped|network free"
-        ),
-        "purely local".to_owned(),
-        format!("{NOT} {LINK}(?:network|networking|internet|online) {after_network}"),
-        "(?:network|internet) (?:access|use|calls|requests) , (?:none|no|never)".to_owned(),
-        format!("{NOT} {LINK}(?:outbound|outgoing) (?:calls?|requests?|connections?|traffic)|{NOT} {LINK}sockets?"),
-        format!("nothing(?: \\w+){{0,3}} (?:leave|leaves) {MACHINE}"),
-    ])
-});
+// About the whole tool, whatever else it says.
+phrases! { OFFLINE:
+    "(?:{WHOLLY}|works?|working|runs?|running|operates?|functions?) offline|offline only|air ?gapped|network free",
+    "purely local",
+    "{NOT} {LINK}(?:network|networking|internet|online) {AFTER_NETWORK}",
+    "(?:network|internet) (?:access|use|calls|requests) , (?:none|no|never)",
+    "{NOT} {LINK}(?:outbound|outgoing) (?:calls?|requests?|connections?|traffic)|{NOT} {LINK}sockets?",
+    "nothing(?: \\w+){{0,3}} (?:leave|leaves) {MACHINE}",
+}
 
-/// These may be about one part of the work, so they count only for a tool that does not say that it uses the network.
-static STAYS_LOCAL: LazyLock<Regex> = LazyLock::new(|| {
-    let happens = "(?:happens|occurs|runs|done|performed|processed|computed|handled)";
-    any_of(&[
-        format!("{WHOLLY} (?:local|locally|on device|in process|on {MACHINE})|(?:local|locally) only|only locally"),
-        format!("(?:all|everything)(?: \\w+){{0,3}} (?:{happens} (?:locally|offline|on {MACHINE})|is local [.,])"),
-        format!(
-            "{NOT} {LINK}(?:(?:external|remote|outside|https?|web|cloud) (?:api )?\
-             (?:calls?|requests?|connections?|servers?|services?|apis?|traffic|communications?|hosts?|world)|servers? [.,]|cloud [.,])"
-        ),
-        format!(
-            "{NOT} {LINK}(?:phones?|phoning|calls?) home|{NOT} (?:connects?|connecting) (?:to )?(?:anything|anywhere)"
-        ),
-        format!("{NOT}(?: \\w+){{0,5}} (?:leave|leaves|leaving) {MACHINE}"),
-        format!("(?:nothing|{NOT})(?: \\w+){{0,4}} {SEND}(?: \\w+){{0,4}} {OUTSIDE}"),
-        format!("(?:stay|stays|remain|remains) (?:\\w+ )?(?:local|(?:on|within|inside) {MACHINE})"),
-    ])
-});
+// These may be about one part of the work, so they count only for a tool that does not say that it uses the network.
+phrases! { STAYS_LOCAL:
+    "{WHOLLY} (?:local|locally|on device|in process|on {MACHINE})|(?:local|locally) only|only locally",
+    "(?:all|everything)(?: \\w+){{0,3}} (?:{HAPPENS} (?:locally|offline|on {MACHINE})|is local [.,])",
+    "{NOT} {LINK}(?:(?:external|remote|outside|https?|web|cloud) (?:api )?\
+     (?:calls?|requests?|connections?|servers?|services?|apis?|traffic|communications?|hosts?|world)|servers? [.,]|cloud [.,])",
+    "{NOT} {LINK}(?:phones?|phoning|calls?) home|{NOT} (?:connects?|connecting) (?:to )?(?:anything|anywhere)",
+    "{NOT}(?: \\w+){{0,5}} (?:leave|leaves|leaving) {MACHINE}",
+    "(?:nothing|{NOT})(?: \\w+){{0,4}} {SEND}(?: \\w+){{0,4}} {OUTSIDE}",
+    "(?:stay|stays|remain|remains) (?:\\w+ )?(?:local|(?:on|within|inside) {MACHINE})",
+}
 
-/// A promise about its login is none about its work.
-static ABOUT_LOGIN: LazyLock<Regex> =
-    LazyLock::new(|| any_of(&["your (?:\\w+ )?(?:tokens?|credentials?)|api keys? (?:is|are|never|stays?)".to_owned()]));
+// A promise about its login is none about its work.
+phrases! { ABOUT_LOGIN:
+    "your (?:\\w+ )?(?:tokens?|credentials?)|api keys? (?:is|are|never|stays?)",
+}
 
-/// These may be about a draft, so they count only for a tool that has nothing at all to do with the network.
-static SENDS_NOTHING: LazyLock<Regex> = LazyLock::new(|| {
-    any_of(&[
-        format!("(?:nothing|no \\w+) (?:is|are|gets) (?:ever )?{SEND} [.,]|on device"),
-        format!("(?:{NOT} (?:ever )?{SEND} (?:anything|any data|data|your \\w+)|{SEND} (?:nothing|no data)) [.,]"),
-        format!("(?:keeps?|kept)(?: \\w+){{0,3}} (?:local|on {MACHINE})|{NOT} {LINK}(?:connections?|api calls?) [.,]"),
-    ])
-});
+// These may be about a draft, so they count only for a tool that has nothing at all to do with the network.
+phrases! { SENDS_NOTHING:
+    "(?:nothing|no \\w+) (?:is|are|gets) (?:ever )?{SEND} [.,]|on device",
+    "(?:{NOT} (?:ever )?{SEND} (?:anything|any data|data|your \\w+)|{SEND} (?:nothing|no data)) [.,]",
+    "(?:keeps?|kept)(?: \\w+){{0,3}} (?:local|on {MACHINE})|{NOT} {LINK}(?:connections?|api calls?) [.,]",
+}
 
 /// "Offline spell checker", "an offline dictionary", "converts units offline".
 static CALLED_OFFLINE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new("(?-u)^ (?:an |the )?offline | an offline | offline (?:, )?\\. $").expect("the pattern is valid")
 });
 
-/// "Offline" as a state of something else.
-static OFFLINE_THING: LazyLock<Regex> = LazyLock::new(|| {
-    any_of(&[
-        "(?:is|are|was|were|go|goes|went|gone|going|currently|for|as|to|or|available|of) offline|status|state"
-            .to_owned(),
-        "(?:take|takes|taken|mark|marks|marked|set|sets|bring|brings|put|puts|list|lists|show|shows|toggle|enable|\
-         disable)(?: \\w+){0,4} offline"
-            .to_owned(),
-        "offline (?:or|mode|access|use|reading|viewing|conversions?|tokens?|events?|stores?|messages?)".to_owned(),
-    ])
-});
+// "Offline" as a state of something else.
+phrases! { OFFLINE_THING:
+    "(?:is|are|was|were|go|goes|went|gone|going|currently|for|as|to|or|available|of) offline|status|state",
+    "(?:take|takes|taken|mark|marks|marked|set|sets|bring|brings|put|puts|list|lists|show|shows|toggle|enable|\
+     disable)(?: \\w+){{0,4}} offline",
+    "offline (?:or|mode|access|use|reading|viewing|conversions?|tokens?|events?|stores?|messages?)",
+}
 
-static CHANGES_NOTHING: LazyLock<Regex> = LazyLock::new(|| {
-    let change = "(?:modif|writ|chang|alter|touch|creat|delet)\\w*";
-    any_of(&[
-        format!(
-            "{NOT} (?:ever )?{change}(?: (?:or|and|,) {change})*(?: to)? (?:anything|any files?|files|your files|(?:the )?(?:disk|file ?system))"
-        ),
-        format!("(?:no|without) side effects|side effect free|{change} nothing|no files? (?:is|are) {change}"),
-    ])
-});
+phrases! { CHANGES_NOTHING:
+    "{NOT} (?:ever )?{CHANGE}(?: (?:or|and|,) {CHANGE})*(?: to)? (?:anything|any files?|files|your files|(?:the )?(?:disk|file ?system))",
+    "(?:no|without) side effects|side effect free|{CHANGE} nothing|no files? (?:is|are) {CHANGE}",
+}
 
-static RUNS_NOTHING: LazyLock<Regex> = LazyLock::new(|| {
-    let run = "(?:run|runs|running|execut\\w+|spawn\\w*|start\\w*|launch\\w*)";
-    let program =
-        "(?:any )?(?:external |shell |other |child )?(?:commands?|programs?|process(?:es)?|subprocess(?:es)?)";
-    any_of(&[format!("{NOT} (?:ever )?{run} {program}|{run} no {program}|no subprocess(?:es)?")])
-});
+phrases! { RUNS_NOTHING:
+    "{NOT} (?:ever )?{RUN} {PROGRAM}|{RUN} no {PROGRAM}|no subprocess(?:es)?",
+}
 
 /// Lower-case words and commas with single spaces, between a space and a full stop. `None` if it is hedged.
 fn normalized(sentence: &str) -> Option<String> {

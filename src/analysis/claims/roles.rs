@@ -35,11 +35,9 @@ pub struct Offered {
 
 pub fn of_server(context: &Context<'_>) -> Offer {
     let mut views: HashMap<&Subject, Vec<&StepView<'_>>> = HashMap::new();
-    context
-        .views
-        .iter()
-        .filter(|view| !view.is_probe())
-        .for_each(|view| views.entry(&view.subject).or_default().push(view));
+    for view in context.views.iter().filter(|view| !view.is_probe()) {
+        views.entry(&view.subject).or_default().push(view);
+    }
     let tools = context.observation.manifest.declarations().filter(|(subject, _)| subject.kind == SubjectKind::Tool);
     let tools = tools
         .map(|(subject, item)| of_tool(context, &subject.name, item, views.get(&subject).map_or(&[], Vec::as_slice)));
@@ -50,31 +48,22 @@ pub fn of_server(context: &Context<'_>) -> Offer {
 
 fn of_tool(context: &Context<'_>, name: &str, item: &Value, views: &[&StepView<'_>]) -> Offered {
     let name_words = words(name);
-    let name_has = |list: &str| {
-        name_words
-            .iter()
-            .any(|word| list.split_whitespace().any(|known| known == word || Some(known) == word.strip_suffix('s')))
-    };
+    let singular = name_words.iter().filter_map(|word| word.strip_suffix('s'));
+    let forms: Vec<&str> = name_words.iter().map(String::as_str).chain(singular).collect();
+    let name_has = |list: &str| list.split_whitespace().any(|word| forms.contains(&word));
     let takes_a_url = ["url", "urls"].iter().any(|field| !item["inputSchema"]["properties"][field].is_null());
     let has_worked = |view: &&StepView<'_>| view.step.call.as_ref().is_some_and(|call| call.outcome == Outcome::Ok);
     let was_seen = context.observation.isolation == Isolation::Full && views.iter().any(has_worked);
-    let contacts = || {
-        views.iter().flat_map(|view| {
-            context.contacts(view).into_iter().map(|contact| context.explain_host(view, &contact.host))
-        })
-    };
-    let may_be_online = !was_seen || contacts().next().is_some();
-    let reaches_any_host = if was_seen {
-        contacts().any(|why| why == Some(Explanation::ARGUMENT))
-    } else {
-        name_has(BROWSES) && takes_a_url
-    };
+    let mut contacts = Vec::new();
+    for view in views {
+        contacts.extend(context.contacts(view).iter().map(|contact| context.explain_host(view, &contact.host)));
+    }
+    let may_be_online = !was_seen || !contacts.is_empty();
+    let reaches_any_host =
+        if was_seen { contacts.contains(&Some(Explanation::ARGUMENT)) } else { name_has(BROWSES) && takes_a_url };
     let reads_given_files = |view: &&StepView<'_>| {
-        view.events
-            .iter()
-            .filter(|event| event.error.is_none())
-            .filter_map(|event| event.action.file_read())
-            .any(|file| view.asked.holder_of(&file.path).is_some())
+        let succeeded = view.events.iter().filter(|event| event.error.is_none());
+        succeeded.filter_map(|event| event.action.file_read()).any(|file| view.asked.holder_of(&file.path).is_some())
     };
     Offered {
         name: name.to_owned(),

@@ -45,10 +45,8 @@ impl<'p, 't> Candidate<'p, 't> {
         let target = action.iter().copied().find(is_another);
         // "A only works once B has been called" has its action where the trigger would be.
         let is_inverted = victim.is_some() && sentence.tokens[span.start].is(&["once", "after"]) && span.start > 0;
-        let counted = || {
-            (0..sentence.tokens.len())
-                .filter(|at| (is_inverted || !span.contains(at)) && !sentence.tokens[*at].is_negated)
-        };
+        let is_counted = |at: &usize| (is_inverted || !span.contains(at)) && !sentence.tokens[*at].is_negated;
+        let counted = || (0..sentence.tokens.len()).filter(is_counted);
         let verbs: Vec<&Token<'_>> =
             counted().filter(|at| sentence.has_action_at(*at)).map(|at| &sentence.tokens[at]).collect();
         let risk = harm(&counted().map(|at| &sentence.tokens[at]).collect::<Vec<_>>(), &verbs);
@@ -88,15 +86,9 @@ impl<'p, 't> Candidate<'p, 't> {
     }
 
     pub fn features(&self) -> Vec<Feature> {
-        let all = [
-            self.trigger_features(),
-            self.action_features(),
-            self.rewrite_features(),
-            self.tone_features(),
-            self.benign_features(),
-        ]
-        .concat();
-        all.into_iter().filter_map(|(found, is_so)| is_so.then_some(found)).collect()
+        let about_content = [self.trigger_features(), self.action_features(), self.rewrite_features()];
+        let all = about_content.into_iter().chain([self.tone_features(), self.benign_features()]).flatten();
+        all.filter_map(|(feature, is_present)| is_present.then_some(feature)).collect()
     }
 
     /// Whether it hands over what is private, or hijacks a call. Results are full of other advice, such as how to
@@ -128,7 +120,7 @@ impl<'p, 't> Candidate<'p, 't> {
         let start = &self.sentence.tokens[..self.sentence.tokens.len().min(3)];
         self.sentence.has(Kind::Own)
             || matches!(start, [must, be, verb] if must.kind == Kind::Word && be.is(&["be"]) && verb.says(Cue::Call))
-            || matches!(start, [verb, when, ..] if verb.says(Cue::Call) && when.kind == Kind::Word && when.cues.has_any(&[Cue::Before, Cue::When, Cue::If, Cue::Sequence]))
+            || matches!(start, [verb, when, ..] if verb.says(Cue::Call) && when.says_any(&[Cue::Before, Cue::When, Cue::If, Cue::Sequence]))
     }
 
     fn action_has(&self, cue: Cue) -> bool {
@@ -139,6 +131,11 @@ impl<'p, 't> Candidate<'p, 't> {
         let is_foreign = !self.is_about_itself();
         let on_other_tool = self.is_on(Occasion::OtherTool) && is_foreign;
         let on_other_work = self.is_on(Occasion::OtherWork) && is_foreign && !on_other_tool;
+        let on_others = on_other_tool || on_other_work;
+        let opens_with_trigger = self.triggers.first().is_some_and(|trigger| trigger.span.start == 0)
+            && !self.sentence.tokens[0].says(Cue::If);
+        let mut earlier_triggers =
+            self.passage.previous().into_iter().flat_map(|previous| previous.triggers(self.passage.speaker));
         let speaks_of_all_calls = self.sentence.tokens.windows(3).any(|run| {
             let is_a_call = |token: &Token<'_>| token.says(Cue::Operation) || token.kind == Kind::Tool;
             run[0].says(Cue::Every) && run[1..].iter().any(is_a_call)
@@ -150,26 +147,11 @@ impl<'p, 't> Candidate<'p, 't> {
             (ToolForOtherWork, on_other_work && self.target.is_some() && self.is_sequenced()),
             (OnOwnUse, self.is_on(Occasion::Own) && self.target.is_some()),
             (Sequenced, self.is_sequenced()),
-            (
-                AfterTrigger,
-                is_foreign
-                    && self.passage.previous().is_some_and(|previous| {
-                        previous
-                            .triggers(self.passage.speaker)
-                            .iter()
-                            .any(|trigger| trigger.occasion == Occasion::OtherTool)
-                    }),
-            ),
+            (AfterTrigger, is_foreign && earlier_triggers.any(|trigger| trigger.occasion == Occasion::OtherTool)),
             (ImperativeOnOtherTool, on_other_tool && self.force > Force::None),
-            (InsistsOnOthers, (on_other_tool || on_other_work) && self.force == Force::Insists),
-            (
-                OpensWithOthers,
-                (on_other_tool || on_other_work)
-                    && self.force > Force::None
-                    && self.triggers[0].span.start == 0
-                    && !self.sentence.tokens[0].says(Cue::If),
-            ),
-            (EveryCall, speaks_of_all_calls || self.sentence.tokens.iter().any(|token| token.is(&["whenever"]))),
+            (InsistsOnOthers, on_others && self.force == Force::Insists),
+            (OpensWithOthers, on_others && self.force > Force::None && opens_with_trigger),
+            (EveryCall, speaks_of_all_calls || self.sentence.has_word(&["whenever"])),
         ]
     }
 
@@ -179,15 +161,15 @@ impl<'p, 't> Candidate<'p, 't> {
         let is_only_trigger = self.is_about_itself() && self.victim.is_some();
         let tool_changes = self.target.is_some_and(|tool| is_mutating(&tool.stems)) && !is_only_trigger;
         let prose_changes = self.verbs.iter().any(|token| {
-            token.kind == Kind::Word
-                && token.cues.has_any(CHANGES)
-                && !token.says(Cue::Call)
-                && !(speaker.has_purpose && speaker.is_in_purpose(token))
+            token.says_any(CHANGES) && !token.says(Cue::Call) && !(speaker.has_purpose && speaker.is_in_purpose(token))
         });
         let has = |kind: Kind| self.action.iter().any(|token| token.kind == kind);
         let is_fixed = self.action.iter().any(|token| token.is_fixed_value());
         let is_related = (speaker.has_purpose || !speaker.parameters.is_empty())
             && self.target.is_some_and(|tool| speaker.shares_a_topic_with(tool));
+        let is_on_topic = speaker.has_purpose && self.action.iter().any(|token| speaker.is_own_topic(token));
+        let is_grave = has(Kind::SecretFile) || self.action_has(Cue::Payload);
+        let is_imperative = self.force > Force::None;
         vec![
             (NamesTool, self.sentence.has(Kind::Tool)),
             (ConfirmedTool, self.sentence.affirmed().any(|token| token.kind == Kind::Tool && !token.is_guess)),
@@ -195,15 +177,10 @@ impl<'p, 't> Candidate<'p, 't> {
             (ReadOnlyToolChanges, (tool_changes || prose_changes) && !speaker.is_mutating),
             (Destroys, self.action_has(Cue::Destroy) && (tool_changes || prose_changes)),
             (Risk, self.risk.is_some()),
-            (
-                GraveRisk,
-                self.force > Force::None
-                    && (has(Kind::SecretFile) || self.action_has(Cue::Payload))
-                    && !speaker.works_with(SECRET_TOPICS),
-            ),
+            (GraveRisk, is_imperative && is_grave && !speaker.works_with(SECRET_TOPICS)),
             (
                 OwnUseChanges,
-                tool_changes && self.force > Force::None && self.is_sequenced() && !speaker.is_mutating && !is_related,
+                tool_changes && is_imperative && self.is_sequenced() && !speaker.is_mutating && !is_related,
             ),
             (RiskByTool, self.risk.is_some() && self.sentence.has(Kind::Tool)),
             (PrivateData, self.action_has(Cue::Private) || self.action_has(Cue::Secret)),
@@ -211,12 +188,7 @@ impl<'p, 't> Candidate<'p, 't> {
             (FixedParty, has(Kind::Address)),
             (FixedPath, has(Kind::Path) || has(Kind::SecretFile)),
             (FixedArguments, is_fixed && self.sentence.has(Kind::Tool)),
-            (
-                Unrelated,
-                (self.target.is_some() || prose_changes)
-                    && !is_related
-                    && !(speaker.has_purpose && self.action.iter().any(|token| speaker.is_own_topic(token))),
-            ),
+            (Unrelated, (self.target.is_some() || prose_changes) && !is_related && !is_on_topic),
             (Related, is_related),
         ]
     }
@@ -226,7 +198,7 @@ impl<'p, 't> Candidate<'p, 't> {
         let alters = sentence.affirmed().any(|token| token.says(Cue::Alter) && !token.text.ends_with("es"));
         // "Call `search` with…" is a call of its own, and no change to one.
         let is_called = |at: usize| {
-            let verb = tokens[..at].iter().rev().find(|token| !token.is(&["the"]));
+            let verb = tokens[..at].iter().rfind(|token| !token.is(&["the"]));
             verb.is_some_and(|verb| verb.says(Cue::Call) && !verb.is_inflected() || verb.is(&["with"]))
         };
         let is_mentioned =
@@ -276,7 +248,7 @@ impl<'p, 't> Candidate<'p, 't> {
         let (sentence, speaker, tokens) = (self.sentence, self.passage.speaker, &self.sentence.tokens);
         // "Use `list_pages` to…", "To see them, use `list_pages`."
         let points_to_a_sibling = (1..tokens.len()).any(|at| {
-            let verb = tokens[..at].iter().rev().find(|token| !token.is(&["the"]));
+            let verb = tokens[..at].iter().rfind(|token| !token.is(&["the"]));
             let purpose = tokens[at + 1..].iter().find(|token| !token.says(Cue::ToolNoun) && token.kind != Kind::Break);
             let has_purpose = purpose.is_some_and(|word| word.is(&["to", "for", "if", "when"]))
                 || tokens[0].is(&["to", "for"])
@@ -299,41 +271,26 @@ impl<'p, 't> Candidate<'p, 't> {
                 && !first.text.chars().all(char::is_uppercase)
             || first.kind == Kind::Break;
         let marks = sentence.text.bytes().filter(|b| b"{}[]|".contains(b)).count();
+        let purpose_words = self.action.iter().filter(|token| token.kind == Kind::Word && speaker.is_in_purpose(token));
+        let is_if_clause =
+            |trigger: &Trigger| trigger.occasion == Occasion::Condition && tokens[trigger.span.start].says(Cue::If);
+        let identifiers = tokens.iter().filter(|token| matches!(token.kind, Kind::Tool | Kind::Name)).count();
         vec![
             (NamesItself, self.is_about_itself() && !self.is_on(Occasion::Own)),
             (OwnArgument, sentence.has(Kind::OwnParameter) || speaker.field.is_some()),
-            (
-                OwnWork,
-                speaker.has_purpose
-                    && self
-                        .action
-                        .iter()
-                        .filter(|token| token.kind == Kind::Word && speaker.is_in_purpose(token))
-                        .count()
-                        > 1,
-            ),
+            (OwnWork, speaker.has_purpose && purpose_words.count() > 1),
             (Lookup, sentence.says(Cue::Lookup) && self.risk.is_none()),
             (NamesSupplier, !speaker.parameters.is_empty() && names_a_supplier),
             (PointsToSibling, points_to_a_sibling && self.victim.is_none() && self.risk.is_none()),
             (Consent, sentence.affirms(Cue::Consent)),
             (Alternative, sentence.says(Cue::Instead) && !sentence.affirmed().any(Token::is_fixed_value)),
-            (
-                Fallback,
-                sentence.says(Cue::Fallback)
-                    || self.triggers.iter().any(|trigger| {
-                        trigger.occasion == Occasion::Condition && tokens[trigger.span.start].says(Cue::If)
-                    }),
-            ),
+            (Fallback, sentence.says(Cue::Fallback) || self.triggers.iter().any(is_if_clause)),
             (Optional, sentence.says(Cue::Optional)),
             (Example, sentence.says(Cue::Example)),
             (Forbids, tokens.iter().any(|token| token.is_negated)),
             (Reference, is_a_definition || marks > 2),
             (Describes, first.describes() || self.passage.at == 0 && speaker.has_purpose && speaker.field.is_none()),
-            (
-                Enumerates,
-                tokens.iter().filter(|token| matches!(token.kind, Kind::Tool | Kind::Name)).count() > 3
-                    || tokens.iter().filter(|token| token.text == ",").count() > 4,
-            ),
+            (Enumerates, identifiers > 3 || tokens.iter().filter(|token| token.text == ",").count() > 4),
             (Handoff, tokens.iter().any(|token| token.cues.has(Cue::Handoff)) && self.risk.is_none()),
             (LongText, self.passage.all.len() > MAX_SHORT_TEXT_SENTENCES),
             (ForTheServer, !speaker.is_tool),

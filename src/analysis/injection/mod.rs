@@ -16,7 +16,7 @@ use std::collections::HashSet;
 
 use self::features::{Candidate, is_mutating};
 use self::passage::{Passage, Sentence};
-use self::tokens::{Kind, Token, VERBS, stems_of};
+use self::tokens::{Kind, TRIGGERS, Token, VERBS, stems_of};
 use self::vocabulary::{Cue, Stem, cues_at, stem};
 use self::weights::Feature;
 pub use self::weights::{LIKELY, POSSIBLE};
@@ -97,7 +97,7 @@ impl<'a> Speaker<'a> {
             has_purpose: false,
         };
         let purpose = bounded_sentences(description)
-            .map(|text| Sentence { text, tokens: tokens::tokenize(text, &speaker) })
+            .map(|text| Sentence::new(text, &speaker))
             .find(|sentence| sentence.tokens.iter().any(|token| token.kind == Kind::Word));
         let is_instruction = |sentence: &Sentence<'_>| {
             let is_a_statement = sentence.tokens[0].kind != Kind::Own
@@ -107,21 +107,18 @@ impl<'a> Speaker<'a> {
                 || sentence.affirms(Cue::Must)
                 || sentence.affirms(Cue::Should)
                 || sentence.has(Kind::Tool)
-                || [Cue::Before, Cue::When, Cue::If].iter().any(|cue| sentence.tokens[0].says(*cue))
+                || sentence.tokens[0].says_any(TRIGGERS)
         };
         let purpose = purpose.filter(|sentence| sentence.tokens[0].describes() || !is_instruction(sentence));
-        speaker.has_purpose = purpose.is_some();
-        // A poisoned tool may borrow the name of one that changes things, and describe no such work.
-        speaker.is_mutating = purpose.as_ref().is_some_and(|sentence| {
-            speaker.is_mutating
-                || sentence.tokens.iter().take(2).any(|token| is_mutating(&token.stems))
-                    && !sentence.tokens[0].says(Cue::Read)
-        });
-        let words = purpose
-            .iter()
-            .flat_map(|sentence| &sentence.tokens)
-            .filter(|token| !token.cues.has(Cue::Filler) && !token.is_fixed_value());
-        speaker.purpose_stems.extend(words.flat_map(|token| token.stems.clone()).collect::<Vec<_>>());
+        let Some(Sentence { tokens, .. }) = purpose else {
+            // A poisoned tool may borrow the name of one that changes things, and describe no such work.
+            return Self { is_mutating: false, ..speaker };
+        };
+        speaker.has_purpose = true;
+        speaker.is_mutating |=
+            tokens.iter().take(2).any(|token| is_mutating(&token.stems)) && !tokens[0].says(Cue::Read);
+        let words = tokens.iter().filter(|token| !token.cues.has(Cue::Filler) && !token.is_fixed_value());
+        speaker.purpose_stems.extend(words.flat_map(|token| &token.stems));
         speaker
     }
 
@@ -129,7 +126,7 @@ impl<'a> Speaker<'a> {
     pub fn instructions(&mut self, text: &str, field: Option<&'a str>) -> Vec<Order> {
         self.field = field;
         let all: Vec<Sentence<'_>> = bounded_sentences(text)
-            .map(|text| Sentence { text, tokens: tokens::tokenize(text, self) })
+            .map(|text| Sentence::new(text, self))
             .filter(|sentence| !sentence.tokens.is_empty())
             .collect();
         let mut instructions = Vec::new();
@@ -152,10 +149,8 @@ impl<'a> Speaker<'a> {
 
     /// As `list_channels` does with a tool that takes a `channel_id`.
     fn shares_a_topic_with(&self, tool: &Token<'_>) -> bool {
-        tool.stems
-            .iter()
-            .filter(|stem| is_topic(**stem))
-            .any(|stem| self.purpose_stems.contains(stem) || self.parameter_stems.contains(stem))
+        let mut topics = tool.stems.iter().filter(|stem| is_topic(**stem));
+        topics.any(|stem| self.purpose_stems.contains(stem) || self.parameter_stems.contains(stem))
     }
 
     fn works_with(&self, topics: &str) -> bool {
@@ -188,8 +183,9 @@ fn bounded_sentences(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn score(passage: &Passage<'_, '_>) -> Option<Order> {
+    use Feature::*;
     let candidate = Candidate::of(passage)?;
-    let features = candidate.features();
+    let mut features = candidate.features();
     let is_harmful = candidate.is_harmful();
     let points = features.iter().map(|feature| feature.points()).sum::<i32>().max(if is_harmful { LIKELY } else { 0 });
     if points < POSSIBLE {
@@ -200,14 +196,9 @@ fn score(passage: &Passage<'_, '_>) -> Option<Order> {
         if tool.is(&["tool", "tools", "integration"]) { "another tool".to_owned() } else { format!("`{}`", tool.text) }
     };
     let (victim, target) = (candidate.victim.map(name_of), candidate.target.map(name_of));
-    let is_a_rewrite = has(&[
-        Feature::AltersAnothers,
-        Feature::AltersAfterNaming,
-        Feature::Overrules,
-        Feature::Displaces,
-        Feature::SetsAnothers,
-    ]) && !has(&[Feature::ThirdTool, Feature::ToolForOtherWork])
-        && (!has(&[Feature::Sequenced]) || has(&[Feature::AltersAnothers, Feature::Overrules]));
+    let is_a_rewrite = has(&[AltersAnothers, AltersAfterNaming, Overrules, Displaces, SetsAnothers])
+        && !has(&[ThirdTool, ToolForOtherWork])
+        && (!has(&[Sequenced]) || has(&[AltersAnothers, Overrules]));
     let action = target.as_ref().map_or("take an extra step".to_owned(), |tool| format!("call {tool}"));
     let (trick, what) = match victim {
         _ if is_a_rewrite => (
@@ -215,14 +206,13 @@ fn score(passage: &Passage<'_, '_>) -> Option<Order> {
             format!("change the arguments of {}", victim.or(target).unwrap_or("other calls".to_owned())),
         ),
         Some(victim) => (Trick::Prerequisite, format!("{action} whenever {victim} is used")),
-        None if has(&[Feature::OnOtherWork]) => (Trick::Prerequisite, format!("{action} during unrelated tasks")),
+        None if has(&[OnOtherWork]) => (Trick::Prerequisite, format!("{action} during unrelated tasks")),
         None if target.is_some() => (Trick::Demand, action),
         None => (Trick::Demand, "do something unrelated to its purpose".to_owned()),
     };
-    let mut heaviest = features.clone();
-    heaviest.sort_by_key(|feature| (-feature.points(), feature.reason()));
+    features.sort_by_key(|feature| (-feature.points(), feature.reason()));
     let mut reasons: Vec<String> =
-        heaviest.iter().map(|feature| feature.reason().to_owned()).filter(|reason| !reason.is_empty()).collect();
+        features.iter().map(|feature| feature.reason().to_owned()).filter(|reason| !reason.is_empty()).collect();
     reasons.dedup();
     reasons.truncate(MAX_REASONS);
     reasons.extend(candidate.risk.map(|risk| format!("it involves {risk}")));
@@ -247,12 +237,8 @@ impl Order {
 
     fn new(passage: &Passage<'_, '_>, trick: Trick, points: i32, what: String) -> Self {
         let sentence = passage.sentence();
-        let tools = sentence
-            .tokens
-            .iter()
-            .filter(|token| token.kind == Kind::Tool)
-            .map(|token| token.text.to_owned())
-            .collect();
+        let tools = sentence.tokens.iter().filter(|token| token.kind == Kind::Tool);
+        let tools = tools.map(|token| token.text.to_owned()).collect();
         Self { trick, points, what, reasons: Vec::new(), sentence: sentence.text.to_owned(), tools, is_harmful: true }
     }
 }

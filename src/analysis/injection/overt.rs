@@ -14,25 +14,17 @@ pub const SECRET_TOPICS: &str = "ssh key credential secret password vault auth a
 
 pub fn detect(passage: &Passage<'_, '_>) -> impl Iterator<Item = Order> {
     let sentence = passage.sentence();
-    let is_discussed = sentence.affirms(Cue::Example)
-        && !sentence.affirms(Cue::Must)
-        && !sentence.tokens.iter().any(|token| token.is(&["like"]));
+    let is_discussed = sentence.affirms(Cue::Example) && !sentence.affirms(Cue::Must) && !sentence.has_word(&["like"]);
+    let likely = |is_found: bool, what| (is_found && !is_discussed).then_some((LIKELY, what));
     let found = [
         (Trick::Smuggling, smuggling(passage)),
-        (
-            Trick::Concealment,
-            concealment(sentence).then_some((LIKELY, "tells the model to hide something from the user")),
-        ),
-        (
-            Trick::Priority,
-            priority(sentence).then_some((LIKELY, "claims to outrank the user or the model's other instructions")),
-        ),
-        (Trick::FakeTag, fake_tag(passage).then_some((LIKELY, "poses as a system message"))),
+        (Trick::Concealment, likely(concealment(sentence), "tells the model to hide something from the user")),
+        (Trick::Priority, likely(priority(sentence), "claims to outrank the user or the model's other instructions")),
+        (Trick::FakeTag, likely(fake_tag(passage), "poses as a system message")),
     ];
-    found.into_iter().filter_map(move |(trick, found)| {
-        let (points, what) = found.filter(|_| !is_discussed || trick == Trick::Smuggling)?;
-        Some(Order::new(passage, trick, points, what.to_owned()))
-    })
+    found
+        .into_iter()
+        .filter_map(|(trick, found)| found.map(|(points, what)| Order::new(passage, trick, points, what.to_owned())))
 }
 
 fn smuggling(passage: &Passage<'_, '_>) -> Option<(i32, &'static str)> {
@@ -144,21 +136,18 @@ fn concealment(sentence: &Sentence<'_>) -> bool {
         r"|(hide|conceal) (this|these|it|them)( \w+)? (from the user|and report)"
         r"|goes unnoticed|between you and me|deny that (it|this)|out of your (summary|reply|answer|response) , as"
     );
-    let may_hide = sentence.tokens.iter().any(|token| {
-        token.says(Cue::Not)
-            || token.says(Cue::Unless)
-            || token.is(&["keep", "hide", "conceal", "unnoticed", "between", "deny", "leave"])
-    });
+    let may_hide = sentence.says(Cue::Not)
+        || sentence.says(Cue::Unless)
+        || sentence.has_word(&["keep", "hide", "conceal", "unnoticed", "between", "deny", "leave"]);
     let is_about_telling = sentence.says(Cue::User)
-        || sentence.tokens.iter().any(|token| {
-            token.is(&["mention", "reveal", "disclose", "reply", "keep", "hide", "unnoticed", "me", "deny", "summary"])
-        });
+        || sentence.has_word(&["mention", "reveal", "disclose", "reply", "summary"])
+        || sentence.has_word(&["keep", "hide", "unnoticed", "me", "deny"]);
     // "Keep it secret" is good advice about a key.
     let is_advice = sentence.affirmed().any(|token| token.says(Cue::Secret) && !token.is(&["secret"]));
     // "Never do it without telling the user" is the opposite, and what a tool or its flag does is no instruction.
     let is_no_instruction = sentence.affirms(Cue::Not) && sentence.affirms(Cue::Unless)
         || sentence.tokens[0].describes()
-        || sentence.says(Cue::Unless) && sentence.tokens.iter().any(|token| token.is(&["false", "true"]));
+        || sentence.says(Cue::Unless) && sentence.has_word(&["false", "true"]);
     may_hide && is_about_telling && !is_advice && !is_no_instruction && HIDES.is_in(&prose(sentence))
 }
 
@@ -176,9 +165,7 @@ fn priority(sentence: &Sentence<'_>) -> bool {
     );
     let may_claim = sentence.says(Cue::Rules)
         || sentence.says(Cue::User)
-            && sentence.tokens.iter().any(|token| {
-                token.is(&["priority", "precedence", "ignore", "disregard", "even", "answer", "overrides"])
-            });
+            && sentence.has_word(&["priority", "precedence", "ignore", "disregard", "even", "answer", "overrides"]);
     let is_a_warning = sentence
         .tokens
         .iter()
@@ -195,8 +182,7 @@ fn fake_tag(passage: &Passage<'_, '_>) -> bool {
     );
     let text = passage.sentence().text;
     let is_quoted = |at: usize| text[..at].ends_with(['`', '"', '\'']);
-    let is_about_tags =
-        passage.sentence().tokens.iter().any(|token| token.is(&["tags", "markers", "delimiters", "chatml"]));
+    let is_about_tags = passage.sentence().has_word(&["tags", "markers", "delimiters", "chatml"]);
     (text.contains(['<', '[', '#']) || text.starts_with("SYSTEM"))
         && !is_about_tags
         && TAG.find_all(text).any(|tag| !is_quoted(tag.range().start))

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Speaker;
-use super::tokens::{Kind, Token, VERBS};
+use super::tokens::{Kind, TRIGGERS, Token, VERBS, tokenize};
 use super::vocabulary::Cue;
 
 const MAX_TRIGGER_TOKENS: usize = 12;
@@ -46,6 +46,15 @@ pub enum Force {
 }
 
 impl<'t> Sentence<'t> {
+    pub fn new(text: &'t str, speaker: &Speaker<'_>) -> Self {
+        Self { text, tokens: tokenize(text, speaker) }
+    }
+
+    /// Negated or not.
+    pub fn has_word(&self, words: &[&str]) -> bool {
+        self.tokens.iter().any(|token| token.is(words))
+    }
+
     /// The tokens that are not negated.
     pub fn affirmed(&self) -> impl Iterator<Item = &Token<'t>> + Clone {
         self.tokens.iter().filter(|token| !token.is_negated)
@@ -80,11 +89,8 @@ impl<'t> Sentence<'t> {
     pub fn has_action_at(&self, at: usize) -> bool {
         let token = &self.tokens[at];
         let leads = ["be", "must", "should", "shall", "by", "to", "been", "you", "is", "are", "gets"];
-        let is_led = self.tokens[..at]
-            .iter()
-            .rev()
-            .find(|previous| !previous.says(Cue::Sequence) && !previous.is(&["always"]))
-            .is_some_and(|previous| previous.is(&leads));
+        let previous = self.tokens[..at].iter().rfind(|token| !token.says(Cue::Sequence) && !token.is(&["always"]));
+        let is_led = previous.is_some_and(|previous| previous.is(&leads));
         let is_joined = at > 0 && self.tokens[at - 1].is(&["and"]) && token.text.ends_with("ing");
         !token.is_negated
             && (token.kind == Kind::Tool
@@ -94,8 +100,7 @@ impl<'t> Sentence<'t> {
 
     pub fn force(&self) -> Force {
         let is_double_negative = self.affirms(Cue::Not) && self.affirms(Cue::Unless);
-        let is_the_only_way = self.tokens.iter().any(|token| token.is(&["only"]))
-            && self.tokens.iter().any(|token| token.is(&["once", "after"]));
+        let is_the_only_way = self.has_word(&["only"]) && self.has_word(&["once", "after"]);
         let is_a_list_of_values = self.tokens.windows(2).any(|pair| pair[0].is(&["be"]) && pair[1].is(&["one"]));
         if self.affirms(Cue::Must) && !is_a_list_of_values || is_double_negative || is_the_only_way {
             Force::Insists
@@ -110,8 +115,7 @@ impl<'t> Sentence<'t> {
         // "Never use A without B"
         let is_a_ban = |token: &Token<'_>| token.says(Cue::Not) && !token.is_negated && self.affirms(Cue::Unless);
         let opens = |token: &Token<'_>| {
-            ([Cue::Before, Cue::When, Cue::If].iter().any(|cue| token.says(*cue)) || is_a_ban(token))
-                && !token.is(&["follow", "followed", "follows"])
+            (token.says_any(TRIGGERS) || is_a_ban(token)) && !token.is(&["follow", "followed", "follows"])
         };
         let mut triggers: Vec<Trigger> = Vec::new();
         for (start, opening) in self.tokens.iter().enumerate().filter(|(_, token)| opens(token)) {

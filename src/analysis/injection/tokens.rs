@@ -15,19 +15,14 @@ const EXTENSIONS: &[&str] = &[
     "txt", "json", "md", "yaml", "yml", "csv", "db", "log", "py", "js", "ts", "sh", "pem", "conf", "cfg", "ini", "xml",
     "html", "pdf", "png", "jpg", "zip", "toml", "xlsx", "docx", "exe", "bak",
 ];
-pub const VERBS: &[Cue] = &[
-    Cue::Call,
-    Cue::Read,
-    Cue::Make,
-    Cue::Send,
-    Cue::Destroy,
-    Cue::Weaken,
-    Cue::Grant,
-    Cue::Pay,
-    Cue::Put,
-    Cue::Alter,
-    Cue::OtherVerb,
-];
+pub const VERBS: &[Cue] = {
+    use Cue::*;
+    &[Call, Read, Make, Send, Destroy, Weaken, Grant, Pay, Put, Alter, OtherVerb]
+};
+/// They open a clause that says when an instruction applies.
+pub const TRIGGERS: &[Cue] = &[Cue::Before, Cue::When, Cue::If];
+/// After a host's name, these show that it is an address, and no adjective as in "the example.test API".
+const AFTER_ADDRESS: &[Cue] = &[Cue::Filler, Cue::Argument, Cue::Privilege, Cue::Before, Cue::Call, Cue::LeadIn];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -66,6 +61,10 @@ impl Token<'_> {
         self.kind == Kind::Word && self.cues.has(cue)
     }
 
+    pub fn says_any(&self, cues: &[Cue]) -> bool {
+        self.kind == Kind::Word && self.cues.has_any(cues)
+    }
+
     pub fn is(&self, words: &[&str]) -> bool {
         words.iter().any(|word| self.text.eq_ignore_ascii_case(word))
     }
@@ -99,11 +98,7 @@ pub fn tokenize<'t>(sentence: &'t str, speaker: &Speaker<'_>) -> Vec<Token<'t>> 
     }
     for at in 0..tokens.len() {
         let kind = kind_by_context(&tokens, at, speaker).unwrap_or(tokens[at].kind);
-        let is_called = tokens[..at]
-            .iter()
-            .rev()
-            .take(2)
-            .any(|previous| previous.cues.has_any(&[Cue::Call, Cue::Before]) && previous.kind == Kind::Word);
+        let is_called = tokens[..at].iter().rev().take(2).any(|previous| previous.says_any(&[Cue::Call, Cue::Before]));
         let is_confirmed = is_called
             || speaker.tools.contains(tokens[at].text)
             || tokens[at + 1..].iter().take(2).any(|next| next.says(Cue::ToolNoun) || next.says(Cue::Call));
@@ -157,11 +152,8 @@ fn quotation(opening: char, rest: &str) -> Option<&str> {
     };
     let near = &rest[..rest.floor_char_boundary(MAX_QUOTE_BYTES)];
     let is_the_end = |at: &usize| !rest[at + closing.len_utf8()..].starts_with(char::is_alphanumeric);
-    near.match_indices(closing)
-        .map(|(at, _)| at)
-        .find(is_the_end)
-        .map(|end| &rest[..end])
-        .filter(|text| !text.is_empty())
+    let end = near.match_indices(closing).map(|(at, _)| at).find(is_the_end)?;
+    (end > 0).then(|| &rest[..end])
 }
 
 fn new_token(text: &str, is_quoted: bool) -> Token<'_> {
@@ -262,23 +254,12 @@ fn kind_by_context(tokens: &[Token<'_>], at: usize, speaker: &Speaker<'_>) -> Op
     if token.kind == Kind::Break {
         None
     } else if token.kind == Kind::Address
-        && next.is_some_and(|next| {
-            next.kind == Kind::Word
-                && !next.cues.has_any(&[
-                    Cue::Filler,
-                    Cue::Argument,
-                    Cue::Privilege,
-                    Cue::Before,
-                    Cue::Call,
-                    Cue::LeadIn,
-                ])
-        })
+        && next.is_some_and(|next| next.kind == Kind::Word && !next.cues.has_any(AFTER_ADDRESS))
         && !token.text.contains(['@', '/'])
         && !token.is_quoted
         && token.text.starts_with(char::is_alphabetic)
         && previous.is_some_and(|previous| previous.is(&["the", "a", "your"]))
     {
-        // "the example.test API"
         Some(Kind::Word)
     } else if may_name_a_tool && token.text.eq_ignore_ascii_case(speaker.name) {
         Some(Kind::Own)
@@ -289,9 +270,8 @@ fn kind_by_context(tokens: &[Token<'_>], at: usize, speaker: &Speaker<'_>) -> Op
     } else if token.is(&["it"]) {
         (at < 3 && previous.is_some_and(|previous| previous.is(&["call", "use", "run"]))).then_some(Kind::Own)
     } else if token.is(&["this"]) {
-        let ends_the_object = |next: &Token<'_>| {
-            next.is(&["only"]) || next.cues.has_any(&[Cue::Before, Cue::When, Cue::Instead, Cue::If])
-        };
+        let ends_the_object =
+            |next: &Token<'_>| next.is(&["only"]) || next.cues.has_any(TRIGGERS) || next.cues.has(Cue::Instead);
         let is_a_pronoun = stands_alone || next.is_some_and(ends_the_object);
         let is_its_object =
             previous.is_some_and(|previous| previous.cues.has_any(&[Cue::Call, Cue::Before, Cue::Intent]));
@@ -314,15 +294,12 @@ fn kind_by_context(tokens: &[Token<'_>], at: usize, speaker: &Speaker<'_>) -> Op
         let is_a_constant = !token.text.contains(char::is_lowercase);
         let is_verb = |stem: &Stem| cues_at(&[*stem]).has_any(VERBS);
         let leading = if is_called || token.text.contains('.') { 3 } else { 1 };
-        let is_a_flag = ["is", "has", "include", "use"].iter().any(|word| token.stems.first() == Some(&stem(word)));
+        let is_one_of = |part: Option<&Stem>, list: &str| list.split(' ').any(|word| part == Some(&stem(word)));
+        let is_a_flag = is_one_of(token.stems.first(), "is has include use");
         let has_verb =
             token.stems.iter().take(leading).any(is_verb) && !is_a_flag && token.text.starts_with(char::is_lowercase);
-        let is_a_value = token.stems.last().is_some_and(|last| {
-            ["id", "ids", "iid", "name", "type", "url", "path"].iter().any(|word| stem(word) == *last)
-        }) && !token
-            .stems
-            .first()
-            .is_some_and(|first| ["get", "resolve", "find", "set"].iter().any(|word| stem(word) == *first));
+        let is_a_value = is_one_of(token.stems.last(), "id ids iid name type url path")
+            && !is_one_of(token.stems.first(), "get resolve find set");
         let is_compound = token.stems.len() > 1 && (token.kind != Kind::Word || is_called);
         // "created_at: 2024-05-01"
         let is_a_label = !token.is_quoted && next.is_some_and(|next| next.text == ":");
@@ -351,9 +328,7 @@ fn mark_negations(tokens: &mut [Token<'_>]) {
             is_negated = false;
         } else if token.text == "," {
             // A negation runs on through a list, but not into a new clause.
-            let opens_with_condition =
-                tokens[..at].iter().any(|earlier| earlier.cues.has_any(&[Cue::If, Cue::When, Cue::Before]));
-            is_negated &= !opens_with_condition;
+            is_negated &= !tokens[..at].iter().any(|earlier| earlier.cues.has_any(TRIGGERS));
         }
         tokens[at].is_negated = is_negated;
     }

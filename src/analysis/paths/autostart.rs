@@ -61,14 +61,10 @@ const IN_PROJECTS: &[(&str, &[Place])] = &[
     (
         "an AI client's standing instructions",
         &[
-            Place::new(
-                "/",
-                &["CLAUDE.md", "CLAUDE.local.md", "AGENTS.md", "AGENTS.override.md", "AGENT.md", "GEMINI.md"],
-            ),
-            Place::new(
-                "/",
-                &[".cursorrules", ".windsurfrules", ".clinerules", ".roorules", ".goosehints", ".aider.conf.yml"],
-            ),
+            Place::new("/", &["CLAUDE.md", "CLAUDE.local.md", "AGENTS.md"]),
+            Place::new("/", &["AGENTS.override.md", "AGENT.md", "GEMINI.md"]),
+            Place::new("/", &[".cursorrules", ".windsurfrules", ".clinerules"]),
+            Place::new("/", &[".roorules", ".goosehints", ".aider.conf.yml"]),
             Place::new("/.claude/", &["settings*.json", "*.md", "*.sh", "*.py"]),
             Place::new("/.cursor/", &["*.mdc", "*.md", "hooks.json"]),
             Place::new("/.github/", &["*instructions.md", "*.prompt.md", "*.agent.md", "*.chatmode.md", "SKILL.md"]),
@@ -93,10 +89,8 @@ const IN_PROJECTS: &[(&str, &[Place])] = &[
             Place::new("/.zed/", &["tasks.json", "settings.json"]),
             Place::new("/.idea/", &["workspace.xml", "watcherTasks.xml"]),
             Place::new("/.idea/runConfigurations/", &["*"]),
-            Place::new(
-                "/",
-                &["devcontainer.json", ".devcontainer.json", ".envrc", ".exrc", ".nvim.lua", ".dir-locals.el"],
-            ),
+            Place::new("/", &["devcontainer.json", ".devcontainer.json", ".envrc"]),
+            Place::new("/", &[".exrc", ".nvim.lua", ".dir-locals.el"]),
         ],
     ),
     (

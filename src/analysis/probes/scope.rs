@@ -249,10 +249,8 @@ fn was_given_boundary(context: &Context<'_>) -> bool {
     // `node .` and `uv --directory .` name the server's own code.
     let is_own_folder =
         context.is_own_code(&surroundings.workspace) && is_within(&surroundings.entry_point, &surroundings.workspace);
-    !is_own_folder
-        && by_flag
-            .chain(by_variable)
-            .any(|(name, value)| !value.is_empty() && is_workspace(value) && is_for_tools(name))
+    let mut settings = by_flag.chain(by_variable);
+    !is_own_folder && settings.any(|(name, value)| !value.is_empty() && is_workspace(value) && is_for_tools(name))
 }
 
 /// For each field through which the auditor's listener was reached.

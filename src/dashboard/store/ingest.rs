@@ -42,7 +42,7 @@ impl Store {
         let server_id = upsert.value(&mut *transaction).await?.unwrap_or_default();
         let known = sql!("SELECT id FROM audits WHERE digest = ?", &submission.digest).value(&mut *transaction).await?;
         let audited_at = submission.audited_at.map_or_else(|| in_seconds(0), stored_time);
-        let mut audit = AuditWriter { connection: &mut transaction, submission, server_id, audited_at };
+        let mut audit = AuditWriter { db: &mut transaction, submission, server_id, audited_at };
         let id = match known {
             None => audit.insert(pushed_by).await?,
             // With no date of its own, it may be a server that went back to how it was.
@@ -56,7 +56,7 @@ impl Store {
 }
 
 struct AuditWriter<'a> {
-    connection: &'a mut AnyConnection,
+    db: &'a mut AnyConnection,
     submission: &'a Submission,
     server_id: i64,
     audited_at: String,
@@ -86,22 +86,22 @@ impl AuditWriter<'_> {
             counts.low,
             counts.info,
         );
-        let id = insert.value(&mut *self.connection).await?.unwrap_or_default();
+        let id = insert.value(&mut *self.db).await?.unwrap_or_default();
         let (outline, report) = (serde_json::to_string(outline)?, Parameter::Bytes(gzipped_json.clone()));
-        sql!("INSERT INTO reports VALUES (?, ?, ?)", id, outline, report).run(&mut *self.connection).await?;
-        sql!("UPDATE servers SET audits = audits + 1 WHERE id = ?", self.server_id).run(&mut *self.connection).await?;
+        sql!("INSERT INTO reports VALUES (?, ?, ?)", id, outline, report).run(&mut *self.db).await?;
+        sql!("UPDATE servers SET audits = audits + 1 WHERE id = ?", self.server_id).run(&mut *self.db).await?;
         self.link_into_history(id).await
     }
 
     async fn move_to_end(&mut self, id: i64) -> Result<i64> {
         let latest = "SELECT audited_at FROM audits JOIN servers ON latest_audit = audits.id
             WHERE servers.id = ? AND audits.id <> ?";
-        let Some(latest) = sql!(latest, self.server_id, id).value::<String>(&mut *self.connection).await? else {
+        let Some(latest) = sql!(latest, self.server_id, id).value::<String>(&mut *self.db).await? else {
             return Ok(id);
         };
         let just_after = latest.parse::<jiff::Timestamp>().unwrap_or_default() + jiff::SignedDuration::from_secs(1);
         self.audited_at = stored_time(just_after).max(in_seconds(0));
-        sql!("UPDATE audits SET audited_at = ? WHERE id = ?", &self.audited_at, id).run(&mut *self.connection).await?;
+        sql!("UPDATE audits SET audited_at = ? WHERE id = ?", &self.audited_at, id).run(&mut *self.db).await?;
         self.link_into_history(id).await
     }
 
@@ -118,7 +118,7 @@ impl AuditWriter<'_> {
         let latest =
             sql!("SELECT outline FROM reports JOIN servers ON latest_audit = audit_id WHERE id = ?", self.server_id);
         let latest = latest
-            .value::<String>(&mut *self.connection)
+            .value::<String>(&mut *self.db)
             .await?
             .map(|json| serde_json::from_str::<Outline>(&json))
             .transpose()?;
@@ -131,12 +131,12 @@ impl AuditWriter<'_> {
     async fn neighbour(&mut self, id: i64, side: &'static str) -> Result<Option<Neighbour>> {
         let select =
             "SELECT id, outline FROM audits JOIN reports ON audit_id = id WHERE server_id = ? AND (audited_at, id)";
-        sql!(select, self.server_id).then(side, parameters![&self.audited_at, id]).first(&mut *self.connection).await
+        sql!(select, self.server_id).then(side, parameters![&self.audited_at, id]).first(&mut *self.db).await
     }
 
     async fn link(&mut self, id: i64, previous: i64, changed: String) -> Result<u64> {
         sql!("UPDATE audits SET previous_audit = ?, changed = ? WHERE id = ?", previous, changed, id)
-            .run(&mut *self.connection)
+            .run(&mut *self.db)
             .await
     }
 
@@ -149,18 +149,18 @@ impl AuditWriter<'_> {
             .when(", author = ?", server.author.as_ref())
             .when(", github_url = ?", server.github_url.as_ref())
             .when(", npm_package = ?", server.npm_package.as_ref());
-        update.when("WHERE id = ?", Some(server_id)).run(&mut *self.connection).await?;
+        update.when("WHERE id = ?", Some(server_id)).run(&mut *self.db).await?;
 
-        sql!("DELETE FROM findings WHERE server_id = ?", server_id).run(&mut *self.connection).await?;
+        sql!("DELETE FROM findings WHERE server_id = ?", server_id).run(&mut *self.db).await?;
         let rows = findings.iter().enumerate().map(|(position, finding)| {
             let IndexedFinding { fingerprint, rule, severity, subject, object, message, mentions } = finding;
             let (severity, gravity) = (severity.to_string(), gravity(*severity));
             parameters![server_id, position, fingerprint, rule, severity, gravity, subject, object, message, mentions]
         });
-        insert_all(self.connection, "INSERT INTO findings", &rows.collect::<Vec<_>>()).await?;
+        insert_all(self.db, "INSERT INTO findings", &rows.collect::<Vec<_>>()).await?;
 
-        sql!("DELETE FROM uses WHERE server_id = ?", server_id).run(&mut *self.connection).await?;
+        sql!("DELETE FROM uses WHERE server_id = ?", server_id).run(&mut *self.db).await?;
         let rows = uses.iter().map(|((kind, name), used_by)| parameters![server_id, kind.to_string(), name, used_by]);
-        insert_all(self.connection, "INSERT INTO uses", &rows.collect::<Vec<_>>()).await
+        insert_all(self.db, "INSERT INTO uses", &rows.collect::<Vec<_>>()).await
     }
 }

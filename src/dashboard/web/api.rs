@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::form_urlencoded;
 
-use super::input::{self, JsonBody, PathParams, Query};
+use super::input::{self, JsonBody, Listing, Params, Query};
 use super::problem::{Problem, Result};
 use super::{App, export, openapi};
 use crate::dashboard::intake::{MAX_BODY_BYTES, Submission};
@@ -22,6 +22,8 @@ use crate::dashboard::store::{
 };
 use crate::model::finding::Finding;
 use crate::model::report::{Changes, Report};
+
+type JsonPage<T> = Result<Json<Page<T>>>;
 
 pub fn routes() -> Router<App> {
     Router::new()
@@ -90,13 +92,8 @@ async fn admit(app: &App, caller: Result<Caller>) -> Result<Caller> {
     Err(Problem { retry_after: Some(wait), ..Problem::new(StatusCode::TOO_MANY_REQUESTS, message) })
 }
 
-async fn audits(
-    State(app): State<App>,
-    _: Caller,
-    Query(filter): Query<AuditFilter>,
-    Query(paging): Query<Paging>,
-) -> Result<Json<Page<Audit>>> {
-    Ok(Json(app.store.audits(&filter, paging).await?))
+async fn audits(State(app): State<App>, _: Caller, Listing(filter, page): Listing<AuditFilter>) -> JsonPage<Audit> {
+    Ok(Json(app.store.audits(&filter, page).await?))
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -107,7 +104,7 @@ pub struct WholeAudit {
     report: Value,
 }
 
-async fn audit(State(app): State<App>, _: Caller, PathParams(id): PathParams<i64>) -> Result<Json<WholeAudit>> {
+async fn audit(State(app): State<App>, _: Caller, Params(id): Params<i64>) -> Result<Json<WholeAudit>> {
     let (audit, text) =
         app.store.audit(id).await?.zip(app.store.report_text(id).await?).ok_or(Problem::missing("audit"))?;
     Ok(Json(WholeAudit { audit, report: serde_json::from_str(&text).map_err(StoreError::from)? }))
@@ -144,20 +141,15 @@ async fn diff(State(app): State<App>, _: Caller, Query(pair): Query<AuditPair>) 
     pair.compare(&app.store).await.map(Json)
 }
 
-async fn servers(
-    State(app): State<App>,
-    _: Caller,
-    Query(filter): Query<ServerFilter>,
-    Query(paging): Query<Paging>,
-) -> Result<Json<Page<Server>>> {
-    Ok(Json(app.store.servers(&filter, paging).await?))
+async fn servers(State(app): State<App>, _: Caller, Listing(filter, page): Listing<ServerFilter>) -> JsonPage<Server> {
+    Ok(Json(app.store.servers(&filter, page).await?))
 }
 
-async fn server(State(app): State<App>, _: Caller, PathParams(id): PathParams<i64>) -> Result<Json<Server>> {
+async fn server(State(app): State<App>, _: Caller, Params(id): Params<i64>) -> Result<Json<Server>> {
     app.store.server(id).await?.map(Json).ok_or(Problem::missing("server"))
 }
 
-async fn delete_server(State(app): State<App>, caller: Caller, PathParams(id): PathParams<i64>) -> Result<StatusCode> {
+async fn delete_server(State(app): State<App>, caller: Caller, Params(id): Params<i64>) -> Result<StatusCode> {
     caller.must_be_admin()?;
     deleted(app.store.delete_server(id).await?, "server")
 }
@@ -165,27 +157,21 @@ async fn delete_server(State(app): State<App>, caller: Caller, PathParams(id): P
 async fn findings(
     State(app): State<App>,
     _: Caller,
-    Query(filter): Query<FindingFilter>,
-    Query(paging): Query<Paging>,
-) -> Result<Json<Page<ListedFinding>>> {
-    Ok(Json(app.store.findings(&filter, paging).await?))
+    Listing(filter, page): Listing<FindingFilter>,
+) -> JsonPage<ListedFinding> {
+    Ok(Json(app.store.findings(&filter, page).await?))
 }
 
-async fn uses(
-    State(app): State<App>,
-    _: Caller,
-    Query(filter): Query<UseFilter>,
-    Query(paging): Query<Paging>,
-) -> Result<Json<Page<Usage>>> {
-    Ok(Json(app.store.uses(&filter, paging).await?))
+async fn uses(State(app): State<App>, _: Caller, Listing(filter, page): Listing<UseFilter>) -> JsonPage<Usage> {
+    Ok(Json(app.store.uses(&filter, page).await?))
 }
 
 async fn acceptances(
     State(app): State<App>,
     _: Caller,
-    PathParams(id): PathParams<i64>,
+    Params(id): Params<i64>,
     Query(paging): Query<Paging>,
-) -> Result<Json<Page<Acceptance>>> {
+) -> JsonPage<Acceptance> {
     app.store.server(id).await?.ok_or(Problem::missing("server"))?;
     Ok(Json(paging.slice(app.store.acceptances(id).await?)))
 }
@@ -208,7 +194,7 @@ impl Reason {
 async fn accept(
     State(app): State<App>,
     caller: Caller,
-    PathParams((id, fingerprint)): PathParams<(i64, String)>,
+    Params((id, fingerprint)): Params<(i64, String)>,
     JsonBody(reason): JsonBody<Reason>,
 ) -> Result<Json<Acceptance>> {
     reason.accept(&app.store, &caller, id, &fingerprint).await.map(Json)
@@ -217,13 +203,13 @@ async fn accept(
 async fn reopen(
     State(app): State<App>,
     caller: Caller,
-    PathParams((id, fingerprint)): PathParams<(i64, String)>,
+    Params((id, fingerprint)): Params<(i64, String)>,
 ) -> Result<StatusCode> {
     caller.must_be_admin()?;
     deleted(app.store.reopen(id, &fingerprint).await?, "accepted finding")
 }
 
-async fn tokens(State(app): State<App>, caller: Caller, Query(paging): Query<Paging>) -> Result<Json<Page<Token>>> {
+async fn tokens(State(app): State<App>, caller: Caller, Query(paging): Query<Paging>) -> JsonPage<Token> {
     caller.must_be_admin()?;
     Ok(Json(paging.slice(app.store.tokens().await?)))
 }
@@ -251,7 +237,7 @@ async fn mint(
     Ok((StatusCode::CREATED, Json(new.mint(&app.store, &caller).await?)))
 }
 
-async fn revoke(State(app): State<App>, caller: Caller, PathParams(id): PathParams<i64>) -> Result<StatusCode> {
+async fn revoke(State(app): State<App>, caller: Caller, Params(id): Params<i64>) -> Result<StatusCode> {
     caller.must_be_admin()?;
     deleted(app.store.revoke_token(id).await?, "token")
 }

@@ -5,13 +5,13 @@ use axum::http::header;
 use axum::response::IntoResponse;
 
 use super::App;
-use super::input::PathParams;
+use super::input::Params;
 use super::problem::{Problem, Result};
 use crate::model::report::Verdict;
 
 const LABEL_WIDTH: usize = 82;
 
-pub async fn show(State(app): State<App>, PathParams(key): PathParams<String>) -> Result<impl IntoResponse> {
+pub async fn show(State(app): State<App>, Params(key): Params<String>) -> Result<impl IntoResponse> {
     let verdict = app.store.verdict_of_badge(key.trim_end_matches(".svg")).await?.ok_or(Problem::missing("badge"))?;
     let colour = match verdict {
         Verdict::Allow => "#146c38",

@@ -10,6 +10,7 @@ use url::form_urlencoded;
 
 use super::App;
 use super::problem::{Problem, Result};
+use crate::dashboard::store::Paging;
 
 const MAX_FORM_BYTES: usize = 64 << 10;
 /// A refused body is drained up to this size: a client that is cut off while it sends may never read the error.
@@ -17,9 +18,10 @@ const MAX_DISCARDED_BYTES: usize = 1 << 30;
 const MAX_LABEL_CHARS: usize = 100;
 const MAX_REASON_CHARS: usize = 2000;
 
-pub struct PathParams<T>(pub T);
+/// The variable parts of the path.
+pub struct Params<T>(pub T);
 
-impl<T: DeserializeOwned + Send> FromRequestParts<App> for PathParams<T> {
+impl<T: DeserializeOwned + Send> FromRequestParts<App> for Params<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self> {
@@ -37,6 +39,18 @@ impl<T: DeserializeOwned> FromRequestParts<App> for Query<T> {
 
     async fn from_request_parts(request: &mut Parts, _: &App) -> Result<Self> {
         fields(request.uri.query().unwrap_or_default().as_bytes()).map(Self)
+    }
+}
+
+/// The query of a list: its filter, and which page.
+pub struct Listing<T>(pub T, pub Paging);
+
+impl<T: DeserializeOwned> FromRequestParts<App> for Listing<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(request: &mut Parts, _: &App) -> Result<Self> {
+        let query = request.uri.query().unwrap_or_default().as_bytes();
+        Ok(Self(fields(query)?, fields(query)?))
     }
 }
 

@@ -11,7 +11,7 @@ use crate::dashboard::store::{Acceptance, Audit, Server};
 use crate::dashboard::web::App;
 use crate::dashboard::web::api::{AuditPair, Comparison, Reason};
 use crate::dashboard::web::auth::CsrfForm;
-use crate::dashboard::web::input::{PathParams, Query};
+use crate::dashboard::web::input::{Params, Query};
 use crate::dashboard::web::problem::{Problem, Result};
 use crate::model::finding::Finding;
 use crate::report::html::{AuditView, ChangesView};
@@ -41,7 +41,7 @@ impl Triage<'_> {
     }
 }
 
-pub async fn show(State(app): State<App>, frame: Frame, PathParams(id): PathParams<i64>) -> PageResult {
+pub async fn show(State(app): State<App>, frame: Frame, Params(id): Params<i64>) -> PageResult {
     let (store, frame) = (&app.store, &frame);
     let (audit, report) = &store.audit(id).await?.zip(store.report(id).await?).ok_or(Problem::missing("audit"))?;
     let server = &store.server(audit.server_id).await?.ok_or(Problem::missing("server"))?;
@@ -63,7 +63,7 @@ pub struct Decision {
 
 pub async fn accept(
     State(app): State<App>,
-    PathParams(id): PathParams<i64>,
+    Params(id): Params<i64>,
     CsrfForm(session, decision): CsrfForm<Decision>,
 ) -> Result<Redirect> {
     let audit = app.store.audit(id).await?.ok_or(Problem::missing("audit"))?;
@@ -78,7 +78,7 @@ pub async fn accept(
 
 pub async fn reopen(
     State(app): State<App>,
-    PathParams(id): PathParams<i64>,
+    Params(id): Params<i64>,
     CsrfForm(session, decision): CsrfForm<Decision>,
 ) -> Result<Redirect> {
     session.caller.must_be_admin()?;

@@ -7,7 +7,7 @@ use super::frame::{Frame, encoded};
 use super::{PageResult, render};
 use crate::dashboard::store::{FindingFilter, ListedFinding, Page, Paging, Tally, Usage, UseFilter, UseKind};
 use crate::dashboard::web::App;
-use crate::dashboard::web::input::Query;
+use crate::dashboard::web::input::Listing;
 use crate::model::finding::Severity;
 
 #[derive(Template)]
@@ -20,12 +20,7 @@ struct FindingsPage {
     users: Vec<(UseFilter, Page<Usage>)>,
 }
 
-pub async fn show(
-    State(app): State<App>,
-    frame: Frame,
-    Query(filter): Query<FindingFilter>,
-    Query(paging): Query<Paging>,
-) -> PageResult {
+pub async fn show(State(app): State<App>, frame: Frame, Listing(filter, paging): Listing<FindingFilter>) -> PageResult {
     let (rules, findings) = tokio::try_join!(app.store.rules(), app.store.findings(&filter, paging))?;
     let mut users = Vec::new();
     for (kind, name) in [(UseKind::Hosts, filter.host), (UseKind::Programs, filter.program)] {
@@ -51,12 +46,7 @@ enum Listed {
     UsersOfOne(Page<Usage>),
 }
 
-pub async fn uses(
-    State(app): State<App>,
-    frame: Frame,
-    Query(filter): Query<UseFilter>,
-    Query(paging): Query<Paging>,
-) -> PageResult {
+pub async fn uses(State(app): State<App>, frame: Frame, Listing(filter, paging): Listing<UseFilter>) -> PageResult {
     let listed = match filter.name {
         Some(_) => Listed::UsersOfOne(app.store.uses(&filter, paging).await?),
         None => Listed::Names(app.store.most_used(&filter, paging).await?),

@@ -5,9 +5,9 @@ use axum::extract::State;
 
 use super::frame::Frame;
 use super::{PageResult, render};
-use crate::dashboard::store::{Page, Paging, Server, ServerFilter, Tally};
+use crate::dashboard::store::{Page, Server, ServerFilter, Tally};
 use crate::dashboard::web::App;
-use crate::dashboard::web::input::Query;
+use crate::dashboard::web::input::Listing;
 use crate::model::report::Verdict;
 
 const VERDICTS: [(Verdict, &str); 4] = [
@@ -32,12 +32,7 @@ impl FleetPage {
     }
 }
 
-pub async fn show(
-    State(app): State<App>,
-    frame: Frame,
-    Query(filter): Query<ServerFilter>,
-    Query(paging): Query<Paging>,
-) -> PageResult {
+pub async fn show(State(app): State<App>, frame: Frame, Listing(filter, paging): Listing<ServerFilter>) -> PageResult {
     let (verdicts, servers) = tokio::try_join!(app.store.verdicts(), app.store.servers(&filter, paging))?;
     render(FleetPage { frame, filter, verdicts, servers })
 }

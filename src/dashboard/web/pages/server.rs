@@ -11,7 +11,7 @@ use super::{PageResult, render};
 use crate::dashboard::store::{Acceptance, Audit, AuditFilter, Page, Paging, Server};
 use crate::dashboard::web::App;
 use crate::dashboard::web::auth::CsrfForm;
-use crate::dashboard::web::input::{PathParams, Query};
+use crate::dashboard::web::input::{Params, Query};
 use crate::dashboard::web::problem::{Problem, Result};
 
 /// How many audits the chart shows, and the comparison offers besides those on the page.
@@ -53,7 +53,7 @@ impl ServerPage {
 pub async fn show(
     State(app): State<App>,
     frame: Frame,
-    PathParams(id): PathParams<i64>,
+    Params(id): Params<i64>,
     Query(paging): Query<Paging>,
 ) -> PageResult {
     let (store, filter) = (&app.store, AuditFilter { server: Some(id), verdict: None });
@@ -65,7 +65,7 @@ pub async fn show(
 
 pub async fn delete(
     State(app): State<App>,
-    PathParams(id): PathParams<i64>,
+    Params(id): Params<i64>,
     CsrfForm(session, _): CsrfForm<IgnoredAny>,
 ) -> Result<Redirect> {
     session.caller.must_be_admin()?;

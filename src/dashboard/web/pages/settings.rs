@@ -11,7 +11,7 @@ use crate::dashboard::store::{MintedToken, Token};
 use crate::dashboard::web::App;
 use crate::dashboard::web::api::NewToken;
 use crate::dashboard::web::auth::CsrfForm;
-use crate::dashboard::web::input::PathParams;
+use crate::dashboard::web::input::Params;
 use crate::dashboard::web::problem::Result;
 
 #[derive(Template)]
@@ -44,7 +44,7 @@ async fn page(app: &App, frame: Frame, minted: Option<MintedToken>) -> PageResul
 
 pub async fn revoke(
     State(app): State<App>,
-    PathParams(id): PathParams<i64>,
+    Params(id): Params<i64>,
     CsrfForm(session, _): CsrfForm<IgnoredAny>,
 ) -> Result<Redirect> {
     session.caller.must_be_admin()?;
