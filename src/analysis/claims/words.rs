@@ -35,6 +35,8 @@ impl Words {
         self.0.iter().map(String::as_str)
     }
 
+    /// Whether it has this word or an inflection of it. It inflects `word` and stems nothing, since that must work one
+    /// way only: a server that says "word" has not named the host `words.test`.
     pub fn has(&self, word: &str) -> bool {
         let stem = word.trim_end_matches('e');
         let last = &word[word.floor_char_boundary(word.len().saturating_sub(1))..];

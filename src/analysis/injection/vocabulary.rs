@@ -184,6 +184,8 @@ impl Cues {
     }
 }
 
+/// Strips only inflections. Porter2 also strips derivations, which merges words with different cues, such as
+/// "terminal" and "terminate", and the weights were tuned with those apart.
 pub fn stem(word: &str) -> Stem {
     let word = word.to_lowercase().replace('z', "s");
     let cut = |ending: &str, min_bytes: usize| word.strip_suffix(ending).filter(|rest| rest.len() >= min_bytes);
