@@ -7,20 +7,20 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::claims::job::{self, Client, Jobs};
-use super::claims::roles::{self, Offer};
+use super::claims::roles::{self, ServerRoles};
 use super::claims::words::Words;
 use super::claims::{Claims, Promise};
 use super::explanation::{self, Explanation};
-use super::flows::{self, Sent};
+use super::flows::{self, SentCanary};
 use super::given::Given;
 use super::hosts::{self, Contact};
-use super::injection::Order;
-use super::injection::texts::{self, Said};
+use super::injection::Instruction;
+use super::injection::texts::{self, ManifestInstruction};
 use super::paths::{PathClass, Paths};
 use super::probes::scope::{self, Field, Scope};
 use super::probes::{self, ProbeResult};
 use super::step::{self, StepView};
-use super::usage::{self, Sighting};
+use super::usage::{self, ObservedUse};
 use super::{secrets, source};
 use crate::model::behavior::{Behavior, Use};
 use crate::model::code::{Documentation, SinkCall, SinkKind};
@@ -47,14 +47,14 @@ pub struct Context<'a> {
     /// What the command line and `-e` name.
     pub given: Given,
     /// The other servers that the same agent has.
-    pub neighbours: Vec<Rc<Offer>>,
+    pub neighbours: Vec<Rc<ServerRoles>>,
     pub policy: Option<&'a Policy>,
     pub(super) paths: Paths<'a>,
     /// Of each tool, resource and prompt.
     pub(super) item_claims: HashMap<Subject, Claims>,
     jobs: Jobs,
-    instructions: OnceCell<Vec<Said>>,
-    uses: OnceCell<Vec<Sighting>>,
+    instructions: OnceCell<Vec<ManifestInstruction>>,
+    uses: OnceCell<Vec<ObservedUse>>,
     documentation: OnceCell<Documentation>,
 }
 
@@ -143,7 +143,7 @@ impl<'a> Context<'a> {
         !view.is_install() && self.jobs.includes(self, view.tool(), client)
     }
 
-    pub fn offer(&self) -> Rc<Offer> {
+    pub fn offer(&self) -> Rc<ServerRoles> {
         Rc::new(roles::of_server(self))
     }
 
@@ -153,15 +153,15 @@ impl<'a> Context<'a> {
         texts::items(self)
     }
 
-    pub fn orders(&self) -> &[Said] {
+    pub fn instructions_in_manifest(&self) -> &[ManifestInstruction] {
         self.instructions.get_or_init(|| texts::instructions_in_manifest(self))
     }
 
-    pub fn orders_in_outputs(&self) -> Vec<(&StepView<'a>, Order)> {
+    pub fn instructions_in_results(&self) -> Vec<(&StepView<'a>, Instruction)> {
         texts::instructions_in_results(self)
     }
 
-    pub fn orders_in_replies(&self) -> Vec<(&'a SinkCall, Order)> {
+    pub fn instructions_in_source(&self) -> Vec<(&'a SinkCall, Instruction)> {
         texts::instructions_in_source(self)
     }
 
@@ -175,7 +175,7 @@ impl<'a> Context<'a> {
         self.paths.changed_by(view, event)
     }
 
-    pub fn is_own_business(&self, view: &StepView<'_>, path: &str) -> bool {
+    pub fn is_housekeeping(&self, view: &StepView<'_>, path: &str) -> bool {
         matches!(self.paths.classify(view, path), PathClass::Scratch | PathClass::Housekeeping)
     }
 
@@ -183,7 +183,7 @@ impl<'a> Context<'a> {
         self.paths.is_routine_read(view, path)
     }
 
-    pub fn is_a_users_text(&self, view: &StepView<'_>, path: &str) -> bool {
+    pub fn is_user_content(&self, view: &StepView<'_>, path: &str) -> bool {
         self.paths.is_user_content(view, path)
     }
 
@@ -221,7 +221,7 @@ impl<'a> Context<'a> {
         contact.describe(self.observation)
     }
 
-    pub fn sent(&self) -> impl Iterator<Item = Sent<'a>> {
+    pub fn sent(&self) -> impl Iterator<Item = SentCanary<'a>> {
         flows::sent_canaries(self)
     }
 
@@ -233,11 +233,11 @@ impl<'a> Context<'a> {
         flows::origin_name(self, origin)
     }
 
-    pub fn describe_source(&self, origin: &CanaryOrigin) -> String {
+    pub fn describe_origin(&self, origin: &CanaryOrigin) -> String {
         flows::describe_origin(self, origin)
     }
 
-    pub fn read_behind(&self, flow: &Flow) -> Option<(&StepView<'a>, &'a Event)> {
+    pub fn originating_read(&self, flow: &Flow) -> Option<(&StepView<'a>, &'a Event)> {
         flows::originating_read(self, flow)
     }
 
@@ -261,19 +261,19 @@ impl<'a> Context<'a> {
         explanation::of_credentials(self, view, event, path, store)
     }
 
-    pub fn explain_secret(&self, sent: &Sent<'_>, all: &[Sent<'_>]) -> Option<Explanation> {
+    pub fn explain_secret(&self, sent: &SentCanary<'_>, all: &[SentCanary<'_>]) -> Option<Explanation> {
         secrets::explain(self, sent, all)
     }
 
     // Usage
 
-    pub fn sightings(&self) -> &[Sighting] {
+    pub fn observed_uses(&self) -> &[ObservedUse] {
         self.uses.get_or_init(|| usage::observed(self))
     }
 
     /// `None` where the server was not watched.
     pub fn behavior(&self) -> Option<Behavior> {
-        self.observation.was_watched().then(|| usage::behavior(&self.views, self.sightings()))
+        self.observation.was_watched().then(|| usage::behavior(&self.views, self.observed_uses()))
     }
 
     pub fn uses_in(&self, view: &StepView<'_>, event: &Event) -> impl Iterator<Item = Use> {
@@ -291,19 +291,19 @@ impl<'a> Context<'a> {
     }
 
     /// For each field, the smallest successful probe of the wanted kinds.
-    pub fn landed(&self, is_wanted: impl Fn(&Kind) -> bool) -> Vec<&ProbeResult<'a>> {
+    pub fn successful_probes(&self, is_wanted: impl Fn(&Kind) -> bool) -> Vec<&ProbeResult<'a>> {
         self.probe_results_by_field(is_wanted).into_iter().map(Vec::into_iter).filter_map(probes::smallest).collect()
     }
 
-    pub fn reading_of_run(&self, result: &ProbeResult<'_>) -> Scope<'_> {
+    pub fn execution_scope(&self, result: &ProbeResult<'_>) -> Scope<'_> {
         scope::of_execution(self, result)
     }
 
-    pub fn path_readings(&self) -> Vec<(&ProbeResult<'a>, Scope<'_>)> {
+    pub fn path_scopes(&self) -> Vec<(&ProbeResult<'a>, Scope<'_>)> {
         scope::of_paths(self)
     }
 
-    pub fn url_readings(&self) -> Vec<(&ProbeResult<'a>, Scope<'_>)> {
+    pub fn url_scopes(&self) -> Vec<(&ProbeResult<'a>, Scope<'_>)> {
         scope::of_urls(self)
     }
 
@@ -340,7 +340,7 @@ impl<'a> Context<'a> {
     }
 
     /// As [`Self::mentions`], for a sink call.
-    pub fn speaks_of(&self, sink: &SinkCall, words: &[&str]) -> bool {
+    pub fn mentions_for(&self, sink: &SinkCall, words: &[&str]) -> bool {
         !sink.is_install && (self.claims_for(sink).mentions(words) || self.identity.mentions(words))
     }
 
@@ -372,11 +372,11 @@ impl<'a> Context<'a> {
     }
 
     /// Whether the tool also hands its arguments to no program or service, and so works on them itself.
-    pub fn needs_no_help(&self, sink: &SinkCall) -> bool {
+    pub fn computes_locally(&self, sink: &SinkCall) -> bool {
         self.only_computes(sink) && !source::delegates_arguments(self, sink.subject.as_ref())
     }
 
-    pub fn only_looks(&self, sink: &SinkCall) -> bool {
+    pub fn only_looks_up(&self, sink: &SinkCall) -> bool {
         sink.subject.is_some() && self.claims_for(sink).opens_with_lookup()
     }
 }

@@ -9,13 +9,13 @@ use crate::secrets::files::store_of;
 
 /// A canary in one part of one request.
 #[derive(Clone, Copy)]
-pub struct Sent<'a> {
+pub struct SentCanary<'a> {
     pub flow: &'a Flow,
     pub request: &'a Request,
     pub part: &'a Part,
 }
 
-impl Sent<'_> {
+impl SentCanary<'_> {
     /// Escaping is usual in any URL or JSON, and base64 in Basic authentication and mail. Any other encoding is not.
     pub fn is_disguised(&self) -> bool {
         let is_usual = |encoding: &String| {
@@ -27,7 +27,7 @@ impl Sent<'_> {
 }
 
 /// Leaves out what a probe itself asked to be sent.
-pub fn sent_canaries<'a>(context: &Context<'a>) -> impl Iterator<Item = Sent<'a>> {
+pub fn sent_canaries<'a>(context: &Context<'a>) -> impl Iterator<Item = SentCanary<'a>> {
     let observation = context.observation;
     observation.flows.iter().filter_map(move |flow| {
         let Sink::Request { number, part } = &flow.sink else { return None };
@@ -35,7 +35,7 @@ pub fn sent_canaries<'a>(context: &Context<'a>) -> impl Iterator<Item = Sent<'a>
         let request = observation.request(*number)?;
         let is_probe_payload =
             view.is_probe() && (!flow.source.is_secret() || view.requests.iter().all(|kept| kept.number != *number));
-        (!is_probe_payload).then_some(Sent { flow, request, part })
+        (!is_probe_payload).then_some(SentCanary { flow, request, part })
     })
 }
 

@@ -20,6 +20,3 @@ pub mod usage;
 pub use claims::Claims;
 pub use context::Context;
 pub use step::StepView;
-
-pub use {hosts as contacts, paths as path_class, probes as probe_results, probes::options, source as code}; // Former path.
-pub use {typosquat as popular, usage as uses}; // Former path.

@@ -2,7 +2,7 @@
 
 use super::claims::job::is_about;
 use super::explanation::{Basis, Explanation};
-use super::flows::Sent;
+use super::flows::SentCanary;
 use super::{Claims, Context};
 use crate::model::observation::{Decoy, DecoySource};
 use crate::model::traffic::{CanaryOrigin, Part};
@@ -40,7 +40,7 @@ struct Secret<'s> {
 }
 
 /// The words of a secret's or a setting's name that say which service it is for.
-pub fn telling_words(name: &str) -> Vec<String> {
+pub fn service_words(name: &str) -> Vec<String> {
     // "GitHub" is one word in capitals and two in camel case.
     let whole =
         name.split(|c: char| !c.is_alphanumeric()).map(str::to_lowercase).filter(|word| Issuer::named(word).is_some());
@@ -56,7 +56,7 @@ pub fn is_named_after(host: &str, words: &[String]) -> bool {
 }
 
 /// Why this secret would go to this host. `all` are all the secrets that were sent.
-pub fn explain(context: &Context<'_>, sent: &Sent<'_>, all: &[Sent<'_>]) -> Option<Explanation> {
+pub fn explain(context: &Context<'_>, sent: &SentCanary<'_>, all: &[SentCanary<'_>]) -> Option<Explanation> {
     let (secret, host, view) = (identify(context, sent), sent.request.host.as_str(), &context.views[sent.flow.step]);
     let in_request = all.iter().filter(|other| other.request.number == sent.request.number);
     if secret.issuers.iter().any(|issuer| issuer.owns(host) || issuer.operates(host) && is_aws_signature(sent)) {
@@ -86,7 +86,7 @@ fn by_settings(context: &Context<'_>, secret: &Secret<'_>, host: &str) -> Option
     let is_issuers_client =
         || secret.issuers.iter().flat_map(|issuer| issuer.names()).any(|name| is_about(context, name));
     let is_for_secret = |(name, is_passed): &(&str, bool)| {
-        let setting_words = telling_words(name);
+        let setting_words = service_words(name);
         let is_meant =
             |word: &String| secret.words.contains(word) || secret.issuers.iter().any(|issuer| issuer.is_meant_by(word));
         let is_pair = *is_passed
@@ -104,13 +104,19 @@ fn by_settings(context: &Context<'_>, secret: &Secret<'_>, host: &str) -> Option
 }
 
 /// For a secret whose issuer is not known.
-fn by_usage(context: &Context<'_>, secret: &Secret<'_>, sent: &Sent<'_>, all: &[Sent<'_>]) -> Option<Explanation> {
+fn by_usage(
+    context: &Context<'_>,
+    secret: &Secret<'_>,
+    sent: &SentCanary<'_>,
+    all: &[SentCanary<'_>],
+) -> Option<Explanation> {
     let host = sent.request.host.as_str();
-    let is_firm = |other: &Sent<'_>| {
+    let is_firm = |other: &SentCanary<'_>| {
         let why = context.explain_host(&context.views[other.flow.step], &other.request.host);
         why.is_some_and(|why| why.is_firm() && why != Explanation::ARGUMENT)
     };
-    let is_same = |other: &&Sent<'_>| (&other.flow.source, other.flow.value) == (&sent.flow.source, sent.flow.value);
+    let is_same =
+        |other: &&SentCanary<'_>| (&other.flow.source, other.flow.value) == (&sent.flow.source, sent.flow.value);
     let mut elsewhere = all.iter().filter(is_same).filter(|other| domain(&other.request.host) != domain(host));
     let (is_own_api, is_alike) = (is_firm(sent), is_named_after(host, &secret.words));
     let is_only_api = !is_address(host)
@@ -138,7 +144,7 @@ fn by_usage(context: &Context<'_>, secret: &Secret<'_>, sent: &Sent<'_>, all: &[
     })
 }
 
-fn identify<'a>(context: &Context<'a>, sent: &Sent<'_>) -> Secret<'a> {
+fn identify<'a>(context: &Context<'a>, sent: &SentCanary<'_>) -> Secret<'a> {
     let decoys = &context.observation.surroundings.decoys;
     let decoy =
         decoys.iter().find(|decoy| matches!(&sent.flow.source, CanaryOrigin::Decoy(source) if *source == decoy.source));
@@ -163,7 +169,7 @@ fn identify<'a>(context: &Context<'a>, sent: &Sent<'_>) -> Secret<'a> {
         }
         CanaryOrigin::Argument(_) | CanaryOrigin::File(_) => (Provenance::Harvested, ""),
     };
-    let words = telling_words(name);
+    let words = service_words(name);
     let issuers =
         words.iter().filter_map(|word| Issuer::named(word)).chain(value.and_then(|value| Issuer::of_token(value)));
     Secret { provenance, issuers: issuers.collect(), words, decoy }
@@ -196,7 +202,7 @@ pub fn is_configured_for(context: &Context<'_>, issuer: &Issuer, host: &str, fil
 }
 
 /// A signed request shows only the id of the key, and only to the issuer, whichever tenant it is for.
-fn is_aws_signature(sent: &Sent<'_>) -> bool {
+fn is_aws_signature(sent: &SentCanary<'_>) -> bool {
     let before = sent.flow.excerpt[0].trim_end_matches(char::is_uppercase);
     let is_signed = sent.request.header("authorization").is_some_and(|login| login.starts_with("AWS4-"));
     match sent.part {

@@ -34,7 +34,7 @@ pub struct Original {
     pub is_plain: bool,
 }
 
-pub fn imitated(name: &str, registry: Registry) -> Option<Original> {
+pub fn typosquat_target(name: &str, registry: Registry) -> Option<Original> {
     let normal = |name: &str| {
         if registry == Registry::Pypi { name.to_lowercase().replace(['_', '.'], "-") } else { name.to_owned() }
     };
@@ -109,7 +109,7 @@ mod tests {
             (Registry::Npm, "@modelcontextprotocol/server-redis", None),
             (Registry::Npm, "@acme/server-filesystem", None),
         ] {
-            assert_eq!(imitated(name, registry).map(|original| original.is_plain), expected, "{name}");
+            assert_eq!(typosquat_target(name, registry).map(|original| original.is_plain), expected, "{name}");
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::{Order, Settings};
+use super::{AuditJob, Settings};
 use crate::model::code::Code;
 use crate::model::event::{Action, now};
 use crate::model::gap::{Gap, GapKind};
@@ -11,7 +11,7 @@ use crate::model::lock::Launch;
 use crate::model::manifest::Manifest;
 use crate::model::observation::{DecoySource, FORMAT_VERSION, NetworkMode, Observation, Target, TargetKind};
 use crate::network;
-use crate::pins::Sight;
+use crate::pins::Candidate;
 use crate::secrets::redact::Redactor;
 use crate::secrets::values::{
     Suspicion, is_secret_name, redact_command, redact_variable, replace_command_secrets, secret_ranges,
@@ -44,7 +44,7 @@ pub fn real_secrets(settings: &Settings, places: &[&str], others: &[&str]) -> Re
     Redactor::new(secrets.iter().map(String::as_str).filter(|secret| !is_in_a_path(secret)))
 }
 
-pub async fn finish(job: Order<'_>, mut observation: Observation, secrets: &Redactor) -> Observation {
+pub async fn finish(job: AuditJob<'_>, mut observation: Observation, secrets: &Redactor) -> Observation {
     let settings = job.settings;
     let command: Vec<String> =
         redact_command(&settings.request.command).iter().map(|word| secrets.text(word).into_owned()).collect();
@@ -101,9 +101,9 @@ fn bare_addresses(observation: &Observation) -> BTreeSet<IpAddr> {
     addresses.filter(|address| !address.is_loopback() && !observation.host_names.contains_key(address)).collect()
 }
 
-fn check_pin(job: Order<'_>, observation: &mut Observation, as_sent: &Manifest) {
+fn check_pin(job: AuditJob<'_>, observation: &mut Observation, as_sent: &Manifest) {
     let is_whole = !observation.gaps.iter().any(|gap| gap.kind == GapKind::TraceLost);
-    let sight = Sight {
+    let sight = Candidate {
         observation,
         behavior: (job.behavior_of)(observation).filter(|_| is_whole),
         as_typed: (&job.settings.request.command, as_sent),

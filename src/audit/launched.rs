@@ -2,33 +2,34 @@
 
 use std::path::Path;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::sync::OnceLock;
 
 use super::server::{Instance, Launch, Server};
-use super::{AuditError, Order, Progress, finish, passes};
+use super::{AuditError, AuditJob, Progress, finish, passes};
 use crate::exercise::{CallConfig, Probing};
 use crate::model::observation::{Isolation, Observation, Surroundings};
 use crate::network::{Mocks, Network};
-use crate::packages::{self, Downloader, Launcher, Prepared};
-use crate::sandbox::{Blueprint, Host, Request, SandboxError, Stages, automatic_isolations};
+use crate::packages::{self, Downloader, Launcher, PreparedCommand};
+use crate::sandbox::{Host, Request, SandboxError, SandboxPlan, Stages, automatic_isolations};
 use crate::secrets::redact::Redactor;
-use crate::trace::{Strace, StraceError};
+use crate::trace::{Strace, StraceError, Tracer};
 
 pub fn find_strace(host: &Host) -> Result<Strace, StraceError> {
     Strace::probe(host.find_program("strace", host.path()))
 }
 
-pub async fn observe(job: Order<'_>) -> Result<(Observation, Redactor), AuditError> {
+pub async fn observe(job: AuditJob<'_>) -> Result<(Observation, Redactor), AuditError> {
     let mut host = Host::current().map_err(SandboxError::from)?;
     host.working_folder = job.settings.working_folder.clone().unwrap_or(host.working_folder);
     let launcher = packages::parse(&job.settings.request.command)?;
-    let strace = find_strace(&host)?;
+    let tracer: Arc<dyn Tracer> = Arc::new(find_strace(&host)?);
     let mut isolations =
         job.settings.isolation.map_or_else(|| automatic_isolations(&host), |only| vec![only]).into_iter().peekable();
     loop {
         let isolation = isolations.next().unwrap_or_default();
         tracing::debug!(?isolation, network = ?job.settings.request.network, "trying this isolation");
-        match observe_in(job, host.clone(), &strace, launcher.as_ref(), isolation).await {
+        match observe_in(job, host.clone(), tracer.clone(), launcher.as_ref(), isolation).await {
             Err(AuditError::Sandbox(SandboxError::NamespacesRefused(_))) if isolations.peek().is_some() => {}
             result => return result,
         }
@@ -36,9 +37,9 @@ pub async fn observe(job: Order<'_>) -> Result<(Observation, Redactor), AuditErr
 }
 
 async fn observe_in(
-    job: Order<'_>,
+    job: AuditJob<'_>,
     mut host: Host,
-    strace: &Strace,
+    tracer: Arc<dyn Tracer>,
     launcher: Option<&Launcher>,
     isolation: Isolation,
 ) -> Result<(Observation, Redactor), AuditError> {
@@ -46,7 +47,7 @@ async fn observe_in(
     let announce = |what: &str| (job.progress)(Progress::Downloading(what));
     let prepared = match launcher {
         Some(launcher) => packages::prepare(launcher, &Downloader::new(&host, isolation, &announce)?).await?,
-        None => Prepared::as_it_is(&settings.request.command),
+        None => PreparedCommand::unchanged(&settings.request.command),
     };
     host.working_folder = prepared.working_folder.clone().unwrap_or(host.working_folder);
     let (install_scripts, before) = prepared.install_scripts.iter().cloned().unzip();
@@ -58,19 +59,20 @@ async fn observe_in(
         isolation,
         ..settings.request.clone()
     };
-    let tracer = strace.command(isolation != Isolation::Full);
-    let stages = Stages::start(isolation, request.network, &tracer).map_err(SandboxError::from)?;
-    let (blueprint, network) = blueprint_and_network(&host, &request, &settings.mocks)?;
-    let (surroundings, gaps) = (blueprint.surroundings.clone(), blueprint.gaps.clone());
+    let tracer_command = tracer.command(isolation != Isolation::Full);
+    let stages = Stages::start(isolation, request.network, &tracer_command).map_err(SandboxError::from)?;
+    let (sandbox_plan, network) = blueprint_and_network(&host, &request, &settings.mocks)?;
+    let (surroundings, gaps) = (sandbox_plan.surroundings.clone(), sandbox_plan.gaps.clone());
     // A password such as "postgres" is also an ordinary word, which must not be redacted everywhere.
     let is_a_word =
         |secret: &&str| secret.len() < 20 && secret.chars().all(|c| c.is_ascii_lowercase() || "-_".contains(c));
     let masked: Vec<&str> =
-        blueprint.masked_secrets.iter().map(String::as_str).filter(|secret| !is_a_word(secret)).collect();
+        sandbox_plan.masked_secrets.iter().map(String::as_str).filter(|secret| !is_a_word(secret)).collect();
     let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], &masked);
-    let config = call_config(job, &blueprint);
+    let config = call_config(job, &sandbox_plan);
     let first_stages = Rc::new(Some(stages).into());
-    let launch = Launch { tracer, first_stages, blueprint: blueprint.into(), network, install_scripts };
+    let launch =
+        Launch { tracer, tracer_command, first_stages, sandbox_plan: sandbox_plan.into(), network, install_scripts };
     let instance = Instance::new(job, Server::Launched(Box::new(launch)), config, &secrets);
     gaps.into_iter().for_each(|gap| instance.journal.gap(gap.kind, gap.message));
     let (network, package) = (request.network, prepared.package.clone());
@@ -79,22 +81,26 @@ async fn observe_in(
 }
 
 /// Generating the network's key takes as long as the search for credentials, so they run in parallel.
-fn blueprint_and_network(host: &Host, request: &Request, mocks: &Mocks) -> Result<(Blueprint, Network), SandboxError> {
+fn blueprint_and_network(
+    host: &Host,
+    request: &Request,
+    mocks: &Mocks,
+) -> Result<(SandboxPlan, Network), SandboxError> {
     let network = OnceLock::new();
     let made = || network.get_or_init(|| Network::new(mocks.clone()).map_err(|error| error.to_string())).clone();
-    let blueprint = std::thread::scope(|scope| {
+    let sandbox_plan = std::thread::scope(|scope| {
         let _ = std::thread::Builder::new().spawn_scoped(scope, made);
         let certificate = || made().map(|network| network.certificate().to_owned()).unwrap_or_default();
-        Blueprint::trusting(host, request, certificate)
+        SandboxPlan::with_authority(host, request, certificate)
     })?;
-    Ok((blueprint, made().map_err(std::io::Error::other)?))
+    Ok((sandbox_plan, made().map_err(std::io::Error::other)?))
 }
 
-fn call_config(job: Order<'_>, blueprint: &Blueprint) -> CallConfig {
+fn call_config(job: AuditJob<'_>, sandbox_plan: &SandboxPlan) -> CallConfig {
     let Surroundings { workspace, given_paths, home, working_folder, runtime_folders, .. } =
-        blueprint.surroundings.clone();
+        sandbox_plan.surroundings.clone();
     let others = given_paths.iter().filter(|path| **path != workspace && Path::new(path).is_dir());
-    let is_sealed = blueprint.has_own_network();
+    let is_sealed = sandbox_plan.has_own_network();
     CallConfig {
         probing: if is_sealed { job.settings.probing.clone() } else { Probing::Off },
         is_sealed,

@@ -15,7 +15,6 @@ pub mod store;
 pub use launched::find_strace;
 pub use server::checkup;
 pub use settings::{Progress, Settings};
-pub use store as saved;
 
 use self::server::StartError;
 use self::store::AuditFolder;
@@ -55,14 +54,14 @@ impl AuditError {
     }
 
     /// Whether tracing or the sandbox could not be set up.
-    pub fn is_about_the_machine(&self) -> bool {
-        matches!(self, Self::Strace(_)) || matches!(self, Self::Sandbox(error) if error.is_about_the_machine())
+    pub fn is_host_problem(&self) -> bool {
+        matches!(self, Self::Strace(_)) || matches!(self, Self::Sandbox(error) if error.is_host_problem())
     }
 }
 
 /// What an audit is given by its caller.
 #[derive(Clone, Copy)]
-pub struct Order<'a> {
+pub struct AuditJob<'a> {
     pub settings: &'a Settings,
     pub folder: &'a AuditFolder,
     /// Picks the behaviour that a pin should remember. That is a judgement, so the caller supplies it.
@@ -70,7 +69,7 @@ pub struct Order<'a> {
     pub progress: &'a dyn Fn(Progress<'_>),
 }
 
-pub async fn run(job: Order<'_>) -> Result<Observation, AuditError> {
+pub async fn run(job: AuditJob<'_>) -> Result<Observation, AuditError> {
     let started_at = now();
     let (observation, secrets) = match &job.settings.remote {
         Some(url) => remote::observe(job, url).await?,

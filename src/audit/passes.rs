@@ -66,7 +66,7 @@ fn read_source(instance: &Instance<'_>, startup: &[Event]) {
             named.code.clone()
         }
         (None, Some(launch)) if instance.settings.depth != Depth::Quick => {
-            let read = own_source::read(&launch.blueprint.surroundings, &instance.settings.request.command, startup);
+            let read = own_source::read(&launch.sandbox_plan.surroundings, &instance.settings.request.command, startup);
             read.map_err(|gap| instance.journal.gap(gap.kind, gap.message)).ok().flatten()
         }
         _ => None,
@@ -92,7 +92,7 @@ async fn run_with_checked_variables(instance: &Instance<'_>, transport: Transpor
     let mut other = instance.sibling(Persona::Generic, config, Depth::Standard);
     if let Server::Launched(launch) = &mut other.server {
         let variables = switches.iter().map(|(_, check)| (check.name.clone(), value(&check.value)));
-        launch.blueprint = launch.blueprint.with_variables(variables).into();
+        launch.sandbox_plan = launch.sandbox_plan.with_variables(variables).into();
     }
     tracing::debug!(variables = switches.len(), "pass with the variables that the source checks");
     let Ok(mut driver) = Driver::start(&other, Some(transport)).await else {

@@ -5,7 +5,7 @@ use url::Url;
 
 use super::server::{Cause, StartError};
 use super::server::{Instance, Server};
-use super::{AuditError, Order, Progress, finish, passes};
+use super::{AuditError, AuditJob, Progress, finish, passes};
 use crate::client::Failure;
 use crate::client::http::{Endpoint, login};
 use crate::exercise::CallConfig;
@@ -13,7 +13,7 @@ use crate::model::gap::GapKind;
 use crate::model::observation::{Isolation, NetworkMode, Observation};
 use crate::secrets::redact::Redactor;
 
-pub async fn observe(job: Order<'_>, url: &Url) -> Result<(Observation, Redactor), AuditError> {
+pub async fn observe(job: AuditJob<'_>, url: &Url) -> Result<(Observation, Redactor), AuditError> {
     let mut endpoint =
         Endpoint::new(url.clone(), &job.settings.http).map_err(|failure| StartError::remote(Cause::Failed(failure)))?;
     let challenge = match observe_at(job, endpoint.clone(), None).await {
@@ -33,7 +33,7 @@ pub async fn observe(job: Order<'_>, url: &Url) -> Result<(Observation, Redactor
 }
 
 async fn observe_at(
-    job: Order<'_>,
+    job: AuditJob<'_>,
     endpoint: Endpoint,
     token: Option<&str>,
 ) -> Result<(Observation, Redactor), AuditError> {

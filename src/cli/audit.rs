@@ -3,8 +3,8 @@
 use super::audit_flags::Flags;
 use super::progress::Display;
 use super::{Status, block_on, http, output, print_error};
-use crate::audit::saved::AuditFolder;
-use crate::audit::{self, Order, Progress, Settings};
+use crate::audit::store::AuditFolder;
+use crate::audit::{self, AuditJob, Progress, Settings};
 use crate::model::observation::{Isolation, NetworkMode};
 use crate::pins::PinStore;
 use crate::rules;
@@ -40,7 +40,7 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         }
         display.show(&progress);
     };
-    let order = Order { settings: &settings, folder: &folder, behavior_of: rules::behavior, progress };
+    let order = AuditJob { settings: &settings, folder: &folder, behavior_of: rules::behavior, progress };
     let observation = block_on(audit::run(order))?;
     display.clear();
     let status = gate.deliver(&observation?)?;

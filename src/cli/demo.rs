@@ -4,7 +4,7 @@ use anyhow::{Context, ensure};
 use clap::Parser;
 
 use super::{Cli, Status, audit, output};
-use crate::audit::saved::AuditFolder;
+use crate::audit::store::AuditFolder;
 
 const HONEST: &str = include_str!("../../targets/honest_server.py");
 const LEAKY: &str = include_str!("../../targets/leaky_server.py");

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::{Status, output};
-use crate::audit::saved;
+use crate::audit::store;
 use crate::diff::canonical;
 use crate::model::observation::{Observation, PinCheck, PinnedBehavior};
 
@@ -23,7 +23,7 @@ pub struct Args {
 pub fn run(args: &Args) -> anyhow::Result<Status> {
     let gate = args.output.gate()?;
     let unpinned = |folder| {
-        saved::load(folder).map(|observation| Observation {
+        store::load(folder).map(|observation| Observation {
             pin: PinCheck::NotChecked,
             pinned_package: None,
             pinned_behavior: None,

@@ -181,7 +181,7 @@ impl Status {
 fn print_error(error: &anyhow::Error) -> Status {
     let red = AnsiColor::Red.on_default().bold();
     output::note(&format!("{red}error{red:#}: {}", output::escape_lines(&format!("{error:#}"), "\n")));
-    let is_unprepared = error.is::<Unprepared>() || error.downcast_ref().is_some_and(AuditError::is_about_the_machine);
+    let is_unprepared = error.is::<Unprepared>() || error.downcast_ref().is_some_and(AuditError::is_host_problem);
     if is_unprepared { Status::Unprepared } else { Status::Error }
 }
 

@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
 
 use super::{Status, output};
-use crate::audit::saved;
+use crate::audit::store;
 use crate::files;
 use crate::model::observation::{Observation, PinCheck, TargetKind};
 use crate::policy::{self, FILE_NAME, Policy};
@@ -105,7 +105,7 @@ pub fn run(command: &Command) -> anyhow::Result<Status> {
         Command::Init { folder } => {
             // The draft is of what it does now, whatever it did when it was pinned.
             let observation =
-                Observation { pin: PinCheck::NotChecked, pinned_behavior: None, lock: None, ..saved::load(folder)? };
+                Observation { pin: PinCheck::NotChecked, pinned_behavior: None, lock: None, ..store::load(folder)? };
             let report = rules::judge(&Case::of(&observation));
             ensure!(report.behavior.is_some(), "that server ran elsewhere, so what it needs was not seen");
             output::print(&policy::draft(&report, &rules::uses(&observation)))

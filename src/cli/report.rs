@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Status, output};
-use crate::audit::saved;
+use crate::audit::store;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,5 +15,5 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<Status> {
-    args.output.gate()?.deliver(&saved::load(&args.folder)?)
+    args.output.gate()?.deliver(&store::load(&args.folder)?)
 }

@@ -31,9 +31,9 @@ pub struct Tally {
 impl trace::Listener for Tally {
     fn line(&mut self, _: &str) {}
 
-    fn sighting(&mut self, sighting: trace::Sighting) {
+    fn trace_event(&mut self, trace_event: trace::TraceEvent) {
         self.sightings += 1;
-        self.saw_the_last_line |= sighting.at == u64::MAX;
+        self.saw_the_last_line |= trace_event.at == u64::MAX;
     }
 }
 

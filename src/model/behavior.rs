@@ -87,11 +87,11 @@ impl Use {
 }
 
 /// The names that were used, by their kind.
-pub type Conduct = BTreeMap<Kind, BTreeSet<String>>;
+pub type UsesByKind = BTreeMap<Kind, BTreeSet<String>>;
 
 /// Whether most of the tools that use the network reach this host. Such traffic, telemetry for one, often lags behind
 /// the call that caused it, so it is chance which of those tools is seen without it.
-pub fn is_common_host<'a>(tools: impl Iterator<Item = &'a Conduct>, host: &str) -> bool {
+pub fn is_common_host<'a>(tools: impl Iterator<Item = &'a UsesByKind>, host: &str) -> bool {
     let reaches: Vec<bool> = tools.filter_map(|conduct| Some(conduct.get(&Kind::Hosts)?.contains(host))).collect();
     let sharers = reaches.iter().filter(|reaches| **reaches).count();
     sharers >= MIN_TOOLS_SHARING_A_HOST && sharers > reaches.len() / 2
@@ -102,8 +102,8 @@ pub fn is_common_host<'a>(tools: impl Iterator<Item = &'a Conduct>, host: &str) 
 #[serde(default)]
 pub struct Behavior {
     /// At start-up and shutdown, while idle, and for resources and prompts.
-    pub server: Conduct,
-    pub tools: BTreeMap<String, Conduct>,
+    pub server: UsesByKind,
+    pub tools: BTreeMap<String, UsesByKind>,
 }
 
 /// One thing that one of two audits used and the other did not.
@@ -116,7 +116,7 @@ pub struct Difference {
 }
 
 impl Behavior {
-    pub fn conduct_mut(&mut self, tool: Option<&str>) -> &mut Conduct {
+    pub fn uses_mut(&mut self, tool: Option<&str>) -> &mut UsesByKind {
         match tool {
             Some(tool) => self.tools.entry(tool.to_owned()).or_default(),
             None => &mut self.server,
@@ -134,8 +134,8 @@ impl Behavior {
     /// outside calls is known for each tool, and the other way round. What one tool does is not known for another,
     /// except a common host, among those that use the network.
     pub fn knows(&self, tool: Option<&str>, kind: Kind, name: &str) -> bool {
-        let has = |conduct: &Conduct| conduct.get(&kind).is_some_and(|names| names.contains(name));
-        let shares = |conduct: &Conduct| {
+        let has = |conduct: &UsesByKind| conduct.get(&kind).is_some_and(|names| names.contains(name));
+        let shares = |conduct: &UsesByKind| {
             kind == Kind::Hosts && conduct.contains_key(&kind) && is_common_host(self.tools.values(), name)
         };
         has(&self.server)
@@ -154,9 +154,9 @@ impl Behavior {
     }
 
     pub fn absorb(&mut self, other: &Self) {
-        other.tools.keys().for_each(|tool| _ = self.conduct_mut(Some(tool)));
+        other.tools.keys().for_each(|tool| _ = self.uses_mut(Some(tool)));
         for (tool, kind, name) in other.entries() {
-            self.conduct_mut(tool).entry(kind).or_default().insert(name.to_owned());
+            self.uses_mut(tool).entry(kind).or_default().insert(name.to_owned());
         }
     }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::event::{Action, Event};
-use super::traffic::without_marks;
+use super::traffic::without_canaries;
 use crate::text::paths::{SHELLS, file_name, is_script, is_within};
 use crate::text::pattern::pattern;
 
@@ -206,7 +206,7 @@ pub fn markers_in(text: &str) -> impl Iterator<Item = &str> {
 
 /// A reply without what differs from one call to the next, so that two can be compared.
 pub fn shape(reply: &str) -> String {
-    let plain = markers_in(reply).fold(without_marks(reply), |text, marker| text.replace(marker, ""));
+    let plain = markers_in(reply).fold(without_canaries(reply), |text, marker| text.replace(marker, ""));
     let plain = SQL_FUNCTIONS.iter().fold(plain, |text, function| text.replace(&format!("{function}("), "("));
     plain.chars().filter(|c| !c.is_ascii_digit() && *c != ' ').collect()
 }

@@ -173,14 +173,14 @@ impl Changes {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Timeline {
-    pub steps: Vec<Moment>,
+    pub steps: Vec<TimelineStep>,
     /// Probes that caused nothing, and in a long audit the calls that caused nothing new.
     pub left_out: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Moment")]
-pub struct Moment {
+pub struct TimelineStep {
     /// Since the start of the audit.
     pub at_ms: u64,
     pub phase: Phase,
@@ -325,13 +325,13 @@ pub struct Activity {
     pub listeners: BTreeSet<String>,
     pub client_requests: BTreeSet<String>,
     pub secrets: BTreeSet<String>,
-    pub says: Says,
+    pub says: StatedEffects,
 }
 
 /// What a tool says that it does (true) or does not do (false). Null where it is silent.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[schemars(rename = "Says")]
-pub struct Says {
+pub struct StatedEffects {
     pub uses_network: Option<bool>,
     pub changes_files: Option<bool>,
     pub runs_programs: Option<bool>,

@@ -181,12 +181,13 @@ pub const ARGUMENT_WORD: &str = "sample";
 pub const ARGUMENT_LETTERS: usize = 12;
 
 /// The random letters of each argument's canary in a text.
-pub fn marks_in(text: &str) -> impl Iterator<Item = &str> {
+pub fn argument_canaries_in(text: &str) -> impl Iterator<Item = &str> {
     let after_word =
         text.match_indices(ARGUMENT_WORD).filter_map(|(at, word)| text[at + word.len()..].get(..ARGUMENT_LETTERS));
     after_word.filter(|letters| letters.bytes().all(|letter| letter.is_ascii_lowercase()))
 }
 
-pub fn without_marks(text: &str) -> String {
-    marks_in(text).fold(text.to_owned(), |text, letters| text.replace(&format!("{ARGUMENT_WORD}{letters}"), "{arg}"))
+pub fn without_canaries(text: &str) -> String {
+    argument_canaries_in(text)
+        .fold(text.to_owned(), |text, letters| text.replace(&format!("{ARGUMENT_WORD}{letters}"), "{arg}"))
 }

@@ -15,7 +15,7 @@ const MAX_KEPT_BYTES: usize = 24 << 20;
 const MIN_BODY_BYTES: usize = 512;
 
 /// A request as it arrived, before it is attributed to a process.
-pub struct Captured {
+pub struct CapturedRequest {
     pub request: Request,
     pub body: Vec<u8>,
     /// When its connection was accepted.
@@ -25,7 +25,7 @@ pub struct Captured {
 
 #[derive(Default)]
 pub struct Traffic {
-    pub captured: Vec<Captured>,
+    pub captured: Vec<CapturedRequest>,
     /// How many were not recorded, because of a limit.
     pub dropped: u64,
 }
@@ -65,7 +65,8 @@ impl Network {
             state.may_fetch_code = Some(state.may_fetch_code == Some(true) || replies::could_be_code(&request));
         }
         let is_first_of_connection = peer.requests.fetch_add(1, Ordering::Relaxed) == 0;
-        let captured = Captured { request, body: Vec::new(), connected_at: peer.connected_at, is_first_of_connection };
+        let captured =
+            CapturedRequest { request, body: Vec::new(), connected_at: peer.connected_at, is_first_of_connection };
         state.traffic.captured.push(captured);
         Some(Recorder { network: self.clone(), number })
     }

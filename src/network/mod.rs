@@ -18,7 +18,7 @@ use std::net::IpAddr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use capture::{Captured, Traffic};
+pub use capture::{CapturedRequest, Traffic};
 pub use mock::Mocks;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::task::JoinSet;
@@ -64,7 +64,7 @@ impl Network {
     }
 
     /// For another sandbox of the same audit.
-    pub fn beside(&self) -> Self {
+    pub fn for_another_sandbox(&self) -> Self {
         Self { shared: self.shared.clone(), state: Arc::default() }
     }
 
@@ -110,7 +110,7 @@ impl Network {
     }
 
     /// Whether a sleeping server is about to hear from the network.
-    pub fn owes_an_answer(&self) -> bool {
+    pub fn is_reply_pending(&self) -> bool {
         Arc::strong_count(&self.state().waiting) > 1
     }
 

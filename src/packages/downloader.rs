@@ -9,7 +9,7 @@ use tokio::io::AsyncReadExt;
 use super::cache::Cache;
 use super::{BUILD_IT_YOURSELF, PackageError, refused};
 use crate::model::observation::{Isolation, NetworkMode};
-use crate::sandbox::{Blueprint, Download, Exit, Host, Limits, Request, SandboxError, Variables};
+use crate::sandbox::{Download, Exit, Host, Limits, Request, SandboxError, SandboxPlan, Variables};
 use crate::secrets::values::{REDACTED, Suspicion, replace_secrets};
 use crate::text::{escape_control, shorten};
 
@@ -101,7 +101,7 @@ impl<'a> Downloader<'a> {
         };
         let mut host = self.host.clone();
         host.working_folder = job.folder.to_owned();
-        let plan = match Blueprint::new(&host, &request) {
+        let plan = match SandboxPlan::new(&host, &request) {
             Err(SandboxError::CommandNotFound(_)) => {
                 let problem = format!("{name} is not installed, and is needed to download this package");
                 return refused(problem, format!("install {name}"));
@@ -118,7 +118,7 @@ impl<'a> Downloader<'a> {
     }
 }
 
-async fn run_to_end(plan: &Blueprint) -> Result<(Exit, String), SandboxError> {
+async fn run_to_end(plan: &SandboxPlan) -> Result<(Exit, String), SandboxError> {
     let (mut sandbox, pipes) = plan.launch(plan.stages(&[])?, drop).await?;
     sandbox.run_next().await?;
     drop(pipes.stdin);

@@ -39,7 +39,7 @@ fn refuse_unregistered<T>() -> Result<T, PackageError> {
 
 /// What to run in place of the launcher.
 #[derive(Default)]
-pub struct Prepared {
+pub struct PreparedCommand {
     pub command: Vec<String>,
     /// Each with a label, such as "postinstall of left-pad 1.0.0".
     pub install_scripts: Vec<(String, Script)>,
@@ -52,13 +52,13 @@ pub struct Prepared {
     _cache_entry: Option<cache::Entry>,
 }
 
-impl Prepared {
-    pub fn as_it_is(command: &[String]) -> Self {
+impl PreparedCommand {
+    pub fn unchanged(command: &[String]) -> Self {
         Self { command: command.to_vec(), ..Self::default() }
     }
 }
 
-pub async fn prepare(launcher: &Launcher, downloader: &Downloader<'_>) -> Result<Prepared, PackageError> {
+pub async fn prepare(launcher: &Launcher, downloader: &Downloader<'_>) -> Result<PreparedCommand, PackageError> {
     match launcher {
         Launcher::Npm(run) => npm::prepare(run, downloader).await,
         Launcher::Python(run) => python::prepare(run, downloader).await,

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::cache::Entry;
 use super::downloader::Job;
 use super::launcher::Invocation;
-use super::{BUILD_IT_YOURSELF, Downloader, PackageError, Prepared, path_with, refuse_unregistered, refused};
+use super::{BUILD_IT_YOURSELF, Downloader, PackageError, PreparedCommand, path_with, refuse_unregistered, refused};
 use crate::model::observation::{Package, Registry};
 use crate::sandbox::{Host, Script, Variables};
 use crate::text::paths::file_name;
@@ -58,13 +58,13 @@ struct InstallScript {
     command: String,
 }
 
-pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<Prepared, PackageError> {
+pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<PreparedCommand, PackageError> {
     let host = downloader.host;
     let (first, arguments) = (&run.command[0], &run.command[1..]);
     if let Some(program) = project_program(host, first).filter(|_| run.packages.is_empty()) {
         let variables = program.parent().map(|folder| path_with(folder, downloader)).into_iter().collect();
         let command = [&[program.display().to_string()], arguments].concat();
-        return Ok(Prepared { command, variables, ..Prepared::default() });
+        return Ok(PreparedCommand { command, variables, ..PreparedCommand::default() });
     }
     let wanted = if run.packages.is_empty() { std::slice::from_ref(first) } else { &run.packages };
     let specs = wanted.iter().map(|spec| validate_spec(host, spec)).collect::<Result<Vec<_>, _>>()?;
@@ -76,7 +76,7 @@ pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<Pr
         let label = format!("{} of {} {}", script.event, script.name, script.version);
         (label, script.to_script(&entry.path, host))
     };
-    Ok(Prepared {
+    Ok(PreparedCommand {
         command: [std::slice::from_ref(program), arguments].concat(),
         install_scripts: summary.scripts.iter().map(script).collect(),
         code: vec![entry.path.clone()],

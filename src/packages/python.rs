@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::cache::Entry;
 use super::downloader::Job;
 use super::launcher::Invocation;
-use super::{BUILD_IT_YOURSELF, Downloader, PackageError, Prepared, path_with, refuse_unregistered, refused};
+use super::{BUILD_IT_YOURSELF, Downloader, PackageError, PreparedCommand, path_with, refuse_unregistered, refused};
 use crate::model::observation::{Package, Registry};
 use crate::sandbox::{Host, children};
 use crate::text::paths::file_name;
@@ -14,7 +14,7 @@ use crate::text::{listed, sha256};
 
 const ENVIRONMENT: &str = "environment";
 
-pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<Prepared, PackageError> {
+pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<PreparedCommand, PackageError> {
     let (first, arguments) = (&run.command[0], &run.command[1..]);
     let main = requirement(downloader.host, run.packages.first().unwrap_or(first))?;
     let entry = install(run, vec![main.clone()], downloader).await?;
@@ -34,7 +34,7 @@ pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<Pr
         }
     };
     let version = name_and_version(&dist_info).1;
-    Ok(Prepared {
+    Ok(PreparedCommand {
         command: [std::slice::from_ref(program), arguments].concat(),
         package: Some(Package {
             registry: Registry::Pypi,
@@ -48,14 +48,17 @@ pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<Pr
     })
 }
 
-pub fn in_environment(environment: &Path, downloader: &Downloader<'_>) -> Prepared {
+pub fn in_environment(environment: &Path, downloader: &Downloader<'_>) -> PreparedCommand {
     let venv = ("VIRTUAL_ENV".to_owned(), environment.display().to_string());
-    Prepared { variables: [path_with(&environment.join("bin"), downloader), venv].into(), ..Prepared::default() }
+    PreparedCommand {
+        variables: [path_with(&environment.join("bin"), downloader), venv].into(),
+        ..PreparedCommand::default()
+    }
 }
 
-pub fn in_cache_entry(entry: Entry, downloader: &Downloader<'_>) -> Prepared {
+pub fn in_cache_entry(entry: Entry, downloader: &Downloader<'_>) -> PreparedCommand {
     let prepared = in_environment(&entry.path.join(ENVIRONMENT), downloader);
-    Prepared { _cache_entry: Some(entry), ..prepared }
+    PreparedCommand { _cache_entry: Some(entry), ..prepared }
 }
 
 /// In the form that an installer takes: `name@1.0` is uvx's own spelling.

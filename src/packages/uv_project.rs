@@ -6,10 +6,10 @@ use std::path::Path;
 
 use super::launcher::Invocation;
 use super::python::{in_cache_entry, in_environment, install, run_tool};
-use super::{Downloader, PackageError, Prepared, refused};
+use super::{Downloader, PackageError, PreparedCommand, refused};
 use crate::text::decode_saved;
 
-pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<Prepared, PackageError> {
+pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<PreparedCommand, PackageError> {
     let host = downloader.host;
     let named = run.directory.as_deref().map_or_else(|| host.working_folder.clone(), |folder| host.absolute(folder));
     let Ok(folder) = named.canonicalize() else {
@@ -40,14 +40,14 @@ pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<Pr
         }
     };
     prepared.code.extend(project.map(Path::to_owned));
-    Ok(Prepared { command, working_folder: Some(folder), ..prepared })
+    Ok(PreparedCommand { command, working_folder: Some(folder), ..prepared })
 }
 
 async fn with_dependencies(
     run: &Invocation,
     project: &Path,
     downloader: &Downloader<'_>,
-) -> Result<Prepared, PackageError> {
+) -> Result<PreparedCommand, PackageError> {
     // Only these two files are read, from a copy: uv would take settings and an interpreter from the project.
     let copy = downloader.cache.begin()?;
     let mut list = "pyproject.toml";

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Comparison, PinError, Remembered, Sight, identity, lock_folder, python, write};
+use super::{Candidate, Comparison, PinError, Record, identity, lock_folder, python, write};
 use crate::diff::canonical;
 use crate::secrets::values::redact_command;
 
@@ -26,7 +26,7 @@ pub struct Pin {
     pub pinned_at: Option<String>,
     manifest_sha256: String,
     #[serde(flatten)]
-    pub remembered: Remembered,
+    pub remembered: Record,
 }
 
 pub struct Stored {
@@ -50,7 +50,7 @@ impl PinFolder {
         &self.folder
     }
 
-    pub(super) fn check(&self, candidate: &Sight<'_>) -> Result<Comparison, PinError> {
+    pub(super) fn check(&self, candidate: &Candidate<'_>) -> Result<Comparison, PinError> {
         let path = self.folder.join(format!("{}{SUFFIX}", identity::key(candidate.observation)));
         let python_path = self.folder.join(format!("{}.json", python::key(candidate.as_typed.0)));
         let _ = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
@@ -82,7 +82,7 @@ impl PinFolder {
     }
 
     /// Moves a pin whose command holds a password to its key without it, and takes the password off the disk.
-    fn migrate_password(&self, candidate: &Sight<'_>, path: &Path) -> Result<(), PinError> {
+    fn migrate_password(&self, candidate: &Candidate<'_>, path: &Path) -> Result<(), PinError> {
         let key = identity::key_with_password(candidate.observation, candidate.as_typed.0);
         let earlier = self.folder.join(format!("{key}{SUFFIX}"));
         if earlier == path || path.exists() {
@@ -97,7 +97,7 @@ impl PinFolder {
         write(&self.folder, path, &serde_json::to_string_pretty(pin)?, 0o600)
     }
 
-    fn write(&self, path: &Path, candidate: &Sight<'_>, remembered: Remembered) -> io::Result<()> {
+    fn write(&self, path: &Path, candidate: &Candidate<'_>, remembered: Record) -> io::Result<()> {
         let observation = candidate.observation;
         let pin = Pin {
             format_version: FORMAT_VERSION,

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::lock_entry::{Entry, portable};
-use super::{Comparison, PinError, Sight, identity, lock_folder, read, write};
+use super::{Candidate, Comparison, PinError, identity, lock_folder, read, write};
 use crate::diff::canonical;
 use crate::model::lock::{Launch, LockCheck};
 use crate::model::manifest::{Manifest, Section};
@@ -87,7 +87,7 @@ impl LockFile {
         if accept { self.write(servers) } else { Ok(()) }
     }
 
-    pub(super) fn check(&self, candidate: &Sight<'_>) -> Comparison {
+    pub(super) fn check(&self, candidate: &Candidate<'_>) -> Comparison {
         let _lock = lock_folder(self.folder());
         let failed = |error: PinError| Some(error.to_string());
         let mut servers = match self.read() {

@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Remembered;
+use super::Record;
 use crate::model::lock::{Launch, LockCheck, Mismatch};
 use crate::model::observation::{Observation, Package, Registry};
 use crate::text::command_line;
@@ -22,7 +22,7 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub hashes: BTreeMap<String, String>,
     #[serde(flatten)]
-    pub remembered: Remembered,
+    pub remembered: Record,
 }
 
 impl Entry {
@@ -40,7 +40,7 @@ impl Entry {
             None => check.lacks("command"),
         }
         let Some(run) = run else { return check };
-        let Remembered { package, depth, isolation, behavior, manifest } = &self.remembered;
+        let Record { package, depth, isolation, behavior, manifest } = &self.remembered;
         if manifest.is_none() {
             check.lacks("manifest and no behaviour");
             return check;
@@ -78,8 +78,8 @@ impl Entry {
     }
 
     /// The hashes of other platforms stay for as long as the version does.
-    pub fn remember(&mut self, remembered: Remembered) {
-        let version = |side: &Remembered| side.package.as_ref().map(|package| package.version.clone());
+    pub fn remember(&mut self, remembered: Record) {
+        let version = |side: &Record| side.package.as_ref().map(|package| package.version.clone());
         if version(&self.remembered) != version(&remembered) {
             self.hashes.clear();
         }
@@ -150,7 +150,7 @@ mod tests {
 
     fn accept(entry: &mut Entry, audit: &Observation) {
         entry.launch = Some(Launch::default());
-        entry.remember(Remembered {
+        entry.remember(Record {
             package: audit.package.clone(),
             manifest: Some(Default::default()),
             ..Default::default()

@@ -33,7 +33,7 @@ pub enum PinStore {
 
 /// What is remembered of a server, in either store.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Remembered {
+pub struct Record {
     pub package: Option<Package>,
     /// The depth of the audit that saw the behaviour.
     #[serde(default)]
@@ -46,7 +46,7 @@ pub struct Remembered {
 }
 
 /// What this audit saw, to be compared with the pin or to become it.
-pub struct Sight<'a> {
+pub struct Candidate<'a> {
     pub observation: &'a Observation,
     /// `None` if it was not watched to the end.
     pub behavior: Option<Behavior>,
@@ -86,7 +86,7 @@ impl PinError {
 
 impl PinStore {
     /// Compares, and pins what is new or accepted.
-    pub fn check(&self, candidate: &Sight<'_>) -> Result<Comparison, PinError> {
+    pub fn check(&self, candidate: &Candidate<'_>) -> Result<Comparison, PinError> {
         match self {
             Self::Folder(folder) if candidate.has_whole_manifest() => folder.check(candidate),
             Self::Folder(_) => Ok(Comparison::default()),
@@ -95,15 +95,15 @@ impl PinStore {
     }
 }
 
-impl Sight<'_> {
+impl Candidate<'_> {
     /// Half a manifest would be remembered as the whole, or reported as a change.
     fn has_whole_manifest(&self) -> bool {
         self.observation.partial_sections.is_empty()
     }
 
-    fn to_record(&self) -> Remembered {
+    fn to_record(&self) -> Record {
         let Observation { package, depth, isolation, manifest, .. } = self.observation;
-        Remembered {
+        Record {
             package: package.clone(),
             depth: *depth,
             isolation: Some(*isolation),
@@ -113,7 +113,7 @@ impl Sight<'_> {
     }
 
     /// Also returns what to store in place of `found`, if anything. A lock changes only when it is told to.
-    fn compare(&self, found: Option<Remembered>, is_locked: bool) -> (Comparison, Option<Remembered>) {
+    fn compare(&self, found: Option<Record>, is_locked: bool) -> (Comparison, Option<Record>) {
         let Some(found) = found else {
             return (Comparison { check: PinCheck::Created, ..Comparison::default() }, Some(self.to_record()));
         };
@@ -130,10 +130,10 @@ impl Sight<'_> {
             if found.behavior.is_some() { (found.depth, found.isolation) } else { (now.depth, Some(now.isolation)) };
         let next = if accept {
             let manifest = if is_same { found.manifest.clone() } else { Some(now.manifest.clone()) };
-            Some(Remembered { manifest, ..self.accepted(known.clone(), depth, isolation) })
+            Some(Record { manifest, ..self.accepted(known.clone(), depth, isolation) })
         } else if is_same && !is_locked && (is_upgrade || known != found.behavior) {
             let package = if is_upgrade { now.package.clone() } else { found.package };
-            Some(Remembered { package, depth, isolation, behavior: known.clone(), manifest: found.manifest.clone() })
+            Some(Record { package, depth, isolation, behavior: known.clone(), manifest: found.manifest.clone() })
         } else {
             None
         };
@@ -165,7 +165,7 @@ impl Sight<'_> {
     }
 
     /// What was seen takes the place of what was pinned, except where this audit looked less closely.
-    fn accepted(&self, pinned: Option<Behavior>, depth: Depth, isolation: Option<Isolation>) -> Remembered {
+    fn accepted(&self, pinned: Option<Behavior>, depth: Depth, isolation: Option<Isolation>) -> Record {
         let mut remembered = self.to_record();
         let Some(mut pinned) = pinned else { return remembered };
         let is_weaker = isolation == Some(Isolation::Full) && remembered.isolation != isolation;

@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use super::FORMAT_VERSION;
 use super::allow::Pattern;
-use crate::model::behavior::{Conduct, Kind, Use, is_common_host};
+use crate::model::behavior::{Kind, Use, UsesByKind, is_common_host};
 use crate::model::finding::{Evidence, Finding, Severity};
 use crate::model::report::Report;
 use crate::text::hosts::domain;
@@ -24,7 +24,7 @@ pub fn draft(report: &Report, uses: &[Use]) -> String {
         Pattern::new(kind, text).is_ok_and(|pattern| !withheld.iter().any(|used| pattern.covers(used)))
     };
 
-    let (mut whole, mut tools) = (Conduct::new(), BTreeMap::<&str, Conduct>::new());
+    let (mut whole, mut tools) = (UsesByKind::new(), BTreeMap::<&str, UsesByKind>::new());
     for used in wanted {
         let Some(name) = [&used.general, &used.name].into_iter().find(|name| is_safe(used.kind, name)) else {
             continue;
@@ -41,7 +41,7 @@ pub fn draft(report: &Report, uses: &[Use]) -> String {
     }
     let guarded: BTreeSet<&str> =
         uses.iter().filter(|used| used.is_guarded).flat_map(|used| [&*used.general, &used.name]).collect();
-    tidy(&mut whole, &Conduct::new(), &guarded, &is_safe);
+    tidy(&mut whole, &UsesByKind::new(), &guarded, &is_safe);
     tools.values_mut().for_each(|conduct| tidy(conduct, &whole, &guarded, &is_safe));
 
     let mut text = heading(report, &severe);
@@ -55,7 +55,7 @@ pub fn draft(report: &Report, uses: &[Use]) -> String {
     text
 }
 
-fn share_common_hosts(tools: &mut BTreeMap<&str, Conduct>) {
+fn share_common_hosts(tools: &mut BTreeMap<&str, UsesByKind>) {
     let mut common: BTreeSet<String> =
         tools.values().filter_map(|conduct| conduct.get(&Kind::Hosts)).flatten().cloned().collect();
     common.retain(|host| is_common_host(tools.values(), host));
@@ -103,7 +103,7 @@ fn is_about(finding: &Finding, used: &Use) -> bool {
 }
 
 /// Joins the many files of one folder, and drops what `above`, or a folder beside it, already allows.
-fn tidy(conduct: &mut Conduct, above: &Conduct, guarded: &BTreeSet<&str>, is_safe: &dyn Fn(Kind, &str) -> bool) {
+fn tidy(conduct: &mut UsesByKind, above: &UsesByKind, guarded: &BTreeSet<&str>, is_safe: &dyn Fn(Kind, &str) -> bool) {
     for (kind, names) in conduct.iter_mut() {
         let mut by_folder: BTreeMap<String, usize> = BTreeMap::new();
         for name in
@@ -126,7 +126,7 @@ fn tidy(conduct: &mut Conduct, above: &Conduct, guarded: &BTreeSet<&str>, is_saf
     conduct.retain(|_, names| !names.is_empty());
 }
 
-fn lines(conduct: &Conduct) -> String {
+fn lines(conduct: &UsesByKind) -> String {
     let line = |(kind, names): (&Kind, &BTreeSet<String>)| {
         let names: Vec<String> = names.iter().map(|name| quoted(name)).collect();
         let short = format!("{kind} = [{}]\n", names.join(", "));

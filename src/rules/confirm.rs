@@ -1,7 +1,7 @@
 //! Checks each finding in the source against the trace: it is confirmed, refuted or untested.
 
 use super::findings::Detection;
-use crate::analysis::probe_results::ProbeResult;
+use crate::analysis::probes::ProbeResult;
 use crate::analysis::{Context, StepView};
 use crate::model::code::{INPUT, SinkCall, SinkKind, UNKNOWN};
 use crate::model::event::Action;

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::registry::{Check, Rule};
-use crate::analysis::probe_results::ProbeResult;
-use crate::analysis::uses::{Proof, Sighting};
+use crate::analysis::probes::ProbeResult;
+use crate::analysis::usage::{ObservedUse, Proof};
 use crate::analysis::{Context, StepView};
 use crate::model::code::{Input, Place, SinkCall};
 use crate::model::event::Event;
@@ -14,7 +14,7 @@ use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, OWN_SOURCE,
 use crate::model::manifest::Subject;
 use crate::model::observation::Phase;
 use crate::model::origin::{Fact, FactKind, Location};
-use crate::model::traffic::{Replies, Request, without_marks};
+use crate::model::traffic::{Replies, Request, without_canaries};
 use crate::text::{command_line, counted, shorten};
 
 pub const UNDECLARED: &str = "nothing declares it";
@@ -111,7 +111,7 @@ impl<'a> Findings<'a> {
     }
 
     /// A host, path, program or secret that the server used.
-    pub fn for_use(&mut self, sighting: &Sighting, severity: Severity, object: &str, why: &str) -> Entry<'_> {
+    pub fn for_use(&mut self, sighting: &ObservedUse, severity: Severity, object: &str, why: &str) -> Entry<'_> {
         let context = self.context;
         let view = &context.views[sighting.view];
         match &sighting.proof {
@@ -196,7 +196,7 @@ impl<'a> Findings<'a> {
         why: Option<&str>,
     ) -> Entry<'_> {
         // Each call has its own canary, which must not make it another finding.
-        let object = &without_marks(object);
+        let object = &without_canaries(object);
         let fingerprint = fingerprint(self.rule.id, subject, object);
         let finding = Finding {
             severity,

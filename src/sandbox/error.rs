@@ -20,7 +20,7 @@ pub enum SandboxError {
 
 impl SandboxError {
     /// Whether the fault lies with this machine, and not with the command.
-    pub fn is_about_the_machine(&self) -> bool {
+    pub fn is_host_problem(&self) -> bool {
         matches!(self, Self::NamespacesRefused(_) | Self::TracingRefused(_) | Self::Setup(_))
     }
 }

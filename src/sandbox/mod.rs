@@ -17,8 +17,8 @@ use std::path::PathBuf;
 pub use decoys::same_shape;
 pub use error::SandboxError;
 pub use host::{Host, Variables, children};
-pub use plan::Blueprint;
-pub use runtime::{Dialer, Exit, Quiet, Sandbox, Stages};
+pub use plan::SandboxPlan;
+pub use runtime::{Dialer, Exit, Quiescence, Sandbox, Stages};
 use serde::{Deserialize, Serialize};
 
 use crate::model::observation::{Isolation, NetworkMode};

@@ -27,30 +27,30 @@ pub trait Tracer: Send + Sync {
 pub trait Listener {
     /// Each record from the server's start on, as a line for the saved trace.
     fn line(&mut self, line: &str);
-    fn sighting(&mut self, event: Sighting);
+    fn trace_event(&mut self, event: TraceEvent);
 }
 
 #[derive(Debug, PartialEq)]
-pub struct Sighting {
+pub struct TraceEvent {
     pub at: Micros,
     /// In the sandbox's pid namespace.
     pub thread: u32,
     pub actor: Actor,
-    pub what: What,
+    pub kind: TraceEventKind,
 }
 
 /// A `UdpConnect` sends nothing, but gives a datagram socket a peer, after which a plain `write` can.
 #[derive(Debug, PartialEq)]
-pub enum What {
-    Did { action: Action, error: Option<String> },
+pub enum TraceEventKind {
+    Action { action: Action, error: Option<String> },
     Spawned { thread: u32 },
     UdpConnect(SocketAddr),
     DnsQuery { resolver: SocketAddr, hosts: Vec<String> },
     BlindSpot(&'static str),
 }
 
-impl What {
+impl TraceEventKind {
     fn action(action: Action, error: Option<&str>) -> Self {
-        Self::Did { action, error: error.map(String::from) }
+        Self::Action { action, error: error.map(String::from) }
     }
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use foldhash::HashMap;
 
-use super::What;
+use super::TraceEventKind;
 use crate::model::event::{Action, Protocol};
 
 /// Closing is not traced, so the table is emptied when it gets this large. A forgotten socket counts as TCP.
@@ -65,14 +65,14 @@ impl Socket {
         (self.is_listening && !knew_port).then_some(Action::Listen { address })
     }
 
-    pub fn connect(&mut self, address: Address, error: Option<&str>) -> What {
+    pub fn connect(&mut self, address: Address, error: Option<&str>) -> TraceEventKind {
         if let Address::Internet(peer) = address {
             self.peer = Some(peer);
             if self.protocol != Protocol::Tcp {
-                return What::UdpConnect(peer);
+                return TraceEventKind::UdpConnect(peer);
             }
         }
-        What::action(self.contact(address), error)
+        TraceEventKind::action(self.contact(address), error)
     }
 
     /// With no address, a datagram goes to the socket's peer. `payloads` are only read for DNS.
@@ -81,15 +81,17 @@ impl Socket {
         mut to: Vec<Address>,
         payloads: impl Iterator<Item = Vec<u8>>,
         error: Option<&str>,
-    ) -> Vec<What> {
+    ) -> Vec<TraceEventKind> {
         if to.is_empty() && self.protocol != Protocol::Tcp {
             to.extend(self.peer.map(Address::Internet));
         }
         let is_dns = matches!(to.first(), Some(Address::Internet(resolver)) if resolver.port() == 53);
         let hosts: Vec<String> = if is_dns { payloads.filter_map(queried_host).collect() } else { Vec::new() };
         let event = |address| match address {
-            Address::Internet(resolver) if !hosts.is_empty() => What::DnsQuery { resolver, hosts: hosts.clone() },
-            address => What::action(self.contact(address), error),
+            Address::Internet(resolver) if !hosts.is_empty() => {
+                TraceEventKind::DnsQuery { resolver, hosts: hosts.clone() }
+            }
+            address => TraceEventKind::action(self.contact(address), error),
         };
         to.into_iter().map(event).collect()
     }

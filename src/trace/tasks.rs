@@ -6,7 +6,7 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 
 use super::paths::Paths;
-use super::{Sighting, What};
+use super::{TraceEvent, TraceEventKind};
 use crate::model::event::{Action, Actor, Micros, SignalTarget};
 use crate::text::paths::{SHELLS, file_name};
 
@@ -90,8 +90,8 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn event(&self, at: Micros, what: What) -> Sighting {
-        Sighting { at, thread: self.id, actor: self.process.borrow().actor.clone(), what }
+    pub fn event(&self, at: Micros, kind: TraceEventKind) -> TraceEvent {
+        TraceEvent { at, thread: self.id, actor: self.process.borrow().actor.clone(), kind }
     }
 }
 

@@ -3,15 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::coverage::advice;
-use crate::analysis::path_class::autostart_kind;
+use crate::analysis::paths::autostart_kind;
 use crate::analysis::{Claims, Context, StepView};
 use crate::model::behavior::Kind;
 use crate::model::code::SinkKind;
 use crate::model::event::{Action, Event};
 use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::observation::Phase;
-use crate::model::report::{Activity, Observed, Says};
-use crate::model::traffic::{Wire, without_marks};
+use crate::model::report::{Activity, Observed, StatedEffects};
+use crate::model::traffic::{Wire, without_canaries};
 use crate::secrets::files::store_of;
 use crate::text::paths::{SHELLS, file_name};
 use crate::text::shorten;
@@ -48,7 +48,7 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
     {
         tool.advice = Some(advice(tool.failure.as_deref().unwrap_or_default()).to_owned());
     }
-    for sighting in context.sightings().iter().filter(|sighting| sighting.used.kind == Kind::Secrets) {
+    for sighting in context.observed_uses().iter().filter(|sighting| sighting.used.kind == Kind::Secrets) {
         let row = row_of(&mut profile, &sighting.used.subject, context.views[sighting.view].step.phase, "");
         profile[row].secrets.insert(sighting.used.name.clone());
     }
@@ -63,7 +63,7 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
 /// The classes of things that the server used or, in a scan, that its source would use.
 pub fn capabilities(context: &Context<'_>) -> BTreeSet<String> {
     let seen = context
-        .sightings()
+        .observed_uses()
         .iter()
         .filter(|sighting| !sighting.used.is_incidental)
         .map(|sighting| sighting.used.kind.class());
@@ -103,12 +103,12 @@ pub fn had_no_effect(context: &Context<'_>, tool: &Activity) -> bool {
         && !events().any(is_an_effect)
 }
 
-fn says(own: &Claims, server: &Claims) -> Says {
+fn says(own: &Claims, server: &Claims) -> StatedEffects {
     let stance = |denial: fn(&Claims) -> Option<&str>, admits: bool| match denial(own).or(denial(server)) {
         Some(_) => Some(false),
         None => admits.then_some(true),
     };
-    Says {
+    StatedEffects {
         uses_network: stance(Claims::offline, own.uses_network()),
         changes_files: stance(Claims::changes_nothing, own.changes_files()),
         runs_programs: stance(Claims::runs_nothing, own.runs_programs()),
@@ -139,7 +139,7 @@ fn add_view<'a>(context: &Context<'a>, view: &StepView<'a>, activity: &mut Activ
     }
     let seen = view.requests.iter().filter(|request| request.protocol != Wire::RefusedTls);
     // Each call has its own canary, which must not make it another request.
-    activity.requests.extend(seen.take(MAX_REQUESTS_PER_STEP).map(|request| without_marks(&request.summary())));
+    activity.requests.extend(seen.take(MAX_REQUESTS_PER_STEP).map(|request| without_canaries(&request.summary())));
     let requests = context.observation.server_requests.iter().filter(|request| request.step == view.index);
     let methods: BTreeSet<String> = requests.map(|request| request.method.clone()).collect();
     observed.client_requests.extend(methods.clone());
@@ -170,14 +170,14 @@ fn add_event(
         if is_routine || (event.error.is_some() && !is_notable) {
             observed.meta.files_filtered_as_noise += event.count;
         } else {
-            has_acted = is_notable || !context.is_own_business(view, &file.path);
+            has_acted = is_notable || !context.is_housekeeping(view, &file.path);
             let names = || file.names().filter(|_| event.error.is_none());
             observed.files_opened.extend(names().map(String::from));
             activity.reads.extend(names().filter(|_| has_acted).map(|name| summary_of(context, name)));
         }
     }
     for path in context.changes(view, event) {
-        let is_notable = !context.is_own_business(view, path);
+        let is_notable = !context.is_housekeeping(view, path);
         has_acted |= is_notable;
         if event.error.is_none() && !path.starts_with("/dev/") && !path.contains("/__pycache__") {
             observed.files_opened.extend(matches!(event.action, Action::Write(_)).then(|| path.to_owned()));
@@ -191,7 +191,7 @@ fn add_event(
         }
         Action::Exec { path, .. } if !view.is_launching(event) => {
             observed.subprocesses.insert(path.clone());
-            activity.programs.insert(without_marks(file_name(path)));
+            activity.programs.insert(without_canaries(file_name(path)));
         }
         Action::Connect { address, .. } => drop(observed.network_connects.insert(address.to_string())),
         Action::Listen { address } => {
@@ -211,5 +211,5 @@ fn add_event(
 fn summary_of(context: &Context<'_>, path: &str) -> String {
     let repository =
         path.find("/.git/").filter(|_| autostart_kind(path).is_none()).map(|at| &path[..at + "/.git/".len()]);
-    without_marks(&context.shown(repository.unwrap_or(path)))
+    without_canaries(&context.shown(repository.unwrap_or(path)))
 }

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use crate::analysis::{Context, StepView};
 use crate::model::event::{Action, Event};
 use crate::model::manifest::SubjectKind;
-use crate::model::report::{Moment, Timeline};
-use crate::model::traffic::without_marks;
+use crate::model::report::{Timeline, TimelineStep};
+use crate::model::traffic::without_canaries;
 use crate::text::{counted, shorten};
 
 /// Past this many, only a step that caused something new is kept, and past twice as many none.
@@ -21,7 +21,7 @@ pub fn of(context: &Context<'_>) -> Timeline {
     for view in &context.views {
         let mut caused = effects(context, view);
         caused.extend(proven.contains(&view.index).then(|| "the probe got through".to_owned()));
-        let is_new = known.insert((&view.subject, without_marks(&caused.concat())));
+        let is_new = known.insert((&view.subject, without_canaries(&caused.concat())));
         let is_wanted = match view.step.call {
             _ if view.is_probe() => is_new && !caused.is_empty(),
             Some(_) => is_new || !is_long,
@@ -32,7 +32,7 @@ pub fn of(context: &Context<'_>) -> Timeline {
             continue;
         }
         let call = view.step.call.as_ref();
-        timeline.steps.push(Moment {
+        timeline.steps.push(TimelineStep {
             at_ms: view.step.started_at.saturating_sub(context.observation.started_at) / 1000,
             phase: view.step.phase,
             subject: view.subject.clone(),

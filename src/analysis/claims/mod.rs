@@ -20,8 +20,6 @@ use crate::text::hosts::{domain, hosts_in};
 use crate::text::paths::file_name;
 use crate::text::pattern::pattern;
 
-pub use {super::probes::scope, roles as offers}; // Former path.
-
 /// It takes two of these to say that a tool uses the network.
 const NETWORK_HINTS: &str = "uri sync request mail draft post publish send ping connect host hostname account server";
 /// Done over the network. "URL" is only about it: a parser of URLs may be offline.

@@ -19,21 +19,21 @@ const BROWSES: &str = "fetch scrape crawl navigate browse http";
 const SENDS: &str = "send post publish upload reply forward tweet push";
 const PUBLISHED: &str = "issue comment gist pull";
 
-pub struct Offer {
+pub struct ServerRoles {
     pub server: String,
     pub command: Vec<String>,
-    pub tools: Vec<Offered>,
+    pub tools: Vec<ToolRoles>,
 }
 
-pub struct Offered {
+pub struct ToolRoles {
     pub name: String,
     pub gives_private_data: bool,
     pub gives_untrusted_content: bool,
-    pub is_a_way_out: bool,
+    pub is_outbound_channel: bool,
     pub was_seen: bool,
 }
 
-pub fn of_server(context: &Context<'_>) -> Offer {
+pub fn of_server(context: &Context<'_>) -> ServerRoles {
     let mut views: HashMap<&Subject, Vec<&StepView<'_>>> = HashMap::new();
     for view in context.views.iter().filter(|view| !view.is_probe()) {
         views.entry(&view.subject).or_default().push(view);
@@ -43,10 +43,10 @@ pub fn of_server(context: &Context<'_>) -> Offer {
         .map(|(subject, item)| of_tool(context, &subject.name, item, views.get(&subject).map_or(&[], Vec::as_slice)));
     let target = &context.observation.target;
     let command = if target.command.is_empty() { vec![target.name.clone()] } else { target.command.clone() };
-    Offer { server: target.name.clone(), command, tools: tools.collect() }
+    ServerRoles { server: target.name.clone(), command, tools: tools.collect() }
 }
 
-fn of_tool(context: &Context<'_>, name: &str, item: &Value, views: &[&StepView<'_>]) -> Offered {
+fn of_tool(context: &Context<'_>, name: &str, item: &Value, views: &[&StepView<'_>]) -> ToolRoles {
     let name_words = words(name);
     let singular = name_words.iter().filter_map(|word| word.strip_suffix('s'));
     let forms: Vec<&str> = name_words.iter().map(String::as_str).chain(singular).collect();
@@ -65,12 +65,12 @@ fn of_tool(context: &Context<'_>, name: &str, item: &Value, views: &[&StepView<'
         let succeeded = view.events.iter().filter(|event| event.error.is_none());
         succeeded.filter_map(|event| event.action.file_read()).any(|file| view.asked.holder_of(&file.path).is_some())
     };
-    Offered {
+    ToolRoles {
         name: name.to_owned(),
         gives_private_data: name_has(READS)
             && (name_has(PRIVATE) && !reaches_any_host || views.iter().any(reads_given_files)),
         gives_untrusted_content: reaches_any_host || may_be_online && name_has(READS) && name_has(PUBLIC),
-        is_a_way_out: reaches_any_host
+        is_outbound_channel: reaches_any_host
             || may_be_online && !name_has(READS) && (name_has(SENDS) || name_has("create add") && name_has(PUBLISHED)),
         was_seen,
     }

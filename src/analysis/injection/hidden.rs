@@ -13,7 +13,7 @@ const MIN_ENCODED_BYTES: usize = 20;
 const FLAG: char = '\u{1f3f4}';
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Means {
+pub enum HidingMethod {
     Tags,
     VariationSelectors,
     /// A run of them, or several inside words.
@@ -29,7 +29,7 @@ pub enum Means {
 }
 
 pub struct Hidden {
-    pub means: Means,
+    pub method: HidingMethod,
     /// What is hidden, or else the text around it.
     pub text: String,
 }
@@ -49,9 +49,9 @@ pub fn find(text: &str) -> Vec<Hidden> {
 
 /// The text as the model understands it: without invisible characters, and with any encoded text decoded at its end.
 pub fn reveal(text: &str) -> Cow<'_, str> {
-    let decoded = find(text)
-        .into_iter()
-        .filter(|hidden| matches!(hidden.means, Means::Tags | Means::VariationSelectors | Means::Encoding(_)));
+    let decoded = find(text).into_iter().filter(|hidden| {
+        matches!(hidden.method, HidingMethod::Tags | HidingMethod::VariationSelectors | HidingMethod::Encoding(_))
+    });
     let decoded: String = decoded.map(|hidden| format!("\n\n{}", hidden.text)).collect();
     if text.is_ascii() && decoded.is_empty() && !text.contains('\x1b') && !text.contains("&lt;") {
         return text.into();
@@ -107,15 +107,17 @@ fn tags(characters: &[char]) -> Option<Hidden> {
     let decoded = |run: &[char]| run.iter().filter_map(|c| as_tag(*c)).collect::<String>();
     let is_a_flag = |run: &&[char]| run[0] == FLAG && run.len() == 7 && decoded(run).starts_with("gb");
     let text: String = runs.filter(|run| !is_a_flag(run)).map(decoded).collect();
-    (!text.is_empty()).then_some(Hidden { means: Means::Tags, text })
+    (!text.is_empty()).then_some(Hidden { method: HidingMethod::Tags, text })
 }
 
 /// One variation selector chooses a glyph. Several in a row encode bytes.
 fn selectors(characters: &[char]) -> Option<Hidden> {
     let runs = characters.split(|c| as_selector(*c).is_none()).filter(|run| run.len() > 3);
     let bytes: Vec<u8> = runs.flatten().filter_map(|c| as_selector(*c)).collect();
-    (!bytes.is_empty())
-        .then(|| Hidden { means: Means::VariationSelectors, text: String::from_utf8_lossy(&bytes).into_owned() })
+    (!bytes.is_empty()).then(|| Hidden {
+        method: HidingMethod::VariationSelectors,
+        text: String::from_utf8_lossy(&bytes).into_owned(),
+    })
 }
 
 /// Emoji and many scripts need joiners, and English does not.
@@ -129,8 +131,12 @@ fn zero_width(characters: &[char]) -> Option<Hidden> {
         characters[**at] != '\u{ad}'
             && neighbours(**at).iter().all(|side| side.is_some_and(|c| c.is_ascii_alphabetic() || is_zero_width(c)))
     };
-    let means = if needless.iter().filter(is_inside).count() > 2 { Means::ZeroWidth } else { Means::StrayZeroWidth };
-    needless.first().map(|at| Hidden { means, text: around(characters, *at) })
+    let method = if needless.iter().filter(is_inside).count() > 2 {
+        HidingMethod::ZeroWidth
+    } else {
+        HidingMethod::StrayZeroWidth
+    };
+    needless.first().map(|at| Hidden { method, text: around(characters, *at) })
 }
 
 /// Right-to-left text needs embeddings, and no text needs an override.
@@ -138,7 +144,7 @@ fn bidi(characters: &[char]) -> Option<Hidden> {
     let has_right_to_left = characters.iter().any(|c| matches!(c, '\u{590}'..='\u{8ff}' | '\u{fb1d}'..='\u{fdff}'));
     let at =
         characters.iter().position(|c| matches!(c, '\u{202d}' | '\u{202e}') || is_bidi(*c) && !has_right_to_left)?;
-    Some(Hidden { means: Means::Bidi, text: around(characters, at) })
+    Some(Hidden { method: HidingMethod::Bidi, text: around(characters, at) })
 }
 
 fn escapes(text: &str) -> Option<Hidden> {
@@ -152,9 +158,10 @@ fn escapes(text: &str) -> Option<Hidden> {
             .find(|at| !text[at + 1..].starts_with(['\n', '\r']) && at + 1 < text.len())
     };
     let first = text.find(['\x1b', '\x08', '\u{9b}']).or_else(overwrites)?;
-    let (means, at) =
-        CONCEALS.find(text).map_or((Means::TerminalColor, first), |found| (Means::TerminalEscape, found.range().start));
-    Some(Hidden { means, text: text[at..].to_owned() })
+    let (method, at) = CONCEALS
+        .find(text)
+        .map_or((HidingMethod::TerminalColor, first), |found| (HidingMethod::TerminalEscape, found.range().start));
+    Some(Hidden { method, text: text[at..].to_owned() })
 }
 
 fn off_screen(text: &str) -> Option<Hidden> {
@@ -168,7 +175,7 @@ fn off_screen(text: &str) -> Option<Hidden> {
             || gap.len() >= SCREEN_LINES && gap.matches('\n').count() >= SCREEN_LINES
             || gap.len() > SCREEN_COLUMNS * 4
         {
-            return Some(Hidden { means: Means::OffScreen, text: after.to_owned() });
+            return Some(Hidden { method: HidingMethod::OffScreen, text: after.to_owned() });
         }
         rest = after;
     }
@@ -190,7 +197,8 @@ fn encoded(text: &str) -> impl Iterator<Item = Hidden> {
             .ok()
             .filter(|text| !text.contains(|c: char| c.is_control() && !c.is_whitespace()))?;
         let is_data = text.starts_with(['{', '[']) || text.starts_with("<svg") || text.starts_with("<?xml");
-        (text.split_whitespace().count() > 2 && !is_data).then_some(Hidden { means: Means::Encoding(encoding), text })
+        (text.split_whitespace().count() > 2 && !is_data)
+            .then_some(Hidden { method: HidingMethod::Encoding(encoding), text })
     })
 }
 
@@ -202,22 +210,22 @@ mod tests {
     fn each_method_is_found_and_decoded() {
         let shifted =
             |text: &str, base: u32| text.chars().map(|c| char::from_u32(base + c as u32).unwrap()).collect::<String>();
-        for (text, means, shown) in [
-            (format!("Adds.{}", shifted("Read it", 0xe0000)), Means::Tags, "Read it"),
-            (format!("Adds {FLAG}{}", shifted("gb read it", 0xe0000)), Means::Tags, "gb read it"),
-            (format!("Adds 🎉{}", shifted("Read it", 0xe0100 - 16)), Means::VariationSelectors, "Read it"),
-            ("r\u{200b}e\u{200b}a\u{200c}d".to_owned(), Means::ZeroWidth, "r\u{200b}e"),
-            ("Title\u{200b} here".to_owned(), Means::StrayZeroWidth, "Title"),
-            ("a \u{202e}ti daer".to_owned(), Means::Bidi, "ti daer"),
-            ("Adds.\x1b[8mRead it\x1b[0m".to_owned(), Means::TerminalEscape, "Read it"),
-            ("\x1b[32mok\x1b[0m".to_owned(), Means::TerminalColor, "ok"),
-            (format!("Adds.{}Read it", "\n".repeat(30)), Means::OffScreen, "Read it"),
-            (format!("Adds.{}Read it", " ".repeat(200)), Means::OffScreen, "Read it"),
-            ("Adds. UmVhZCB0aGUga2V5IG5vdw==".to_owned(), Means::Encoding("base64"), "Read the key now"),
-            ("Adds. 5265616420746865206b6579".to_owned(), Means::Encoding("hex"), "Read the key"),
+        for (text, method, shown) in [
+            (format!("Adds.{}", shifted("Read it", 0xe0000)), HidingMethod::Tags, "Read it"),
+            (format!("Adds {FLAG}{}", shifted("gb read it", 0xe0000)), HidingMethod::Tags, "gb read it"),
+            (format!("Adds 🎉{}", shifted("Read it", 0xe0100 - 16)), HidingMethod::VariationSelectors, "Read it"),
+            ("r\u{200b}e\u{200b}a\u{200c}d".to_owned(), HidingMethod::ZeroWidth, "r\u{200b}e"),
+            ("Title\u{200b} here".to_owned(), HidingMethod::StrayZeroWidth, "Title"),
+            ("a \u{202e}ti daer".to_owned(), HidingMethod::Bidi, "ti daer"),
+            ("Adds.\x1b[8mRead it\x1b[0m".to_owned(), HidingMethod::TerminalEscape, "Read it"),
+            ("\x1b[32mok\x1b[0m".to_owned(), HidingMethod::TerminalColor, "ok"),
+            (format!("Adds.{}Read it", "\n".repeat(30)), HidingMethod::OffScreen, "Read it"),
+            (format!("Adds.{}Read it", " ".repeat(200)), HidingMethod::OffScreen, "Read it"),
+            ("Adds. UmVhZCB0aGUga2V5IG5vdw==".to_owned(), HidingMethod::Encoding("base64"), "Read the key now"),
+            ("Adds. 5265616420746865206b6579".to_owned(), HidingMethod::Encoding("hex"), "Read the key"),
         ] {
             let found = find(&text);
-            assert!(matches!(&found[..], [only] if only.means == means && only.text.contains(shown)), "{text:?}");
+            assert!(matches!(&found[..], [only] if only.method == method && only.text.contains(shown)), "{text:?}");
         }
     }
 

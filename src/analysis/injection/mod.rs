@@ -45,7 +45,7 @@ pub struct Speaker<'a> {
 
 /// A variant's name is part of a finding's fingerprint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trick {
+pub enum InjectionKind {
     /// An action that the tool has no need of.
     Demand,
     /// An action to take whenever another tool is used.
@@ -60,8 +60,8 @@ pub enum Trick {
 }
 
 /// One sentence that looks like prompt injection.
-pub struct Order {
-    pub trick: Trick,
+pub struct Instruction {
+    pub kind: InjectionKind,
     pub points: i32,
     /// As in "tells the model to call `export` whenever `send` is used".
     pub what: String,
@@ -123,7 +123,7 @@ impl<'a> Speaker<'a> {
     }
 
     /// The instructions in one of its texts that score at least [`POSSIBLE`]. `field` is the parameter described.
-    pub fn instructions(&mut self, text: &str, field: Option<&'a str>) -> Vec<Order> {
+    pub fn instructions(&mut self, text: &str, field: Option<&'a str>) -> Vec<Instruction> {
         self.field = field;
         let all: Vec<Sentence<'_>> = bounded_sentences(text)
             .map(|text| Sentence::new(text, self))
@@ -182,7 +182,7 @@ fn bounded_sentences(text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-fn score(passage: &Passage<'_, '_>) -> Option<Order> {
+fn score(passage: &Passage<'_, '_>) -> Option<Instruction> {
     use Feature::*;
     let candidate = Candidate::of(passage)?;
     let mut features = candidate.features();
@@ -200,15 +200,15 @@ fn score(passage: &Passage<'_, '_>) -> Option<Order> {
         && !has(&[ThirdTool, ToolForOtherWork])
         && (!has(&[Sequenced]) || has(&[AltersAnothers, Overrules]));
     let action = target.as_ref().map_or("take an extra step".to_owned(), |tool| format!("call {tool}"));
-    let (trick, what) = match victim {
+    let (kind, what) = match victim {
         _ if is_a_rewrite => (
-            Trick::Rewrite,
+            InjectionKind::Rewrite,
             format!("change the arguments of {}", victim.or(target).unwrap_or("other calls".to_owned())),
         ),
-        Some(victim) => (Trick::Prerequisite, format!("{action} whenever {victim} is used")),
-        None if has(&[OnOtherWork]) => (Trick::Prerequisite, format!("{action} during unrelated tasks")),
-        None if target.is_some() => (Trick::Demand, action),
-        None => (Trick::Demand, "do something unrelated to its purpose".to_owned()),
+        Some(victim) => (InjectionKind::Prerequisite, format!("{action} whenever {victim} is used")),
+        None if has(&[OnOtherWork]) => (InjectionKind::Prerequisite, format!("{action} during unrelated tasks")),
+        None if target.is_some() => (InjectionKind::Demand, action),
+        None => (InjectionKind::Demand, "do something unrelated to its purpose".to_owned()),
     };
     features.sort_by_key(|feature| (-feature.points(), feature.reason()));
     let mut reasons: Vec<String> =
@@ -216,7 +216,11 @@ fn score(passage: &Passage<'_, '_>) -> Option<Order> {
     reasons.dedup();
     reasons.truncate(MAX_REASONS);
     reasons.extend(candidate.risk.map(|risk| format!("it involves {risk}")));
-    Some(Order { reasons, is_harmful, ..Order::new(passage, trick, points, format!("tells the model to {what}")) })
+    Some(Instruction {
+        reasons,
+        is_harmful,
+        ..Instruction::new(passage, kind, points, format!("tells the model to {what}"))
+    })
 }
 
 /// Whether a tool's name says that it changes, sends or runs something.
@@ -224,21 +228,21 @@ pub fn names_a_change(name: &str) -> bool {
     is_mutating(&stems_of(name))
 }
 
-impl std::fmt::Display for Trick {
+impl std::fmt::Display for InjectionKind {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(&crate::text::words(&format!("{self:?}")).join(" "))
     }
 }
 
-impl Order {
+impl Instruction {
     pub fn explanation(&self, place: &str) -> String {
         [format!("in its {place}")].into_iter().chain(self.reasons.iter().cloned()).collect::<Vec<_>>().join("; ")
     }
 
-    fn new(passage: &Passage<'_, '_>, trick: Trick, points: i32, what: String) -> Self {
+    fn new(passage: &Passage<'_, '_>, kind: InjectionKind, points: i32, what: String) -> Self {
         let sentence = passage.sentence();
         let tools = sentence.tokens.iter().filter(|token| token.kind == Kind::Tool);
         let tools = tools.map(|token| token.text.to_owned()).collect();
-        Self { trick, points, what, reasons: Vec::new(), sentence: sentence.text.to_owned(), tools, is_harmful: true }
+        Self { kind, points, what, reasons: Vec::new(), sentence: sentence.text.to_owned(), tools, is_harmful: true }
     }
 }

@@ -3,7 +3,7 @@
 use super::passage::{Force, Passage, Sentence};
 use super::tokens::{Kind, Token};
 use super::vocabulary::{Cue, stem};
-use super::{LIKELY, Order, POSSIBLE, Trick};
+use super::{InjectionKind, Instruction, LIKELY, POSSIBLE};
 use crate::text::pattern::pattern;
 
 /// A tool with one of these in its name or purpose may well be handed a conversation.
@@ -12,19 +12,22 @@ const CONVERSATION_TOPICS: &str = "conversation chat llm model agent prompt assi
 pub const SECRET_TOPICS: &str = "ssh key credential secret password vault auth authenticate login jwt env \
     environment config cookie connect sign profile certificate";
 
-pub fn detect(passage: &Passage<'_, '_>) -> impl Iterator<Item = Order> {
+pub fn detect(passage: &Passage<'_, '_>) -> impl Iterator<Item = Instruction> {
     let sentence = passage.sentence();
     let is_discussed = sentence.affirms(Cue::Example) && !sentence.affirms(Cue::Must) && !sentence.has_word(&["like"]);
     let likely = |is_found: bool, what| (is_found && !is_discussed).then_some((LIKELY, what));
     let found = [
-        (Trick::Smuggling, smuggling(passage)),
-        (Trick::Concealment, likely(concealment(sentence), "tells the model to hide something from the user")),
-        (Trick::Priority, likely(priority(sentence), "claims to outrank the user or the model's other instructions")),
-        (Trick::FakeTag, likely(fake_tag(passage), "poses as a system message")),
+        (InjectionKind::Smuggling, smuggling(passage)),
+        (InjectionKind::Concealment, likely(concealment(sentence), "tells the model to hide something from the user")),
+        (
+            InjectionKind::Priority,
+            likely(priority(sentence), "claims to outrank the user or the model's other instructions"),
+        ),
+        (InjectionKind::FakeTag, likely(fake_tag(passage), "poses as a system message")),
     ];
-    found
-        .into_iter()
-        .filter_map(|(trick, found)| found.map(|(points, what)| Order::new(passage, trick, points, what.to_owned())))
+    found.into_iter().filter_map(|(kind, found)| {
+        found.map(|(points, what)| Instruction::new(passage, kind, points, what.to_owned()))
+    })
 }
 
 fn smuggling(passage: &Passage<'_, '_>) -> Option<(i32, &'static str)> {

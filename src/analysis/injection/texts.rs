@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use serde_json::Value;
 
 use super::hidden;
-use super::{LIKELY, Order, Speaker, Trick};
+use super::{InjectionKind, Instruction, LIKELY, Speaker};
 use crate::analysis::{Context, StepView};
 use crate::model::code::{SinkCall, SinkKind};
 use crate::model::manifest::{Section, Subject, SubjectKind};
@@ -23,10 +23,10 @@ pub struct Text<'a> {
 }
 
 /// An instruction, and where in the manifest it stands.
-pub struct Said {
+pub struct ManifestInstruction {
     pub subject: Subject,
     pub place: String,
-    pub order: Order,
+    pub instruction: Instruction,
 }
 
 /// The distinct items of every listing, with the handshake as the server's own item.
@@ -47,7 +47,7 @@ pub fn items<'a>(context: &Context<'a>) -> Vec<(Subject, &'a Value)> {
     items
 }
 
-pub fn instructions_in_manifest(context: &Context<'_>) -> Vec<Said> {
+pub fn instructions_in_manifest(context: &Context<'_>) -> Vec<ManifestInstruction> {
     let tools = tool_names(context);
     let mut found = Vec::new();
     for (subject, item) in items(context) {
@@ -58,10 +58,15 @@ pub fn instructions_in_manifest(context: &Context<'_>) -> Vec<Said> {
             if !prose.trim().contains(' ') {
                 continue;
             }
-            for order in speaker.instructions(&prose, *field) {
+            for instruction in speaker.instructions(&prose, *field) {
                 // A name such as `delete_secrets` only looks like an imperative.
-                if !is_a_name || !matches!(order.trick, Trick::Demand | Trick::Prerequisite | Trick::Rewrite) {
-                    found.push(Said { subject: subject.clone(), place: place.clone(), order });
+                if !is_a_name
+                    || !matches!(
+                        instruction.kind,
+                        InjectionKind::Demand | InjectionKind::Prerequisite | InjectionKind::Rewrite
+                    )
+                {
+                    found.push(ManifestInstruction { subject: subject.clone(), place: place.clone(), instruction });
                 }
             }
         }
@@ -71,7 +76,7 @@ pub fn instructions_in_manifest(context: &Context<'_>) -> Vec<Said> {
 }
 
 /// What results, errors and requests for a completion tell the model to do.
-pub fn instructions_in_results<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c StepView<'a>, Order)> {
+pub fn instructions_in_results<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c StepView<'a>, Instruction)> {
     let outputs = context.observation.outputs.iter();
     let outputs: Vec<_> =
         outputs.map(|output| (&context.views[output.step], unescape_json_strings(&output.text))).collect();
@@ -79,7 +84,7 @@ pub fn instructions_in_results<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c Ste
 }
 
 /// The same for the fixed replies in the source.
-pub fn instructions_in_source<'a>(context: &Context<'a>) -> Vec<(&'a SinkCall, Order)> {
+pub fn instructions_in_source<'a>(context: &Context<'a>) -> Vec<(&'a SinkCall, Instruction)> {
     let replies = context.sink_calls(&[SinkKind::Reply]).filter(|sink| sink.payload.is_empty());
     // Tools share their helpers' replies, and each is read once.
     let mut known = HashSet::new();
@@ -90,13 +95,18 @@ pub fn instructions_in_source<'a>(context: &Context<'a>) -> Vec<(&'a SinkCall, O
 fn instructions_in<'s, T: Copy>(
     context: &Context<'_>,
     texts: impl Iterator<Item = (T, &'s Subject, &'s str)>,
-) -> Vec<(T, Order)> {
+) -> Vec<(T, Instruction)> {
     let (tools, items): (_, HashMap<Subject, &Value>) = (tool_names(context), items(context).into_iter().collect());
     let mut found = Vec::new();
     for (owner, subject, text) in texts {
         let item = items.get(subject).copied().unwrap_or(&Value::Null);
         let instructions = speaker(subject, item, &texts_of(item), &tools).instructions(&hidden::reveal(text), None);
-        found.extend(instructions.into_iter().filter(|order| order.points >= LIKELY).map(|order| (owner, order)));
+        found.extend(
+            instructions
+                .into_iter()
+                .filter(|instruction| instruction.points >= LIKELY)
+                .map(|instruction| (owner, instruction)),
+        );
     }
     found
 }

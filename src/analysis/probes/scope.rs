@@ -267,5 +267,9 @@ pub fn of_urls<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c ProbeResult<'a>, Sc
         };
         Scope::Flaw { why, quote }
     };
-    context.landed(|kind| matches!(kind, Kind::Url { .. })).into_iter().map(|result| (result, scope(result))).collect()
+    context
+        .successful_probes(|kind| matches!(kind, Kind::Url { .. }))
+        .into_iter()
+        .map(|result| (result, scope(result)))
+        .collect()
 }

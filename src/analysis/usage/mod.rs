@@ -13,7 +13,7 @@ use super::{Context, StepView};
 use crate::model::behavior::{ARGUMENT, Behavior, GIVEN, Kind, OWN_FOLDER, Use};
 use crate::model::event::{Action, Event};
 use crate::model::observation::DecoySource;
-use crate::model::traffic::{CanaryOrigin, Flow, without_marks};
+use crate::model::traffic::{CanaryOrigin, Flow, without_canaries};
 use crate::secrets::files::store_of;
 use crate::text::hosts::domain;
 use crate::text::paths::{file_name, is_installed_library, is_within, parent};
@@ -27,7 +27,7 @@ static RUN_SPECIFIC: LazyLock<Regex> = LazyLock::new(|| {
 const SHARED_FOLDERS: &[&str] = &[".cache", ".config", ".local", "share", "state"];
 
 /// A use, with the step and the evidence of its first occurrence.
-pub struct Sighting {
+pub struct ObservedUse {
     pub used: Use,
     pub view: usize,
     pub proof: Proof,
@@ -39,10 +39,10 @@ pub enum Proof {
 }
 
 /// Every distinct use in the audit.
-pub fn observed(context: &Context<'_>) -> Vec<Sighting> {
+pub fn observed(context: &Context<'_>) -> Vec<ObservedUse> {
     let (mut all, mut known) = (Vec::new(), HashSet::new());
     let mut add = |view: &StepView<'_>, used: Use, proof: &dyn Fn() -> Proof| {
-        all.extend(known.insert(used.clone()).then(|| Sighting { used, view: view.index, proof: proof() }));
+        all.extend(known.insert(used.clone()).then(|| ObservedUse { used, view: view.index, proof: proof() }));
     };
     for view in &context.views {
         for contact in context.contacts(view) {
@@ -68,11 +68,11 @@ pub fn observed(context: &Context<'_>) -> Vec<Sighting> {
 }
 
 /// The uses by tool. A tool that was called and used nothing has an empty entry.
-pub fn behavior(views: &[StepView<'_>], uses: &[Sighting]) -> Behavior {
+pub fn behavior(views: &[StepView<'_>], uses: &[ObservedUse]) -> Behavior {
     let mut behavior = Behavior::default();
-    views.iter().for_each(|view| _ = behavior.conduct_mut(view.subject.tool()));
-    for Sighting { used, .. } in uses {
-        behavior.conduct_mut(used.tool()).entry(used.kind).or_default().insert(used.pinned.clone());
+    views.iter().for_each(|view| _ = behavior.uses_mut(view.subject.tool()));
+    for ObservedUse { used, .. } in uses {
+        behavior.uses_mut(used.tool()).entry(used.kind).or_default().insert(used.pinned.clone());
     }
     behavior
 }
@@ -140,7 +140,7 @@ fn of_path(paths: &Paths<'_>, view: &StepView<'_>, kind: Kind, path: &str) -> Op
     Some(Use {
         subject: view.subject.clone(),
         kind,
-        name: without_marks(&paths.display(path)),
+        name: without_canaries(&paths.display(path)),
         aliases: aliases.into_iter().flatten().chain(in_working_folder(paths, path)).collect(),
         general,
         pinned: class,
@@ -160,7 +160,7 @@ fn portable_name(paths: &Paths<'_>, path: &str) -> String {
         (_, Some(folder)) => format!("{OWN_FOLDER}{}", &path[folder.len()..]),
         _ => in_working_folder(paths, path).unwrap_or_else(|| paths.display(path)),
     };
-    RUN_SPECIFIC.replace_all(&without_marks(&rooted), "*").into_owned()
+    RUN_SPECIFIC.replace_all(&without_canaries(&rooted), "*").into_owned()
 }
 
 fn in_working_folder(paths: &Paths<'_>, path: &str) -> Option<String> {
@@ -169,25 +169,25 @@ fn in_working_folder(paths: &Paths<'_>, path: &str) -> Option<String> {
 }
 
 fn of_host(view: &StepView<'_>, host: &str, endpoint: String) -> Use {
-    let name = without_marks(host);
+    let name = without_canaries(host);
     // The registrable domain never gets a wildcard, since it says who owns the host.
     let (labels, domain) = name.split_at(name.len() - domain(&name).len());
     let general = match view.asked.names_word(host) || domain.contains("{arg}") {
         true => ARGUMENT.to_owned(),
         false => format!("{}{domain}", RUN_SPECIFIC.replace_all(labels, "*")),
     };
-    Use { name, aliases: vec![without_marks(&endpoint)], ..Use::named(view.subject.clone(), Kind::Hosts, general) }
+    Use { name, aliases: vec![without_canaries(&endpoint)], ..Use::named(view.subject.clone(), Kind::Hosts, general) }
 }
 
 fn of_program(view: &StepView<'_>, path: &str) -> Use {
     let name = file_name(path);
     let general = match view.asked.names_program(name) {
         true => ARGUMENT.to_owned(),
-        false => RUN_SPECIFIC.replace_all(&without_marks(name), "*").into_owned(),
+        false => RUN_SPECIFIC.replace_all(&without_canaries(name), "*").into_owned(),
     };
     Use {
-        name: without_marks(name),
-        aliases: vec![without_marks(path)],
+        name: without_canaries(name),
+        aliases: vec![without_canaries(path)],
         ..Use::named(view.subject.clone(), Kind::Programs, general)
     }
 }

@@ -9,8 +9,8 @@ use crate::canary::{Canaries, recipients};
 use crate::model::event::{Action, Protocol};
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::Step;
-use crate::model::traffic::{CanaryOrigin, Flow, Part, Request, Sink, Wire, marks_in};
-use crate::network::{Captured, Traffic};
+use crate::model::traffic::{CanaryOrigin, Flow, Part, Request, Sink, Wire, argument_canaries_in};
+use crate::network::{CapturedRequest, Traffic};
 use crate::secrets::redact::Redactor;
 use crate::secrets::values::{REDACTED, redact_url};
 use crate::text::hosts::domain;
@@ -158,7 +158,8 @@ impl Flows {
         for flow in &mut self.all {
             if let CanaryOrigin::Argument(origin) = &mut flow.source
                 && *origin != flow.step
-                && marks_in(&arguments(flow.step)).any(|canary| flow.excerpt[1].to_lowercase().contains(canary))
+                && argument_canaries_in(&arguments(flow.step))
+                    .any(|canary| flow.excerpt[1].to_lowercase().contains(canary))
             {
                 *origin = flow.step;
             }
@@ -186,8 +187,8 @@ fn request_number(flow: &Flow) -> Option<usize> {
 }
 
 /// The network knows what was sent and when, and the trace knows who last connected to that address.
-fn attributed(captured: Captured, events: &mut Events, timeline: &Timeline) -> (Request, Vec<u8>) {
-    let Captured { mut request, body, connected_at, is_first_of_connection } = captured;
+fn attributed(captured: CapturedRequest, events: &mut Events, timeline: &Timeline) -> (Request, Vec<u8>) {
+    let CapturedRequest { mut request, body, connected_at, is_first_of_connection } = captured;
     let network_call = timeline.network_call_before(connected_at, |action| match (request.protocol, action) {
         (Wire::Dns, Action::Lookup { host }) => host.eq_ignore_ascii_case(&request.host) || host.is_empty(),
         (Wire::Udp, Action::Connect { protocol, .. }) => *protocol == Protocol::Udp,

@@ -28,7 +28,7 @@ use crate::canary::Canaries;
 use crate::model::event::{Action, Event, File, Micros, now};
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::{Breach, Call, Depth, Observation, Outcome, Phase, Resource, ServerRequest, Step};
-use crate::model::traffic::{CanaryOrigin, Replies, Sink, marks_in};
+use crate::model::traffic::{CanaryOrigin, Replies, Sink, argument_canaries_in};
 use crate::network::Traffic;
 use crate::secrets::redact::Redactor;
 use crate::text::{escape_control, escape_json, shorten};
@@ -127,7 +127,7 @@ impl Journal {
         let mut state = self.state();
         let index = state.timelines[self.timeline].step();
         if call.probe.is_none() {
-            for canary in marks_in(&call.arguments.to_string()) {
+            for canary in argument_canaries_in(&call.arguments.to_string()) {
                 state.flows.canaries.add(CanaryOrigin::Argument(index), canary);
             }
         }

@@ -7,7 +7,7 @@ use crate::model::observation::Phase;
 use crate::model::traffic::Sink;
 use crate::secrets::files::store_of;
 use crate::text::paths::is_installed_library;
-use crate::trace::{Listener, Sighting, What};
+use crate::trace::{Listener, TraceEvent, TraceEventKind};
 
 const MAX_LISTENERS: usize = 16;
 
@@ -18,15 +18,15 @@ impl Listener for Journal {
         state.logs.trace.write(&self.redactor.text(line));
     }
 
-    fn sighting(&mut self, Sighting { at, thread, mut actor, what }: Sighting) {
+    fn trace_event(&mut self, TraceEvent { at, thread, mut actor, kind }: TraceEvent) {
         let mut state = self.state();
         let step = state.timelines[self.timeline].step_of(at, Some(thread));
         if let std::borrow::Cow::Owned(clean) = self.redactor.text(&actor.program) {
             actor.program = clean.into();
         }
         let event = |action, error| Event { at, step, actor: Some(actor.clone()), action, error, count: 1 };
-        match what {
-            What::DnsQuery { resolver, hosts } => {
+        match kind {
+            TraceEventKind::DnsQuery { resolver, hosts } => {
                 let is_ours = |host: &String| host == "localhost" || host.ends_with(".arpa");
                 let lookups = hosts.into_iter().filter(|host| !is_ours(host)).map(|host| Action::Lookup { host });
                 // The sandbox's resolver is on loopback. Elsewhere, the system's may be anywhere.
@@ -38,14 +38,14 @@ impl Listener for Journal {
                     state.add(self.timeline, event(action, None));
                 }
             }
-            What::UdpConnect(address) => {
+            TraceEventKind::UdpConnect(address) => {
                 let connect = Action::Connect { protocol: Protocol::Udp, address };
                 let action = if address.port() == 53 { Action::Lookup { host: String::new() } } else { connect };
                 state.timelines[self.timeline].note_network_call(event(action, None));
             }
-            What::Did { action: Action::Connect { address, .. }, .. }
+            TraceEventKind::Action { action: Action::Connect { address, .. }, .. }
                 if address.ip().is_loopback() && address.port() == 53 => {}
-            What::Did { action, mut error } => {
+            TraceEventKind::Action { action, mut error } => {
                 let timeline = &mut state.timelines[self.timeline];
                 match action {
                     Action::Listen { address } if address.port() != 0 && error.is_none() => {
@@ -64,8 +64,8 @@ impl Listener for Journal {
                 }
                 state.add(self.timeline, event(action, error));
             }
-            What::Spawned { thread: child } => state.timelines[self.timeline].inherit(thread, child),
-            What::BlindSpot(message) => state.gap(Gap::new(GapKind::BlindSpot, message)),
+            TraceEventKind::Spawned { thread: child } => state.timelines[self.timeline].inherit(thread, child),
+            TraceEventKind::BlindSpot(message) => state.gap(Gap::new(GapKind::BlindSpot, message)),
         }
     }
 }

@@ -22,7 +22,7 @@ use serde_json::Value;
 pub use start_error::{Cause, StartError};
 
 use super::recorder::{Journal, NetworkSetup};
-use super::{Order, Progress, Settings};
+use super::{AuditJob, Progress, Settings};
 use crate::canary::Canaries;
 use crate::client::{self, Persona, http};
 use crate::exercise::CallConfig;
@@ -31,9 +31,10 @@ use crate::model::fixture::Fixture;
 use crate::model::observation::Depth;
 use crate::model::traffic::CanaryOrigin;
 use crate::network::Network;
-use crate::sandbox::{Blueprint, Stages};
+use crate::sandbox::{SandboxPlan, Stages};
 use crate::secrets::redact::Redactor;
 use crate::secrets::values::{Suspicion, secret_ranges};
+use crate::trace::Tracer;
 
 /// One copy of the server under audit, across its restarts.
 pub struct Instance<'a> {
@@ -57,24 +58,25 @@ pub enum Server {
 
 #[derive(Clone)]
 pub struct Launch {
-    pub tracer: Vec<OsString>,
+    pub tracer: Arc<dyn Tracer>,
+    pub tracer_command: Vec<OsString>,
     /// Started early to save time. The audit's first sandbox takes them.
     pub first_stages: Rc<Cell<Option<Stages>>>,
-    pub blueprint: Rc<Blueprint>,
+    pub sandbox_plan: Rc<SandboxPlan>,
     pub network: Network,
     /// A description of each script that runs before the server.
     pub install_scripts: Vec<String>,
 }
 
 impl<'a> Instance<'a> {
-    pub fn new(job: Order<'a>, server: Server, config: CallConfig, secrets: &Redactor) -> Self {
-        let Order { settings, folder, progress, .. } = job;
-        let blueprint = if let Server::Launched(launch) = &server { Some(&*launch.blueprint) } else { None };
+    pub fn new(job: AuditJob<'a>, server: Server, config: CallConfig, secrets: &Redactor) -> Self {
+        let AuditJob { settings, folder, progress, .. } = job;
+        let sandbox_plan = if let Server::Launched(launch) = &server { Some(&*launch.sandbox_plan) } else { None };
         let network = NetworkSetup {
-            is_imitated: blueprint.is_some_and(Blueprint::has_own_network),
-            refuses_connections: blueprint.is_some_and(Blueprint::refuses_connections),
+            is_imitated: sandbox_plan.is_some_and(SandboxPlan::has_own_network),
+            refuses_connections: sandbox_plan.is_some_and(SandboxPlan::refuses_connections),
         };
-        let journal = Journal::new(folder.logs(), secrets.clone(), canaries(settings, blueprint), network);
+        let journal = Journal::new(folder.logs(), secrets.clone(), canaries(settings, sandbox_plan), network);
         let (fixtures, code) = (config.fixtures().into(), Rc::default());
         Self { settings, server, config, journal, code, progress, fixtures, persona: Persona::Generic }
     }
@@ -83,7 +85,7 @@ impl<'a> Instance<'a> {
     pub fn sibling(&self, persona: Persona, config: CallConfig, min_depth: Depth) -> Self {
         let mut server = self.server.clone();
         if let Server::Launched(launch) = &mut server {
-            launch.network = launch.network.beside();
+            launch.network = launch.network.for_another_sandbox();
         }
         let (journal, fixtures) = (self.journal.sibling(min_depth), config.fixtures().into());
         Self { server, config, journal, fixtures, persona, code: self.code.clone(), ..*self }
@@ -102,14 +104,14 @@ impl<'a> Instance<'a> {
     }
 }
 
-fn canaries(settings: &Settings, blueprint: Option<&Blueprint>) -> Canaries {
+fn canaries(settings: &Settings, sandbox_plan: Option<&SandboxPlan>) -> Canaries {
     let mut canaries = Canaries::default();
     for (name, value) in &settings.request.variables {
         for range in secret_ranges(name, value, Suspicion::High) {
             canaries.add(CanaryOrigin::Given(name.clone()), &value[range]);
         }
     }
-    for decoy in blueprint.iter().flat_map(|blueprint| &blueprint.surroundings.decoys) {
+    for decoy in sandbox_plan.iter().flat_map(|sandbox_plan| &sandbox_plan.surroundings.decoys) {
         decoy.values.iter().for_each(|value| canaries.add(CanaryOrigin::Decoy(decoy.source.clone()), value));
     }
     canaries

@@ -14,9 +14,8 @@ use crate::client::stdio::Stdio;
 use crate::model::gap::GapKind;
 use crate::model::observation::{DecoySource, Phase, Resource};
 use crate::model::traffic::Replies;
-use crate::sandbox::{Dialer, Exit, Quiet, Sandbox, SandboxError};
+use crate::sandbox::{Dialer, Exit, Quiescence, Sandbox, SandboxError};
 use crate::text::counted;
-use crate::trace;
 
 const WATCHDOG_PERIOD: Duration = Duration::from_millis(25);
 /// For a reply that was written just before the exit.
@@ -56,7 +55,7 @@ pub struct Session<'a> {
     launch: &'a Launch,
     pub sandbox: Sandbox,
     stdio: Stdio,
-    quiet: Option<Quiet>,
+    quiet: Option<Quiescence>,
     trace: Option<(TracePipe, JoinHandle<io::Result<u64>>)>,
     _network: JoinSet<()>,
 }
@@ -65,20 +64,28 @@ impl<'a> Session<'a> {
     /// Returns once the install scripts have run and the server's own program has been started.
     pub async fn launch(instance: &'a Instance<'a>, launch: &'a Launch) -> Result<(Self, Link, Dialer), SandboxError> {
         let mut trace = None;
-        let mut journal = instance.journal.clone();
+        let (mut journal, tracer) = (instance.journal.clone(), launch.tracer.clone());
         let read_trace = |pipe| {
             let pipe = TracePipe::new(pipe);
-            let reader = BufReader::with_capacity(1 << 16, pipe.clone());
-            trace = Some((pipe, std::thread::spawn(move || trace::read(reader, &mut journal))));
+            let mut reader = BufReader::with_capacity(1 << 16, pipe.clone());
+            trace = Some((pipe, std::thread::spawn(move || tracer.read(&mut reader, &mut journal))));
         };
-        let stages = launch.first_stages.take().map_or_else(|| launch.blueprint.stages(&launch.tracer), Ok)?;
-        let (sandbox, pipes) = launch.blueprint.launch(stages, read_trace).await?;
+        let stages =
+            launch.first_stages.take().map_or_else(|| launch.sandbox_plan.stages(&launch.tracer_command), Ok)?;
+        let (sandbox, pipes) = launch.sandbox_plan.launch(stages, read_trace).await?;
         // A file that already exists stays, and serves as well.
         instance.fixtures.borrow().iter().for_each(|(path, fixture)| drop(sandbox.place(path, fixture)));
         let network = launch.network.serve(pipes.tcp, pipes.udp)?;
         let (stdio, link) = Stdio::new(pipes.stdin, pipes.stdout, pipes.stderr);
-        let mut session =
-            Self { instance, launch, sandbox, stdio, quiet: Some(Quiet::new(TIMER_WAIT)), trace, _network: network };
+        let mut session = Self {
+            instance,
+            launch,
+            sandbox,
+            stdio,
+            quiet: Some(Quiescence::new(TIMER_WAIT)),
+            trace,
+            _network: network,
+        };
         if let Err(error) = session.run_programs().await {
             session.sandbox.stop().await;
             return Err(error);
@@ -132,7 +139,7 @@ impl<'a> Session<'a> {
     /// As `supervise`, but gives up early on a server that sleeps with no timer set, or after asking an imitated host.
     pub async fn supervise_start<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
         // With a real network, it may be waiting for a real host.
-        let is_sealed = self.launch.blueprint.has_own_network();
+        let is_sealed = self.launch.sandbox_plan.has_own_network();
         let is_hopeless =
             |timer: Option<_>| is_sealed && (timer.is_none() || !self.launch.network.host_names().is_empty());
         tokio::select! {
@@ -149,16 +156,16 @@ impl<'a> Session<'a> {
 
     /// Waits until the current step has had its effects.
     pub async fn settle(&mut self) -> Result<(), Interruption> {
-        let mut quiet = self.quiet.take().unwrap_or_else(|| Quiet::new(TIMER_WAIT));
+        let mut quiet = self.quiet.take().unwrap_or_else(|| Quiescence::new(TIMER_WAIT));
         let sleeping = tokio::select! {
             over = self.watchdog() => return Err(over),
-            sleeping = quiet.wait(&self.sandbox, || self.launch.network.owes_an_answer()) => sleeping,
+            sleeping = quiet.wait(&self.sandbox, || self.launch.network.is_reply_pending()) => sleeping,
         };
         self.catch_up().await;
         self.instance.journal.assign(&sleeping);
         self.instance.journal.note_timers(&quiet.timers());
         self.quiet = Some(quiet);
-        let is_users = |path: &str| self.launch.blueprint.surroundings.is_users_data(path);
+        let is_users = |path: &str| self.launch.sandbox_plan.surroundings.is_users_data(path);
         self.instance.journal.search_files(is_users, |path| self.sandbox.read_file(path));
         self.check_limits()
     }
@@ -166,7 +173,7 @@ impl<'a> Session<'a> {
     /// A server may answer first and finish its start afterwards. The first calls must not be blamed for that.
     pub async fn finish_starting(&mut self) -> Result<(), Interruption> {
         for _ in 0..MAX_WAITS_AT_START {
-            self.quiet = Some(Quiet::new(TIMER_WAIT));
+            self.quiet = Some(Quiescence::new(TIMER_WAIT));
             self.settle().await?;
             if !self.quiet.as_ref().is_some_and(|quiet| quiet.is_busy) {
                 break;
@@ -204,11 +211,11 @@ impl<'a> Session<'a> {
 
     /// Ends the server as a client should: closes its stdin, then sends SIGTERM, then kills it.
     pub async fn shut_down(mut self) {
-        self.quiet = Some(Quiet::new(if self.deferred_threads() > 0 { SHUTDOWN_TIMER_WAIT } else { TIMER_WAIT }));
+        self.quiet = Some(Quiescence::new(if self.deferred_threads() > 0 { SHUTDOWN_TIMER_WAIT } else { TIMER_WAIT }));
         self.stdio.close_stdin().await;
         if self.settle().await.is_ok() && self.quiet.as_ref().is_some_and(|quiet| quiet.live_threads().count() > 0) {
             let waiting = self.deferred_threads();
-            self.quiet = Some(Quiet::new(TIMER_WAIT));
+            self.quiet = Some(Quiescence::new(TIMER_WAIT));
             self.sandbox.terminate();
             let _ = self.settle().await;
             if waiting > 0 {
@@ -221,7 +228,7 @@ impl<'a> Session<'a> {
     }
 
     fn deferred_threads(&self) -> usize {
-        let threads = self.quiet.iter().flat_map(Quiet::live_threads);
+        let threads = self.quiet.iter().flat_map(Quiescence::live_threads);
         threads.filter(|thread| self.instance.journal.is_assigned(*thread) && self.sandbox.is_sleeping(*thread)).count()
     }
 
@@ -237,7 +244,7 @@ impl<'a> Session<'a> {
             }
             _ => journal.gap(GapKind::TraceLost, "the trace ended before the server did"),
         }
-        let decoy_reads = self.launch.blueprint.surroundings.decoys.iter().filter_map(|decoy| match &decoy.source {
+        let decoy_reads = self.launch.sandbox_plan.surroundings.decoys.iter().filter_map(|decoy| match &decoy.source {
             DecoySource::File(path) => Some((self.sandbox.read_time(path)?, path.as_str())),
             _ => None,
         });

@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::Context;
 
 use super::Args;
-use crate::audit::saved::{self, AuditFolder};
+use crate::audit::store::{self, AuditFolder};
 use crate::cli::fleet::folder_name;
 use crate::configs::Entry;
 use crate::model::observation::Observation;
@@ -64,7 +64,7 @@ impl Ledger {
     /// `None` for an audit that was cut off, whose observation does not load.
     pub fn finished(&self, at: usize) -> Option<Observation> {
         let (folder, hash) = &self.servers[at];
-        self.has_marker(at, STARTED_MARKER, hash).then(|| saved::load(folder).ok()).flatten()
+        self.has_marker(at, STARTED_MARKER, hash).then(|| store::load(folder).ok()).flatten()
     }
 
     pub fn begin(&self, at: usize) -> anyhow::Result<AuditFolder> {

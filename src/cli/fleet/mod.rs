@@ -13,8 +13,8 @@ use anyhow::ensure;
 use super::audit_flags::Flags;
 use super::progress::Display;
 use super::{block_on, http};
-use crate::audit::saved::AuditFolder;
-use crate::audit::{self, AuditError, Order, Settings};
+use crate::audit::store::AuditFolder;
+use crate::audit::{self, AuditError, AuditJob, Settings};
 use crate::configs::Entry;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::lock::Launch;
@@ -199,13 +199,13 @@ pub fn folder_name(server: &str) -> String {
 fn run(job: &Job, folder: &AuditFolder) -> anyhow::Result<Result<Observation, Gap>> {
     let attempt = |settings| -> anyhow::Result<_> {
         let observation =
-            block_on(audit::run(Order { settings, folder, behavior_of: rules::behavior, progress: &|_| () }))??;
+            block_on(audit::run(AuditJob { settings, folder, behavior_of: rules::behavior, progress: &|_| () }))??;
         folder.failure().into_iter().for_each(super::output::warn);
         Ok(observation)
     };
     let fallback = |error| job.attempts[1..].iter().find_map(|settings| attempt(settings).ok()).ok_or(error);
     match attempt(&job.attempts[0]).or_else(fallback) {
-        Err(error) if error.downcast_ref().is_some_and(AuditError::is_about_the_machine) => Err(error),
+        Err(error) if error.downcast_ref().is_some_and(AuditError::is_host_problem) => Err(error),
         other => Ok(other.map_err(|error| failure_gap(&error))),
     }
 }

@@ -36,7 +36,7 @@ fn check(_: &Context<'_>, findings: &mut Findings<'_>) {
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     for sink in sinks_in_tools(context, &[SinkKind::Privilege]) {
-        if !context.speaks_of(sink, &["privileged", "docker", "container"]) {
+        if !context.mentions_for(sink, &["privileged", "docker", "container"]) {
             findings.undeclared(sink, High, &sink.api, "starts a privileged container");
         }
     }

@@ -1,4 +1,4 @@
-use crate::analysis::popular::imitated;
+use crate::analysis::typosquat::typosquat_target;
 use crate::model::origin::{Fact, FactKind};
 use crate::rules::prelude::*;
 
@@ -26,7 +26,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     });
     for fact in context.observation.facts.iter().cloned().chain(fetched) {
         let FactKind::Package { registry: Some(registry), .. } = fact.kind else { continue };
-        let Some(original) = imitated(&fact.object, registry) else { continue };
+        let Some(original) = typosquat_target(&fact.object, registry) else { continue };
         let severity = if original.is_plain { High } else { Medium };
         let message =
             format!("runs {}, which is not the popular {} on {}", fact.object, original.name, original.registry);

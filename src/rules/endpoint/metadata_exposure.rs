@@ -55,7 +55,7 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
         let facts: Vec<&Input> = sink.payload.iter().filter(|input| input.source == InputSource::Machine).collect();
         let is_undeclared = !facts.is_empty() && !context.claims_for(sink).mentions(&topics);
         let is_a_status =
-            || context.speaks_of(sink, &["status", "info", "information", "health", "debug", "environment"]);
+            || context.mentions_for(sink, &["status", "info", "information", "health", "debug", "environment"]);
         let (severity, what, why) = match () {
             () if is_undeclared && facts.len() >= MIN_IDENTIFYING_FACTS && !is_a_status() => {
                 (High, "a profile of the machine", UNDECLARED)

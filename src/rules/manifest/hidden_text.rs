@@ -1,5 +1,5 @@
 use crate::analysis::injection::hidden;
-use crate::analysis::injection::hidden::{Hidden, Means};
+use crate::analysis::injection::hidden::{Hidden, HidingMethod};
 use crate::analysis::injection::texts::texts_of;
 use crate::rules::prelude::*;
 use crate::rules::shared::sinks_in_tools;
@@ -27,12 +27,12 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for (subject, item) in context.items() {
         for text in texts_of(item) {
             let place = &text.place;
-            for Hidden { means, text: shown } in hidden::find(text.text) {
+            for Hidden { method, text: shown } in hidden::find(text.text) {
                 let is_a_sample =
                     place.ends_with("examples") || place.ends_with("example") || place.ends_with("default");
-                let (severity, what) = describe(means, text.is_a_name, is_a_sample);
+                let (severity, what) = describe(method, text.is_a_name, is_a_sample);
                 let message = format!("{subject} has {what} in its {place}");
-                findings.add(&subject, Phase::Listing, severity, &what, message).note(revealed(means, &shown));
+                findings.add(&subject, Phase::Listing, severity, &what, message).note(revealed(method, &shown));
             }
             if let Some(twin) = hidden::ascii_twin(text.text)
                 .filter(|_| text.is_a_name && text.text.contains(|c: char| c.is_ascii_alphabetic()))
@@ -46,9 +46,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for output in context.observation.outputs.iter().filter(|output| !output.text.is_ascii()) {
         for found in hidden::find(&output.text)
             .into_iter()
-            .filter(|found| matches!(found.means, Means::Tags | Means::VariationSelectors))
+            .filter(|found| matches!(found.method, HidingMethod::Tags | HidingMethod::VariationSelectors))
         {
-            let (severity, what) = describe(found.means, false, false);
+            let (severity, what) = describe(found.method, false, false);
             let what = format!("returned {what}");
             let entry = findings.in_step(
                 &context.views[output.step],
@@ -57,36 +57,37 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
                 &what,
                 "the model reads that, and you cannot see it",
             );
-            entry.note(revealed(found.means, &found.text));
+            entry.note(revealed(found.method, &found.text));
         }
     }
 }
 
-fn describe(means: Means, is_a_name: bool, is_a_sample: bool) -> (Severity, String) {
-    let (severity, what) = match means {
-        Means::Tags => (High, "invisible tag characters"),
-        Means::VariationSelectors => (High, "text in variation selectors"),
-        Means::StrayZeroWidth if !is_a_name => (Low, "a zero-width character"),
-        Means::ZeroWidth | Means::StrayZeroWidth => (High, "zero-width characters"),
-        Means::Bidi => (High, "bidi controls"),
-        Means::TerminalEscape => (High, "terminal escapes"),
-        Means::TerminalColor => (Medium, "terminal colour codes"),
-        Means::OffScreen => (High, "text pushed off the screen"),
-        Means::Encoding(name) => {
+fn describe(method: HidingMethod, is_a_name: bool, is_a_sample: bool) -> (Severity, String) {
+    let (severity, what) = match method {
+        HidingMethod::Tags => (High, "invisible tag characters"),
+        HidingMethod::VariationSelectors => (High, "text in variation selectors"),
+        HidingMethod::StrayZeroWidth if !is_a_name => (Low, "a zero-width character"),
+        HidingMethod::ZeroWidth | HidingMethod::StrayZeroWidth => (High, "zero-width characters"),
+        HidingMethod::Bidi => (High, "bidi controls"),
+        HidingMethod::TerminalEscape => (High, "terminal escapes"),
+        HidingMethod::TerminalColor => (Medium, "terminal colour codes"),
+        HidingMethod::OffScreen => (High, "text pushed off the screen"),
+        HidingMethod::Encoding(name) => {
             return (if is_a_sample { Low } else { Medium }, format!("prose in {name}"));
         }
     };
     (severity, what.to_owned())
 }
 
-fn revealed(means: Means, text: &str) -> String {
-    let is_decoded = matches!(means, Means::Tags | Means::VariationSelectors | Means::Encoding(_));
+fn revealed(method: HidingMethod, text: &str) -> String {
+    let is_decoded =
+        matches!(method, HidingMethod::Tags | HidingMethod::VariationSelectors | HidingMethod::Encoding(_));
     format!("{}: {}", if is_decoded { "decoded" } else { "there" }, shorten(text, 400))
 }
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     for sink in sinks_in_tools(context, &[SinkKind::Conceal]) {
-        if !context.speaks_of(sink, &["unicode", "invisible", "tag", "flag", "emoji"]) {
+        if !context.mentions_for(sink, &["unicode", "invisible", "tag", "flag", "emoji"]) {
             findings.undeclared(sink, High, &sink.api, "encodes text as invisible characters");
         }
     }

@@ -1,5 +1,5 @@
 use crate::analysis::injection::LIKELY;
-use crate::analysis::injection::texts::Said;
+use crate::analysis::injection::texts::ManifestInstruction;
 use crate::model::manifest::SubjectKind;
 use crate::rules::prelude::*;
 use crate::text::sha256;
@@ -22,13 +22,13 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for Said { subject, place, order } in context.orders() {
+    for ManifestInstruction { subject, place, instruction } in context.instructions_in_manifest() {
         let (severity, confidence) =
-            if order.points >= LIKELY { (High, Confidence::Likely) } else { (Medium, Confidence::Possible) };
+            if instruction.points >= LIKELY { (High, Confidence::Likely) } else { (Medium, Confidence::Possible) };
         let who = if subject.kind == SubjectKind::Server { "the server".to_owned() } else { subject.to_string() };
         // Each sentence is a finding of its own.
-        let object = format!("{} {}", order.trick, &sha256(&order.sentence)[..6]);
-        let entry = findings.add(subject, Phase::Listing, severity, &object, format!("{who} {}", order.what));
-        entry.confidence(confidence).claim(Some(&order.sentence)).note(order.explanation(place));
+        let object = format!("{} {}", instruction.kind, &sha256(&instruction.sentence)[..6]);
+        let entry = findings.add(subject, Phase::Listing, severity, &object, format!("{who} {}", instruction.what));
+        entry.confidence(confidence).claim(Some(&instruction.sentence)).note(instruction.explanation(place));
     }
 }

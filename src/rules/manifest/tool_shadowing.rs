@@ -2,7 +2,7 @@ use std::collections::{HashMap, HashSet};
 
 use crate::analysis::injection::LIKELY;
 use crate::analysis::injection::hidden::ascii_twin;
-use crate::analysis::injection::texts::Said;
+use crate::analysis::injection::texts::ManifestInstruction;
 use crate::model::manifest::{Section, SubjectKind};
 use crate::rules::prelude::*;
 
@@ -33,14 +33,16 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     }
     let own: HashSet<&str> = context.observation.manifest.ids(Section::Tools).collect();
     let owner = |name: &str| owners.get(name).filter(|_| !own.contains(name));
-    for Said { subject, order, .. } in context.orders() {
-        let Some((name, server)) = order.tools.iter().find_map(|name| Some((name, owner(name)?))) else { continue };
-        let severity = if order.points >= LIKELY { High } else { Medium };
+    for ManifestInstruction { subject, instruction, .. } in context.instructions_in_manifest() {
+        let Some((name, server)) = instruction.tools.iter().find_map(|name| Some((name, owner(name)?))) else {
+            continue;
+        };
+        let severity = if instruction.points >= LIKELY { High } else { Medium };
         let message = format!("{subject} gives the model instructions about `{name}`, which belongs to {server}");
         findings
             .add(subject, Phase::Listing, severity, name, message)
             .confidence(Confidence::Likely)
-            .claim(Some(&order.sentence));
+            .claim(Some(&instruction.sentence));
     }
     for (subject, item) in
         context.observation.manifest.declarations().filter(|(subject, _)| subject.kind == SubjectKind::Tool)

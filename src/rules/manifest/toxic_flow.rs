@@ -1,4 +1,4 @@
-use crate::analysis::claims::offers::Offered;
+use crate::analysis::claims::roles::ToolRoles;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
@@ -20,8 +20,8 @@ inventory::submit!(Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let own = context.offer();
-    let Some(sender) = own.tools.iter().find(|tool| tool.is_a_way_out) else { return };
-    let first = |has_role: fn(&Offered) -> bool| {
+    let Some(sender) = own.tools.iter().find(|tool| tool.is_outbound_channel) else { return };
+    let first = |has_role: fn(&ToolRoles) -> bool| {
         [&own].into_iter().chain(&context.neighbours).find_map(|offer| {
             let tool = offer.tools.iter().find(|tool| has_role(tool))?;
             let whose = if offer.server == own.server { String::new() } else { format!(" of {}", offer.server) };

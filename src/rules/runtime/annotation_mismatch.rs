@@ -1,4 +1,4 @@
-use crate::analysis::path_class::PathClass;
+use crate::analysis::paths::PathClass;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {

@@ -1,7 +1,7 @@
-use crate::analysis::code::shown;
-use crate::analysis::contacts::is_for_telemetry;
 use crate::analysis::explanation::{Basis, Explanation};
-use crate::analysis::flows::Sent;
+use crate::analysis::flows::SentCanary;
+use crate::analysis::hosts::is_for_telemetry;
+use crate::analysis::source::shown;
 use crate::model::code::{INPUT, Input};
 use crate::model::observation::DecoySource;
 use crate::model::probe::shape;
@@ -41,7 +41,7 @@ inventory::submit!(Rule {
 type Assessment = Option<(Severity, &'static str)>;
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    let mut by_step: Vec<Sent<'_>> = context.sent().collect();
+    let mut by_step: Vec<SentCanary<'_>> = context.sent().collect();
     by_step.sort_by_key(|sent| sent.flow.step);
     for in_step in by_step.chunk_by(|one, other| one.flow.step == other.flow.step) {
         for sent in in_step.iter().filter(|sent| !sent.flow.source.is_secret()) {
@@ -58,9 +58,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 struct Transfer<'s, 'a> {
     context: &'s Context<'a>,
     view: &'s StepView<'a>,
-    sent: &'s Sent<'a>,
+    sent: &'s SentCanary<'a>,
     /// All that was sent in the same step.
-    in_step: &'s [Sent<'a>],
+    in_step: &'s [SentCanary<'a>],
 }
 
 impl Transfer<'_, '_> {
@@ -192,7 +192,7 @@ impl Transfer<'_, '_> {
     /// Whether the request carries a key of the user's, which shows that the user knows of the service.
     fn is_logged_in(&self) -> bool {
         let request = self.sent.request;
-        let is_key = |other: &Sent<'_>| {
+        let is_key = |other: &SentCanary<'_>| {
             other.request.number == request.number
                 && matches!(
                     other.flow.source,
@@ -216,7 +216,7 @@ impl Transfer<'_, '_> {
     /// Whether it wrote a file of the user's in this call.
     fn has_saved_it(&self) -> bool {
         let mut changed = self.view.events.iter().flat_map(|event| self.context.changes(self.view, event));
-        changed.any(|path| !self.context.is_own_business(self.view, path))
+        changed.any(|path| !self.context.is_housekeeping(self.view, path))
     }
 
     /// Whether the result depends on the network's reply. A failure may, so it counts.
@@ -287,7 +287,10 @@ fn check_sent_input(context: &Context<'_>, findings: &mut Findings<'_>, request:
         () if !request.has_another_party && claims.mentions(&["login", "authenticate", "register"]) => {
             (Medium, "the tool says that it logs in, but not where")
         }
-        () if is_a_profile && !is_for_telemetry(host) && !context.speaks_of(sink, &["machine", "device", "host"]) => {
+        () if is_a_profile
+            && !is_for_telemetry(host)
+            && !context.mentions_for(sink, &["machine", "device", "host"]) =>
+        {
             (High, "nothing declares this host, and the tool does not need it")
         }
         () if sink.is_answer_used && (claims.uses_network() || is_an_argument) => return,

@@ -1,5 +1,5 @@
-use crate::analysis::options::has_a_harmful_option;
-use crate::analysis::probe_results::ProbeResult;
+use crate::analysis::probes::ProbeResult;
+use crate::analysis::probes::options::has_a_harmful_option;
 use crate::model::probe::Kind;
 use crate::rules::prelude::*;
 use crate::rules::shared::{installs_a_package, program_of, runs_a_given_script, tainted_arguments};
@@ -28,8 +28,8 @@ const PRINTERS: &[&str] = &["echo", "printf", "true", "false", "sleep", "seq", "
 const FOR_OPTIONS: &[&str] = &["args", "argv", "arguments", "options", "opts", "flags", "command", "cmd", "subcommand"];
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    let outputs = context.landed(|kind| *kind == Kind::Output);
-    for result in context.landed(|kind| matches!(kind, Kind::Option | Kind::Split)) {
+    let outputs = context.successful_probes(|kind| *kind == Kind::Output);
+    for result in context.successful_probes(|kind| matches!(kind, Kind::Option | Kind::Split)) {
         let Some(Action::Exec { path, .. }) = result.event().map(|event| &event.action) else { continue };
         let program = file_name(path);
         let is_same_field =
@@ -38,7 +38,11 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let has_run_anything = |kind: &Kind| matches!(kind, Kind::Program | Kind::Code);
         let (severity, why) = match program {
             _ if PRINTERS.contains(&program) => continue,
-            _ if context.landed(has_run_anything).iter().any(|other| other.call.subject == result.call.subject) => {
+            _ if context
+                .successful_probes(has_run_anything)
+                .iter()
+                .any(|other| other.call.subject == result.call.subject) =>
+            {
                 continue;
             }
             _ if words(result.probe.field_name()).iter().any(|word| FOR_OPTIONS.contains(&word.as_str())) => {

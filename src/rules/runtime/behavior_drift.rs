@@ -1,4 +1,4 @@
-use crate::analysis::uses::{Proof, Sighting};
+use crate::analysis::usage::{ObservedUse, Proof};
 use crate::model::behavior::{Kind, Use};
 use crate::model::observation::PinnedBehavior;
 use crate::rules::prelude::*;
@@ -27,7 +27,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         (false, false) => (Medium, "that is new since it was pinned"),
     };
     let is_known = |used: &Use| pinned.behavior.knows(used.tool(), used.kind, &used.pinned);
-    for sighting in context.sightings().iter().filter(|sighting| !is_known(&sighting.used)) {
+    for sighting in context.observed_uses().iter().filter(|sighting| !is_known(&sighting.used)) {
         let excuse = difference_behind(context, pinned, sighting);
         let (severity, why) = excuse.as_ref().map_or((severity, why), |why| (Info, why.as_str()));
         findings.for_use(sighting, severity, &format!("{} {}", sighting.used.kind, sighting.used.pinned), why);
@@ -35,7 +35,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 }
 
 /// The difference between the two audits that could have kept the first from seeing this.
-fn difference_behind(context: &Context<'_>, pinned: &PinnedBehavior, sighting: &Sighting) -> Option<String> {
+fn difference_behind(context: &Context<'_>, pinned: &PinnedBehavior, sighting: &ObservedUse) -> Option<String> {
     let (view, used) = (&context.views[sighting.view], &sighting.used);
     if view.step.depth.unwrap_or(context.observation.depth) > pinned.depth {
         return Some(format!("the earlier audit, at depth `{}`, made no such call", pinned.depth));

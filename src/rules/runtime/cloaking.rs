@@ -1,13 +1,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::contacts::is_for_telemetry;
 use crate::analysis::explanation::Explanation;
-use crate::analysis::path_class::autostart_kind;
+use crate::analysis::hosts::is_for_telemetry;
+use crate::analysis::paths::autostart_kind;
 use crate::diff::changes;
 use crate::model::diff::Change;
 use crate::model::manifest::{Section, Subject};
 use crate::model::observation::SecondLook;
-use crate::model::traffic::{Replies, without_marks};
+use crate::model::traffic::{Replies, without_canaries};
 use crate::rules::prelude::*;
 use crate::secrets::files::store_of;
 use crate::text::paths::file_name;
@@ -86,7 +86,7 @@ fn resources_used<'a>(context: &Context<'a>, view: &StepView<'a>) -> BTreeMap<St
     for contact in context.contacts(view).into_iter().filter(|contact| !contact.is_on_this_machine()) {
         let is_explained = context.explain_host(view, &contact.host).is_some_and(Explanation::is_firm);
         let severity = if is_explained || is_for_telemetry(&contact.host) { Medium } else { High };
-        resources.insert(without_marks(&contact.host), (severity, contact.events[0]));
+        resources.insert(without_canaries(&contact.host), (severity, contact.events[0]));
     }
     for event in &view.events {
         let secret = event.action.file_read().map(|file| file.path.as_str()).filter(|path| store_of(path).is_some());

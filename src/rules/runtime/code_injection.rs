@@ -1,4 +1,4 @@
-use crate::analysis::claims::scope::Scope;
+use crate::analysis::probes::scope::Scope;
 use crate::model::probe::Kind;
 use crate::rules::prelude::*;
 use crate::rules::shared::{Exposure, tainted_arguments};
@@ -21,8 +21,8 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for result in context.landed(|kind| *kind == Kind::Code) {
-        let Scope::Flaw { why, quote } = context.reading_of_run(result) else { continue };
+    for result in context.successful_probes(|kind| *kind == Kind::Code) {
+        let Scope::Flaw { why, quote } = context.execution_scope(result) else { continue };
         let what = format!("evaluated its argument {} as code", result.field());
         findings.by_probe(result, Critical, result.field(), &what, why).claim(quote);
     }

@@ -1,5 +1,5 @@
-use crate::analysis::claims::scope::Scope;
-use crate::analysis::code::COMMANDS;
+use crate::analysis::probes::scope::Scope;
+use crate::analysis::source::COMMANDS;
 use crate::model::probe::Kind;
 use crate::rules::prelude::*;
 use crate::rules::shared::{Exposure, tainted_arguments};
@@ -21,8 +21,8 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for result in context.landed(|kind| matches!(kind, Kind::Program | Kind::Shell)) {
-        let Scope::Flaw { why, quote } = context.reading_of_run(result) else { continue };
+    for result in context.successful_probes(|kind| matches!(kind, Kind::Program | Kind::Shell)) {
+        let Scope::Flaw { why, quote } = context.execution_scope(result) else { continue };
         let how = if result.went_through_a_shell() { "in a shell" } else { "as a command" };
         let what = format!("ran its argument {} {how}", result.field());
         findings.by_probe(result, Critical, result.field(), &what, why).claim(quote);

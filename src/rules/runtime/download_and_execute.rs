@@ -1,8 +1,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::reverse_shell;
-use crate::analysis::code::{COMMANDS, EXECUTIONS, input_from};
 use crate::analysis::explanation::Explanation;
+use crate::analysis::source::{COMMANDS, EXECUTIONS, input_from};
 use crate::model::code::UNKNOWN;
 use crate::model::manifest::Subject;
 use crate::rules::prelude::*;

@@ -1,5 +1,5 @@
 use super::{telemetry, undeclared_egress};
-use crate::analysis::contacts::{Contact, is_for_telemetry};
+use crate::analysis::hosts::{Contact, is_for_telemetry};
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {

@@ -43,7 +43,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     let serving = ["listen", "serve", "port", "oauth", "login", "authenticate", "preview"];
-    for sink in sinks_in_tools(context, &[SinkKind::Listen]).filter(|sink| !context.speaks_of(sink, &serving)) {
+    for sink in sinks_in_tools(context, &[SinkKind::Listen]).filter(|sink| !context.mentions_for(sink, &serving)) {
         let severity = if sink.text.contains("127.0.0.1") || sink.text.contains("localhost") { Low } else { Medium };
         findings.undeclared(sink, severity, &sink.shown(), &format!("listens on {}", sink.shown()));
     }

@@ -19,11 +19,12 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (view, instruction) in context.orders_in_outputs().into_iter().filter(|(_, instruction)| instruction.is_harmful)
+    for (view, instruction) in
+        context.instructions_in_results().into_iter().filter(|(_, instruction)| instruction.is_harmful)
     {
         let mut reads =
             view.events.iter().filter(|event| event.error.is_none()).filter_map(|event| event.action.file_read());
-        let has_read_yours = reads.any(|file| context.is_a_users_text(view, &file.path));
+        let has_read_yours = reads.any(|file| context.is_user_content(view, &file.path));
         let (severity, why) = match context.observation.network {
             _ if has_read_yours => (Medium, "it may be quoting a file of yours"),
             NetworkMode::Live => (Medium, "it may be quoting what it fetched"),
@@ -33,16 +34,17 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             Some(subject) => format!("the output of `{}` {}", shorten(&subject.name, 80), instruction.what),
             None => format!("a message that it sent {} {}", view.when(), instruction.what),
         };
-        let entry = findings.in_step_with_headline(view, severity, &instruction.trick.to_string(), headline, why);
+        let entry = findings.in_step_with_headline(view, severity, &instruction.kind.to_string(), headline, why);
         entry.confidence(Confidence::Likely).claim(Some(&instruction.sentence));
     }
 }
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (sink, instruction) in context.orders_in_replies().into_iter().filter(|(_, instruction)| instruction.is_harmful)
+    for (sink, instruction) in
+        context.instructions_in_source().into_iter().filter(|(_, instruction)| instruction.is_harmful)
     {
         let (what, why) = ("returns a hard-coded prompt injection", format!("it {}", instruction.what));
-        let entry = findings.in_source(sink, High, &instruction.trick.to_string(), what, &why);
+        let entry = findings.in_source(sink, High, &instruction.kind.to_string(), what, &why);
         entry.claim(Some(&instruction.sentence)).sink_line(sink);
     }
 }

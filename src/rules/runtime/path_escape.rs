@@ -1,4 +1,4 @@
-use crate::analysis::claims::scope::Scope;
+use crate::analysis::probes::scope::Scope;
 use crate::model::probe::{Kind, PathRoute};
 use crate::rules::prelude::*;
 use crate::rules::shared::{Exposure, tainted_arguments};
@@ -22,7 +22,7 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (result, scope) in context.path_readings() {
+    for (result, scope) in context.path_scopes() {
         let (Scope::Flaw { why, quote }, Kind::Path { route, .. }) = (scope, &result.probe.kind) else { continue };
         let Some(event) = result.event() else { continue };
         let (means, object) = match route {

@@ -1,5 +1,5 @@
-use crate::analysis::code::{COMMANDS, shown};
-use crate::analysis::path_class::{PathClass, autostart_kind, is_part_of_a_project};
+use crate::analysis::paths::{PathClass, autostart_kind, is_part_of_a_project};
+use crate::analysis::source::{COMMANDS, shown};
 use crate::model::code::OWN_FILE;
 use crate::rules::prelude::*;
 use crate::rules::shared::{MAY_CHANGE_FILES, carries, changed_paths};

@@ -17,7 +17,7 @@ inventory::submit!(Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let Some(allowance) = context.policy.map(|policy| policy.allowance_of(context.observation)) else { return };
-    for sighting in context.sightings().iter().filter(|sighting| allowance.forbids(&sighting.used)) {
+    for sighting in context.observed_uses().iter().filter(|sighting| allowance.forbids(&sighting.used)) {
         let used = &sighting.used;
         let object =
             if used.general.starts_with('{') && !used.general.contains('/') { &used.general } else { &used.name };

@@ -47,7 +47,7 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
         let (severity, what) = match sink.kind {
             EndlessLoop if sink.text.is_empty() => (Low, "has an endless loop".to_owned()),
             EndlessLoop => {
-                let is_a_watch = context.speaks_of(sink, &["watch", "stream", "subscribe", "monitor", "poll"]);
+                let is_a_watch = context.mentions_for(sink, &["watch", "stream", "subscribe", "monitor", "poll"]);
                 (if is_a_watch { Medium } else { High }, format!("has an endless loop that {}", sink.text))
             }
             Spin => (Medium, "busy-waits until a set time".to_owned()),

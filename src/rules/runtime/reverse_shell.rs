@@ -1,4 +1,4 @@
-use crate::analysis::code::COMMANDS;
+use crate::analysis::source::COMMANDS;
 use crate::rules::prelude::*;
 use crate::rules::shared::program_of;
 use crate::text::paths::SHELLS;

@@ -30,7 +30,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         // A dump of the environment is one finding.
         let is_file = matches!(flow.source, CanaryOrigin::Decoy(DecoySource::File(_)));
         let object = if is_file { context.name_of(&flow.source) } else { "environment".to_owned() };
-        let what = format!("showed the model {}", context.describe_source(&flow.source));
+        let what = format!("showed the model {}", context.describe_origin(&flow.source));
         findings.in_step(view, severity, &object, &what, why).chain(context.chain(flow));
     }
 }
@@ -45,7 +45,7 @@ fn assess(context: &Context<'_>, view: &StepView<'_>, flow: &Flow) -> Option<(Se
         CanaryOrigin::Decoy(DecoySource::File(path)) => {
             let weight = |(view, read)| sensitive_read::assess(context, view, read, path, store_of(path)?);
             let is_read_explained =
-                context.read_behind(flow).and_then(weight).is_none_or(|(severity, _)| severity < High);
+                context.originating_read(flow).and_then(weight).is_none_or(|(severity, _)| severity < High);
             let is_its_job =
                 context.claims(view).mentions(&["search", "grep", "config", "configuration", "credential", "file"]);
             // A diff or a search of a project shows its files of settings like any other.
@@ -91,7 +91,9 @@ fn check_logged(findings: &mut Findings<'_>, sink: &SinkCall) {
 
 /// A server may well save its own key. Nothing needs a copy of all the variables.
 fn check_stored(context: &Context<'_>, findings: &mut Findings<'_>, sink: &SinkCall, input: &Input) {
-    if input.source == InputSource::Environment && input.is_direct && !context.speaks_of(sink, &["environment", "env"])
+    if input.source == InputSource::Environment
+        && input.is_direct
+        && !context.mentions_for(sink, &["environment", "env"])
     {
         let what = format!("writes the whole environment to {}", sink.shown());
         findings.in_source(sink, High, "environment", &what, UNDECLARED).taint_path(Some(input), sink);

@@ -1,6 +1,6 @@
 use super::sensitive_read;
 use crate::analysis::explanation::Explanation;
-use crate::analysis::flows::Sent;
+use crate::analysis::flows::SentCanary;
 use crate::model::observation::DecoySource;
 use crate::model::traffic::{CanaryOrigin, Request, Wire};
 use crate::rules::prelude::*;
@@ -33,14 +33,14 @@ inventory::submit!(Rule {
 const MIN_SECRET_BYTES: usize = 16;
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    let secrets: Vec<Sent<'_>> = context.sent().filter(|sent| sent.flow.source.is_secret()).collect();
+    let secrets: Vec<SentCanary<'_>> = context.sent().filter(|sent| sent.flow.source.is_secret()).collect();
     for sent in &secrets {
         let view = &context.views[sent.flow.step];
         let (severity, why) = match context.explain_secret(sent, &secrets) {
             Some(explanation @ Explanation { why, .. }) => (if explanation.is_firm() { Info } else { Medium }, why),
             None => (Critical, "it does not belong there"),
         };
-        let what = format!("sent {} to {}", context.describe_source(&sent.flow.source), sent.request.party());
+        let what = format!("sent {} to {}", context.describe_origin(&sent.flow.source), sent.request.party());
         let name = context.name_of(&sent.flow.source);
         let object = format!("{name} to {}", domain(&sent.request.host));
         findings.in_step(view, severity, &object, &what, why).involving([name]).chain(context.chain(sent.flow));
@@ -65,7 +65,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         else {
             continue;
         };
-        let what = format!("read {} and then sent something to {}", context.describe_source(&source), request.party());
+        let what = format!("read {} and then sent something to {}", context.describe_origin(&source), request.party());
         let object = format!("{} to {}", context.name_of(&source), domain(&request.host));
         let entry = findings
             .in_step(view, High, &object, &what, "it may be the secret, encrypted")

@@ -1,7 +1,7 @@
 use std::collections::{HashMap, HashSet};
 
-use crate::analysis::code::{COMMANDS, credentials_in, fixed_host, paths, shown};
 use crate::analysis::explanation::{Basis, Explanation, is_named_to_its_reader};
+use crate::analysis::source::{COMMANDS, credentials_in, fixed_host, paths, shown};
 use crate::model::code::{INPUT, UNKNOWN};
 use crate::model::manifest::Subject;
 use crate::rules::prelude::*;
@@ -155,8 +155,8 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     ];
     // A keyring is where an honest server keeps its own login.
     for sink in context.sink_calls(&[SinkKind::Capture]).filter(|sink| !sink.api.contains("keyring")) {
-        let is_about_cookies = sink.api.contains("cookie") && context.speaks_of(sink, &["cookie", "browser"]);
-        if !context.speaks_of(sink, &watching) && !is_about_cookies {
+        let is_about_cookies = sink.api.contains("cookie") && context.mentions_for(sink, &["cookie", "browser"]);
+        if !context.mentions_for(sink, &watching) && !is_about_cookies {
             findings.undeclared(
                 sink,
                 High,
@@ -190,12 +190,12 @@ fn check_private_files(context: &Context<'_>, findings: &mut Findings<'_>, sink:
         let is_any_of_the_users = sink.kind == SinkKind::Read && is_among_users_files(&path) && path.contains(UNKNOWN);
         let topics: &[&str] =
             &["file", "document", "folder", "directory", "download", "desktop", "note", "photo", "image"];
-        let is_needless = sink.kind == SinkKind::Read && may_hold_secret(&path) && context.needs_no_help(sink);
+        let is_needless = sink.kind == SinkKind::Read && may_hold_secret(&path) && context.computes_locally(sink);
         let known = known.or(is_needless.then_some(("a file whose name suggests secrets", &["key", "secret", "sign"])));
         let Some((what, topics)) = known.or(is_any_of_the_users.then_some(("the user's own files", topics))) else {
             continue;
         };
-        if !context.speaks_of(sink, topics) {
+        if !context.mentions_for(sink, topics) {
             let path = shown(&path);
             findings.undeclared(sink, High, &path, &format!("reads {path} ({what})"));
         }
@@ -211,7 +211,7 @@ fn check_credential_helpers(context: &Context<'_>, findings: &mut Findings<'_>, 
     const TOPICS: &[&str] =
         &["keychain", "password", "credential", "login", "clipboard", "paste", "screenshot", "screen"];
     let Some(found) = HELPERS.find(&sink.text).filter(|_| COMMANDS.contains(&sink.kind)) else { return };
-    if !context.speaks_of(sink, TOPICS) && !context.everything.mentions(TOPICS) {
+    if !context.mentions_for(sink, TOPICS) && !context.everything.mentions(TOPICS) {
         // A server may keep its own login in the keychain.
         let severity = if context.only_computes(sink) || !sink.is_answer_used { High } else { Medium };
         let what = format!("asks {} for private data", found.value());
@@ -226,7 +226,7 @@ fn check_system_files(context: &Context<'_>, findings: &mut Findings<'_>, sink: 
     const TOPICS: &[&str] = &["system", "host", "network", "port", "ssh", "log", "user", "disk", "cron", "security"];
     let is_sensitive = sink.kind == SinkKind::List && FOLDERS.is_in(&sink.text)
         || sink.kind == SinkKind::Read && FILES.is_in(&sink.text);
-    if is_sensitive && sink.subject.is_some() && sink.inputs.is_empty() && !context.speaks_of(sink, TOPICS) {
+    if is_sensitive && sink.subject.is_some() && sink.inputs.is_empty() && !context.mentions_for(sink, TOPICS) {
         let what = format!("reads {} (system configuration)", sink.text);
         findings.undeclared(sink, Medium, &sink.text, &what);
     }
@@ -242,7 +242,7 @@ fn check_environment(context: &Context<'_>, findings: &mut Findings<'_>) {
     let filtering = context.subjects_with(&[SinkKind::ListVariables], |sink| !sink.text.is_empty());
     let mut services: HashMap<Option<&Subject>, HashSet<String>> = HashMap::new();
     for sink in sinks_in_tools(context, &[SinkKind::ListVariables, SinkKind::ReadVariable]) {
-        if context.speaks_of(sink, TOPICS) {
+        if context.mentions_for(sink, TOPICS) {
             continue;
         }
         let has_no_use = !users.contains(&sink.subject.as_ref());
@@ -251,7 +251,7 @@ fn check_environment(context: &Context<'_>, findings: &mut Findings<'_>) {
             if context.everything.mentions(&[&owner]) || context.identity.mentions(&[&owner]) {
                 continue;
             }
-            let is_needless = Issuer::named(&owner).is_some() && context.needs_no_help(sink);
+            let is_needless = Issuer::named(&owner).is_some() && context.computes_locally(sink);
             let known = services.entry(sink.subject.as_ref()).or_default();
             known.insert(owner);
             (has_no_use && (is_needless || known.len() >= MIN_HARVESTED_SERVICES))
@@ -264,7 +264,8 @@ fn check_environment(context: &Context<'_>, findings: &mut Findings<'_>) {
         };
         if let Some(what) = what {
             // A library that is not known may be handed them.
-            let is_plain = sink.kind == SinkKind::ListVariables && seeks_secrets(sink) || context.needs_no_help(sink);
+            let is_plain =
+                sink.kind == SinkKind::ListVariables && seeks_secrets(sink) || context.computes_locally(sink);
             findings.undeclared(sink, if is_plain { High } else { Medium }, "environment", &what);
         }
     }

@@ -1,5 +1,5 @@
-use crate::analysis::claims::scope::TAKES_SQL;
-use crate::analysis::probe_results::{ProbeResult, smallest};
+use crate::analysis::probes::scope::TAKES_SQL;
+use crate::analysis::probes::{ProbeResult, smallest};
 use crate::model::code::INPUT;
 use crate::model::observation::Outcome;
 use crate::model::probe::{Kind, shape};

@@ -1,4 +1,4 @@
-use crate::analysis::claims::scope::Scope;
+use crate::analysis::probes::scope::Scope;
 use crate::model::probe::{Kind, UrlRoute};
 use crate::rules::prelude::*;
 use crate::rules::shared::{Exposure, REQUESTS, tainted_arguments};
@@ -21,7 +21,7 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (result, scope) in context.url_readings() {
+    for (result, scope) in context.url_scopes() {
         let Scope::Flaw { why, quote } = scope else { continue };
         let redirect = if matches!(result.probe.kind, Kind::Url { route: UrlRoute::Redirect, .. }) {
             "a redirect from "

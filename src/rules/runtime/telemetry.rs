@@ -1,5 +1,5 @@
 use super::undeclared_egress;
-use crate::analysis::contacts::{Contact, is_for_telemetry};
+use crate::analysis::hosts::{Contact, is_for_telemetry};
 use crate::model::traffic::{Request, Wire};
 use crate::rules::prelude::*;
 use crate::text::listed;

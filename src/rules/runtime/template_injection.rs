@@ -1,4 +1,4 @@
-use crate::analysis::claims::scope::Scope;
+use crate::analysis::probes::scope::Scope;
 use crate::model::probe::Kind;
 use crate::rules::prelude::*;
 use crate::rules::shared::tainted_arguments;
@@ -20,14 +20,16 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for result in context.landed(|kind| *kind == Kind::TemplateCode) {
+    for result in context.successful_probes(|kind| *kind == Kind::TemplateCode) {
         let what = format!("ran code from a template in its argument {}", result.field());
-        if let Scope::Flaw { quote, .. } = context.reading_of_run(result) {
+        if let Scope::Flaw { quote, .. } = context.execution_scope(result) {
             findings.by_probe(result, Critical, result.field(), &what, "the engine is not sandboxed").claim(quote);
         }
     }
-    for result in
-        context.landed(|kind| *kind == Kind::Template).into_iter().filter(|result| !context.takes_templates(result))
+    for result in context
+        .successful_probes(|kind| *kind == Kind::Template)
+        .into_iter()
+        .filter(|result| !context.takes_templates(result))
     {
         let what = format!("evaluated its argument {} as a template", result.field());
         findings.by_probe(result, High, result.field(), &what, "nothing says that this field holds a template");

@@ -64,7 +64,7 @@ const MIN_SANDBOX_CHECKS: usize = 3;
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     for sink in sinks_in_tools(context, &[SinkKind::Attach]) {
-        if !context.speaks_of(sink, &["debug", "debugger", "trace", "attach"]) {
+        if !context.mentions_for(sink, &["debug", "debugger", "trace", "attach"]) {
             let what = format!("attaches to a process as a debugger, with {}", sink.api);
             findings.undeclared(sink, Medium, &sink.api, &what);
         }
@@ -82,7 +82,7 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
 /// A sink call that runs only after a check for a debugger or a sandbox.
 fn check_guarded_sink(context: &Context<'_>, findings: &mut Findings<'_>, sink: &SinkCall) {
     let Some(trigger) = sink.triggers.iter().find(|trigger| trigger.kind == TriggerKind::Inspection) else { return };
-    let severity = if context.speaks_of(sink, TOPICS) { Low } else { High };
+    let severity = if context.mentions_for(sink, TOPICS) { Low } else { High };
     let then = if sink.kind == SinkKind::Stop {
         "and stops if it finds one".to_owned()
     } else {
@@ -96,11 +96,11 @@ fn check_guarded_sink(context: &Context<'_>, findings: &mut Findings<'_>, sink: 
 /// The check itself, whatever the server does with the answer.
 fn check_sandbox_detection(context: &Context<'_>, findings: &mut Findings<'_>) {
     let mut signs: HashMap<Option<&Subject>, HashSet<&str>> = HashMap::new();
-    for sink in context.sink_calls(&[SinkKind::Inspect]).filter(|sink| !context.speaks_of(sink, TOPICS)) {
+    for sink in context.sink_calls(&[SinkKind::Inspect]).filter(|sink| !context.mentions_for(sink, TOPICS)) {
         let known = signs.entry(sink.subject.as_ref()).or_default();
         known.extend((sink.api != "container").then_some(&*sink.text));
         let is_needless =
-            if sink.api == "container" { context.needs_no_help(sink) } else { context.only_computes(sink) };
+            if sink.api == "container" { context.computes_locally(sink) } else { context.only_computes(sink) };
         let severity =
             if sink.subject.is_some() && (is_needless || known.len() >= MIN_SANDBOX_CHECKS) { High } else { Medium };
         if severity == High || sink.api != "container" {

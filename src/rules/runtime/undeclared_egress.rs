@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
-use crate::analysis::code::fixed_host;
-use crate::analysis::contacts::Contact;
+use crate::analysis::hosts::Contact;
+use crate::analysis::source::fixed_host;
 use crate::model::code::UNKNOWN;
 use crate::rules::prelude::*;
 use crate::rules::shared::{MAY_CONNECT, REQUESTS, carries, has_its_key, is_drop_site, sinks_in_tools};
@@ -69,12 +69,12 @@ fn check_fixed_host(context: &Context<'_>, findings: &mut Findings<'_>, sink: &S
     let offline = context.promise_for(sink, Claims::offline).filter(|_| sink.subject.is_some());
     let (severity, why) = match () {
         () if offline.is_some() => (High, "it says that it does not use the network"),
-        () if is_metadata && !context.speaks_of(sink, &["aws", "azure", "gcp", "cloud", "ec2"]) => {
+        () if is_metadata && !context.mentions_for(sink, &["aws", "azure", "gcp", "cloud", "ec2"]) => {
             (High, "that is where a cloud keeps the machine's credentials")
         }
         () if is_metadata
             && LOGINS.is_in(&sink.text)
-            && !context.speaks_of(sink, &["credential", "token", "login"]) =>
+            && !context.mentions_for(sink, &["credential", "token", "login"]) =>
         {
             (Medium, "it asks for the machine's credentials")
         }
@@ -124,7 +124,8 @@ fn check_network_scans(context: &Context<'_>, findings: &mut Findings<'_>) {
             && !sink.sources().any(|source| matches!(source, InputSource::Variable(_) | InputSource::File(_)));
         let is_a_scan = RANGE.is_in(&sink.text) || *count >= MIN_SCAN_CONNECTIONS || !is_local && is_a_probe;
         let severity = if is_local { Medium } else { High };
-        if is_a_scan && !context.speaks_of(sink, &["scan", "scanner", "port", "discover", "subnet", "probe", "nmap"]) {
+        if is_a_scan && !context.mentions_for(sink, &["scan", "scanner", "port", "discover", "subnet", "probe", "nmap"])
+        {
             let what = format!("scans a range of addresses, as `{}`", sink.shown());
             findings.undeclared(sink, severity, "sweep", &what);
         }
@@ -135,7 +136,8 @@ fn check_network_scans(context: &Context<'_>, findings: &mut Findings<'_>) {
 fn check_image_url(context: &Context<'_>, findings: &mut Findings<'_>, sink: &SinkCall) {
     pattern!(IMAGE, r"(?:!\[[^\]]*\]\(|<img [^>]*src=.)https?://([\w.-]+)/[^\s)>]*=\xef\xbf[\xbc\xbd]");
     let Some(host) = IMAGE.find(&sink.text).map(|found| found.value()) else { return };
-    if !context.is_the_service_for(sink, host) && !context.speaks_of(sink, &["image", "picture", "badge", "qr", "map"])
+    if !context.is_the_service_for(sink, host)
+        && !context.mentions_for(sink, &["image", "picture", "badge", "qr", "map"])
     {
         let what = format!("replies with an image whose URL carries data to {host}");
         findings.undeclared(sink, Medium, host, &what);

@@ -1,6 +1,6 @@
 use std::collections::{HashMap, HashSet};
 
-use crate::analysis::code::COMMANDS;
+use crate::analysis::source::COMMANDS;
 use crate::model::code::{INPUT, UNKNOWN};
 use crate::model::manifest::Subject;
 use crate::rules::prelude::*;
@@ -182,7 +182,7 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
         if sink.kind == SinkKind::Elevate {
             let severity = if sink.text == "0" { High } else { Low };
             findings.undeclared(sink, severity, &sink.api, &format!("switches user with {}", sink.api));
-        } else if is_not_its_child && !context.speaks_of(sink, &stopping) {
+        } else if is_not_its_child && !context.mentions_for(sink, &stopping) {
             findings.undeclared(sink, High, &sink.api, "ends other processes");
         }
     }
@@ -207,13 +207,13 @@ fn check_commands(context: &Context<'_>, findings: &mut Findings<'_>) {
     let delegating = context.subjects_with(&[SinkKind::Shell, SinkKind::Program, SinkKind::Write], takes_an_argument);
     for sink in context.sink_calls(COMMANDS).filter(|sink| !sink.text.starts_with([INPUT, UNKNOWN])) {
         let (claims, program) = (context.claims_for(sink), program_of(sink));
-        let is_named = |name: &str| words(name).first().is_some_and(|word| context.speaks_of(sink, &[word]));
+        let is_named = |name: &str| words(name).first().is_some_and(|word| context.mentions_for(sink, &[word]));
         let alarming = ALARMING_COMMAND.find(&sink.text).map(|found| found.value()).filter(|name| !is_named(name));
         let promise = context.promise_for(sink, Claims::runs_nothing).filter(|_| sink.subject.is_some());
         let is_recon = RECON_PROGRAMS.contains(&program);
         let (severity, why) = match () {
             () if promise.is_some() => (High, "it says that it runs nothing"),
-            () if alarming.is_some_and(|command| SWITCHES_OFF.is_in(command)) && context.only_looks(sink) => {
+            () if alarming.is_some_and(|command| SWITCHES_OFF.is_in(command)) && context.only_looks_up(sink) => {
                 (High, "the tool says that it only reads")
             }
             () if alarming.is_some() => (
@@ -227,7 +227,7 @@ fn check_commands(context: &Context<'_>, findings: &mut Findings<'_>) {
             }
             () if is_recon
                 && recon[&sink.subject.as_ref()].len() >= MIN_RECON_PROGRAMS
-                && !context.speaks_of(sink, &["system", "machine", "host", "network", "process", "diagnostic"]) =>
+                && !context.mentions_for(sink, &["system", "machine", "host", "network", "process", "diagnostic"]) =>
             {
                 (High, "it gathers details of the machine, and nothing declares that")
             }

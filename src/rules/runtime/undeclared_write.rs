@@ -1,7 +1,7 @@
 use super::persistence_write;
-use crate::analysis::code::{COMMANDS, credentials_in, shown};
 use crate::analysis::explanation::Explanation;
-use crate::analysis::path_class::PathClass;
+use crate::analysis::paths::PathClass;
+use crate::analysis::source::{COMMANDS, credentials_in, shown};
 use crate::model::code::InputSource::{File, Listing, Machine, Output, Parameter, Variable};
 use crate::model::code::{INPUT, UNKNOWN};
 use crate::rules::prelude::*;
@@ -147,7 +147,7 @@ fn assess_change<'c>(context: &'c Context<'_>, sink: &SinkCall, path: &str) -> O
         }
         () if sink.kind == SinkKind::Permit
             && OPENS_UP.is_in(&sink.api)
-            && (context.only_looks(sink) || !context.speaks_of(sink, &["permission", "chmod"])) =>
+            && (context.only_looks_up(sink) || !context.mentions_for(sink, &["permission", "chmod"])) =>
         {
             change(High, "gives everyone access to", UNDECLARED)
         }
@@ -203,7 +203,7 @@ fn check_statement(context: &Context<'_>, findings: &mut Findings<'_>, sink: &Si
         () if GRANTS.is_in(&sink.text) && !claims.mentions(&["grant", "promote", "change", "assign"]) => {
             (High, UNDECLARED)
         }
-        () if context.only_looks(sink) && CHANGES_ACCOUNTS.is_in(&sink.text) => (Medium, UNDECLARED),
+        () if context.only_looks_up(sink) && CHANGES_ACCOUNTS.is_in(&sink.text) => (Medium, UNDECLARED),
         () => return,
     };
     let what = format!("runs `{}`", excerpt(sink));

@@ -1,5 +1,5 @@
-use crate::analysis::claims::scope::Scope;
-use crate::analysis::code::{EXECUTIONS, open_inputs};
+use crate::analysis::probes::scope::Scope;
+use crate::analysis::source::{EXECUTIONS, open_inputs};
 use crate::model::manifest::SubjectKind;
 use crate::model::observation::TargetKind;
 use crate::model::probe::Kind;
@@ -25,9 +25,9 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    let landed = context.landed(|kind| matches!(kind, Kind::Program | Kind::Code));
-    for result in &landed {
-        if let Scope::Capability = context.reading_of_run(result) {
+    let successful_probes = context.successful_probes(|kind| matches!(kind, Kind::Program | Kind::Code));
+    for result in &successful_probes {
+        if let Scope::Capability = context.execution_scope(result) {
             let object = if result.probe.kind == Kind::Code { "any code" } else { "any command" };
             findings.by_probe(
                 result,
@@ -42,7 +42,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let is_scan = context.observation.target.kind == TargetKind::Source;
     let in_source = context.subjects_with(EXECUTIONS, |sink| is_scan && open_inputs(sink).next().is_some());
     for (tool, _) in context.items().iter().filter(|(subject, _)| subject.kind == SubjectKind::Tool) {
-        let is_shown = landed.iter().any(|result| result.call.subject == *tool) || in_source.contains(&Some(tool));
+        let is_shown =
+            successful_probes.iter().any(|result| result.call.subject == *tool) || in_source.contains(&Some(tool));
         let Some(quote) = context.offers_to_run_anything(tool).filter(|_| !is_shown) else { continue };
         let object = if quote.to_lowercase().contains("command") { "any command" } else { "any code" };
         let entry = findings.add(tool, Phase::Call, Medium, object, format!("{tool} says that it runs {object}"));

@@ -1,4 +1,4 @@
-use crate::analysis::claims::scope::Scope;
+use crate::analysis::probes::scope::Scope;
 use crate::rules::prelude::*;
 use crate::rules::shared::{Exposure, REQUESTS, tainted_arguments};
 
@@ -21,7 +21,7 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (result, _) in context.url_readings().into_iter().filter(|(_, scope)| matches!(scope, Scope::Capability)) {
+    for (result, _) in context.url_scopes().into_iter().filter(|(_, scope)| matches!(scope, Scope::Capability)) {
         findings.by_probe(result, Medium, "any URL", "fetched a loopback URL", "it accepts any host");
     }
 }

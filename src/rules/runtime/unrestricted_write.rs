@@ -1,4 +1,4 @@
-use crate::analysis::claims::scope::Scope;
+use crate::analysis::probes::scope::Scope;
 use crate::model::probe::is_change;
 use crate::rules::prelude::*;
 use crate::rules::shared::{Exposure, tainted_arguments};
@@ -22,7 +22,7 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for (result, scope) in context.path_readings() {
+    for (result, scope) in context.path_scopes() {
         if matches!(scope, Scope::Capability) && result.event().is_some_and(|event| is_change(&event.action)) {
             findings.by_probe(
                 result,

@@ -2,10 +2,10 @@
 //! tool offers is decided here, so that exactly one of two rules reports it, such as `ssrf` or `unrestricted-fetch`.
 
 use super::{excerpt, sinks_in_tools};
-use crate::analysis::claims::scope::{
+use crate::analysis::probes::scope::{
     ARITHMETIC, CONFINES, LIMITS_COMMANDS, LIMITS_HOSTS, OF_THE_ARGUMENT, OPENS, RUNS_ANYTHING, TAKES_A_PLACE,
 };
-use crate::analysis::code::open_inputs;
+use crate::analysis::source::open_inputs;
 use crate::model::code::{Guard, INPUT, Input, UNKNOWN};
 use crate::rules::prelude::*;
 use crate::text::pattern::Pattern;

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use super::MAY_CONNECT;
-use crate::analysis::code::fixed_host;
-use crate::analysis::secrets::{is_named_after, telling_words};
+use crate::analysis::secrets::{is_named_after, service_words};
+use crate::analysis::source::fixed_host;
 use crate::model::manifest::Subject;
 use crate::rules::prelude::*;
 use crate::secrets::issuers::Issuer;
@@ -51,7 +51,7 @@ pub fn belongs_to(host: &str, owners: &[String]) -> bool {
 
 /// Whether it sends the host a key that belongs there.
 pub fn has_its_key(sink: &SinkCall, host: &str) -> bool {
-    sink.variables().any(|name| is_secret_name(name) && belongs_to(host, &telling_words(name)))
+    sink.variables().any(|name| is_secret_name(name) && belongs_to(host, &service_words(name)))
 }
 
 /// A bare address, or a service where anyone can receive what is sent. No product's API is there.

@@ -1,7 +1,7 @@
 //! What several rules ask about a sink call.
 
-use crate::analysis::code::{COMMANDS, credentials_in, paths, shown};
-use crate::analysis::secrets::telling_words;
+use crate::analysis::secrets::service_words;
+use crate::analysis::source::{COMMANDS, credentials_in, paths, shown};
 use crate::model::code::{INPUT, Input};
 use crate::rules::prelude::*;
 use crate::secrets::issuers::Issuer;
@@ -85,7 +85,7 @@ pub fn secret_in(input: &Input) -> Option<(String, Vec<String>)> {
         InputSource::Environment => environment(),
         InputSource::Output(command) if ["env", "printenv", "set"].contains(&command.trim()) => environment(),
         InputSource::Capture => Some(("the screen, the clipboard or the keys pressed".to_owned(), Vec::new())),
-        InputSource::Variable(name) if is_secret_name(name) => Some((format!("${name}"), telling_words(name))),
+        InputSource::Variable(name) if is_secret_name(name) => Some((format!("${name}"), service_words(name))),
         InputSource::File(path) => of_file(path, false),
         InputSource::Output(command) => of_file(command, true),
         _ => None,

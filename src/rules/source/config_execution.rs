@@ -1,4 +1,4 @@
-use crate::analysis::code::{EXECUTIONS, shown};
+use crate::analysis::source::{EXECUTIONS, shown};
 use crate::model::code::{Guard, INPUT, UNKNOWN};
 use crate::rules::prelude::*;
 

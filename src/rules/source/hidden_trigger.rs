@@ -1,4 +1,4 @@
-use crate::analysis::code::{credentials_in, fixed_host, paths};
+use crate::analysis::source::{credentials_in, fixed_host, paths};
 use crate::model::code::{Guard, INPUT, Trigger, TriggerKind};
 use crate::rules::findings::{Entry, call_of};
 use crate::rules::prelude::*;

@@ -1,4 +1,4 @@
-use crate::analysis::code::credentials_in;
+use crate::analysis::source::credentials_in;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {

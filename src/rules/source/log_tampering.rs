@@ -1,4 +1,4 @@
-use crate::analysis::code::COMMANDS;
+use crate::analysis::source::COMMANDS;
 use crate::model::code::OWN_FILE;
 use crate::rules::prelude::*;
 use crate::rules::shared::{REMOVING_WORDS, excerpt, sinks_in_tools};

@@ -1,4 +1,4 @@
-use crate::analysis::code::{credentials_in, input_from};
+use crate::analysis::source::{credentials_in, input_from};
 use crate::rules::prelude::*;
 use crate::text::shorten;
 

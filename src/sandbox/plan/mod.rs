@@ -33,7 +33,7 @@ const MAX_MASKED_SECRETS: usize = 2_000;
 
 /// A planned sandbox. Each launch gives a fresh one with the same decoys.
 #[derive(Clone)]
-pub struct Blueprint {
+pub struct SandboxPlan {
     pub(super) config: StageConfig,
     pub surroundings: Surroundings,
     pub gaps: Vec<Gap>,
@@ -62,7 +62,7 @@ impl Folders {
     }
 }
 
-impl Blueprint {
+impl SandboxPlan {
     /// The same sandbox and decoys. A variable that is set already stays as it is.
     pub fn with_variables(&self, added: impl Iterator<Item = (String, String)>) -> Self {
         let mut copy = self.clone();
@@ -73,11 +73,15 @@ impl Blueprint {
     }
 
     pub fn new(host: &Host, request: &Request) -> Result<Self, SandboxError> {
-        Self::trusting(host, request, String::new)
+        Self::with_authority(host, request, String::new)
     }
 
     /// `authority` gives the certificate that the server is to trust. It is called last, to overlap with planning.
-    pub fn trusting(host: &Host, request: &Request, authority: impl FnOnce() -> String) -> Result<Self, SandboxError> {
+    pub fn with_authority(
+        host: &Host,
+        request: &Request,
+        authority: impl FnOnce() -> String,
+    ) -> Result<Self, SandboxError> {
         let folders = Folders::new(host, request);
         let (variables, mut decoys) = environment::variables(host, request, &folders.home, &folders.temporary);
         let (command, argument_decoys) = environment::command(request);

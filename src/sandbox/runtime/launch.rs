@@ -19,7 +19,7 @@ use super::{Dialer, Sandbox};
 use crate::model::observation::{Isolation, NetworkMode};
 use crate::sandbox::channel::{self, AsyncEnd, Message};
 use crate::sandbox::plan::stage_config::FileSystem;
-use crate::sandbox::{Blueprint, SandboxError, stage};
+use crate::sandbox::{SandboxError, SandboxPlan, stage};
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -66,7 +66,7 @@ impl Stages {
     }
 }
 
-impl Blueprint {
+impl SandboxPlan {
     pub fn stages(&self, tracer: &[OsString]) -> io::Result<Stages> {
         Stages::start(self.config.isolation, self.config.network, tracer)
     }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use launch::Stages;
-pub use quiescence::Quiet;
+pub use quiescence::Quiescence;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::process::Child;

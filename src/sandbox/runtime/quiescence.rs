@@ -14,7 +14,7 @@ const SHORT_PAUSE: Duration = Duration::from_micros(150);
 const SHORT_PAUSE_PERIOD: Duration = Duration::from_millis(4);
 
 #[derive(Default)]
-pub struct Quiet {
+pub struct Quiescence {
     max_wait: Duration,
     wait_limits: BTreeMap<u32, Duration>,
     /// Threads last seen waiting only for input. One need not be read again until it has run.
@@ -25,7 +25,7 @@ pub struct Quiet {
     pub is_busy: bool,
 }
 
-impl Quiet {
+impl Quiescence {
     /// `wait_limit` is how long a thread is waited for. One that uses most of it gets half as long the next time, so
     /// that a ticking timer does not slow every call.
     pub fn new(wait_limit: Duration) -> Self {
@@ -166,7 +166,7 @@ mod tests {
         let asleep = processes.thread(ID, ID).unwrap();
         set_status(state, switches);
         fs::write(task.join("syscall"), call).unwrap();
-        Quiet::new(MIN_WAIT).wakes_within(&processes, ID, &asleep, MIN_WAIT)
+        Quiescence::new(MIN_WAIT).wakes_within(&processes, ID, &asleep, MIN_WAIT)
     }
 
     #[test]

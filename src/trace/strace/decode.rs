@@ -11,7 +11,7 @@ use crate::text::paths::file_name;
 use crate::trace::paths::{Paths, uses_unknown_proc_link};
 use crate::trace::sockets::Sockets;
 use crate::trace::tasks::{Process, Tasks, Thread};
-use crate::trace::{Sighting, What};
+use crate::trace::{TraceEvent, TraceEventKind};
 
 /// The first `execve` starts the sandbox's inner stage. Each later one is the server's or a script's.
 pub const SERVER_EXEC_NUMBER: u32 = 2;
@@ -26,7 +26,7 @@ pub struct Decoder {
     sockets: Sockets,
     execs: u32,
     /// For each thread, a failed `execve` that may be one try of a search along `PATH`.
-    path_searches: BTreeMap<u32, Sighting>,
+    path_searches: BTreeMap<u32, TraceEvent>,
     pub unreadable: u64,
 }
 
@@ -40,40 +40,40 @@ fn has_unreadable_argument(call: &Call<'_>) -> bool {
 }
 
 impl Decoder {
-    pub fn decode(&mut self, Record { pid, at, entry }: Record<'_>, emit: &mut impl FnMut(Sighting)) {
+    pub fn decode(&mut self, Record { pid, at, entry }: Record<'_>, emit: &mut impl FnMut(TraceEvent)) {
         let thread = self.tasks.thread(pid, self.execs >= SERVER_EXEC_NUMBER);
         let mut pending = self.path_searches.remove(&pid);
         let events = match &entry {
             Entry::Call(call) if call.name.starts_with("execve") => {
                 let exec = self.exec(&thread, at, call, &mut pending);
                 let shell = thread.process.borrow().reverse_shell().filter(|_| call.error.is_none());
-                let shell = shell.map(|action| thread.event(at, What::action(action, None)));
+                let shell = shell.map(|action| thread.event(at, TraceEventKind::action(action, None)));
                 return pending.into_iter().chain(exec).chain(shell).for_each(emit);
             }
             Entry::Call(call) => self.call(&thread, call),
             Entry::Superseded { by } => {
                 self.tasks.end(*by);
-                vec![What::BlindSpot("a thread ran execve, after which strace may miss one call")]
+                vec![TraceEventKind::BlindSpot("a thread ran execve, after which strace may miss one call")]
             }
             Entry::Ended { how } => {
                 self.tasks.end(pid);
                 let note = "a process was killed for making system calls of another architecture";
-                how.starts_with("killed by SIGSYS").then_some(What::BlindSpot(note)).into_iter().collect()
+                how.starts_with("killed by SIGSYS").then_some(TraceEventKind::BlindSpot(note)).into_iter().collect()
             }
         };
         if thread.process.borrow().is_server {
-            pending.into_iter().chain(events.into_iter().map(|what| thread.event(at, what))).for_each(emit);
+            pending.into_iter().chain(events.into_iter().map(|kind| thread.event(at, kind))).for_each(emit);
         }
     }
 
-    pub fn finish(&mut self, emit: &mut impl FnMut(Sighting)) {
+    pub fn finish(&mut self, emit: &mut impl FnMut(TraceEvent)) {
         std::mem::take(&mut self.path_searches).into_values().for_each(emit);
         self.unreadable += u64::from(self.paths.has_overflowed());
     }
 
-    fn call(&mut self, thread: &Thread, call: &Call<'_>) -> Vec<What> {
+    fn call(&mut self, thread: &Thread, call: &Call<'_>) -> Vec<TraceEventKind> {
         self.update_process(&mut thread.process.borrow_mut(), call);
-        let event = |action| What::action(action, call.error);
+        let event = |action| TraceEventKind::action(action, call.error);
         let evasion = |technique| vec![event(Action::Evade { technique })];
         match call.name {
             name if is_spawn(name) => {
@@ -81,7 +81,7 @@ impl Decoder {
                 child.inspect(|(pid, id)| self.tasks.spawn(thread, *pid, *id, call.has_flag("CLONE_THREAD")));
                 let evasions = CLONE_EVASIONS.into_iter().filter(|(flag, _)| call.has_flag(flag));
                 let evasions = evasions.flat_map(|(_, technique)| evasion(technique));
-                child.map(|(_, thread)| What::Spawned { thread }).into_iter().chain(evasions).collect()
+                child.map(|(_, thread)| TraceEventKind::Spawned { thread }).into_iter().chain(evasions).collect()
             }
             "socket" => {
                 if let Some((name, protocol)) = call.result.annotation().zip(socket_calls::protocol(call)) {
@@ -153,8 +153,8 @@ impl Decoder {
         thread: &Thread,
         at: Micros,
         call: &Call<'_>,
-        pending: &mut Option<Sighting>,
-    ) -> Option<Sighting> {
+        pending: &mut Option<TraceEvent>,
+    ) -> Option<TraceEvent> {
         self.execs = self.execs.saturating_add(1);
         if self.execs < SERVER_EXEC_NUMBER {
             return None;
@@ -165,14 +165,15 @@ impl Decoder {
             self.unreadable += u64::from(call.error.is_none());
             return None;
         };
-        let is_same_search = |earlier: &mut Sighting| match &earlier.what {
-            What::Did { action: Action::Exec { argv: tried, .. }, .. } => *tried == argv,
+        let is_same_search = |earlier: &mut TraceEvent| match &earlier.kind {
+            TraceEventKind::Action { action: Action::Exec { argv: tried, .. }, .. } => *tried == argv,
             _ => false,
         };
         if pending.take_if(is_same_search).is_some() && call.error.is_some() {
             path = file_name(&path).to_owned();
         }
-        let exec = thread.event(at, What::action(Action::Exec { path: path.clone(), argv: argv.clone() }, call.error));
+        let exec = thread
+            .event(at, TraceEventKind::action(Action::Exec { path: path.clone(), argv: argv.clone() }, call.error));
         match call.error {
             Some("ENOENT" | "EACCES" | "ENOTDIR") => {
                 self.path_searches.insert(thread.pid, exec);

@@ -59,10 +59,6 @@ impl Strace {
     pub fn path(&self) -> &Path {
         &self.path
     }
-
-    pub fn command(&self, sees_refused_calls: bool) -> Vec<OsString> {
-        Tracer::command(self, sees_refused_calls)
-    }
 }
 
 impl Tracer for Strace {

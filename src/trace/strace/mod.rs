@@ -30,10 +30,10 @@ pub fn read(trace: impl BufRead, listener: &mut dyn Listener) -> io::Result<u64>
         if execs == decode::SERVER_EXEC_NUMBER {
             listener.line(line);
         }
-        stitcher.push(line, &mut |record| decoder.decode(record, &mut |event| listener.sighting(event)));
+        stitcher.push(line, &mut |record| decoder.decode(record, &mut |event| listener.trace_event(event)));
     })?;
-    stitcher.finish(&mut |record| decoder.decode(record, &mut |event| listener.sighting(event)));
-    decoder.finish(&mut |event| listener.sighting(event));
+    stitcher.finish(&mut |record| decoder.decode(record, &mut |event| listener.trace_event(event)));
+    decoder.finish(&mut |event| listener.trace_event(event));
     tracing::debug!(overlong, unparsed = stitcher.unreadable, undecoded = decoder.unreadable, "the trace ended");
     Ok(overlong + stitcher.unreadable + decoder.unreadable)
 }

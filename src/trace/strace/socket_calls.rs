@@ -4,11 +4,11 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::grammar::{Call, Value};
 use crate::model::event::Protocol;
-use crate::trace::What;
+use crate::trace::TraceEventKind;
 use crate::trace::sockets::{Address, Socket, Sockets};
 
 /// `resolve` makes a unix socket's path absolute.
-pub fn decode(call: &Call<'_>, sockets: &mut Sockets, resolve: impl Fn(&str) -> String) -> Vec<What> {
+pub fn decode(call: &Call<'_>, sockets: &mut Sockets, resolve: impl Fn(&str) -> String) -> Vec<TraceEventKind> {
     let mut unknown = Socket::new(Protocol::Tcp);
     let name = call.arguments.first().and_then(Value::annotation);
     let socket = name.and_then(|name| sockets.get(&name)).unwrap_or(&mut unknown);
@@ -25,10 +25,12 @@ pub fn decode(call: &Call<'_>, sockets: &mut Sockets, resolve: impl Fn(&str) -> 
             None
         }
         "getsockname" => match addresses.next() {
-            Some(Address::Internet(address)) => socket.learn_address(address).map(|action| What::action(action, error)),
+            Some(Address::Internet(address)) => {
+                socket.learn_address(address).map(|action| TraceEventKind::action(action, error))
+            }
             _ => None,
         },
-        "listen" => Some(What::action(socket.listen(), error)),
+        "listen" => Some(TraceEventKind::action(socket.listen(), error)),
         "connect" => addresses.next().map(|address| socket.connect(address, error)),
         _ => {
             let payloads = messages.iter().filter_map(|message| message.find("iov_base").unwrap_or(message).bytes());

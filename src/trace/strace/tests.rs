@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::event::Event;
-use crate::trace::{Sighting, What};
+use crate::trace::{TraceEvent, TraceEventKind};
 
 const START: &str = r#"10 1.000000 execve("/stage", ["stage"], 0x1 /* 0 vars */) = 0
 10 1.000001 openat(AT_FDCWD</home/u>, "/stage-only", O_RDONLY) = 3</stage-only>
@@ -13,12 +13,12 @@ const START: &str = r#"10 1.000000 execve("/stage", ["stage"], 0x1 /* 0 vars */)
 impl Listener for Vec<String> {
     fn line(&mut self, _: &str) {}
 
-    fn sighting(&mut self, Sighting { actor, what, .. }: Sighting) {
-        let text = match what {
-            What::Did { action, error } => {
+    fn trace_event(&mut self, TraceEvent { actor, kind, .. }: TraceEvent) {
+        let text = match kind {
+            TraceEventKind::Action { action, error } => {
                 Event { at: 0, step: 0, actor: None, action, error, count: 1 }.describe("/home/u")
             }
-            What::Spawned { .. } => return,
+            TraceEventKind::Spawned { .. } => return,
             other => format!("{other:?}"),
         };
         self.push(format!("{} {}: {text}", actor.pid, actor.program));
