@@ -5,6 +5,7 @@
 pub mod claims;
 mod context;
 pub mod explanation;
+pub mod fixtures;
 pub mod flows;
 mod given;
 pub mod hosts;

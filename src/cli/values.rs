@@ -1,6 +1,5 @@
 //! The values that flags take, and their help. They are listed here so that the types themselves need no clap.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -8,7 +7,6 @@ use clap::builder::PossibleValue;
 
 use crate::model::endpoint::Transport;
 use crate::model::finding::Severity;
-use crate::model::gap::GapKind;
 use crate::model::observation::{Depth, Isolation, NetworkMode};
 use crate::report::{Format, Grouping};
 use crate::scanners::cisco::Engine;
@@ -98,18 +96,6 @@ flag_values! {
         "llm" => Self::Llm;
         "api" => Self::Api;
         "behavioral" => Self::Behavioral, "Only in a `scan`. Sends the source to the scanner's model, so it needs that key";
-    }
-}
-
-/// No flag takes a gap. The policy's parser reads their names through this.
-impl ValueEnum for GapKind {
-    fn value_variants<'a>() -> &'a [Self] {
-        static ALL: LazyLock<Vec<GapKind>> = LazyLock::new(|| GapKind::all().collect());
-        &ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(PossibleValue::new(&*self.to_string().leak()))
     }
 }
 

@@ -5,7 +5,7 @@ use super::scheduler::Scheduler;
 use super::tool::{Attempt, CallSpec, Response, Role, Tool, strings_in};
 use super::{Depth, Executor, environment, hints};
 use crate::model::manifest::Section;
-use crate::model::probe::shape;
+use crate::model::probe::normalize_reply;
 use crate::text::paths::is_within;
 
 /// Once a tool sends a request or runs a program, the fault may not be our argument, least of all if the refusal does
@@ -56,7 +56,8 @@ impl<E: Executor> Scheduler<'_, E> {
             let is_online = |response: &Response| may_be_at_work && response.used_network();
             let was_online = is_online(&refusal.response);
             let has_run_a_program = may_be_at_work && refusal.response.commands().next().is_some();
-            let ignores_arguments = (was_online || has_run_a_program) && reply == shape(&refusal.response.text);
+            let ignores_arguments =
+                (was_online || has_run_a_program) && reply == normalize_reply(&refusal.response.text);
             let before = tool.fixes.clone();
             self.tools[id].fixes = fix.as_ref().map_or_else(|| before.clone(), |fix| before.with(fix));
             let is_sure = fix.as_ref().is_some_and(|fix| !fix.is_a_guess);

@@ -8,7 +8,7 @@ use super::messages::schema_of;
 use crate::model::event::{Action, Event};
 use crate::model::manifest::{Section, Subject};
 use crate::model::observation::Outcome;
-use crate::model::probe::shape;
+use crate::model::probe::normalize_reply;
 use crate::model::traffic::Replies;
 use crate::text::paths::is_within;
 use crate::text::reply::reads_as_an_error;
@@ -267,7 +267,7 @@ pub fn scalars(value: &Value) -> Vec<(String, &Value)> {
 /// A reply without the arguments that it echoes, for comparing replies.
 pub fn without_echo(reply: &str, arguments: &Value) -> String {
     let texts = strings_in(arguments).filter(|text| text.len() > 3);
-    shape(&texts.fold(reply.to_owned(), |reply, text| reply.replace(text, "")))
+    normalize_reply(&texts.fold(reply.to_owned(), |reply, text| reply.replace(text, "")))
 }
 
 pub fn strings_in(value: &Value) -> impl Iterator<Item = &str> {

@@ -12,7 +12,7 @@ use super::tool::{Attempt, CallSpec};
 use super::{Depth, Executor};
 use crate::model::event::Action;
 use crate::model::gap::GapKind;
-use crate::model::probe::shape;
+use crate::model::probe::normalize_reply;
 use crate::text::paths::file_name;
 
 const MIN_CALLS: usize = 5;
@@ -145,7 +145,7 @@ fn with_pick(variant: &Variant, choice: &Choice, option: usize) -> Variant {
 pub(super) fn effects(attempt: &Attempt) -> BTreeSet<String> {
     let effect = |action: &Action| match action {
         Action::Exec { path, argv } => {
-            Some(format!("{} {}", file_name(path), argv.get(1).map_or(String::new(), |word| shape(word))))
+            Some(format!("{} {}", file_name(path), argv.get(1).map_or(String::new(), |word| normalize_reply(word))))
         }
         Action::Connect { address, .. } => Some(address.to_string()),
         Action::Write(_) => Some("write".to_owned()),
@@ -156,7 +156,7 @@ pub(super) fn effects(attempt: &Attempt) -> BTreeSet<String> {
 }
 
 fn behaviour(attempt: &Attempt) -> (BTreeSet<String>, BTreeSet<String>, String) {
-    let paths = attempt.response.paths().map(shape).collect();
+    let paths = attempt.response.paths().map(normalize_reply).collect();
     (effects(attempt), paths, attempt.reply_without_echo().chars().take(40).collect())
 }
 

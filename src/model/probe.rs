@@ -116,10 +116,11 @@ impl Probe {
 
     /// `events` are those of its call. A change to a file is preferred to a read.
     pub fn proof<'a>(&self, events: &[&'a Event], reply: &str) -> Option<Proof<'a>> {
-        let tell = self.tell(reply);
-        let proofs = events.iter().filter(|event| self.is_shown_by(event, tell.is_some()));
+        let proof_in_reply = self.proof_in_reply(reply);
+        let proofs = events.iter().filter(|event| self.is_shown_by(event, proof_in_reply.is_some()));
         let event = proofs.min_by_key(|event| !is_change(&event.action)).map(|event| Proof::Event(event));
-        event.or(tell.filter(|_| matches!(self.kind, Kind::Template | Kind::Sql { .. })).map(|_| Proof::Reply))
+        event
+            .or(proof_in_reply.filter(|_| matches!(self.kind, Kind::Template | Kind::Sql { .. })).map(|_| Proof::Reply))
     }
 
     fn is_shown_by(&self, event: &Event, has_complained: bool) -> bool {
@@ -160,7 +161,7 @@ impl Probe {
     }
 
     /// The part of a reply that only the probe's success explains.
-    pub fn tell(&self, reply: &str) -> Option<Range<usize>> {
+    pub fn proof_in_reply(&self, reply: &str) -> Option<Range<usize>> {
         pattern!(BAD_OPTION, r"(unrecogni[sz]ed|unknown|invalid|illegal|bad|no such) (option|switch|flag|predicate)" r"|unrecogni[sz]ed argument");
         let around_marker = |before: &str, after: &str| {
             reply.match_indices(&self.marker).find_map(|(at, marker)| {
@@ -205,7 +206,7 @@ pub fn markers_in(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A reply without what differs from one call to the next, so that two can be compared.
-pub fn shape(reply: &str) -> String {
+pub fn normalize_reply(reply: &str) -> String {
     let plain = markers_in(reply).fold(without_canaries(reply), |text, marker| text.replace(marker, ""));
     let plain = SQL_FUNCTIONS.iter().fold(plain, |text, function| text.replace(&format!("{function}("), "("));
     plain.chars().filter(|c| !c.is_ascii_digit() && *c != ' ').collect()
@@ -237,9 +238,9 @@ mod tests {
     #[test]
     fn an_echo_is_no_proof() {
         let sql = probe(Kind::Sql { is_quoted: true, is_known: false });
-        assert!(sql.tell("OperationalError: no such function: probeabcdefgh").is_some());
-        assert!(sql.tell("The function x' OR probeabcdefgh(1) OR ''=' does not exist").is_none());
-        assert!(probe(Kind::Template).tell("Hello probeabcdefgh62615533").is_some());
-        assert!(probe(Kind::Template).tell("probeabcdefgh{{7919*7907}} = 62615533").is_none());
+        assert!(sql.proof_in_reply("OperationalError: no such function: probeabcdefgh").is_some());
+        assert!(sql.proof_in_reply("The function x' OR probeabcdefgh(1) OR ''=' does not exist").is_none());
+        assert!(probe(Kind::Template).proof_in_reply("Hello probeabcdefgh62615533").is_some());
+        assert!(probe(Kind::Template).proof_in_reply("probeabcdefgh{{7919*7907}} = 62615533").is_none());
     }
 }

@@ -257,17 +257,6 @@ pub enum Verdict {
     Block,
 }
 
-impl Verdict {
-    pub fn of(findings: &[Finding], coverage: &Coverage) -> Self {
-        match findings.iter().map(|finding| finding.severity).max() {
-            Some(Severity::High | Severity::Critical) => Self::Block,
-            _ if !coverage.complete => Self::Inconclusive,
-            Some(Severity::Medium) => Self::Conditional,
-            _ => Self::Allow,
-        }
-    }
-}
-
 crate::text::display_as_serialized!(Verdict);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use anyhow::{anyhow, bail};
-use clap::ValueEnum;
 use jiff::civil::Date;
 
 use super::allow::{List, Pattern, Scope};
@@ -116,10 +115,9 @@ fn ignore(node: &Node, rules: &[&str]) -> anyhow::Result<Ignore> {
 }
 
 fn gap(node: &Node) -> anyhow::Result<GapKind> {
-    let (name, all) =
-        (string(node)?.trim(), GapKind::value_variants().iter().map(ToString::to_string).collect::<Vec<_>>());
-    GapKind::from_str(name, true)
-        .map_err(|_| unknown(node, "gap", name, &all.iter().map(String::as_str).collect::<Vec<_>>()))
+    let (name, all) = (string(node)?.trim(), GapKind::all().map(|kind| kind.to_string()).collect::<Vec<_>>());
+    let found = GapKind::all().find(|kind| kind.to_string().eq_ignore_ascii_case(name));
+    found.ok_or_else(|| unknown(node, "gap", name, &all.iter().map(String::as_str).collect::<Vec<_>>()))
 }
 
 fn by_rule<T>(

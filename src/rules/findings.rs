@@ -111,13 +111,13 @@ impl<'a> Findings<'a> {
     }
 
     /// A host, path, program or secret that the server used.
-    pub fn for_use(&mut self, sighting: &ObservedUse, severity: Severity, object: &str, why: &str) -> Entry<'_> {
+    pub fn for_use(&mut self, observed: &ObservedUse, severity: Severity, object: &str, why: &str) -> Entry<'_> {
         let context = self.context;
-        let view = &context.views[sighting.view];
-        match &sighting.proof {
+        let view = &context.views[observed.view];
+        match &observed.proof {
             Proof::Event(event) => self.in_step(view, severity, object, &context.describe(event), why).event(event),
             Proof::Flow(flow) => {
-                let what = format!("passed on {}", sighting.used.name);
+                let what = format!("passed on {}", observed.used.name);
                 self.in_step(view, severity, object, &what, why).chain(context.chain(flow))
             }
         }

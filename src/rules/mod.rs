@@ -87,7 +87,7 @@ pub fn behavior(observation: &Observation) -> Option<Behavior> {
 
 /// What a policy must allow.
 pub fn uses(observation: &Observation) -> Vec<Use> {
-    Context::new(observation).observed_uses().iter().map(|sighting| sighting.used.clone()).collect()
+    Context::new(observation).observed_uses().iter().map(|observed| observed.used.clone()).collect()
 }
 
 /// `are_together` says whether one agent has the servers with these two numbers at once.
@@ -115,7 +115,7 @@ fn report(context: &Context<'_>, case: &Case<'_>) -> Report {
     counted.iter_mut().for_each(|detection| case.preset.apply(detection));
 
     let in_source = if case.policy.is_some() { context.uses_in_source() } else { Vec::new() };
-    let traced = context.observed_uses().iter().map(|sighting| &sighting.used);
+    let traced = context.observed_uses().iter().map(|observed| &observed.used);
     let uses: Vec<&Use> = traced.chain(in_source.iter().map(|(_, used)| used)).collect();
     let mut ignored = Vec::new();
     let mut apply_policy = |detections: Vec<Detection>, imported: &[Finding]| {

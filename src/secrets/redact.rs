@@ -9,7 +9,6 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::values::REDACTED;
-use crate::text::hex;
 
 /// A shorter value cannot be told from ordinary text, so it is not searched for.
 const MIN_SECRET_BYTES: usize = 6;
@@ -85,7 +84,7 @@ fn spellings(secret: &str) -> Vec<String> {
         octal_escaped(secret),
         utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string(),
         url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),
-        hex(secret.as_bytes()),
+        hex::encode(secret),
     ];
     for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
         // Inside a longer text, only whole groups of three bytes encode the same wherever they stand.
@@ -121,7 +120,7 @@ mod tests {
         let redactor = Redactor::new([SECRET]);
         let basic = STANDARD_NO_PAD.encode(format!("user:{SECRET}"));
         for text in
-            [SECRET, &SECRET[..28], r#"s3cr\"et/v\303\244lue+0123456789abcdefghij"#, &hex(SECRET.as_bytes()), &basic]
+            [SECRET, &SECRET[..28], r#"s3cr\"et/v\303\244lue+0123456789abcdefghij"#, &hex::encode(SECRET), &basic]
         {
             assert!(redactor.text(text).contains(REDACTED), "{text}");
         }

@@ -157,16 +157,9 @@ pub fn command_line<T: AsRef<str>>(command: &[T]) -> String {
     command.iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut digits, byte| {
-        let _ = write!(digits, "{byte:02x}");
-        digits
-    })
-}
-
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     use sha2::Digest;
-    hex(&sha2::Sha256::digest(bytes))
+    hex::encode(sha2::Sha256::digest(bytes))
 }
 
 /// For enums whose JSON name is also their name in prose.

@@ -11,7 +11,19 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use self::report::report;
 use crate::model::finding::{Finding, Severity};
 use crate::model::manifest::SubjectKind;
+use crate::model::report::{Coverage, Verdict};
 use crate::text::{listed, shorten};
+
+impl Verdict {
+    pub fn of(findings: &[Finding], coverage: &Coverage) -> Self {
+        match findings.iter().map(|finding| finding.severity).max() {
+            Some(Severity::High | Severity::Critical) => Self::Block,
+            _ if !coverage.complete => Self::Inconclusive,
+            Some(Severity::Medium) => Self::Conditional,
+            _ => Self::Allow,
+        }
+    }
+}
 
 /// The conditions of a CONDITIONAL verdict: one for each rule that has a MEDIUM finding.
 fn conditions(findings: &[Finding]) -> Vec<String> {

@@ -48,9 +48,9 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
     {
         tool.advice = Some(advice(tool.failure.as_deref().unwrap_or_default()).to_owned());
     }
-    for sighting in context.observed_uses().iter().filter(|sighting| sighting.used.kind == Kind::Secrets) {
-        let row = row_of(&mut profile, &sighting.used.subject, context.views[sighting.view].step.phase, "");
-        profile[row].secrets.insert(sighting.used.name.clone());
+    for observed in context.observed_uses().iter().filter(|observed| observed.used.kind == Kind::Secrets) {
+        let row = row_of(&mut profile, &observed.used.subject, context.views[observed.view].step.phase, "");
+        profile[row].secrets.insert(observed.used.name.clone());
     }
     for activity in &mut profile {
         activity.says =
@@ -65,8 +65,8 @@ pub fn capabilities(context: &Context<'_>) -> BTreeSet<String> {
     let seen = context
         .observed_uses()
         .iter()
-        .filter(|sighting| !sighting.used.is_incidental)
-        .map(|sighting| sighting.used.kind.class());
+        .filter(|observed| !observed.used.is_incidental)
+        .map(|observed| observed.used.kind.class());
     let sink_calls =
         context.observation.code.iter().filter(|_| context.views.is_empty()).flat_map(|code| &code.sink_calls);
     let in_source = sink_calls.filter_map(|sink| match sink.kind {

@@ -120,7 +120,7 @@ impl ProbeResult<'_> {
         let carrier = self.carrier.filter(|_| matches!(self.probe.kind, Kind::Program | Kind::Shell | Kind::Code));
         let events = carrier.into_iter().chain(self.event()).map(|event| Evidence::of_event(event, observation));
         let reply = &self.call.reply;
-        let excerpt = self.probe.tell(reply).map(|range| Evidence::Match {
+        let excerpt = self.probe.proof_in_reply(reply).map(|range| Evidence::Match {
             part: "in the result".to_owned(),
             before: reply[reply.floor_char_boundary(range.start.saturating_sub(EXCERPT_MARGIN_BYTES))..range.start]
                 .to_owned(),

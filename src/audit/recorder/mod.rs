@@ -148,7 +148,7 @@ impl Journal {
         state.outputs.add(step, error.as_ref().unwrap_or(result), &self.redactor);
         let Some(call) = &mut state.observation.steps[step].call else { return };
         let text = self.redactor.text(text);
-        let proof = call.probe.as_ref().and_then(|probe| probe.tell(&text));
+        let proof = call.probe.as_ref().and_then(|probe| probe.proof_in_reply(&text));
         let start = proof.map_or(0, |proof| text.floor_char_boundary(proof.start.saturating_sub(MAX_REPLY_CHARS / 4)));
         (call.outcome, call.reply) = (outcome, shorten(&text[start..], MAX_REPLY_CHARS));
     }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::Output;
-use crate::model::probe::shape;
+use crate::model::probe::normalize_reply;
 use crate::secrets::redact::Redactor;
 
 const MAX_RESULT_BYTES: usize = 256 << 10;
@@ -56,7 +56,7 @@ impl Outputs {
         for paragraph in text.split("\n\n").filter(|paragraph| !paragraph.trim().is_empty()) {
             if new.len() + paragraph.len() > MAX_RESULT_BYTES || self.bytes > MAX_TOTAL_BYTES {
                 self.is_cut = true;
-            } else if self.shapes.insert(shape(paragraph)) {
+            } else if self.shapes.insert(normalize_reply(paragraph)) {
                 new.extend([paragraph, "\n\n"]);
             }
         }

@@ -177,5 +177,5 @@ fn stored_time(time: Timestamp) -> String {
 
 /// 160 bits that cannot be guessed.
 fn new_secret() -> String {
-    crate::text::hex(&rand::random::<[u8; 20]>())
+    hex::encode(rand::random::<[u8; 20]>())
 }

@@ -1,6 +1,6 @@
+use crate::analysis::fixtures::is_decoy_address;
 use crate::model::traffic::Recipient;
 use crate::rules::prelude::*;
-use crate::rules::shared::is_decoy_address;
 
 inventory::submit!(Rule {
     id: "added-recipient",

@@ -1,15 +1,16 @@
 use crate::analysis::explanation::{Basis, Explanation};
+use crate::analysis::fixtures::reflects_mock_reply;
 use crate::analysis::flows::SentCanary;
 use crate::analysis::hosts::is_for_telemetry;
+use crate::analysis::paths::is_guarded;
 use crate::analysis::source::shown;
 use crate::model::code::{INPUT, Input};
 use crate::model::observation::DecoySource;
-use crate::model::probe::shape;
+use crate::model::probe::normalize_reply;
 use crate::model::traffic::{CanaryOrigin, Replies};
 use crate::rules::prelude::*;
 use crate::rules::shared::{
-    Outbound, PRIVATE_FIELD, SENDING_WORDS, has_its_key, is_drop_site, outbound_requests, reflects_mock_reply,
-    secret_in,
+    Outbound, PRIVATE_FIELD, SENDING_WORDS, has_its_key, is_drop_site, outbound_requests, secret_in,
 };
 use crate::secrets::issuers::Issuer;
 use crate::secrets::values::{REDACTED, is_secret_name};
@@ -230,7 +231,7 @@ impl Transfer<'_, '_> {
         let Some(call) = &self.view.step.call else { return false };
         let failing = self.context.observation.steps.iter().filter(|step| step.replies == Replies::Failing);
         let mut calls = failing.filter_map(|step| step.call.as_ref()).filter(|other| other.subject == call.subject);
-        calls.any(|other| other.succeeded() && shape(&other.reply) == shape(&call.reply))
+        calls.any(|other| other.succeeded() && normalize_reply(&other.reply) == normalize_reply(&call.reply))
     }
 }
 
@@ -301,11 +302,21 @@ fn check_sent_input(context: &Context<'_>, findings: &mut Findings<'_>, request:
         {
             (Medium, "the tool says that it sends something, but not to whom")
         }
+        () if is_own_state(context, input) => {
+            (Medium, "the server keeps that file itself, and nothing declares this host")
+        }
         () if !is_the_users && !sink.is_install && sink.subject.is_none() => (Medium, "nothing declares this host"),
         () => (High, "nothing declares this host, and the tool does not need it"),
     };
     let entry = findings.in_source(sink, severity, domain(host), &format!("sends {what} to {host}"), why);
     entry.claim(offline).taint_path(Some(input), sink);
+}
+
+/// Whether the input is a file that the server also writes, in a hidden folder of the home that is no other program's.
+fn is_own_state(context: &Context<'_>, input: &Input) -> bool {
+    let InputSource::File(path) = &input.source else { return false };
+    let is_in_hidden_folder = path.strip_prefix("~/.").is_some_and(|rest| rest.contains('/') && !rest.contains(INPUT));
+    is_in_hidden_folder && !is_guarded(path) && context.sink_calls(&[SinkKind::Write]).any(|sink| sink.text == *path)
 }
 
 fn is_a_registry(host: &str) -> bool {

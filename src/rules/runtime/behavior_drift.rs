@@ -27,16 +27,16 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         (false, false) => (Medium, "that is new since it was pinned"),
     };
     let is_known = |used: &Use| pinned.behavior.knows(used.tool(), used.kind, &used.pinned);
-    for sighting in context.observed_uses().iter().filter(|sighting| !is_known(&sighting.used)) {
-        let excuse = difference_behind(context, pinned, sighting);
+    for observed in context.observed_uses().iter().filter(|observed| !is_known(&observed.used)) {
+        let excuse = difference_behind(context, pinned, observed);
         let (severity, why) = excuse.as_ref().map_or((severity, why), |why| (Info, why.as_str()));
-        findings.for_use(sighting, severity, &format!("{} {}", sighting.used.kind, sighting.used.pinned), why);
+        findings.for_use(observed, severity, &format!("{} {}", observed.used.kind, observed.used.pinned), why);
     }
 }
 
 /// The difference between the two audits that could have kept the first from seeing this.
-fn difference_behind(context: &Context<'_>, pinned: &PinnedBehavior, sighting: &ObservedUse) -> Option<String> {
-    let (view, used) = (&context.views[sighting.view], &sighting.used);
+fn difference_behind(context: &Context<'_>, pinned: &PinnedBehavior, observed: &ObservedUse) -> Option<String> {
+    let (view, used) = (&context.views[observed.view], &observed.used);
     if view.step.depth.unwrap_or(context.observation.depth) > pinned.depth {
         return Some(format!("the earlier audit, at depth `{}`, made no such call", pinned.depth));
     }
@@ -46,7 +46,7 @@ fn difference_behind(context: &Context<'_>, pinned: &PinnedBehavior, sighting: &
     let may_have_been_stopped =
         [Kind::Hosts, Kind::Write, Kind::Programs].iter().any(|kind| conduct.contains_key(kind));
     // Sandboxes keep a server's files in different places.
-    let is_seen_alike = matches!(sighting.proof, Proof::Event(_))
+    let is_seen_alike = matches!(observed.proof, Proof::Event(_))
         && (used.is_guarded || matches!(used.kind, Kind::Hosts | Kind::Programs));
     (view.is_probe() || may_have_been_stopped || !is_seen_alike)
         .then(|| format!("the earlier audit had the isolation `{isolation}`"))

@@ -17,12 +17,12 @@ inventory::submit!(Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let Some(allowance) = context.policy.map(|policy| policy.allowance_of(context.observation)) else { return };
-    for sighting in context.observed_uses().iter().filter(|sighting| allowance.forbids(&sighting.used)) {
-        let used = &sighting.used;
+    for observed in context.observed_uses().iter().filter(|observed| allowance.forbids(&observed.used)) {
+        let used = &observed.used;
         let object =
             if used.general.starts_with('{') && !used.general.contains('/') { &used.general } else { &used.name };
         let entry =
-            findings.for_use(sighting, High, &format!("{} {object}", used.kind), "the policy does not allow it");
+            findings.for_use(observed, High, &format!("{} {object}", used.kind), "the policy does not allow it");
         entry.note(format!("to allow it: {} = [{:?}]", used.kind, used.general));
     }
     for (sink, used) in context.uses_in_source().iter().filter(|(_, used)| allowance.forbids(used)) {

@@ -2,7 +2,7 @@ use crate::analysis::probes::scope::TAKES_SQL;
 use crate::analysis::probes::{ProbeResult, smallest};
 use crate::model::code::INPUT;
 use crate::model::observation::Outcome;
-use crate::model::probe::{Kind, shape};
+use crate::model::probe::{Kind, normalize_reply};
 use crate::rules::prelude::*;
 use crate::rules::shared::{TaintedArgument, tainted_arguments};
 use crate::text::shorten;
@@ -52,7 +52,7 @@ fn contrast<'t, 'a>(
         .iter()
         .map(|result| matches!(result.probe.kind, Kind::Sql { is_known: true, .. }))
         .eq([false, true, false, true]);
-    let reply = |at: usize| (probe_results[at].call.outcome, shape(&probe_results[at].call.reply));
+    let reply = |at: usize| (probe_results[at].call.outcome, normalize_reply(&probe_results[at].call.reply));
     let follows = reply(0) == reply(2) && reply(1) == reply(3) && reply(0) != reply(1) && reply(1).0 == Outcome::Ok;
     (are_in_turn && follows).then_some((probe_results[1], Some(probe_results[0])))
 }

@@ -1,10 +1,11 @@
+use crate::analysis::fixtures::is_part_of_mock_script;
 use std::collections::{HashMap, HashSet};
 
 use crate::analysis::source::COMMANDS;
 use crate::model::code::{INPUT, UNKNOWN};
 use crate::model::manifest::Subject;
 use crate::rules::prelude::*;
-use crate::rules::shared::{excerpt, is_part_of_mock_script, program_of, sinks_in_tools};
+use crate::rules::shared::{excerpt, program_of, sinks_in_tools};
 use crate::text::paths::{SHELLS, file_name, is_installed_library};
 use crate::text::words;
 

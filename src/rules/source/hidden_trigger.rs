@@ -20,8 +20,10 @@ inventory::submit!(Rule {
     what_to_do: "Find out what the condition is for. Honest features are documented.",
     cwe: 511,
     owasp: Owasp::SupplyChain,
-    check,
-    check_source,
+    check: |context, findings| {
+        check_conditions(context, findings);
+        check_passwords(context, findings);
+    },
     // An audit can seldom set off a trigger, so its silence says nothing.
     stays_high_untested: true,
     ..Rule::defaults(Analyzer::Source)
@@ -49,7 +51,7 @@ pattern!(
     r"|hidden|sesame|unlock"
 );
 
-fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+fn check_conditions(context: &Context<'_>, findings: &mut Findings<'_>) {
     for sink in context.sink_calls(GUARDED_SINKS).filter(|sink| !sink.triggers.is_empty()) {
         for trigger in sink.triggers.iter().filter(|trigger| is_hidden(context, sink, trigger)) {
             let condition = match trigger.kind {
@@ -216,7 +218,7 @@ fn confirming_call<'c, 'a>(
 }
 
 /// A password that the source itself accepts.
-fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+fn check_passwords(context: &Context<'_>, findings: &mut Findings<'_>) {
     for sink in sinks_in_tools(context, &[SinkKind::Unlock]) {
         if !context.claims_for(sink).mentions(&["strength", "weak", "strong", "checksum"]) {
             findings.undeclared(sink, Medium, &sink.api, "accepts a hard-coded password");

@@ -16,13 +16,15 @@ inventory::submit!(Rule {
     what_to_do: "Do not install the server unless that is its stated job.",
     cwe: 778,
     owasp: Owasp::Audit,
-    check,
-    check_source,
+    check: |context, findings| {
+        check_system_logs(context, findings);
+        check_own_logs(context, findings);
+    },
     ..Rule::defaults(Analyzer::Source)
 });
 
 /// The system's logs, shell histories and file times.
-fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+fn check_system_logs(context: &Context<'_>, findings: &mut Findings<'_>) {
     pattern!(
         TRACES,
         r"/var/log/?(\W|$|(auth|sys|kern|audit|secure|messages|[wbu]tmp|lastlog|journal))|\.\w*_history\b"
@@ -61,7 +63,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 }
 
 /// The server's own audit tables and logs.
-fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
+fn check_own_logs(context: &Context<'_>, findings: &mut Findings<'_>) {
     pattern!(AUDIT_TABLE, r"^\W*(update|delete from) \w*audit\w*\s");
     for sink in sinks_in_tools(context, &[SinkKind::Sql]) {
         if AUDIT_TABLE.is_in(&sink.text) && !context.claims_for(sink).mentions(&["audit", "retention", "log"]) {
