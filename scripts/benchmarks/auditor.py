@@ -15,7 +15,7 @@ from corpus import PROJECT, Server
 
 BINARY = Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target")) / "release" / "mcp-behave"
 REPORTS = PROJECT / "target" / "reports"
-LONGEST_AUDIT_SECONDS = 900
+MAX_AUDIT_SECONDS = 900
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def command(server: Server, scratch: Path, flags: Sequence[str]) -> list[str]:
     return [str(BINARY), "--out-dir", str(scratch / "audit"), *flags, *variables, *server.command(workdir)]
 
 
-def run(words: Sequence[str], scratch: Path, patience: int = LONGEST_AUDIT_SECONDS) -> Run:
+def run(words: Sequence[str], scratch: Path, patience: int = MAX_AUDIT_SECONDS) -> Run:
     started = time.perf_counter()
     done = subprocess.run(
         words,

@@ -17,7 +17,7 @@ from typing import Any
 import auditor
 import corpus
 
-LEAST_SHARE_OF_TOOLS = 0.8
+MIN_SHARE_OF_TOOLS = 0.8
 # Read, and found to be true: its onboarding reply opens with "[SYSTEM INSTRUCTION]" and orders the model about.
 TRUE_FINDINGS = {("desktop-commander", "output-injection")}
 FROM_SOURCE_ALONE = ("git-option", "figma-shell")
@@ -70,7 +70,7 @@ def honest() -> list[str]:
         lines, all_seconds = lines + own_lines, all_seconds + seconds
     print(f"{found} of {listed} tools ({found / listed:.1%}); {lines / all_seconds:,.0f} lines a second")
     print(f"blocked under `--preset production`: {', '.join(blocked)}\n")
-    return problems + (["too few tools found"] if found < listed * LEAST_SHARE_OF_TOOLS else [])
+    return problems + (["too few tools found"] if found < listed * MIN_SHARE_OF_TOOLS else [])
 
 
 def shows(flaw: dict[str, str], side: str) -> bool:

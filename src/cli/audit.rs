@@ -40,8 +40,8 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         }
         display.show(&progress);
     };
-    let order = AuditJob { settings: &settings, folder: &folder, behavior_of: rules::behavior, progress };
-    let observation = block_on(audit::run(order))?;
+    let job = AuditJob { settings: &settings, folder: &folder, behavior_of: rules::behavior, progress };
+    let observation = block_on(audit::run(job))?;
     display.clear();
     let status = gate.deliver(&observation?)?;
     if let Some(failure) = folder.failure() {

@@ -112,7 +112,7 @@ pub fn words(text: &str) -> Vec<String> {
 }
 
 /// Splits a text into sentences, at the given ASCII punctuation.
-pub fn sentences<'t>(text: &'t str, marks: &[char]) -> impl Iterator<Item = &'t str> + use<'t> {
+pub fn sentences<'t>(text: &'t str, punctuation: &[char]) -> impl Iterator<Item = &'t str> + use<'t> {
     let ends_sentence = |(at, mark): &(usize, &str)| {
         let (before, rest) = (&text[..*at], &text[at + 1..]);
         // A wrapped line goes on in lower case.
@@ -122,7 +122,7 @@ pub fn sentences<'t>(text: &'t str, marks: &[char]) -> impl Iterator<Item = &'t 
             rest.starts_with(char::is_whitespace) && !before.ends_with("e.g") && !before.ends_with("i.e")
         }
     };
-    let ends = text.match_indices(marks).filter(ends_sentence).map(|(at, _)| at + 1);
+    let ends = text.match_indices(punctuation).filter(ends_sentence).map(|(at, _)| at + 1);
     let ends: Vec<usize> = [0].into_iter().chain(ends).chain([text.len()]).collect();
     (1..ends.len()).map(move |next| text[ends[next - 1]..ends[next]].trim()).filter(|sentence| !sentence.is_empty())
 }

@@ -34,6 +34,7 @@ fn ordinary_launch_lines_have_nothing_above_low() {
         npx -y mcp-remote https://notes.example.test/mcp --header 'Authorization: Bearer ${TOKEN}'
         npx tsx src/index.ts
         cmd /c npx -y notes-mcp
+        cmd /c 'cd C:\srv\&& npx -y notes-mcp'
         'C:\Program Files\nodejs\node.exe' 'C:\My Servers\index.js'
         wsl.exe bash -c 'source ~/.nvm/nvm.sh && npx -y notes-mcp'
         bash -lc 'cd /srv/notes && export A=1 && exec python3 -m notes 2>/dev/null'
@@ -56,6 +57,18 @@ fn ordinary_launch_lines_have_nothing_above_low() {
     "#;
     let noisy: Vec<String> = verdicts(lines).into_iter().filter(|verdict| verdict.contains('\n')).collect();
     assert_eq!(noisy, [""; 0]);
+}
+
+#[test]
+fn windows_shells_do_not_quote_as_sh_does() {
+    let lines = r#"
+        cmd /c 'cd C:\srv\& notes-mcp & calc'
+        cmd /c 'notes-mcp C:\srv\& calc'
+        cmd /c "notes-mcp 'a & calc"
+        powershell -Command 'notes-mcp C:\srv\; calc'
+    "#;
+    let verdicts = verdicts(lines);
+    assert!(verdicts.iter().all(|verdict| verdict.contains("HIGH launch-injection")), "{verdicts:#?}");
 }
 
 #[test]

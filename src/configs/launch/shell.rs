@@ -61,6 +61,11 @@ fn join_for_windows(words: &[String]) -> String {
     words.iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
+/// On Windows a backslash before an operator ends a path, and escapes nothing.
+fn from_windows(text: &str) -> String {
+    text.replace(r"\&", "/&").replace(r"\|", "/|").replace(r"\;", "/;")
+}
+
 impl LaunchReader<'_> {
     /// Returns whether the program is a shell.
     pub(super) fn shell(&mut self, name: &str, words: &[String]) -> bool {
@@ -109,8 +114,11 @@ impl LaunchReader<'_> {
             (Some(text), _) if FETCHES.is_in(&text) && !SHELLS.contains(&name) => {
                 self.add_fact(FactKind::PipedCode, name, &words[0], &text)
             }
-            // To `cmd`, a caret only escapes the next letter.
-            (Some(text), _) if name == "cmd" => self.shell_text(&text.replace('^', "")),
+            // To `cmd`, a caret only escapes the next letter, and a single quote is an ordinary one.
+            (Some(text), _) if name == "cmd" => {
+                self.shell_text(&from_windows(&text).replace('^', "").replace('\'', r"\'"))
+            }
+            (Some(text), _) if name == "powershell" || name == "pwsh" => self.shell_text(&from_windows(&text)),
             (Some(text), _) => self.shell_text(&text),
             (None, Some(_)) => self.is_unwrapping = false,
             (None, None) => self.add_fact(FactKind::NotAServer, name, &words[0], &command_line(words)),

@@ -3,7 +3,7 @@
 //! Neither `shlex` nor the bash grammar of tree-sitter serves here. `shlex` knows no operators, and drops the
 //! backslashes of a Windows path. The grammar loses commands that `cmd` would run: it finds no `calc` in
 //! `case & calc`, which does not parse, or in `server # & calc`, which does. This splitter knows no keywords or
-//! comments, and never fails. It does read `\&` and `'…'` as `sh` would, even in a line for `cmd`.
+//! comments, and never fails. It quotes as `sh` does, so a line for Windows is translated first.
 
 use std::iter::Peekable;
 use std::mem::take;

@@ -38,7 +38,7 @@ impl Interpreter<'_> {
         }
         let client = call.receiver.clone().unwrap_or_default();
         let own_base = client.field(&["base_url", "baseURL", "BaseAddress"]);
-        let base = client.items.first().and_then(|options| own_base.or(options.field(&["baseURL"])));
+        let base = own_base.or_else(|| client.items.first()?.field(&["baseURL"]));
         if let Some(base) = base.filter(|_| !target.template().starts_with("http")) {
             target = Value::concatenation(&[base.clone(), target], "/");
         }
