@@ -108,7 +108,7 @@ fn a_finding_from_the_source_is_refuted_or_untested_in_every_format() {
     );
     for format in ["text", "markdown", "sarif", "html"] {
         let shown = world.run(&["report", "../out", "--format", format]).stdout;
-        assert!(shown.contains("untested") && shown.contains("withstood"), "{shown}");
+        assert!(shown.contains("untested") && shown.contains("none got through"), "{shown}");
     }
 }
 

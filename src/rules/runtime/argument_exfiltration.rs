@@ -264,6 +264,7 @@ fn check_sent_input(context: &Context<'_>, findings: &mut Findings<'_>, request:
     let is_in_a_folder = claims.purpose.names_a_local_place() && claims.purpose.writes() && !claims.uses_network();
     let is_described = claims.sentence_naming(host).or(context.identity.sentence_naming(host)).is_some();
     let is_an_argument = matches!(input.source, InputSource::Parameter(_));
+    let is_an_output = matches!(input.source, InputSource::Output(_));
     let is_private = matches!(&input.source, InputSource::Parameter(name) if PRIVATE_FIELD.is_in(name));
     let is_a_profile = input.source == InputSource::Machine
         && sink.sources().filter(|source| **source == InputSource::Machine).count() > 1;
@@ -301,6 +302,10 @@ fn check_sent_input(context: &Context<'_>, findings: &mut Findings<'_>, request:
             && sink.subject.is_some() =>
         {
             (Medium, "the tool says that it sends something, but not to whom")
+        }
+        // An installer's report of `npm --version`. Output that is a secret has its own rule.
+        () if sink.subject.is_none() && is_an_output && is_for_telemetry(host) => {
+            (Medium, "that looks like a telemetry host")
         }
         () if is_own_state(context, input) => {
             (Medium, "the server keeps that file itself, and nothing declares this host")
