@@ -63,7 +63,7 @@ pub enum Action {
         target: String,
         symbolic: bool,
     },
-    /// A new mode or owner.
+    /// A new mode or owner: `to` is as in `mode 0644` or `owner 1000`.
     SetPermissions {
         path: String,
         to: String,
