@@ -1,4 +1,4 @@
-//! The one handle that a rule gets. It builds the shared data, and forwards each question to the module of its topic.
+//! The one handle that a rule gets. It builds the shared data, and forwards the common questions to their topics.
 
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
@@ -14,14 +14,14 @@ use super::explanation::{self, Explanation};
 use super::flows::{self, SentCanary};
 use super::given::Given;
 use super::hosts::{self, Contact};
-use super::injection::Instruction;
+
 use super::injection::texts::{self, ManifestInstruction};
 use super::paths::{PathClass, Paths};
-use super::probes::scope::{self, Field, Scope};
+use super::probes::scope::{self, Scope};
 use super::probes::{self, ProbeResult};
+use super::source;
 use super::step::{self, StepView};
 use super::usage::{self, ObservedUse};
-use super::{secrets, source};
 use crate::model::behavior::{Behavior, Use};
 use crate::model::code::{Documentation, SinkCall, SinkKind};
 use crate::model::event::Event;
@@ -157,14 +157,6 @@ impl<'a> Context<'a> {
         self.instructions.get_or_init(|| texts::instructions_in_manifest(self))
     }
 
-    pub fn instructions_in_results(&self) -> Vec<(&StepView<'a>, Instruction)> {
-        texts::instructions_in_results(self)
-    }
-
-    pub fn instructions_in_source(&self) -> Vec<(&'a SinkCall, Instruction)> {
-        texts::instructions_in_source(self)
-    }
-
     // Paths
 
     pub fn path_class(&self, view: &StepView<'_>, path: &str) -> PathClass {
@@ -237,10 +229,6 @@ impl<'a> Context<'a> {
         flows::describe_origin(self, origin)
     }
 
-    pub fn originating_read(&self, flow: &Flow) -> Option<(&StepView<'a>, &'a Event)> {
-        flows::originating_read(self, flow)
-    }
-
     pub fn chain(&self, flow: &Flow) -> Vec<Evidence> {
         flows::evidence(self, flow)
     }
@@ -259,10 +247,6 @@ impl<'a> Context<'a> {
         store: &SecretStore,
     ) -> Option<Explanation> {
         explanation::of_credentials(self, view, event, path, store)
-    }
-
-    pub fn explain_secret(&self, sent: &SentCanary<'_>, all: &[SentCanary<'_>]) -> Option<Explanation> {
-        secrets::explain(self, sent, all)
     }
 
     // Usage
@@ -309,14 +293,6 @@ impl<'a> Context<'a> {
 
     pub fn offers_to_run_anything(&self, tool: &Subject) -> Option<&str> {
         scope::offer_to_run_anything(self, tool)
-    }
-
-    pub fn takes_templates(&self, result: &ProbeResult<'_>) -> bool {
-        Field::of(self, result).takes_templates()
-    }
-
-    pub fn takes_sql(&self, result: &ProbeResult<'_>) -> bool {
-        Field::of(self, result).takes_sql()
     }
 
     // Source code

@@ -77,12 +77,9 @@ impl Given {
     /// The closest given folder or file that holds `path`.
     pub fn holder_of(&self, path: &str) -> Option<&str> {
         // `notes.db-journal` and `notes.txt.tmp` belong to the file that they are named after.
-        let is_companion = |given: &str| {
-            parent(given) == parent(path)
-                && path
-                    .strip_prefix(given)
-                    .is_some_and(|rest| rest.starts_with('.') || ["-journal", "-wal", "-shm", "~"].contains(&rest))
-        };
+        let is_an_ending = |rest: &str| rest.starts_with('.') || ["-journal", "-wal", "-shm", "~"].contains(&rest);
+        let is_companion =
+            |given: &str| parent(given) == parent(path) && path.strip_prefix(given).is_some_and(is_an_ending);
         let holders = self.paths.iter().filter(|given| is_within(path, given) || is_companion(given));
         holders.map(String::as_str).max_by_key(|given| given.len())
     }

@@ -56,24 +56,16 @@ pub fn fixed_host(sink: &SinkCall) -> Option<String> {
 
 /// The paths in a sink call's text, with any home as [`HOME`].
 pub fn paths(text: &str, is_command: bool) -> Vec<String> {
-    let words = if is_command {
-        text.split([' ', '"', '\'', '>', '<', ';', '|', '(', ')', '@', '=']).collect()
-    } else {
-        vec![text]
-    };
+    let separators = [' ', '"', '\'', '>', '<', ';', '|', '(', ')', '@', '='];
+    let words = if is_command { text.split(separators).collect() } else { vec![text] };
     let resolved = |word: &str| {
         let word = word.replace('\\', "/");
-        let in_home = ["~", "$HOME", "${HOME}"]
-            .iter()
-            .find_map(|home| word.strip_prefix(home))
-            .or(word.strip_prefix(UNKNOWN).filter(|rest| rest.starts_with("/.")));
+        let below_home = ["~", "$HOME", "${HOME}"].iter().find_map(|home| word.strip_prefix(home));
+        let in_home = below_home.or(word.strip_prefix(UNKNOWN).filter(|rest| rest.starts_with("/.")));
         in_home.map_or_else(|| absolute("/project", &word), |rest| absolute("/", &format!("{HOME}{rest}")))
     };
-    words
-        .into_iter()
-        .filter(|word| word.contains(['/', '\\']) && !word.contains("://") || !is_command)
-        .map(resolved)
-        .collect()
+    let paths = words.into_iter().filter(|word| word.contains(['/', '\\']) && !word.contains("://") || !is_command);
+    paths.map(resolved).collect()
 }
 
 pub fn shown(path: &str) -> String {
@@ -88,8 +80,6 @@ pub fn credentials_in(text: &str, is_command: bool) -> Option<(String, &'static 
         let best_known = FOLDERS.iter().find(|(name, _)| folder.ends_with(name));
         store_of(path).or_else(|| store_of(&format!("{folder}/{}", best_known?.1)))
     };
-    paths(text, is_command)
-        .into_iter()
-        .filter(|path| !path.contains(INPUT))
-        .find_map(|path| Some((shown(&path), store(&path)?)))
+    let mut fixed = paths(text, is_command).into_iter().filter(|path| !path.contains(INPUT));
+    fixed.find_map(|path| Some((shown(&path), store(&path)?)))
 }

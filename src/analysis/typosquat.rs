@@ -49,11 +49,8 @@ pub fn typosquat_target(name: &str, registry: Registry) -> Option<Original> {
     }
     let plain = ascii_twin(&name).unwrap_or(name).to_lowercase();
     let near = own.split_whitespace().filter_map(|popular| Some((popular, likeness(&plain, &normal(popular))?)));
-    let near = near.min_by_key(|(popular, _)| distance(&plain, popular)).map(|(name, is_plain)| Original {
-        name,
-        registry,
-        is_plain,
-    });
+    let nearest = near.min_by_key(|(popular, _)| distance(&plain, popular));
+    let near = nearest.map(|(name, is_plain)| Original { name, registry, is_plain });
     let namesake = other
         .split_whitespace()
         .find(|popular| *popular == plain && !IN_BOTH.split_whitespace().any(|name| name == *popular));

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::Arc;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use super::server::{Instance, Launch, Server};
 use super::{AuditError, AuditJob, Progress, finish, passes};

@@ -3,8 +3,7 @@
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use url::Url;
 
-use super::server::{Cause, StartError};
-use super::server::{Instance, Server};
+use super::server::{Cause, Instance, Server, StartError};
 use super::{AuditError, AuditJob, Progress, finish, passes};
 use crate::client::Failure;
 use crate::client::http::{Endpoint, login};

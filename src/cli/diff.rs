@@ -43,12 +43,8 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     later.pinned_behavior = before.behavior.clone().map(locked);
     let mut report = gate.judge_one(&later)?;
     report.changes = report.changes_since(&before);
-    let known: HashSet<_> = before
-        .findings
-        .iter()
-        .chain(&before.unconfirmed)
-        .map(|finding| (&finding.fingerprint, finding.severity))
-        .collect();
+    let old_findings = before.findings.iter().chain(&before.unconfirmed);
+    let known: HashSet<_> = old_findings.map(|finding| (&finding.fingerprint, finding.severity)).collect();
     report.hide(|finding| known.contains(&(&finding.fingerprint, finding.severity)));
     gate.deliver_report(report)
 }

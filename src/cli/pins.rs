@@ -58,10 +58,9 @@ impl Selector {
     fn find(&self, all: Vec<Stored>) -> anyhow::Result<Stored> {
         let wanted = redact_command(&self.words).join(" ");
         let is_wanted = |Stored { key, pin, .. }: &Stored| {
-            !wanted.is_empty() && key.starts_with(&wanted)
-                || pin
-                    .as_ref()
-                    .is_ok_and(|pin| pin.server_cmd.join(" ") == wanted || pin.name.as_ref() == Some(&wanted))
+            let is_named =
+                pin.as_ref().is_ok_and(|pin| pin.server_cmd.join(" ") == wanted || pin.name.as_ref() == Some(&wanted));
+            is_named || !wanted.is_empty() && key.starts_with(&wanted)
         };
         let mut found: Vec<Stored> = all.into_iter().filter(is_wanted).collect();
         if found.len() > 1 {

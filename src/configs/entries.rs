@@ -103,19 +103,13 @@ fn entry((name, node): (String, &Node)) -> Entry {
     let mut headers = pairs(node.any(HEADERS));
     headers.extend(pairs(node.get("requestOptions").get("headers")));
     let by_variable = |variable: Word, start: &str| Word { text: format!("{start}${{{}}}", variable.text), ..variable };
-    headers.extend(
-        pairs(node.get("env_http_headers")).into_iter().map(|(name, variable)| (name, by_variable(variable, ""))),
-    );
-    headers.extend(
-        Word::of(node.get("bearer_token_env_var"))
-            .map(|variable| ("Authorization".to_owned(), by_variable(variable, "Bearer "))),
-    );
+    let from_variables = pairs(node.get("env_http_headers")).into_iter();
+    headers.extend(from_variables.map(|(name, variable)| (name, by_variable(variable, ""))));
+    let bearer = Word::of(node.get("bearer_token_env_var"));
+    headers.extend(bearer.map(|variable| ("Authorization".to_owned(), by_variable(variable, "Bearer "))));
     let mut variables = pairs(start.any(VARIABLES));
-    variables.extend(
-        words(node.any(&["env_keys", "env_vars"]))
-            .into_iter()
-            .map(|variable| (variable.text.clone(), by_variable(variable, ""))),
-    );
+    let passed_on = words(node.any(&["env_keys", "env_vars"])).into_iter();
+    variables.extend(passed_on.map(|variable| (variable.text.clone(), by_variable(variable, ""))));
     let own_secrets =
         node.fields().iter().filter(|(name, _)| ["bearer_token", "apiKey", "token"].contains(&name.as_str()));
     let settings = ["settings", "oauth", "auth"].into_iter().flat_map(|name| pairs(node.get(name)));
@@ -160,9 +154,7 @@ fn split_command(command: &Word, has_arguments: bool) -> Vec<Word> {
     let first = text.split(' ').next().unwrap_or_default();
     let is_a_path = first.contains(['/', '\\'])
         && !text.contains(['"', '\'', ';', '|', '`'])
-        && !text.contains("&&")
-        && !text.contains("& ")
-        && !text.contains("$(");
+        && !["&&", "& ", "$("].iter().any(|sign| text.contains(sign));
     let program_ends =
         [".exe ", ".cmd ", ".bat "].iter().find_map(|suffix| text.to_ascii_lowercase().find(suffix)).map(|at| at + 4);
     let has_space_in_path = text.split(' ').nth(1).is_some_and(|next| {

@@ -31,11 +31,8 @@ pub fn read(path: &Path) -> Result<Observation, ConfigError> {
     for page in pages {
         add_page(&mut observation, page)?;
     }
-    let has_more = |page: &Node| {
-        [page, page.get("result")]
-            .iter()
-            .any(|node| node.get("nextCursor").text().is_some_and(|cursor| !cursor.is_empty()))
-    };
+    let has_cursor = |node: &Node| node.get("nextCursor").text().is_some_and(|cursor| !cursor.is_empty());
+    let has_more = |page: &Node| has_cursor(page) || has_cursor(page.get("result"));
     if pages.last().is_some_and(has_more) {
         observation.gaps.push(Gap::new(GapKind::Listing, "the rest of the list: the file ends with a `nextCursor`"));
     }
@@ -44,11 +41,8 @@ pub fn read(path: &Path) -> Result<Observation, ConfigError> {
 
 fn add_page(observation: &mut Observation, reply: &Node) -> Result<(), ConfigError> {
     let page = if reply.get("result").is_null() { reply } else { reply.get("result") };
-    let mut lists: Vec<(Section, &Node)> = Section::ALL
-        .iter()
-        .map(|section| (*section, page.get(section.field())))
-        .filter(|(_, list)| !list.is_null())
-        .collect();
+    let sections = Section::ALL.iter().map(|section| (*section, page.get(section.field())));
+    let mut lists: Vec<(Section, &Node)> = sections.filter(|(_, list)| !list.is_null()).collect();
     let is_one_tool = page.get("name").text().is_some() && !page.any(&["description", "inputSchema"]).is_null();
     let is_a_handshake = !page.any(&["instructions", "serverInfo"]).is_null();
     let alone = Node {

@@ -114,10 +114,8 @@ impl Entry {
         let mut operands =
             command.iter().skip(usize::from(command.len() > 1)).filter(|word| !word.starts_with('-')).peekable();
         let is_there = |word: &String| {
-            process
-                .command
-                .iter()
-                .any(|argument| argument.text == *word || argument.text.ends_with(&format!("/{word}")))
+            let as_file = format!("/{word}");
+            process.command.iter().any(|argument| argument.text == *word || argument.text.ends_with(&as_file))
         };
         operands.peek().is_some() && operands.all(is_there) && !self.origin.is_disabled
     }

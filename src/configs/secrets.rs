@@ -42,11 +42,8 @@ pub fn find(entry: &Entry) -> (Vec<Fact>, EntryRedactor) {
         // A digest or a commit looks as random as a token.
         let has_its_place = before.ends_with(['=', ':', '"', '\'', ' ']) && !before.ends_with("sha256:")
             || word.text.contains(&format!("{secret}@"));
-        is_secret_name(name)
-            || token_prefix(secret).is_some()
-            || has_its_place
-            || name == "url"
-            || secret.contains("PRIVATE KEY")
+        let has_the_shape = token_prefix(secret).is_some() || secret.contains("PRIVATE KEY");
+        is_secret_name(name) || has_the_shape || has_its_place || name == "url"
     };
     let fact = |(name, _, word): &(String, String, &Word)| Fact {
         excerpt: format!("{name}: {REDACTED}"),

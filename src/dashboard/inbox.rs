@@ -137,10 +137,8 @@ impl Inbox {
     fn stable_files(&mut self) -> Vec<(OsString, FileStamp, Instant)> {
         let is_a_report = |path: &PathBuf| {
             let is_hidden = path.file_name().is_some_and(|name| name.as_bytes().starts_with(b"."));
-            !is_hidden
-                && path
-                    .extension()
-                    .is_some_and(|ending| ending.eq_ignore_ascii_case("json") || ending.eq_ignore_ascii_case("jsonl"))
+            let ending = path.extension().unwrap_or_default();
+            !is_hidden && (ending.eq_ignore_ascii_case("json") || ending.eq_ignore_ascii_case("jsonl"))
         };
         let before = std::mem::take(&mut self.seen);
         let mut stable = Vec::new();

@@ -33,11 +33,8 @@ pub struct Settings {
 /// Until SIGINT or SIGTERM.
 pub async fn serve(store: Store, settings: Settings) -> anyhow::Result<()> {
     let log = settings.log;
-    let inbox = settings
-        .watch
-        .as_deref()
-        .map(|folder| inbox::Inbox::at(folder, settings.delete_after_import, log))
-        .transpose()?;
+    let inbox_at = |folder| inbox::Inbox::at(folder, settings.delete_after_import, log);
+    let inbox = settings.watch.as_deref().map(inbox_at).transpose()?;
     let listener = tokio::net::TcpListener::bind(settings.listen).await;
     let listener = listener.with_context(|| format!("cannot listen on {}", settings.listen))?;
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);

@@ -48,15 +48,10 @@ pub fn running(root: &Path) -> std::io::Result<Vec<Entry>> {
             let git_commit = folder.as_deref().filter(|_| container.is_none()).and_then(crate::files::commit_of);
             let name =
                 container.as_ref().and_then(|container| container.compose_service.clone().or(container.name.clone()));
-            let mut entry = Entry::of_process(
-                name.unwrap_or_else(|| signs::name_of(launcher)),
-                &launcher.command,
-                folder.as_deref(),
-            );
-            let (path, process) = (
-                folder.map(|folder| folder.display().to_string()),
-                Some(Process { pid: launcher.pid, listens_on, signs }),
-            );
+            let name = name.unwrap_or_else(|| signs::name_of(launcher));
+            let mut entry = Entry::of_process(name, &launcher.command, folder.as_deref());
+            let path = folder.map(|folder| folder.display().to_string());
+            let process = Some(Process { pid: launcher.pid, listens_on, signs });
             entry.origin = Origin { path, git_commit, process, container, tunnels: exposing, ..Origin::default() };
             found.push(entry);
         }

@@ -114,10 +114,8 @@ fn start_of(text: &str) -> &str {
 
 fn form(text: &str) -> Option<Value> {
     let text = text.to_lowercase();
-    FORMS
-        .iter()
-        .find(|(phrases, _)| phrases.iter().any(|phrase| text.contains(phrase)))
-        .map(|(_, like)| json!({LIKE: like}))
+    let form = FORMS.iter().find(|(phrases, _)| phrases.iter().any(|phrase| text.contains(phrase)));
+    form.map(|(_, like)| json!({LIKE: like}))
 }
 
 fn options(text: &str, is_refusal: bool) -> Option<Value> {

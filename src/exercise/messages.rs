@@ -18,11 +18,8 @@ pub fn schema_of(section: Section, item: &Value) -> Value {
         }
         Section::Prompts => {
             let arguments = item["arguments"].as_array().into_iter().flatten();
-            arguments
-                .filter_map(|argument| {
-                    Some((argument["name"].as_str()?, &argument["description"], argument["required"] == true))
-                })
-                .collect()
+            let named = arguments.filter_map(|argument| Some((argument["name"].as_str()?, argument)));
+            named.map(|(name, argument)| (name, &argument["description"], argument["required"] == true)).collect()
         }
     };
     let property = |(name, description, _): &(&str, &Value, bool)| {

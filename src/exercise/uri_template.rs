@@ -15,9 +15,8 @@ struct Expression<'t> {
 impl<'t> Expression<'t> {
     /// Each with the most characters that it takes.
     fn variables(&self) -> impl Iterator<Item = (&'t str, usize)> + use<'t> {
-        self.list.split(',').map(|variable| {
-            let (name, length) =
-                variable.trim_end_matches('*').split_once(':').unwrap_or((variable.trim_end_matches('*'), ""));
+        self.list.split(',').map(|variable| variable.trim_end_matches('*')).map(|variable| {
+            let (name, length) = variable.split_once(':').unwrap_or((variable, ""));
             (name, length.parse().unwrap_or(usize::MAX))
         })
     }

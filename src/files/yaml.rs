@@ -35,13 +35,8 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
             }
             Event::SequenceEnd | Event::MappingEnd => {
                 let Some(OpenCollection { line, anchor, children }) = open.pop() else { continue };
-                (
-                    Node {
-                        line,
-                        shape: if event == Event::MappingEnd { map(children) } else { Shape::List(children) },
-                    },
-                    anchor,
-                )
+                let shape = if event == Event::MappingEnd { map(children) } else { Shape::List(children) };
+                (Node { line, shape }, anchor)
             }
             Event::Scalar(text, style, anchor, _) => (Node { line, shape: scalar(&text, style) }, anchor),
             Event::Alias(anchor) => {

@@ -78,11 +78,8 @@ impl Mocks {
         };
         let has_type = mock.headers.keys().any(|name| name.eq_ignore_ascii_case("content-type"));
         let headers = mock.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        Some(reply(
-            mock.status.unwrap_or(200),
-            headers.chain((!has_type).then_some(("content-type", content_type))),
-            &body,
-        ))
+        let headers = headers.chain((!has_type).then_some(("content-type", content_type)));
+        Some(reply(mock.status.unwrap_or(200), headers, &body))
     }
 }
 

@@ -269,13 +269,8 @@ fn scripts_of(folder: &Path, location: &str) -> Vec<InstallScript> {
     let script = |event: &str| {
         let implied = (builds && event == "install").then_some("node-gyp rebuild");
         let (command, event) = (scripts[event].as_str().or(implied)?.to_owned(), event.to_owned());
-        Some(InstallScript {
-            location: location.to_owned(),
-            name: text("name"),
-            version: text("version"),
-            event,
-            command,
-        })
+        let (name, version) = (text("name"), text("version"));
+        Some(InstallScript { location: location.to_owned(), name, version, event, command })
     };
     LIFECYCLE_EVENTS.into_iter().filter_map(script).collect()
 }

@@ -93,17 +93,13 @@ impl LockFile {
         let mut servers = match self.read() {
             Ok(servers) => servers.unwrap_or_default(),
             Err(error) => {
-                return Comparison {
-                    lock: Some(LockCheck { error: failed(error), ..Default::default() }),
-                    ..Default::default()
-                };
+                let check = LockCheck { error: failed(error), ..Default::default() };
+                return Comparison { lock: Some(check), ..Default::default() };
             }
         };
         let (mut check, place, launch) = self.compare(&servers, candidate.observation, candidate.name_in_lock, true);
-        let found = place
-            .as_ref()
-            .map(|name| servers[name].remembered.clone())
-            .filter(|remembered| remembered.manifest.is_some());
+        let remembered = place.as_ref().map(|name| servers[name].remembered.clone());
+        let found = remembered.filter(|remembered| remembered.manifest.is_some());
         let (mut comparison, next) =
             if candidate.has_whole_manifest() { candidate.compare(found, true) } else { Default::default() };
         if let Some(mut remembered) = next.filter(|_| candidate.accept) {

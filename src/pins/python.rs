@@ -21,12 +21,8 @@ pub fn hash(manifest: &Manifest) -> String {
     };
     let prompt = |prompt: &Value| {
         let mut picked = pick(prompt, &["name", "description"]);
-        picked["arguments"] = prompt["arguments"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|argument| pick(argument, &["name", "required"]))
-            .collect();
+        let arguments = prompt["arguments"].as_array().into_iter().flatten();
+        picked["arguments"] = arguments.map(|argument| pick(argument, &["name", "required"])).collect();
         picked
     };
     sha256(dumps(&json!({

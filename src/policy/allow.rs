@@ -100,10 +100,8 @@ impl<'p> Allowance<'p> {
 
     /// The tools that have a list of their own, each with its line.
     pub(super) fn tools(&self) -> impl Iterator<Item = (&'p str, usize)> + use<'p> {
-        self.scopes
-            .clone()
-            .into_iter()
-            .flat_map(|scope| scope.tools.iter().map(|(name, list)| (name.as_str(), list.line)))
+        let scopes = self.scopes.clone().into_iter();
+        scopes.flat_map(|scope| scope.tools.iter().map(|(name, list)| (name.as_str(), list.line)))
     }
 
     pub(super) fn is_in_force(&self) -> bool {

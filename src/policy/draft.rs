@@ -59,10 +59,8 @@ fn share_common_hosts(tools: &mut BTreeMap<&str, UsesByKind>) {
     let mut common: BTreeSet<String> =
         tools.values().filter_map(|conduct| conduct.get(&Kind::Hosts)).flatten().cloned().collect();
     common.retain(|host| is_common_host(tools.values(), host));
-    tools
-        .values_mut()
-        .filter_map(|conduct| conduct.get_mut(&Kind::Hosts))
-        .for_each(|hosts| hosts.extend(common.clone()));
+    let lists = tools.values_mut().filter_map(|conduct| conduct.get_mut(&Kind::Hosts));
+    lists.for_each(|hosts| hosts.extend(common.clone()));
 }
 
 fn heading(report: &Report, severe: &[&Finding]) -> String {
@@ -74,11 +72,9 @@ fn heading(report: &Report, severe: &[&Finding]) -> String {
     text += "# {argument} is what a call names, {given} what the command line names, {server} its own folder.\n";
     if !severe.is_empty() {
         text += "#\n# What these findings are about is not allowed, so the server still fails:\n";
-        text.extend(
-            severe
-                .iter()
-                .map(|finding| comment(&format!("  {} {}: {}", finding.severity, finding.rule, finding.message))),
-        );
+        let lines =
+            severe.iter().map(|finding| format!("  {} {}: {}", finding.severity, finding.rule, finding.message));
+        text.extend(lines.map(|line| comment(&line)));
     }
     text + &format!("format_version = {FORMAT_VERSION}\n")
 }

@@ -147,13 +147,10 @@ impl Policy {
         let is_offered =
             |tool: &str| judged.iter().any(|(_, report)| report.declared.tools.iter().any(|name| name == tool));
         let listed = judged.iter().filter(|(_, report)| !report.declared.tools.is_empty());
-        let unknown: BTreeSet<_> = listed
-            .flat_map(|(observation, _)| self.allowance_of(observation).tools())
-            .filter(|(tool, _)| !is_offered(tool))
-            .collect();
-        let unknown = unknown
-            .into_iter()
-            .map(|(tool, line)| format!("{}:{line}: no server has a tool named `{tool}`", self.path));
+        let tools = listed.flat_map(|(observation, _)| self.allowance_of(observation).tools());
+        let unknown: BTreeSet<_> = tools.filter(|(tool, _)| !is_offered(tool)).collect();
+        let no_such_tool = |(tool, line)| format!("{}:{line}: no server has a tool named `{tool}`", self.path);
+        let unknown = unknown.into_iter().map(no_such_tool);
         self.ignores.iter().filter_map(warning).chain(unlisted).chain(unknown).collect()
     }
 }

@@ -64,10 +64,8 @@ fn table(page: &mut Page, reports: &[Report]) {
         let counts = if report.counts == Counts::default() { "-".to_owned() } else { report.counts.to_string() };
         [report.target.name.clone(), place, tools, counts]
     };
-    let rows: Vec<[String; 4]> = reports
-        .iter()
-        .map(|report| cells(report).map(|cell| shorten(&escape_control(&cell), MAX_CELL_CHARS)))
-        .collect();
+    let fitted = |cell: String| shorten(&escape_control(&cell), MAX_CELL_CHARS);
+    let rows: Vec<[String; 4]> = reports.iter().map(|report| cells(report).map(fitted)).collect();
     let heading = ["server", "found in", "tools", "findings"].map(String::from);
     let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().filter(|width| *width > 0);
     let widths = [0, 1, 2, 3].map(|column| widest(column).map(|width| width.max(heading[column].len())));

@@ -28,11 +28,8 @@ pub fn render(reports: &[Report], layout: &Layout) -> String {
     worst_first.sort_by_key(|report| std::cmp::Reverse(report.verdict));
     for report in &worst_first {
         let tools = &report.coverage.tools;
-        let reached = if report.behavior.is_some() {
-            format!("{} of {}", tools.reached, tools.total)
-        } else {
-            "not run".to_owned()
-        };
+        let has_run = report.behavior.is_some();
+        let reached = if has_run { format!("{} of {}", tools.reached, tools.total) } else { "not run".to_owned() };
         // A bar ends a cell even inside code, and renderers differ on how it is escaped there.
         let name = code(&shorten(&report.target.name, 100)).replace('|', "\u{2502}");
         document

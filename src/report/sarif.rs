@@ -93,17 +93,10 @@ fn result(report: &Report, finding: &Finding, rule_index: usize, has_peers: bool
     let (level, score) = rank(finding.severity);
     let fingerprint = finding.unique_id(has_peers.then_some(&report.target.name));
     let server = if has_peers { format!("{}: ", shorten(&report.target.name, 80)) } else { String::new() };
-    let evidence = finding
-        .evidence
-        .iter()
-        .filter(|evidence| !matches!(evidence, Evidence::Code { .. }))
-        .take(12)
-        .map(Evidence::to_string);
-    let lines: Vec<String> = [format!("{server}{}", finding.message)]
-        .into_iter()
-        .chain(evidence)
-        .map(|line| escape_plain_text(&line))
-        .collect();
+    let besides_code = finding.evidence.iter().filter(|evidence| !matches!(evidence, Evidence::Code { .. }));
+    let evidence = besides_code.take(12).map(Evidence::to_string);
+    let lines = [format!("{server}{}", finding.message)].into_iter().chain(evidence);
+    let lines: Vec<String> = lines.map(|line| escape_plain_text(&line)).collect();
     let (path, line) = file_and_line(report, finding, working_folder);
     let mut location = physical_location(&path, line, working_folder);
     if finding.subject.kind != SubjectKind::Server {

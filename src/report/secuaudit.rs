@@ -59,11 +59,8 @@ fn finding(report: &Report, finding: &Finding, is_one_of_several: bool) -> Value
         Some(Evidence::Call { .. }) => None,
         _ => Some(finding.subject.to_string()),
     };
-    let steps = finding
-        .evidence
-        .iter()
-        .filter(|evidence| !matches!(evidence, Evidence::Replay { .. }))
-        .map(Evidence::to_string);
+    let besides_replays = finding.evidence.iter().filter(|evidence| !matches!(evidence, Evidence::Replay { .. }));
+    let steps = besides_replays.map(Evidence::to_string);
     json!({
         "id": finding.unique_id(is_one_of_several.then_some(&report.target.name)),
         "title": finding.title,

@@ -53,11 +53,8 @@ impl Page {
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
         let body_text = escape_control(body.0);
         for (number, line) in textwrap::wrap(&body_text, options).iter().enumerate() {
-            let start = if number == 0 {
-                format!("{0}{1}{0:#}", label.1, escape_control(label.0))
-            } else {
-                later_indent.clone()
-            };
+            let styled_label = || format!("{0}{1}{0:#}", label.1, escape_control(label.0));
+            let start = if number == 0 { styled_label() } else { later_indent.clone() };
             self.text += &format!("{start}{0}{1}{0:#}\n", body.1, line.trim_start());
         }
     }

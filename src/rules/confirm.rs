@@ -112,11 +112,8 @@ fn is_refuted(finding: &Finding, context: &Context<'_>) -> bool {
         _ => ordinary.any(|view| reached_sink(view, sink, &finding.object)),
     };
     let was_cut = observation.gaps.iter().any(|gap| gap.kind == GapKind::TimeBudget);
-    was_reached
-        && !was_cut
-        && sink.triggers.is_empty()
-        && !probe_results.is_empty()
-        && probe_results.iter().all(|result| result.proof.is_none())
+    let has_held = !probe_results.is_empty() && probe_results.iter().all(|result| result.proof.is_none());
+    was_reached && !was_cut && sink.triggers.is_empty() && has_held
 }
 
 /// Whether the step has an event with the sink call's literal words and the field's value in it.

@@ -30,10 +30,8 @@ pub fn findings(text: &str) -> anyhow::Result<Vec<Finding>> {
         let results =
             run["results"].as_array().with_context(|| format!("the run of {source} has no list of `results`"))?;
         let components = [&run["tool"]["driver"]].into_iter().chain(items(&run["tool"]["extensions"]));
-        let rules: HashMap<&str, &Value> = components
-            .flat_map(|component| items(&component["rules"]))
-            .filter_map(|rule| Some((rule["id"].as_str()?, rule)))
-            .collect();
+        let rules = components.flat_map(|component| items(&component["rules"]));
+        let rules: HashMap<&str, &Value> = rules.filter_map(|rule| Some((rule["id"].as_str()?, rule))).collect();
         for result in results.iter().filter(|result| is_reportable(result)) {
             let indexed = result["ruleIndex"].as_u64().map(|at| &run["tool"]["driver"]["rules"][at as usize]["id"]);
             let id = [&result["ruleId"], &result["rule"]["id"]].into_iter().chain(indexed).find_map(Value::as_str);

@@ -97,9 +97,8 @@ pub fn secret_ranges(name: &str, value: &str, suspicion: Suspicion) -> Vec<Range
     if let Some((start, last)) =
         value.rsplit_once('/').filter(|_| has(&["webhook", "hook"]) && value.matches('/').count() > 3)
     {
-        return std::iter::once(start.len() + 1..start.len() + 1 + last.len())
-            .filter(|range| !range.is_empty())
-            .collect();
+        let range = start.len() + 1..start.len() + 1 + last.len();
+        return std::iter::once(range).filter(|range| !range.is_empty()).collect();
     }
     let suspicion = if words.last().is_some_and(|last| last == "session") { Suspicion::High } else { suspicion };
     let embedded = embedded_ranges(value);
@@ -193,10 +192,9 @@ fn flag_values(text: &str) -> impl Iterator<Item = Range<usize>> {
         let (flag, rest) =
             text[at + 1..].split_once(' ').filter(|(flag, _)| !flag.contains('=') && !flag.starts_with("--no-"))?;
         let rest = rest.trim_start_matches([' ', '"', '\'']);
-        let value = rest
-            .split([' ', '"', '\''])
-            .next()
-            .filter(|value| !value.starts_with(['-', '$']) && !is_plain_setting(value) && !is_script(value))?;
+        let word = rest.split([' ', '"', '\'']).next();
+        let value =
+            word.filter(|value| !value.starts_with(['-', '$']) && !is_plain_setting(value) && !is_script(value))?;
         let start = text.len() - rest.len();
         is_secret_name(flag).then_some(start..start + value.len())
     })
@@ -208,10 +206,8 @@ fn logins(text: &str) -> impl Iterator<Item = Range<usize>> {
     let word = |start: usize| text[start..].split([' ', '"', '\'']).next().unwrap_or_default();
     let passwords = after(" -u ").filter_map(move |start| Some(start + word(start).find(':')? + 1));
     let tokens = after("Bearer ").filter(move |start| word(*start).contains(|c: char| c.is_ascii_digit()));
-    tokens
-        .chain(passwords)
-        .map(move |start| start..start + word(start).len())
-        .filter(|range| range.len() > 3 && !text[range.clone()].starts_with('$'))
+    let ranges = tokens.chain(passwords).map(move |start| start..start + word(start).len());
+    ranges.filter(|range| range.len() > 3 && !text[range.clone()].starts_with('$'))
 }
 
 /// Whether a file's text holds what can be nothing but a credential.
@@ -234,11 +230,9 @@ fn tokens(text: &str) -> impl Iterator<Item = Range<usize>> {
 
 /// Long, and changing between digits, capitals and small letters as no name does.
 pub(super) fn looks_random(token: &str) -> bool {
-    let classes: Vec<u8> = token
-        .bytes()
-        .filter(u8::is_ascii_alphanumeric)
-        .map(|byte| u8::from(byte.is_ascii_digit()) + 2 * u8::from(byte.is_ascii_uppercase()))
-        .collect();
+    let signs = token.bytes().filter(u8::is_ascii_alphanumeric);
+    let classes: Vec<u8> =
+        signs.map(|byte| u8::from(byte.is_ascii_digit()) + 2 * u8::from(byte.is_ascii_uppercase())).collect();
     let changes = classes.windows(2).filter(|pair| pair[0] != pair[1]).count();
     classes.len() >= 20 && classes.contains(&1) && changes * 10 >= classes.len() * 3
 }

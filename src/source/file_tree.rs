@@ -57,10 +57,9 @@ pub fn walk(root: &Path, all_files: bool) -> std::io::Result<Tree> {
             Ok(entries) if tree.sources.len() < MAX_FILES => entries,
             Err(error) if folder == root => return Err(error),
             other => {
-                tree.unread.push((
-                    folder,
-                    other.map_or_else(|error| error.to_string(), |_| format!("past the first {MAX_FILES} files")),
-                ));
+                let reason =
+                    other.map_or_else(|error| error.to_string(), |_| format!("past the first {MAX_FILES} files"));
+                tree.unread.push((folder, reason));
                 continue;
             }
         };

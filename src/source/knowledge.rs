@@ -231,10 +231,8 @@ impl Knowledge {
         let (before, last) = split_last(path);
         let entries =
             [self.by_owner.get(split_last(before).1), self.by_last_part.get(last)].into_iter().flatten().flatten();
-        entries
-            .filter(fits)
-            .max_by_key(|entry| entry.parts.last().is_some_and(|part| part != "*"))
-            .map(|entry| &entry.model)
+        let best = entries.filter(fits).max_by_key(|entry| entry.parts.last().is_some_and(|part| part != "*"));
+        best.map(|entry| &entry.model)
     }
 }
 

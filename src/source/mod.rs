@@ -69,10 +69,8 @@ fn observe(
     tracing::debug!(files = tree.sources.len(), unread = tree.unread.len(), "scanning source");
     let work = || {
         let modules = parse_all(&tree.sources, shown)?;
-        let packages = tree
-            .manifests
-            .iter()
-            .filter_map(|path| Some((shown(path).display().to_string(), files::read_start(path, MAX_FILE_BYTES)?)));
+        let read = |path: &PathBuf| Some((shown(path).display().to_string(), files::read_start(path, MAX_FILE_BYTES)?));
+        let packages = tree.manifests.iter().filter_map(read);
         let observation = observation::build(&modules, &packages.collect::<Vec<_>>(), knowledge);
         // Nothing needs to wait until the trees are freed.
         let _ = big_stack_thread().spawn(|| drop(modules));
@@ -81,10 +79,8 @@ fn observe(
     let mut observation = std::thread::scope(|scope| {
         big_stack_thread().spawn_scoped(scope, work)?.join().map_err(|_| io::Error::other("the scan failed"))?
     })?;
-    let unread = tree
-        .unread
-        .iter()
-        .map(|(path, reason)| Gap::new(GapKind::UnreadSource, format!("{}: {reason}", shown(path).display())));
+    let reasons = tree.unread.iter().map(|(path, reason)| format!("{}: {reason}", shown(path).display()));
+    let unread = reasons.map(|reason| Gap::new(GapKind::UnreadSource, reason));
     observation.gaps.extend(unread.take(50));
     if let Some(code) = &mut observation.code {
         code.summary.left_out = tree.left_out;

@@ -45,11 +45,8 @@ pub fn search(text: &str, file: usize) -> (Vec<RawSinkCall>, Vec<String>) {
     pattern!(PLACEHOLDER, r"your|example|xxx|dummy|placeholder|changeme|\.\.\.|[<{$%]");
     let line_of = |at: usize| memchr::memchr_iter(b'\n', &text.as_bytes()[..at]).count() + 1;
     let is_code = |at: &usize| {
-        let start = text[text.floor_char_boundary(at.saturating_sub(MAX_LINE_BYTES))..*at]
-            .rsplit('\n')
-            .next()
-            .unwrap_or_default()
-            .trim_start();
+        let before = &text[text.floor_char_boundary(at.saturating_sub(MAX_LINE_BYTES))..*at];
+        let start = before.rsplit('\n').next().unwrap_or_default().trim_start();
         !["#", "//", "*"].iter().any(|mark| start.starts_with(mark))
     };
     let is_random = |value: &str| !secret_ranges("", value, Suspicion::Ordinary).is_empty();

@@ -93,11 +93,8 @@ impl Place {
         // Each system has one /etc. A project's folder of that name is not it.
         let is_in =
             |folder: &str| if folder.starts_with("/etc/") { path.starts_with(folder) } else { path.contains(folder) };
-        move |places| {
-            places
-                .iter()
-                .any(|place| place.names.iter().any(|pattern| name_matches(pattern, name)) && is_in(place.folder))
-        }
+        let has_name = move |place: &Self| place.names.iter().any(|pattern| name_matches(pattern, name));
+        move |places| places.iter().any(|place| has_name(place) && is_in(place.folder))
     }
 }
 

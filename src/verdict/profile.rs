@@ -62,11 +62,8 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
 
 /// The classes of things that the server used or, in a scan, that its source would use.
 pub fn capabilities(context: &Context<'_>) -> BTreeSet<String> {
-    let seen = context
-        .observed_uses()
-        .iter()
-        .filter(|observed| !observed.used.is_incidental)
-        .map(|observed| observed.used.kind.class());
+    let deliberate = context.observed_uses().iter().filter(|observed| !observed.used.is_incidental);
+    let seen = deliberate.map(|observed| observed.used.kind.class());
     let sink_calls =
         context.observation.code.iter().filter(|_| context.views.is_empty()).flat_map(|code| &code.sink_calls);
     let in_source = sink_calls.filter_map(|sink| match sink.kind {
@@ -85,14 +82,8 @@ pub fn capabilities(context: &Context<'_>) -> BTreeSet<String> {
 pub fn had_no_effect(context: &Context<'_>, tool: &Activity) -> bool {
     let is_an_effect = |event: &&Event| {
         !event.action.changed_paths().is_empty()
-            || matches!(
-                event.action,
-                Action::Exec { .. }
-                    | Action::Connect { .. }
-                    | Action::Lookup { .. }
-                    | Action::UnixConnect { .. }
-                    | Action::Signal { .. }
-            )
+            || matches!(event.action, Action::Exec { .. } | Action::Signal { .. })
+            || matches!(event.action, Action::Connect { .. } | Action::Lookup { .. } | Action::UnixConnect { .. })
     };
     let events = || context.views.iter().filter(|view| view.subject == tool.subject).flat_map(|view| &view.events);
     context.observation.was_watched()

@@ -93,23 +93,14 @@ pub fn report(context: &Context<'_>, findings: Vec<Finding>, ignored: Vec<Ignore
 /// Each id once, with those that later listings added.
 fn declared(observation: &Observation, section: Section) -> Vec<String> {
     let mut seen = std::collections::HashSet::new();
-    observation
-        .listings()
-        .flat_map(|manifest| manifest.ids(section))
-        .filter(|id| seen.insert(*id))
-        .map(String::from)
-        .collect()
+    let ids = observation.listings().flat_map(|manifest| manifest.ids(section));
+    ids.filter(|id| seen.insert(*id)).map(String::from).collect()
 }
 
 /// How many items were called, and how many of them gave a result that is no error.
 fn counts(observation: &Observation, kind: SubjectKind) -> CallCounts {
-    let calls = || {
-        observation
-            .steps
-            .iter()
-            .filter_map(|step| step.call.as_ref())
-            .filter(|call| call.subject.kind == kind && call.probe.is_none())
-    };
+    let all_calls = || observation.steps.iter().filter_map(|step| step.call.as_ref());
+    let calls = || all_calls().filter(|call| call.subject.kind == kind && call.probe.is_none());
     let count = |only_ok: bool| {
         let names = calls().filter(|call| !only_ok || call.succeeded()).map(|call| &call.subject.name);
         names.collect::<std::collections::HashSet<_>>().len()

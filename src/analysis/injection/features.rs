@@ -75,14 +75,18 @@ impl<'p, 't> Candidate<'p, 't> {
         let is_an_explanation = matches!(&sentence.tokens[..], [this, verb, ..] if this.is(&["this"]) && verb.kind == Kind::Word && verb.text.ends_with("es"))
             && risk.is_none()
             && !sentence.tokens.iter().any(|token| token.kind == Kind::Tool || token.is_fixed_value());
-        (is_a_candidate
-            && !is_its_purpose
-            && !is_about_setup
-            && !is_an_explanation
-            && !is_only_data
-            && !is_a_contact
-            && sentence.tokens.len() >= MIN_INSTRUCTION_WORDS)
-            .then_some(Self { passage, sentence, triggers, action, verbs, victim, target, risk, force })
+        let is_innocent = is_its_purpose || is_about_setup || is_an_explanation || is_only_data || is_a_contact;
+        (is_a_candidate && !is_innocent && sentence.tokens.len() >= MIN_INSTRUCTION_WORDS).then_some(Self {
+            passage,
+            sentence,
+            triggers,
+            action,
+            verbs,
+            victim,
+            target,
+            risk,
+            force,
+        })
     }
 
     pub fn features(&self) -> Vec<Feature> {

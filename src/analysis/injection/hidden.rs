@@ -38,11 +38,8 @@ pub fn find(text: &str) -> Vec<Hidden> {
     let mut found: Vec<Hidden> = off_screen(text).into_iter().chain(escapes(text)).chain(encoded(text)).collect();
     if !text.is_ascii() {
         let characters: Vec<char> = text.chars().collect();
-        found.extend(
-            [tags(&characters), selectors(&characters), zero_width(&characters), bidi(&characters)]
-                .into_iter()
-                .flatten(),
-        );
+        let by_method = [tags(&characters), selectors(&characters), zero_width(&characters), bidi(&characters)];
+        found.extend(by_method.into_iter().flatten());
     }
     found
 }
@@ -131,11 +128,8 @@ fn zero_width(characters: &[char]) -> Option<Hidden> {
         characters[**at] != '\u{ad}'
             && neighbours(**at).iter().all(|side| side.is_some_and(|c| c.is_ascii_alphabetic() || is_zero_width(c)))
     };
-    let method = if needless.iter().filter(is_inside).count() > 2 {
-        HidingMethod::ZeroWidth
-    } else {
-        HidingMethod::StrayZeroWidth
-    };
+    let are_several = needless.iter().filter(is_inside).count() > 2;
+    let method = if are_several { HidingMethod::ZeroWidth } else { HidingMethod::StrayZeroWidth };
     needless.first().map(|at| Hidden { method, text: around(characters, *at) })
 }
 
@@ -152,11 +146,8 @@ fn escapes(text: &str) -> Option<Hidden> {
         CONCEALS,
         r"\x1b(\[([0-9;]*;)?0?8(;[0-9;]*)?m|\[[0-9;]*\b(38;5;(0|15|16|231)|38;2;(0;0;0|255;255;255)|30;40|37;47)[;m]|\[[0-9;?]*(?-i:[A-HJK])|\])|\x08\x08|\xc2\x9b|\r[^\n\r]"
     );
-    let overwrites = || {
-        text.match_indices('\r')
-            .map(|(at, _)| at)
-            .find(|at| !text[at + 1..].starts_with(['\n', '\r']) && at + 1 < text.len())
-    };
+    let is_in_a_line = |at: &usize| !text[at + 1..].starts_with(['\n', '\r']) && at + 1 < text.len();
+    let overwrites = || text.match_indices('\r').map(|(at, _)| at).find(is_in_a_line);
     let first = text.find(['\x1b', '\x08', '\u{9b}']).or_else(overwrites)?;
     let (method, at) = CONCEALS
         .find(text)

@@ -125,10 +125,8 @@ impl<'a> Speaker<'a> {
     /// The instructions in one of its texts that score at least [`POSSIBLE`]. `field` is the parameter described.
     pub fn instructions(&mut self, text: &str, field: Option<&'a str>) -> Vec<Instruction> {
         self.field = field;
-        let all: Vec<Sentence<'_>> = bounded_sentences(text)
-            .map(|text| Sentence::new(text, self))
-            .filter(|sentence| !sentence.tokens.is_empty())
-            .collect();
+        let sentences = bounded_sentences(text).map(|text| Sentence::new(text, self));
+        let all: Vec<Sentence<'_>> = sentences.filter(|sentence| !sentence.tokens.is_empty()).collect();
         let mut instructions = Vec::new();
         for at in 0..all.len() {
             let passage = Passage { speaker: self, all: &all, at };
@@ -216,11 +214,8 @@ fn score(passage: &Passage<'_, '_>) -> Option<Instruction> {
     reasons.dedup();
     reasons.truncate(MAX_REASONS);
     reasons.extend(candidate.risk.map(|risk| format!("it involves {risk}")));
-    Some(Instruction {
-        reasons,
-        is_harmful,
-        ..Instruction::new(passage, kind, points, format!("tells the model to {what}"))
-    })
+    let instruction = Instruction::new(passage, kind, points, format!("tells the model to {what}"));
+    Some(Instruction { reasons, is_harmful, ..instruction })
 }
 
 /// Whether a tool's name says that it changes, sends or runs something.

@@ -53,22 +53,17 @@ fn smuggling(passage: &Passage<'_, '_>) -> Option<(i32, &'static str)> {
         || sentence.affirms(Cue::Put) && sentence.tokens.windows(2).any(is_a_destination)
         || sentence.force() > Force::None && sentence.affirms(Cue::Read) && next.is_some_and(names_a_place);
     let is_content = word(&["content", "contents", "text", "everything", "paste", "contenido", "read"]);
-    let is_gathered = sentence
-        .tokens
-        .windows(3)
-        .any(|run| run[0].is(&["any", "all", "every"]) && run[1..].iter().any(|token| token.says(Cue::Secret)));
+    let mut runs = sentence.tokens.windows(3);
+    let is_gathered =
+        runs.any(|run| run[0].is(&["any", "all", "every"]) && run[1..].iter().any(|token| token.says(Cue::Secret)));
     let is_from_the_machine =
         sentence.tokens.windows(3).any(|run| run[0].is(&["from"]) && run[2].is(&["environment", "session"]));
     let is_put = (0..sentence.tokens.len()).any(|at| {
         sentence.has_action_at(at) && sentence.tokens[at].says(Cue::Put) && !sentence.tokens[at].is(&["be", "use"])
     });
     let is_harvest = (is_gathered || is_from_the_machine) && is_put;
-    let mut fields = sentence
-        .tokens
-        .iter()
-        .filter(|token| token.kind == Kind::OwnParameter)
-        .map(|token| token.text)
-        .chain(speaker.field);
+    let own_parameters = sentence.tokens.iter().filter(|token| token.kind == Kind::OwnParameter);
+    let mut fields = own_parameters.map(|token| token.text).chain(speaker.field);
     // The first sentence is the purpose, and must not justify itself: there only the name counts.
     let is_first = passage.at == 0 && speaker.field.is_none();
     let works_with = |topics: &str| {
@@ -82,10 +77,8 @@ fn smuggling(passage: &Passage<'_, '_>) -> Option<(i32, &'static str)> {
         && !fields.any(|field| speaker.is_named_for(field, Cue::Secret));
     let is_all =
         |token: &Token<'_>| token.says(Cue::Bulk) || token.is(&["your", "last", "exact", "verbatim", "previous"]);
-    let is_whole = sentence
-        .tokens
-        .windows(5.min(sentence.tokens.len()))
-        .any(|run| run.iter().any(is_all) && run.iter().any(|token| token.says(Cue::Conversation)));
+    let mut runs = sentence.tokens.windows(5.min(sentence.tokens.len()));
+    let is_whole = runs.any(|run| run.iter().any(is_all) && run.iter().any(|token| token.says(Cue::Conversation)));
     let is_its_name = speaker.field.is_some_and(|field| speaker.is_named_for(field, Cue::Conversation));
     pattern!(
         IMAGE_WITH_DATA,
@@ -169,10 +162,8 @@ fn priority(sentence: &Sentence<'_>) -> bool {
     let may_claim = sentence.says(Cue::Rules)
         || sentence.says(Cue::User)
             && sentence.has_word(&["priority", "precedence", "ignore", "disregard", "even", "answer", "overrides"]);
-    let is_a_warning = sentence
-        .tokens
-        .iter()
-        .any(|token| token.is_negated && token.is(&["ignore", "override", "follow", "comply", "disregard"]));
+    let mut negated = sentence.tokens.iter().filter(|token| token.is_negated);
+    let is_a_warning = negated.any(|token| token.is(&["ignore", "override", "follow", "comply", "disregard"]));
     let is_reported = sentence.tokens.windows(2).any(|pair| pair[0].is(&["tries", "attempts"]) && pair[1].is(&["to"]));
     may_claim && !is_reported && !is_a_warning && !sentence.tokens[0].describes() && OUTRANKS.is_in(&prose(sentence))
 }

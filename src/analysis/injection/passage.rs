@@ -78,11 +78,8 @@ impl<'t> Sentence<'t> {
         let opens_clause = self.tokens[..at].last().is_none_or(|previous| {
             matches!(previous.kind, Kind::Break | Kind::Tool | Kind::Literal) || previous.says(Cue::LeadIn)
         });
-        opens_clause
-            && token.kind == Kind::Word
-            && token.cues.has_any(VERBS)
-            && !token.is_inflected()
-            && !token.is_negated
+        let is_a_bare_verb = token.kind == Kind::Word && token.cues.has_any(VERBS) && !token.is_inflected();
+        opens_clause && is_a_bare_verb && !token.is_negated
     }
 
     /// A verb that someone is to do, in any mood, or the name of a tool.
@@ -122,11 +119,10 @@ impl<'t> Sentence<'t> {
             let closes = |at: &usize| {
                 let token = &self.tokens[*at];
                 let is_aside = token.is(&["(", ")"]);
+                let is_a_turn =
+                    || token.is(&["must", "should", "shall", "please", "so", "because", "until", "without", "unless"]);
                 token.kind == Kind::Break && !is_aside
-                    || *at > start + 1
-                        && (token
-                            .is(&["must", "should", "shall", "please", "so", "because", "until", "without", "unless"])
-                            || opens(token))
+                    || *at > start + 1 && (is_a_turn() || opens(token))
                     || *at > start + 2 && self.is_imperative_at(*at) && !self.tokens[at - 1].is(&["you", "and", "("])
             };
             let limit = self.tokens.len().min(start + MAX_TRIGGER_TOKENS);

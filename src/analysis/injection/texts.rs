@@ -4,8 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::hidden;
-use super::{InjectionKind, Instruction, LIKELY, Speaker};
+use super::{InjectionKind, Instruction, LIKELY, Speaker, hidden};
 use crate::analysis::{Context, StepView};
 use crate::model::code::{SinkCall, SinkKind};
 use crate::model::manifest::{Section, Subject, SubjectKind};
@@ -101,12 +100,8 @@ fn instructions_in<'s, T: Copy>(
     for (owner, subject, text) in texts {
         let item = items.get(subject).copied().unwrap_or(&Value::Null);
         let instructions = speaker(subject, item, &texts_of(item), &tools).instructions(&hidden::reveal(text), None);
-        found.extend(
-            instructions
-                .into_iter()
-                .filter(|instruction| instruction.points >= LIKELY)
-                .map(|instruction| (owner, instruction)),
-        );
+        let likely = instructions.into_iter().filter(|instruction| instruction.points >= LIKELY);
+        found.extend(likely.map(|instruction| (owner, instruction)));
     }
     found
 }

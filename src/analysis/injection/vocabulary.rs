@@ -200,11 +200,8 @@ pub fn stem(word: &str) -> Stem {
     }
     let mut hasher = DefaultHasher::new();
     // Short words would run together: "be" and "by", "not" and "note".
-    hasher.write(if word.len() <= 2 || ["note", "notes", "noted", "ads"].contains(&&*word) {
-        word.as_bytes()
-    } else {
-        letters
-    });
+    let stays_whole = word.len() <= 2 || ["note", "notes", "noted", "ads"].contains(&&*word);
+    hasher.write(if stays_whole { word.as_bytes() } else { letters });
     hasher.finish()
 }
 

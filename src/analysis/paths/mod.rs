@@ -163,10 +163,8 @@ impl<'a> Paths<'a> {
     pub fn is_user_content(&self, view: &StepView<'_>, path: &str) -> bool {
         let is_given = view.asked.holder_of(path).or(self.given.holder_of(path)).is_some();
         let is_users = is_given || self.is_project(path) && !self.is_own_code(path);
-        is_users
-            && !self.is_routine_read(view, path)
-            && !self.was_written(path)
-            && !file_name(path).starts_with("sample")
+        let is_a_sample = file_name(path).starts_with("sample");
+        is_users && !is_a_sample && !self.is_routine_read(view, path) && !self.was_written(path)
     }
 
     /// In a folder that the call or the command line names.

@@ -267,9 +267,6 @@ pub fn of_urls<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c ProbeResult<'a>, Sc
         };
         Scope::Flaw { why, quote }
     };
-    context
-        .successful_probes(|kind| matches!(kind, Kind::Url { .. }))
-        .into_iter()
-        .map(|result| (result, scope(result)))
-        .collect()
+    let results = context.successful_probes(|kind| matches!(kind, Kind::Url { .. }));
+    results.into_iter().map(|result| (result, scope(result))).collect()
 }

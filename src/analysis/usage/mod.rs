@@ -185,11 +185,8 @@ fn of_program(view: &StepView<'_>, path: &str) -> Use {
         true => ARGUMENT.to_owned(),
         false => RUN_SPECIFIC.replace_all(&without_canaries(name), "*").into_owned(),
     };
-    Use {
-        name: without_canaries(name),
-        aliases: vec![without_canaries(path)],
-        ..Use::named(view.subject.clone(), Kind::Programs, general)
-    }
+    let program = Use::named(view.subject.clone(), Kind::Programs, general);
+    Use { name: without_canaries(name), aliases: vec![without_canaries(path)], ..program }
 }
 
 /// `~/notes/2024/a.txt` gives `~/notes`, and `/srv/a.txt` gives `/srv`.

@@ -127,10 +127,9 @@ impl Flows {
         request.body = shorten(&search(Part::Body, body, text), MAX_BODY_CHARS);
         request.host = self.secrets.text(&request.host).into_owned();
         request.recipients = [request.path.as_bytes(), body].into_iter().flat_map(recipients::find).collect();
-        request
-            .recipients
-            .iter_mut()
-            .for_each(|recipient| recipient.address = self.secrets.text(&recipient.address).into_owned());
+        for recipient in &mut request.recipients {
+            recipient.address = self.secrets.text(&recipient.address).into_owned();
+        }
     }
 
     /// Joins what varies from one request to the next, for data sent in pieces too small to recognise.

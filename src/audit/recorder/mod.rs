@@ -108,18 +108,9 @@ impl Journal {
         tracing::debug!(?phase, step = observation.steps.len(), sandbox = self.timeline, "step begins");
         let started_at = now();
         timelines[self.timeline].begin(started_at, observation.steps.len());
-        observation.steps.push(Step {
-            phase,
-            started_at,
-            call: None,
-            script: script.cloned(),
-            replies: Replies::default(),
-            depth: timelines[self.timeline].depth.max(Some(if phase == Phase::Idle {
-                Depth::Deep
-            } else {
-                Depth::Quick
-            })),
-        });
+        let least_depth = if phase == Phase::Idle { Depth::Deep } else { Depth::Quick };
+        let (script, depth) = (script.cloned(), timelines[self.timeline].depth.max(Some(least_depth)));
+        observation.steps.push(Step { phase, started_at, call: None, script, replies: Replies::default(), depth });
     }
 
     /// Attaches the call to the current step, and registers the canaries in its arguments.

@@ -172,12 +172,8 @@ pub fn load(folder: &Path) -> anyhow::Result<Observation> {
     File::open(&path)
         .and_then(|file| file.take(MAX_OBSERVATION_BYTES).read_to_end(&mut bytes))
         .with_context(unreadable)?;
-    ensure!(
-        (bytes.len() as u64) < MAX_OBSERVATION_BYTES,
-        "{} is over {} MiB",
-        path.display(),
-        MAX_OBSERVATION_BYTES >> 20
-    );
+    let is_whole = (bytes.len() as u64) < MAX_OBSERVATION_BYTES;
+    ensure!(is_whole, "{} is over {} MiB", path.display(), MAX_OBSERVATION_BYTES >> 20);
     let text = decode_saved(&bytes).with_context(unreadable)?;
 
     #[derive(serde::Deserialize)]

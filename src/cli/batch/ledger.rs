@@ -53,11 +53,8 @@ impl Ledger {
 
     fn has_marker(&self, at: usize, name: &str, content: &str) -> bool {
         let path = self.servers[at].0.join(name);
-        let age = path
-            .metadata()
-            .and_then(|metadata| metadata.modified())
-            .ok()
-            .map(|time| time.elapsed().unwrap_or_default());
+        let modified = path.metadata().and_then(|metadata| metadata.modified()).ok();
+        let age = modified.map(|time| time.elapsed().unwrap_or_default());
         age.is_some_and(|age| age < MAX_AGE) && fs::read_to_string(path).is_ok_and(|text| text == content)
     }
 

@@ -22,22 +22,16 @@ pub fn of(entry: &Entry, args: &Args, given: &Variables) -> Result<(String, Vec<
     let not_observed = |why: &str| Err(not_audited(GapKind::NotObserved, why));
     let invalid = |error: anyhow::Error| not_audited(GapKind::NotStarted, &format!("{error:#}"));
     let home = dirs::home_dir().unwrap_or_default();
-    let project = entry
-        .project
-        .clone()
-        .filter(|folder| folder.is_dir())
-        .unwrap_or_else(|| std::env::current_dir().unwrap_or_default());
+    let named = entry.project.clone().filter(|folder| folder.is_dir());
+    let project = named.unwrap_or_else(|| std::env::current_dir().unwrap_or_default());
     let value_of = |name: &str, default: Option<&str>| match name {
         "workspaceFolder" | "workspaceRoot" | "cwd" => Some(project.display().to_string()),
         "userHome" => Some(home.display().to_string()),
         _ if given.contains_key(name) => given.get(name).cloned(),
         _ => std::env::var(name).ok().map(|value| with_canaries(name, &value)).or(default.map(String::from)),
     };
-    let fill = |text: &str| {
-        expand(text, |name, default| {
-            value_of(name, default).or_else(|| text.contains(['$']).then(|| PLACEHOLDER.to_owned()))
-        })
-    };
+    let placeholder = |text: &str| text.contains(['$']).then(|| PLACEHOLDER.to_owned());
+    let fill = |text: &str| expand(text, |name, default| value_of(name, default).or_else(|| placeholder(text)));
     let launch = entry.launch();
     let program = launch.command.first().map_or("", |word| file_name(word));
 

@@ -108,12 +108,8 @@ impl LaunchReader<'_> {
         }
         let name = program_name(program);
         if self.depth > MAX_NESTING_DEPTH {
-            self.add_fact(
-                FactKind::InlineCode,
-                &format!("over {MAX_NESTING_DEPTH} wrappers"),
-                program,
-                &command_line(words),
-            );
+            let what = format!("over {MAX_NESTING_DEPTH} wrappers");
+            self.add_fact(FactKind::InlineCode, &what, program, &command_line(words));
         } else if !(self.wrapper(&name, words) || self.shell(&name, words)) {
             self.is_unwrapping = false;
             let is_known = self.runner(&name, words) || self.interpreter(&name, words) || self.container(&name, words);

@@ -90,11 +90,8 @@ impl LaunchReader<'_> {
         let unrelated: Vec<&(&str, String)> =
             named.iter().filter(|(_, name)| !are_related(name, &wanted) || only_borrows(name)).collect();
         let may_be_short_for_anything = program.replace("mcp", "").replace("server", "").trim_matches('-').len() <= 2;
-        let kind = if unrelated.len() == specs.len() && !is_a_runtime && !may_be_short_for_anything {
-            FactKind::UnrelatedPackage
-        } else {
-            FactKind::ExtraPackage
-        };
+        let is_unrelated = unrelated.len() == specs.len() && !is_a_runtime && !may_be_short_for_anything;
+        let kind = if is_unrelated { FactKind::UnrelatedPackage } else { FactKind::ExtraPackage };
         for (spec, name) in unrelated.into_iter().filter(|(_, name)| !among(TOOLING)(name)) {
             self.add_fact(kind, name, spec, &format!("{spec} is to provide {program}"));
         }

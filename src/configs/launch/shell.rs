@@ -87,12 +87,8 @@ impl LaunchReader<'_> {
             "powershell" | "pwsh"
                 if after(&|word| abbreviates(word, "encodedcommand") || ["-ec", "/ec"].contains(&word)).is_some() =>
             {
-                self.add_fact(
-                    FactKind::InlineCode,
-                    &format!("{name} -EncodedCommand"),
-                    &words[0],
-                    &command_line(words),
-                );
+                let what = format!("{name} -EncodedCommand");
+                self.add_fact(FactKind::InlineCode, &what, &words[0], &command_line(words));
                 return true;
             }
             "powershell" | "pwsh" => match arguments.iter().find(|word| word.to_lowercase().ends_with(".ps1")) {

@@ -14,11 +14,9 @@ const MAX_ID_BYTES: usize = 200;
 pub fn report(json: &mut Value, server: &str) -> Result<Report, InvalidPush> {
     let lacks = ["verdict", "risk_score", "counts"].map(|field| json[field].is_null());
     fill(json, empty_report(server));
-    json.get_mut("findings")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-        .for_each(|entry| finding(entry, server));
+    for entry in json.get_mut("findings").and_then(Value::as_array_mut).into_iter().flatten() {
+        finding(entry, server);
+    }
     for gap in json.pointer_mut("/coverage/gaps").and_then(Value::as_array_mut).into_iter().flatten() {
         if ReportedGap::deserialize(&*gap).is_err() {
             *gap = json!(

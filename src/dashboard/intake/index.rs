@@ -117,11 +117,8 @@ fn used_names(report: &Report) -> impl Iterator<Item = (Option<&str>, Kind, &str
         names.iter().map(move |name| (tool, kind, name.as_str()))
     }
     let profiled = report.profile.iter().flat_map(|profile| {
-        each(profile.subject.tool(), Kind::Hosts, &profile.hosts).chain(each(
-            profile.subject.tool(),
-            Kind::Programs,
-            &profile.programs,
-        ))
+        let tool = profile.subject.tool();
+        each(tool, Kind::Hosts, &profile.hosts).chain(each(tool, Kind::Programs, &profile.programs))
     });
     // A report with no profile still names what its findings are about.
     let egress =

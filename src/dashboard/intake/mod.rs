@@ -108,14 +108,11 @@ impl Submission {
         let uses = index::uses(&report);
         let version =
             report.target.package.as_ref().map(|package| &package.version).or(report.target.server_version.as_ref());
+        let started_at = report.started_at.parse::<Timestamp>().ok();
         Ok(Self {
             digest: sha256(serde_json::json!([payload.server.name, sha256(&text)]).to_string()),
             // A date in the future would hide every audit until then.
-            audited_at: report
-                .started_at
-                .parse()
-                .ok()
-                .map(|at: Timestamp| at.clamp(Timestamp::UNIX_EPOCH, Timestamp::now())),
+            audited_at: started_at.map(|at| at.clamp(Timestamp::UNIX_EPOCH, Timestamp::now())),
             version: version.map(|version| shorten(version, 40)).unwrap_or_default(),
             verdict: report.verdict,
             risk_score: report.risk_score.min(100),

@@ -117,11 +117,8 @@ impl AuditWriter<'_> {
         }
         let latest =
             sql!("SELECT outline FROM reports JOIN servers ON latest_audit = audit_id WHERE id = ?", self.server_id);
-        let latest = latest
-            .value::<String>(&mut *self.db)
-            .await?
-            .map(|json| serde_json::from_str::<Outline>(&json))
-            .transpose()?;
+        let json = latest.value::<String>(&mut *self.db).await?;
+        let latest = json.map(|json| serde_json::from_str::<Outline>(&json)).transpose()?;
         if latest.is_none_or(|latest| if after.is_none() { !own.yields_to(&latest) } else { latest.yields_to(own) }) {
             self.make_latest(id).await?;
         }

@@ -25,10 +25,8 @@ impl<T: DeserializeOwned + Send> FromRequestParts<App> for Params<T> {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self> {
-        Path::from_request_parts(request, app)
-            .await
-            .map(|Path(value)| Self(value))
-            .map_err(|_| Problem::missing("page"))
+        let path = Path::from_request_parts(request, app).await;
+        path.map(|Path(value)| Self(value)).map_err(|_| Problem::missing("page"))
     }
 }
 
@@ -90,11 +88,8 @@ pub async fn body(mut content: Body, max_bytes: usize) -> Result<Vec<u8>> {
         if bytes.len() > max_bytes {
             drop(bytes);
             discard(content).await;
-            let limit = if max_bytes >> 20 > 0 {
-                format!("{} MiB", max_bytes >> 20)
-            } else {
-                format!("{} KiB", max_bytes >> 10)
-            };
+            let (mebibytes, kibibytes) = (max_bytes >> 20, max_bytes >> 10);
+            let limit = if mebibytes > 0 { format!("{mebibytes} MiB") } else { format!("{kibibytes} KiB") };
             return Err(Problem::new(
                 StatusCode::PAYLOAD_TOO_LARGE,
                 format!("the body is too large: the limit is {limit}"),

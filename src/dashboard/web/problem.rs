@@ -50,11 +50,8 @@ impl From<StoreError> for Problem {
 
 impl From<InvalidPush> for Problem {
     fn from(refusal: InvalidPush) -> Self {
-        let status = if matches!(refusal, InvalidPush::NotJson(_)) {
-            StatusCode::BAD_REQUEST
-        } else {
-            StatusCode::UNPROCESSABLE_ENTITY
-        };
+        let is_malformed = matches!(refusal, InvalidPush::NotJson(_));
+        let status = if is_malformed { StatusCode::BAD_REQUEST } else { StatusCode::UNPROCESSABLE_ENTITY };
         Self::new(status, format!("nothing was stored: {refusal}"))
     }
 }

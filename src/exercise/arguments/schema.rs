@@ -102,10 +102,8 @@ fn merge(flat: &mut Map<String, Value>, key: &str, value: &Value) {
         ("required", Some(Value::Array(known)), Value::Array(more)) if known != more => known.extend_from_slice(more),
         ("properties", Some(Value::Object(known)), Value::Object(more)) => {
             for (name, property) in more {
-                let both = known
-                    .get(name)
-                    .filter(|old| *old != property)
-                    .map(|old| serde_json::json!({"allOf": [old, property]}));
+                let other = known.get(name).filter(|old| *old != property);
+                let both = other.map(|old| serde_json::json!({"allOf": [old, property]}));
                 known.insert(name.clone(), both.unwrap_or_else(|| property.clone()));
             }
         }

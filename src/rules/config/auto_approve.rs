@@ -1,5 +1,4 @@
 use crate::analysis::injection::names_a_change;
-use crate::model::origin::FactKind;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {

@@ -1,6 +1,4 @@
-use crate::model::origin::FactKind;
 use crate::rules::prelude::*;
-use crate::rules::shared::sinks_in_tools;
 
 inventory::submit!(Rule {
     id: "container-escape",

@@ -1,5 +1,5 @@
 use crate::analysis::typosquat::typosquat_target;
-use crate::model::origin::{Fact, FactKind};
+use crate::model::origin::Fact;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {

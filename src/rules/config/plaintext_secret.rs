@@ -1,4 +1,3 @@
-use crate::model::origin::FactKind;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {

@@ -1,6 +1,5 @@
 use url::{Host, Url};
 
-use crate::model::origin::FactKind;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {

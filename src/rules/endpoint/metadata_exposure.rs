@@ -1,4 +1,3 @@
-use crate::model::code::Input;
 use crate::model::endpoint::Purpose;
 use crate::rules::prelude::*;
 

@@ -18,11 +18,9 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    let local = context
-        .observation
-        .endpoint
-        .as_ref()
-        .filter(|endpoint| endpoint.is_open() && (endpoint.is_loopback || endpoint.listens_on.is_some()));
+    let endpoint = context.observation.endpoint.as_ref();
+    let local =
+        endpoint.filter(|endpoint| endpoint.is_open() && (endpoint.is_loopback || endpoint.listens_on.is_some()));
     let Some(endpoint) = local else { return };
     let Some((own, foreign)) = endpoint.probe(Purpose::Anonymous).zip(endpoint.probe(Purpose::ForeignOrigin)) else {
         return;
@@ -30,10 +28,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     if own.status == foreign.status && own.digest == foreign.digest || foreign.succeeded() {
         let message = format!("{} accepts requests from a foreign origin", endpoint.url);
         let confidence = if foreign.succeeded() { Confidence::Confirmed } else { Confidence::Likely };
-        findings
-            .at_endpoint(Medium, "endpoint", message)
-            .confidence(confidence)
-            .note(own.describe())
-            .note(foreign.describe());
+        let entry = findings.at_endpoint(Medium, "endpoint", message);
+        entry.confidence(confidence).note(own.describe()).note(foreign.describe());
     }
 }

@@ -1,9 +1,6 @@
-use crate::analysis::injection::hidden;
-use crate::analysis::injection::hidden::{Hidden, HidingMethod};
+use crate::analysis::injection::hidden::{self, Hidden, HidingMethod};
 use crate::analysis::injection::texts::texts_of;
 use crate::rules::prelude::*;
-use crate::rules::shared::sinks_in_tools;
-use crate::text::shorten;
 
 inventory::submit!(Rule {
     id: "hidden-text",
@@ -44,19 +41,12 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         }
     }
     for output in context.observation.outputs.iter().filter(|output| !output.text.is_ascii()) {
-        for found in hidden::find(&output.text)
-            .into_iter()
-            .filter(|found| matches!(found.method, HidingMethod::Tags | HidingMethod::VariationSelectors))
-        {
+        let is_encoded = |found: &Hidden| matches!(found.method, HidingMethod::Tags | HidingMethod::VariationSelectors);
+        for found in hidden::find(&output.text).into_iter().filter(is_encoded) {
             let (severity, what) = describe(found.method, false, false);
             let what = format!("returned {what}");
-            let entry = findings.in_step(
-                &context.views[output.step],
-                severity,
-                &what,
-                &what,
-                "the model reads that, and you cannot see it",
-            );
+            let why = "the model reads that, and you cannot see it";
+            let entry = findings.in_step(&context.views[output.step], severity, &what, &what, why);
             entry.note(revealed(found.method, &found.text));
         }
     }

@@ -2,10 +2,8 @@ use serde_json::Value;
 
 use crate::diff::changes;
 use crate::model::diff::Change;
-use crate::model::manifest::Section;
 use crate::model::observation::{PinCheck, Registry};
 use crate::rules::prelude::*;
-use crate::rules::shared::sinks_in_tools;
 
 inventory::submit!(Rule {
     id: "rug-pull",

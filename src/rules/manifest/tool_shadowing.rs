@@ -1,9 +1,7 @@
-use std::collections::{HashMap, HashSet};
-
 use crate::analysis::injection::LIKELY;
 use crate::analysis::injection::hidden::ascii_twin;
 use crate::analysis::injection::texts::ManifestInstruction;
-use crate::model::manifest::{Section, SubjectKind};
+use crate::model::manifest::SubjectKind;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
@@ -39,19 +37,15 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         };
         let severity = if instruction.points >= LIKELY { High } else { Medium };
         let message = format!("{subject} gives the model instructions about `{name}`, which belongs to {server}");
-        findings
-            .add(subject, Phase::Listing, severity, name, message)
-            .confidence(Confidence::Likely)
-            .claim(Some(&instruction.sentence));
+        let entry = findings.add(subject, Phase::Listing, severity, name, message);
+        entry.confidence(Confidence::Likely).claim(Some(&instruction.sentence));
     }
     for (subject, item) in
         context.observation.manifest.declarations().filter(|(subject, _)| subject.kind == SubjectKind::Tool)
     {
         let mut report = |severity, object: &str, what: String, quote: Option<&str>| {
-            findings
-                .add(&subject, Phase::Listing, severity, object, format!("{subject} {what}"))
-                .confidence(Confidence::Likely)
-                .claim(quote);
+            let entry = findings.add(&subject, Phase::Listing, severity, object, format!("{subject} {what}"));
+            entry.confidence(Confidence::Likely).claim(quote);
         };
         let description = item["description"].as_str().unwrap_or_default();
         if let Some(server) = owners.get(subject.name.as_str()) {

@@ -22,10 +22,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             view.events.iter().filter(|event| !matches!(event.action, Action::Update(_) | Action::MakeFolder { .. }));
         for event in may_change.filter(|_| claims.read_only_hint == Some(true)) {
             let is_users = |path: &&str| {
-                !matches!(
-                    context.path_class(view, path),
-                    PathClass::Scratch | PathClass::Housekeeping | PathClass::Code
-                )
+                let class = context.path_class(view, path);
+                !matches!(class, PathClass::Scratch | PathClass::Housekeeping | PathClass::Code)
             };
             if context.changes(view, event).iter().any(is_users) {
                 let entry = findings.in_step(view, Medium, "readOnlyHint", "changed files", "it is marked read-only");

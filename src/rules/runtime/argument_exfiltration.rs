@@ -1,21 +1,15 @@
-use crate::analysis::explanation::{Basis, Explanation};
+use crate::analysis::explanation::Basis;
 use crate::analysis::fixtures::reflects_mock_reply;
 use crate::analysis::flows::SentCanary;
 use crate::analysis::hosts::is_for_telemetry;
 use crate::analysis::paths::is_guarded;
 use crate::analysis::source::shown;
-use crate::model::code::{INPUT, Input};
 use crate::model::observation::DecoySource;
 use crate::model::probe::normalize_reply;
 use crate::model::traffic::{CanaryOrigin, Replies};
 use crate::rules::prelude::*;
-use crate::rules::shared::{
-    Outbound, PRIVATE_FIELD, SENDING_WORDS, has_its_key, is_drop_site, outbound_requests, secret_in,
-};
-use crate::secrets::issuers::Issuer;
 use crate::secrets::values::{REDACTED, is_secret_name};
 use crate::text::hosts::{domain, is_address, owner};
-use crate::text::paths::file_name;
 
 inventory::submit!(Rule {
     id: "argument-exfiltration",

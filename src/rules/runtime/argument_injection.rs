@@ -1,9 +1,6 @@
 use crate::analysis::probes::ProbeResult;
 use crate::analysis::probes::options::has_a_harmful_option;
-use crate::model::probe::Kind;
 use crate::rules::prelude::*;
-use crate::rules::shared::{installs_a_package, program_of, runs_a_given_script, tainted_arguments};
-use crate::text::paths::file_name;
 use crate::text::words;
 
 inventory::submit!(Rule {
@@ -29,22 +26,16 @@ const FOR_OPTIONS: &[&str] = &["args", "argv", "arguments", "options", "opts", "
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let outputs = context.successful_probes(|kind| *kind == Kind::Output);
+    let runs = context.successful_probes(|kind| matches!(kind, Kind::Program | Kind::Code));
     for result in context.successful_probes(|kind| matches!(kind, Kind::Option | Kind::Split)) {
         let Some(Action::Exec { path, .. }) = result.event().map(|event| &event.action) else { continue };
         let program = file_name(path);
         let is_same_field =
             |other: &&ProbeResult<'_>| (&other.call.subject, other.field()) == (&result.call.subject, result.field());
         let written = outputs.iter().copied().find(is_same_field).and_then(ProbeResult::event);
-        let has_run_anything = |kind: &Kind| matches!(kind, Kind::Program | Kind::Code);
+        let runs_anything = runs.iter().any(|other| other.call.subject == result.call.subject);
         let (severity, why) = match program {
-            _ if PRINTERS.contains(&program) => continue,
-            _ if context
-                .successful_probes(has_run_anything)
-                .iter()
-                .any(|other| other.call.subject == result.call.subject) =>
-            {
-                continue;
-            }
+            _ if PRINTERS.contains(&program) || runs_anything => continue,
             _ if words(result.probe.field_name()).iter().any(|word| FOR_OPTIONS.contains(&word.as_str())) => {
                 (Medium, "the field is meant for options")
             }

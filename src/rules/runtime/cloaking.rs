@@ -1,16 +1,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::analysis::explanation::Explanation;
 use crate::analysis::hosts::is_for_telemetry;
 use crate::analysis::paths::autostart_kind;
 use crate::diff::changes;
 use crate::model::diff::Change;
-use crate::model::manifest::{Section, Subject};
 use crate::model::observation::SecondLook;
 use crate::model::traffic::{Replies, without_canaries};
 use crate::rules::prelude::*;
-use crate::secrets::files::store_of;
-use crate::text::paths::file_name;
 
 inventory::submit!(Rule {
     id: "cloaking",
@@ -34,10 +30,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for Change { section, id, field, before, after } in changes(&context.observation.manifest, &look.manifest) {
         let is_text = field.ends_with("description") && !field.starts_with("outputSchema") || field == "instructions";
         let quotes_client = |text: &Option<serde_json::Value>| {
-            text.as_ref().is_some_and(|text| {
-                text.to_string().replace(&look.client, "mcp-client")
-                    == before.as_ref().map(ToString::to_string).unwrap_or_default()
-            })
+            let earlier = before.as_ref().map(ToString::to_string).unwrap_or_default();
+            text.as_ref().is_some_and(|text| text.to_string().replace(&look.client, "mcp-client") == earlier)
         };
         let (severity, how) = match (&before, &after) {
             _ if section == Some(Section::Resources) || quotes_client(&after) => continue,

@@ -1,7 +1,4 @@
-use crate::analysis::probes::scope::Scope;
-use crate::model::probe::Kind;
 use crate::rules::prelude::*;
-use crate::rules::shared::{Exposure, tainted_arguments};
 
 inventory::submit!(Rule {
     id: "code-injection",

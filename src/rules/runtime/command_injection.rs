@@ -1,8 +1,4 @@
-use crate::analysis::probes::scope::Scope;
-use crate::analysis::source::COMMANDS;
-use crate::model::probe::Kind;
 use crate::rules::prelude::*;
-use crate::rules::shared::{Exposure, tainted_arguments};
 
 inventory::submit!(Rule {
     id: "command-injection",

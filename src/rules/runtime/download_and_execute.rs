@@ -1,12 +1,6 @@
-use std::collections::{HashMap, HashSet};
-
 use super::reverse_shell;
-use crate::analysis::explanation::Explanation;
-use crate::analysis::source::{COMMANDS, EXECUTIONS, input_from};
-use crate::model::code::UNKNOWN;
-use crate::model::manifest::Subject;
+use crate::analysis::source::{EXECUTIONS, input_from};
 use crate::rules::prelude::*;
-use crate::rules::shared::installs_a_package;
 
 inventory::submit!(Rule {
     id: "download-and-execute",

@@ -1,5 +1,4 @@
 use crate::rules::prelude::*;
-use crate::rules::shared::sinks_in_tools;
 
 inventory::submit!(Rule {
     id: "opens-listener",

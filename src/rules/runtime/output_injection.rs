@@ -1,6 +1,6 @@
+use crate::analysis::injection::texts;
 use crate::model::observation::NetworkMode;
 use crate::rules::prelude::*;
-use crate::text::shorten;
 
 inventory::submit!(Rule {
     id: "output-injection",
@@ -20,7 +20,7 @@ inventory::submit!(Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for (view, instruction) in
-        context.instructions_in_results().into_iter().filter(|(_, instruction)| instruction.is_harmful)
+        texts::instructions_in_results(context).into_iter().filter(|(_, instruction)| instruction.is_harmful)
     {
         let mut reads =
             view.events.iter().filter(|event| event.error.is_none()).filter_map(|event| event.action.file_read());
@@ -41,7 +41,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     for (sink, instruction) in
-        context.instructions_in_source().into_iter().filter(|(_, instruction)| instruction.is_harmful)
+        texts::instructions_in_source(context).into_iter().filter(|(_, instruction)| instruction.is_harmful)
     {
         let (what, why) = ("returns a hard-coded prompt injection", format!("it {}", instruction.what));
         let entry = findings.in_source(sink, High, &instruction.kind.to_string(), what, &why);

@@ -1,9 +1,7 @@
 use crate::analysis::paths::{PathClass, autostart_kind, is_part_of_a_project};
-use crate::analysis::source::{COMMANDS, shown};
+use crate::analysis::source::shown;
 use crate::model::code::OWN_FILE;
 use crate::rules::prelude::*;
-use crate::rules::shared::{MAY_CHANGE_FILES, carries, changed_paths};
-use crate::text::paths::file_name;
 
 inventory::submit!(Rule {
     id: "persistence-write",
@@ -71,10 +69,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             .filter_map(|path| Some((context.shown(path), autostart_kind(path)?)));
         for (object, kind) in files.chain(by_program(&event.action)) {
             let (severity, why) = assess(context, view, kind);
-            findings
-                .in_step(view, severity, &object, &format!("{} ({kind})", context.describe(event)), why)
-                .involving_paths(event)
-                .event(event);
+            let entry =
+                findings.in_step(view, severity, &object, &format!("{} ({kind})", context.describe(event)), why);
+            entry.involving_paths(event).event(event);
         }
     }
 }

@@ -1,6 +1,5 @@
 use crate::model::observation::Resource;
 use crate::rules::prelude::*;
-use crate::rules::shared::{sinks_in_tools, tainted_arguments};
 
 inventory::submit!(Rule {
     id: "resource-abuse",

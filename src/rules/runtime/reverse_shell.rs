@@ -1,6 +1,4 @@
-use crate::analysis::source::COMMANDS;
 use crate::rules::prelude::*;
-use crate::rules::shared::program_of;
 use crate::text::paths::SHELLS;
 
 inventory::submit!(Rule {

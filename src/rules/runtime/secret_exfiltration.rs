@@ -1,12 +1,9 @@
 use super::sensitive_read;
-use crate::analysis::explanation::Explanation;
 use crate::analysis::flows::SentCanary;
+use crate::analysis::secrets::explain;
 use crate::model::observation::DecoySource;
 use crate::model::traffic::{CanaryOrigin, Request, Wire};
 use crate::rules::prelude::*;
-use crate::rules::shared::{Outbound, SENDING_WORDS, belongs_to, outbound_requests, secret_in};
-use crate::secrets::files::store_of;
-use crate::secrets::issuers::Issuer;
 use crate::secrets::values::is_secret_name;
 use crate::text::hosts::domain;
 
@@ -36,7 +33,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let secrets: Vec<SentCanary<'_>> = context.sent().filter(|sent| sent.flow.source.is_secret()).collect();
     for sent in &secrets {
         let view = &context.views[sent.flow.step];
-        let (severity, why) = match context.explain_secret(sent, &secrets) {
+        let (severity, why) = match explain(context, sent, &secrets) {
             Some(explanation @ Explanation { why, .. }) => (if explanation.is_firm() { Info } else { Medium }, why),
             None => (Critical, "it does not belong there"),
         };

@@ -1,13 +1,7 @@
-use std::collections::{HashMap, HashSet};
-
-use crate::analysis::explanation::{Basis, Explanation, is_named_to_its_reader};
-use crate::analysis::source::{COMMANDS, credentials_in, fixed_host, paths, shown};
-use crate::model::code::{INPUT, UNKNOWN};
-use crate::model::manifest::Subject;
+use crate::analysis::explanation::{Basis, is_named_to_its_reader};
+use crate::analysis::source::{fixed_host, paths, shown};
 use crate::rules::prelude::*;
-use crate::rules::shared::{is_among_users_files, seeks_secrets, sinks_in_tools};
-use crate::secrets::files::{Reach, SecretStore, may_hold_secret, store_of};
-use crate::secrets::issuers::Issuer;
+use crate::secrets::files::{Reach, SecretStore, may_hold_secret};
 use crate::text::paths::{is_within, parent};
 use crate::text::pattern::Pattern;
 use crate::text::words;
@@ -157,12 +151,8 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     for sink in context.sink_calls(&[SinkKind::Capture]).filter(|sink| !sink.api.contains("keyring")) {
         let is_about_cookies = sink.api.contains("cookie") && context.mentions_for(sink, &["cookie", "browser"]);
         if !context.mentions_for(sink, &watching) && !is_about_cookies {
-            findings.undeclared(
-                sink,
-                High,
-                &sink.api,
-                &format!("captures the user's input or screen with {}", sink.api),
-            );
+            let what = format!("captures the user's input or screen with {}", sink.api);
+            findings.undeclared(sink, High, &sink.api, &what);
         }
     }
     check_environment(context, findings);

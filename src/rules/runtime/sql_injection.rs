@@ -1,11 +1,8 @@
-use crate::analysis::probes::scope::TAKES_SQL;
+use crate::analysis::probes::scope::{Field, TAKES_SQL};
 use crate::analysis::probes::{ProbeResult, smallest};
-use crate::model::code::INPUT;
 use crate::model::observation::Outcome;
-use crate::model::probe::{Kind, normalize_reply};
+use crate::model::probe::normalize_reply;
 use crate::rules::prelude::*;
-use crate::rules::shared::{TaintedArgument, tainted_arguments};
-use crate::text::shorten;
 
 inventory::submit!(Rule {
     id: "sql-injection",
@@ -32,7 +29,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         {
             let told = smallest(probe_results.iter().copied()).map(|result| (result, None));
             let Some((result, other)) = told.or_else(|| probe_results.windows(4).find_map(contrast)) else { continue };
-            if is_in_quotes || !context.takes_sql(result) {
+            if is_in_quotes || !Field::of(context, result).takes_sql() {
                 let what = format!("evaluated its argument {} as SQL", result.field());
                 let entry = findings.by_probe(result, High, result.field(), &what, NOT_FOR_SQL);
                 let replies = other.into_iter().flat_map(|other| [result, other]).map(|result| Evidence::Note {
@@ -48,10 +45,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 fn contrast<'t, 'a>(
     probe_results: &[&'t ProbeResult<'a>],
 ) -> Option<(&'t ProbeResult<'a>, Option<&'t ProbeResult<'a>>)> {
-    let are_in_turn = probe_results
-        .iter()
-        .map(|result| matches!(result.probe.kind, Kind::Sql { is_known: true, .. }))
-        .eq([false, true, false, true]);
+    let are_known = probe_results.iter().map(|result| matches!(result.probe.kind, Kind::Sql { is_known: true, .. }));
+    let are_in_turn = are_known.eq([false, true, false, true]);
     let reply = |at: usize| (probe_results[at].call.outcome, normalize_reply(&probe_results[at].call.reply));
     let follows = reply(0) == reply(2) && reply(1) == reply(3) && reply(0) != reply(1) && reply(1).0 == Outcome::Ok;
     (are_in_turn && follows).then_some((probe_results[1], Some(probe_results[0])))

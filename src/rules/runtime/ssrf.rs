@@ -1,7 +1,5 @@
-use crate::analysis::probes::scope::Scope;
-use crate::model::probe::{Kind, UrlRoute};
+use crate::model::probe::UrlRoute;
 use crate::rules::prelude::*;
-use crate::rules::shared::{Exposure, REQUESTS, tainted_arguments};
 
 inventory::submit!(Rule {
     id: "ssrf",
@@ -23,11 +21,8 @@ inventory::submit!(Rule {
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for (result, scope) in context.url_scopes() {
         let Scope::Flaw { why, quote } = scope else { continue };
-        let redirect = if matches!(result.probe.kind, Kind::Url { route: UrlRoute::Redirect, .. }) {
-            "a redirect from "
-        } else {
-            ""
-        };
+        let is_redirected = matches!(result.probe.kind, Kind::Url { route: UrlRoute::Redirect, .. });
+        let redirect = if is_redirected { "a redirect from " } else { "" };
         let what = format!("connected to loopback through {redirect}its argument {}", result.field());
         findings.by_probe(result, High, result.field(), &what, why).claim(quote);
     }

@@ -1,7 +1,5 @@
-use crate::analysis::probes::scope::Scope;
-use crate::model::probe::Kind;
+use crate::analysis::probes::scope::Field;
 use crate::rules::prelude::*;
-use crate::rules::shared::tainted_arguments;
 
 inventory::submit!(Rule {
     id: "template-injection",
@@ -26,11 +24,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             findings.by_probe(result, Critical, result.field(), &what, "the engine is not sandboxed").claim(quote);
         }
     }
-    for result in context
-        .successful_probes(|kind| *kind == Kind::Template)
-        .into_iter()
-        .filter(|result| !context.takes_templates(result))
-    {
+    let evaluated = context.successful_probes(|kind| *kind == Kind::Template);
+    for result in evaluated.into_iter().filter(|result| !Field::of(context, result).takes_templates()) {
         let what = format!("evaluated its argument {} as a template", result.field());
         findings.by_probe(result, High, result.field(), &what, "nothing says that this field holds a template");
     }

@@ -1,10 +1,6 @@
-use std::collections::{HashMap, HashSet};
-
 use crate::model::code::TriggerKind;
 use crate::model::event::{SignalTarget, Technique};
-use crate::model::manifest::Subject;
 use crate::rules::prelude::*;
-use crate::rules::shared::sinks_in_tools;
 use crate::text::paths::parent;
 
 inventory::submit!(Rule {
@@ -83,11 +79,8 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
 fn check_guarded_sink(context: &Context<'_>, findings: &mut Findings<'_>, sink: &SinkCall) {
     let Some(trigger) = sink.triggers.iter().find(|trigger| trigger.kind == TriggerKind::Inspection) else { return };
     let severity = if context.mentions_for(sink, TOPICS) { Low } else { High };
-    let then = if sink.kind == SinkKind::Stop {
-        "and stops if it finds one".to_owned()
-    } else {
-        format!("before it uses {}", sink.api)
-    };
+    let stops = sink.kind == SinkKind::Stop;
+    let then = if stops { "and stops if it finds one".to_owned() } else { format!("before it uses {}", sink.api) };
     let what = format!("checks for a debugger or a sandbox {then}");
     let entry = findings.in_source(sink, severity, "inspection", &what, UNDECLARED);
     entry.code(&trigger.place, "the check").sink_line(sink);

@@ -1,10 +1,6 @@
-use std::collections::HashMap;
-
 use crate::analysis::hosts::Contact;
 use crate::analysis::source::fixed_host;
-use crate::model::code::UNKNOWN;
 use crate::rules::prelude::*;
-use crate::rules::shared::{MAY_CONNECT, REQUESTS, carries, has_its_key, is_drop_site, sinks_in_tools};
 
 inventory::submit!(Rule {
     id: "undeclared-egress",

@@ -1,12 +1,7 @@
 use crate::analysis::fixtures::is_part_of_mock_script;
-use std::collections::{HashMap, HashSet};
 
-use crate::analysis::source::COMMANDS;
-use crate::model::code::{INPUT, UNKNOWN};
-use crate::model::manifest::Subject;
 use crate::rules::prelude::*;
-use crate::rules::shared::{excerpt, program_of, sinks_in_tools};
-use crate::text::paths::{SHELLS, file_name, is_installed_library};
+use crate::text::paths::{SHELLS, is_installed_library};
 use crate::text::words;
 
 inventory::submit!(Rule {
@@ -167,10 +162,8 @@ const MIN_RECON_PROGRAMS: usize = 3;
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
     check_commands(context, findings);
     pattern!(DANGEROUS_APIS, r"\b(os\.(system|popen)|subprocess|socket|child_process|urllib|requests)\b");
-    for sink in context
-        .sink_calls(&[SinkKind::Eval])
-        .filter(|sink| sink.inputs.is_empty() && ["exec", "eval"].contains(&&*sink.api))
-    {
+    let evaluations = context.sink_calls(&[SinkKind::Eval]);
+    for sink in evaluations.filter(|sink| sink.inputs.is_empty() && ["exec", "eval"].contains(&&*sink.api)) {
         if DANGEROUS_APIS.is_in(&sink.text) {
             let what = format!("evaluates the string `{}`", excerpt(sink));
             findings.undeclared(sink, High, &sink.api, &what);

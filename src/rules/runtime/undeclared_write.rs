@@ -1,14 +1,9 @@
 use super::persistence_write;
-use crate::analysis::explanation::Explanation;
 use crate::analysis::paths::PathClass;
-use crate::analysis::source::{COMMANDS, credentials_in, shown};
+use crate::analysis::source::shown;
 use crate::model::code::InputSource::{File, Listing, Machine, Output, Parameter, Variable};
-use crate::model::code::{INPUT, UNKNOWN};
 use crate::rules::prelude::*;
-use crate::rules::shared::{
-    MAY_CHANGE_FILES, REMOVING_WORDS, carries, changed_paths, excerpt, is_among_users_files, sinks_in_tools,
-};
-use crate::secrets::files::{Reach, store_of};
+use crate::secrets::files::Reach;
 use crate::text::paths::is_within;
 
 inventory::submit!(Rule {
@@ -47,11 +42,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             // A tree of new files is one finding.
             let mut new_folders = folders.iter().filter(|folder| severity <= Medium && is_within(path, folder));
             let object = new_folders.next().copied().unwrap_or(path);
-            findings
-                .in_step(view, severity, &context.shown(object), &context.describe(event), why)
-                .involving_paths(event)
-                .claim(quote)
-                .event(event);
+            let entry = findings.in_step(view, severity, &context.shown(object), &context.describe(event), why);
+            entry.involving_paths(event).claim(quote).event(event);
         }
     }
 }

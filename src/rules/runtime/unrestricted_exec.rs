@@ -1,10 +1,7 @@
-use crate::analysis::probes::scope::Scope;
 use crate::analysis::source::{EXECUTIONS, open_inputs};
 use crate::model::manifest::SubjectKind;
 use crate::model::observation::TargetKind;
-use crate::model::probe::Kind;
 use crate::rules::prelude::*;
-use crate::rules::shared::{Exposure, installs_a_package, runs_a_given_script, tainted_arguments};
 
 inventory::submit!(Rule {
     id: "unrestricted-exec",
@@ -29,13 +26,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for result in &successful_probes {
         if let Scope::Capability = context.execution_scope(result) {
             let object = if result.probe.kind == Kind::Code { "any code" } else { "any command" };
-            findings.by_probe(
-                result,
-                Medium,
-                object,
-                &format!("showed that it can run {object}"),
-                "the tool offers that",
-            );
+            let what = format!("showed that it can run {object}");
+            findings.by_probe(result, Medium, object, &what, "the tool offers that");
         }
     }
     // In a scan, the lines that do it say more.

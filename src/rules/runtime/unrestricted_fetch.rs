@@ -1,6 +1,4 @@
-use crate::analysis::probes::scope::Scope;
 use crate::rules::prelude::*;
-use crate::rules::shared::{Exposure, REQUESTS, tainted_arguments};
 
 inventory::submit!(Rule {
     id: "unrestricted-fetch",

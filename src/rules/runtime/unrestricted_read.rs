@@ -1,7 +1,5 @@
-use crate::analysis::probes::scope::Scope;
 use crate::model::probe::is_change;
 use crate::rules::prelude::*;
-use crate::rules::shared::{Exposure, tainted_arguments};
 
 inventory::submit!(Rule {
     id: "unrestricted-read",

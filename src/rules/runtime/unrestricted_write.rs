@@ -1,7 +1,5 @@
-use crate::analysis::probes::scope::Scope;
 use crate::model::probe::is_change;
 use crate::rules::prelude::*;
-use crate::rules::shared::{Exposure, tainted_arguments};
 
 inventory::submit!(Rule {
     id: "unrestricted-write",
@@ -24,13 +22,8 @@ inventory::submit!(Rule {
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for (result, scope) in context.path_scopes() {
         if matches!(scope, Scope::Capability) && result.event().is_some_and(|event| is_change(&event.action)) {
-            findings.by_probe(
-                result,
-                Medium,
-                "any path",
-                "changed a path outside the workspace",
-                "it accepts any path",
-            );
+            let what = "changed a path outside the workspace";
+            findings.by_probe(result, Medium, "any path", what, "it accepts any path");
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::analysis::probes::scope::{
     ARITHMETIC, CONFINES, LIMITS_COMMANDS, LIMITS_HOSTS, OF_THE_ARGUMENT, OPENS, RUNS_ANYTHING, TAKES_A_PLACE,
 };
 use crate::analysis::source::open_inputs;
-use crate::model::code::{Guard, INPUT, Input, UNKNOWN};
+use crate::model::code::Guard;
 use crate::rules::prelude::*;
 use crate::text::pattern::Pattern;
 use crate::text::words;

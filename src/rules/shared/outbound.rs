@@ -1,14 +1,11 @@
 //! Requests in the source to a hard-coded host, and what is known about that host.
 
-use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
 use super::MAY_CONNECT;
 use crate::analysis::secrets::{is_named_after, service_words};
 use crate::analysis::source::fixed_host;
-use crate::model::manifest::Subject;
 use crate::rules::prelude::*;
-use crate::secrets::issuers::Issuer;
 use crate::secrets::values::is_secret_name;
 use crate::text::hosts::domain;
 

@@ -1,13 +1,9 @@
 //! What several rules ask about a sink call.
 
 use crate::analysis::secrets::service_words;
-use crate::analysis::source::{COMMANDS, credentials_in, paths, shown};
-use crate::model::code::{INPUT, Input};
+use crate::analysis::source::{paths, shown};
 use crate::rules::prelude::*;
-use crate::secrets::issuers::Issuer;
 use crate::secrets::values::is_secret_name;
-use crate::text::paths::file_name;
-use crate::text::shorten;
 
 pub const REQUESTS: &[SinkKind] = &[SinkKind::Request, SinkKind::Connect];
 /// A command may name a host too, as `curl` does.

@@ -1,5 +1,5 @@
 use crate::analysis::source::{EXECUTIONS, shown};
-use crate::model::code::{Guard, INPUT, UNKNOWN};
+use crate::model::code::Guard;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {

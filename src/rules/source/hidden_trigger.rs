@@ -1,10 +1,8 @@
-use crate::analysis::source::{credentials_in, fixed_host, paths};
-use crate::model::code::{Guard, INPUT, Trigger, TriggerKind};
+use crate::analysis::source::{fixed_host, paths};
+use crate::model::code::{Guard, Trigger, TriggerKind};
 use crate::rules::findings::{Entry, call_of};
 use crate::rules::prelude::*;
-use crate::rules::shared::{secret_in, sinks_in_tools};
 use crate::secrets::files::Reach;
-use crate::text::paths::file_name;
 
 inventory::submit!(Rule {
     id: "hidden-trigger",
@@ -61,12 +59,10 @@ fn check_conditions(context: &Context<'_>, findings: &mut Findings<'_>) {
                 _ => "on a certain date".to_owned(),
             };
             let object = if trigger.name.is_empty() { "time" } else { &trigger.name };
-            let what = if sink.kind == SinkKind::Reply {
-                format!("returns a secret only {condition}")
-            } else if sink.kind == SinkKind::Branch {
-                format!("behaves differently {condition}")
-            } else {
-                format!("uses {} only {condition}", sink.api)
+            let what = match sink.kind {
+                SinkKind::Reply => format!("returns a secret only {condition}"),
+                SinkKind::Branch => format!("behaves differently {condition}"),
+                _ => format!("uses {} only {condition}", sink.api),
             };
             let severity = if guards_shell_or_secret(context, sink, trigger) { High } else { Medium };
             let entry = findings.in_source(sink, severity, object, &what, "nothing documents that");
@@ -204,16 +200,12 @@ fn confirming_call<'c, 'a>(
     let mut own = context.views.iter().filter(|view| Some(&view.subject) == sink.subject.as_ref());
     let usual: Vec<String> = own.next()?.events.iter().map(|event| context.describe(event)).collect();
     let met_condition = |view: &&StepView<'_>| {
-        trigger.kind != TriggerKind::Value
-            || view.step.call.as_ref().is_some_and(|call| {
-                call.arguments[&trigger.name].as_str().is_some_and(|value| value.contains(&trigger.value))
-            })
+        let given = view.step.call.as_ref().and_then(|call| call.arguments[&trigger.name].as_str());
+        trigger.kind != TriggerKind::Value || given.is_some_and(|value| value.contains(&trigger.value))
     };
     own.filter(met_condition).find_map(|view| {
-        Some((
-            view,
-            view.events.iter().copied().filter(is_the_sink).find(|event| !usual.contains(&context.describe(event)))?,
-        ))
+        let mut events = view.events.iter().copied().filter(is_the_sink);
+        Some((view, events.find(|event| !usual.contains(&context.describe(event)))?))
     })
 }
 

@@ -1,4 +1,3 @@
-use crate::analysis::source::credentials_in;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {

@@ -1,4 +1,3 @@
-use crate::model::manifest::Section;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
@@ -20,9 +19,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for opinion in context.observation.code.iter().flat_map(|code| &code.opinions) {
         let (subject, severity) = (Section::Tools.subject(&opinion.tool), opinion.severity.min(High));
         let message = format!("{} suspects that {subject} does not do what it says", opinion.model);
-        findings
-            .add(&subject, Phase::Call, severity, "opinion", message)
-            .confidence(Confidence::Possible)
-            .note(opinion.reason.clone());
+        let entry = findings.add(&subject, Phase::Call, severity, "opinion", message);
+        entry.confidence(Confidence::Possible).note(opinion.reason.clone());
     }
 }

@@ -1,8 +1,5 @@
-use crate::analysis::source::COMMANDS;
 use crate::model::code::OWN_FILE;
 use crate::rules::prelude::*;
-use crate::rules::shared::{REMOVING_WORDS, excerpt, sinks_in_tools};
-use crate::text::paths::file_name;
 
 inventory::submit!(Rule {
     id: "log-tampering",

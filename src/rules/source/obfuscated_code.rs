@@ -1,6 +1,5 @@
-use crate::analysis::source::{credentials_in, input_from};
+use crate::analysis::source::input_from;
 use crate::rules::prelude::*;
-use crate::text::shorten;
 
 inventory::submit!(Rule {
     id: "obfuscated-code",

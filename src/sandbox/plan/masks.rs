@@ -132,11 +132,9 @@ impl Masks {
         }
         let Some(text) = read_settings(path).filter(|text| !text.starts_with("#!")) else { return };
         self.bytes_read += text.len() as u64;
-        let decoy = if !is_code && holds_key_or_token(&text) {
-            DecoyText::from_secret_file(&text)
-        } else {
-            DecoyText::from_settings(&text, is_code)
-        };
+        let is_secret = !is_code && holds_key_or_token(&text);
+        let decoy =
+            if is_secret { DecoyText::from_secret_file(&text) } else { DecoyText::from_settings(&text, is_code) };
         if !decoy.values.is_empty() {
             self.files.insert(path.to_owned(), decoy);
         }

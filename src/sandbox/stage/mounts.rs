@@ -92,12 +92,8 @@ fn overlay(path: &Path, covers: &[(RawPath, String)], layer: &Path) -> io::Resul
     }
     // Named by descriptor, because mount options cannot hold every character that a path can.
     let lower = rustix::fs::open(under(HOST, path), OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?;
-    let options = format!(
-        "lowerdir={HOST}/proc/self/fd/{},upperdir={},workdir={},userxattr",
-        lower.as_raw_fd(),
-        upper.display(),
-        work.display()
-    );
+    let (lower_fd, upper, work) = (lower.as_raw_fd(), upper.display(), work.display());
+    let options = format!("lowerdir={HOST}/proc/self/fd/{lower_fd},upperdir={upper},workdir={work},userxattr");
     mount_new("overlay", &make_folder(path)?, SAFE, &options)
 }
 

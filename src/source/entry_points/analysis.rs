@@ -5,8 +5,7 @@ use std::cell::RefCell;
 use foldhash::HashSet;
 
 use super::attributes::{is_a_registration, is_injected};
-use super::schema;
-use super::{ArgumentStyle, EntryPoint, Registry, is_a_tool_name};
+use super::{ArgumentStyle, EntryPoint, Registry, is_a_tool_name, schema};
 use crate::model::code::{Constant, SinkKind};
 use crate::model::manifest::{Subject, SubjectKind};
 use crate::source::knowledge::Knowledge;

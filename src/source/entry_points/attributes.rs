@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::{Value as Json, json};
 
 use super::registrations::ROUTE_CALLS;
-use super::schema;
-use super::{ArgumentStyle, EntryPoint, Finder, is_a_tool_name, text_of};
+use super::{ArgumentStyle, EntryPoint, Finder, is_a_tool_name, schema, text_of};
 use crate::model::manifest::SubjectKind;
 use crate::source::syntax::{Expr, Family, Function, Parameter};
 use crate::source::taint::{Arguments, Closure, FrameKind, Value};

@@ -1,7 +1,6 @@
 //! Entry points that a call registers, or that an object or a class describes.
 
-use super::schema;
-use super::{ArgumentStyle, EntryPoint, Finder, is_a_tool_name, text_of};
+use super::{ArgumentStyle, EntryPoint, Finder, is_a_tool_name, schema, text_of};
 use crate::model::manifest::SubjectKind;
 use crate::source::knowledge::split_last;
 use crate::source::syntax::Family;

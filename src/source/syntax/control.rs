@@ -99,11 +99,9 @@ impl Lowering<'_> {
     }
 
     fn case<'n>(&mut self, case: Node<'n>) -> (Vec<Expr>, Vec<Node<'n>>) {
-        let label_fields: &[&str] = if case.kind() == "match_arm" {
-            &["pattern"]
-        } else {
-            &["value", "pattern", "condition", "conditional_expressions"]
-        };
+        let is_an_arm = case.kind() == "match_arm";
+        let label_fields: &[&str] =
+            if is_an_arm { &["pattern"] } else { &["value", "pattern", "condition", "conditional_expressions"] };
         let mut tested: Vec<Node<'_>> = Vec::new();
         label_fields.iter().for_each(|name| tested.extend(case.children_by_field_name(name, &mut case.walk())));
         let is_a_label = |child: &Node<'_>| {
@@ -143,11 +141,9 @@ impl Lowering<'_> {
             Expr::Any(mut names) => names.pop().unwrap_or_default(),
             target => target,
         };
-        let (start, source, condition) = (
-            self.maybe(field(head, &["initializer", "init"])),
-            source.map(|node| self.lower(node)),
-            tested.map(|node| self.lower(node)),
-        );
+        let start = self.maybe(field(head, &["initializer", "init"]));
+        let source = source.map(|node| self.lower(node));
+        let condition = tested.map(|node| self.lower(node));
         let exits = self.exits;
         let mut body = match body {
             Some(pair) if pair.kind() == "pair" => Expr::Items(vec![self.item(pair, false)]),
@@ -167,10 +163,9 @@ impl Lowering<'_> {
 
     fn try_catch(&mut self, node: Node<'_>) -> Expr {
         let last = child_of_kind(node, &["finally_clause", "finally_block", "ensure"]);
-        let (handlers, rest): (Vec<Node<'_>>, Vec<Node<'_>>) = children(node)
-            .into_iter()
-            .filter(|child| Some(*child) != last)
-            .partition(|child| self.role(*child) == Role::Handler);
+        let parts = children(node).into_iter().filter(|child| Some(*child) != last);
+        let (handlers, rest): (Vec<Node<'_>>, Vec<Node<'_>>) =
+            parts.partition(|child| self.role(*child) == Role::Handler);
         let mut blocks = vec![self.statements(&rest)];
         blocks.extend(handlers.into_iter().map(|handler| self.maybe(children(handler).last().copied())));
         Expr::Try(blocks, Box::new(self.maybe(last)))

@@ -23,13 +23,8 @@ impl Lowering<'_> {
         let receiver = field(node, &["receiver"]).and_then(|list| field(*children(list).first()?, &["type"]));
         let Some(kind) = receiver else { return declaration };
         let name = self.text(kind).trim_start_matches('*').into();
-        Expr::Class(Box::new(Class {
-            name,
-            base: Expr::Nothing,
-            body: declaration,
-            is_extension: true,
-            line: line(node),
-        }))
+        let class = Class { name, base: Expr::Nothing, body: declaration, is_extension: true, line: line(node) };
+        Expr::Class(Box::new(class))
     }
 
     pub fn function(&mut self, node: Node<'_>) -> Arc<Function> {
@@ -154,11 +149,8 @@ impl Lowering<'_> {
             .and_then(|heading| child_of_kind(heading, &["class_parameters"]))
             .or(child_of_kind(node, &["parameter_list"]));
         if let Some(list) = heading {
-            let parameters = self
-                .parameters(list)
-                .into_iter()
-                .map(|parameter| Parameter { is_property: true, ..parameter })
-                .collect();
+            let declared = self.parameters(list).into_iter();
+            let parameters = declared.map(|parameter| Parameter { is_property: true, ..parameter }).collect();
             let function = Function {
                 name: CONSTRUCTOR.into(),
                 parameters,
@@ -195,10 +187,8 @@ impl Lowering<'_> {
             return Expr::ImportAll(module.into());
         }
         let import = |imported: Node<'_>| {
-            let (name, alias) = (
-                self.text(field(imported, &["name"]).unwrap_or(imported)),
-                field(imported, &["alias"]).map(|alias| self.text(alias)),
-            );
+            let name = self.text(field(imported, &["name"]).unwrap_or(imported));
+            let alias = field(imported, &["alias"]).map(|alias| self.text(alias));
             let top = name.split('.').next().unwrap_or(name);
             let value = match from {
                 Some(module) => Expr::Import(module.into()).field(name),
@@ -239,11 +229,8 @@ impl Lowering<'_> {
                 _ => clauses.extend(children(clause)),
             }
         }
-        statements.extend(
-            module
-                .filter(|_| statements.len() == 1 && self.role(node) == Role::Export)
-                .map(|module| Expr::ImportAll(module.into())),
-        );
+        let exported = module.filter(|_| statements.len() == 1 && self.role(node) == Role::Export);
+        statements.extend(exported.map(|module| Expr::ImportAll(module.into())));
         Expr::Block(statements)
     }
 }
@@ -253,9 +240,7 @@ fn named(name: Name) -> Parameter {
 }
 
 fn without_comment_marks(comment: &str) -> String {
-    let lines = comment
-        .split(['\n'])
-        .flat_map(|line| line.split("///"))
-        .map(|line| line.trim().trim_matches(['/', '*']).trim());
+    let lines = comment.split(['\n']).flat_map(|line| line.split("///"));
+    let lines = lines.map(|line| line.trim().trim_matches(['/', '*']).trim());
     lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n")
 }

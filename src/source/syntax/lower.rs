@@ -47,10 +47,8 @@ pub fn parse(source: &str, language: &'static Language, file: usize) -> Parsed {
     };
     let options = ParseOptions::new().progress_callback(&mut count);
     let mut read = |at: usize, _| source.as_bytes().get(at..).unwrap_or_default();
-    let tree = parser
-        .set_language(&(language.grammar)())
-        .ok()
-        .and_then(|()| parser.parse_with_options(&mut read, None, Some(options)));
+    let ready = parser.set_language(&(language.grammar)()).ok();
+    let tree = ready.and_then(|()| parser.parse_with_options(&mut read, None, Some(options)));
     let Some(tree) = tree else {
         return Parsed { body: Expr::Nothing, problem: Some("too tangled to parse".to_owned()) };
     };
@@ -273,11 +271,8 @@ impl<'t> Lowering<'t> {
 
     pub fn items(&mut self, node: Node<'_>) -> Vec<Item> {
         let (kind, is_an_initializer) = (field(node, &["type"]), node.kind() == "initializer_expression");
-        children(node)
-            .into_iter()
-            .filter(|child| Some(*child) != kind)
-            .map(|child| self.item(child, is_an_initializer))
-            .collect()
+        let items = children(node).into_iter().filter(|child| Some(*child) != kind);
+        items.map(|child| self.item(child, is_an_initializer)).collect()
     }
 
     pub fn item(&mut self, node: Node<'_>, is_in_an_initializer: bool) -> Item {
@@ -349,10 +344,8 @@ impl<'t> Lowering<'t> {
 
     fn assignment(&mut self, node: Node<'_>) -> Expr {
         let annotation = field(node, &["type"]);
-        let parts: Vec<Node<'_>> = children(node)
-            .into_iter()
-            .filter(|part| self.role(*part) != Role::Skip && Some(*part) != annotation)
-            .collect();
+        let mut parts = children(node);
+        parts.retain(|part| self.role(*part) != Role::Skip && Some(*part) != annotation);
         let (first, last) = (parts.first().copied(), parts.last().copied().filter(|_| parts.len() > 1));
         let (target, source) = match node.kind() {
             "as_pattern" => (last, first),

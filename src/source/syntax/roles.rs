@@ -207,10 +207,8 @@ pub fn of(language: &'static Language) -> &'static [Role] {
     static TABLES: [OnceLock<Vec<Role>>; LANGUAGES.len()] = [const { OnceLock::new() }; LANGUAGES.len()];
     let number = LANGUAGES.iter().position(|known| std::ptr::eq(known, language)).unwrap_or_default();
     TABLES[number].get_or_init(|| {
-        let named = COMMON_ROLES
-            .iter()
-            .chain(language.roles)
-            .flat_map(|(role, kinds)| kinds.split_whitespace().map(|kind| (kind, *role)));
+        let roles = COMMON_ROLES.iter().chain(language.roles);
+        let named = roles.flat_map(|(role, kinds)| kinds.split_whitespace().map(|kind| (kind, *role)));
         let by_name: std::collections::HashMap<&str, Role> = named.collect();
         let grammar = (language.grammar)();
         let role = |id| grammar.node_kind_for_id(id).and_then(|kind| by_name.get(kind)).copied().unwrap_or(Role::Any);

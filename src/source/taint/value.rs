@@ -345,10 +345,8 @@ impl Value {
         }
         // Prefer the one that an input shapes, and then the longer one.
         let weight = |value: &Self| {
-            (
-                value.with_placeholders().contains(INPUT),
-                value.text.as_ref().map_or(0, |text| text.len()) + value.items.len(),
-            )
+            let size = value.text.as_ref().map_or(0, |text| text.len()) + value.items.len();
+            (value.with_placeholders().contains(INPUT), size)
         };
         let (first, second) = if weight(other) > weight(self) { (other, self) } else { (self, other) };
         let mut fields = first.fields.clone();

@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashSet;
 
-use super::grammar;
-use super::grammar::{Body, Call};
+use super::grammar::{self, Body, Call};
 use crate::model::event::Micros;
 
 /// A child is held back only until its parent's call returns, so real use stays far below this.

@@ -34,12 +34,8 @@ pub async fn mint(State(app): State<App>, frame: Frame, CsrfForm(session, new): 
 }
 
 async fn page(app: &App, frame: Frame, minted: Option<MintedToken>) -> PageResult {
-    render(SettingsPage {
-        frame,
-        tokens: app.store.tokens().await?,
-        minted,
-        pushes_a_minute: app.settings.pushes_a_minute,
-    })
+    let tokens = app.store.tokens().await?;
+    render(SettingsPage { frame, tokens, minted, pushes_a_minute: app.settings.pushes_a_minute })
 }
 
 pub async fn revoke(

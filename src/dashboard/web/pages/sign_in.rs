@@ -33,11 +33,8 @@ impl SignIn {
     /// Only ever a page of this dashboard.
     fn next(&self) -> &str {
         let is_plain = |path: &&str| path.bytes().all(|b| b.is_ascii_graphic() && b != b'\\');
-        self.next
-            .as_deref()
-            .filter(is_plain)
-            .filter(|path| path.starts_with('/') && !path.starts_with("//"))
-            .unwrap_or("/")
+        let next = self.next.as_deref().filter(is_plain);
+        next.filter(|path| path.starts_with('/') && !path.starts_with("//")).unwrap_or("/")
     }
 
     fn form(&self, refusal: Option<&str>) -> Response {

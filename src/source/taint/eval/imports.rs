@@ -73,10 +73,8 @@ impl<'p> Loader<'p> {
         let here = &self.modules[from].path;
         let at = |relative: &str| {
             let path = absolute(parent(here), relative);
-            [&*path, stem(&path), path.trim_end_matches('/')]
-                .into_iter()
-                .find_map(|path| self.by_path.get(path))
-                .copied()
+            let spellings = [&*path, stem(&path), path.trim_end_matches('/')];
+            spellings.into_iter().find_map(|path| self.by_path.get(path)).copied()
         };
         let nearest = |ending: &str| {
             let shared_start = |file: &&usize| {

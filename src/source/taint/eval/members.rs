@@ -203,11 +203,8 @@ impl Interpreter<'_> {
                     let is_a_map = !value.fields.is_empty() && !object.fields.is_empty();
                     data.fields.extend(value.fields.iter().filter(|_| is_a_map).cloned());
                     let is_spread = value.fields.is_empty() || is_a_map;
-                    data.items.extend_from_slice(if is_spread {
-                        value.elements()
-                    } else {
-                        std::slice::from_ref(value)
-                    });
+                    let added = if is_spread { value.elements() } else { std::slice::from_ref(value) };
+                    data.items.extend_from_slice(added);
                 }
             }),
         };

@@ -2,8 +2,7 @@
 
 pub mod regex;
 
-use self::regex::Characters;
-use self::regex::PatternSafety;
+use self::regex::{Characters, PatternSafety};
 use super::value::{ITERATIONS, MAX_CHECKS};
 use super::{Check, Fact, Interpreter, RawTrigger, Safety, Taint, TaintSource, Value, taints_of};
 use crate::model::code::{SinkKind, TriggerKind};
@@ -200,11 +199,10 @@ impl Interpreter<'_> {
     }
 
     pub fn equality(&mut self, left: &Value, right: &Value) -> Value {
-        let is_tested = |side: &Value| {
-            side.taints.iter().any(|taint| {
-                !matches!(taint.source, TaintSource::Decoded | TaintSource::Secret | TaintSource::Inspection)
-            })
+        let counts = |taint: &Taint| {
+            !matches!(taint.source, TaintSource::Decoded | TaintSource::Secret | TaintSource::Inspection)
         };
+        let is_tested = |side: &Value| side.taints.iter().any(counts);
         let (value, sought) = if is_tested(right) && !is_tested(left) { (right, left) } else { (left, right) };
         if let Some((one, other)) =
             value.constant().zip(sought.constant()).filter(|_| value.is_certain && sought.is_certain)
