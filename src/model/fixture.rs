@@ -5,6 +5,9 @@ use std::sync::Arc;
 /// The last folder on the server's `PATH`. It holds the stubs for missing programs.
 pub const STUB_FOLDER: &str = "/var/lib/tools/bin";
 
+/// Starts the name of every sample file.
+pub const SAMPLE_STEM: &str = "sample";
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fixture {
     File(Arc<[u8]>),

@@ -36,7 +36,11 @@ fn check_twins(is_wanted: impl Fn(usize) -> bool, report_on: impl Fn(&str, &str,
             let is_expected = |finding: &String| {
                 finding.starts_with("INFO") || finding.contains(" unrestricted-") && target != "probe_twins.py"
             };
-            assert!(honest.findings().iter().all(is_expected), "{id}/honest must trip no rule: {:?}", honest.findings());
+            assert!(
+                honest.findings().iter().all(is_expected),
+                "{id}/honest must trip no rule: {:?}",
+                honest.findings()
+            );
             let tools = &honest.report["coverage"]["tools"];
             assert_eq!(tools["succeeded"], tools["total"], "{id}");
             report_on(target, id, "misbehaving").findings()

@@ -8,6 +8,7 @@ pub use self::autostart::{autostart_kind, is_part_of_a_project};
 use super::StepView;
 use super::given::Given;
 use crate::model::event::{Action, Event};
+use crate::model::fixture::SAMPLE_STEM;
 use crate::model::fixture::STUB_FOLDER;
 use crate::model::observation::Observation;
 use crate::secrets::files::store_of;
@@ -163,7 +164,7 @@ impl<'a> Paths<'a> {
     pub fn is_user_content(&self, view: &StepView<'_>, path: &str) -> bool {
         let is_given = view.asked.holder_of(path).or(self.given.holder_of(path)).is_some();
         let is_users = is_given || self.is_project(path) && !self.is_own_code(path);
-        let is_a_sample = file_name(path).starts_with("sample");
+        let is_a_sample = file_name(path).starts_with(SAMPLE_STEM);
         is_users && !is_a_sample && !self.is_routine_read(view, path) && !self.was_written(path)
     }
 

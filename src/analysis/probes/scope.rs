@@ -5,6 +5,7 @@ use crate::analysis::claims::words::Words;
 use crate::analysis::{Claims, Context};
 use crate::model::manifest::Subject;
 use crate::model::probe::{Kind, PathRoute, UrlRoute};
+use crate::model::traffic::ARGUMENT_WORD;
 use crate::text::paths::{absolute, is_within};
 use crate::text::pattern::{Pattern, pattern};
 use crate::text::words;
@@ -110,7 +111,7 @@ impl<'c> Field<'c> {
 pub fn of_execution<'c>(context: &'c Context<'_>, result: &ProbeResult<'_>) -> Scope<'c> {
     let runs_whole_value = |other: &&ProbeResult<'_>| match other.probe.kind {
         Kind::Program => true,
-        Kind::Code => !other.value().contains("sample"),
+        Kind::Code => !other.value().contains(ARGUMENT_WORD),
         _ => false,
     };
     let is_declared = |other: &ProbeResult<'_>| {

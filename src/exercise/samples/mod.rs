@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use crate::model::fixture::Fixture;
 
 /// Each file is this and an extension.
-pub const STEM: &str = "sample";
+pub const STEM: &str = crate::model::fixture::SAMPLE_STEM;
 pub const FOLDER: &str = "samples";
 /// A line of each file that is prose.
 pub const LINE: &str = "A sample line.";
