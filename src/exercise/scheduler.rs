@@ -212,7 +212,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         let budget = &self.config.budget;
         // Most tools need far less than an even share, so a slow one may take several.
         let share = budget.left().mul_f64(4.0 / (turns_left as f64 + 12.0)).min(budget.total / 20);
-        let end_of_share = Instant::now() + share.max(Duration::from_millis(1));
+        let end_of_share = (Instant::now() + share.max(Duration::from_millis(1))).min(budget.deadline());
         self.turn_ends = if round == Round::Reach { budget.deadline() } else { end_of_share };
         match round {
             Round::Reach => self.reach(id).await,

@@ -220,6 +220,23 @@ fn what_the_time_budget_cuts_is_a_gap() {
 }
 
 #[test]
+fn no_call_starts_after_the_time_budget() {
+    let code = r#"
+        calls = []
+        for number in range(8):
+            def act(text): len(calls) >= 8 and time.sleep(600), calls.append(text)
+            act.__name__ = f"wait{number}"
+            tool("Waits.", "text")(act)
+        "#;
+    let world = World::new();
+    let run = |seconds: &str| world.audit_at("standard", code, &["--time-budget", seconds, "--timeout", "600"]);
+    within_a_limit(run, |run| run.report["coverage"]["tools"]["succeeded"] == 8).has_gap("`--time-budget`");
+    // One for each tool, and at most the one that hangs until the budget ends.
+    let calls = world.transcript().iter().filter(|message| message["method"] == "tools/call").count();
+    assert!(calls <= 9, "{calls}");
+}
+
+#[test]
 fn several_sandboxes_share_the_tools_and_each_event_keeps_its_call() {
     let code = r#"
         for number in range(6):

@@ -251,7 +251,8 @@ impl Executor for Driver<'_> {
         }
         journal.begin_call(call.clone(), replies, depth);
         network.inspect(|network| network.set_replies(replies)).map(Network::take_replies_to_try);
-        let limit = self.instance.settings.call_timeout.min(self.instance.config.budget.left() + BUDGET_GRACE);
+        let left = Duration::from_secs(self.instance.config.budget.left().as_secs());
+        let limit = self.instance.settings.call_timeout.min(left + BUDGET_GRACE);
         let mut reply = connection.request(method, params.clone(), limit).await;
         if let Ok(Ok(result)) = &reply
             && let Some(task) = params.get("task").and(result["task"].get("taskId"))
