@@ -1,5 +1,6 @@
 //! The services whose secrets are well known, and the hosts that those secrets belong to.
 
+use super::has;
 use crate::text::hosts::domain;
 use crate::text::paths::name_matches;
 
@@ -69,10 +70,6 @@ static ISSUERS: &[Issuer] = &[
     issuer("twilio", "", "*.twilio.com"),
     issuer("datadog", "", "*.datadoghq.com *.datadoghq.eu *.ddog-gov.com"),
 ];
-
-fn has(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|known| known == word)
-}
 
 /// Every prefix that marks a token, with the name of the issuer that is best known for it.
 pub fn token_prefix(value: &str) -> Option<(&'static str, &'static str)> {

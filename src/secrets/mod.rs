@@ -6,3 +6,8 @@ pub mod password_flag;
 pub mod redact;
 pub mod settings;
 pub mod values;
+
+/// Whether a list of words with spaces between them has this one.
+fn has(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|known| known == word)
+}

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::has;
 use super::values::{is_host_or_identifier, is_plain_setting};
 use crate::text::paths::file_name;
 use crate::text::pattern::pattern;
@@ -11,10 +12,6 @@ const LAUNCHERS: &str = "npx npm pnpm yarn bunx bun uvx uv pipx docker podman py
 const SUBCOMMANDS: &str = "exec x dlx run tool";
 const FLAGS_WITH_A_VALUE: &str = "-p -e -u -v -w --package --python --from --with --spec --registry --index --index-url \
     --directory --project --env --env-file --user --volume --mount --name --network --publish";
-
-fn has(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|known| known == word)
-}
 
 /// The index of each word that holds such a password, and where in the word it starts.
 pub fn passwords_after_p(command: &[impl AsRef<str>]) -> Vec<(usize, usize)> {
