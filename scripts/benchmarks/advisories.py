@@ -18,7 +18,7 @@ def findings(name: str) -> list[dict[str, Any]]:
     scratch = auditor.REPORTS / name
     shutil.rmtree(scratch, ignore_errors=True)
     run = auditor.run(auditor.command(server, scratch, ["--json"]), scratch)
-    if run.exit_code not in (0, 3, 4):
+    if run.exit_code not in (0, 3):
         sys.exit(f"{name}: exit code {run.exit_code}: {run.stderr}")
     auditor.write_text_report(scratch)
     return list(json.loads(run.stdout)["findings"])
