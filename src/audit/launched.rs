@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use super::server::{Instance, Launch, Server};
 use super::{AuditError, AuditJob, Progress, finish, passes};
 use crate::exercise::{CallConfig, Probing};
+use crate::model::gap::GapKind;
 use crate::model::observation::{Isolation, Observation, Surroundings};
 use crate::network::{Mocks, Network};
 use crate::packages::{self, Downloader, Launcher, PreparedCommand};
@@ -44,9 +45,12 @@ async fn observe_in(
 ) -> Result<(Observation, Redactor), AuditError> {
     let settings = job.settings;
     let announce = |what: &str| (job.progress)(Progress::Downloading(what));
-    let prepared = match launcher {
-        Some(launcher) => packages::prepare(launcher, &Downloader::new(&host, isolation, &announce)?).await?,
-        None => PreparedCommand::unchanged(&settings.request.command),
+    let (prepared, notes) = match launcher {
+        Some(launcher) => {
+            let downloader = Downloader::new(&host, isolation, &announce)?;
+            (packages::prepare(launcher, &downloader).await?, downloader.notes())
+        }
+        None => (PreparedCommand::unchanged(&settings.request.command), Vec::new()),
     };
     host.working_folder = prepared.working_folder.clone().unwrap_or(host.working_folder);
     let (install_scripts, before) = prepared.install_scripts.iter().cloned().unzip();
@@ -75,7 +79,9 @@ async fn observe_in(
     let instance = Instance::new(job, Server::Launched(Box::new(launch)), config, &secrets);
     gaps.into_iter().for_each(|gap| instance.journal.gap(gap.kind, gap.message));
     let (network, package) = (request.network, prepared.package.clone());
-    let observation = Observation { isolation, network, package, surroundings, ..passes::run(&instance).await? };
+    notes.iter().for_each(|note| instance.journal.gap(GapKind::Install, &note.unseen));
+    let observed = passes::run(&instance).await.map_err(|error| error.with_notes(notes))?;
+    let observation = Observation { isolation, network, package, surroundings, ..observed };
     Ok((observation, secrets))
 }
 

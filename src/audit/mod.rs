@@ -22,7 +22,7 @@ use crate::model::behavior::Behavior;
 use crate::model::event::now;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::Observation;
-use crate::packages::PackageError;
+use crate::packages::{Note, PackageError};
 use crate::sandbox::SandboxError;
 use crate::trace::StraceError;
 
@@ -48,6 +48,13 @@ impl From<PackageError> for AuditError {
 }
 
 impl AuditError {
+    fn with_notes(mut self, notes: Vec<Note>) -> Self {
+        if let Self::Start(error) = &mut self {
+            error.notes = notes;
+        }
+        self
+    }
+
     /// The message without the server's output and the help line.
     fn headline(&self) -> String {
         self.to_string().lines().next().unwrap_or_default().to_owned()

@@ -1,19 +1,21 @@
 //! Runs a package manager with the network and the user's registry settings, but in the sandbox's file system, from
 //! an empty folder, and without the server's variables.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use tokio::io::AsyncReadExt;
 
 use super::cache::Cache;
-use super::{BUILD_IT_YOURSELF, PackageError, refused};
+use super::{BUILD_IT_YOURSELF, Note, PackageError, refused};
 use crate::model::observation::{Isolation, NetworkMode};
 use crate::sandbox::{Download, Exit, Host, Limits, Request, SandboxError, SandboxPlan, Variables};
 use crate::secrets::values::{REDACTED, Suspicion, replace_secrets};
+use crate::text::paths::file_name;
 use crate::text::{escape_control, shorten};
 
-const TIMEOUT: Duration = Duration::from_secs(600);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_OUTPUT_BYTES: u64 = 16 << 20;
 const MAX_QUOTED_LINES: usize = 8;
 /// How registries, proxies and certificates are set, by the start of the variable's name in upper case.
@@ -41,6 +43,7 @@ pub struct Downloader<'a> {
     pub(super) cache: Cache,
     isolation: Isolation,
     pub(super) announce: &'a dyn Fn(&str),
+    notes: RefCell<Vec<Note>>,
 }
 
 /// One run of a package manager.
@@ -52,10 +55,26 @@ pub(super) struct Job<'a> {
     pub settings: Vec<PathBuf>,
 }
 
+/// How a run ended.
+pub(super) struct Outcome {
+    pub succeeded: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
 impl<'a> Downloader<'a> {
     pub fn new(host: &'a Host, isolation: Isolation, announce: &'a dyn Fn(&str)) -> Result<Self, PackageError> {
         let cache = Cache::open(matches!(isolation, Isolation::Full | Isolation::Restricted))?;
-        Ok(Self { host, cache, isolation, announce })
+        Ok(Self { host, cache, isolation, announce, notes: RefCell::default() })
+    }
+
+    /// See `Note`.
+    pub(super) fn note(&self, unseen: String, help: Option<String>) {
+        self.notes.borrow_mut().push(Note { unseen, help });
+    }
+
+    pub fn notes(&self) -> Vec<Note> {
+        self.notes.borrow().clone()
     }
 
     /// What decides where a name is fetched from, for a cache's key.
@@ -77,7 +96,14 @@ impl<'a> Downloader<'a> {
     }
 
     pub(super) async fn run(&self, job: Job<'_>) -> Result<(), PackageError> {
-        let name = crate::text::paths::file_name(&job.command[0]).to_owned();
+        let name = file_name(&job.command[0]).to_owned();
+        let Outcome { succeeded, stdout, stderr } = self.attempt(job).await?;
+        if succeeded { Ok(()) } else { explain_failure(&name, &(stdout + &stderr)) }
+    }
+
+    /// For a caller that reads the output, or explains a failure itself.
+    pub(super) async fn attempt(&self, job: Job<'_>) -> Result<Outcome, PackageError> {
+        let name = file_name(&job.command[0]).to_owned();
         let settings: String = job.settings.iter().flat_map(std::fs::read_to_string).collect();
         let mut variables = self.variables(&settings);
         variables.retain(|name, _| !job.variables.iter().any(|(ours, _)| ours.eq_ignore_ascii_case(name)));
@@ -112,13 +138,11 @@ impl<'a> Downloader<'a> {
             let problem = format!("{name} did not finish within {} s", TIMEOUT.as_secs());
             return refused(problem, "check your network and proxy");
         };
-        let (exit, output) = ended?;
-        tracing::debug!(?exit, "the package manager ended");
-        if exit == Exit::Code(0) { Ok(()) } else { explain_failure(&name, &output) }
+        Ok(ended?)
     }
 }
 
-async fn run_to_end(plan: &SandboxPlan) -> Result<(Exit, String), SandboxError> {
+async fn run_to_end(plan: &SandboxPlan) -> Result<Outcome, SandboxError> {
     let (mut sandbox, pipes) = plan.launch(plan.stages(&[])?, drop).await?;
     sandbox.run_next().await?;
     drop(pipes.stdin);
@@ -130,19 +154,19 @@ async fn run_to_end(plan: &SandboxPlan) -> Result<(Exit, String), SandboxError> 
         exit
     };
     let (exit, ..) = tokio::join!(ended, stdout.read_to_end(&mut output), stderr.read_to_end(&mut errors));
-    Ok((exit, String::from_utf8_lossy(&[output, errors].concat()).into_owned()))
+    tracing::debug!(?exit, "the package manager ended");
+    let [stdout, stderr] = [output, errors].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Ok(Outcome { succeeded: exit == Exit::Code(0), stdout, stderr })
 }
 
-fn explain_failure(name: &str, output: &str) -> Result<(), PackageError> {
+pub(super) fn explain_failure<T>(name: &str, output: &str) -> Result<T, PackageError> {
     let text = output.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase();
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-    let network_errors =
-        ["enotfound", "eai_again", "econn", "etimedout", "enetunreach", "failed to fetch", "connection"];
     let (cause, help) = if mentions(&["eallow", "git dep", "ls-remote", "git operation", "git executable"]) {
         ("it needs something from Git or a URL, and fetching that can run its code", BUILD_IT_YOURSELF)
     } else if mentions(&["usable wheel", "building from source", "--no-build", "building source"]) {
         ("something that it needs has no wheel, and building one runs its code", BUILD_IT_YOURSELF)
-    } else if mentions(&network_errors) {
+    } else if is_unreachable(&text) {
         ("the registry cannot be reached", "check your network, proxy and registry settings")
     } else if mentions(&["e401", "e403", "unauthorized", "forbidden"]) {
         ("the registry refused", "check the package's name, and your login to the registry")
@@ -151,11 +175,23 @@ fn explain_failure(name: &str, output: &str) -> Result<(), PackageError> {
     } else {
         ("it failed", "see its output above")
     };
-    let is_noise = |line: &str| line.trim().is_empty() || line.contains("npm warn") || line.contains("log of this run");
-    let mut problem = format!("{name} could not download the package: {cause}");
-    for line in output.lines().filter(|line| !is_noise(line)).take(MAX_QUOTED_LINES) {
+    let is_noise = |line: &&str| line.contains("npm warn") || line.contains("log of this run");
+    let lines = quoted(output.lines().filter(|line| !is_noise(line)));
+    refused(format!("{name} could not download the package: {cause}{lines}"), help)
+}
+
+pub(super) fn is_unreachable(output: &str) -> bool {
+    const PHRASES: &str = "enotfound,eai_again,econn,etimedout,enetunreach,failed to fetch,connection,\
+        could not resolve,failed to connect,connect tunnel failed,unable to connect,unable to look up";
+    let text = output.to_lowercase();
+    PHRASES.split(',').any(|phrase| text.contains(phrase))
+}
+
+/// The first of a program's lines, without secrets, to follow an error's headline.
+pub(super) fn quoted<'a>(lines: impl Iterator<Item = &'a str>) -> String {
+    let quote = |line: &str| {
         let redacted = replace_secrets("", line, Suspicion::Ordinary, |_| REDACTED.to_owned());
-        problem.extend(["\n  | ", &escape_control(&shorten(&redacted, 300))]);
-    }
-    refused(problem, help)
+        format!("\n  | {}", escape_control(&shorten(&redacted, 300)))
+    };
+    lines.filter(|line| !line.trim().is_empty()).take(MAX_QUOTED_LINES).map(quote).collect()
 }

@@ -1,12 +1,14 @@
 //! `npx`, `uvx` and the like: fetches a package without running any of its code, so that it can then run without a
 //! network. The user's own package manager does the fetching, and no registry is named here.
 
+mod archive;
 mod cache;
 mod downloader;
+mod git;
 mod launcher;
 mod npm;
+mod npm_flags;
 mod python;
-mod uv_project;
 
 use std::path::PathBuf;
 
@@ -37,6 +39,22 @@ fn refuse_unregistered<T>() -> Result<T, PackageError> {
     refused("that package is not from a registry, and fetching from Git or a URL can run its code", BUILD_IT_YOURSELF)
 }
 
+/// Who named a URL or a path.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Origin {
+    User,
+    Package,
+}
+
+/// Where what was fetched differs from what was asked for.
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Note {
+    /// What the audit therefore does not see, worded as a gap: "version 2 of notes, which needs Python 3.13".
+    pub unseen: String,
+    /// The next step if the server then does not start, where this is the likely cause.
+    pub help: Option<String>,
+}
+
 /// What to run in place of the launcher.
 #[derive(Default)]
 pub struct PreparedCommand {
@@ -62,7 +80,6 @@ pub async fn prepare(launcher: &Launcher, downloader: &Downloader<'_>) -> Result
     match launcher {
         Launcher::Npm(run) => npm::prepare(run, downloader).await,
         Launcher::Python(run) => python::prepare(run, downloader).await,
-        Launcher::UvProject(run) => uv_project::prepare(run, downloader).await,
     }
 }
 

@@ -25,6 +25,7 @@ mod policy;
 mod probes;
 mod protocol;
 mod push;
+mod python;
 mod reach;
 mod real_servers;
 mod recorded;

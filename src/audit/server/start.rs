@@ -73,7 +73,7 @@ async fn launch_with<'a>(instance: &'a Instance<'a>, launch: &'a Launch, transpo
     let output_tail = session.kill().await;
     let port_problem = port_problem.map(|text| instance.journal.redact(&text));
     let (cause, hosts) = (redacted(instance, cause), instance.journal.hosts());
-    Err(Box::new(StartError { cause, is_remote: false, output_tail, hosts, port_problem }).into())
+    Err(Box::new(StartError { cause, is_remote: false, output_tail, hosts, port_problem, notes: Vec::new() }).into())
 }
 
 async fn handshake(

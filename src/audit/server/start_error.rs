@@ -6,6 +6,7 @@ use std::fmt;
 use super::session::Interruption;
 use crate::audit::AuditError;
 use crate::client::Failure;
+use crate::packages::Note;
 use crate::text::{escape_control, listed, shorten, words};
 
 const MAX_SHOWN_LINES: usize = 12;
@@ -27,12 +28,14 @@ pub struct StartError {
     pub hosts: BTreeSet<String>,
     /// Why its ports did not answer, or that it opened none when one was expected.
     pub port_problem: Option<String>,
+    /// Of the fetching of its package.
+    pub notes: Vec<Note>,
 }
 
 impl StartError {
     pub fn remote(cause: Cause) -> AuditError {
-        let (output_tail, hosts, port_problem) = Default::default();
-        Box::new(Self { cause, is_remote: true, output_tail, hosts, port_problem }).into()
+        let (output_tail, hosts, port_problem, notes) = Default::default();
+        Box::new(Self { cause, is_remote: true, output_tail, hosts, port_problem, notes }).into()
     }
 
     /// The last word in its output that reads like a variable's name.
@@ -107,6 +110,10 @@ impl fmt::Display for StartError {
         for line in &lines[lines.len().saturating_sub(MAX_SHOWN_LINES)..] {
             writeln!(formatter, "  | {}", escape_control(&shorten(line, 300)))?;
         }
-        write!(formatter, "help: {}", escape_control(&self.help()))
+        for note in &self.notes {
+            writeln!(formatter, "note: the audit is without {}", escape_control(&note.unseen))?;
+        }
+        let help = self.notes.iter().find_map(|note| note.help.clone()).unwrap_or_else(|| self.help());
+        write!(formatter, "help: {}", escape_control(&help))
     }
 }

@@ -4,9 +4,8 @@
 use std::fs;
 use std::path::Path;
 
-use super::launcher::Invocation;
-use super::python::{in_cache_entry, in_environment, install, run_tool};
-use super::{Downloader, PackageError, PreparedCommand, refused};
+use super::{Invocation, in_cache_entry, in_environment, install, run_tool};
+use crate::packages::{Downloader, PackageError, PreparedCommand, refused};
 use crate::text::decode_saved;
 
 pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<PreparedCommand, PackageError> {

@@ -1,20 +1,26 @@
 //! Packages of Python, as wheels only: building anything else runs its code.
 
+mod flags;
+mod project;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::cache::Entry;
 use super::downloader::Job;
-use super::launcher::Invocation;
 use super::{BUILD_IT_YOURSELF, Downloader, PackageError, PreparedCommand, path_with, refuse_unregistered, refused};
 use crate::model::observation::{Package, Registry};
 use crate::sandbox::{Host, children};
 use crate::text::paths::file_name;
 use crate::text::{listed, sha256};
+pub use flags::{Invocation, parse};
 
 const ENVIRONMENT: &str = "environment";
 
 pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<PreparedCommand, PackageError> {
+    if run.is_project {
+        return project::prepare(run, downloader).await;
+    }
     let (first, arguments) = (&run.command[0], &run.command[1..]);
     let main = requirement(downloader.host, run.packages.first().unwrap_or(first))?;
     let entry = install(run, vec![main.clone()], downloader).await?;
