@@ -1,18 +1,18 @@
 //! Reads the command lines of package runners. It is pure, and touches no disk.
 
-pub use super::npm_flags::Invocation;
-use super::{PackageError, npm_flags, python, refused};
+use super::{PackageError, npm, python, refused, windows};
 use crate::text::escape_control;
 use crate::text::paths::file_name;
 
 #[derive(Debug, PartialEq)]
 pub enum Launcher {
-    Npm(Invocation),
+    Npm(Box<npm::flags::Invocation>),
     Python(Box<python::Invocation>),
 }
 
 /// `None` for a command that is run as it is.
 pub fn parse(command: &[String]) -> Result<Option<Launcher>, PackageError> {
+    let command = windows::translated(command);
     let Some((program, rest)) = command.split_first() else { return Ok(None) };
     let words: Vec<&str> = rest.iter().map(String::as_str).collect();
     let program = file_name(program);
@@ -23,7 +23,7 @@ pub fn parse(command: &[String]) -> Result<Option<Launcher>, PackageError> {
         );
     }
     let python = python::parse(program, &words)?.map(|run| Launcher::Python(run.into()));
-    Ok(npm_flags::parse(program, &words)?.map(Launcher::Npm).or(python))
+    Ok(npm::flags::parse(program, &words)?.map(|run| Launcher::Npm(run.into())).or(python))
 }
 
 /// A launcher's flags. Each row gives a meaning to some names, which spaces divide.

@@ -7,8 +7,8 @@ mod downloader;
 mod git;
 mod launcher;
 mod npm;
-mod npm_flags;
 mod python;
+mod windows;
 
 use std::path::PathBuf;
 
@@ -68,6 +68,8 @@ pub struct PreparedCommand {
     pub package: Option<Package>,
     /// Keeps a download that is not cached until the audit ends.
     _cache_entry: Option<cache::Entry>,
+    /// The same for a runtime that was fetched for it.
+    _runtime_entry: Option<cache::Entry>,
 }
 
 impl PreparedCommand {

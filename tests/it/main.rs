@@ -18,6 +18,8 @@ mod isolation;
 mod layers;
 mod lock;
 mod logging;
+mod npm;
+mod npm_registry;
 mod opinions;
 mod packages;
 mod pins;

@@ -1,0 +1,89 @@
+//! Packages of npm, also for `pnpm dlx`, `yarn dlx` and `bunx`.
+//!
+//! `flags` reads the command, and `settings` and `npmrc` say where packages come from. `install` fetches them through
+//! the `client`, `engines` finds a `node` that fits, and `scripts` are what then runs before the server.
+
+mod client;
+mod engines;
+pub mod flags;
+mod install;
+mod node;
+mod npmrc;
+mod programs;
+mod project;
+mod scripts;
+mod settings;
+mod spec;
+mod tree;
+
+use std::path::{Path, PathBuf};
+
+use self::client::Client;
+use self::flags::{Invocation, Runner};
+use self::install::{Install, install};
+use self::node::Node;
+use self::npmrc::Npmrc;
+use self::settings::Settings;
+use super::{Downloader, PackageError, PreparedCommand};
+
+pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<PreparedCommand, PackageError> {
+    let host = downloader.host;
+    let project = run.prefix.as_ref().map_or_else(|| project::folder(host), |prefix| host.absolute(prefix));
+    let users = Client { downloader, settings: Settings::of_user(host, &run.options)? };
+    // `-p node@22` is how a README asks for a Node. That package's install script would download it.
+    let (nodes, packages): (Vec<_>, Vec<_>) = run.packages.iter().partition(|it| spec::split(it).0 == "node");
+    let asked = match nodes.last() {
+        Some(spec) => Some(Node::fetch_as_asked(spec::split(spec).1, &users).await?),
+        None => None,
+    };
+    let (first, arguments) = (&run.command[0], &run.command[1..]);
+    let is_a_package = run.packages.is_empty() && !run.is_call;
+    let looks_around = packages.is_empty() && matches!(run.runner, Runner::Npm | Runner::Bun);
+    let found = looks_around.then(|| project::program(&project, first, host)).flatten();
+    if found.is_some() || packages.is_empty() && !is_a_package {
+        let start = found.unwrap_or(vec![first.clone()]);
+        let beside = Path::new(&start[0]).parent().filter(|folder| folder.ends_with(".bin"));
+        let bin = beside.map_or_else(|| project.join("node_modules/.bin"), Path::to_owned);
+        return Ok(start_with(run, [&start, arguments].concat(), bin, asked, downloader));
+    }
+
+    let wanted = if is_a_package { vec![first] } else { packages };
+    let specs = wanted.iter().map(|spec| spec::validate(host, spec)).collect::<Result<Vec<_>, _>>()?;
+    let npmrc = Npmrc::read(&project, &users.settings, host)?;
+    specs.iter().try_for_each(|spec| npmrc.check(spec::split(spec).0))?;
+    let npm = Client { downloader, settings: npmrc.added_to(&users.settings, host) };
+    let installed = match asked {
+        Some(node) => install(&specs, &npm).await.map(|installed| (installed, node)),
+        None => engines::install_newest(&specs, &npm, &users).await,
+    };
+    let (Install { entry, summary }, node) = installed.map_err(|error| npmrc.explain(error))?;
+    npmrc.note(&summary.scopes, downloader);
+    npmrc::note_other_files(run.runner, &project, downloader);
+
+    let program = if is_a_package { summary.programs.default()? } else { first };
+    let command = [&[program.to_owned()], arguments].concat();
+    let scripts = summary.scripts.iter().map(|script| (script.label(), script.to_script(&entry.path, host, &node)));
+    let install_scripts = scripts.collect();
+    let mut prepared = start_with(run, command, entry.path.join("node_modules/.bin"), Some(node), downloader);
+    prepared.code.push(entry.path.clone());
+    Ok(PreparedCommand { install_scripts, package: Some(summary.package), _cache_entry: Some(entry), ..prepared })
+}
+
+/// `bin` has the programs of its packages.
+fn start_with(
+    run: &Invocation,
+    command: Vec<String>,
+    bin: PathBuf,
+    node: Option<Node>,
+    downloader: &Downloader<'_>,
+) -> PreparedCommand {
+    let path = ("PATH".to_owned(), node::search_path([bin], node.as_ref(), downloader.host));
+    let options = run.node_options.clone().map(|options| ("NODE_OPTIONS".to_owned(), options));
+    let _runtime_entry = node.and_then(|node| node.entry);
+    PreparedCommand {
+        command,
+        variables: options.into_iter().chain([path]).collect(),
+        _runtime_entry,
+        ..Default::default()
+    }
+}
