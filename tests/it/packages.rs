@@ -155,3 +155,13 @@ fn npx_runs_the_published_filesystem_server() {
     assert!(!online(&world, &["npx", "-y", &pinned, &folder]).exits(0).stderr.contains("downloading"));
     online(&world, &["npx", &format!("{package}@0.0.0-absent")]).exits(1).says("no such package or version");
 }
+
+#[test]
+fn a_virtual_environment_may_be_reached_through_a_link() {
+    let world = World::new();
+    let mut venv = Command::new("python3");
+    Run::of(venv.args(["-m", "venv", "--without-pip"]).arg(world.path("venv")).env("PATH", world.search_path()))
+        .exits(0);
+    std::os::unix::fs::symlink(world.path("venv"), world.path("link")).unwrap();
+    world.run(&["--json", "--depth", "quick", "../link/bin/python", "honest_server.py"]).succeeded(1);
+}

@@ -172,7 +172,7 @@ impl Finder<'_> {
         for end in [program, &real] {
             let folder = end.parent().unwrap_or(end);
             if let Some(environment) = folder.parent().filter(|prefix| prefix.join("pyvenv.cfg").is_file()) {
-                self.add_virtual_environment(environment);
+                self.add_virtual_environment(environment, depth);
             } else if ["bin", "sbin", "shims"].iter().any(|name| folder.ends_with(name)) && !in_node_modules(end) {
                 self.show_installation(folder, Role::Runtime);
                 self.add_project_of(end, false);
@@ -188,12 +188,13 @@ impl Finder<'_> {
         }
     }
 
-    fn add_virtual_environment(&mut self, environment: &Path) {
+    fn add_virtual_environment(&mut self, environment: &Path, depth: usize) {
         if self.needed.paths.contains_key(environment) {
             return;
         }
         self.show(environment, Role::Runtime);
-        self.add_program(&environment.join("bin/python"), 1);
+        // This leads back here, and `paths` does not know an environment by a link to it.
+        self.add_program(&environment.join("bin/python"), depth + 1);
         // An editable install keeps its code elsewhere, and names the place in a `.pth` file.
         let libraries = children(&environment.join("lib")).flat_map(|python| children(&python.join("site-packages")));
         for list in libraries.filter(|file| file.extension().is_some_and(|extension| extension == "pth")) {
