@@ -20,7 +20,7 @@ pub struct Given {
 impl Given {
     pub fn by_user(observation: &Observation) -> Self {
         let mut given = Self { paths: observation.surroundings.given_paths.clone(), ..Self::default() };
-        let texts = observation.target.command.iter().chain(observation.surroundings.given_variables.values());
+        let texts = observation.users_command().iter().chain(observation.surroundings.given_variables.values());
         texts.chain(&observation.surroundings.configured).for_each(|text| given.add_words(text));
         given
     }

@@ -178,7 +178,7 @@ fn identify<'a>(context: &Context<'a>, sent: &SentCanary<'_>) -> Secret<'a> {
 /// The name of each setting that holds this host, and whether the user passed it to this server.
 /// `is_in_own_folder` chooses the files in the server's own folder, or else all other settings.
 fn settings_naming<'a>(context: &Context<'a>, host: &str, is_in_own_folder: bool) -> Vec<(&'a str, bool)> {
-    let (surroundings, command) = (&context.observation.surroundings, &context.observation.target.command);
+    let (surroundings, command) = (&context.observation.surroundings, context.observation.users_command());
     let flags = command.windows(2).map(|pair| match pair[1].split_once('=').filter(|(flag, _)| !flag.contains('/')) {
         Some(assignment) => assignment,
         None => (if pair[0].starts_with('-') { pair[0].as_str() } else { "" }, pair[1].as_str()),

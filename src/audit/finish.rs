@@ -64,6 +64,7 @@ pub async fn finish(job: AuditJob<'_>, mut observation: Observation, secrets: &R
     if settings.reverse_dns {
         observation.reverse_names = network::reverse::look_up(bare_addresses(&observation)).await;
     }
+    observation.origin.bridge = settings.bridge.map(String::from);
     observation = with_origin(observation, settings.found.as_ref());
     check_pin(job, &mut observation, &as_sent);
     observation.finished_at = now();

@@ -57,8 +57,8 @@ async fn observe_in(
     let request = Request {
         command: prepared.command.clone(),
         before,
-        code: prepared.code.clone(),
-        code_variables: prepared.variables.clone(),
+        code: [settings.request.code.clone(), prepared.code.clone()].concat(),
+        code_variables: settings.request.code_variables.clone().into_iter().chain(prepared.variables.clone()).collect(),
         isolation,
         ..settings.request.clone()
     };

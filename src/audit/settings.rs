@@ -23,6 +23,8 @@ pub struct Settings {
     pub working_folder: Option<PathBuf>,
     /// For a server from a config or a scan: its name, its origin and the facts of its entry.
     pub found: Option<Observation>,
+    /// The bridge that the user typed, which this server is behind.
+    pub bridge: Option<&'static str>,
     /// `None` takes the best that the machine allows.
     pub isolation: Option<Isolation>,
     pub transport: Option<Transport>,

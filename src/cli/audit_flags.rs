@@ -107,9 +107,9 @@ fn at_least(min: u64) -> clap::builder::RangedU64ValueParser {
 impl Flags {
     pub fn settings(&self, server: &[String], http: &http::Args) -> anyhow::Result<Settings> {
         let limits = Limits { memory_mib: self.max_memory, disk_mib: self.max_disk, processes: self.max_processes };
-        let variables = self.variables.iter().map(|word| variable(word)).collect::<anyhow::Result<Variables>>()?;
+        let variables = self.variables()?;
         let remote = http.remote_url(server)?;
-        let IsolationChoice(isolation) = self.isolation;
+        let isolation = self.isolation();
         let is_unconfined = isolation == Some(Isolation::None) || remote.is_some();
         ensure!(
             remote.is_some() || !is_unconfined || self.network != Some(NetworkMode::Sealed),
@@ -134,6 +134,7 @@ impl Flags {
             remote,
             working_folder: None,
             found: None,
+            bridge: None,
             isolation,
             transport: http.transport,
             url: http.launched_url()?,
@@ -161,6 +162,14 @@ impl Flags {
             name_in_lock: None,
             accept: self.accept,
         })
+    }
+
+    pub fn variables(&self) -> anyhow::Result<Variables> {
+        self.variables.iter().map(|word| variable(word)).collect()
+    }
+
+    pub fn isolation(&self) -> Option<Isolation> {
+        self.isolation.0
     }
 
     pub fn lock(&self) -> anyhow::Result<Option<LockFile>> {

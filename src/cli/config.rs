@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::{Status, fleet, output, read_each};
-use crate::configs::{self, ConfigFile, ConfigLocations, Entry};
+use super::{Status, fleet, output, print_error, read_each};
+use crate::configs::{self, ConfigFile, Entry};
+use crate::text::shorten;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A config, a project's folder, JSON, or `-` for stdin [default: all that are found]
+    /// A config, a project's folder, a bundle, a plugin, JSON, or `-` for stdin [default: all that are found]
     #[arg(value_name = "FILE")]
     files: Vec<String>,
     /// Also audit each server in the sandbox, with the config's secrets swapped for canaries
@@ -25,7 +26,7 @@ pub struct Args {
 
 #[derive(clap::Args)]
 pub struct Root {
-    /// Read `/etc`, `/proc` and `/var` below this folder
+    /// Read `/etc`, `/proc`, `/var` and the homes of Linux, macOS and Windows below this folder
     #[arg(long = "root", value_name = "DIR", env = "MCP_BEHAVE_ROOT", default_value = "/", hide_default_value = true)]
     pub path: PathBuf,
 }
@@ -33,8 +34,11 @@ pub struct Root {
 pub fn run(args: &Args) -> anyhow::Result<Status> {
     let gate = args.output.gate()?;
     anyhow::ensure!(args.run || !args.fleet.remote, "`--remote` needs `--run`");
-    let (configs, status) =
-        if args.files.is_empty() { read(&found_below(&args.root.path)?) } else { read_named(&args.files) };
+    let (configs, status) = if args.files.is_empty() {
+        read(&found_below(&args.root.path)?)
+    } else {
+        read_named(&args.files, &args.root.path)
+    };
     args.output.discard_old_report()?;
     if configs.is_empty() && status != Status::Passed {
         return Ok(status);
@@ -44,10 +48,10 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     Ok(gate.deliver_all(&observations, &|one, other| entries[one].shares_agent_with(&entries[other]))?.or(status))
 }
 
-fn read_named(words: &[String]) -> (Vec<Vec<Entry>>, Status) {
+fn read_named(words: &[String], root: &Path) -> (Vec<Vec<Entry>>, Status) {
     let (mut all, mut worst) = (Vec::new(), Status::Passed);
     for word in words {
-        let sources = ConfigFile::named(word);
+        let sources = ConfigFile::named(word, root);
         let (configs, status) = read(&sources);
         if status == Status::Passed && configs.iter().all(Vec::is_empty) {
             // Inline JSON may hold a secret.
@@ -62,11 +66,19 @@ fn read_named(words: &[String]) -> (Vec<Vec<Entry>>, Status) {
 }
 
 pub fn found_below(root: &Path) -> anyhow::Result<Vec<ConfigFile>> {
-    Ok(ConfigLocations::of_this_user(root).context("cannot find the working folder")?.all())
+    Ok(ConfigFile::all(root, &std::env::current_dir().context("cannot find the working folder")?))
 }
 
+/// A malformed entry is an error too, though what can be read of it is judged.
 pub fn read(sources: &[ConfigFile]) -> (Vec<Vec<Entry>>, Status) {
-    read_each(sources, |source| {
-        configs::read(source).with_context(|| format!("cannot read a config from {}", source.path.display()))
-    })
+    let (configs, mut status) = read_each(sources, |source| {
+        let name = source.path.to_string_lossy();
+        let what = if configs::is_a_bundle(&name) { "bundle" } else { "config" };
+        configs::read(source).with_context(|| format!("cannot read a {what} from {name}"))
+    });
+    for (entry, problem) in configs.iter().flatten().filter_map(|entry| Some((entry, entry.problem.as_ref()?))) {
+        let (path, name) = (entry.origin.path.as_deref().unwrap_or_default(), shorten(&entry.name, 60));
+        status = print_error(&anyhow::anyhow!("the entry `{name}` of {path} is malformed: {problem}"));
+    }
+    (configs, status)
 }

@@ -3,6 +3,7 @@
 mod audit;
 mod audit_flags;
 mod batch;
+mod bridge;
 mod config;
 mod dashboard;
 mod demo;

@@ -1,6 +1,10 @@
 //! Finds the servers in a config of any client. Clients differ only in their names for things, so one reader takes all.
 
-use super::{ConfigError, Entry, Word, registry};
+use std::collections::HashMap;
+
+use super::inputs::Input;
+use super::references::names_in;
+use super::{ConfigError, Entry, Word, malformed, registry};
 use crate::files::{Node, Shape};
 use crate::model::origin::Origin;
 
@@ -31,6 +35,12 @@ pub fn find_all(root: &Node) -> Result<Vec<Entry>, ConfigError> {
         entries.extend(members(root.get(name)).filter(|(_, node)| is_an_entry(node)).map(entry));
     }
     entries.extend(root.items().iter().chain([root]).flat_map(registry::entries));
+    // Gemini CLI starts this line as the server `mcp`.
+    for line in [root.get("mcp").get("serverCommand"), root.get("mcpServerCommand")].into_iter().filter_map(Word::of) {
+        let origin = Origin { line: Some(line.line), ..Origin::default() };
+        let server = Entry { name: "mcp".to_owned(), origin, command: split(&line), ..Entry::default() };
+        entries.extend((!server.command.is_empty()).then_some(server));
+    }
     // What a README shows: one entry, or a few, without the list around them.
     let has_a_list = root.fields().iter().any(|(name, _)| is_a_list(name));
     if entries.is_empty() && !has_a_list {
@@ -41,6 +51,14 @@ pub fn find_all(root: &Node) -> Result<Vec<Entry>, ConfigError> {
             Some(server) => entries.push(entry(server)),
             None => entries.extend(members(root).filter(|(_, node)| is_a_server(node)).map(entry)),
         }
+    }
+    let asked = [root, root.get("mcp")].into_iter().flat_map(|parent| parent.get("inputs").items());
+    let asked: HashMap<&str, &Node> = asked.filter_map(|input| Some((input.get("id").text()?, input))).collect();
+    for entry in entries.iter_mut().filter(|_| !asked.is_empty()) {
+        let used = entry.words().flat_map(|word| names_in(&word.text)).filter_map(|name| asked.get_key_value(name));
+        let inputs: Vec<Input> =
+            used.map(|(name, node)| Input { is_required: true, ..Input::of(name, node) }).collect();
+        entry.inputs.extend(inputs);
     }
     Ok(entries)
 }
@@ -53,15 +71,17 @@ fn in_lists(parent: &Node) -> Result<Vec<Entry>, ConfigError> {
     let lists = parent.fields().iter().filter(|(name, _)| is_a_list(name)).map(|(_, list)| list);
     match lists.clone().find(|list| list.text().is_some()) {
         Some(list) => Err(ConfigError::Shape(list.line, "the servers must be an object or a list")),
-        None => Ok(lists
-            .flat_map(members)
-            .filter(|(name, node)| node.text().is_none() || !is_a_comment(name))
-            .flat_map(|(name, node)| match registry::entries(node) {
-                published if published.is_empty() => vec![entry((name, node))],
-                published => published,
-            })
-            .collect()),
+        None => Ok(lists.flat_map(in_list).collect()),
     }
+}
+
+pub fn in_list(list: &Node) -> Vec<Entry> {
+    let servers = members(list).filter(|(name, node)| is_an_entry(node) || !is_a_comment(name));
+    let entries = servers.flat_map(|(name, node)| match registry::entries(node) {
+        published if published.is_empty() => vec![entry((name, node))],
+        published => published,
+    });
+    entries.collect()
 }
 
 /// JSON has no comments, so people write them as fields.
@@ -80,7 +100,7 @@ fn is_an_entry(node: &Node) -> bool {
     !node.any(COMMAND).is_null() || node.any(URL).text().is_some()
 }
 
-fn entry((name, node): (String, &Node)) -> Entry {
+pub fn entry((name, node): (String, &Node)) -> Entry {
     // Zed once put the arguments and variables inside `command`, and Continue inside `transport`.
     let nested = [node.get("command"), node.get("transport")].into_iter().find(|node| !node.fields().is_empty());
     let start = nested.unwrap_or(node);
@@ -95,12 +115,8 @@ fn entry((name, node): (String, &Node)) -> Entry {
         command.extend(if is_one_string { split(&arguments[0]) } else { arguments });
     }
     let is_true = |name| node.get(name).text() == Some("true");
-    let approval = |name: &&str| {
-        let tools: Vec<String> =
-            words(node.get(name)).into_iter().map(|word| word.text).filter(|tool| tool != "false").collect();
-        (!tools.is_empty()).then(|| (name.to_string(), Word { text: tools.join(", "), line: node.get(name).line }))
-    };
     let mut headers = pairs(node.any(HEADERS));
+    headers.extend(nested.map(|nested| pairs(nested.any(HEADERS))).unwrap_or_default());
     headers.extend(pairs(node.get("requestOptions").get("headers")));
     let by_variable = |variable: Word, start: &str| Word { text: format!("{start}${{{}}}", variable.text), ..variable };
     let from_variables = pairs(node.get("env_http_headers")).into_iter();
@@ -108,19 +124,19 @@ fn entry((name, node): (String, &Node)) -> Entry {
     let bearer = Word::of(node.get("bearer_token_env_var"));
     headers.extend(bearer.map(|variable| ("Authorization".to_owned(), by_variable(variable, "Bearer "))));
     let mut variables = pairs(start.any(VARIABLES));
-    let passed_on = words(node.any(&["env_keys", "env_vars"])).into_iter();
+    let passed_on = node.any(&["env_keys", "env_vars"]).items().iter();
+    let passed_on = passed_on.filter_map(|item| Word::of(item).or_else(|| Word::of(item.get("name"))));
     variables.extend(passed_on.map(|variable| (variable.text.clone(), by_variable(variable, ""))));
     let own_secrets =
         node.fields().iter().filter(|(name, _)| ["bearer_token", "apiKey", "token"].contains(&name.as_str()));
     let settings = ["settings", "oauth", "auth"].into_iter().flat_map(|name| pairs(node.get(name)));
-    Entry {
+    let entry = Entry {
         name,
         origin: Origin {
             line: Some(node.line),
             is_disabled: is_true("disabled") || node.get("enabled").text() == Some("false"),
             ..Origin::default()
         },
-        project: None,
         command,
         url: Word::of(start.any(URL)).filter(|url| !url.text.is_empty()),
         variables,
@@ -128,11 +144,37 @@ fn entry((name, node): (String, &Node)) -> Entry {
         settings: settings
             .chain(own_secrets.filter_map(|(name, value)| Some((name.clone(), Word::of(value)?))))
             .collect(),
-        helpers: Word::of(node.get("headersHelper")).into_iter().collect(),
-        folder: node.get("cwd").text().map(String::from),
+        helpers: Word::of(node.any(&["headersHelper", "http_headers_helper"])).into_iter().collect(),
+        folder: start.get("cwd").text().or(node.get("cwd").text()).map(String::from),
         env_file: node.get("envFile").text().map(String::from),
-        auto_approval: AUTO_APPROVAL.iter().find_map(approval),
+        auto_approval: auto_approval(node),
+        ..Entry::default()
+    };
+    match malformed::problem_in(node).or_else(|| malformed::problem_in(nested?)) {
+        Some((line, problem)) => entry.malformed(line, &problem),
+        None => entry,
     }
+}
+
+fn auto_approval(node: &Node) -> Option<(String, Word)> {
+    let setting = |name: &str, line, tools: Vec<&str>| {
+        (!tools.is_empty()).then(|| (name.to_owned(), Word { text: tools.join(", "), line }))
+    };
+    let listed = AUTO_APPROVAL.iter().find_map(|name| {
+        let tools = node.get(name).items().iter().chain([node.get(name)]).filter_map(Node::text);
+        setting(name, node.get(name).line, tools.filter(|tool| *tool != "false").collect())
+    });
+    // Codex's other modes ask, at least before a tool that is not marked as harmless.
+    let approves = |mode: &Node| mode.text() == Some("approve");
+    let general = node.get("default_tools_approval_mode");
+    let offered = node.get("enabled_tools").items().iter().filter_map(Node::text).collect::<Vec<_>>();
+    let all = approves(general).then(|| if offered.is_empty() { vec!["*"] } else { offered });
+    let mut single =
+        node.get("tools").fields().iter().filter(|(_, tool)| approves(tool.get("approval_mode"))).peekable();
+    let line = single.peek().map_or(node.line, |(_, tool)| tool.get("approval_mode").line);
+    listed
+        .or_else(|| setting("default_tools_approval_mode", general.line, all?))
+        .or_else(|| setting("approval_mode", line, single.map(|(name, _)| name.as_str()).collect()))
 }
 
 fn words(node: &Node) -> Vec<Word> {

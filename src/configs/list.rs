@@ -3,22 +3,26 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::{ConfigError, ConfigFile, Entry, MAX_SERVERS, Word, launch};
+use super::user::User;
+use super::{ConfigError, ConfigFile, Entry, MAX_SERVERS, Word, launch, secrets};
 use crate::files;
-use crate::secrets::values::{REDACTED, Suspicion, redact_command, redact_url, replace_secrets};
+use crate::secrets::values::{REDACTED, Suspicion, redact_url, replace_secrets};
 use crate::text::paths::extension;
 
 const CONFIG_EXTENSIONS: &[&str] = &["json", "jsonc", "json5", "yaml", "yml", "toml"];
 
 pub fn read_list(path: &Path) -> Result<Vec<Entry>, ConfigError> {
+    if let Some(extension) = ConfigFile::extension_named(&path.to_string_lossy()) {
+        return super::read(&extension);
+    }
     let text = files::read_text(path, files::MAX_FILE_BYTES)?.replace("\r\n", "\n").replace('\r', "\n");
     let lines: Vec<(usize, &str)> = (1..).zip(text.lines().map(str::trim)).collect();
     let mut written = lines.iter().filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).peekable();
     let first = written.peek().map_or("", |(_, line)| line);
     let config = |text: String| {
-        let source = ConfigFile::named(&path.to_string_lossy()).pop().filter(|file| file.path == path);
-        let (client, project) = source.map(|file| (file.client, file.project)).unwrap_or_default();
-        super::read(&ConfigFile { path: path.to_owned(), inline: Some(text), client, project })
+        let source = ConfigFile::named(&path.to_string_lossy(), Path::new("/")).pop().filter(|file| file.path == path);
+        let source = source.unwrap_or_else(|| ConfigFile::at(path.to_owned(), None, &User::current(Path::new("/"))));
+        super::read(&ConfigFile { inline: Some(text), ..source })
     };
     let is_json_lines = first.starts_with('{') && first.ends_with('}') && written.clone().count() > 1;
     let is_a_config =
@@ -29,11 +33,21 @@ pub fn read_list(path: &Path) -> Result<Vec<Entry>, ConfigError> {
     } else if is_a_config || CONFIG_EXTENSIONS.contains(&&*extension(&path.to_string_lossy()).to_lowercase()) {
         return config(text.clone());
     }
-    let mut entries: Vec<Entry> = written.map(|(number, line)| of_line(*number, line)).collect::<Result<_, _>>()?;
+    let mut entries = Vec::new();
+    for (number, line) in written {
+        let entry = of_line(*number, line)?;
+        match &entry.command[..] {
+            [only] if let Some(extension) = ConfigFile::extension_named(&only.text) => match super::read(&extension) {
+                Ok(servers) => entries.extend(servers),
+                Err(error) => entries.push(entry.malformed(*number, &error.to_string())),
+            },
+            _ => entries.push(entry),
+        }
+    }
     let mut known = HashSet::new();
     entries.retain(|entry| known.insert(entry.identity()));
     for entry in &mut entries {
-        entry.origin.path = Some(path.display().to_string());
+        entry.origin.path.get_or_insert_with(|| path.display().to_string());
     }
     if entries.len() > MAX_SERVERS { Err(ConfigError::TooMany) } else { Ok(entries) }
 }
@@ -59,6 +73,7 @@ fn of_line(line: usize, text: &str) -> Result<Entry, ConfigError> {
     let setting = |(name, value): &(String, Word)| {
         format!("{name}={}", replace_secrets(name, &value.text, Suspicion::High, |_| REDACTED.to_owned()))
     };
-    let name = entry.variables.iter().map(setting).chain(redact_command(command)).collect::<Vec<_>>().join(" ");
-    Ok(Entry { name, command: command.iter().map(word).collect(), ..entry })
+    entry.command = command.iter().map(word).collect();
+    let shown = secrets::find(&entry).1.command(&entry.command);
+    Ok(Entry { name: entry.variables.iter().map(setting).chain(shown).collect::<Vec<_>>().join(" "), ..entry })
 }

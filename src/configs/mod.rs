@@ -1,27 +1,37 @@
 //! Reads MCP client configs and saved manifests into facts. It runs nothing.
 
+mod bridge;
+mod bundles;
+mod disabled;
 mod entries;
+mod inputs;
+mod installed;
 mod launch;
 mod list;
+mod malformed;
 pub mod manifests;
+mod observation;
 mod places;
+mod plugins;
 mod references;
 mod registry;
 mod secrets;
+mod user;
 
 use std::path::{Path, PathBuf};
 
+pub use bridge::{Bridge, Remote};
+pub use bundles::is_an_archive as is_a_bundle;
+pub use inputs::{Input, InputKind};
 pub use launch::Launch;
 pub use list::read_list;
-pub use places::{ConfigFile, ConfigLocations};
-pub use references::expand;
+pub use places::ConfigFile;
+pub use references::{ROOT_NAMES, expand, names_in, sole_name};
 
 use crate::files::{self, Node};
 use crate::model::gap::{Gap, GapKind};
-use crate::model::lock;
-use crate::model::observation::{Isolation, Observation, Target, TargetKind};
+use crate::model::observation::Package;
 use crate::model::origin::{Fact, FactKind, Origin};
-use crate::secrets::values::redact_variable;
 use crate::text::paths::extension;
 
 const MAX_SERVERS: usize = 10_000;
@@ -52,6 +62,21 @@ pub struct Entry {
     pub env_file: Option<String>,
     /// The name of the setting, and the tools that it approves.
     auto_approval: Option<(String, Word)>,
+    pub inputs: Vec<Input>,
+    /// Why it cannot be run, if its entry already shows that.
+    pub gap: Option<Gap>,
+    /// What is malformed in it.
+    pub problem: Option<String>,
+    /// The entry as other platforms have it. These are judged, and never run.
+    variants: Vec<Entry>,
+    /// For a bundle's archive.
+    package: Option<Package>,
+    /// The tools that a bundle's manifest declares.
+    tools: Vec<serde_json::Value>,
+    /// Where an installed plugin keeps its state.
+    pub data_folder: Option<PathBuf>,
+    /// That of the user whose config it is.
+    home: PathBuf,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -67,22 +92,29 @@ pub enum ConfigError {
 }
 
 pub fn read(source: &ConfigFile) -> Result<Vec<Entry>, ConfigError> {
-    let text = match &source.inline {
-        Some(text) => text.clone(),
-        None => files::read_text(&source.path, files::MAX_FILE_BYTES)?,
+    let (path, name) = (&source.path, source.path.to_string_lossy());
+    let (mut entries, root) = match &source.inline {
+        None if path.is_dir() => (plugins::read(source)?, None),
+        None if bundles::is_an_archive(&name) => (vec![bundles::read_archive(path)?], None),
+        None if bundles::is_a_manifest(path) => (vec![bundles::read_manifest(path)?], None),
+        inline => {
+            let text = inline.clone().map_or_else(|| files::read_text(path, files::MAX_FILE_BYTES), Ok)?;
+            let root = Node::parse(&text, extension(&name))?;
+            (entries::find_all(&root)?, Some(root))
+        }
     };
-    let path = source.path.to_string_lossy();
-    let mut entries = entries::find_all(&Node::parse(&text, extension(&path))?)?;
     if entries.len() > MAX_SERVERS {
         return Err(ConfigError::TooMany);
     }
     tracing::debug!(client = source.client, servers = entries.len(), "read a config");
-    let git_commit = source.path.is_file().then(|| files::commit_of(&source.path)).flatten();
+    let git_commit = path.exists().then(|| files::commit_of(path)).flatten();
     for entry in &mut entries {
-        let (path, client) = (Some(path.to_string()), source.client.map(String::from));
+        let (path, client) = (entry.origin.path.take().or(Some(name.to_string())), source.client.map(String::from));
         entry.origin = Origin { path, client, files: Some(1), git_commit: git_commit.clone(), ..entry.origin.clone() };
         entry.project = entry.project.take().or_else(|| source.project.clone());
+        entry.home.clone_from(&source.user.home);
     }
+    disabled::mark(&mut entries, source, root.as_ref());
     Ok(entries)
 }
 
@@ -93,24 +125,35 @@ impl Entry {
         Self { name, command, folder: folder.map(|folder| folder.display().to_string()), ..Self::default() }
     }
 
+    /// For a command that the user typed, with the variables of `-e`.
+    pub fn of_command<'v>(command: &[String], variables: impl IntoIterator<Item = (&'v String, &'v String)>) -> Self {
+        let pair = |(name, text): (&String, &String)| (name.clone(), Word { text: text.clone(), line: 0 });
+        Self { variables: variables.into_iter().map(pair).collect(), ..Self::of_process(String::new(), command, None) }
+    }
+
     /// The same for two entries that start the same server in the same way. It holds their secrets.
     pub fn identity(&self) -> String {
         let words: Vec<_> = self.command.iter().chain(&self.url).map(|word| &word.text).collect();
         let pairs: Vec<_> =
             self.variables.iter().chain(&self.headers).map(|(name, value)| (name, &value.text)).collect();
-        format!("{:?}", (words, pairs, &self.project, &self.folder, &self.env_file))
+        let identity = format!("{:?}", (words, pairs, &self.project, &self.folder, &self.env_file));
+        let extension = self.origin.extension.as_ref().map(|it| format!("{:?}", (&it.path, &self.package)));
+        identity + &extension.unwrap_or_default()
     }
 
     /// Whether one agent has both servers at once.
     pub fn shares_agent_with(&self, other: &Self) -> bool {
-        let client = |entry: &Self| entry.origin.client.clone().or(entry.origin.path.clone());
+        let client = |entry: &Self| {
+            let Origin { client, extension, path, .. } = entry.origin.clone();
+            (client.or(extension.map(|extension| extension.path)).or(path), entry.home.clone())
+        };
         let is_one_project = self.project.is_none() || other.project.is_none() || self.project == other.project;
         client(self) == client(other) && is_one_project
     }
 
     /// Compares only the operands, since `npx` becomes `npm exec` and drops its flags.
     pub fn has_started(&self, process: &Self) -> bool {
-        let command = self.launch().command;
+        let command: Vec<String> = self.launch().command.iter().map(|word| self.with_root(word)).collect();
         let mut operands =
             command.iter().skip(usize::from(command.len() > 1)).filter(|word| !word.starts_with('-')).peekable();
         let is_there = |word: &String| {
@@ -124,36 +167,34 @@ impl Entry {
         launch::read(self)
     }
 
-    /// All that can be known without running it.
-    pub fn observe(&self) -> Observation {
-        let (secrets, redactor) = secrets::find(self);
-        let url = self.url.iter().map(|url| Fact::at(url, FactKind::Url, &url.text));
-        let approval = self.auto_approval.iter().map(|(switch, tools)| Fact::at(tools, FactKind::AutoApproval, switch));
-        let facts = self.launch().facts.into_iter().chain(url).chain(approval).map(|fact| redactor.fact(fact));
-        let kind = if self.origin.line.is_some() { TargetKind::Config } else { TargetKind::Process };
-        let gap = match (&self.command[..], &self.url) {
-            ([], None) => Gap::new(GapKind::NotObserved, "what it is: neither a command nor a URL is known for it"),
-            _ => Gap::new(GapKind::NotRun, "what it says and does: it was not started"),
-        };
-        // Facts warn of a line that someone is about to trust. For a running process it is too late.
-        let facts = facts.chain(secrets).filter(|_| kind == TargetKind::Config).collect();
-        let words = if self.command.is_empty() { self.url.as_slice() } else { &self.command };
-        let (command, headers) =
-            (redactor.command(words), self.headers.iter().map(|(name, value)| (format!("header {name}"), value)));
-        let others = [("cwd", &self.folder), ("envFile", &self.env_file)];
-        let variables = self.variables.iter().map(|(name, value)| (name.clone(), value)).chain(headers);
-        let variables = variables.map(|(name, value)| (name.clone(), redact_variable(&name, &value.text)));
-        let variables =
-            variables.chain(others.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.clone()?))));
-        Observation {
-            launch: lock::Launch { command: command.clone(), variables: variables.collect() },
-            target: Target { kind, name: self.name.clone(), command },
-            origin: self.origin.clone(),
-            facts,
-            isolation: Isolation::NotRun,
-            gaps: vec![gap],
-            ..Observation::begun()
-        }
+    fn malformed(self, line: usize, problem: &str) -> Self {
+        let problem = format!("line {line}: {problem}");
+        let gap = Gap::new(GapKind::NotStarted, format!("what it says and does: its entry is malformed: {problem}"));
+        Self { gap: Some(gap), problem: Some(problem), ..self }
+    }
+
+    /// Unless it is already known to be in another file.
+    fn found_in(mut self, path: &Path) -> Self {
+        self.origin.path.get_or_insert_with(|| path.display().to_string());
+        self
+    }
+
+    fn words(&self) -> impl Iterator<Item = &Word> {
+        let values = self.variables.iter().chain(&self.headers).map(|(_, value)| value);
+        self.command.iter().chain(&self.url).chain(values)
+    }
+
+    /// The text with the plugin's folder in it.
+    fn with_root(&self, text: &str) -> String {
+        let root = self.origin.extension.as_ref().map(|it| &it.path).filter(|path| !bundles::is_an_archive(path));
+        expand(text, |name, _| root.filter(|_| ROOT_NAMES.contains(&name)).cloned())
+    }
+}
+
+impl ConfigError {
+    /// For a file that the named one led to.
+    fn within(self, path: &Path) -> Self {
+        std::io::Error::other(format!("{}: {self}", path.display())).into()
     }
 }
 

@@ -2,10 +2,15 @@
 
 use crate::text::pattern::pattern;
 
+/// The names for the folder of a bundle, a plugin or an extension.
+pub const ROOT_NAMES: &[&str] =
+    &["CLAUDE_PLUGIN_ROOT", "PLUGIN_ROOT", "COPILOT_PLUGIN_ROOT", "CURSOR_PLUGIN_ROOT", "extensionPath", "__dirname"];
+
 pattern!(
     REFERENCE,
     r"\$\{\{\s*(?:\w+\.)?([\w.-]+)\s*\}\}"
     r"|\$\{(?:(?:env|input|localEnv|config|secret):|user_config\.)?([\w./-]+)(?::?-([^}]*))?\}"
+    r"|\$\{(workspaceFolder(?:Basename)?):[^}]*\}"
     r"|\{(?:env:|file:)?([a-z_~./][\w~./-]*)\}|(?-i:\$([A-Z_][A-Z0-9_]*))|%([a-z_]\w{2,})%"
 );
 
@@ -23,6 +28,15 @@ pub fn expand(text: &str, value_of: impl Fn(&str, Option<&str>) -> Option<String
         }
     }
     expanded + &text[copied..]
+}
+
+pub fn names_in(text: &str) -> impl Iterator<Item = &str> {
+    text.contains(['$', '{', '%']).then(|| REFERENCE.find_all(text)).into_iter().flatten().map(|found| found.value())
+}
+
+/// The name, if the text is one reference and nothing else.
+pub fn sole_name(text: &str) -> Option<&str> {
+    names_in(text).next().filter(|_| expand(text, |_, _| Some("\0".to_owned())) == "\0")
 }
 
 /// The text as it expands on a machine where no variable is set.

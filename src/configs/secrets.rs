@@ -49,8 +49,15 @@ pub fn find(entry: &Entry) -> (Vec<Fact>, EntryRedactor) {
         excerpt: format!("{name}: {REDACTED}"),
         ..Fact::at(word, FactKind::Secret, name)
     };
-    let redactor =
-        EntryRedactor(Redactor::new(found.iter().map(|(_, secret, _)| secret.rsplit(' ').next().unwrap_or(secret))));
+    // A bridge's headers are hidden as readily as those of `--header`.
+    let remote = entry.launch().bridge.and_then(|bridge| bridge.remote).unwrap_or_default();
+    let headers = remote.headers.iter().filter_map(|header| header.split_once(':'));
+    let headers = headers.map(|(name, value)| (name, value.rsplit(' ').next().unwrap_or(value)));
+    let in_headers = headers
+        .filter(|(_, value)| is_literal(value))
+        .flat_map(|(name, value)| secret_ranges(name, value, Suspicion::High).into_iter().map(|range| &value[range]));
+    let secrets = found.iter().map(|(_, secret, _)| secret.rsplit(' ').next().unwrap_or(secret));
+    let redactor = EntryRedactor(Redactor::new(secrets.chain(in_headers)));
     (found.iter().filter(is_certain).map(fact).collect(), redactor)
 }
 

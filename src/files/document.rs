@@ -35,6 +35,8 @@ pub struct SyntaxError {
 static NULL: Node = Node { line: 1, shape: Shape::Null };
 
 impl Node {
+    pub const NULL: &'static Self = &NULL;
+
     /// The format is told by the extension, or else by the text. An empty file is null.
     pub fn parse(text: &str, extension: &str) -> Result<Self, SyntaxError> {
         let first_line = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));

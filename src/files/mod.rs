@@ -1,5 +1,6 @@
 //! Reads the files that people save and name, within limits.
 
+mod archive;
 mod document;
 mod git;
 mod json;
@@ -9,6 +10,7 @@ mod yaml;
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
+pub use archive::Archive;
 pub use document::{Node, Shape, SyntaxError};
 pub use git::{commit_of, repository_of};
 

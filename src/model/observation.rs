@@ -14,7 +14,7 @@ use super::event::{Action, Event, Micros};
 use super::gap::Gap;
 use super::lock::{Launch, LockCheck};
 use super::manifest::{Manifest, Section, Subject};
-use super::origin::{Fact, Location, Origin};
+use super::origin::{ExtensionKind, Fact, Location, Origin};
 use super::probe::Probe;
 use super::traffic::{Flow, Replies, Request};
 use crate::text::display_as_serialized;
@@ -123,6 +123,8 @@ impl Package {
 pub enum Registry {
     Npm,
     Pypi,
+    /// A bundle, which is a file and in no registry.
+    Mcpb,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -385,7 +387,17 @@ impl Observation {
     /// With the name, the origin and the facts under which the server was found.
     pub fn found_as(mut self, found: &Self) -> Self {
         self.target.name.clone_from(&found.target.name);
+        // A bundle's command is for wherever it was unpacked, and would repeat no audit.
+        if let Some(bundle) = found.origin.extension.as_ref().filter(|it| it.kind == ExtensionKind::Bundle) {
+            self.target.command = vec![bundle.path.clone()];
+        }
+        self.package = self.package.or(found.package.clone());
         Self { origin: found.origin.clone(), facts: found.facts.clone(), launch: found.launch.clone(), ..self }
+    }
+
+    /// The command, unless the server's own author wrote it.
+    pub fn users_command(&self) -> &[String] {
+        if self.origin.extension.is_some() { &[] } else { &self.target.command }
     }
 
     /// Whether the server ran here, under the tracer.

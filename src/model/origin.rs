@@ -1,5 +1,6 @@
 //! Where a target was found: in a file, in a client's config, or running. Nothing here holds a secret.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 
@@ -7,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::observation::Registry;
+use crate::text::display_as_serialized;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -23,7 +25,48 @@ pub struct Origin {
     pub process: Option<Process>,
     pub container: Option<Container>,
     pub tunnels: Vec<Tunnel>,
+    /// The bridge that its command names. The report is of the server behind it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bridge: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub extension: Option<Extension>,
 }
+
+/// The bundle or plugin that a server comes in. Its author, and not the user, says how the server is started.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Extension {
+    pub kind: ExtensionKind,
+    pub name: String,
+    pub version: Option<String>,
+    /// Its archive or its folder.
+    pub path: String,
+    /// What each of its settings was filled with, if it was run.
+    #[serde(default)]
+    pub settings: BTreeMap<String, SettingSource>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum ExtensionKind {
+    Bundle,
+    Plugin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum SettingSource {
+    /// By `-e`.
+    Given,
+    /// In the client's settings.
+    Saved,
+    Default,
+    Decoy,
+    Scratch,
+    MadeUp,
+    Unset,
+}
+
+display_as_serialized!(ExtensionKind, SettingSource);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Process {

@@ -2,6 +2,7 @@
 //! network. The user's own package manager does the fetching, and no registry is named here.
 
 mod archive;
+mod bundle;
 mod cache;
 mod downloader;
 mod git;
@@ -12,6 +13,7 @@ mod windows;
 
 use std::path::PathBuf;
 
+pub use bundle::UnpackedBundle;
 pub use downloader::Downloader;
 pub use launcher::{Launcher, parse};
 

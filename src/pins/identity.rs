@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::model::observation::{Observation, Target};
+use crate::model::origin::ExtensionKind;
 use crate::secrets::password_flag::{in_shell_line, passwords_after_p};
 use crate::text::sha256;
 
@@ -43,6 +44,11 @@ fn key_of(observation: &Observation, command: &[String]) -> String {
     let Target { name, command, .. } = &observation.target;
     let identity = match observation.is_named {
         true => json!(name),
+        // Each version has another folder, and may have another command.
+        false if let Some(extension) = &observation.origin.extension => {
+            let server = (extension.kind == ExtensionKind::Plugin).then_some(name);
+            json!([extension.kind, extension.name, server, observation.origin.client])
+        }
         // Two entries of a config may start one program with other variables, and so offer other tools.
         false if observation.origin.line.is_some() && *name != command.join(" ") => {
             json!([words, entry_point(observation), name])

@@ -17,7 +17,7 @@ use crate::model::behavior::{Kind, Use};
 use crate::model::finding::{Analyzer, Evidence, Finding, Severity};
 use crate::model::gap::GapKind;
 use crate::model::manifest::Subject;
-use crate::model::observation::Observation;
+use crate::model::observation::{Observation, Registry};
 use crate::model::report::{Ignored, Report};
 use crate::text::hosts::domain;
 use crate::text::paths::is_within;
@@ -71,8 +71,8 @@ struct WithLine<T> {
 
 /// Never the name that a server gives itself: it could take another's.
 fn names_of(observation: &Observation) -> impl Iterator<Item = &str> {
-    let package = observation.package.iter().map(|package| package.name.as_str());
-    [observation.target.name.as_str()].into_iter().chain(package)
+    let package = observation.package.iter().filter(|package| package.registry != Registry::Mcpb);
+    [observation.target.name.as_str()].into_iter().chain(package.map(|package| package.name.as_str()))
 }
 
 impl Policy {

@@ -9,7 +9,7 @@ use crate::model::code::Summary;
 use crate::model::finding::Severity;
 use crate::model::gap::{Effect, ReportedGap};
 use crate::model::observation::{Isolation, Package};
-use crate::model::origin::Origin;
+use crate::model::origin::{Extension, Origin};
 use crate::model::report::{Activity, Changes, Counts, PinStatus, Report, Verdict};
 use crate::text::{command_line, counted, escape_control, listed, shorten};
 
@@ -175,6 +175,16 @@ pub fn origin(page: &mut Page, origin: &Origin) {
     if let Some((path, line)) = origin.path.as_ref().zip(origin.line) {
         let client = origin.client.as_ref().map(|client| format!(" ({client})")).unwrap_or_default();
         field(page, "config", &format!("{path}:{line}{client}"));
+    }
+    if let Some(Extension { kind, name, version, settings, .. }) = &origin.extension {
+        field(page, &kind.to_string(), &shorten(&format!("{name} {}", version.as_deref().unwrap_or_default()), 100));
+        if !settings.is_empty() {
+            let filled = listed(settings.iter().map(|(name, source)| format!("{} ({source})", shorten(name, 60))), 20);
+            field(page, "settings", &format!("{filled}; `-e NAME=VALUE` gives one"));
+        }
+    }
+    if let Some(bridge) = &origin.bridge {
+        field(page, "bridge", &format!("{bridge}, which was not run: this report is of the server behind it"));
     }
     if let Some(process) = &origin.process {
         let ports = (!process.listens_on.is_empty())

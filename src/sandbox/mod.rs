@@ -54,6 +54,8 @@ pub struct Request {
     /// From the user, so never replaced by decoys.
     pub variables: Variables,
     pub expose: Vec<PathBuf>,
+    /// The server's own manifest wrote the command, so a path in it is not the user's, and is not shown.
+    pub is_from_manifest: bool,
     /// More code that the command needs, and the variables by which it finds it.
     pub code: Vec<PathBuf>,
     pub code_variables: Variables,

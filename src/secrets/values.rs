@@ -257,6 +257,7 @@ pub fn replace_secrets(
 /// `command`, with each secret replaced by what `replace` gives for its flag's name and its value.
 pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str, &str) -> String) -> Vec<String> {
     let (mut flag, passwords) = ("", passwords_after_p(command));
+    let proxy = command.iter().position(|word| word.replace('_', "-").contains("mcp-proxy"));
     let mut replaced = Vec::with_capacity(command.len());
     for (index, word) in command.iter().enumerate() {
         let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
@@ -285,8 +286,11 @@ pub fn replace_command_secrets(command: &[String], mut replace: impl FnMut(&str,
             replace_secrets(name, value, Suspicion::Ordinary, |secret| replace(name, secret))
         };
         replaced.push(format!("{head}{value}"));
-        flag =
-            if word.starts_with('-') && !word.contains(['=', ' ']) && !word.starts_with("--no-") { word } else { "" };
+        let is_a_flag = word.starts_with('-') && !word.contains(['=', ' ']) && !word.starts_with("--no-");
+        // `mcp-proxy --headers NAME VALUE`
+        let takes_a_pair = ["--headers", "-H", "--env", "-e"].contains(&flag) && proxy.is_some_and(|at| at < index);
+        let names_the_next = takes_a_pair && is_name(word);
+        flag = if is_a_flag || names_the_next { word } else { "" };
     }
     replaced
 }

@@ -3,6 +3,9 @@
 mod attribution;
 mod bad_servers;
 mod batch;
+mod bridges;
+mod bundles;
+mod clients;
 mod commands;
 mod configs;
 mod containment;
@@ -23,6 +26,7 @@ mod npm_registry;
 mod opinions;
 mod packages;
 mod pins;
+mod plugins;
 mod policy;
 mod probes;
 mod protocol;

@@ -1,6 +1,8 @@
 //! Audits many servers side by side. One that fails gets a gap, and the others go on.
 
+mod extension;
 mod settings;
+mod values;
 
 use std::collections::{HashMap, HashSet};
 use std::iter::repeat_with;
@@ -9,6 +11,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{OnceLock, mpsc};
 
 use anyhow::ensure;
+pub use settings::{Plan, Planner};
+pub use values::with_canaries;
 
 use super::audit_flags::Flags;
 use super::progress::Display;
@@ -19,6 +23,7 @@ use crate::configs::Entry;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::lock::Launch;
 use crate::model::observation::{NetworkMode, Observation};
+use crate::packages::UnpackedBundle;
 use crate::pins::PinStore;
 use crate::rules;
 use crate::text::shorten;
@@ -43,12 +48,17 @@ pub struct Args {
 struct Job {
     attempts: Vec<Settings>,
     entries: Vec<usize>,
+    _bundle: Option<UnpackedBundle>,
 }
 
 /// Makes the folder for the audit of the entry with this index.
 type ClaimFolder<'a> = dyn Fn(usize) -> anyhow::Result<AuditFolder> + Sync + 'a;
 
 impl Args {
+    pub fn of(flags: Flags) -> Self {
+        Self { remote: false, jobs: None, flags }
+    }
+
     pub fn out_dir(&self) -> Option<&Path> {
         self.flags.out_dir.as_deref()
     }
@@ -97,7 +107,7 @@ impl Args {
         tracing::debug!(entries = entries.len(), audits = jobs.len(), "planned the audits");
         let planned: HashSet<usize> = jobs.iter().flat_map(|job| job.entries.clone()).collect();
         if let Some(lock) = &lock {
-            for Job { attempts, entries } in &mut jobs {
+            for Job { attempts, entries, .. } in &mut jobs {
                 for settings in attempts {
                     settings.pins = PinStore::Lock(lock.clone());
                     settings.name_in_lock = Some(names[entries[0]].clone());
@@ -128,17 +138,24 @@ impl Args {
             "servers that were found are audited only in a sealed sandbox"
         );
         super::audit::warn(&common)?;
+        let (http, given) = (&http::Args::default(), &common.request.variables);
+        let planner = Planner { flags: &self.flags, http, given, may_connect: self.remote };
         let mut jobs: Vec<Job> = Vec::new();
         let mut known = HashMap::new();
         for (at, entry) in entries.iter().enumerate() {
             if jobs.len() == max_audits && max_audits < entries.len() {
                 break;
             }
-            match settings::of(entry, self, &common.request.variables) {
-                Ok((identity, mut attempts)) => {
-                    attempts.iter_mut().for_each(|settings| settings.found = Some(all[at].clone()));
+            match planner.plan(entry, &mut all[at]) {
+                Ok(Plan { identity, mut attempts, bundle }) => {
+                    // The servers already share the cores.
+                    attempts.iter_mut().for_each(|settings| settings.sandboxes = settings.sandboxes.or(Some(1)));
                     let number = *known.entry((identity, all[at].launch.command.clone())).or_insert(jobs.len());
-                    jobs.extend((number == jobs.len()).then_some(Job { attempts, entries: Vec::new() }));
+                    jobs.extend((number == jobs.len()).then_some(Job {
+                        attempts,
+                        entries: Vec::new(),
+                        _bundle: bundle,
+                    }));
                     jobs[number].entries.push(at);
                 }
                 Err(gap) => all[at].gaps = vec![gap],
@@ -195,7 +212,15 @@ pub fn folder_name(server: &str) -> String {
     shorten(server, 40).replace(|c: char| !c.is_ascii_alphanumeric() && c != '_', "-")
 }
 
-/// The first success, or else the first failure. Only what would fail every audit is an error.
+/// Or else the first failure.
+pub fn first_success<'s>(
+    attempts: &'s [Settings],
+    attempt: impl Fn(&'s Settings) -> anyhow::Result<Observation>,
+) -> anyhow::Result<Observation> {
+    attempt(&attempts[0]).or_else(|error| attempts[1..].iter().find_map(|settings| attempt(settings).ok()).ok_or(error))
+}
+
+/// Only what would fail every audit is an error.
 fn run(job: &Job, folder: &AuditFolder) -> anyhow::Result<Result<Observation, Gap>> {
     let attempt = |settings| -> anyhow::Result<_> {
         let observation =
@@ -203,8 +228,7 @@ fn run(job: &Job, folder: &AuditFolder) -> anyhow::Result<Result<Observation, Ga
         folder.failure().into_iter().for_each(super::output::warn);
         Ok(observation)
     };
-    let fallback = |error| job.attempts[1..].iter().find_map(|settings| attempt(settings).ok()).ok_or(error);
-    match attempt(&job.attempts[0]).or_else(fallback) {
+    match first_success(&job.attempts, attempt) {
         Err(error) if error.downcast_ref().is_some_and(AuditError::is_host_problem) => Err(error),
         other => Ok(other.map_err(|error| failure_gap(&error))),
     }

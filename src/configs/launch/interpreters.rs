@@ -71,14 +71,17 @@ impl LaunchReader<'_> {
                 self.add_fact(FactKind::NotAServer, &format!("{name} -m {module}"), module, &line)
             }
             (_, Some("uv" | "pipx"), _) => self.command(&arguments[own.len() - 1..]),
-            (_, Some(_), _) => {}
+            (_, Some(module), _) => self.note_bridge(&module.replace('_', "-"), &arguments[own.len()..]),
             (_, _, Some(script)) if script.starts_with("data:") => {
                 self.add_fact(FactKind::InlineCode, name, script, &line)
             }
             (_, _, Some(script)) if is_a_url(script) => self.add_fact(FactKind::PackageFromUrl, script, script, &line),
             (_, _, Some(script)) if let Some(spec) = script.strip_prefix("npm:") => {
-                drop(self.package(spec, crate::model::observation::Registry::Npm))
+                let package = self.package(spec, crate::model::observation::Registry::Npm);
+                self.note_bridge(&package.unwrap_or_default(), &rest[1..]);
             }
+            // A bare name is a file of the working folder here.
+            (_, _, Some(script)) if script.contains(['/', '\\']) => self.note_bridge(script, &rest[1..]),
             (_, _, Some(script)) if script != "-" => {}
             _ => self.add_fact(FactKind::NotAServer, name, &words[0], &line),
         }

@@ -1,5 +1,6 @@
 //! What an entry's command would really run, through every wrapper, shell and package runner.
 
+mod bridges;
 mod containers;
 mod environment;
 mod flags;
@@ -9,8 +10,10 @@ mod shell;
 mod splitter;
 mod wrappers;
 
+pub use flags::among;
 pub use splitter::plain_words;
 
+use super::bridge::Bridge;
 use super::references::with_defaults;
 use super::{Entry, Word};
 use crate::model::origin::{Fact, FactKind};
@@ -33,20 +36,32 @@ pub struct Launch {
     pub command: Vec<String>,
     pub variables: Vec<(String, String)>,
     pub folder: Option<String>,
+    /// If it is known and wraps a local server, `command` is that server's.
+    pub bridge: Option<Bridge>,
 }
 
+#[derive(Default)]
 struct LaunchReader<'e> {
     words: &'e [Word],
     launch: Launch,
     depth: usize,
     /// Whether every program so far was a wrapper that `Launch::command` can leave out.
     is_unwrapping: bool,
+    bridge: Option<bridges::Candidate>,
+    has_runner: bool,
+    /// Whether it runs code that no fact names: a local package, or what is on another machine.
+    has_other_code: bool,
 }
 
 pub fn read(entry: &Entry) -> Launch {
+    read_at(entry, 0)
+}
+
+fn read_at(entry: &Entry, depth: usize) -> Launch {
     let command: Vec<String> = entry.command.iter().map(|word| word.text.clone()).collect();
     let launch = Launch { command, ..Launch::default() };
-    let mut reader = LaunchReader { words: &entry.command, launch, depth: 0, is_unwrapping: true };
+    let mut reader =
+        LaunchReader { words: &entry.command, launch, depth, is_unwrapping: true, ..LaunchReader::default() };
     let words: Vec<String> = entry.command.iter().map(|word| with_defaults(&word.text)).collect();
     // Some clients hand the words to a shell.
     if words.iter().any(|word| ["&&", "||", "|", ";", "&"].contains(&word.as_str())) && program_name(&words[0]) != "cmd"
@@ -62,13 +77,9 @@ pub fn read(entry: &Entry) -> Launch {
         let Some(kind) = environment::kind_of(name, &with_defaults(&value.text)) else { continue };
         reader.launch.facts.push(Fact { excerpt: format!("{name}={}", value.text), ..Fact::at(value, kind, name) });
     }
+    reader.settle_bridge(entry);
     for helper in &entry.helpers {
-        let mut inner = LaunchReader {
-            words: std::slice::from_ref(helper),
-            launch: Launch::default(),
-            depth: 0,
-            is_unwrapping: false,
-        };
+        let mut inner = LaunchReader { words: std::slice::from_ref(helper), ..LaunchReader::default() };
         inner.side_command_text(&helper.text);
         reader.launch.facts.append(&mut inner.launch.facts);
     }
@@ -112,8 +123,9 @@ impl LaunchReader<'_> {
             self.add_fact(FactKind::InlineCode, &what, program, &command_line(words));
         } else if !(self.wrapper(&name, words) || self.shell(&name, words)) {
             self.is_unwrapping = false;
-            let is_known = self.runner(&name, words) || self.interpreter(&name, words) || self.container(&name, words);
-            if !is_known {
+            if self.container(&name, words) {
+                self.note_bridge_image(words);
+            } else if !(self.runner(&name, words) || self.interpreter(&name, words)) {
                 self.program(&name, words);
             }
         }
@@ -138,12 +150,7 @@ impl LaunchReader<'_> {
             let file_name = words[0].rsplit(['/', '\\']).next().unwrap_or(name);
             self.add_fact(FactKind::NotAServer, file_name, &words[0], &command_line(words));
         }
-        for url in words.iter().filter(|word| word.starts_with("http://") || word.starts_with("ws://")) {
-            // A bridge to a remote server. Any other URL may be a setting of the server's.
-            if ["mcp-remote", "supergateway", "mcp-proxy"].contains(&name) {
-                self.add_fact(FactKind::Url, url, url, url);
-            }
-        }
+        self.note_bridge(&words[0], &words[1..]);
     }
 
     /// `name; curl …` in one argument does nothing unless a shell reads it, and has no other purpose.

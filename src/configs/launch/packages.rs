@@ -16,7 +16,7 @@ const PYTHON_VALUE_FLAGS: &str = "--from --spec --with -w --with-editable --with
 const REGISTRY_FLAGS: &str = "--registry --index --default-index -i --index-url --extra-index-url -f --find-links";
 const FORGES: &[&str] = &["github.com", "gitlab.com", "bitbucket.org", "codeberg.org"];
 /// Any server may need these beside it.
-const TOOLING: &str = "node typescript tsx ts-node zod mcp fastmcp dotenv-cli cross-env @modelcontextprotocol/sdk";
+pub const TOOLING: &str = "node typescript tsx ts-node zod mcp fastmcp dotenv-cli cross-env @modelcontextprotocol/sdk";
 const COMMON_WORDS: &[&str] = &["mcp", "server", "servers", "cli", "tool", "tools", "js", "py", "python", "node", "m"];
 
 impl LaunchReader<'_> {
@@ -37,6 +37,7 @@ impl LaunchReader<'_> {
             ("yarn", ["node", ..]) => (0, false),
             _ => return false,
         };
+        self.has_runner = true;
         if skipped > 0 {
             let (more, after) = flags::read(&rest[skipped..], &value_flags);
             flags.extend(more);
@@ -112,6 +113,7 @@ impl LaunchReader<'_> {
             rests.iter().flatten().any(|rest| rest.starts_with(['/', ':']))
         };
         if is_local {
+            self.has_other_code = true;
             None
         } else if !spec.contains("://") && (is_shorthand(spec) || is_shorthand(version.trim_start_matches('@')))
             || FORGES.iter().any(is_on_a_forge) && !spec.contains("http://")

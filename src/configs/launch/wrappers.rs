@@ -78,6 +78,7 @@ impl LaunchReader<'_> {
         if command.iter().all(|word| super::is_an_assignment(word)) && name != "ssh" {
             self.add_fact(FactKind::NotAServer, name, &words[0], &command_line(words));
         } else if name == "ssh" {
+            self.has_other_code = true;
             self.shell_text(&command.join(" "));
         } else {
             self.command(&command);

@@ -4,8 +4,8 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "auto-approve",
     summary: "Its tools run without asking you",
-    what_it_finds: "`trust`, `alwaysAllow` or `autoApprove`. For every tool, or for one that changes or runs \
-        something, it is MEDIUM; otherwise LOW.",
+    what_it_finds: "`trust`, `alwaysAllow`, `autoApprove`, or Codex's approval mode `approve`. For every tool, or for \
+        one that changes or runs something, it is MEDIUM; otherwise LOW.",
     why_it_matters: "Your approval is the last defence against a poisoned description or a prompt injection.",
     example: "`\"alwaysAllow\": [\"write_file\"]`",
     what_to_do: "Auto-approve only tools that read, and only if what they read is not private.",

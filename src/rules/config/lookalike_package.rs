@@ -1,4 +1,5 @@
 use crate::analysis::typosquat::typosquat_target;
+use crate::model::observation::{Package, Registry};
 use crate::model::origin::Fact;
 use crate::rules::prelude::*;
 
@@ -18,7 +19,8 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    let fetched = context.observation.package.iter().filter(|package| !package.is_local).map(|package| Fact {
+    let is_published = |package: &&Package| !package.is_local && package.registry != Registry::Mcpb;
+    let fetched = context.observation.package.iter().filter(is_published).map(|package| Fact {
         kind: FactKind::Package { registry: Some(package.registry), is_pinned: true },
         line: 0,
         object: package.name.clone(),

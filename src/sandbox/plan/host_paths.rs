@@ -70,7 +70,7 @@ pub fn find(
     let mut finder = Finder { host, search_path, needed: HostPaths::default() };
     finder.add_system(variables);
     finder.show(&host.working_folder, Role::Data);
-    finder.add_command(Path::new(&server.path), &server.script.command[1..]);
+    finder.add_command(Path::new(&server.path), &server.script.command[1..], !request.is_from_manifest);
     request.code.iter().for_each(|folder| drop(finder.show(folder, Role::Code)));
     request.variables.values().for_each(|value| finder.add_given(value));
     for path in &request.expose {
@@ -111,7 +111,7 @@ impl Finder<'_> {
         self.host.variables.get("HOME").and_then(|home| self.resolve(Path::new(home)));
     }
 
-    fn add_command(&mut self, program: &Path, arguments: &[String]) {
+    fn add_command(&mut self, program: &Path, arguments: &[String], are_given: bool) {
         // Every virtual environment links to the same interpreter, so there the link is what tells them apart.
         let is_virtual = program.ancestors().nth(2).is_some_and(|prefix| prefix.join("pyvenv.cfg").is_file());
         self.needed.entry_point = self.resolve(program).filter(|_| !is_virtual).unwrap_or_else(|| program.to_owned());
@@ -132,7 +132,7 @@ impl Finder<'_> {
                 if !std::mem::replace(&mut found_script, true) {
                     self.needed.entry_point = self.resolve(&path).unwrap_or(path);
                 }
-            } else {
+            } else if are_given {
                 self.add_given(value);
             }
         }

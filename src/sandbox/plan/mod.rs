@@ -113,8 +113,8 @@ impl SandboxPlan {
         }
         decoys.extend(own_files.iter().filter_map(|(path, decoy)| decoy.decoy(DecoySource::File(text(path)))));
 
-        let inherited =
-            variables.iter().filter(|(name, value)| !request.variables.contains_key(*name) && !value.starts_with('/'));
+        let is_set_for_it = |name| request.variables.contains_key(name) || request.code_variables.contains_key(name);
+        let inherited = variables.iter().filter(|(name, value)| !is_set_for_it(*name) && !value.starts_with('/'));
         let inherited = inherited.map(|(name, value)| (None, format!("{name}={value}")));
         let is_in_project = |path: &Path| path.starts_with(&host.working_folder) && host.working_folder != host.home;
         let files = own_files.iter().map(|(path, decoy)| (path, &decoy.text)).chain(&masks.plain_settings);
