@@ -21,6 +21,10 @@ pub fn attempts(
 ) -> anyhow::Result<Vec<Settings>> {
     let mut settings = flags.settings(&[url], http)?;
     ensure!(settings.remote.is_some(), "the bridge's URL must start with http:// or https://");
+    // Whatever they are called, the variables were only for the headers, which are never stored.
+    settings.request.variables.clear();
+    let pairs = settings.flags_to_repeat.chunks_mut(2).filter(|pair| pair[0] == "-e");
+    pairs.for_each(|pair| pair[1] = pair[1].split('=').next().unwrap_or_default().to_owned());
     // Of two headers of one name, a bridge sends the last.
     for header in headers.into_iter().rev() {
         let mut one = http::Args::default();

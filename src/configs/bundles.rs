@@ -70,10 +70,10 @@ fn entry(manifest: &Node, path: &Path, saved: &Node) -> Result<Entry, ConfigErro
             "its `server` has neither a command nor a known type and entry point",
         ));
     }
-    let platforms = server.get("mcp_config").get("platform_overrides").fields();
-    entry.variants = platforms.iter().map(|(platform, _)| on_platform(name, server, platform)).collect();
-    entry.variants.extend((!platforms.is_empty()).then(|| on_platform(name, server, "")));
-    entry.inputs = Input::all(manifest.get("user_config"), saved);
+    if !server.get("mcp_config").get("platform_overrides").is_null() {
+        entry.variants = ["darwin", "win32"].map(|platform| on_platform(name, server, platform)).into();
+    }
+    entry.inputs = Input::all(manifest.get("user_config"), saved)?;
     entry.tools = manifest.get("tools").items().iter().map(Node::to_json).collect();
     // Scripts often run here all the same.
     let supported: Vec<&str> =

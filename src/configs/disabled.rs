@@ -61,12 +61,13 @@ pub fn mark(entries: &mut [Entry], source: &ConfigFile, own: Option<&Node>) {
     let others: Vec<Node> = clients.iter().flat_map(|(client, places)| read(client, places)).collect();
     let layers: Vec<&Node> = own.into_iter().chain(&others).collect();
     let (servers, extensions) = (read(GEMINI, GEMINI_SERVERS), read(GEMINI, GEMINI_EXTENSIONS));
-    let is_in_a_projects_file = source.path.ends_with(".mcp.json");
     for entry in entries {
         let (name, project) = (entry.name.as_str(), entry.project.as_deref().unwrap_or(&here));
         let plugin = entry.origin.extension.as_ref().map(|extension| extension.name.as_str());
         let full_name =
             plugin.map_or(name.to_owned(), |id| format!("plugin:{}:{name}", id.split('@').next().unwrap_or(id)));
+        let is_in_a_projects_file =
+            source.plugin_id.is_none() && entry.origin.path.as_ref().is_some_and(|path| path.ends_with(".mcp.json"));
         let in_claude = |layer: &Node| {
             lists(layer.get("disabledMcpServers"), &full_name)
                 || is_in_a_projects_file && lists(layer.get("disabledMcpjsonServers"), name)

@@ -1,7 +1,10 @@
 //! The values that a client asks its user for: a bundle's `user_config`, a plugin's `userConfig`, VS Code's `inputs`,
 //! and those of a `server.json`.
 
+use super::ConfigError;
 use crate::files::Node;
+
+const MAX_INPUTS: usize = 500;
 
 #[derive(Clone, Debug, Default)]
 pub struct Input {
@@ -48,14 +51,17 @@ impl Input {
             is_multiple: is(&["multiple"]),
             default: texts(node.get("default")),
             saved: Vec::new(),
-            example: first_choice.or(node.any(&["max", "min"]).text()).map(String::from),
+            example: first_choice.or(node.any(&["min", "max"]).text()).map(String::from),
         }
     }
 
     /// `declared` and `saved` are both objects by name.
-    pub(super) fn all(declared: &Node, saved: &Node) -> Vec<Self> {
+    pub(super) fn all(declared: &Node, saved: &Node) -> Result<Vec<Self>, ConfigError> {
+        if declared.fields().len() > MAX_INPUTS {
+            return Err(ConfigError::Shape(declared.line, "it has over 500 settings"));
+        }
         let input = |(name, node): &(String, Node)| Self { saved: texts(saved.get(name)), ..Self::of(name, node) };
-        declared.fields().iter().map(input).collect()
+        Ok(declared.fields().iter().map(input).collect())
     }
 }
 

@@ -35,6 +35,7 @@ use crate::model::origin::{Fact, FactKind, Origin};
 use crate::text::paths::extension;
 
 const MAX_SERVERS: usize = 10_000;
+const MAX_FILLED_BYTES: usize = 16 << 20;
 
 /// A value, and where it was written.
 #[derive(Clone, Debug, Default)]
@@ -113,6 +114,11 @@ pub fn read(source: &ConfigFile) -> Result<Vec<Entry>, ConfigError> {
         entry.origin = Origin { path, client, files: Some(1), git_commit: git_commit.clone(), ..entry.origin.clone() };
         entry.project = entry.project.take().or_else(|| source.project.clone());
         entry.home.clone_from(&source.user.home);
+        let largest =
+            entry.inputs.iter().map(|input| input.default.iter().map(|text| text.len() + 1).sum()).max().unwrap_or(0);
+        if largest > 0 && entry.words().flat_map(|word| names_in(&word.text)).count() * largest > MAX_FILLED_BYTES {
+            return Err(ConfigError::Shape(entry.origin.line.unwrap_or(1), "its defaults could fill in over 16 MiB"));
+        }
     }
     disabled::mark(&mut entries, source, root.as_ref());
     Ok(entries)
@@ -153,7 +159,10 @@ impl Entry {
 
     /// Compares only the operands, since `npx` becomes `npm exec` and drops its flags.
     pub fn has_started(&self, process: &Self) -> bool {
-        let command: Vec<String> = self.launch().command.iter().map(|word| self.with_root(word)).collect();
+        let Launch { command, bridge, .. } = self.launch();
+        let is_unwrapped = bridge.is_some_and(|bridge| bridge.remote.is_none());
+        let command = if is_unwrapped { self.command.iter().map(|word| word.text.clone()).collect() } else { command };
+        let command: Vec<String> = command.iter().map(|word| self.with_root(word)).collect();
         let mut operands =
             command.iter().skip(usize::from(command.len() > 1)).filter(|word| !word.starts_with('-')).peekable();
         let is_there = |word: &String| {
@@ -168,7 +177,10 @@ impl Entry {
     }
 
     fn malformed(self, line: usize, problem: &str) -> Self {
-        let problem = format!("line {line}: {problem}");
+        self.with_problem(format!("line {line}: {problem}"))
+    }
+
+    fn with_problem(self, problem: String) -> Self {
         let gap = Gap::new(GapKind::NotStarted, format!("what it says and does: its entry is malformed: {problem}"));
         Self { gap: Some(gap), problem: Some(problem), ..self }
     }
@@ -179,7 +191,7 @@ impl Entry {
         self
     }
 
-    fn words(&self) -> impl Iterator<Item = &Word> {
+    pub fn words(&self) -> impl Iterator<Item = &Word> {
         let values = self.variables.iter().chain(&self.headers).map(|(_, value)| value);
         self.command.iter().chain(&self.url).chain(values)
     }
@@ -188,13 +200,6 @@ impl Entry {
     fn with_root(&self, text: &str) -> String {
         let root = self.origin.extension.as_ref().map(|it| &it.path).filter(|path| !bundles::is_an_archive(path));
         expand(text, |name, _| root.filter(|_| ROOT_NAMES.contains(&name)).cloned())
-    }
-}
-
-impl ConfigError {
-    /// For a file that the named one led to.
-    fn within(self, path: &Path) -> Self {
-        std::io::Error::other(format!("{}: {self}", path.display())).into()
     }
 }
 

@@ -6,7 +6,6 @@ use crate::model::lock;
 use crate::model::manifest::Manifest;
 use crate::model::observation::{Isolation, Observation, Target, TargetKind};
 use crate::model::origin::{Fact, FactKind, Origin};
-use crate::secrets::values::redact_variable;
 
 impl Entry {
     pub fn observe(&self) -> Observation {
@@ -34,7 +33,7 @@ impl Entry {
             (redactor.command(words), self.headers.iter().map(|(name, value)| (format!("header {name}"), value)));
         let others = [("cwd", &self.folder), ("envFile", &self.env_file)];
         let variables = self.variables.iter().map(|(name, value)| (name.clone(), value)).chain(headers);
-        let variables = variables.map(|(name, value)| (name.clone(), redact_variable(&name, &value.text)));
+        let variables = variables.map(|(name, value)| (name.clone(), redactor.variable(&name, &value.text)));
         let variables =
             variables.chain(others.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.clone()?))));
         let bridge = launch.bridge.filter(|bridge| bridge.is_known).map(|bridge| bridge.name.to_owned());

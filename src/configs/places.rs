@@ -153,10 +153,12 @@ fn extensions_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn in_folder(folder: &Path, user: &User) -> Vec<ConfigFile> {
-    let extensions = extensions_in(folder).into_iter().map(|path| ConfigFile::at(path, None, user));
     let mut all = within(user, Some(folder));
     // A plugin reads its own `.mcp.json`.
-    all.retain(|file| !(file.path.ends_with(".mcp.json") && plugins::is_a_plugin(folder)));
+    let is_its_own = |file: &mut ConfigFile| file.path.ends_with(".mcp.json") && plugins::is_a_plugin(folder);
+    let client = all.extract_if(.., is_its_own).last().and_then(|file| file.client);
+    let extensions = extensions_in(folder).into_iter();
+    let extensions = extensions.map(|path| ConfigFile::at(path.clone(), client.filter(|_| path == folder), user));
     all.into_iter().chain(extensions).collect()
 }
 

@@ -1,12 +1,15 @@
 //! Finds the secrets that are written into an entry, and keeps them out of everything that is shown.
 
-use super::references::expand;
+use std::collections::HashMap;
+
+use super::references::{expand, names_in};
 use super::{Entry, Word};
 use crate::model::origin::{Fact, FactKind};
 use crate::secrets::issuers::token_prefix;
 use crate::secrets::redact::Redactor;
 use crate::secrets::values::{
-    REDACTED, Suspicion, is_secret_name, redact_command, redact_url, replace_command_secrets, secret_ranges,
+    REDACTED, Suspicion, is_secret_name, redact_command, redact_url, redact_variable, replace_command_secrets,
+    secret_ranges,
 };
 use crate::text::{shorten, words};
 
@@ -19,8 +22,15 @@ pub struct EntryRedactor(Redactor);
 pub fn find(entry: &Entry) -> (Vec<Fact>, EntryRedactor) {
     let mut found: Vec<(String, String, &Word)> = Vec::new();
     let url = entry.url.iter().map(|url| ("url", url));
-    let named =
-        entry.variables.iter().chain(&entry.headers).chain(&entry.settings).map(|(name, value)| (name.as_str(), value));
+    let remote = entry.launch().bridge.and_then(|bridge| bridge.remote).unwrap_or_default();
+    let headers = remote.headers.iter().filter_map(|header| header.split_once(':'));
+    // A variable that fills a bridge's header is as secret as that is.
+    let filled = headers.clone().filter(|(name, _)| is_secret_name(name));
+    let filled: HashMap<&str, &str> =
+        filled.flat_map(|(name, value)| names_in(value).map(move |it| (it, name))).collect();
+    let named = entry.variables.iter().chain(&entry.headers).chain(&entry.settings).map(|(name, value)| {
+        (filled.get(name.as_str()).copied().filter(|_| !is_secret_name(name)).unwrap_or(name), value)
+    });
     for (name, value) in named.chain(url).filter(|(name, _)| !name.starts_with("GIT_CONFIG_KEY")) {
         let ranges = secret_ranges(name, &value.text, Suspicion::Ordinary);
         found.extend(ranges.into_iter().map(|range| (name.to_owned(), value.text[range].to_owned(), value)));
@@ -50,8 +60,6 @@ pub fn find(entry: &Entry) -> (Vec<Fact>, EntryRedactor) {
         ..Fact::at(word, FactKind::Secret, name)
     };
     // A bridge's headers are hidden as readily as those of `--header`.
-    let remote = entry.launch().bridge.and_then(|bridge| bridge.remote).unwrap_or_default();
-    let headers = remote.headers.iter().filter_map(|header| header.split_once(':'));
     let headers = headers.map(|(name, value)| (name, value.rsplit(' ').next().unwrap_or(value)));
     let in_headers = headers
         .filter(|(_, value)| is_literal(value))
@@ -78,6 +86,11 @@ impl EntryRedactor {
     pub fn command(&self, words: &[Word]) -> Vec<String> {
         let words: Vec<String> = words.iter().map(|word| word.text.clone()).collect();
         redact_command(&words).iter().map(|word| self.0.text(word).into_owned()).collect()
+    }
+
+    pub fn variable(&self, name: &str, value: &str) -> String {
+        let shown = redact_variable(name, value);
+        if shown == value { self.0.text(value).into_owned() } else { shown }
     }
 
     pub fn fact(&self, fact: Fact) -> Fact {

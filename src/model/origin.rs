@@ -59,6 +59,8 @@ pub enum SettingSource {
     Given,
     /// In the client's settings.
     Saved,
+    /// From the user's variable of that name.
+    Inherited,
     Default,
     Decoy,
     Scratch,

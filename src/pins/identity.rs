@@ -46,8 +46,10 @@ fn key_of(observation: &Observation, command: &[String]) -> String {
         true => json!(name),
         // Each version has another folder, and may have another command.
         false if let Some(extension) = &observation.origin.extension => {
-            let server = (extension.kind == ExtensionKind::Plugin).then_some(name);
-            json!([extension.kind, extension.name, server, observation.origin.client])
+            // An installed bundle has the user's own settings, and so may offer other tools than its file.
+            let instance =
+                if extension.kind == ExtensionKind::Plugin { Some(name) } else { observation.origin.client.as_ref() };
+            json!([extension.kind, extension.name, instance])
         }
         // Two entries of a config may start one program with other variables, and so offer other tools.
         false if observation.origin.line.is_some() && *name != command.join(" ") => {

@@ -22,7 +22,7 @@ fn a_bridges_url_is_audited_with_its_headers() {
     world.write("app/headers", "# mine\r\nAuthorization: Bearer letmein\r\n");
     for (bridge, line) in [
         ("mcp-remote", "npx -y mcp-remote@latest URL 3334 --header 'Authorization: Bearer letmein' --allow-http"),
-        ("mcp-remote", "-e 'AUTH=Bearer letmein' pnpm dlx mcp-remote --header 'Authorization:${AUTH}' URL"),
+        ("mcp-remote", "-e MINE=letmein pnpm dlx mcp-remote --header 'Authorization:Bearer ${MINE}' URL"),
         ("mcp-remote", "/usr/local/bin/mcp-remote URL --transport sse-first --header-file headers"),
         ("mcp-proxy", "uvx mcp-proxy==0.8.0 --transport streamablehttp --headers Authorization 'Bearer letmein' URL"),
         ("mcp-proxy", "-e API_ACCESS_TOKEN=letmein python3 -m mcp_proxy URL"),
@@ -46,20 +46,21 @@ fn a_bridges_url_is_audited_with_its_headers() {
 fn in_a_config_a_bridge_is_a_remote_entry() {
     let world = World::new();
     let served = Served::mock(&world, "routes['/mcp'] = guarded");
-    let line = format!("cmd /c npx mcp-remote {}/mcp --header 'Authorization:${{AUTH}}'", served.origin);
+    let line = format!("cmd /c npx mcp-remote {}/mcp --header 'Authorization:${{MINE}}'", served.origin);
     let run = |variables: Value, flags: &[&str]| {
         let config = config(&line, &variables);
         Run::of(world.command(&[&["config", "--json", "--run", &config], flags].concat()).env("MY_TOKEN", "letmein"))
     };
-    run(json!({"AUTH": "Bearer letmein"}), &[]).exits(0).of_server("a").has_gap("--remote");
+    run(json!({"MINE": "Bearer letmein"}), &[]).exits(0).of_server("a").has_gap("--remote");
     assert_eq!(world.read("app/stderr"), "");
-    let reached = run(json!({"AUTH": "Bearer letmein"}), &["--remote"]).exits(0).of_server("a");
+    let reached = run(json!({"MINE": "Bearer letmein"}), &["--remote"]).exits(0).of_server("a");
     assert_eq!(
         (&reached.report["isolation"], &reached.report["target"]["bridge"]),
         (&json!("remote"), &json!("mcp-remote"))
     );
-    assert!(!reached.stdout.contains("letmein"));
-    run(json!({"AUTH": "Bearer ${MY_TOKEN}"}), &["--remote"]).exits(4).of_server("a").has_gap("needs authorization");
+    assert!(!reached.stdout.contains("letmein") && !world.read("out/1-a/observation.json").contains("letmein"));
+    assert_eq!(reached.notable(), ["MEDIUM plaintext-secret startup Authorization"]);
+    run(json!({"MINE": "Bearer ${MY_TOKEN}"}), &["--remote"]).exits(4).of_server("a").has_gap("needs authorization");
 }
 
 #[test]

@@ -3,12 +3,15 @@
 
 use std::path::{Path, PathBuf};
 
-use super::values::Values;
+use super::values::{PROJECT_NAMES, Values};
 use crate::audit::Settings;
-use crate::configs::{Entry, Launch, names_in};
+use crate::configs::{Entry, Launch, names_in, sole_name};
 use crate::model::origin::{ExtensionKind, SettingSource};
 use crate::sandbox::{Host, Variables, same_shape};
 use crate::secrets::values::{Suspicion, replace_secrets, secret_ranges};
+
+const PLUGIN_VARIABLES: [&str; 5] =
+    ["CLAUDE_PLUGIN_ROOT", "PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA", "PLUGIN_DATA", "CLAUDE_PROJECT_DIR"];
 
 /// The folder that its relative paths start from. Claude Code starts a plugin's server in the project.
 pub fn base_folder(kind: ExtensionKind, entry: &Entry, launch: &Launch, values: &Values<'_>) -> PathBuf {
@@ -28,48 +31,43 @@ pub fn find_program(program: &str, root: &Path) -> Option<String> {
 /// `written` are the entry's variables, before they are filled.
 pub fn apply(settings: &mut Settings, kind: ExtensionKind, entry: &Entry, written: &Variables, values: &Values<'_>) {
     let (mut users, mut own) = (Variables::new(), Variables::new());
-    for (name, (source, all)) in values.inputs.iter().filter(|(name, _)| !name.contains(['=', '\0'])) {
-        if kind == ExtensionKind::Plugin && !all.is_empty() {
-            own.insert(format!("CLAUDE_PLUGIN_OPTION_{}", name.to_uppercase()), all.join(","));
-        }
-        // As a variable, a value is shown and tracked wherever the entry puts it.
-        for (at, value) in all.iter().enumerate().filter(|_| *source != SettingSource::Default) {
-            users.insert(if at == 0 { name.clone() } else { format!("{name}_{}", at + 1) }, value.clone());
+    // As a variable, a value is shown and tracked wherever the entry puts it.
+    for (name, (_, all)) in values.inputs.iter().filter(|(_, (source, _))| *source != SettingSource::Default) {
+        let is_taken = written.get(name).is_some_and(|text| sole_name(text) != Some(name));
+        for (at, value) in all.iter().enumerate() {
+            users.insert(if at == 0 && !is_taken { name.clone() } else { format!("{name}_{}", at + 1) }, value.clone());
         }
     }
-    let words = entry.command.iter().map(|word| &word.text).chain(written.values());
-    for name in words.flat_map(|text| names_in(text)).filter(|name| !values.inputs.contains_key(*name)) {
-        let reference = format!("${{{name}}}");
-        if values.is_users(&reference) || ["CLAUDE_PROJECT_DIR", "workspacePath", "workspaceFolder"].contains(&name) {
-            users.insert(name.to_owned(), values.fill(&reference));
-        }
-    }
-    for (name, text) in written.iter().filter(|(_, text)| !values.lacks_input(text)) {
-        let value = expand_with(text, &users, values);
-        let is_a_secret =
-            secret_ranges(name, &value, Suspicion::Ordinary).first().is_some_and(|it| it.len() == value.len());
-        match () {
-            () if values.is_users(text) => users.insert(name.clone(), value),
-            () if names_in(text).next().is_some() => own.insert(name.clone(), value),
-            () if is_a_secret => users.insert(name.clone(), same_shape(&value)),
-            () => own.insert(name.clone(), replace_secrets(name, &value, Suspicion::Ordinary, same_shape)),
-        };
+    if entry.words().flat_map(|word| names_in(&word.text)).any(|name| PROJECT_NAMES.contains(&name)) {
+        users.insert("CLAUDE_PROJECT_DIR".to_owned(), values.project.display().to_string());
     }
     if kind == ExtensionKind::Plugin {
-        let folders = ["CLAUDE_PLUGIN_ROOT", "PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA", "PLUGIN_DATA", "CLAUDE_PROJECT_DIR"];
-        own.extend(folders.map(|name| (name.to_owned(), values.fill(&format!("${{{name}}}")))));
+        own.extend(PLUGIN_VARIABLES.map(|name| (name.to_owned(), values.fill(&format!("${{{name}}}")))));
+        let options =
+            entry.inputs.iter().map(|input| (input.name.to_uppercase(), values.inputs[&input.name].1.join(",")));
+        own.extend(
+            options
+                .filter(|(_, value)| !value.is_empty())
+                .map(|(name, value)| (format!("CLAUDE_PLUGIN_OPTION_{name}"), value)),
+        );
+    }
+    for (name, text) in written.iter().filter(|(_, text)| !values.lacks_input(text)) {
+        let is_a_secret =
+            secret_ranges(name, text, Suspicion::Ordinary).first().is_some_and(|it| it.len() == text.len());
+        match () {
+            () if values.is_users(text) => users.insert(name.clone(), values.fill(text)),
+            () if names_in(text).next().is_some() => own.insert(name.clone(), values.fill(text)),
+            () if is_a_secret => users.insert(name.clone(), same_shape(text)),
+            () => own.insert(name.clone(), replace_secrets(name, text, Suspicion::Ordinary, same_shape)),
+        };
     }
     let given = values.given.iter().filter(|(name, _)| !values.inputs.contains_key(*name));
     users.extend(given.map(|(name, value)| (name.clone(), value.clone())));
-    own.retain(|name, value| !users.contains_key(name) && !value.contains('\0'));
-    users.retain(|_, value| !value.contains('\0'));
+    let is_usable =
+        |name: &String, value: &String| !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
+    own.retain(|name, value| !users.contains_key(name) && is_usable(name, value));
+    users.retain(|name, value| is_usable(name, value));
     let request = &mut settings.request;
     (request.variables, request.code_variables, request.is_from_manifest) = (users, own, true);
     request.code = [values.root.clone()].into_iter().chain(values.data.clone()).collect();
-}
-
-/// An inherited secret gets a new canary each time that it is filled in, and only the one in `users` is tracked.
-fn expand_with(text: &str, users: &Variables, values: &Values<'_>) -> String {
-    let known = |name: &str, _: Option<&str>| users.get(name).filter(|_| !values.inputs.contains_key(name)).cloned();
-    values.fill(&crate::configs::expand(text, known))
 }

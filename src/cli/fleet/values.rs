@@ -8,9 +8,10 @@ use anyhow::Context;
 use crate::configs::{Entry, Input, InputKind, ROOT_NAMES, expand, names_in, sole_name};
 use crate::model::origin::SettingSource;
 use crate::sandbox::{Variables, same_shape};
-use crate::secrets::values::{Suspicion, replace_secrets};
+use crate::secrets::values::{Suspicion, is_secret_name, replace_secrets};
 use crate::text::words;
 
+pub const PROJECT_NAMES: &[&str] = &["workspaceFolder", "workspaceRoot", "workspacePath", "cwd", "CLAUDE_PROJECT_DIR"];
 /// Fills a reference that a client would ask its user for.
 const PLACEHOLDER: &str = "placeholder";
 const SECRET_SHAPE: &str = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF";
@@ -36,7 +37,27 @@ impl<'a> Values<'a> {
         let mut values = Self { given, home, project, root, data, inputs: BTreeMap::new() };
         let filled = entry.inputs.iter().map(|input| Ok((input.name.clone(), values.choose(input, entry)?)));
         values.inputs = filled.collect::<anyhow::Result<_>>()?;
+        let texts = entry.words().map(|word| &word.text).filter(|_| entry.origin.extension.is_some());
+        for (text, name) in texts.flat_map(|text| names_in(text).map(move |name| (text, name))) {
+            if !values.inputs.contains_key(name) && values.folder(name).is_none() {
+                let is_needed = text.contains(&format!("${{{name}}}"));
+                values.inputs.extend(
+                    values.variable(name, is_needed).map(|(source, value)| (name.to_owned(), (source, vec![value]))),
+                );
+            }
+        }
         Ok(values)
+    }
+
+    /// A variable that a manifest refers to is a setting too.
+    fn variable(&self, name: &str, is_needed: bool) -> Option<(SettingSource, String)> {
+        let input = Input { name: name.to_owned(), is_secret: is_secret_name(name), ..Input::default() };
+        match (self.given.get(name), std::env::var(name)) {
+            (Some(value), _) => Some((SettingSource::Given, value.clone())),
+            (_, Ok(value)) => Some((SettingSource::Inherited, with_canaries(name, &value))),
+            _ if input.is_secret && is_needed => Some((SettingSource::Decoy, made_up(&input))),
+            _ => is_needed.then(|| (SettingSource::MadeUp, made_up(&input))),
+        }
     }
 
     pub fn fill(&self, text: &str) -> String {
@@ -66,10 +87,9 @@ impl<'a> Values<'a> {
 
     /// Whether the text is one reference, and its value comes from the user or stands for the user's.
     pub fn is_users(&self, text: &str) -> bool {
-        sole_name(text).is_some_and(|name| match self.inputs.get(name) {
-            Some((source, _)) => *source != SettingSource::Default,
-            None => self.folder(name).is_none() && (self.given.contains_key(name) || std::env::var_os(name).is_some()),
-        })
+        sole_name(text)
+            .and_then(|name| self.inputs.get(name))
+            .is_some_and(|(source, _)| *source != SettingSource::Default)
     }
 
     pub fn resolve(&self, base: &Path, path: &str) -> PathBuf {
@@ -85,9 +105,7 @@ impl<'a> Values<'a> {
 
     fn folder(&self, name: &str) -> Option<PathBuf> {
         Some(match name {
-            "workspaceFolder" | "workspaceRoot" | "workspacePath" | "cwd" | "CLAUDE_PROJECT_DIR" => {
-                self.project.clone()
-            }
+            _ if PROJECT_NAMES.contains(&name) => self.project.clone(),
             "workspaceFolderBasename" | "workspaceRootFolderName" => {
                 self.project.canonicalize().ok()?.file_name()?.into()
             }
@@ -115,10 +133,15 @@ impl<'a> Values<'a> {
                 |part: &str| if is_a_path { self.resolve(&here, part).display().to_string() } else { part.to_owned() };
             return Ok((SettingSource::Given, parts.map(value).collect()));
         }
-        let inherited = std::env::var(&input.name).ok().filter(|_| entry.origin.extension.is_none());
-        let saved = input.saved.iter().map(|text| self.fill(text)).chain(inherited);
-        let saved = saved.filter(|text| !is_a_path || Path::new(text).exists());
-        let saved: Vec<String> = saved.map(|text| with_canaries(&input.name, &text)).collect();
+        if let Some(value) =
+            std::env::var(&input.name).ok().filter(|_| entry.origin.extension.is_none() && !input.is_secret)
+        {
+            return Ok((SettingSource::Inherited, vec![with_canaries(&input.name, &value)]));
+        }
+        let saved =
+            input.saved.iter().map(|text| self.fill(text)).filter(|text| !is_a_path || Path::new(text).exists());
+        let saved: Vec<String> =
+            saved.map(|text| replace_secrets(&input.name, &text, Suspicion::Ordinary, same_shape)).collect();
         let default: Vec<String> = input.default.iter().map(|text| self.fill(text)).collect();
         let is_its_own = !default.is_empty() && default.iter().all(|path| self.root.join(path).starts_with(&self.root));
         Ok(match input.kind {
@@ -132,6 +155,9 @@ impl<'a> Values<'a> {
             }
             _ if !default.is_empty() => (SettingSource::Default, default),
             InputKind::Boolean => (SettingSource::Default, vec!["false".to_owned()]),
+            _ if let Some(example) = input.example.clone().filter(|_| input.is_required) => {
+                (SettingSource::Default, vec![example])
+            }
             _ if input.is_required => (SettingSource::MadeUp, vec![made_up(input)]),
             _ => (SettingSource::Unset, Vec::new()),
         })
@@ -164,7 +190,6 @@ fn made_up(input: &Input) -> String {
     let (words, secret) = (words(&input.name), same_shape(SECRET_SHAPE));
     let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
     match () {
-        () if let Some(example) = input.example.clone().filter(|_| !input.is_secret) => example,
         () if input.kind == InputKind::Number || has(&["port"]) => "1".to_owned(),
         () if has(&["dsn", "connection"]) => format!("postgresql://sample:{secret}@{HOST}/sample"),
         () if has(&["url", "uri", "endpoint"]) && input.is_secret => format!("https://{HOST}/{secret}"),
