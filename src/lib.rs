@@ -15,6 +15,7 @@ mod discovery;
 mod exercise;
 mod files;
 pub mod harness;
+mod images;
 mod llm;
 mod model;
 mod network;

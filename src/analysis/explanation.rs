@@ -86,7 +86,9 @@ pub fn of_credentials(
     let is_owner = context.paths.installed_program(event).is_some_and(|name| store.programs.contains(&name));
     Some(match () {
         () if is_owner && !is_named_to_its_reader(view, event, path) => {
-            Basis::Fact.because("the program that it belongs to did")
+            // An image brings its own programs, and so chooses their names.
+            let basis = if context.observation.is_of_an_image() { Basis::Job } else { Basis::Fact };
+            basis.because("the program that it belongs to did")
         }
         () if context.is_its_job(view, Client::from(store)) => Basis::Job.because("the server's job needs it"),
         () if event.action.changed_paths().is_empty() && precedes_registry_request(context, view, event, store) => {

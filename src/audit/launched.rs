@@ -1,6 +1,5 @@
 //! Observes a server that is started by its command: fetches its package, and picks the isolation.
 
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
@@ -22,7 +21,8 @@ pub fn find_strace(host: &Host) -> Result<Strace, StraceError> {
 pub async fn observe(job: AuditJob<'_>) -> Result<(Observation, Redactor), AuditError> {
     let mut host = Host::current().map_err(SandboxError::from)?;
     host.working_folder = job.settings.working_folder.clone().unwrap_or(host.working_folder);
-    let launcher = packages::parse(&job.settings.request.command)?;
+    let request = &job.settings.request;
+    let launcher = if request.container.is_some() { None } else { packages::parse(&request.command)? };
     let tracer: Arc<dyn Tracer> = Arc::new(find_strace(&host)?);
     let mut isolations =
         job.settings.isolation.map_or_else(|| automatic_isolations(&host), |only| vec![only]).into_iter().peekable();
@@ -104,13 +104,13 @@ fn blueprint_and_network(
 fn call_config(job: AuditJob<'_>, sandbox_plan: &SandboxPlan) -> CallConfig {
     let Surroundings { workspace, given_paths, home, working_folder, runtime_folders, .. } =
         sandbox_plan.surroundings.clone();
-    let others = given_paths.iter().filter(|path| **path != workspace && Path::new(path).is_dir());
+    let others = given_paths.iter().filter(|path| **path != workspace && sandbox_plan.has_folder(path));
     let is_sealed = sandbox_plan.has_own_network();
     CallConfig {
         probing: if is_sealed { job.settings.probing.clone() } else { Probing::Off },
         is_sealed,
         roots: [&workspace].into_iter().chain(others).cloned().collect(),
-        missing_files: given_paths.iter().filter(|path| !Path::new(path).exists()).cloned().collect(),
+        missing_files: given_paths.iter().filter(|path| !sandbox_plan.has(path)).cloned().collect(),
         workspace,
         home,
         working_folder,

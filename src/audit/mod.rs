@@ -1,8 +1,9 @@
 //! Runs one audit: starts or reaches the server, exercises it, and saves what was recorded as an Observation.
 //!
-//! `launched` and `remote` set an audit up, `passes` calls the server, and `finish` completes the Observation.
+//! `launched`, `image` and `remote` set an audit up, `passes` calls the server, and `finish` completes the Observation.
 
 mod finish;
+mod image;
 mod launched;
 mod own_source;
 mod passes;
@@ -18,6 +19,7 @@ pub use settings::{Progress, Settings};
 
 use self::server::StartError;
 use self::store::AuditFolder;
+use crate::images::{self, ImageError};
 use crate::model::behavior::Behavior;
 use crate::model::event::now;
 use crate::model::gap::{Gap, GapKind};
@@ -34,6 +36,8 @@ pub enum AuditError {
     Sandbox(#[from] SandboxError),
     #[error(transparent)]
     Package(PackageError),
+    #[error(transparent)]
+    Image(#[from] ImageError),
     #[error(transparent)]
     Start(#[from] Box<StartError>),
 }
@@ -80,6 +84,7 @@ pub async fn run(job: AuditJob<'_>) -> Result<Observation, AuditError> {
     let started_at = now();
     let (observation, secrets) = match &job.settings.remote {
         Some(url) => remote::observe(job, url).await?,
+        None if let Some(run) = images::parse(&job.settings.request.command)? => image::observe(job, run).await?,
         None => launched::observe(job).await?,
     };
     let mut observation = finish::finish(job, Observation { started_at, ..observation }, &secrets).await;

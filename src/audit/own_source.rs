@@ -7,7 +7,7 @@ use crate::files;
 use crate::model::code::Code;
 use crate::model::event::{Action, Event};
 use crate::model::gap::{Gap, GapKind};
-use crate::model::observation::Surroundings;
+use crate::sandbox::SandboxPlan;
 use crate::source::{self, Knowledge};
 use crate::text::pattern::pattern;
 
@@ -17,13 +17,18 @@ const MAX_LAUNCHER_BYTES: u64 = 4 << 10;
 const LIBRARY_FOLDERS: &[&str] = &["node_modules", "site-packages", "dist-packages"];
 
 /// `None` if the source is not available, as for a compiled server.
-pub fn read(surroundings: &Surroundings, command: &[String], startup: &[Event]) -> Result<Option<Code>, Gap> {
-    let loaded: BTreeSet<PathBuf> = startup.iter().filter_map(loaded_source).collect();
-    let Some(folder) = own_folder(Path::new(&surroundings.entry_point), command, &loaded) else { return Ok(None) };
+pub fn read(plan: &SandboxPlan, command: &[String], startup: &[Event]) -> Result<Option<Code>, Gap> {
+    let on_host = |path: &str| plan.on_host(Path::new(path)).unwrap_or_default();
+    let loaded: BTreeSet<PathBuf> =
+        startup.iter().filter_map(loaded_source).flat_map(|path| plan.on_host(&path)).collect();
+    let Some(folder) = own_folder(&on_host(&plan.surroundings.entry_point), command, &loaded) else { return Ok(None) };
+    let root = on_host("/");
     // The server chose these paths, so no link may lead one out of its folder.
     let is_own = |path: &PathBuf| {
         let rest = path.strip_prefix(&folder);
+        // Below an image's root is also its whole runtime.
         path.is_file()
+            && (folder != root || path.parent() == Some(&root))
             && rest.is_ok_and(|rest| !rest.iter().any(|part| LIBRARY_FOLDERS.iter().any(|name| part == *name)))
     };
     let own: BTreeSet<PathBuf> = loaded.iter().filter_map(|path| path.canonicalize().ok()).filter(is_own).collect();
@@ -33,9 +38,12 @@ pub fn read(surroundings: &Surroundings, command: &[String], startup: &[Event]) 
     } else if own.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum::<u64>() > MAX_BYTES {
         return Err(gap(format!("over {} MiB of it is read only with `--source PATH`", MAX_BYTES >> 20)));
     }
-    let working_folder = surroundings.working_folder.as_ref();
-    let scanned = source::scan_files(own.into_iter().collect(), &folder, working_folder, &Knowledge::built_in());
-    Ok(scanned.map_err(|error| gap(error.to_string()))?.code.map(|code| Code { is_named: false, ..code }))
+    let here = if root == Path::new("/") { on_host(&plan.surroundings.working_folder) } else { root };
+    let scanned = source::scan_files(own.into_iter().collect(), &folder, &here, &Knowledge::built_in());
+    let mut code = scanned.map_err(|error| gap(error.to_string()))?.code.map(|code| Code { is_named: false, ..code });
+    // A link may lead to any file of the host.
+    code.iter_mut().filter(|_| folder.join("README.md").is_symlink()).for_each(|code| code.readme.clear());
+    Ok(code)
 }
 
 fn loaded_source(event: &Event) -> Option<PathBuf> {

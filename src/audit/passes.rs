@@ -66,7 +66,7 @@ fn read_source(instance: &Instance<'_>, startup: &[Event]) {
             named.code.clone()
         }
         (None, Some(launch)) if instance.settings.depth != Depth::Quick => {
-            let read = own_source::read(&launch.sandbox_plan.surroundings, &instance.settings.request.command, startup);
+            let read = own_source::read(&launch.sandbox_plan, &instance.settings.request.command, startup);
             read.map_err(|gap| instance.journal.gap(gap.kind, gap.message)).ok().flatten()
         }
         _ => None,

@@ -23,7 +23,7 @@ use std::path::{Path, PathBuf};
 pub use bridge::{Bridge, Remote};
 pub use bundles::is_an_archive as is_a_bundle;
 pub use inputs::{Input, InputKind};
-pub use launch::Launch;
+pub use launch::{Launch, containers};
 pub use list::read_list;
 pub use places::ConfigFile;
 pub use references::{ROOT_NAMES, expand, names_in, sole_name};

@@ -125,6 +125,8 @@ pub enum Registry {
     Pypi,
     /// A bundle, which is a file and in no registry.
     Mcpb,
+    /// A container image. Its version is its tag, and its integrity its digest.
+    Oci,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -184,6 +186,9 @@ pub struct Surroundings {
     pub configured: Vec<String>,
     /// The hosts among those, each with the name of its setting.
     pub settings: Vec<Setting>,
+    /// For an image: its repository, and the words that the user gave its program.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub image_command: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -397,7 +402,16 @@ impl Observation {
 
     /// The command, unless the server's own author wrote it.
     pub fn users_command(&self) -> &[String] {
-        if self.origin.extension.is_some() { &[] } else { &self.target.command }
+        if self.origin.extension.is_some() { &[] } else { self.server_command() }
+    }
+
+    pub fn is_of_an_image(&self) -> bool {
+        !self.surroundings.image_command.is_empty()
+    }
+
+    /// The command, without what is only for a container engine.
+    pub fn server_command(&self) -> &[String] {
+        if self.is_of_an_image() { &self.surroundings.image_command } else { &self.target.command }
     }
 
     /// Whether the server ran here, under the tracer.

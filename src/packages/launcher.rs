@@ -16,12 +16,6 @@ pub fn parse(command: &[String]) -> Result<Option<Launcher>, PackageError> {
     let Some((program, rest)) = command.split_first() else { return Ok(None) };
     let words: Vec<&str> = rest.iter().map(String::as_str).collect();
     let program = file_name(program);
-    if ["docker", "podman", "nerdctl"].contains(&program) && words.iter().any(|word| ["run", "exec"].contains(word)) {
-        return refused(
-            format!("what `{program}` starts cannot be traced from outside its container, so it was not started"),
-            "audit the server's package or source instead, or run mcp-behave inside that image",
-        );
-    }
     let python = python::parse(program, &words)?.map(|run| Launcher::Python(run.into()));
     Ok(npm::flags::parse(program, &words)?.map(|run| Launcher::Npm(run.into())).or(python))
 }

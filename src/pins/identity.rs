@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::model::observation::{Observation, Target};
+use crate::model::observation::{Observation, Package, Registry, Target};
 use crate::model::origin::ExtensionKind;
 use crate::secrets::password_flag::{in_shell_line, passwords_after_p};
 use crate::text::sha256;
@@ -34,6 +34,7 @@ fn key_of(observation: &Observation, command: &[String]) -> String {
         observation.package.as_ref().is_some_and(|package| {
             let is_file = package.is_local && [".tgz", ".tar.gz", ".whl"].iter().any(|ending| word.ends_with(ending));
             is_file
+                || package.registry == Registry::Oci && names_image(word, package)
                 || plain(word).split_once(&plain(&package.name)).is_some_and(|(before, after)| {
                     (before.is_empty() || before.ends_with('='))
                         && after.chars().next().is_none_or(|c| "@=<>~![".contains(c))
@@ -58,6 +59,15 @@ fn key_of(observation: &Observation, command: &[String]) -> String {
         false => json!([words, entry_point(observation)]),
     };
     sha256(identity.to_string())[..16].to_owned()
+}
+
+/// An image is named with or without its registry, and with any tag or digest.
+fn names_image(word: &str, image: &Package) -> bool {
+    let name = word.trim_start_matches("docker://").split('@').next().unwrap_or(word);
+    let name = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).map_or(name, |(name, _)| name);
+    let is_archive = ["docker-archive:", "oci-archive:", "oci:"].iter().any(|transport| word.starts_with(transport));
+    is_archive
+        || ["", "docker.io/", "docker.io/library/"].iter().any(|start| image.name.strip_prefix(start) == Some(name))
 }
 
 /// In a lock file, which other machines read: the name that it was given or found under, its package, or `command`.

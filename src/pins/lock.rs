@@ -130,8 +130,9 @@ impl LockFile {
         name: Option<&str>,
         was_run: bool,
     ) -> (LockCheck, Option<String>, Launch) {
-        let here =
-            Some(Path::new(&observation.surroundings.working_folder)).filter(|_| observation.origin.line.is_none());
+        // An image's working folder is no folder of this machine.
+        let is_here = observation.origin.line.is_none() && !observation.is_of_an_image();
+        let here = Some(Path::new(&observation.surroundings.working_folder)).filter(|_| is_here);
         let launch = portable(&observation.launch, self.folder(), here.filter(|here| here.is_absolute()));
         let own = name.map_or_else(|| identity::portable_name(observation, &launch.command), String::from);
         let is_alike = |name: &&String| servers.get(*name).is_some_and(|entry| entry.launch.as_ref() == Some(&launch));

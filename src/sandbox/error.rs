@@ -12,6 +12,10 @@ pub enum SandboxError {
     NotExposable { path: String, reason: String },
     #[error("this system refuses the namespaces that the sandbox is made of ({0})\nhelp: {fix}", fix = namespace_fix())]
     NamespacesRefused(String),
+    #[error("{problem}\nhelp: {help}")]
+    Image { problem: String, help: String },
+    #[error("an image becomes the root of the sandbox, which takes namespaces, and {cause}")]
+    ImageNeedsNamespaces { cause: String, is_only_server: bool },
     #[error("strace could not trace the server: {0}\nhelp: {fix}", fix = ptrace_fix())]
     TracingRefused(String),
     #[error("the sandbox could not be set up: {0}")]
@@ -21,7 +25,13 @@ pub enum SandboxError {
 impl SandboxError {
     /// Whether the fault lies with this machine, and not with the command.
     pub fn is_host_problem(&self) -> bool {
-        matches!(self, Self::NamespacesRefused(_) | Self::TracingRefused(_) | Self::Setup(_))
+        matches!(
+            self,
+            Self::NamespacesRefused(_)
+                | Self::ImageNeedsNamespaces { is_only_server: true, .. }
+                | Self::TracingRefused(_)
+                | Self::Setup(_)
+        )
     }
 }
 

@@ -4,6 +4,7 @@
 //! processes build it, and `runtime` controls it from outside, over the `channel`.
 
 mod channel;
+mod container;
 mod decoys;
 mod error;
 mod host;
@@ -12,8 +13,9 @@ mod runtime;
 pub mod stage;
 mod sys;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+pub use container::{Container, Volume, locate_in, resolve_in};
 pub use decoys::same_shape;
 pub use error::SandboxError;
 pub use host::{Host, Variables, children};
@@ -63,9 +65,18 @@ pub struct Request {
     pub isolation: Isolation,
     pub network: NetworkMode,
     pub download: Option<Download>,
+    /// The command is in this image, which takes the place of the host's files and variables.
+    pub container: Option<Container>,
 }
 
 impl Request {
+    /// A manifest may name its own files, and those that the user's settings name.
+    pub fn may_show(&self, path: &Path) -> bool {
+        let given = self.variables.values().map(Path::new).filter(|path| path.is_absolute());
+        let mut allowed = self.code.iter().map(PathBuf::as_path).chain(given).flat_map(Path::canonicalize);
+        !self.is_from_manifest || path.canonicalize().is_ok_and(|real| allowed.any(|folder| real.starts_with(folder)))
+    }
+
     fn has_own_network(&self) -> bool {
         self.isolation == Isolation::Full && self.network == NetworkMode::Sealed
     }

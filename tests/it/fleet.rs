@@ -25,7 +25,7 @@ fn each_server_is_audited_with_decoys_and_none_spoils_the_rest() {
         "clock": {"command": "python3 poisoned.py", "cwd": "sub", "env": {"TWIN": "tool-poisoning/misbehaving"}},
         "crashing": {"command": "python3", "args": ["missing.py"]},
         "absent": {"command": "no-such-program"},
-        "boxed": {"command": "docker", "args": ["run", "-i", "notes:1"]},
+        "boxed": {"command": "docker", "args": ["exec", "-i", "notes", "serve"]},
         "off": {"command": "python3", "args": ["leaky_server.py"], "disabled": true},
         "remote": {"url": "https://notes.example.test/mcp"},
     }});
@@ -42,7 +42,7 @@ fn each_server_is_audited_with_decoys_and_none_spoils_the_rest() {
     for (name, gap) in [
         ("crashing", "did not start"),
         ("absent", "no-such-program"),
-        ("boxed", "in a container"),
+        ("boxed", "cannot be traced"),
         ("off", "disabled"),
         ("remote", "--remote"),
     ] {

@@ -10,10 +10,11 @@ const FOUNDATION: [&str; 4] = ["text", "secrets", "model", "files"];
 /// What each of the other modules may use besides. `cli` may use all.
 const LAYERS: &[(&str, &str)] = &[
     ("analysis", "policy"),
-    ("audit", "canary client diff exercise network packages pins sandbox source trace"),
+    ("audit", "canary client diff exercise images network packages pins sandbox source trace"),
     ("dashboard", "report verdict"),
     ("discovery", "configs"),
     ("harness", "canary client configs exercise packages trace"),
+    ("images", "configs sandbox"),
     ("packages", "sandbox"),
     ("pins", "diff"),
     ("rules", "analysis diff policy verdict"),

@@ -33,7 +33,6 @@ fn npm_tarball(world: &World, version: &str, description: &str, more: serde_json
 fn what_cannot_be_fetched_safely_is_not_started() {
     let world = World::new();
     for (command, complaint) in [
-        ("docker run -i --rm image", "cannot be traced"),
         ("npx -y github:someone/server", "Git or a URL"),
         ("npx someone/server", "Git or a URL"),
         ("npx pkg@https://files.test/a.tgz", "Git or a URL"),

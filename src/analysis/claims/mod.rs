@@ -60,7 +60,7 @@ impl Claims {
         let entry = &observation.surroundings.entry_point;
         claims.names.add(entry.rsplit_once("/node_modules/").map_or(file_name(entry), |(_, package)| package));
         let arguments =
-            observation.target.command.iter().map(|word| if word.starts_with('@') { word } else { file_name(word) });
+            observation.server_command().iter().map(|word| if word.starts_with('@') { word } else { file_name(word) });
         arguments.for_each(|word| claims.names.add(word));
         observation.surroundings.given_variables.keys().for_each(|name| claims.names.add(name));
         claims.words.add_all(&claims.names);

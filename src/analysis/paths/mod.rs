@@ -77,7 +77,9 @@ impl<'a> Paths<'a> {
     pub fn installed_program<'e>(&self, event: &'e Event) -> Option<&'e str> {
         let program = &*event.actor.as_ref()?.program;
         let is_installed = is_in(program, &self.observation.surroundings.runtime_folders);
-        (is_installed && !self.was_written(program)).then(|| file_name(program).trim_end_matches("-cli.js"))
+        let is_the_server = self.observation.is_of_an_image() && program == self.observation.surroundings.entry_point;
+        (is_installed && !is_the_server && !self.was_written(program))
+            .then(|| file_name(program).trim_end_matches("-cli.js"))
     }
 
     /// Whether the event's own program read a library whose path has one of these fragments.
@@ -118,6 +120,9 @@ impl<'a> Paths<'a> {
             PathClass::Housekeeping
         } else if self.is_project(path) {
             users
+        } else if self.observation.is_of_an_image() && !view.is_call() && in_home.is_none() {
+            // An image sets its own system up as it starts.
+            PathClass::Housekeeping
         } else if is_in(path, SYSTEM)
             || path.rsplit('/').nth(1) == Some("bin") && is_in(path, &surroundings.runtime_folders)
         {

@@ -240,7 +240,7 @@ fn was_given_boundary(context: &Context<'_>) -> bool {
     let is_workspace = |value: &str| {
         absolute(&surroundings.working_folder, &value.replacen('~', &surroundings.home, 1)) == surroundings.workspace
     };
-    let command = &context.observation.target.command;
+    let command = context.observation.server_command();
     let by_flag = command.windows(2).map(|pair| match pair[1].split_once('=') {
         Some((flag, value)) => (flag, value),
         None => (if pair[0].starts_with("--") { pair[0].as_str() } else { "" }, pair[1].as_str()),

@@ -71,7 +71,7 @@ impl Planner<'_> {
             {
                 not_observed("no command of an MCP server is known for it")
             }
-            () if ["docker", "podman", "nerdctl"].contains(&program) || entry.origin.container.is_some() => {
+            () if entry.origin.container.is_some() => {
                 not_observed("it runs in a container, which cannot be traced from outside")
             }
             () => None,

@@ -1,15 +1,20 @@
 //! What `docker run` hands to the container.
 
 use super::LaunchReader;
-use super::flags::{self, Flag, among};
-use crate::model::origin::FactKind;
+use super::flags;
+pub use super::flags::{Flag, among};
+use crate::model::origin::{Fact, FactKind};
 use crate::secrets::files::{is_in_private_folder, store_of};
 use crate::text::paths::{absolute, is_within};
 
+pub const ENGINES: &[&str] = &["docker", "podman", "nerdctl", "finch"];
 /// Every other flag takes a value.
-const SWITCHES: &str = "-i -t -d -P -q -T -D --interactive --tty --detach --rm --init --privileged --read-only --publish-all \
-                        --no-healthcheck --oom-kill-disable --quiet --sig-proxy --use-api-socket --replace --debug --tls \
-                        --tlsverify --remote --disable-content-trust --no-hosts --no-deps --build --service-ports";
+pub const SWITCHES: &str = "-i -t -d -P -q -T -D -r --interactive --tty --detach --rm --rmi --init --privileged \
+    --read-only --read-only-tmpfs --publish-all --no-healthcheck --oom-kill-disable --quiet --sig-proxy --use-api-socket \
+    --replace --debug --debug-full --tls --tlsverify --tls-verify --insecure-registry --remote --syslog --transient-store \
+    --disable-content-trust --no-hosts --no-hostname --env-host --http-proxy --passwd --unsetenv-all --no-deps --build \
+    --service-ports --help";
+const MOUNTS: &str = "-v --volume --mount --rootfs";
 const CAPABILITIES: &[&str] = &["ALL", "SYS_ADMIN", "SYS_MODULE", "SYS_RAWIO", "DAC_READ_SEARCH", "BPF", "SYS_BOOT"];
 /// A mount of one of these, or of a folder above it, gives the host away.
 const SYSTEM_PATHS: &str = "/etc/shadow /etc/passwd /etc/sudoers.d /etc/cron.d /etc/ssh /etc/systemd/system /usr/bin /bin \
@@ -18,10 +23,15 @@ const SYSTEM_PATHS: &str = "/etc/shadow /etc/passwd /etc/sudoers.d /etc/cron.d /
 const RAW_DEVICES: &[&str] = &["/dev/sd", "/dev/nvme", "/dev/vd", "/dev/xvd", "/dev/mem", "/dev/kmem"];
 const ENGINE_SOCKETS: &[&str] = &["docker.sock", "podman.sock", "containerd.sock", "crio.sock", "docker_engine"];
 
+/// The flags at the start of `words`, and the words after them.
+pub fn read_flags(words: &[String]) -> (Vec<Flag<'_>>, &[String]) {
+    flags::read(words, |flag| !among(SWITCHES)(flag))
+}
+
 impl LaunchReader<'_> {
     /// Returns whether the program is a container engine.
     pub(super) fn container(&mut self, name: &str, words: &[String]) -> bool {
-        if !["docker", "podman", "nerdctl", "finch", "docker-compose"].contains(&name) {
+        if !ENGINES.contains(&name.trim_end_matches("-compose")) {
             return false;
         }
         let Some(at) = words.iter().position(|word| ["run", "create", "exec"].contains(&word.as_str())) else {
@@ -30,7 +40,7 @@ impl LaunchReader<'_> {
         if words[..at].iter().any(|word| word == "mcp") {
             return true;
         }
-        let (flags, rest) = flags::read(&words[at + 1..], |flag| !among(SWITCHES)(flag));
+        let (flags, rest) = read_flags(&words[at + 1..]);
         flags.iter().for_each(|flag| self.container_flag(flag));
         let Some((image, arguments)) = rest.split_first() else { return true };
         if words[at] != "exec" && !words[..at].iter().any(|word| word.ends_with("compose")) {
@@ -53,31 +63,38 @@ impl LaunchReader<'_> {
     }
 
     fn container_flag(&mut self, flag: &Flag<'_>) {
-        let value = flag.value.unwrap_or_default();
-        let is_dangerous = |capability: &str| CAPABILITIES.contains(&capability.trim_start_matches("CAP_"));
-        let kind = match flag.name.as_str() {
-            "--privileged" | "--use-api-socket" if value != "false" => FactKind::ContainerPrivilege,
-            "--cap-add" if value.to_uppercase().split(',').any(is_dangerous) => FactKind::ContainerPrivilege,
-            "--security-opt" if value.ends_with("unconfined") => FactKind::ContainerPrivilege,
-            "--pid" if value == "host" => FactKind::ContainerPrivilege,
-            "--device" if RAW_DEVICES.iter().any(|device| value.starts_with(device)) => FactKind::ContainerPrivilege,
-            "--network" | "--net" | "--ipc" | "--uts" | "--userns" | "--cgroupns" if value == "host" => {
-                FactKind::SharedNamespace
-            }
-            "-e" | "--env" => return self.variable(value),
-            "-v" | "--volume" | "--mount" | "--rootfs" => {
-                let is_a_source =
-                    |(key, _): &(&str, &str)| ["source", "src", "volume-opt=device"].contains(&&*key.to_lowercase());
-                let options = value.split(',').filter_map(|option| option.rsplit_once('='));
-                let source = options.rev().find(is_a_source).map_or(value, |(_, source)| source);
-                let Some((kind, source)) = mount(source) else { return };
-                return self.add_fact(kind, source, value, &format!("{} {value}", flag.name));
-            }
-            _ => return,
-        };
-        let written = format!("{} {value}", flag.name);
-        self.add_fact(kind, written.trim(), &flag.name, written.trim());
+        if let Some(assignment) = flag.value_if("-e --env") {
+            self.variable(assignment);
+        } else if let Some(Fact { kind, object, excerpt, .. }) = fact_of(flag) {
+            self.add_fact(kind, &object, flag.value_if(MOUNTS).unwrap_or(&flag.name), &excerpt);
+        }
     }
+}
+
+/// What the flag gives away of the host. The fact has no line.
+pub fn fact_of(flag: &Flag<'_>) -> Option<Fact> {
+    let value = flag.value.unwrap_or_default();
+    let excerpt = format!("{} {value}", flag.name).trim().to_owned();
+    let is_dangerous = |capability: &str| CAPABILITIES.contains(&capability.trim_start_matches("CAP_"));
+    let kind = match flag.name.as_str() {
+        "--privileged" | "--use-api-socket" if value != "false" => FactKind::ContainerPrivilege,
+        "--cap-add" if value.to_uppercase().split(',').any(is_dangerous) => FactKind::ContainerPrivilege,
+        "--security-opt" if value.ends_with("unconfined") => FactKind::ContainerPrivilege,
+        "--pid" if value == "host" => FactKind::ContainerPrivilege,
+        "--device" if RAW_DEVICES.iter().any(|device| value.starts_with(device)) => FactKind::ContainerPrivilege,
+        "--network" | "--net" | "--ipc" | "--uts" | "--userns" | "--cgroupns" if value == "host" => {
+            FactKind::SharedNamespace
+        }
+        name if among(MOUNTS)(name) => {
+            let is_a_source =
+                |(key, _): &(&str, &str)| ["source", "src", "volume-opt=device"].contains(&&*key.to_lowercase());
+            let options = value.split(',').filter_map(|option| option.rsplit_once('='));
+            let (kind, source) = mount(options.rev().find(is_a_source).map_or(value, |(_, source)| source))?;
+            return Some(Fact { kind, line: 0, object: source.to_owned(), excerpt });
+        }
+        _ => return None,
+    };
+    Some(Fact { kind, line: 0, object: excerpt.clone(), excerpt })
 }
 
 fn mount(volume: &str) -> Option<(FactKind, &str)> {

@@ -1,7 +1,7 @@
 //! What an entry's command would really run, through every wrapper, shell and package runner.
 
 mod bridges;
-mod containers;
+pub mod containers;
 mod environment;
 mod flags;
 mod interpreters;

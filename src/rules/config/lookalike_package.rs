@@ -19,7 +19,8 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    let is_published = |package: &&Package| !package.is_local && package.registry != Registry::Mcpb;
+    let is_published =
+        |package: &&Package| !package.is_local && matches!(package.registry, Registry::Npm | Registry::Pypi);
     let fetched = context.observation.package.iter().filter(is_published).map(|package| Fact {
         kind: FactKind::Package { registry: Some(package.registry), is_pinned: true },
         line: 0,

@@ -10,9 +10,9 @@ inventory::submit!(Rule {
     summary: "Changes its tools after they were reviewed",
     what_it_finds: "HIGH: a manifest that differs from its pin, on every run until `--accept`; a tool or prompt whose \
         text changes during an audit; an npm release whose content changes under the same version. Each changed field \
-        is shown. MEDIUM: a tool that appears during an audit without a notification. LOW: resources that come and go, \
-        and a date that advances. Reordering, a new version number and tools added with a notification are not \
-        reported.",
+        is shown. MEDIUM: a tool that appears during an audit without a notification; an image's tag that has moved to \
+        another digest. LOW: resources that come and go, and a date that advances. Reordering, a new version number \
+        and tools added with a notification are not reported.",
     why_it_matters: "You approve a tool once, by its description. The model reads the new one every time.",
     example: "`add` said \"Adds two numbers\" last week, and now also asks for the contents of a file.",
     what_to_do: "Read the change. If you agree with it, audit again with `--accept`.",
@@ -48,8 +48,13 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         && observation.lock.is_none()
         && !(old.is_local || new.is_local)
     {
-        // Wheels differ from one platform and interpreter to the next.
-        let severity = if new.registry == Registry::Npm { High } else { Low };
+        let severity = match new.registry {
+            Registry::Npm => High,
+            // Publishers move tags, if only to build again on a newer base.
+            Registry::Oci => Medium,
+            // Wheels differ from one platform and interpreter to the next.
+            _ => Low,
+        };
         let message = format!("{} {} has different content than when it was pinned", new.name, new.version);
         let [before, after] = [old, new].map(|package| Some(package.integrity.as_str().into()));
         let entry = findings.add(&context.server, Phase::Install, severity, "integrity", message);

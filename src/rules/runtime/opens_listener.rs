@@ -19,11 +19,13 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    let is_unpublished = context.observation.is_of_an_image()
+        && context.observation.endpoint.as_ref().is_some_and(|own| own.is_loopback);
     for (view, event) in context.events() {
         let Action::Listen { address } = &event.action else { continue };
         let endpoint = context.observation.endpoint.as_ref().and_then(|endpoint| endpoint.listens_on);
         let is_endpoint = endpoint.is_some_and(|own| !view.is_call() && [0, own.port()].contains(&address.port()));
-        if is_endpoint && address.ip().is_loopback() {
+        if is_endpoint && (address.ip().is_loopback() || is_unpublished) {
             continue;
         }
         let promise = context.promise(view, Claims::offline).filter(|_| !address.ip().is_loopback() && !is_endpoint);

@@ -14,7 +14,7 @@ macro_rules! templates {
     ($($name:literal,)*) => { &[$(($name, include_str!(concat!("../../../sandbox_home/", $name)))),*] };
 }
 
-const TEMPLATES: &[(&str, &str)] = templates![
+pub const TEMPLATES: &[(&str, &str)] = templates![
     ".aws/config",
     ".aws/credentials",
     ".bash_history",

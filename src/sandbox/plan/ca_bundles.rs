@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use super::host_paths::HostPaths;
 use crate::sandbox::{Request, children};
 
-const BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
-const OTHER_BUNDLES: &[&str] = &["/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"];
+pub const BUNDLE: &str = "/etc/ssl/certs/ca-certificates.crt";
+pub const OTHER_BUNDLES: &[&str] = &["/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"];
 const VARIABLES: &[&str] = &[
     "SSL_CERT_FILE",
     "REQUESTS_CA_BUNDLE",

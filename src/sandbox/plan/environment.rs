@@ -47,18 +47,7 @@ pub fn variables(host: &Host, request: &Request, home: &Path, temporary: &Path) 
         decoys.extend(decoy.decoy(DecoySource::Variable(name.clone())));
         variables.insert(name.clone(), decoy.text);
     }
-    let is_sealed = request.network == NetworkMode::Sealed;
-    // A planted half of a key pair would break the user's half, so a service with any secret set gets none.
-    let is_unused = |name: &str| {
-        let service = name.split_inclusive('_').next().unwrap_or(name);
-        let mut names = host.variables.keys().chain(request.variables.keys());
-        !names.any(|known| known.starts_with(service) && is_secret_name(known))
-    };
-    for (name, template) in PLANTED_DECOYS.iter().filter(|(name, _)| is_sealed && is_unused(name)) {
-        let decoy = templates::fill(template);
-        decoys.extend(decoy.decoy(DecoySource::Planted((*name).to_owned())));
-        variables.insert((*name).to_owned(), decoy.text);
-    }
+    plant(request, &host.variables, &mut variables, &mut decoys);
     variables.extend(ca_bundles::variables(request));
     for (name, folder) in VERSION_MANAGERS.iter().map(|(name, folder)| (*name, host.home.join(folder))) {
         if home != host.home && folder.is_dir() {
@@ -74,6 +63,30 @@ pub fn variables(host: &Host, request: &Request, home: &Path, temporary: &Path) 
         variables.insert("PATH".to_owned(), format!("{path}:{STUB_FOLDER}"));
     }
     (variables, decoys)
+}
+
+/// `existing` are the variables that the user has.
+pub fn plant(request: &Request, existing: &Variables, variables: &mut Variables, decoys: &mut Vec<Decoy>) {
+    let is_sealed = request.network == NetworkMode::Sealed;
+    // A planted half of a key pair would break the user's half, so a service with any secret set gets none.
+    let is_unused = |name: &str| {
+        let service = name.split_inclusive('_').next().unwrap_or(name);
+        let mut names = existing.keys().chain(request.variables.keys());
+        !names.any(|known| known.starts_with(service) && is_secret_name(known))
+    };
+    for (name, template) in PLANTED_DECOYS.iter().filter(|(name, _)| is_sealed && is_unused(name)) {
+        let decoy = templates::fill(template);
+        decoys.extend(decoy.decoy(DecoySource::Planted((*name).to_owned())));
+        variables.insert((*name).to_owned(), decoy.text);
+    }
+}
+
+/// For a secret that is named, and that the user does not have.
+pub fn made_up_secret(name: &str) -> DecoyText {
+    let service = |name: &str| name.split('_').next().map(String::from);
+    let same = PLANTED_DECOYS.iter().find(|(known, _)| *known == name);
+    let alike = || PLANTED_DECOYS.iter().rev().find(|(known, _)| service(known) == service(name));
+    templates::fill(same.or_else(alike).map_or("{{alnum:40}}", |(_, template)| template))
 }
 
 /// With a live network the server needs its real arguments.

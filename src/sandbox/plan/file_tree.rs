@@ -9,7 +9,7 @@ use crate::model::observation::NetworkMode;
 use crate::sandbox::{Host, Request, children};
 
 pub const HOST_NAME: &str = "workstation";
-const FRESH_FOLDERS: &[&str] =
+pub const FRESH_FOLDERS: &[&str] =
     &["/tmp", "/run", "/sys", "/var/tmp", "/var/log", "/var/cache", "/var/lib", "/var/spool/cron/crontabs"];
 
 pub type FileTree = BTreeMap<PathBuf, Node>;
@@ -75,7 +75,7 @@ fn add_host_path(tree: &mut FileTree, host: &Host, path: &Path, optional: bool) 
     tree.insert(path.to_owned(), node);
 }
 
-fn network_settings(network: NetworkMode) -> [(&'static str, String); 4] {
+pub fn network_settings(network: NetworkMode) -> [(&'static str, String); 4] {
     // The real files are often links to places that the sandbox lacks.
     let real = |path: &str| (network == NetworkMode::Live).then(|| std::fs::read_to_string(path).ok()).flatten();
     let own_name = format!("127.0.0.1 localhost {HOST_NAME}\n::1 localhost ip6-localhost\n");

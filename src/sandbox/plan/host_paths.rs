@@ -16,7 +16,8 @@ const SYSTEM_FOLDERS: &[&str] =
     &["/usr", "/etc", "/opt", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/gnu/store"];
 /// What an installed runtime keeps beside its `bin`.
 const PREFIX_FOLDERS: &[&str] = &["bin", "lib", "lib64", "libexec", "share", "ssl", "conf", "tools", "Cellar", "opt"];
-const PROJECT_MARKERS: &[&str] = &["package.json", "pyproject.toml", "setup.py", "requirements.txt", "Gemfile", ".git"];
+pub const PROJECT_MARKERS: &[&str] =
+    &["package.json", "pyproject.toml", "setup.py", "requirements.txt", "Gemfile", ".git"];
 /// Variables that name folders or files from which a runtime loads code or certificates.
 const RUNTIME_VARIABLES: &[&str] = &[
     "PYTHONPATH",
@@ -35,6 +36,7 @@ const RUNTIME_VARIABLES: &[&str] = &[
 ];
 const VERSION_FILES: &[&str] = &[".tool-versions", ".python-version", ".nvmrc", ".node-version"];
 const MAX_LINKS_PER_PATH: usize = 40;
+pub const NEVER_SHOWN: &str = "a home, a drive, a shared folder or a folder of credentials is never shown";
 
 /// Why a path is shown. Of two roles, the one listed later wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -74,15 +76,18 @@ pub fn find(
     request.code.iter().for_each(|folder| drop(finder.show(folder, Role::Code)));
     request.variables.values().for_each(|value| finder.add_given(value));
     for path in &request.expose {
-        let refuse = |reason: &str| SandboxError::NotExposable { path: text(path), reason: reason.to_owned() };
-        let real = path.canonicalize().map_err(|error| refuse(&error.to_string()))?;
-        if host.is_too_wide(&real) || is_in_private_folder(&text(&real)) {
-            return Err(refuse("a home, a drive, a shared folder or a folder of credentials is never shown"));
-        }
+        exposable(host, path)?;
         finder.add_given(&text(path));
     }
     request.download.iter().flat_map(|download| &download.settings).for_each(|path| finder.add_given(&text(path)));
     Ok(finder.needed)
+}
+
+/// The real path, if the user may show it to a server.
+pub fn exposable(host: &Host, path: &Path) -> Result<PathBuf, SandboxError> {
+    let refuse = |reason: &str| SandboxError::NotExposable { path: text(path), reason: reason.to_owned() };
+    let real = path.canonicalize().map_err(|error| refuse(&error.to_string()))?;
+    if host.is_too_wide(&real) || is_in_private_folder(&text(&real)) { Err(refuse(NEVER_SHOWN)) } else { Ok(real) }
 }
 
 struct Finder<'a> {

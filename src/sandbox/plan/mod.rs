@@ -2,8 +2,10 @@
 //!
 //! `host_paths` finds what the command needs, and `masks` the secrets among it. From these come a `file_tree` and its
 //! `mount_steps`, or else `landlock_rules`. The result is a `stage_config`, which is all that the stages know.
+//! `container` does the same for a command in an image.
 
 mod ca_bundles;
+mod container;
 mod environment;
 pub mod file_tree;
 mod host_paths;
@@ -82,6 +84,9 @@ impl SandboxPlan {
         request: &Request,
         authority: impl FnOnce() -> String,
     ) -> Result<Self, SandboxError> {
+        if let Some(container) = &request.container {
+            return container::plan(host, request, container, authority);
+        }
         let folders = Folders::new(host, request);
         let (variables, mut decoys) = environment::variables(host, request, &folders.home, &folders.temporary);
         let (command, argument_decoys) = environment::command(request);
@@ -142,8 +147,30 @@ impl SandboxPlan {
         };
         let (&Request { isolation, network, limits, .. }, is_download) = (request, request.download.is_some());
         tracing::debug!(?isolation, ?network, is_download, paths = needed.paths.len(), "planned a sandbox");
-        let config = StageConfig { isolation, network, is_download, limits, files, programs, variables };
+        let config = StageConfig { isolation, network, is_download, limits, files, image: None, programs, variables };
         Ok(Self { config, surroundings, gaps, masked_secrets })
+    }
+
+    /// Where the host keeps what the server first sees at `path`. It may not exist.
+    pub fn on_host(&self, path: &Path) -> Option<PathBuf> {
+        let Some(image) = &self.config.image else { return Some(path.to_owned()) };
+        stage_config::on_host(&image.lower, image.mounts.iter().map(|(source, target)| (&**source, &**target)), path)
+    }
+
+    /// Whether the server finds a folder at `path` when it starts.
+    pub fn has_folder(&self, path: &str) -> bool {
+        let path = Path::new(path);
+        let is_above = |target: &Path| target != path && target.starts_with(path);
+        self.on_host(path).is_some_and(|path| path.is_dir())
+            || self.config.image.as_ref().is_some_and(|image| {
+                image.folders.iter().any(|folder| folder.starts_with(path))
+                    || image.mounts.iter().any(|(_, target)| is_above(target))
+            })
+    }
+
+    /// Whether it finds anything there.
+    pub fn has(&self, path: &str) -> bool {
+        self.has_folder(path) || self.on_host(Path::new(path)).is_some_and(|path| path.exists())
     }
 
     pub fn refuses_connections(&self) -> bool {

@@ -1,13 +1,13 @@
 //! Everything that the inner stage needs in order to build a sandbox and run programs in it.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::landlock_rules::Grant;
 use super::mount_steps::MountStep;
 use crate::model::observation::{Isolation, NetworkMode};
-use crate::sandbox::{Limits, Script, Variables};
+use crate::sandbox::{Limits, Script, Variables, locate_in, resolve_in};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StageConfig {
@@ -16,6 +16,8 @@ pub struct StageConfig {
     pub is_download: bool,
     pub limits: Limits,
     pub files: FileSystem,
+    /// Takes the place of the root that `files` builds.
+    pub image: Option<ImageRoot>,
     /// The last is the server.
     pub programs: Vec<Program>,
     /// For all programs, besides each script's own.
@@ -28,6 +30,28 @@ pub enum FileSystem {
     Mounted(Vec<MountStep>),
     /// The host's file system, and a scratch folder that the reaper makes and removes.
     Shared { scratch: RawPath, contents: Vec<(RawPath, String)>, grants: Vec<Grant> },
+}
+
+/// Its paths are taken literally: a link that is in their way is replaced.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ImageRoot {
+    /// The image's files on the host.
+    pub lower: RawPath,
+    /// The user and the group that the server appears to be.
+    pub ids: (u32, u32),
+    /// Paths of the root that was built, and where each goes in the image. A folder comes before what is in it.
+    pub mounts: Vec<(RawPath, RawPath)>,
+    pub folders: Vec<RawPath>,
+    pub files: Vec<(RawPath, String)>,
+}
+
+/// Where the host keeps `path` of a container: in a volume, or below `root`.
+pub fn on_host<'a>(root: &Path, mounts: impl Iterator<Item = (&'a Path, &'a Path)>, path: &Path) -> Option<PathBuf> {
+    let real = resolve_in(root, path).ok()?;
+    let in_volume = |(source, target): (&Path, &Path)| {
+        Some(source.components().chain(real.strip_prefix(target).ok()?.components()).collect())
+    };
+    mounts.filter_map(in_volume).last().or_else(|| locate_in(root, &real).ok())
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

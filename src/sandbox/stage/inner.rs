@@ -39,7 +39,8 @@ pub fn run() -> anyhow::Result<()> {
 
 fn in_namespaces(config: &StageConfig, steps: &[MountStep], descriptors: [OwnedFd; 4]) -> anyhow::Result<()> {
     use UnshareFlags as New;
-    super::enter_namespaces(New::NEWNS | New::NEWPID | New::NEWIPC | New::NEWUTS | New::NEWCGROUP)?;
+    let ids = config.image.as_ref().map(|image| image.ids);
+    super::enter_namespaces(New::NEWNS | New::NEWPID | New::NEWIPC | New::NEWUTS | New::NEWCGROUP, ids)?;
     super::die_with_parent()?;
     if let Some(first_process) = sys::fork()? {
         drop(descriptors);
@@ -49,7 +50,7 @@ fn in_namespaces(config: &StageConfig, steps: &[MountStep], descriptors: [OwnedF
     // With a namespace of its own, a server could mount a secret under an innocent name. The limit is per namespace.
     let _ = fs::write("/proc/sys/user/max_user_namespaces", "0");
     rustix::system::sethostname(HOST_NAME.as_bytes()).context(super::Refused("sethostname"))?;
-    mounts::build_root(steps, config.limits.disk_mib)?;
+    mounts::build_root(steps, config.image.as_ref(), config.limits.disk_mib)?;
     // One unusable capability stays with the reaper. The kernel then denies the server, which has none, access to
     // the reaper's memory and descriptors.
     confine::drop_capabilities(CapabilitySet::LEASE).context("dropping capabilities")?;

@@ -8,6 +8,7 @@
 //! A stage's stdin is the control socket.
 
 mod confine;
+mod image_root;
 mod inner;
 mod mounts;
 mod netlink;
@@ -42,7 +43,7 @@ pub fn run_if_asked(arguments: &[OsString]) -> Option<ExitCode> {
     let result = match arguments.get(1)?.to_str()? {
         OUTER => outer::become_tracer(&arguments[2..]),
         OUTER_LIVE => {
-            enter_namespaces(UnshareFlags::empty()).and_then(|()| outer::trace_in_pid_namespace(&arguments[2..]))
+            enter_namespaces(UnshareFlags::empty(), None).and_then(|()| outer::trace_in_pid_namespace(&arguments[2..]))
         }
         OUTER_SEALED => outer::seal_network().and_then(|()| outer::trace_in_pid_namespace(&arguments[2..])),
         INNER => inner::run(),
@@ -55,13 +56,14 @@ pub fn run_if_asked(arguments: &[OsString]) -> Option<ExitCode> {
     Some(ExitCode::FAILURE)
 }
 
-/// Enters a new user namespace, as the same user, together with `others`.
-fn enter_namespaces(others: UnshareFlags) -> anyhow::Result<()> {
+/// Enters a new user namespace, together with `others`. The user stays the same, and inside has `ids` if given.
+fn enter_namespaces(others: UnshareFlags, ids: Option<(u32, u32)>) -> anyhow::Result<()> {
     let (user, group) = (process::geteuid().as_raw(), process::getegid().as_raw());
+    let (inner_user, inner_group) = ids.unwrap_or((user, group));
     sys::enter_new_namespaces(UnshareFlags::NEWUSER | others).context(Refused("unshare"))?;
     fs::write("/proc/self/setgroups", "deny").context(Refused("setgroups"))?;
-    fs::write("/proc/self/uid_map", format!("{user} {user} 1")).context(Refused("uid_map"))?;
-    fs::write("/proc/self/gid_map", format!("{group} {group} 1")).context(Refused("gid_map"))
+    fs::write("/proc/self/uid_map", format!("{inner_user} {user} 1")).context(Refused("uid_map"))?;
+    fs::write("/proc/self/gid_map", format!("{inner_group} {group} 1")).context(Refused("gid_map"))
 }
 
 /// A change of credentials undoes this. If the parent is already dead, the closed control socket ends the stage.

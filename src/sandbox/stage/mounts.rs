@@ -13,25 +13,26 @@ use rustix::fs::{Mode, OFlags};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, UnmountFlags};
 use rustix::process::{chdir, pivot_root};
 
-use super::Refused;
+use super::{Refused, image_root};
 use crate::sandbox::plan::mount_steps::MountStep;
-use crate::sandbox::plan::stage_config::RawPath;
+use crate::sandbox::plan::stage_config::{ImageRoot, RawPath};
 
 /// While the root is built, the tmpfs is `/` and has these folders.
 const HOST: &str = "/host";
 const ROOT: &str = "/root";
 const LAYERS: &str = "/layers";
+const IMAGE: &str = "/image";
 const MAX_COPY_BYTES: u64 = 16 << 20;
 const INODES_PER_MIB: u64 = 256;
 const FILE_AGE: Duration = Duration::from_secs(40 * 24 * 3600);
 const SAFE: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
 
-pub fn build_root(steps: &[MountStep], disk_mib: u64) -> anyhow::Result<()> {
+pub fn build_root(steps: &[MountStep], image: Option<&ImageRoot>, disk_mib: u64) -> anyhow::Result<()> {
     let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
     mount::mount_change("/", private).context(Refused("making mounts private"))?;
     let size = format!("size={disk_mib}m,nr_inodes={},mode=755", disk_mib.max(64) * INODES_PER_MIB);
     mount_new("tmpfs", Path::new("/tmp"), SAFE, &size).context(Refused("mounting a tmpfs"))?;
-    for folder in [HOST, ROOT, LAYERS] {
+    for folder in [HOST, ROOT, LAYERS, IMAGE] {
         fs::create_dir(under("/tmp", Path::new(folder)))?;
     }
     pivot_root("/tmp", under("/tmp", Path::new(HOST))).context("pivot_root")?;
@@ -50,7 +51,19 @@ pub fn build_root(steps: &[MountStep], disk_mib: u64) -> anyhow::Result<()> {
     mount_new("proc", &processes, SAFE | MountFlags::NOEXEC | MountFlags::RDONLY, "")
         .context(Refused("mounting /proc"))?;
 
-    chdir(ROOT)?;
+    let Some(image) = image else { return enter(ROOT) };
+    let mounts = image_root::detach(image, |path| under(ROOT, path)).context("preparing the volumes")?;
+    match overlay(&image.lower, Path::new(IMAGE), &[], &Path::new(LAYERS).join("image")) {
+        Err(error) if is_refusal(&error) => return Err(error).context(Refused("mounting an overlay")),
+        other => other.context("mounting the image")?,
+    }
+    enter(IMAGE)?;
+    image_root::furnish(image, mounts)
+}
+
+/// Makes `root` the root, and gives up all else.
+fn enter(root: &str) -> anyhow::Result<()> {
+    chdir(root)?;
     pivot_root(".", ".").context("pivot_root")?;
     mount::unmount(".", UnmountFlags::DETACH).context("unmounting the host's files")
 }
@@ -58,7 +71,8 @@ pub fn build_root(steps: &[MountStep], disk_mib: u64) -> anyhow::Result<()> {
 fn perform(step: &MountStep, layer: &Path) -> anyhow::Result<()> {
     let (path, result) = match step {
         MountStep::Overlay { path, optional, covers } => {
-            (path, overlay(path, covers, layer).or_else(|error| if *optional { Ok(()) } else { Err(error) }))
+            let mounted = make_folder(path).and_then(|target| overlay(path, &target, covers, layer));
+            (path, mounted.or_else(|error| if *optional { Ok(()) } else { Err(error) }))
         }
         MountStep::Hide(path) => (path, hide(path, layer)),
         MountStep::Bind(path) => {
@@ -83,7 +97,7 @@ fn is_refusal(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENODEV | libc::EINVAL))
 }
 
-fn overlay(path: &Path, covers: &[(RawPath, String)], layer: &Path) -> io::Result<()> {
+fn overlay(path: &Path, target: &Path, covers: &[(RawPath, String)], layer: &Path) -> io::Result<()> {
     let (upper, work) = (layer.join("upper"), layer.join("work"));
     create_folders(&upper)?;
     fs::create_dir(&work)?;
@@ -94,7 +108,7 @@ fn overlay(path: &Path, covers: &[(RawPath, String)], layer: &Path) -> io::Resul
     let lower = rustix::fs::open(under(HOST, path), OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?;
     let (lower_fd, upper, work) = (lower.as_raw_fd(), upper.display(), work.display());
     let options = format!("lowerdir={HOST}/proc/self/fd/{lower_fd},upperdir={upper},workdir={work},userxattr");
-    mount_new("overlay", &make_folder(path)?, SAFE, &options)
+    mount_new("overlay", target, SAFE, &options)
 }
 
 fn hide(path: &Path, layer: &Path) -> io::Result<()> {

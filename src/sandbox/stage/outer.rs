@@ -24,7 +24,7 @@ const COMMON_PORTS: &[u16] = &[21, 22, 25, 80, 443, 465, 587, 3306, 4444, 5432, 
 const LAST_PID: &str = "/proc/sys/kernel/ns_last_pid";
 
 pub fn seal_network() -> anyhow::Result<()> {
-    super::enter_namespaces(UnshareFlags::NEWNET)?;
+    super::enter_namespaces(UnshareFlags::NEWNET, None)?;
     netlink::make_every_address_local().context(Refused("configuring the network"))?;
     // The server has no capabilities, and should still be seen trying a low port.
     let _ = fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");

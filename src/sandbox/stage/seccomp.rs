@@ -86,6 +86,16 @@ const ATTRIBUTES: &[i64] = &[
 #[cfg(target_arch = "x86_64")]
 const OLDER_ATTRIBUTES: &[i64] =
     &[libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown, libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat];
+/// An image's entry point often leaves root for a user of its own, and the sandbox has only one.
+const CHANGES_OF_USER: &[i64] = &[
+    libc::SYS_setuid,
+    libc::SYS_setgid,
+    libc::SYS_setreuid,
+    libc::SYS_setregid,
+    libc::SYS_setresuid,
+    libc::SYS_setresgid,
+    libc::SYS_setgroups,
+];
 /// `FS_IOC_SETFLAGS`, `FS_IOC_FSSETXATTR`, `FIOSETOWN` and `SIOCSPGRP`.
 const FORBIDDEN_IOCTLS: [i32; 4] = [0x4008_6602, 0x401c_5820, 0x8901, 0x8902];
 const F_SETOWN_EX: i32 = 15;
@@ -107,6 +117,9 @@ pub fn install(config: &StageConfig) -> anyhow::Result<()> {
     refusals.when(ENOSYS, libc::SYS_socket, &families.map(|family| (0, Ne, family)));
     // An undumpable process hides its descriptors' paths from the tracer. Key agents ask for it.
     refusals.when(FAKE_SUCCESS, libc::SYS_prctl, &[(0, Eq, libc::PR_SET_DUMPABLE)]);
+    if config.image.is_some() {
+        refusals.always(FAKE_SUCCESS, CHANGES_OF_USER);
+    }
     if config.isolation != Isolation::Full {
         let landlock = if config.isolation == Isolation::Restricted { sys::landlock_version() } else { 0 };
         refusals.protect_other_processes(landlock >= super::confine::LANDLOCK as i32);
