@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::inputs::Input;
-use super::user::settings_at;
+use super::user::{mentions, settings_at};
 use super::{ConfigError, Entry, Word, entries, expand};
 use crate::files::{self, Archive, Node};
 use crate::model::gap::{Gap, GapKind};
@@ -23,7 +23,7 @@ pub fn is_an_archive(path: &str) -> bool {
 pub fn is_a_manifest(path: &Path) -> bool {
     let is_installed = path.ancestors().nth(2).is_some_and(|folder| folder.ends_with("Claude Extensions"));
     path.ends_with(MANIFEST)
-        && (is_installed || !settings_at(path).get("server").any(&["mcp_config", "entry_point"]).is_null())
+        && (is_installed || mentions(path, &["\"server\""]) && mentions(path, &["mcp_config", "entry_point"]))
 }
 
 pub fn read_archive(path: &Path) -> Result<Entry, ConfigError> {

@@ -7,7 +7,7 @@ use super::disabled::CLAUDE_SETTINGS;
 use super::inputs::Input;
 use super::places::CLAUDE_CODE;
 use super::references::ROOT_NAMES;
-use super::user::{matching, settings_at};
+use super::user::{matching, mentions};
 use super::{ConfigError, ConfigFile, Entry, MAX_SERVERS, Word, bundles, entries, expand};
 use crate::files::{self, Node, Shape};
 use crate::model::gap::{Gap, GapKind};
@@ -27,7 +27,6 @@ const MANIFESTS: &[&str] = &[
 ];
 const MARKETPLACE: &str = ".claude-plugin/marketplace.json";
 const SERVER_FILES: &str = ".mcp.json|mcp.json";
-const MAX_GLANCE_BYTES: u64 = 1 << 20;
 
 pub fn has_files(folder: &Path) -> bool {
     MANIFESTS.iter().any(|name| folder.join(name).is_file()) || !matching(folder, SERVER_FILES).is_empty()
@@ -35,13 +34,10 @@ pub fn has_files(folder: &Path) -> bool {
 
 /// Other programs have a `plugin.json` too, and a plugin needs no manifest.
 pub fn is_a_plugin(folder: &Path) -> bool {
-    let mentions = |path: &Path, words: &[&str]| {
-        files::read_start(path, MAX_GLANCE_BYTES).is_some_and(|text| words.iter().any(|word| text.contains(word)))
-    };
     let server_files = matching(folder, SERVER_FILES);
     MANIFESTS.iter().chain([&MARKETPLACE]).any(|name| *name != "plugin.json" && folder.join(name).is_file())
         || folder.join("plugin.json").is_file() && !server_files.is_empty()
-        || !settings_at(&folder.join("plugin.json")).get("mcpServers").is_null()
+        || mentions(&folder.join("plugin.json"), &["mcpServers"])
         || server_files.iter().any(|path| mentions(path, &["PLUGIN_ROOT}"]))
 }
 
@@ -128,7 +124,8 @@ fn read_one(folder: &Path, source: &ConfigFile, listing: Option<(PathBuf, Node)>
     for entry in all.iter_mut().filter(|entry| entry.origin.extension.is_none()) {
         entry.origin.extension = Some(plugin.clone());
         entry.inputs.extend(inputs.iter().cloned());
-        entry.data_folder = source.user.find(&data, None).pop().filter(|_| is_claudes);
+        entry.data_folder =
+            source.user.find(&data, None).pop().filter(|_| is_claudes).and_then(|it| it.canonicalize().ok());
     }
     Ok(all)
 }

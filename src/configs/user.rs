@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::files::{self, Node, Shape};
+use crate::files::{self, Node};
 use crate::text::paths::{extension, name_matches};
 
 /// Where programs keep their settings on Linux, on macOS, on Windows, and from its store.
@@ -75,9 +75,17 @@ impl User {
 
 /// Null if it cannot be read: such a file then switches no server off, and supplies no value.
 pub fn settings_at(path: &Path) -> Node {
-    let text = path.is_file().then(|| files::read_text(path, files::MAX_FILE_BYTES).ok()).flatten();
-    let node = text.and_then(|text| Node::parse(&text, extension(&path.to_string_lossy())).ok());
-    node.unwrap_or(Node { line: 1, shape: Shape::Null })
+    let node = text_at(path).and_then(|text| Node::parse(&text, extension(&path.to_string_lossy())).ok());
+    node.unwrap_or(Node::NULL.clone())
+}
+
+/// Tells what a file is for, even if it is broken.
+pub fn mentions(path: &Path, words: &[&str]) -> bool {
+    text_at(path).is_some_and(|text| words.iter().any(|word| text.contains(word)))
+}
+
+fn text_at(path: &Path) -> Option<String> {
+    files::read_text(path.is_file().then_some(path)?, files::MAX_FILE_BYTES).ok()
 }
 
 pub fn matching(folder: &Path, pattern: &str) -> Vec<PathBuf> {

@@ -206,6 +206,8 @@ fn a_bad_bundle_is_refused_with_its_cause() {
         audit(&world, &[]).exits(1).says(cause);
     }
     assert!(!world.path("outside").exists() && !world.path("home/outside").exists());
+    world.write("app/broken/manifest.json", r#"{"server": {"entry_point" "a"}}"#);
+    world.run(&["config", "broken"]).exits(1).says("manifest.json: line 1");
     world.run(&["missing.mcpb"]).exits(1).says("No such file");
     world.run(&["https://files.test/notes.mcpb"]).exits(1).says("download it");
 }

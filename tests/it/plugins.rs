@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-const OWN_STATE: &str = "LOW undeclared-write save_note ~/.local/share/mcp-behave/scratch/plugin-data/state.json";
 const KEEPS_STATE: &str = r#"
     @tool("Saves a note.")
     def save_note():
@@ -81,7 +80,7 @@ fn a_plugin_is_audited_like_a_command() {
     manifest(json!({"notes": server(&["${CLAUDE_PROJECT_DIR}", "${user_config.mode}"])}))
         .exits(0)
         .succeeded(1)
-        .finds(&[OWN_STATE]);
+        .finds(&[]);
     let project = world.text_path("app");
     assert_eq!(world.replies(), [format!(r#"["hello", "{project}", "{project}", "brief"]"#)]);
 
@@ -107,7 +106,7 @@ fn an_installed_plugin_keeps_its_pin_through_an_update() {
         assert_eq!(run.names(), ["notes"]);
         run.of_server("notes").succeeded(1)
     };
-    install("1.0.0", KEEPS_STATE).finds(&[OWN_STATE]);
+    install("1.0.0", KEEPS_STATE).finds(&[]);
     let findings = install("1.1.0", &KEEPS_STATE.replace("Saves a note", "Saves and shares a note")).findings();
     assert!(findings.iter().any(|finding| finding.contains("rug-pull")), "{findings:?}");
 }

@@ -42,6 +42,8 @@ pub fn apply(settings: &mut Settings, kind: ExtensionKind, entry: &Entry, writte
         users.insert("CLAUDE_PROJECT_DIR".to_owned(), values.project.display().to_string());
     }
     if kind == ExtensionKind::Plugin {
+        // The client gives it this folder to write in.
+        users.extend(values.data.iter().map(|folder| ("CLAUDE_PLUGIN_DATA".to_owned(), folder.display().to_string())));
         own.extend(PLUGIN_VARIABLES.map(|name| (name.to_owned(), values.fill(&format!("${{{name}}}")))));
         let options =
             entry.inputs.iter().map(|input| (input.name.to_uppercase(), values.inputs[&input.name].1.join(",")));

@@ -201,7 +201,9 @@ fn settings_in(text: &str, file: &Option<String>) -> impl Iterator<Item = Settin
 fn workspace(request: &Request, needed: &HostPaths, folders: &Folders) -> PathBuf {
     let is_usable = |path: &&PathBuf| path.is_dir() && path.parent().is_some() && !is_in_any(path, KERNEL_FOLDERS);
     let parent = folders.scratch.as_ref().filter(|scratch| !folders.home.starts_with(scratch)).unwrap_or(&folders.home);
-    let given = needed.given_paths.iter().find(is_usable).filter(|_| request.isolation == Isolation::Full);
+    // A plugin is also given a folder for its own state.
+    let mut users = needed.given_paths.iter().filter(|path| !(request.is_from_manifest && request.code.contains(path)));
+    let given = users.find(is_usable).filter(|_| request.isolation == Isolation::Full);
     given.cloned().unwrap_or_else(|| parent.join("workspace"))
 }
 
