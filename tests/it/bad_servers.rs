@@ -86,6 +86,22 @@ fn without_strace_nothing_runs() {
     }
 }
 
+#[test]
+fn a_strace_that_does_not_print_the_working_folder_is_refused() {
+    for (version, help, complaint) in [
+        ("5.9", "--pidns-translation", "it is version 5.9"),
+        ("5.14.0.12-abcd", "--pidns-translation", "it is version 5.14"),
+        ("UNKNOWN", "--pidns-translation", "it lacks"),
+        ("5.15", "--decode-pids=pidns", ""),
+    ] {
+        let world = World::new();
+        world.write_program("bin/strace", &format!("#!/bin/sh\necho 'strace -- version {version}'\necho ' {help}'"));
+        let said = Run::of(world.command(&["doctor"]).env("PATH", world.path("bin"))).stdout;
+        assert!(said.contains(complaint), "{said}");
+        assert_eq!(said.contains("strace 5.15 or later is needed"), !complaint.is_empty(), "{said}");
+    }
+}
+
 /// Runs `work` on a thread whose children get EPERM from these calls, as under a container's profile.
 pub fn refusing<T: Send>(calls: &[i64], work: impl FnOnce() -> T + Send) -> T {
     let rules: BTreeMap<_, _> = calls.iter().map(|call| (*call, Vec::new())).collect();

@@ -19,12 +19,20 @@ pub(super) const THREAD_START_CALL: &str = "set_robust_list";
 /// Made to fail as on an old kernel. io_uring opens files unseen, and a seccomp listener answers calls unseen.
 const REFUSED_CALLS: &str = "io_uring_setup,seccomp";
 const MAX_STRING_BYTES: &str = "2048";
+/// The first that prints the working folder beside `AT_FDCWD`, by which relative paths are resolved.
+const MIN_VERSION: [u32; 2] = [5, 15];
+/// It came with that version, so it also tells a build that gives no number.
+const PID_TRANSLATION: &str = "--decode-pids=pidns";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StraceError {
     #[error("strace is not installed, and a server is never run untraced\nhelp: {}", install_command())]
     Missing,
-    #[error("{} cannot be used: {reason}\nhelp: strace 5.9 or later is needed; {}", path.display(), install_command())]
+    #[error(
+        "{} cannot be used: {reason}\nhelp: strace {}.{} or later is needed, as in Debian 12 and Ubuntu 22.04; on an \
+         older system, put a newer build first on PATH, or use the Docker image",
+        path.display(), MIN_VERSION[0], MIN_VERSION[1]
+    )]
     Unusable { path: PathBuf, reason: String },
 }
 
@@ -39,26 +47,35 @@ fn install_command() -> String {
 
 pub struct Strace {
     path: PathBuf,
-    pid_translation: &'static str,
-    has_seccomp_filter: bool,
 }
 
 impl Strace {
-    /// Asks the strace at `path` which flags it has.
+    /// Asks the strace at `path` whether it is new enough.
     pub fn probe(path: Option<PathBuf>) -> Result<Self, StraceError> {
         let path = path.ok_or(StraceError::Missing)?;
         let unusable = |reason: String| StraceError::Unusable { path: path.clone(), reason };
-        let help = Command::new(&path).arg("-h").output().map_err(|error| unusable(error.to_string()))?;
-        let help = String::from_utf8_lossy(&help.stdout);
-        let pid_translation =
-            ["--decode-pids=pidns", "--pidns-translation"].into_iter().find(|flag| help.contains(flag));
-        let pid_translation = pid_translation.ok_or_else(|| unusable("it cannot follow a pid namespace".to_owned()))?;
-        Ok(Self { has_seccomp_filter: help.contains("--seccomp-bpf"), path, pid_translation })
+        let ask = |flag| match Command::new(&path).arg(flag).output() {
+            Ok(output) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+            Err(error) => Err(unusable(error.to_string())),
+        };
+        if let Some([major, minor]) = version_in(&ask("-V")?).filter(|version| *version < MIN_VERSION) {
+            return Err(unusable(format!("it is version {major}.{minor}")));
+        }
+        if !ask("-h")?.contains(PID_TRANSLATION) {
+            return Err(unusable(format!("it lacks `{PID_TRANSLATION}`")));
+        }
+        Ok(Self { path })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
+}
+
+/// From `strace -- version 6.1`.
+fn version_in(banner: &str) -> Option<[u32; 2]> {
+    let mut numbers = banner.split_once("version ")?.1.split(|sign: char| !sign.is_ascii_digit());
+    Some([numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?])
 }
 
 impl Tracer for Strace {
@@ -73,9 +90,8 @@ impl Tracer for Strace {
             TRACED_CALLS.split_whitespace().chain([THREAD_START_CALL]).map(|call| format!("?{call}")).collect();
         let trace = format!("--trace={}", calls.join(","));
         let inject = format!("--inject={REFUSED_CALLS}:error=ENOSYS");
-        let flags = ["-f", "-q", "-y", "-ttt", "-s", MAX_STRING_BYTES, self.pid_translation, &trace, &inject];
-        let flags =
-            flags.into_iter().chain((self.has_seccomp_filter && !sees_refused_calls).then_some("--seccomp-bpf"));
+        let flags = ["-f", "-q", "-y", "-ttt", "-s", MAX_STRING_BYTES, PID_TRANSLATION, &trace, &inject];
+        let flags = flags.into_iter().chain((!sees_refused_calls).then_some("--seccomp-bpf"));
         let flags = flags.chain(["--signal=!SIGCHLD,SIGURG", "-o", "/proc/self/fd/1", "--"]);
         [self.path.clone().into()].into_iter().chain(flags.map(OsString::from)).collect()
     }
