@@ -8,7 +8,7 @@ use anyhow::Context;
 use super::values::seconds;
 use super::{Status, block_on, output, read_each};
 use crate::files;
-use crate::llm::{self, Provider};
+use crate::llm::{self, Api, Provider};
 use crate::source::{self, Knowledge};
 
 #[derive(clap::Args)]
@@ -32,8 +32,14 @@ pub struct Args {
     #[arg(long, value_name = "URL", env = "MCP_SCANNER_LLM_BASE_URL", hide_env_values = true)]
     #[arg(help_heading = "Second opinion")]
     llm_base_url: Option<String>,
+    /// The protocol that it speaks [default: by the model's prefix and the base URL]
+    #[arg(long, value_name = "API", value_enum, ignore_case = true, help_heading = "Second opinion")]
+    llm_api: Option<Api>,
+    /// The most tokens for each answer, thinking included [default: the model's own limit; 16000 for Anthropic's API]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Second opinion")]
+    llm_max_tokens: Option<u32>,
     /// The longest wait for each answer
-    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = seconds, help_heading = "Second opinion")]
+    #[arg(long, value_name = "SECONDS", default_value = "180", value_parser = seconds, help_heading = "Second opinion")]
     llm_timeout: Duration,
     #[command(flatten)]
     output: output::Args,
@@ -69,8 +75,14 @@ impl Args {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let model = self.llm_model.as_ref().context("`--llm` needs `--llm-model` or MCP_SCANNER_LLM_MODEL")?;
         let no_base = "`--llm` needs `--llm-base-url` or MCP_SCANNER_LLM_BASE_URL; no provider is assumed";
-        let base = self.llm_base_url.as_ref().context(no_base)?;
-        let (key, version) = (variable("MCP_SCANNER_LLM_API_KEY"), variable("MCP_SCANNER_LLM_API_VERSION"));
-        Provider::new(model, base, key, version, self.llm_timeout)
+        Provider::new(llm::Settings {
+            model,
+            base_url: self.llm_base_url.as_ref().context(no_base)?,
+            api: self.llm_api,
+            key: variable("MCP_SCANNER_LLM_API_KEY"),
+            azure_version: variable("MCP_SCANNER_LLM_API_VERSION"),
+            max_tokens: self.llm_max_tokens,
+            timeout: self.llm_timeout,
+        })
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
+use crate::llm::Api;
 use crate::model::endpoint::Transport;
 use crate::model::finding::Severity;
 use crate::model::observation::{Depth, Isolation, NetworkMode};
@@ -89,6 +90,12 @@ flag_values! {
         "severity" => Self::Severity;
         "tool" => Self::Tool;
         "analyzer" => Self::Analyzer;
+    }
+    Api {
+        "openai" => Self::OpenAi, "Chat completions, as most gateways speak. The model's id is sent whole";
+        "anthropic" => Self::Anthropic;
+        "azure" => Self::Azure;
+        "bedrock" => Self::Bedrock;
     }
     Engine {
         "yara" => Self::Yara;

@@ -1,89 +1,165 @@
-//! Where each provider takes a question, and where it puts the answer.
+//! Puts a question to a provider in its own way, and tries again where that can help.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use reqwest::StatusCode;
 use serde_json::{Value, json};
 
-const MAX_TOKENS: u32 = 1_000;
-const IN_A_PATH_SEGMENT: &AsciiSet = &CONTROLS.add(b'/').add(b':');
+use super::reply::text_of;
+use super::routes::{Api, Route, routes};
+use crate::secrets::redact::Redactor;
+use crate::secrets::values::redact_url;
+use crate::text::shorten;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Api {
-    OpenAi,
-    Azure,
-    Anthropic,
-    Bedrock,
+/// Only Anthropic's API needs a limit, and thinking counts toward it. The others default to the model's own.
+const MAX_ANSWER_TOKENS: u32 = 16_000;
+/// For a model that refuses so high a limit.
+const MAX_SHORT_ANSWER_TOKENS: u32 = 4_096;
+const MAX_ATTEMPTS: u32 = 3;
+const MAX_PAUSE: Duration = Duration::from_secs(30);
+const MAX_REPLY_BYTES: usize = 4 << 20;
+
+pub struct Settings<'a> {
+    pub model: &'a str,
+    pub base_url: &'a str,
+    /// `None` goes by the model's prefix and the base URL.
+    pub api: Option<Api>,
+    pub key: Option<String>,
+    pub azure_version: Option<String>,
+    pub max_tokens: Option<u32>,
+    pub timeout: Duration,
 }
 
 pub struct Provider {
-    pub model: String,
-    api: Api,
-    base: String,
+    routes: Vec<Route>,
+    /// The route that has answered.
+    known_route: Cell<Option<usize>>,
     key: Option<String>,
-    version: Option<String>,
+    max_tokens: Option<u32>,
     client: reqwest::Client,
 }
 
+struct Question<'a> {
+    instructions: &'a str,
+    text: &'a str,
+}
+
 impl Provider {
-    /// `model` may begin with `openai/`, `azure/`, `anthropic/` or `bedrock/`.
-    pub fn new(
-        model: &str,
-        base: &str,
-        key: Option<String>,
-        version: Option<String>,
-        timeout: Duration,
-    ) -> anyhow::Result<Self> {
-        let (api, model) = match model.split_once('/') {
-            Some(("azure", name)) => (Api::Azure, name),
-            Some(("anthropic", name)) => (Api::Anthropic, name),
-            Some(("bedrock", name)) => (Api::Bedrock, name),
-            Some(("openai" | "ollama", name)) => (Api::OpenAi, name),
-            _ => (if model.starts_with("claude") { Api::Anthropic } else { Api::OpenAi }, model),
-        };
-        let url = url::Url::parse(base).context("the model's base URL is not valid")?;
-        ensure!(["http", "https"].contains(&url.scheme()), "the model's base URL must start with http:// or https://");
+    pub fn new(settings: Settings<'_>) -> anyhow::Result<Self> {
+        let Settings { model, base_url, api, key, azure_version, max_tokens, timeout } = settings;
+        let base = url::Url::parse(base_url).context("the model's base URL is not valid")?;
+        ensure!(["http", "https"].contains(&base.scheme()), "the model's base URL must start with http:// or https://");
         // The key must not follow a redirect.
         let client = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(timeout).build()?;
-        Ok(Self { model: model.to_owned(), api, base: base.trim_end_matches('/').to_owned(), key, version, client })
+        let routes = routes(model, &base, api, azure_version.as_deref());
+        Ok(Self { routes, known_route: Cell::default(), key, max_tokens, client })
     }
 
-    pub(super) fn request(&self, instructions: &str, question: &str) -> reqwest::RequestBuilder {
-        let (base, model) = (&self.base, &self.model);
-        let versioned = if base.matches('/').count() > 2 { base.clone() } else { format!("{base}/v1") };
-        let in_path = utf8_percent_encode(model, IN_A_PATH_SEGMENT);
-        let version = self.version.as_deref().unwrap_or("2024-10-21");
-        let chat = json!({"model": model, "messages": [{"role": "system", "content": instructions}, {"role": "user", "content": question}]});
-        let (url, body) = match self.api {
-            Api::OpenAi => (format!("{versioned}/chat/completions"), chat),
-            Api::Azure => (format!("{base}/openai/deployments/{in_path}/chat/completions?api-version={version}"), chat),
-            Api::Anthropic => (
-                format!("{versioned}/messages"),
-                json!({"model": model, "max_tokens": MAX_TOKENS, "system": instructions, "messages": [{"role": "user", "content": question}]}),
-            ),
-            Api::Bedrock => (
-                format!("{base}/model/{in_path}/converse"),
-                json!({"system": [{"text": instructions}], "messages": [{"role": "user", "content": [{"text": question}]}]}),
-            ),
+    /// The name by which the provider knows the model.
+    pub(super) fn model(&self) -> &str {
+        &self.routes[self.known_route.get().unwrap_or(0)].model
+    }
+
+    /// Returns the model's whole answer, or why there is none.
+    pub(super) async fn ask(&self, instructions: &str, text: &str) -> Result<String, String> {
+        let (question, known) = (Question { instructions, text }, self.known_route.get());
+        let mut refusals = Vec::new();
+        for (at, route) in self.routes.iter().enumerate().filter(|(at, _)| known.is_none_or(|known| known == *at)) {
+            let (mut status, mut reply) = self.send(route, &question, self.max_tokens).await?;
+            let may_be_too_high = route.api == Api::Anthropic && self.max_tokens.is_none();
+            if may_be_too_high && status == StatusCode::BAD_REQUEST && reply.to_string().contains("max_tokens") {
+                (status, reply) = self.send(route, &question, Some(MAX_SHORT_ANSWER_TOKENS)).await?;
+            }
+            if status.is_success() {
+                self.known_route.set(Some(at));
+                return text_of(route.api, &reply);
+            }
+            refusals.push((status, self.describe_refusal(status, &reply)));
+            // These are how a provider says that it lacks the path or the model.
+            if ![400, 404, 405].contains(&status.as_u16()) {
+                break;
+            }
+        }
+        let most_telling = refusals.into_iter().min_by_key(|(status, _)| [404, 405].contains(&status.as_u16()));
+        Err(most_telling.map(|(_, refusal)| refusal).unwrap_or_default())
+    }
+
+    fn describe_refusal(&self, status: StatusCode, reply: &Value) -> String {
+        if [401, 403].contains(&status.as_u16()) {
+            // Its own words may quote a part of the key.
+            return format!("it answered HTTP {status}; check MCP_SCANNER_LLM_API_KEY");
+        }
+        let said = [&reply["error"]["message"], &reply["error"], &reply["message"]].into_iter().find_map(Value::as_str);
+        let clean = |said: &str| redact_url(&Redactor::new(self.key.as_deref()).text(&shorten(said, 2000)));
+        let said = said.map(|said| format!(": {}", shorten(&clean(said), 200))).unwrap_or_default();
+        let advice = if status == StatusCode::NOT_FOUND { "; check `--llm-base-url` and `--llm-model`" } else { "" };
+        format!("it answered HTTP {status}{said}{advice}")
+    }
+
+    /// Asks again while the provider is busy.
+    async fn send(
+        &self,
+        route: &Route,
+        question: &Question<'_>,
+        max_tokens: Option<u32>,
+    ) -> Result<(StatusCode, Value), String> {
+        let failed = |error: reqwest::Error| match error.is_timeout() {
+            true => "it gave no answer in time; `--llm-timeout` allows more".to_owned(),
+            false => "it could not be reached".to_owned(),
         };
-        let request = self.client.post(url).json(&body);
-        match (self.api, &self.key) {
+        let mut attempt = 1;
+        let mut response = loop {
+            let response = self.request(route, question, max_tokens).send().await.map_err(failed)?;
+            let status = response.status();
+            tracing::debug!(attempt, status = status.as_u16(), api = ?route.api, "the model answered");
+            if attempt == MAX_ATTEMPTS || status != StatusCode::TOO_MANY_REQUESTS && !status.is_server_error() {
+                break response;
+            }
+            let asked_for = response.headers().get("retry-after").and_then(|header| header.to_str().ok()?.parse().ok());
+            tokio::time::sleep(Duration::from_secs(asked_for.unwrap_or(attempt.into())).min(MAX_PAUSE)).await;
+            attempt += 1;
+        };
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(failed)? {
+            body.extend(chunk);
+            if body.len() > MAX_REPLY_BYTES {
+                return Err(format!("its answer is over {} MiB", MAX_REPLY_BYTES >> 20));
+            }
+        }
+        Ok((response.status(), serde_json::from_slice(&body).unwrap_or_default()))
+    }
+
+    fn request(&self, route: &Route, question: &Question<'_>, max_tokens: Option<u32>) -> reqwest::RequestBuilder {
+        let (Question { instructions, text }, Route { api, url, model }) = (question, route);
+        let user = json!({"role": "user", "content": text});
+        let mut body = match api {
+            Api::OpenAi | Api::Azure => {
+                json!({"model": model, "messages": [{"role": "system", "content": instructions}, user]})
+            }
+            Api::Anthropic => {
+                json!({"model": model, "max_tokens": MAX_ANSWER_TOKENS, "system": instructions, "messages": [user]})
+            }
+            Api::Bedrock => {
+                json!({"system": [{"text": instructions}], "messages": [{"role": "user", "content": [{"text": text}]}]})
+            }
+        };
+        match (api, max_tokens) {
+            (_, None) => {}
+            // Reasoning models refuse the older `max_tokens`.
+            (Api::OpenAi | Api::Azure, Some(tokens)) => body["max_completion_tokens"] = tokens.into(),
+            (Api::Anthropic, Some(tokens)) => body["max_tokens"] = tokens.into(),
+            (Api::Bedrock, Some(tokens)) => body["inferenceConfig"] = json!({"maxTokens": tokens}),
+        }
+        let request = self.client.post(url.clone()).json(&body);
+        match (api, &self.key) {
             (Api::Anthropic, key) => request
                 .header("anthropic-version", "2023-06-01")
                 .header("x-api-key", key.as_deref().unwrap_or_default()),
             (Api::Azure, Some(key)) => request.header("api-key", key),
             (_, Some(key)) => request.bearer_auth(key),
             (_, None) => request,
-        }
-    }
-
-    pub(super) fn text_of<'r>(&self, reply: &'r Value) -> Option<&'r str> {
-        let first_text = |blocks: &'r Value| blocks.as_array()?.iter().find_map(|block| block["text"].as_str());
-        match self.api {
-            Api::OpenAi | Api::Azure => reply["choices"][0]["message"]["content"].as_str(),
-            Api::Anthropic => first_text(&reply["content"]),
-            Api::Bedrock => first_text(&reply["output"]["message"]["content"]),
         }
     }
 }

@@ -14,8 +14,12 @@ fn chat(text: &str) -> (u16, Value) {
 
 /// Scans a flawed tool with a model that gives these answers, and then is silent. Returns what it was sent too.
 fn ask(model: &str, answers: Vec<(u16, Value)>) -> (Run, Vec<String>) {
+    ask_at("", model, &[], answers)
+}
+
+fn ask_at(base_path: &str, model: &str, flags: &[&str], answers: Vec<(u16, Value)>) -> (Run, Vec<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
+    let url = format!("http://{}{base_path}", listener.local_addr().unwrap());
     let timeout = if answers.is_empty() { "0.2" } else { "60" };
     let (_kept_open, (sender, requests)) = (listener.try_clone().unwrap(), std::sync::mpsc::channel());
     std::thread::spawn(move || {
@@ -34,6 +38,7 @@ fn ask(model: &str, answers: Vec<(u16, Value)>) -> (Run, Vec<String>) {
     let world = with_tool("Counts words.", "os.system('wc ' + text)");
     let mut command = world.command(&["scan", "--json", "--llm", "--llm-timeout", timeout, "code"]);
     command
+        .args(flags)
         .env("MCP_SCANNER_LLM_MODEL", model)
         .env("MCP_SCANNER_LLM_BASE_URL", url)
         .env("MCP_SCANNER_LLM_API_KEY", "k3y");
@@ -66,6 +71,84 @@ fn each_provider_is_asked_in_its_own_way() {
             "{requests:?}"
         );
     }
+}
+
+fn body_of(request: &str) -> Value {
+    serde_json::from_str(request.lines().last().unwrap()).unwrap()
+}
+
+/// An answer in the shape of every provider at once.
+fn stopped(reason: &str, text: &str) -> (u16, Value) {
+    let blocks = json!([{"type": "thinking", "thinking": "{hm}"}, {"type": "text", "text": text}]);
+    let answer = json!({
+        "choices": [{"finish_reason": reason, "message": {"content": text}}],
+        "stop_reason": reason, "content": blocks,
+        "stopReason": reason, "output": {"message": {"content": blocks}},
+    });
+    (200, answer)
+}
+
+#[test]
+fn a_base_url_and_an_id_are_read_as_their_provider_or_gateway_means_them() {
+    // Each route but the last is answered with 404.
+    let cases: [(&str, &str, &[&str], &[&str]); 12] = [
+        ("/proxy/", "claude-x", &[], &["/proxy/v1/messages claude-x"]),
+        ("/anthropic/v1", "anthropic/x", &[], &["/anthropic/v1/messages x"]),
+        ("/proxy/v1/messages", "anthropic/x", &[], &["/proxy/v1/messages x"]),
+        ("/api/v1", "anthropic/x", &[], &["/api/v1/chat/completions anthropic/x", "/api/v1/messages x"]),
+        ("", "anthropic/x", &[], &["/v1/messages x", "/v1/chat/completions anthropic/x"]),
+        ("/v1", "openai/x", &[], &["/v1/chat/completions x", "/v1/chat/completions openai/x"]),
+        ("/llm", "x", &[], &["/llm/chat/completions x", "/llm/v1/chat/completions x"]),
+        ("/v1beta/openai/?team=a", "x", &[], &["/v1beta/openai/chat/completions?team=a x"]),
+        ("/openai/v1", "azure/x", &[], &["/openai/v1/chat/completions x"]),
+        ("/openai?api-version=1", "azure/x", &[], &["/openai/deployments/x/chat/completions?api-version=1 x"]),
+        ("", "anthropic/x", &["--llm-api", "openai"], &["/v1/chat/completions anthropic/x"]),
+        ("/v1", "x", &["--llm-api", "anthropic"], &["/v1/messages x"]),
+    ];
+    for (base_path, model, flags, expected) in cases {
+        let mut answers = vec![(404, json!({})); expected.len() - 1];
+        answers.push(stopped("stop", DOUBT));
+        let (run, requests) = ask_at(base_path, model, flags, answers);
+        let route = |request: &String| {
+            format!("{} {}", request.split(' ').nth(1).unwrap(), body_of(request)["model"].as_str().unwrap())
+        };
+        assert_eq!(requests.iter().map(route).collect::<Vec<_>>(), expected);
+        assert!(has_opinion(&run), "{base_path} {model}");
+    }
+}
+
+#[test]
+fn a_model_has_room_to_think_and_its_thoughts_are_not_its_answer() {
+    let too_high = (400, json!({"error": {"message": "max_tokens: 16000 > 8192"}}));
+    let (run, requests) = ask("claude-x", vec![too_high, stopped("end_turn", DOUBT)]);
+    assert_eq!(
+        requests.iter().map(|request| body_of(request)["max_tokens"].clone()).collect::<Vec<_>>(),
+        [16000, 4096]
+    );
+    assert!(has_opinion(&run));
+    let thoughts = format!(r#"<think>Perhaps {{"severity": "none", "reason": "Fine."}}? No.</think>{DOUBT}"#);
+    let (run, requests) = ask_at("", "local", &["--llm-max-tokens", "50000"], vec![chat(&thoughts)]);
+    assert!(has_opinion(&run) && body_of(&requests[0])["max_completion_tokens"] == 50000);
+}
+
+#[test]
+fn an_answer_that_was_cut_off_or_refused_is_a_gap_that_says_so() {
+    let draft = r#"{"severity": "none", "reason": "Fine."}"#;
+    for (model, reason, gap) in [
+        ("local", "length", "cut off at the token limit"),
+        ("claude-x", "max_tokens", "`--llm-max-tokens`"),
+        ("bedrock/x", "max_tokens", "cut off"),
+        ("azure/x", "content_filter", "refused to answer (content_filter)"),
+        ("claude-x", "refusal", "refused to answer"),
+        ("bedrock/x", "guardrail_intervened", "refused to answer"),
+    ] {
+        ask(model, vec![stopped(reason, draft)]).0.has_gap(gap);
+    }
+    let refusal = json!({"choices": [{"finish_reason": "stop", "message": {"content": null, "refusal": "No."}}]});
+    ask("local", vec![(200, refusal)]).0.has_gap("refused to answer");
+    ask("local", vec![(400, json!({"error": {"message": "no such model"}}))]).0.has_gap("no such model");
+    let run = ask("local", vec![(401, json!({"error": {"message": "k3y is wrong"}}))]).0.has_gap("LLM_API_KEY");
+    assert!(!run.stdout.contains("k3y"));
 }
 
 #[test]
