@@ -23,6 +23,9 @@ inputs:
   upload-sarif:
     description: "Whether to upload to code scanning, which needs `security-events: write`"
     default: "true"
+  category:
+    description: The upload's category in code scanning. By default it is made from the server's name
+    default: ""
 
 outputs:
   exit-code:
@@ -31,6 +34,9 @@ outputs:
   sarif:
     description: The path of the SARIF report
     value: ${{ steps.audit.outputs.sarif }}
+  category:
+    description: The category for the SARIF report
+    value: ${{ steps.audit.outputs.category }}
   audit:
     description: The folder of the saved audit
     value: ${{ steps.audit.outputs.audit }}
@@ -58,9 +64,10 @@ runs:
         INPUT_POLICY: ${{ inputs.policy }}
         INPUT_PRESET: ${{ inputs.preset }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_CATEGORY: ${{ inputs.category }}
       run: '"$GITHUB_ACTION_PATH/scripts/action" audit'
     - if: ${{ !cancelled() && inputs.upload-sarif == 'true' && steps.audit.outputs.sarif != '' }}
       uses: github/codeql-action/upload-sarif@v4
       with:
         sarif_file: ${{ steps.audit.outputs.sarif }}
-        category: mcp-behave
+        category: ${{ steps.audit.outputs.category }}

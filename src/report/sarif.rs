@@ -97,7 +97,10 @@ fn result(report: &Report, finding: &Finding, rule_index: usize, has_peers: bool
     let evidence = besides_code.take(12).map(Evidence::to_string);
     let lines = [format!("{server}{}", finding.message)].into_iter().chain(evidence);
     let lines: Vec<String> = lines.map(|line| escape_plain_text(&line)).collect();
-    let (path, line) = file_and_line(report, finding, working_folder);
+    let place = file_and_line(report, finding, working_folder);
+    let is_in_repository =
+        place.as_ref().is_some_and(|(path, _)| is_within(&absolute(working_folder, path), working_folder));
+    let (path, line) = place.unwrap_or_else(|| (name_as_file(report), 1));
     let mut location = physical_location(&path, line, working_folder);
     if finding.subject.kind != SubjectKind::Server {
         location["logicalLocations"] = json!([{"name": finding.subject.name, "kind": "function"}]);
@@ -108,7 +111,7 @@ fn result(report: &Report, finding: &Finding, rule_index: usize, has_peers: bool
         "level": level,
         "message": {"text": lines.join("\n")},
         "locations": [location],
-        "partialFingerprints": {"primaryLocationLineHash": format!("{fingerprint}:1"), "mcpBehave/v1": fingerprint},
+        "partialFingerprints": {"mcpBehave/v1": fingerprint},
         "properties": {
             "security-severity": score,
             "severity": finding.severity,
@@ -117,6 +120,10 @@ fn result(report: &Report, finding: &Finding, rule_index: usize, has_peers: bool
             "source": finding.source,
         },
     });
+    // GitHub's upload hashes the lines of the repository's files itself, and warns of any other value there.
+    if !is_in_repository {
+        result["partialFingerprints"]["primaryLocationLineHash"] = format!("{fingerprint}:1").into();
+    }
     let steps = finding.evidence.iter().filter_map(|evidence| match evidence {
         Evidence::Code { path, line, .. } => Some(json!({"location": physical_location(path, *line, working_folder)})),
         _ => None,
@@ -128,18 +135,22 @@ fn result(report: &Report, finding: &Finding, rule_index: usize, has_peers: bool
 }
 
 /// A result is shown only on a file of the repository. What has no line of its own goes on the server's program, or
-/// else on the policy, or else on a name that stands for the server.
-fn file_and_line(report: &Report, finding: &Finding, working_folder: &str) -> (String, usize) {
+/// else on the policy.
+fn file_and_line(report: &Report, finding: &Finding, working_folder: &str) -> Option<(String, usize)> {
     let target = &report.target;
     let is_here = |path: &&String| is_within(&absolute(working_folder, path), working_folder);
     let was_read = matches!(target.kind, TargetKind::Source | TargetKind::Config | TargetKind::Manifest);
     if let Some(location) = finding.location.as_ref().filter(|location| was_read || is_here(&&location.path)) {
-        return (location.path.clone(), location.line);
+        return Some((location.path.clone(), location.line));
     }
     let policy = report.policy.as_ref().map(|policy| &policy.path);
-    let file = target.origin.path.iter().chain(policy).find(is_here).cloned();
-    let name = target.package.as_ref().map_or(&target.name, |package| &package.name);
-    (file.unwrap_or_else(|| shorten(name, 80).replace(|c: char| !c.is_alphanumeric(), "-")), 1)
+    target.origin.path.iter().chain(policy).find(is_here).map(|file| (file.clone(), 1))
+}
+
+/// Stands for a server that has no file here.
+fn name_as_file(report: &Report) -> String {
+    let name = report.target.package.as_ref().map_or(&report.target.name, |package| &package.name);
+    shorten(name, 80).replace(|c: char| !c.is_alphanumeric(), "-")
 }
 
 fn physical_location(path: &str, line: usize, working_folder: &str) -> Value {
