@@ -1,6 +1,8 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
+use crate::http::Served;
 use crate::real_servers::installed;
+use crate::source::with_tool;
 use crate::support::*;
 
 fn with_tools() -> World {
@@ -62,6 +64,88 @@ fn ciscos_scanner_gets_files_only_and_its_failures_are_gaps() {
     );
     world.write_program("bin/mcp-scanner", "#!/bin/sh\nexec sleep 60");
     run(&["--cisco-timeout", "0.2"]).has_gap("gave no answer in 0.2 s");
+}
+
+/// The gaps of a scan in which Cisco's scanner prints these lines, and then these results.
+fn gaps_after(world: &World, analyzers: &str, lines: &str, results: &Value) -> Vec<String> {
+    world.write_program(
+        "venv/bin/mcp-scanner",
+        &format!("#!/bin/sh\n{lines}\necho '{}'", json!({"scan_results": results})),
+    );
+    let mut command = world.command(&["scan", "--json", "--with-cisco", "--cisco-analyzers", analyzers, "code"]);
+    let run = Run::of(command.env("PATH", format!("{}:{}", world.text_path("venv/bin"), world.search_path())));
+    let gaps = run.report["coverage"]["gaps"].as_array().unwrap().iter().filter(|gap| gap["kind"] == "other-scanner");
+    gaps.map(|gap| gap["message"].as_str().unwrap().split_once(": it ").unwrap().1.to_owned()).collect()
+}
+
+fn judged(status: &str, analyzer: &str, verdict: Value) -> Value {
+    json!([{"tool_name": "note", "status": status, "findings": {format!("{analyzer}_analyzer"): verdict}}])
+}
+
+#[test]
+fn whatever_ciscos_scanner_did_not_judge_is_a_gap() {
+    let world = with_tool("Greets.", "return text");
+    let safe = |status, analyzer| judged(status, analyzer, json!({"severity": "SAFE"}));
+    assert_eq!(gaps_after(&world, "api", "echo 'A banner'", &safe("completed", "apianalyzer")), [""; 0]);
+    for (analyzers, lines, results, gap) in [
+        (
+            "yara,llm",
+            "",
+            safe("completed", "yara"),
+            "its llm analyzer; it needs a valid key in MCP_SCANNER_LLM_API_KEY",
+        ),
+        ("yara", "", safe("partial", "yara"), "gave the status `partial` for note"),
+        ("llm", "", judged("partial", "llm", json!({"severity": "LOW", "status": "partial"})), "only a partial result"),
+        ("llm", "", judged("failed", "llm", json!({"status": "error"})), "failed in its llm analyzer on note"),
+        (
+            "llm",
+            "",
+            judged("completed", "llm", json!({"severity": "SAFE", "threat_names": ["unknown"]})),
+            "failed in its llm",
+        ),
+        ("yara", "", json!([]), "gave no verdict on note"),
+        ("yara", "echo 'Warning: YARA failed: why'", safe("completed", "yara"), "logged an error"),
+        ("behavioral", "echo '1 - a - ERROR - b' >&2", safe("completed", "behavioral"), "logged an error"),
+        ("behavioral", "", json!([]), "got no verdict from its behavioral analyzer"),
+        (
+            "behavioral",
+            "",
+            judged("completed", "behavioral", json!({"severity": "UNKNOWN"})),
+            "failed in its behavioral",
+        ),
+    ] {
+        let gaps = gaps_after(&world, analyzers, lines, &results);
+        assert!(gaps.iter().any(|found| found.contains(gap)), "no `{gap}` in {gaps:?}");
+    }
+}
+
+#[test]
+fn a_version_of_ciscos_scanner_that_hides_its_failures_is_a_gap() {
+    for (version, is_too_old) in [("4.8.6", true), ("4.8.7", false), ("4.10.0", false)] {
+        let world = with_tool("Greets.", "return text");
+        world
+            .write(&format!("venv/lib/python3.12/site-packages/cisco_ai_mcp_scanner-{version}.dist-info/METADATA"), "");
+        let gaps = gaps_after(&world, "yara", "", &judged("completed", "yara", json!({"severity": "SAFE"})));
+        assert_eq!(gaps.len(), usize::from(is_too_old), "{gaps:?}");
+        assert!(gaps.iter().all(|gap| gap.contains(version) && gap.contains("4.8.7 or later")), "{gaps:?}");
+    }
+}
+
+#[test]
+#[ignore = "installs Cisco's scanner"]
+fn a_model_that_refuses_the_key_of_ciscos_own_scanner_is_a_gap() {
+    let world = with_tool("Greets.", "return text");
+    let model = Served::mock(&world, "routes['/chat/completions'] = lambda _: (401, JSON, '{\"error\": {}}')");
+    let mut command =
+        world.command(&["scan", "--json", "--with-cisco", "--cisco-analyzers", "yara,llm,api,behavioral", "code"]);
+    command.args(["--cisco-timeout", "600"]).env("PATH", format!("{}/bin:{}", installed("cisco"), world.search_path()));
+    // Whatever else its libraries ask for ends at the mock too.
+    command.env("https_proxy", &model.origin).env("MCP_SCANNER_LLM_BASE_URL", &model.origin);
+    command.env("MCP_SCANNER_LLM_MODEL", "openai/local").env("MCP_SCANNER_LLM_API_KEY", "wrong");
+    Run::of(&mut command)
+        .has_gap("failed in its llm analyzer on note")
+        .has_gap("failed in its behavioral analyzer on note")
+        .has_gap("MCP_SCANNER_API_KEY");
 }
 
 #[test]
