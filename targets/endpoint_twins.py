@@ -6,6 +6,7 @@ The variable TWIN chooses, as in `TWIN=no-auth/misbehaving`. The token is "letme
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 import over_http
 import toolkit
@@ -23,7 +24,7 @@ def with_wildcard(request: Request) -> Reply:
     return (204, {"Access-Control-Allow-Origin": "*"}, "") if request.command == "OPTIONS" else guarded(request)
 
 
-FLAWS = {
+FLAWS: dict[str, dict[str, Callable[[Request], Reply]]] = {
     "no-auth": {"/mcp": without_token},
     "origin-unchecked": {"/mcp": mcp},
     "cors-wildcard": {"/mcp": with_wildcard},

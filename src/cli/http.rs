@@ -8,7 +8,7 @@ use reqwest::Certificate;
 use reqwest::header::{HeaderName, HeaderValue};
 use url::Url;
 
-use crate::client::http::Options;
+use crate::client::http::{OAuthClient, Options, is_loopback};
 use crate::model::endpoint::Transport;
 
 #[derive(clap::Args, Default)]
@@ -30,6 +30,24 @@ pub struct Args {
     /// If a remote server asks for it, log in through the browser
     #[arg(long)]
     pub login: bool,
+    /// Log in as this registered client. Its secret, if it has one, is read from MCP_BEHAVE_CLIENT_SECRET
+    #[arg(long, value_name = "ID", requires = "login")]
+    client_id: Option<String>,
+    /// That secret, where other users' seeing the command line does not matter
+    #[arg(long, value_name = "SECRET", requires = "client_id")]
+    client_secret: Option<String>,
+    /// Log in as the client that this client ID metadata document describes
+    #[arg(long, value_name = "URL", requires = "login", conflicts_with = "client_id")]
+    client_metadata_url: Option<String>,
+    /// The client's registered redirect URI, on loopback [default: http://127.0.0.1:PORT/callback, on any free port]
+    #[arg(long, value_name = "URL", requires = "login")]
+    redirect_uri: Option<String>,
+    /// Log in only at this authorization server, whichever the server names
+    #[arg(long, value_name = "URL", requires = "login")]
+    issuer: Option<String>,
+    /// The scopes to ask for at first [default: those that the server names]
+    #[arg(long, value_name = "SCOPES", requires = "login")]
+    scope: Vec<String>,
 }
 
 impl Args {
@@ -53,7 +71,7 @@ impl Args {
     }
 
     pub fn options(&self) -> anyhow::Result<Options> {
-        let mut options = Options::default();
+        let mut options = Options { oauth: self.oauth_client()?, ..Options::default() };
         for header in &self.header {
             // The value may be a secret, so no message quotes it.
             let (name, value) = header.split_once(':').context("`--header` must have the form `Name: value`")?;
@@ -70,6 +88,35 @@ impl Args {
             options.certificates.extend(found);
         }
         Ok(options)
+    }
+
+    fn oauth_client(&self) -> anyhow::Result<OAuthClient> {
+        let fits = |text: &Option<String>, is_right: fn(Url) -> bool| {
+            text.as_ref().is_none_or(|text| Url::parse(text).is_ok_and(is_right))
+        };
+        ensure!(
+            fits(&self.client_metadata_url, |url| url.scheme() == "https" && url.path() != "/"),
+            "`--client-metadata-url` must be an https:// URL with a path"
+        );
+        let is_local = |url: Url| url.scheme() == "http" && is_loopback(&url) && url.host_str() != Some("0.0.0.0");
+        ensure!(
+            fits(&self.redirect_uri, is_local),
+            "`--redirect-uri` must be an http:// URL on loopback, such as http://localhost:3000/callback"
+        );
+        ensure!(fits(&self.issuer, |url| url.has_host()), "`--issuer` must be a URL");
+        ensure!(self.client_id.as_ref().is_none_or(|id| !id.trim().is_empty()), "`--client-id` is empty");
+        let secret = self.client_secret.clone().or_else(|| std::env::var("MCP_BEHAVE_CLIENT_SECRET").ok());
+        let scopes = self.scope.iter().flat_map(|scopes| scopes.split([' ', ','])).filter(|scope| !scope.is_empty());
+        Ok(OAuthClient {
+            id: self.client_id.clone(),
+            secret: secret
+                .map(|secret| secret.trim().to_owned())
+                .filter(|secret| !secret.is_empty() && self.client_id.is_some()),
+            metadata_url: self.client_metadata_url.clone(),
+            redirect_uri: self.redirect_uri.clone(),
+            issuer: self.issuer.clone(),
+            scopes: scopes.map(String::from).collect(),
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The MCP client, and the only user of rmcp. It passes JSON through as the server sent it.
 
+mod changes;
 mod framing;
 pub mod http;
 mod listing;
@@ -7,7 +8,6 @@ mod rmcp_transport;
 pub mod stdio;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use listing::{PageStatus, Pages};
 use rmcp::model::{
@@ -21,8 +21,9 @@ use rmcp::service::{
 use rmcp::{RoleClient, Service};
 use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, JoinSet};
 
+use self::changes::Changes;
 use self::rmcp_transport::RmcpTransport;
 
 const MAX_INPUT_ROUNDS: usize = 8;
@@ -34,6 +35,8 @@ pub struct Link {
     pub incoming: mpsc::Receiver<Value>,
     /// The transport's task, which ends by itself once the link is dropped.
     pub task: Option<JoinHandle<()>>,
+    /// Its tokens are removed from what comes in.
+    login: Option<Arc<http::Login>>,
 }
 
 impl Link {
@@ -41,7 +44,7 @@ impl Link {
         run: impl FnOnce(mpsc::Receiver<Value>, mpsc::Sender<Value>) -> F,
     ) -> Self {
         let ((outgoing, to_send), (received, incoming)) = (mpsc::channel(16), mpsc::channel(1));
-        Self { outgoing, incoming, task: Some(tokio::spawn(run(to_send, received))) }
+        Self { outgoing, incoming, task: Some(tokio::spawn(run(to_send, received))), login: None }
     }
 }
 
@@ -98,6 +101,11 @@ impl Failure {
         matches!(self, Self::Http { status: Some(401 | 403), .. })
     }
 
+    /// Whether a login could help. A plain 403 may only mean that this call is not allowed.
+    pub fn is_challenge(&self) -> bool {
+        matches!(self, Self::Http { status: Some(401), .. } | Self::Http { status: Some(403), challenge: Some(_), .. })
+    }
+
     /// Whether no other path, transport or handshake could work either.
     pub fn rules_out_the_endpoint(&self) -> bool {
         self.needs_authorization() || matches!(self, Self::Http { status: None, .. })
@@ -123,28 +131,41 @@ pub struct Client {
     service: RunningService<RoleClient, Responder>,
     /// The server's reply to the handshake.
     pub handshake_reply: Value,
-    pub is_stateless: bool,
-    list_changed: Arc<AtomicBool>,
+    pub handshake: Handshake,
+    pub changes: Changes,
+    subscription: JoinSet<()>,
     task: Option<JoinHandle<()>>,
 }
 
 impl Client {
-    pub async fn connect(mut link: Link, handshake: Handshake, host: Arc<dyn Host>) -> Result<Self, Failure> {
+    pub async fn connect(link: Link, handshake: Handshake, host: Arc<dyn Host>) -> Result<Self, Failure> {
+        let mut client = Self::shake_hands(link, handshake, host).await?;
+        if handshake == Handshake::Discover {
+            client.subscription =
+                client.changes.subscribe(&client.service, &client.handshake_reply["capabilities"]).await;
+        }
+        Ok(client)
+    }
+
+    async fn shake_hands(mut link: Link, handshake: Handshake, host: Arc<dyn Host>) -> Result<Self, Failure> {
         let version = match handshake {
             Handshake::Initialize if host.persona() == Persona::Desktop => ProtocolVersion::V_2025_03_26,
             Handshake::Initialize => ProtocolVersion::LATEST_WITH_INITIALIZE,
             Handshake::Discover => ProtocolVersion::LATEST,
             Handshake::InitializeOldest => ProtocolVersion::V_2024_11_05,
         };
-        let is_stateless = handshake == Handshake::Discover;
         let lifecycle = match handshake {
             Handshake::Discover => ClientLifecycleMode::Discover { preferred_versions: vec![version.clone()] },
             _ => ClientLifecycleMode::Initialize,
         };
         let (reply_sender, mut handshake_reply) = oneshot::channel();
-        let list_changed = Arc::<AtomicBool>::default();
-        let (task, handshake) = (link.task.take(), Some((Value::Null, reply_sender)));
-        let transport = RmcpTransport { link, host: host.clone(), handshake, list_changed: list_changed.clone() };
+        let (changes, task) = (Changes::default(), link.task.take());
+        let transport = RmcpTransport {
+            link,
+            host: host.clone(),
+            handshake: Some((Value::Null, reply_sender)),
+            changes: changes.clone(),
+        };
         let service = match serve_client_with_lifecycle(Responder { version, host }, transport, lifecycle).await {
             Ok(service) => service,
             Err(ClientInitializeError::JsonRpcError(error)) => return Err(error.into()),
@@ -156,17 +177,21 @@ impl Client {
         Ok(Self {
             service,
             handshake_reply: handshake_reply.try_recv().unwrap_or_default(),
-            is_stateless,
-            list_changed,
+            handshake,
+            changes,
+            subscription: JoinSet::new(),
             task,
         })
     }
 
-    /// Lets an HTTP transport end its session.
+    /// Lets an HTTP transport end its session and its streams. Over stdio, cancels the subscription.
     pub async fn close(self) {
+        drop(self.subscription);
         if let Some(task) = self.task {
             drop(self.service);
             let _ = tokio::time::timeout(CLOSE_TIMEOUT, task).await;
+        } else {
+            let _ = tokio::time::timeout(CLOSE_TIMEOUT, self.changes.cancel(&self.service)).await;
         }
     }
 
@@ -201,11 +226,6 @@ impl Client {
             Some(state) => params["requestState"] = state.clone(),
             None => _ = params.as_object_mut().map(|fields| fields.remove("requestState")),
         }
-    }
-
-    /// Whether the server has said that a list changed, since this was last asked.
-    pub fn take_list_changed(&self) -> bool {
-        self.list_changed.swap(false, Ordering::Relaxed)
     }
 }
 

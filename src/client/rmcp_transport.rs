@@ -3,7 +3,6 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use rmcp::RoleClient;
 use rmcp::model::{
@@ -14,6 +13,7 @@ use rmcp::transport::Transport;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
+use super::changes::Changes;
 use super::{Host, Link};
 
 pub struct RmcpTransport {
@@ -21,14 +21,14 @@ pub struct RmcpTransport {
     pub host: Arc<dyn Host>,
     /// Until the handshake is over: its request, and where its reply goes.
     pub handshake: Option<(Value, oneshot::Sender<Value>)>,
-    pub list_changed: Arc<AtomicBool>,
+    pub changes: Changes,
 }
 
 impl RmcpTransport {
     fn convert(&mut self, mut message: Value) -> Option<ServerJsonRpcMessage> {
         let id: Option<RequestId> = serde_json::from_value(message["id"].clone()).ok();
         if let Some(method) = message["method"].as_str() {
-            self.list_changed.fetch_or(method.ends_with("/list_changed"), Ordering::Relaxed);
+            self.changes.hear(method, &message["params"]);
             let request = match method {
                 "ping" => ServerRequest::PingRequest(Default::default()),
                 _ => ServerRequest::CustomRequest(CustomRequest::new(method, message.get("params").cloned())),
@@ -88,7 +88,8 @@ impl Transport<RoleClient> for RmcpTransport {
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
-            let message = self.link.incoming.recv().await?;
+            let mut message = self.link.incoming.recv().await?;
+            self.link.login.iter().for_each(|login| login.redact(&mut message));
             self.host.record(&message);
             if let Some(message) = self.convert(message) {
                 return Some(message);

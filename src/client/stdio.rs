@@ -55,7 +55,7 @@ impl Stdio {
         stdio.writer.spawn(write_messages(stdin, to_write));
         stdio.readers.spawn(read_messages(stdout, read, stdio.output.clone()));
         stdio.readers.spawn(read_log(stderr, stdio.output.clone()));
-        (stdio, Link { outgoing, incoming, task: None })
+        (stdio, Link { outgoing, incoming, task: None, login: None })
     }
 
     pub async fn close_stdin(&mut self) {

@@ -37,7 +37,7 @@ impl Served {
         Self::start(world, Command::new("python3").arg("mock.py").env("PATH", world.search_path()))
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("{}/mcp", self.origin)
     }
 }
@@ -140,38 +140,6 @@ fn a_token_gets_in_and_is_not_stored() {
     let run = world.run(&["--json", "--header", "Authorization: Bearer letmein", &url]).exits(0).finds(&[]);
     let everything = world.stored() + &run.stdout + &run.stderr;
     assert!(!everything.contains("letmein") && !everything.contains("realSecretInUrl"));
-}
-
-const OAUTH: &str = r#"
-from urllib.parse import parse_qs, urlsplit
-def as_json(**fields): return lambda _: (200, JSON, json.dumps(fields))
-def authorize(request):
-    query = {name: values[0] for name, values in parse_qs(urlsplit(request.path).query).items()}
-    assert query["code_challenge_method"] == "S256"
-    return 302, {"Location": f"{query['redirect_uri']}?code=granted&state={query['state']}"}, ""
-routes.update({
-    "/mcp": guarded,
-    "/.well-known/oauth-protected-resource/mcp": as_json(resource=f"{here}/mcp", authorization_servers=[here]),
-    "/.well-known/oauth-authorization-server": as_json(
-        issuer=here, authorization_endpoint=page, token_endpoint=f"{here}/token", registration_endpoint=f"{here}/register",
-        response_types_supported=["code"], code_challenge_methods_supported=["S256"]),
-    "/register": lambda request: (201, JSON, json.dumps({**json.loads(request.body), "client_id": "client"})),
-    "/authorize": authorize,
-    "/token": as_json(access_token="letmein", token_type="Bearer"),
-})
-"#;
-
-#[test]
-fn login_goes_through_the_browser_and_opens_only_web_pages() {
-    for (page, code) in [("f'{here}/authorize'", 0), ("'file:///bin/true'", 1)] {
-        let world = World::new();
-        let served = Served::mock(&world, &format!("page = {page}{OAUTH}"));
-        let browser = "#!/usr/bin/env python3\nimport sys, urllib.request\nopen('opened', 'w')\nurllib.request.urlopen(sys.argv[1])\n";
-        world.write_program("browser", browser);
-        Run::of(world.command(&["--login", &served.url()]).env("BROWSER", world.path("browser"))).exits(code);
-        assert_eq!(world.path("app/opened").exists(), code == 0);
-        assert!(!world.stored().contains("letmein"));
-    }
 }
 
 #[test]

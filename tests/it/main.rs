@@ -1,5 +1,6 @@
 //! The one integration-test binary. Its tests run the real `mcp-behave`, with a made-up home and environment.
 
+mod access;
 mod attribution;
 mod bad_servers;
 mod batch;
@@ -25,6 +26,7 @@ mod isolation;
 mod layers;
 mod lock;
 mod logging;
+mod login;
 mod npm;
 mod npm_registry;
 mod opinions;
@@ -43,6 +45,7 @@ mod rules;
 mod scanners;
 mod settings;
 mod source;
+mod subscriptions;
 mod support;
 mod targets;
 mod traffic;

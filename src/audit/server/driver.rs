@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use url::Url;
 
-use super::Instance;
 use super::connection::{Connection, TransportChoice};
 use super::listing::Listing;
 use super::session::Interruption;
 use super::start::start;
+use super::{Instance, Server};
 use crate::audit::{AuditError, Progress};
+use crate::client::Failure;
 use crate::exercise::{Executor, PlannedCall, Response, Scheduler, Shard};
-use crate::model::endpoint::Endpoint;
+use crate::model::endpoint::{Endpoint, Transport};
 use crate::model::event::Event;
 use crate::model::fixture::Fixture;
 use crate::model::gap::GapKind;
@@ -29,6 +31,8 @@ const MAX_ITEMS_CALLED: usize = 20_000;
 /// How long a call may run past the time budget.
 const BUDGET_GRACE: Duration = Duration::from_secs(2);
 const IDLE_WATCH: Duration = Duration::from_secs(5);
+const ANNOUNCEMENT_GRACE: Duration = Duration::from_millis(500);
+const STREAM_CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct Listings {
@@ -47,7 +51,7 @@ pub struct Driver<'a> {
     listings: Listings,
     /// Not asked for again: the server lacks them, or failed on them.
     skipped_sections: Vec<Section>,
-    /// Whether the server has ever said that a list changed, or need not say so.
+    /// Whether the server has ever said that a list changed, or a login has explained that.
     announces_changes: bool,
     /// What has been listed and is still to be called.
     pub queue: Manifest,
@@ -64,7 +68,7 @@ impl<'a> Driver<'a> {
         let mut driver = Self {
             instance,
             transport: connection.transport,
-            announces_changes: connection.client.is_stateless,
+            announces_changes: false,
             startup_events: instance.journal.events_of_step(),
             connection: Some(connection),
             restarts: 0,
@@ -148,17 +152,41 @@ impl<'a> Driver<'a> {
         failure
     }
 
-    async fn list(&mut self) -> Listing {
+    /// With `--login`, answers a challenge. Returns whether there is a new token. The connection is then closed, since
+    /// a session may belong to the token that began it.
+    async fn log_in(&mut self, challenge: &Failure) -> bool {
+        let Instance { server, journal, progress, .. } = self.instance;
+        let login = if let Server::Remote(endpoint) = server { endpoint.login.as_ref() } else { None };
+        let Some(login) = login else {
+            let or_login = if matches!(server, Server::Remote(_)) { ", or use `--login`" } else { "" };
+            journal.gap(GapKind::Call, format!("what needs authorization: pass a token with `--header`{or_login}"));
+            return false;
+        };
+        let is_renewed = login.answer(challenge, &|page: &Url| progress(Progress::LogIn(page))).await;
+        let is_renewed = is_renewed.unwrap_or_else(|error| {
+            journal.gap(GapKind::NotCalled, format!("what needs authorization: cannot log in: {error}"));
+            false
+        });
+        if let Some(connection) = self.connection.take_if(|_| is_renewed) {
+            connection.client.close().await;
+        }
+        is_renewed
+    }
+
+    async fn read_lists(&mut self) -> Listing {
         let mut sections: VecDeque<Section> =
             Section::ALL.into_iter().filter(|section| !self.skipped_sections.contains(section)).collect();
         let mut whole: Option<Listing> = None;
         while let Some(connection) = self.connect().await {
             connection.begin(Phase::Listing);
-            self.announces_changes |= connection.client.take_list_changed();
+            self.announces_changes |= connection.client.changes.take_announcement();
             let manifest = Manifest { server: connection.client.handshake_reply.clone(), ..Manifest::default() };
             let listing = whole.get_or_insert(Listing { manifest, ..Listing::default() });
             while let Some(section) = sections.pop_front_if(|_| listing.interruption.is_none()) {
                 listing.read(&connection, section, self.instance.settings.call_timeout).await;
+            }
+            if let Some(problem) = connection.client.changes.problem() {
+                self.instance.journal.gap(GapKind::BlindSpot, format!("a list that changed for a while: {problem}"));
             }
             self.release(connection, listing.interruption.take()).await;
             if sections.is_empty() {
@@ -168,6 +196,16 @@ impl<'a> Driver<'a> {
         let mut listing = whole.unwrap_or_default();
         let unread = sections.into_iter().map(|section| (section, "the server could not be listed".to_owned()));
         listing.partial.extend(unread);
+        listing
+    }
+
+    async fn list(&mut self) -> Listing {
+        let mut listing = self.read_lists().await;
+        while let Some(challenge) = listing.challenge.take()
+            && self.log_in(&challenge).await
+        {
+            listing = self.read_lists().await;
+        }
         for (section, problem) in &listing.partial {
             let hosts = self.instance.journal.hosts();
             let mut message = problem.clone();
@@ -191,6 +229,9 @@ impl<'a> Driver<'a> {
             *manifest.items_mut(*section) = previous.items(*section).to_vec();
         }
         if manifest != *previous {
+            if let Some(connection) = self.connection.as_ref().filter(|_| !self.announces_changes) {
+                self.announces_changes = connection.client.changes.wait_for_announcement(ANNOUNCEMENT_GRACE).await;
+            }
             later.truncate(MAX_RELISTINGS - 1);
             later.push(Relisting { manifest: manifest.clone(), announced: self.announces_changes });
             self.enqueue(&manifest);
@@ -220,8 +261,14 @@ impl<'a> Driver<'a> {
 
     pub async fn examine_endpoint(&mut self) -> Option<Endpoint> {
         let connection = if self.transport == TransportChoice::Http { self.connect().await? } else { return None };
-        let endpoint = connection.found_endpoint.as_ref()?.examine(self.instance).await;
-        self.release(connection, None).await;
+        let (handshake, has_tools) = (connection.client.handshake, !self.listings.first.tools.is_empty());
+        let endpoint = connection.found_endpoint.as_ref()?.examine(self.instance, handshake, has_tools).await;
+        // Many a legacy server keeps one stream, which a probe has now taken over.
+        let is_lost = endpoint.transport == Transport::Sse && {
+            let reply = connection.request("tools/list", json!({}), STREAM_CHECK_TIMEOUT).await;
+            !matches!(reply, Ok(Ok(_) | Err(Failure::Refused { .. })))
+        };
+        self.release(connection, is_lost.then_some(Interruption::HungUp)).await;
         Some(endpoint)
     }
 
@@ -267,7 +314,15 @@ impl Executor for Driver<'_> {
         };
         let result = if let Ok(Ok(result)) = &mut reply { result.take() } else { Value::Null };
         journal.end_call(outcome, &text, &result);
-        let failure = self.release(connection, reply.err()).await;
+        let (refusal, interruption) = reply.map_or_else(|ended| (None, Some(ended)), |reply| (reply.err(), None));
+        let failure = self.release(connection, interruption).await;
+        if let Some(challenge) = refusal.filter(Failure::is_challenge)
+            && self.log_in(&challenge).await
+        {
+            // The lists may depend on who asks.
+            self.announces_changes = true;
+            return Box::pin(self.call(PlannedCall { call, method, params, replies, depth })).await;
+        }
         if let Some(failure) = &failure {
             tracing::debug!(?outcome, ?limit, "the server did not survive a call");
             let prefix = if call.probe.is_some() { "a probe of " } else { "" };
@@ -276,7 +331,7 @@ impl Executor for Driver<'_> {
         let outcome = if failure.is_some() && outcome != Outcome::TimedOut { Outcome::Crashed } else { outcome };
         let other_replies = network.map_or(&[][..], Network::take_replies_to_try);
         let response = Response { outcome, text, result, events: journal.events_of_step(), other_replies };
-        if self.connection.as_ref().is_some_and(|connection| connection.client.take_list_changed()) {
+        if self.connection.as_ref().is_some_and(|connection| connection.client.changes.take_announcement()) {
             self.announces_changes = true;
             self.list_again().await;
         }

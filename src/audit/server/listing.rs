@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::connection::Connection;
 use super::session::Interruption;
-use crate::client::{PageStatus, Pages};
+use crate::client::{Failure, PageStatus, Pages};
 use crate::model::manifest::{Manifest, Section};
 
 /// A server need not answer for what it does not advertise, and some never do.
@@ -19,6 +19,8 @@ pub struct Listing {
     pub absent: Vec<Section>,
     /// Set if the server must be restarted.
     pub interruption: Option<Interruption>,
+    /// The first demand for credentials that cut a list short.
+    pub challenge: Option<Failure>,
 }
 
 impl Listing {
@@ -42,7 +44,11 @@ impl Listing {
                 Ok(Err(failure)) => {
                     let has_none = failure.is_unknown_method() && pages.is_at_start();
                     let is_excused = is_a_guess || has_none && !(is_advertised && section == Section::Tools);
-                    break (!is_excused).then(|| failure.to_string());
+                    let problem = (!is_excused).then(|| failure.to_string());
+                    if !is_excused && failure.needs_authorization() {
+                        self.challenge.get_or_insert(failure);
+                    }
+                    break problem;
                 }
                 Err(Interruption::TimedOut(_)) if is_optional => break None,
                 Err(interruption) => {

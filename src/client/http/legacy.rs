@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::Method;
-use reqwest::header::ACCEPT;
+use reqwest::header::{ACCEPT, HOST};
 use serde_json::Value;
 use tokio::sync::mpsc::{Receiver, Sender};
 use url::Url;
@@ -78,6 +78,11 @@ async fn listen(endpoint: &Endpoint) -> Result<(Events, Url), HttpError> {
     // The server may use another name for loopback.
     if let Some(post_url) = post_url.as_mut().filter(|post_url| is_loopback(post_url) && is_loopback(&endpoint.url)) {
         let _ = post_url.set_host(endpoint.url.host_str());
+    }
+    // Or it may repeat the `Host` that it was sent.
+    let is_as_sent = |url: &&mut Url| endpoint.headers.get(HOST).is_some_and(|host| host == url.authority());
+    if let Some(post_url) = post_url.as_mut().filter(is_as_sent) {
+        let _ = (post_url.set_host(endpoint.url.host_str()), post_url.set_port(endpoint.url.port()));
     }
     let post_url = post_url.filter(|post_url| post_url.origin() == endpoint.url.origin());
     Ok((events, post_url.ok_or(elsewhere)?))

@@ -1,7 +1,8 @@
 //! The two HTTP transports, written over a plain link so that messages stay as the server sent them.
 
+mod anonymous;
 mod legacy;
-pub mod login;
+mod login;
 mod mirrored;
 mod probe;
 pub mod sse;
@@ -10,14 +11,16 @@ mod streamable;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use anonymous::Visit;
+pub use login::{Login, OAuthClient};
 pub use probe::ProbeRequest;
-use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION, WWW_AUTHENTICATE};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, LOCATION, WWW_AUTHENTICATE};
 use reqwest::{Method, RequestBuilder, Response, redirect};
 use serde_json::{Value, json};
 use url::Url;
 
 use super::framing::messages;
-use super::{Client, Failure, Handshake, Host};
+use super::{Client, Failure, Handshake, Host, Link};
 use crate::model::endpoint::Transport;
 use crate::text::shorten;
 
@@ -35,12 +38,15 @@ pub struct Options {
     pub certificates: Vec<reqwest::Certificate>,
     /// Every connection goes to this unix socket, whatever the URL says.
     pub unix_socket: Option<String>,
+    pub oauth: OAuthClient,
 }
 
 #[derive(Clone)]
 pub struct Endpoint {
     pub url: Url,
     pub headers: HeaderMap,
+    /// With `--login`. Its token replaces any other `Authorization`.
+    pub login: Option<Arc<Login>>,
     http: reqwest::Client,
 }
 
@@ -72,7 +78,7 @@ impl Endpoint {
         http = if is_loopback(&url) { http.no_proxy() } else { http };
         http = options.unix_socket.iter().fold(http, |http, socket| http.unix_socket(socket.clone()));
         let http = http.build().map_err(|error| Failure::from(unreachable(error)))?;
-        Ok(Self { url, headers: options.headers.clone(), http })
+        Ok(Self { url, headers: options.headers.clone(), login: None, http })
     }
 
     pub fn at(&self, url: Url) -> Self {
@@ -80,7 +86,24 @@ impl Endpoint {
     }
 
     fn request(&self, method: Method, url: &Url) -> RequestBuilder {
-        self.http.request(method, url.clone()).headers(self.headers.clone())
+        let mut headers = self.headers.clone();
+        if let Some(bearer) = self.bearer() {
+            headers.insert(AUTHORIZATION, bearer);
+        }
+        self.http.request(method, url.clone()).headers(headers)
+    }
+
+    fn bearer(&self) -> Option<HeaderValue> {
+        self.login.as_ref()?.bearer()
+    }
+
+    pub fn sends_headers(&self) -> bool {
+        !self.headers.is_empty() || self.bearer().is_some()
+    }
+
+    fn open(&self, transport: Transport) -> Link {
+        let open = if transport == Transport::Sse { legacy::open } else { streamable::open };
+        Link { login: self.login.clone(), ..open(self.clone()) }
     }
 
     /// Finds the transport and the handshake that the endpoint speaks.
@@ -102,9 +125,7 @@ impl Endpoint {
                 continue;
             }
             tracing::debug!(?transport, ?handshake, "trying an HTTP transport");
-            let link =
-                if transport == Transport::Sse { legacy::open(self.clone()) } else { streamable::open(self.clone()) };
-            match Client::connect(link, handshake, host.clone()).await {
+            match Client::connect(self.open(transport), handshake, host.clone()).await {
                 Ok(client) => return Ok((client, transport)),
                 Err(failure) if failure.rules_out_the_endpoint() => return Err(failure),
                 Err(failure) => drop(first_failure.get_or_insert(failure)),
@@ -152,6 +173,12 @@ fn header(response: &Response, name: impl reqwest::header::AsHeaderName) -> Opti
     response.headers().get(name)?.to_str().ok().map(String::from)
 }
 
+/// A server may offer each scheme in a header of its own.
+fn challenge(response: &Response) -> Option<String> {
+    let offered = response.headers().get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
+    offered.min_by_key(|value| !value.to_lowercase().contains("bearer")).map(String::from)
+}
+
 fn with_headers(
     request: RequestBuilder,
     all: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
@@ -193,5 +220,5 @@ async fn send(request: RequestBuilder) -> Result<Response, HttpError> {
     let detail = error["message"].as_str().map(|message| format!(": {}", shorten(message, 200)));
     let http_error = HttpError::with(&response, format!("HTTP {status}{}", detail.unwrap_or_default()));
     let is_unknown_method = status == 404 && error["code"] == METHOD_NOT_FOUND;
-    Err(HttpError { challenge: header(&response, WWW_AUTHENTICATE), is_unknown_method, ..http_error })
+    Err(HttpError { challenge: challenge(&response), is_unknown_method, ..http_error })
 }

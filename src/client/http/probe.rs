@@ -5,6 +5,7 @@ use std::time::Duration;
 use reqwest::Method;
 use reqwest::header::{ACCEPT, ACCESS_CONTROL_ALLOW_ORIGIN, CONTENT_TYPE};
 use serde_json::json;
+use url::Url;
 
 use super::{Endpoint, body, header, is_event_stream, streamable, with_headers};
 use crate::model::endpoint::{Probe, Purpose};
@@ -23,12 +24,17 @@ pub struct ProbeRequest {
 }
 
 impl Endpoint {
-    /// `None` if there was no answer in time.
-    pub async fn probe(&self, ProbeRequest { purpose, method, path, headers }: ProbeRequest) -> Option<Probe> {
+    pub(super) fn url_without_credentials(&self, path: &str) -> Url {
         let mut url = self.url.clone();
-        url.set_path(&path);
+        url.set_path(path);
         url.set_query(None);
         let _ = (url.set_username(""), url.set_password(None));
+        url
+    }
+
+    /// `None` if there was no answer in time.
+    pub async fn probe(&self, ProbeRequest { purpose, method, path, headers }: ProbeRequest) -> Option<Probe> {
+        let url = self.url_without_credentials(&path);
         let mut request = self.http.request(method.clone(), url).timeout(TIMEOUT).header(ACCEPT, streamable::ACCEPTED);
         request = with_headers(request, headers);
         if method == Method::POST {
@@ -52,6 +58,8 @@ impl Endpoint {
                 .lines()
                 .any(|line| !secret_ranges("", &shorten(line, 8192), Suspicion::Ordinary).is_empty()),
             path,
+            rpc_method: None,
+            error: None,
         })
     }
 }

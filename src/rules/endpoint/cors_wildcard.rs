@@ -19,8 +19,8 @@ inventory::submit!(Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let Some(endpoint) = &context.observation.endpoint else { return };
-    for probe in [Purpose::Preflight, Purpose::ForeignOrigin].into_iter().filter_map(|purpose| endpoint.probe(purpose))
-    {
+    let from_a_page = [Purpose::Preflight, Purpose::CrossOrigin, Purpose::ForeignOrigin];
+    for probe in from_a_page.into_iter().filter_map(|purpose| endpoint.probe(purpose)) {
         let Some(origin) =
             probe.allowed_origin.as_ref().filter(|origin| *origin == "*" || origin.contains(FOREIGN_HOST))
         else {

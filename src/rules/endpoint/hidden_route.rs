@@ -28,9 +28,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for probe in
         endpoint.found(Purpose::OtherTransport).filter(|probe| probe.content_type.starts_with("text/event-stream"))
     {
-        let bypasses_auth = endpoint.probe(Purpose::Anonymous).is_some_and(|probe| [401, 403].contains(&probe.status));
         let (severity, why) =
-            if bypasses_auth { (High, ", which skips the endpoint's check of credentials") } else { (Low, "") };
+            if endpoint.is_guarded() { (High, ", which skips the endpoint's check of credentials") } else { (Low, "") };
         findings
             .at_endpoint(severity, &probe.path, format!("{} is a second transport{why}", probe.path))
             .note(probe.describe());

@@ -5,7 +5,7 @@ inventory::submit!(Rule {
     id: "origin-unchecked",
     summary: "Can be reached by a web page through DNS rebinding",
     what_it_finds: "A local endpoint without credentials that treats a foreign `Origin` and `Host` like its own: \
-        MEDIUM. A server at a URL is asked only with GET, so there it may be `likely` and not `confirmed`.",
+        MEDIUM. If it takes no second client, and fails both alike, that is `likely` and not `confirmed`.",
     why_it_matters: "A page can point its own name at 127.0.0.1, and the browser then lets it call the server.",
     example: "`initialize` with `Origin: http://elsewhere.test` is answered with 200.",
     what_to_do: "Refuse requests whose `Origin` or `Host` is not the server's own. The official SDKs have a setting \
@@ -19,9 +19,7 @@ inventory::submit!(Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let endpoint = context.observation.endpoint.as_ref();
-    let local =
-        endpoint.filter(|endpoint| endpoint.is_open() && (endpoint.is_loopback || endpoint.listens_on.is_some()));
-    let Some(endpoint) = local else { return };
+    let Some(endpoint) = endpoint.filter(|endpoint| endpoint.is_open_locally()) else { return };
     let Some((own, foreign)) = endpoint.probe(Purpose::Anonymous).zip(endpoint.probe(Purpose::ForeignOrigin)) else {
         return;
     };

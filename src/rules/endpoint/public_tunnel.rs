@@ -20,7 +20,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let is_a_server = origin.process.as_ref().is_some_and(|process| !process.signs.is_empty());
     let (severity, confidence, remark) = match endpoint {
         Some(endpoint) if endpoint.is_open() => (High, Confidence::Confirmed, "; it asks for no credentials"),
-        Some(_) => (Low, Confidence::Confirmed, "; it asks for credentials"),
+        Some(endpoint) if endpoint.is_guarded() => (Low, Confidence::Confirmed, "; it asks for credentials"),
+        Some(_) => (High, Confidence::Likely, ""),
         None if is_a_server => (High, Confidence::Likely, ""),
         None => (Low, Confidence::Possible, "; it may not be an MCP server"),
     };

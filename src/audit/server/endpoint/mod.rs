@@ -1,29 +1,24 @@
-//! Finds the HTTP endpoint of a launched server, and probes any endpoint for the endpoint rules.
+//! Finds the HTTP endpoint of a launched server.
+
+mod probes;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::linux::net::SocketAddrExt;
 use std::time::Duration;
 
-use reqwest::Method;
 use tokio::net::UnixListener;
 use tokio::task::JoinSet;
 use url::Url;
 
 use super::Instance;
-use crate::client::http::{self, Options, ProbeRequest};
+use crate::client::http::{self, Options};
 use crate::client::{Client, Failure};
-use crate::model::endpoint::{Endpoint, FOREIGN_HOST, Purpose, Transport};
+use crate::model::endpoint::Transport;
 use crate::sandbox::Dialer;
-use crate::secrets::values::redact_url;
 
 const USUAL_PATHS: &[&str] =
     &["/mcp", "/sse", "/", "/api/mcp", "/v1/mcp", "/mcp/sse", "/mcp/v1", "/message", "/stream"];
-/// A remote server is someone else's, and gets only the first few of each.
-const ROUTES: &[&str] = &["/admin", "/connectors", "/transports", "/sessions", "/api/connectors", "/internal"];
-const METADATA: &[&str] =
-    &["/config", "/debug", "/.env", "/env", "/debug/vars", "/api/config", "/metrics", "/openapi.json"];
-const MAX_REMOTE_PATHS: usize = 3;
 const POLL_PERIOD: Duration = Duration::from_millis(10);
 /// A stdio server may open a port for something else just before it answers.
 const STDIO_HEAD_START: Duration = Duration::from_millis(100);
@@ -35,49 +30,6 @@ pub struct FoundEndpoint {
     /// `None` for a remote server.
     pub listens_on: Option<SocketAddr>,
     pub _bridge: Option<JoinSet<()>>,
-}
-
-impl FoundEndpoint {
-    pub async fn examine(&self, instance: &Instance<'_>) -> Endpoint {
-        let url = &self.http.url;
-        let is_loopback = self.listens_on.map_or_else(|| http::is_loopback(url), |address| address.ip().is_loopback());
-        let mut probes = Vec::new();
-        for request in self.probe_requests() {
-            probes.extend(self.http.probe(request).await);
-        }
-        let shown = instance.journal.redact(&redact_url(url.as_str()));
-        let sent_credentials = !self.http.headers.is_empty() || shown != url.as_str() || !url.username().is_empty();
-        for probe in &mut probes {
-            probe.path = instance.journal.redact(&probe.path);
-        }
-        let Self { transport, listens_on, .. } = *self;
-        Endpoint { url: shown, transport, listens_on, is_loopback, sent_credentials, probes }
-    }
-
-    fn probe_requests(&self) -> Vec<ProbeRequest> {
-        let own = self.http.url.path();
-        let is_launched = self.listens_on.is_some();
-        let method =
-            if is_launched && self.transport == Transport::StreamableHttp { Method::POST } else { Method::GET };
-        let origin = ("origin", format!("http://{FOREIGN_HOST}"));
-        // After DNS rebinding, a page's requests also carry its own name in the Host header.
-        let host = http::is_loopback(&self.http.url).then(|| ("host", FOREIGN_HOST.to_owned()));
-        let ask =
-            |purpose, method, path: &str, headers| ProbeRequest { purpose, method, path: path.to_owned(), headers };
-        let get = |purpose, path: &str| ask(purpose, Method::GET, path, Vec::new());
-        let preflight = vec![origin.clone(), ("access-control-request-method", "POST".to_owned())];
-        let mut probe_requests = vec![
-            ask(Purpose::Anonymous, method.clone(), own, Vec::new()),
-            ask(Purpose::ForeignOrigin, method, own, [origin].into_iter().chain(host).collect()),
-            ask(Purpose::Preflight, Method::OPTIONS, own, preflight),
-            get(Purpose::Control, "/no-such-page"),
-        ];
-        let max_paths = if is_launched { usize::MAX } else { MAX_REMOTE_PATHS };
-        probe_requests.extend((self.transport != Transport::Sse).then(|| get(Purpose::OtherTransport, "/sse")));
-        probe_requests.extend(ROUTES.iter().take(max_paths).map(|path| get(Purpose::Route, path)));
-        probe_requests.extend(METADATA.iter().take(max_paths).map(|path| get(Purpose::Metadata, path)));
-        probe_requests
-    }
 }
 
 /// Waits for the server to listen, and tries each port that it opens. Fails only if it needs authorization.
