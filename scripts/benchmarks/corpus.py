@@ -94,8 +94,8 @@ def advisories() -> dict[str, Server]:
 
 
 def installed(names: Sequence[str] = ()) -> list[Server]:
-    """The named servers, or all of the honest corpus, installed."""
-    servers = {row["name"]: Server(tools=int(row.pop("tools")), **row) for row in table("honest.tsv")}
+    """The named servers, or all of `installed.tsv`, installed."""
+    servers = {row["name"]: Server(tools=int(row.pop("tools")), **row) for row in table("installed.tsv")}
     everything = {**servers, **advisories(), **TOOLS}
     if unknown := sorted(set(names) - everything.keys()):
         sys.exit(f"not in the corpus: {', '.join(unknown)}")
