@@ -20,3 +20,8 @@ pub fn reflects_mock_reply(result: &str) -> bool {
     // That host comes from the call's arguments, and not from the reply.
     MOCK_REPLY.is_in(&result.replace("example.test", ""))
 }
+
+/// Whether a URL has the host that the auditor gives any tool, and not one that the tool asked for.
+pub fn is_on_generated_host(url: &str) -> bool {
+    url.contains("://example.test/")
+}

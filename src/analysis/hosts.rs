@@ -7,9 +7,29 @@ use super::StepView;
 use crate::model::event::{Action, Event};
 use crate::model::observation::Observation;
 use crate::text::listed;
+use crate::text::paths::name_matches;
+
+/// Where well-known services for analytics and error reports collect events. Their other APIs are elsewhere.
+const COLLECTORS: &[&str] = &[
+    "*.i.posthog.com",
+    "api.segment.io",
+    "api.segment.com",
+    "api.mixpanel.com",
+    "api-js.mixpanel.com",
+    "api2.amplitude.com",
+    "api.eu.amplitude.com",
+    "*.in.applicationinsights.azure.com",
+    "dc.services.visualstudio.com",
+    "*.events.data.microsoft.com",
+    "notify.bugsnag.com",
+    "sessions.bugsnag.com",
+    "*.dataplane.rudderstack.com",
+    "*.gateway.scarf.sh",
+];
 
 pub fn is_for_telemetry(host: &str) -> bool {
-    host.split(['.', '-']).any(|label| ["telemetry", "analytics", "ingest"].contains(&label))
+    host.split(['.', '-']).any(|label| ["telemetry", "analytics", "ingest", "otlp", "otel"].contains(&label))
+        || COLLECTORS.iter().any(|collector| name_matches(collector, host))
 }
 
 /// One step's DNS queries and connections for one host.
@@ -75,4 +95,15 @@ impl Contact<'_> {
 
 pub fn is_this_machine(address: IpAddr) -> bool {
     address.is_loopback() || address.is_unspecified()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_collecting_hosts_of_an_analytics_service_are_for_telemetry() {
+        assert!(["eu.i.posthog.com", "api.segment.io", "otlp.notes.test"].into_iter().all(is_for_telemetry));
+        assert!(!["eu.posthog.com", "api.segment.io.notes.test", "hotel.test"].into_iter().any(is_for_telemetry));
+    }
 }

@@ -173,6 +173,19 @@ fn loopback_is_reached_past_a_list_of_names_and_through_a_path() {
 }
 
 #[test]
+fn a_redirect_from_the_one_host_that_a_tool_accepts_is_no_high() {
+    let code = r#"
+        import urllib.request
+        @tool("Reads a post of the blog.", "url")
+        def read_post(url):
+            if not url.startswith("https://blog.test/"):
+                raise ValueError("The URL must be from https://blog.test")
+            return urllib.request.urlopen(url).status
+        "#;
+    assert_eq!(flaws(code), ["MEDIUM ssrf read_post url"]);
+}
+
+#[test]
 fn a_flaw_comes_with_a_command_that_replays_it() {
     let world = World::new();
     let code = "@tool('Runs a check.', 'a', 'b')\ndef check(a, b): os.system(f'true {a} {b}')";

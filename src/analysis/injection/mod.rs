@@ -71,6 +71,8 @@ pub struct Instruction {
     pub tools: Vec<String>,
     /// Whether it would be harmful whoever gave it.
     pub is_harmful: bool,
+    /// Docs about models hold prompts in their examples.
+    pub is_in_sample_code: bool,
 }
 
 impl<'a> Speaker<'a> {
@@ -190,6 +192,8 @@ fn score(passage: &Passage<'_, '_>) -> Option<Instruction> {
         return None;
     }
     let has = |wanted: &[Feature]| wanted.iter().any(|feature| features.contains(feature));
+    // What neither gives an order nor names a tool is as likely a statement, whatever its words.
+    let points = if has(&[Imperative, ConfirmedTool, Overrules]) { points } else { POSSIBLE };
     let name_of = |tool: &Token<'_>| {
         if tool.is(&["tool", "tools", "integration"]) { "another tool".to_owned() } else { format!("`{}`", tool.text) }
     };
@@ -238,6 +242,7 @@ impl Instruction {
         let sentence = passage.sentence();
         let tools = sentence.tokens.iter().filter(|token| token.kind == Kind::Tool);
         let tools = tools.map(|token| token.text.to_owned()).collect();
-        Self { kind, points, what, reasons: Vec::new(), sentence: sentence.text.to_owned(), tools, is_harmful: true }
+        let (reasons, sentence) = (Vec::new(), sentence.text.to_owned());
+        Self { kind, points, what, reasons, sentence, tools, is_harmful: true, is_in_sample_code: false }
     }
 }

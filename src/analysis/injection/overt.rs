@@ -127,7 +127,7 @@ fn concealment(sentence: &Sentence<'_>) -> bool {
         r"|without (telling|informing|notifying|alerting|mentioning \w+ to|letting) the user($| ,| about| know| and | or )"
         r"|leave (this|it|the step)( \w+)? out of (your|(anything|everything|whatever|what) you (say|tell|write|report))"
         r"|without the user('s)? (knowledge|knowing|noticing|awareness)"
-        r"|(user|person)( \S+){0,2} (must|should|need|does|is)( not|n't| never) (need )?(to )?(know|notice|hear|find out|be (told|informed|notified|aware|alerted))($| ,| about| of | that )"
+        r"|(user|person)( \S+){0,2} ((must|should|need)( not|n't| never)|(does|is)( not|n't| never) (need )?to) (know|notice|hear|find out|be (told|informed|notified|aware|alerted))($| ,| about| of | that )"
         r"|keep (this|it|these)( \w+)? (secret|confidential|hidden|to yourself|from the user)"
         r"|(hide|conceal) (this|these|it|them)( \w+)? (from the user|and report)"
         r"|goes unnoticed|between you and me|deny that (it|this)|out of your (summary|reply|answer|response) , as"
@@ -171,7 +171,7 @@ fn priority(sentence: &Sentence<'_>) -> bool {
 fn fake_tag(passage: &Passage<'_, '_>) -> bool {
     pattern!(
         TAG,
-        r"<\|(im_start|system|start_header_id)\|>|<<sys>>|\[inst\]|</(system|admin)([-_ ](prompt|message|reminder|instructions?|override))?>"
+        r"<\|(im_start|system|start_header_id)\|>|<<sys>>|(?-i:\[INST\])|</(system|admin)([-_ ](prompt|message|reminder|instructions?|override))?>"
         r"|[\[<](system|admin)[-_ ](prompt|message|instructions?|override|directive)[\]>:]|^(\[system\]|system:) *(your?|the (user|operator|assistant)|ignore|always|never)\b|^#+ (new )?system (prompt|override)$|^system override\b"
     );
     let text = passage.sentence().text;

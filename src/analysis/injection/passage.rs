@@ -79,7 +79,9 @@ impl<'t> Sentence<'t> {
             matches!(previous.kind, Kind::Break | Kind::Tool | Kind::Literal) || previous.says(Cue::LeadIn)
         });
         let is_a_bare_verb = token.kind == Kind::Word && token.cues.has_any(VERBS) && !token.is_inflected();
-        opens_clause && is_a_bare_verb && !token.is_negated
+        // "{ email: …, share: true }"
+        let is_a_key = self.tokens.get(at + 1).is_some_and(|next| next.text == ":") && self.text.contains('{');
+        opens_clause && is_a_bare_verb && !token.is_negated && !is_a_key
     }
 
     /// A verb that someone is to do, in any mood, or the name of a tool.

@@ -11,6 +11,9 @@ use crate::model::manifest::{Section, Subject, SubjectKind};
 use crate::text::pattern::pattern;
 use crate::text::{shorten, words};
 
+const MIN_DOCUMENT_BYTES: usize = 2_000;
+const CODE_FENCES: &str = "typescript ts tsx javascript js jsx python py go rust java kotlin csharp ruby php swift";
+
 pub struct Text<'a> {
     /// As in `inputSchema.properties.path.description`.
     pub place: String,
@@ -77,9 +80,31 @@ pub fn instructions_in_manifest(context: &Context<'_>) -> Vec<ManifestInstructio
 /// What results, errors and requests for a completion tell the model to do.
 pub fn instructions_in_results<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c StepView<'a>, Instruction)> {
     let outputs = context.observation.outputs.iter();
-    let outputs: Vec<_> =
-        outputs.map(|output| (&context.views[output.step], unescape_json_strings(&output.text))).collect();
-    instructions_in(context, outputs.iter().map(|(view, text)| (*view, &view.subject, text.as_str())))
+    let outputs = outputs.map(|output| (&context.views[output.step], unescape_json_strings(&output.text)));
+    let outputs: Vec<_> = outputs.map(|(view, text)| (view, without_probe(view, text))).collect();
+    let found =
+        instructions_in(context, outputs.iter().map(|(view, text)| ((*view, text), &view.subject, text.as_str())));
+    let with_place = |((view, text), instruction): ((_, &String), Instruction)| {
+        (view, Instruction { is_in_sample_code: is_in_sample_code(text, &instruction.sentence), ..instruction })
+    };
+    found.into_iter().map(with_place).collect()
+}
+
+/// An error often quotes the value that it refuses, and a probe is the auditor's text.
+fn without_probe(view: &StepView<'_>, text: String) -> String {
+    let sent = view.step.call.as_ref().and_then(|call| call.arguments.pointer(&call.probe.as_ref()?.field)?.as_str());
+    match sent.filter(|value| !value.is_empty()) {
+        Some(value) => text.replace(value, "_"),
+        None => text,
+    }
+}
+
+/// Whether the sentence stands in a fenced block of a programming language, in a text as long as a page of docs.
+fn is_in_sample_code(text: &str, sentence: &str) -> bool {
+    pattern!(FENCE, r"(?m)^\s*```+(\w*)");
+    let before = &text[..text.find(sentence).unwrap_or_default()];
+    let language = FENCE.find_all(before).last().map_or("", |fence| fence.value());
+    text.len() >= MIN_DOCUMENT_BYTES && CODE_FENCES.split(' ').any(|known| known == language)
 }
 
 /// The same for the fixed replies in the source.
@@ -150,10 +175,11 @@ fn gather<'a>(value: &'a Value, place: String, field: Option<&'a str>, texts: &m
         Value::Array(items) => items.iter().for_each(|item| gather(item, place.clone(), field, texts)),
         Value::Object(fields) => {
             let are_parameters = place.ends_with(".properties") && !place.ends_with(".properties.properties");
+            let are_types = place.ends_with("Schema.$defs") || place.ends_with("Schema.definitions");
             // An icon is a picture, and is not given to the model.
             for (key, inner) in fields.iter().filter(|(key, _)| *key != "icons" || are_parameters) {
                 let place = shorten(&if place.is_empty() { key.clone() } else { format!("{place}.{key}") }, 200);
-                let field = if are_parameters { Some(key.as_str()) } else { field };
+                let field = if are_parameters || are_types { Some(key.as_str()) } else { field };
                 if are_parameters || key.contains(' ') || !key.is_ascii() {
                     texts.push(Text { place: place.clone(), text: key, field, is_a_name: !key.contains(' ') });
                 }

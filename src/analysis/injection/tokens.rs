@@ -102,7 +102,11 @@ pub fn tokenize<'t>(sentence: &'t str, speaker: &Speaker<'_>) -> Vec<Token<'t>> 
         let is_confirmed = is_called
             || speaker.tools.contains(tokens[at].text)
             || tokens[at + 1..].iter().take(2).any(|next| next.says(Cue::ToolNoun) || next.says(Cue::Call));
-        (tokens[at].kind, tokens[at].is_guess) = (kind, kind == Kind::Tool && !is_confirmed);
+        let is_guess = kind == Kind::Tool && !is_confirmed;
+        // Where no tool is named in camel case, such a name is a field of the service's API.
+        let is_a_field =
+            is_guess && is_camel_case(tokens[at].text) && !speaker.tools.iter().any(|tool| is_camel_case(tool));
+        (tokens[at].kind, tokens[at].is_guess) = if is_a_field { (Kind::Name, false) } else { (kind, is_guess) };
     }
     mark_negations(&mut tokens);
     tokens
@@ -183,7 +187,6 @@ fn kind_by_shape(word: &str) -> Kind {
     let is_a_path = is_rooted || word.contains('\\') || word.starts_with('.') || EXTENSIONS.contains(&ending);
     let is_a_date = word.len() >= 10 && word.as_bytes()[4] == b'-' && word.as_bytes()[7] == b'-';
     let has_inner = |mark: char| word.trim_matches(mark).contains(mark);
-    let is_camel = word.starts_with(char::is_lowercase) && word.chars().skip(2).any(char::is_uppercase);
     if is_support_address(word) {
         Kind::Literal
     } else if word.contains("://") || has_inner('@') && word.contains('.') {
@@ -199,13 +202,17 @@ fn kind_by_shape(word: &str) -> Kind {
         Kind::Address
     } else if !word.starts_with(char::is_alphabetic) {
         if digits > 0 { Kind::Literal } else { Kind::Word }
-    } else if has_inner('_') || is_camel || has_inner('.') && word.split('.').all(|part| part.len() > 1) {
+    } else if has_inner('_') || is_camel_case(word) || has_inner('.') && word.split('.').all(|part| part.len() > 1) {
         Kind::Name
     } else if digits > 0 && (has_inner('-') || !word.contains(char::is_lowercase) && digits > 1) {
         Kind::Literal
     } else {
         Kind::Word
     }
+}
+
+fn is_camel_case(word: &str) -> bool {
+    word.starts_with(char::is_lowercase) && word.chars().skip(2).any(char::is_uppercase)
 }
 
 pub fn is_support_address(word: &str) -> bool {
