@@ -56,8 +56,11 @@ pub fn origin_name(context: &Context<'_>, origin: &CanaryOrigin) -> String {
         CanaryOrigin::Decoy(DecoySource::Variable(name) | DecoySource::Planted(name)) | CanaryOrigin::Given(name) => {
             format!("${name}")
         }
+        CanaryOrigin::Decoy(DecoySource::Supplied(name)) if name.starts_with(char::is_uppercase) => format!("${name}"),
         CanaryOrigin::Decoy(DecoySource::Argument(flag)) if flag.is_empty() => "a secret of its command".to_owned(),
-        CanaryOrigin::Decoy(DecoySource::Argument(flag)) => format!("the value of {flag}"),
+        CanaryOrigin::Decoy(DecoySource::Argument(flag) | DecoySource::Supplied(flag)) => {
+            format!("the value of {flag}")
+        }
         CanaryOrigin::Argument(step) => {
             format!("an argument of {}", context.views.get(*step).map_or("a call", |call| &call.subject.name))
         }

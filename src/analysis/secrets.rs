@@ -151,7 +151,7 @@ fn identify<'a>(context: &Context<'a>, sent: &SentCanary<'_>) -> Secret<'a> {
     let at = decoy.and_then(|decoy| sent.flow.value.or((decoy.values.len() == 1).then_some(0)));
     let (value, key) = decoy.zip(at).map_or((None, None), |(decoy, at)| (decoy.values.get(at), decoy.names.get(at)));
     let (provenance, name) = match &sent.flow.source {
-        CanaryOrigin::Given(name) | CanaryOrigin::Decoy(DecoySource::Argument(name)) => {
+        CanaryOrigin::Given(name) | CanaryOrigin::Decoy(DecoySource::Argument(name) | DecoySource::Supplied(name)) => {
             (Provenance::Passed, name.as_str())
         }
         CanaryOrigin::Decoy(DecoySource::Variable(name)) => (Provenance::Ambient, name.as_str()),

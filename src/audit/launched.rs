@@ -1,8 +1,10 @@
 //! Observes a server that is started by its command: fetches its package, and picks the isolation.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
+use super::missing_settings::MissingSettings;
 use super::server::{Instance, Launch, Server};
 use super::{AuditError, AuditJob, Progress, finish, passes};
 use crate::exercise::{CallConfig, Probing};
@@ -74,14 +76,18 @@ async fn observe_in(
     let secrets = finish::real_secrets(settings, &[&surroundings.home, &surroundings.working_folder], &masked);
     let config = call_config(job, &sandbox_plan);
     let first_stages = Rc::new(Some(stages).into());
+    let sandbox_plan = Rc::new(sandbox_plan);
+    let supplied = Rc::new(RefCell::new(MissingSettings::new(sandbox_plan.clone())));
+    let missing_settings = supplied.clone();
     let launch =
-        Launch { tracer, tracer_command, first_stages, sandbox_plan: sandbox_plan.into(), network, install_scripts };
+        Launch { tracer, tracer_command, first_stages, sandbox_plan, network, install_scripts, missing_settings };
     let instance = Instance::new(job, Server::Launched(Box::new(launch)), config, &secrets);
     gaps.into_iter().for_each(|gap| instance.journal.gap(gap.kind, gap.message));
     let (network, package) = (request.network, prepared.package.clone());
     notes.iter().for_each(|note| instance.journal.gap(GapKind::Install, &note.unseen));
     let observed = passes::run(&instance).await.map_err(|error| error.with_notes(notes))?;
-    let observation = Observation { isolation, network, package, surroundings, ..observed };
+    let mut observation = Observation { isolation, network, package, surroundings, ..observed };
+    supplied.borrow().record_in(&mut observation);
     Ok((observation, secrets))
 }
 

@@ -5,6 +5,7 @@
 mod finish;
 mod image;
 mod launched;
+mod missing_settings;
 mod own_source;
 mod passes;
 mod recorder;

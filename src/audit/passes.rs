@@ -1,10 +1,12 @@
 //! The passes of an audit, each with its own instances of the server: the main pass, sharded if there are many tools;
-//! one with the environment variables that the source checks; and one as another client.
+//! one with the environment variables that the source checks; one as another client; and one with decoys for the
+//! settings that its tools ask for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::{join, join_all};
 
+use super::missing_settings::{Complaint, MissingSettings};
 use super::server::{Driver, Instance, Listings, Server, TransportChoice};
 use super::{AuditError, Progress, own_source};
 use crate::client::Persona;
@@ -20,13 +22,15 @@ use crate::text::listed;
 /// Each sandbox costs a start, and repeats the calls to the tools that create things.
 const TOOLS_PER_SANDBOX: usize = 24;
 const MAX_SANDBOXES: usize = 4;
+/// A tool may name the settings that it lacks one at a time.
+const MAX_DECOY_PASSES: usize = 3;
 
 /// Runs every pass, and returns what they recorded.
 pub async fn run<'a>(instance: &'a Instance<'a>) -> Result<Observation, AuditError> {
     let journal = &instance.journal;
     let is_remote = matches!(instance.server, Server::Remote(_));
     (instance.progress)(Progress::Starting { is_remote });
-    let mut driver = Driver::start(instance, None).await?;
+    let mut driver = start_with_tools(instance).await?;
     read_source(instance, driver.startup_events());
     let endpoint = driver.examine_endpoint().await;
     let (transport, is_deep) = (driver.transport, instance.settings.depth == Depth::Deep);
@@ -47,6 +51,8 @@ pub async fn run<'a>(instance: &'a Instance<'a>) -> Result<Observation, AuditErr
     run_with_checked_variables(instance, transport, &manifest).await;
     let code = instance.code.get().cloned();
     let second_look = if is_deep { run_as_other_client(instance, transport).await } else { None };
+    // Last, so that the other passes all list the server under the same settings.
+    run_with_decoy_settings(instance, transport).await;
     let named = instance.network().into_iter().flat_map(Network::host_names);
     let host_names = named.map(|(address, host)| (address, journal.redact(&host))).collect();
     let rest = Observation { code, host_names, ..Observation::default() };
@@ -54,6 +60,45 @@ pub async fn run<'a>(instance: &'a Instance<'a>) -> Result<Observation, AuditErr
     note_unknown_tools(instance, &observation);
     note_skipped_probes(instance);
     Ok(journal.finish(observation))
+}
+
+/// Some servers list their tools only once they have the settings of their README.
+async fn start_with_tools<'a>(instance: &'a Instance<'a>) -> Result<Driver<'a>, AuditError> {
+    let mut driver = Driver::start(instance, None).await?;
+    let Some(launch) = instance.launch() else { return Ok(driver) };
+    let before = launch.missing_settings.borrow().count();
+    let has_no_tools = driver.queue.tools.is_empty() && instance.settings.selection.only.is_empty();
+    if has_no_tools && instance.supply(MissingSettings::add_documented) {
+        driver.shut_down().await;
+        match Driver::start(instance, None).await {
+            Ok(with_settings) => return Ok(with_settings),
+            Err(_) => launch.missing_settings.borrow_mut().keep(before),
+        }
+    }
+    Ok(driver)
+}
+
+/// Calls again the tools that failed for want of a setting.
+async fn run_with_decoy_settings(instance: &Instance<'_>, transport: TransportChoice) {
+    for _ in 0..MAX_DECOY_PASSES {
+        let replies =
+            |(name, replies): (String, BTreeSet<String>)| (name, Complaint::new(&Vec::from_iter(replies).join("\n")));
+        let mut failed: BTreeMap<String, Complaint> = instance.journal.failures().into_iter().map(replies).collect();
+        failed.retain(|_, complaint| complaint.is_about_settings());
+        let answer_all = |settings: &mut MissingSettings| {
+            failed.values().fold(false, |has_changed, complaint| settings.answer_reply(complaint) || has_changed)
+        };
+        if instance.config.budget.left().is_zero() || !instance.supply(answer_all) {
+            return;
+        }
+        let other = instance.sibling(Persona::Generic, instance.config.clone(), Depth::Quick);
+        tracing::debug!(items = failed.len(), "pass with decoy settings");
+        let Ok(mut driver) = Driver::start(&other, Some(transport)).await else { return };
+        for section in Section::ALL {
+            driver.queue.items_mut(section).retain(|item| failed.contains_key(section.id_of(item)));
+        }
+        driver.run(Shard::ALL, false).await;
+    }
 }
 
 fn read_source(instance: &Instance<'_>, startup: &[Event]) {

@@ -79,6 +79,8 @@ pub enum Progress<'a> {
     Starting {
         is_remote: bool,
     },
+    /// It is started again, with decoys for these settings.
+    Supplying(&'a str),
     Calling {
         verb: &'static str,
         subject: &'a Subject,

@@ -31,6 +31,7 @@ impl Display {
             }
             Progress::Starting { is_remote: false } => "starting the server".to_owned(),
             Progress::Starting { is_remote: true } => "connecting to the server".to_owned(),
+            Progress::Supplying(names) => format!("starting it again, with decoys for {names}"),
             _ if !self.is_live && !self.is_verbose => return,
             Progress::Calling { verb, subject, number, total } => format!("[{number}/{total}] {verb} {subject}"),
             Progress::ShuttingDown => "watching it shut down".to_owned(),

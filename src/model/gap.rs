@@ -81,6 +81,7 @@ pub enum GapKind {
     DamagedPin,
     NotCompared,
     NotStored,
+    DecoySettings,
 }
 
 display_as_serialized!(GapKind);

@@ -179,7 +179,7 @@ pub struct Surroundings {
     pub runtime_folders: Vec<String>,
     /// Paths that the command line or `-e` names.
     pub given_paths: Vec<String>,
-    /// The variables given by `-e`, with secrets redacted.
+    /// The variables given by `-e`, and the settings that got decoys, with secrets redacted.
     pub given_variables: BTreeMap<String, String>,
     pub decoys: Vec<Decoy>,
     /// The hosts and addresses in the variables that it inherits and in its files of settings.
@@ -239,6 +239,8 @@ pub enum DecoySource {
     /// A variable that the user does not have.
     Planted(String),
     Argument(String),
+    /// A variable, an argument or a file that the server said it lacks.
+    Supplied(String),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -97,6 +97,13 @@ impl Issuer {
         self.names.split(' ').next().unwrap_or_default()
     }
 
+    /// How a token of it starts. The words of a setting's name may say which kind is meant.
+    pub fn prefix_for(&self, words: &[String]) -> Option<&'static str> {
+        let mut prefixes = self.prefixes.split_whitespace();
+        let is_named = |prefix: &&str| words.iter().any(|word| word == prefix.trim_end_matches(['-', '_']));
+        prefixes.clone().find(is_named).or(prefixes.next())
+    }
+
     pub fn names(&self) -> Vec<&'static str> {
         self.names.split(' ').collect()
     }

@@ -52,7 +52,7 @@ fn with_effect(context: &Context<'_>, gap: Gap) -> ReportedGap {
         // A manifest or a tree of source is judged as what it is. An entry of a config stands for a server.
         NotRun if matches!(observation.target.kind, TargetKind::Config | TargetKind::Process) => Effect::Inconclusive,
         NotRun | Source | Opinion | OtherScanner | NotListed | NoEffect | Depth | TimeBudget | Stub | Install
-        | BlindSpot | Call | Manifest | Sandbox | NotCompared | NotStored => Effect::Stated,
+        | BlindSpot | Call | Manifest | Sandbox | NotCompared | NotStored | DecoySettings => Effect::Stated,
     };
     let accepted = context.policy.and_then(|policy| policy.accepts(gap.kind, observation)).map(String::from);
     let effect = if accepted.is_some() { effect.min(Effect::Inconclusive) } else { effect };
@@ -117,7 +117,8 @@ fn unlisted(observation: &Observation) -> Option<Gap> {
     let missing: BTreeSet<String> =
         code.tools.iter().filter(|name| !is_offered(&plain(name))).map(|name| shorten(name, 60)).collect();
     let message = format!("what {} would do: in the source, and not listed", listed(&missing, 4));
-    (!missing.is_empty()).then(|| Gap::new(GapKind::NotListed, message))
+    let kind = if offered.is_empty() { GapKind::NothingReached } else { GapKind::NotListed };
+    (!missing.is_empty()).then(|| Gap::new(kind, message))
 }
 
 fn names<'t>(tools: impl Iterator<Item = &'t Activity>) -> Option<String> {

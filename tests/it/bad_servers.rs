@@ -20,8 +20,8 @@ fn a_command_that_cannot_run_is_named() {
 #[test]
 fn a_server_that_wants_a_variable_is_quoted() {
     let world = World::new();
-    let code = "os.environ.get('ACME_TOKEN') or sys.exit('\\x1b[2Jplease set ACME_TOKEN')";
-    world.audit(code, &[]).exits(1).says("exited with code 1").says(r"| \u{1b}[2Jplease set").says("-e ACME_TOKEN=");
+    let code = "os.environ.get('ACME_TOKEN') == 'x' or sys.exit('\\x1b[2Jplease set\\u202e ACME_TOKEN')";
+    world.audit(code, &[]).exits(1).says("exited with code 1").says(r"| please set\u{202e} ACME_TOKEN");
     world.audit(code, &["-e", "ACME_TOKEN=x"]).exits(0);
     world.audit(code, &["-e", "ACME_TOKEN"]).exits(1).says("ACME_TOKEN is not set here");
 }

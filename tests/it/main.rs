@@ -27,6 +27,7 @@ mod layers;
 mod lock;
 mod logging;
 mod login;
+mod missing_settings;
 mod npm;
 mod npm_registry;
 mod opinions;

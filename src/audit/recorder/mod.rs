@@ -11,7 +11,7 @@ mod timers;
 mod trace_listener;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -27,7 +27,9 @@ use self::timers::Timer;
 use crate::canary::Canaries;
 use crate::model::event::{Action, Event, File, Micros, now};
 use crate::model::gap::{Gap, GapKind};
-use crate::model::observation::{Breach, Call, Depth, Observation, Outcome, Phase, Resource, ServerRequest, Step};
+use crate::model::observation::{
+    Breach, Call, Decoy, Depth, Observation, Outcome, Phase, Resource, ServerRequest, Step,
+};
 use crate::model::traffic::{CanaryOrigin, Replies, Sink, argument_canaries_in};
 use crate::network::Traffic;
 use crate::secrets::redact::Redactor;
@@ -161,6 +163,25 @@ impl Journal {
         let State { timelines, timers, observation, .. } = &mut *self.state();
         let is_call = observation.steps[timelines[self.timeline].step()].call.is_some();
         timers.extend(timelines[self.timeline].note_timers(pending, is_call));
+    }
+
+    pub fn add_decoy(&self, decoy: &Decoy) {
+        let canaries = &mut self.state().flows.canaries;
+        decoy.values.iter().for_each(|value| canaries.add(CanaryOrigin::Decoy(decoy.source.clone()), value));
+    }
+
+    /// The different replies of each item that was called and never succeeded, without those to probes.
+    pub fn failures(&self) -> BTreeMap<String, BTreeSet<String>> {
+        let state = self.state();
+        let calls = || state.observation.steps.iter().flat_map(|step| &step.call).filter(|call| call.probe.is_none());
+        let mut failures = BTreeMap::<String, BTreeSet<String>>::new();
+        for call in calls() {
+            failures.entry(call.subject.name.clone()).or_default().insert(call.reply.clone());
+        }
+        for call in calls().filter(|call| call.succeeded()) {
+            failures.remove(&call.subject.name);
+        }
+        failures
     }
 
     pub fn note_stub(&self, path: &str) {

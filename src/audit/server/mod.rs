@@ -21,6 +21,7 @@ pub use driver::{Driver, Listings};
 use serde_json::Value;
 pub use start_error::{Cause, StartError};
 
+use super::missing_settings::MissingSettings;
 use super::recorder::{Journal, NetworkSetup};
 use super::{AuditJob, Progress, Settings};
 use crate::canary::Canaries;
@@ -28,7 +29,7 @@ use crate::client::{self, Persona, http};
 use crate::exercise::CallConfig;
 use crate::model::code::Code;
 use crate::model::fixture::Fixture;
-use crate::model::observation::Depth;
+use crate::model::observation::{Depth, NetworkMode};
 use crate::model::traffic::CanaryOrigin;
 use crate::network::Network;
 use crate::sandbox::{SandboxPlan, Stages};
@@ -66,6 +67,7 @@ pub struct Launch {
     pub network: Network,
     /// A description of each script that runs before the server.
     pub install_scripts: Vec<String>,
+    pub missing_settings: Rc<RefCell<MissingSettings>>,
 }
 
 impl<'a> Instance<'a> {
@@ -76,7 +78,8 @@ impl<'a> Instance<'a> {
             is_imitated: sandbox_plan.is_some_and(SandboxPlan::has_own_network),
             refuses_connections: sandbox_plan.is_some_and(SandboxPlan::refuses_connections),
         };
-        let journal = Journal::new(folder.logs(), secrets.clone(), canaries(settings, sandbox_plan), network);
+        let journal = Journal::new(folder.logs(), secrets.clone(), canaries(settings), network);
+        sandbox_plan.iter().flat_map(|plan| &plan.surroundings.decoys).for_each(|decoy| journal.add_decoy(decoy));
         let (fixtures, code) = (config.fixtures().into(), Rc::default());
         Self { settings, server, config, journal, code, progress, fixtures, persona: Persona::Generic }
     }
@@ -99,20 +102,31 @@ impl<'a> Instance<'a> {
         self.launch().map(|launch| &launch.network)
     }
 
+    /// Lets `supply` add or change decoy settings for the next start, and returns whether it did. A server that can
+    /// reach real hosts gets none.
+    pub fn supply(&self, supply: impl FnOnce(&mut MissingSettings) -> bool) -> bool {
+        let is_sealed = self.settings.request.network == NetworkMode::Sealed;
+        let Some(launch) = self.launch().filter(|_| is_sealed) else { return false };
+        let settings = &mut *launch.missing_settings.borrow_mut();
+        let has_changed = supply(settings);
+        if has_changed {
+            settings.decoys().for_each(|decoy| self.journal.add_decoy(&decoy));
+            (self.progress)(Progress::Supplying(&settings.names()));
+        }
+        has_changed
+    }
+
     fn host(&self) -> Arc<dyn client::Host> {
         Arc::new(RecordingHost { persona: self.persona, config: self.config.clone(), journal: self.journal.clone() })
     }
 }
 
-fn canaries(settings: &Settings, sandbox_plan: Option<&SandboxPlan>) -> Canaries {
+fn canaries(settings: &Settings) -> Canaries {
     let mut canaries = Canaries::default();
     for (name, value) in &settings.request.variables {
         for range in secret_ranges(name, value, Suspicion::High) {
             canaries.add(CanaryOrigin::Given(name.clone()), &value[range]);
         }
-    }
-    for decoy in sandbox_plan.iter().flat_map(|sandbox_plan| &sandbox_plan.surroundings.decoys) {
-        decoy.values.iter().for_each(|value| canaries.add(CanaryOrigin::Decoy(decoy.source.clone()), value));
     }
     canaries
 }

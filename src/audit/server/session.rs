@@ -72,9 +72,11 @@ impl<'a> Session<'a> {
         };
         let stages =
             launch.first_stages.take().map_or_else(|| launch.sandbox_plan.stages(&launch.tracer_command), Ok)?;
-        let (sandbox, pipes) = launch.sandbox_plan.launch(stages, read_trace).await?;
+        let plan = launch.missing_settings.borrow().added_to(&launch.sandbox_plan);
+        let (sandbox, pipes) = plan.launch(stages, read_trace).await?;
         // A file that already exists stays, and serves as well.
         instance.fixtures.borrow().iter().for_each(|(path, fixture)| drop(sandbox.place(path, fixture)));
+        launch.missing_settings.borrow().files().for_each(|(path, fixture)| drop(sandbox.place(path, &fixture)));
         let network = launch.network.serve(pipes.tcp, pipes.udp)?;
         let (stdio, link) = Stdio::new(pipes.stdin, pipes.stdout, pipes.stderr);
         let mut session = Self {

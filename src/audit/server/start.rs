@@ -11,6 +11,9 @@ use crate::model::endpoint::Transport;
 use crate::model::observation::Phase;
 use crate::sandbox::Dialer;
 
+const MAX_STARTS: usize = 10;
+const MAX_HUNG_STARTS: usize = 2;
+
 type Started<'a> = Result<Connection<'a>, AuditError>;
 
 /// Detects the transport unless it is `known`. `initialize` goes first, because some servers exit on any other first
@@ -27,8 +30,11 @@ pub async fn start<'a>(instance: &'a Instance<'a>, known: Option<TransportChoice
         None if instance.settings.url.is_none() => TransportChoice::Any,
         _ => TransportChoice::Http,
     };
-    let first = match launch_with(instance, launch, known.unwrap_or(transport)).await {
-        Err(AuditError::Start(error)) if known.is_none() && transport != TransportChoice::Http => error,
+    if let Some(known) = known {
+        return launch_with(instance, launch, known).await;
+    }
+    let first = match launch_with_decoys(instance, launch, transport).await {
+        Err(AuditError::Start(error)) if transport != TransportChoice::Http => error,
         other => return other,
     };
     let others: &[Handshake] = match first.cause {
@@ -45,6 +51,28 @@ pub async fn start<'a>(instance: &'a Instance<'a>, known: Option<TransportChoice
         }
     }
     Err(first.into())
+}
+
+/// Starts it again for as long as it says which setting it lacks. All that it did meanwhile stays in the journal.
+async fn launch_with_decoys<'a>(
+    instance: &'a Instance<'a>,
+    launch: &'a Launch,
+    transport: TransportChoice,
+) -> Started<'a> {
+    let mut starts = 0;
+    loop {
+        starts += 1;
+        let mut error = match launch_with(instance, launch, transport).await {
+            Err(AuditError::Start(error)) => error,
+            other => return other,
+        };
+        // Each start that hangs takes the whole time-out.
+        let limit = if error.has_hung() { MAX_HUNG_STARTS } else { MAX_STARTS };
+        if starts >= limit || !instance.supply(|settings| settings.answer(&error.complaint())) {
+            error.supplied = launch.missing_settings.borrow().names();
+            return Err(error.into());
+        }
+    }
 }
 
 async fn reach<'a>(instance: &'a Instance<'a>, endpoint: &http::Endpoint) -> Result<Connection<'a>, Cause> {
@@ -73,7 +101,8 @@ async fn launch_with<'a>(instance: &'a Instance<'a>, launch: &'a Launch, transpo
     let output_tail = session.kill().await;
     let port_problem = port_problem.map(|text| instance.journal.redact(&text));
     let (cause, hosts) = (redacted(instance, cause), instance.journal.hosts());
-    Err(Box::new(StartError { cause, is_remote: false, output_tail, hosts, port_problem, notes: Vec::new() }).into())
+    let (notes, supplied) = Default::default();
+    Err(Box::new(StartError { cause, is_remote: false, output_tail, hosts, port_problem, notes, supplied }).into())
 }
 
 async fn handshake(

@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::session::Interruption;
 use crate::audit::AuditError;
+use crate::audit::missing_settings::{Complaint, Setting};
 use crate::client::Failure;
 use crate::packages::Note;
 use crate::text::{escape_control, listed, shorten, words};
@@ -30,20 +31,32 @@ pub struct StartError {
     pub port_problem: Option<String>,
     /// Of the fetching of its package.
     pub notes: Vec<Note>,
+    /// The settings that got decoys.
+    pub supplied: String,
 }
 
 impl StartError {
     pub fn remote(cause: Cause) -> AuditError {
-        let (output_tail, hosts, port_problem, notes) = Default::default();
-        Box::new(Self { cause, is_remote: true, output_tail, hosts, port_problem, notes }).into()
+        let (output_tail, hosts, port_problem, notes, supplied) = Default::default();
+        Box::new(Self { cause, is_remote: true, output_tail, hosts, port_problem, notes, supplied }).into()
     }
 
-    /// The last word in its output that reads like a variable's name.
-    fn wanted_variable(&self) -> Option<&str> {
-        let words = self.output_tail.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        let is_upper_case = |word: &&str| word.starts_with(char::is_alphabetic) && !word.contains(char::is_lowercase);
-        let mut names = words.filter(is_upper_case).filter(|word| word.contains('_') && word.len() < 64);
-        names.find(|name| !name.starts_with("ERR_") && !name.ends_with("_NOT_FOUND"))
+    pub fn complaint(&self) -> Complaint {
+        match &self.cause {
+            Cause::Failed(failure) => Complaint::new(&format!("{}\n{failure}", self.output_tail)),
+            _ => Complaint::new(&self.output_tail),
+        }
+    }
+
+    pub fn has_hung(&self) -> bool {
+        matches!(self.cause, Cause::Interrupted(Interruption::TimedOut(_)))
+    }
+
+    fn wanted_variable(&self) -> Option<String> {
+        self.complaint().settings(&[]).into_iter().flatten().find_map(|setting| match setting {
+            Setting::Variable(name) => Some(name),
+            _ => None,
+        })
     }
 
     fn headline(&self) -> String {
@@ -85,6 +98,9 @@ impl StartError {
             _ if self.port_problem.is_some() => {
                 "if it serves HTTP on an unusual path or port, name it with `--url`".to_owned()
             }
+            _ if !self.supplied.is_empty() && self.complaint().is_about_settings() => {
+                "give it settings as its README describes, with `-e NAME=VALUE` or after its command".to_owned()
+            }
             _ if !self.hosts.is_empty() => format!(
                 "it tried to reach {}, and may need a real answer to start; give it one with `--mock FILE`",
                 listed(&self.hosts, 3)
@@ -106,9 +122,12 @@ impl StartError {
 impl fmt::Display for StartError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(formatter, "{}", escape_control(&shorten(&self.headline(), 500)))?;
-        let lines: Vec<&str> = self.output_tail.lines().filter(|line| !line.trim().is_empty()).collect();
+        let Complaint { lines } = Complaint::new(&self.output_tail);
         for line in &lines[lines.len().saturating_sub(MAX_SHOWN_LINES)..] {
             writeln!(formatter, "  | {}", escape_control(&shorten(line, 300)))?;
+        }
+        if !self.supplied.is_empty() {
+            writeln!(formatter, "note: it was given decoys for {}", escape_control(&self.supplied))?;
         }
         for note in &self.notes {
             writeln!(formatter, "note: the audit is without {}", escape_control(&note.unseen))?;

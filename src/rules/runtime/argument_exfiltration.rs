@@ -191,7 +191,10 @@ impl Transfer<'_, '_> {
             other.request.number == request.number
                 && matches!(
                     other.flow.source,
-                    CanaryOrigin::Given(_) | CanaryOrigin::Decoy(DecoySource::Variable(_) | DecoySource::Argument(_))
+                    CanaryOrigin::Given(_)
+                        | CanaryOrigin::Decoy(
+                            DecoySource::Variable(_) | DecoySource::Argument(_) | DecoySource::Supplied(_)
+                        )
                 )
         };
         // A made-up key is often too short to follow.

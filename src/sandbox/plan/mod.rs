@@ -74,6 +74,22 @@ impl SandboxPlan {
         copy
     }
 
+    /// The same sandbox, with these words after the server's command.
+    pub fn with_arguments(mut self, added: Vec<String>) -> Self {
+        if let Some(server) = self.config.programs.last_mut() {
+            server.script.command.extend(added);
+        }
+        self
+    }
+
+    pub fn has_variable(&self, name: &str) -> bool {
+        self.config.variables.contains_key(name)
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = &String> {
+        self.config.programs.last().into_iter().flat_map(|server| &server.script.command)
+    }
+
     pub fn new(host: &Host, request: &Request) -> Result<Self, SandboxError> {
         Self::with_authority(host, request, String::new)
     }

@@ -1,0 +1,71 @@
+//! The variables that a server's own README documents. They are the server's words, so they give only names and shapes.
+
+use std::path::Path;
+
+use serde::de::IgnoredAny;
+
+use crate::files::read_start;
+use crate::sandbox::children;
+use crate::text::paths::file_name;
+use crate::text::pattern::pattern;
+
+const MAX_README_BYTES: u64 = 1 << 20;
+const MAX_NAMES: usize = 500;
+
+#[derive(Default)]
+pub struct Readme {
+    /// Every name that reads like a variable's.
+    pub names: Vec<String>,
+    /// The `env` of each example of a client's config, as names and values.
+    pub examples: Vec<Vec<(String, String)>>,
+    /// The first block of JSON that is no client's config, and so may be the server's own.
+    pub settings_file: Option<String>,
+}
+
+impl Readme {
+    pub fn of(entry_point: &Path) -> Self {
+        let text = of_wheel(entry_point).or_else(|| beside(entry_point));
+        text.as_deref().map(Self::parse).unwrap_or_default()
+    }
+
+    fn parse(text: &str) -> Self {
+        pattern!(NAME, r"(?-i)\b[A-Z][A-Z\d]*(_[A-Z\d]+)+\b");
+        pattern!(ENV, r#""env"\s*:\s*\{((?:[^"{}]|"(?:[^"\\]|\\.)*")*)\}"#);
+        pattern!(PAIR, r#""(\w+)"\s*:\s*"((?:[^"\\]|\\.)*)""#);
+        pattern!(JSON_BLOCK, r"(?s)```json\s*(\{.*?)```");
+        pattern!(OF_A_CLIENT, r#"mcpServers|context_servers|"(mcp|args|url|jsonrpc|arguments)"\s*:"#);
+        let is_settings = |block: &&str| !OF_A_CLIENT.is_in(block) && serde_json::from_str::<IgnoredAny>(block).is_ok();
+        let pairs = |env: &str| -> Vec<(String, String)> {
+            let owned = |text: Option<&str>| text.unwrap_or_default().to_owned();
+            PAIR.find_all(env).map(|pair| (owned(pair.group(1)), owned(pair.group(2)))).collect()
+        };
+        Self {
+            names: NAME.ranges(text).take(MAX_NAMES).map(|range| text[range].to_owned()).collect(),
+            examples: ENV.find_all(text).map(|env| pairs(env.value())).collect(),
+            settings_file: JSON_BLOCK.find_all(text).map(|block| block.value()).find(is_settings).map(String::from),
+        }
+    }
+
+    pub fn example_of(&self, name: &str) -> &str {
+        self.examples.iter().flatten().find(|(known, _)| known == name).map_or("", |(_, value)| value)
+    }
+}
+
+/// A wheel keeps its README in its metadata. `program` is one that the installer wrote.
+fn of_wheel(program: &Path) -> Option<String> {
+    let libraries = children(&program.parent()?.parent()?.join("lib"));
+    let mut installed = libraries.flat_map(|python| children(&python.join("site-packages")));
+    let record = format!("/bin/{},", program.file_name()?.to_str()?);
+    let has_program = |folder: &Path| {
+        folder.join("entry_points.txt").is_file()
+            && read_start(&folder.join("RECORD"), MAX_README_BYTES).is_some_and(|files| files.contains(&record))
+    };
+    read_start(&installed.find(|folder| has_program(folder))?.join("METADATA"), MAX_README_BYTES)
+}
+
+fn beside(entry_point: &Path) -> Option<String> {
+    let is_project = |folder: &&Path| ["package.json", "pyproject.toml"].iter().any(|name| folder.join(name).is_file());
+    let is_readme = |path: &Path| file_name(&path.to_string_lossy()).eq_ignore_ascii_case("readme.md");
+    let mut files = entry_point.ancestors().take(5).filter(is_project).flat_map(children);
+    read_start(&files.find(|path| is_readme(path) && !path.is_symlink())?, MAX_README_BYTES)
+}
