@@ -99,14 +99,14 @@ fn is_off_in_gemini(name: &str, layers: &[&Node]) -> bool {
 }
 
 fn is_plugin_off(id: &str, server: &str, layers: &[&Node]) -> bool {
-    let states = layers
+    let mut states = layers
         .iter()
         .flat_map(|layer| [layer.get("enabledPlugins").get(id), layer.get("plugins").get(id).get("enabled")]);
     let is_off_in = |layer: &&Node| {
         is_false(layer.get("plugins").get(id).get("mcp_servers").get(server).get("enabled"))
             || lists(layer.get("extensions").get("disabled"), id)
     };
-    states.filter(|state| !state.is_null()).next_back().is_some_and(is_false) || layers.iter().any(is_off_in)
+    states.rfind(|state| !state.is_null()).is_some_and(is_false) || layers.iter().any(is_off_in)
 }
 
 /// Gemini's rules are folders, with `!` in front to disable and `*` behind for all below. The last that fits counts.

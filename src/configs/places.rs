@@ -128,7 +128,8 @@ impl ConfigFile {
         let path = Path::new(word);
         // A bare word may also be a program on the PATH, which a folder here must not replace.
         let is_a_program = !word.contains('/')
-            && std::env::split_paths(&std::env::var_os("PATH")?).any(|folder| folder.join(word).is_file());
+            && std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+                .any(|folder| folder.join(word).is_file());
         let found = match () {
             () if is_a_program || word.contains("://") => None,
             () if bundles::is_an_archive(word) || bundles::is_a_manifest(path) => Some(path.to_owned()),
