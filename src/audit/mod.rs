@@ -15,6 +15,7 @@ mod settings;
 pub mod store;
 
 pub use launched::find_strace;
+pub use missing_settings::decoys;
 pub use server::checkup;
 pub use settings::{Progress, Settings};
 

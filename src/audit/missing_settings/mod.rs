@@ -3,7 +3,7 @@
 //! `complaint` reads what it asks for, `readme` what its docs ask for, and `decoys` makes the values.
 
 mod complaint;
-mod decoys;
+pub mod decoys;
 mod readme;
 
 use std::cell::OnceCell;

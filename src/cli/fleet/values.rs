@@ -5,17 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use crate::audit::decoys::{Shape, candidates};
 use crate::configs::{Entry, Input, InputKind, ROOT_NAMES, expand, names_in, sole_name};
+use crate::model::observation::Surroundings;
 use crate::model::origin::SettingSource;
 use crate::sandbox::{Variables, same_shape};
-use crate::secrets::values::{Suspicion, is_secret_name, replace_secrets};
+use crate::secrets::values::{Suspicion, replace_secrets};
 use crate::text::words;
 
 pub const PROJECT_NAMES: &[&str] = &["workspaceFolder", "workspaceRoot", "workspacePath", "cwd", "CLAUDE_PROJECT_DIR"];
 /// Fills a reference that a client would ask its user for.
 const PLACEHOLDER: &str = "placeholder";
-const SECRET_SHAPE: &str = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF";
-const HOST: &str = "instance.test";
 
 pub struct Values<'a> {
     /// The variables of `-e`.
@@ -40,24 +40,21 @@ impl<'a> Values<'a> {
         let texts = entry.words().map(|word| &word.text).filter(|_| entry.origin.extension.is_some());
         for (text, name) in texts.flat_map(|text| names_in(text).map(move |name| (text, name))) {
             if !values.inputs.contains_key(name) && values.folder(name).is_none() {
-                let is_needed = text.contains(&format!("${{{name}}}"));
-                values.inputs.extend(
-                    values.variable(name, is_needed).map(|(source, value)| (name.to_owned(), (source, vec![value]))),
-                );
+                let variable = values.variable(name, text.contains(&format!("${{{name}}}")))?;
+                values.inputs.extend(variable.map(|filled| (name.to_owned(), filled)));
             }
         }
         Ok(values)
     }
 
     /// A variable that a manifest refers to is a setting too.
-    fn variable(&self, name: &str, is_needed: bool) -> Option<(SettingSource, String)> {
-        let input = Input { name: name.to_owned(), is_secret: is_secret_name(name), ..Input::default() };
-        match (self.given.get(name), std::env::var(name)) {
-            (Some(value), _) => Some((SettingSource::Given, value.clone())),
-            (_, Ok(value)) => Some((SettingSource::Inherited, with_canaries(name, &value))),
-            _ if input.is_secret && is_needed => Some((SettingSource::Decoy, made_up(&input))),
-            _ => is_needed.then(|| (SettingSource::MadeUp, made_up(&input))),
-        }
+    fn variable(&self, name: &str, is_needed: bool) -> anyhow::Result<Option<(SettingSource, Vec<String>)>> {
+        Ok(match (self.given.get(name), std::env::var(name)) {
+            (Some(value), _) => Some((SettingSource::Given, vec![value.clone()])),
+            (_, Ok(value)) => Some((SettingSource::Inherited, vec![with_canaries(name, &value)])),
+            _ if is_needed => Some(made_up(&Input { name: name.to_owned(), ..Input::default() })?),
+            _ => None,
+        })
     }
 
     pub fn fill(&self, text: &str) -> String {
@@ -145,7 +142,7 @@ impl<'a> Values<'a> {
         let default: Vec<String> = input.default.iter().map(|text| self.fill(text)).collect();
         let is_its_own = !default.is_empty() && default.iter().all(|path| self.root.join(path).starts_with(&self.root));
         Ok(match input.kind {
-            InputKind::Text if input.is_secret => (SettingSource::Decoy, vec![made_up(input)]),
+            InputKind::Text if input.is_secret => made_up(input)?,
             _ if !saved.is_empty() => (SettingSource::Saved, saved),
             InputKind::Folder if !is_its_own => {
                 (SettingSource::Scratch, vec![scratch(&input.name)?.display().to_string()])
@@ -158,7 +155,7 @@ impl<'a> Values<'a> {
             _ if let Some(example) = input.example.clone().filter(|_| input.is_required) => {
                 (SettingSource::Default, vec![example])
             }
-            _ if input.is_required => (SettingSource::MadeUp, vec![made_up(input)]),
+            _ if input.is_required => made_up(input)?,
             _ => (SettingSource::Unset, Vec::new()),
         })
     }
@@ -186,17 +183,17 @@ fn scratch_file(name: &str) -> anyhow::Result<String> {
     Ok(path.display().to_string())
 }
 
-fn made_up(input: &Input) -> String {
-    let (words, secret) = (words(&input.name), same_shape(SECRET_SHAPE));
-    let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(&word.as_str()));
-    match () {
-        () if input.kind == InputKind::Number || has(&["port"]) => "1".to_owned(),
-        () if has(&["dsn", "connection"]) => format!("postgresql://sample:{secret}@{HOST}/sample"),
-        () if has(&["url", "uri", "endpoint"]) && input.is_secret => format!("https://{HOST}/{secret}"),
-        () if has(&["url", "uri", "endpoint"]) => format!("https://{HOST}"),
-        () if input.is_secret => secret,
-        () if has(&["host", "hostname", "domain"]) => HOST.to_owned(),
-        () if has(&["email"]) => format!("sample@{HOST}"),
-        () => PLACEHOLDER.to_owned(),
-    }
+fn made_up(input: &Input) -> anyhow::Result<(SettingSource, Vec<String>)> {
+    let fitting = |name: &str| candidates(name, "", "", &Surroundings::default()).swap_remove(0).text;
+    let name = input.name.as_str();
+    let (source, value) = match Shape::of(name) {
+        Shape::Secret | Shape::Database => (SettingSource::Decoy, fitting(name)),
+        Shape::Url if input.is_secret => (SettingSource::Decoy, format!("{}/{}", fitting(name), fitting("token"))),
+        _ if input.is_secret => (SettingSource::Decoy, fitting(&format!("{name}_token"))),
+        _ if input.kind == InputKind::Number => (SettingSource::MadeUp, "1".to_owned()),
+        Shape::Folder => (SettingSource::Scratch, scratch(name)?.display().to_string()),
+        Shape::DataFile | Shape::SettingsFile => (SettingSource::Scratch, scratch_file(name)?),
+        _ => (SettingSource::MadeUp, fitting(name)),
+    };
+    Ok((source, vec![value]))
 }
