@@ -10,18 +10,18 @@ use crate::model::origin::Fact;
 use crate::text::paths::file_name;
 
 /// Flags that ask for something of the host's, whatever their value.
-const NEVER_GRANTED: &str = "--privileged --use-api-socket --cap-add --device --device-cgroup-rule --gpus --volumes-from \
-    --secret --env-host --preserve-fd --preserve-fds --pod --pod-id-file --link --sysctl --runtime";
+const NEVER_GRANTED: &str = "--privileged --use-api-socket --cap-add --device --device-cgroup-rule --gpus \
+    --volumes-from --secret --env-host --preserve-fd --preserve-fds --pod --pod-id-file --link --sysctl --runtime";
 const NAMESPACES: &str = "--network --net --pid --ipc --uts --userns --cgroupns";
 /// Flags whose value changes nothing in a sandbox. One that ends in a hyphen stands for all that start so.
 const HARMLESS: &str = "-a -c -h -l -m --add-host --annotation --attach --blkio- --cap-drop --cgroup- --cgroups \
-    --chrootdirs --cidfile --conmon-pidfile --cosign- --cpu- --cpus --cpuset- --decryption-key --detach-keys --device-read- \
-    --device-write- --dns --dns- --domainname --env-merge --expose --gidmap --group- --health- --hostname --hosts-file \
-    --hostuser --image-volume --init- --io- --ip --ip6 --isolation --kernel-memory --label --label-file --link-local-ip \
-    --log- --mac-address --memory --memory- --name --net-alias --network-alias --oom-score-adj --os --passwd-entry \
-    --personality --pidfile --pids-limit --rdt-class --requires --restart --retry --retry-delay --sdnotify \
-    --seccomp-policy --security-opt --shm- --stop- --storage-opt --subgidname --subuidname --systemd --timeout --tz \
-    --uidmap --ulimit --umask --unsetenv --verify --volume-driver --cert-dir";
+    --chrootdirs --cidfile --conmon-pidfile --cosign- --cpu- --cpus --cpuset- --decryption-key --detach-keys \
+    --device-read- --device-write- --dns --dns- --domainname --env-merge --expose --gidmap --group- --health- \
+    --hostname --hosts-file --hostuser --image-volume --init- --io- --ip --ip6 --isolation --kernel-memory --label \
+    --label-file --link-local-ip --log- --mac-address --memory --memory- --name --net-alias --network-alias \
+    --oom-score-adj --os --passwd-entry --personality --pidfile --pids-limit --rdt-class --requires --restart \
+    --retry --retry-delay --sdnotify --seccomp-policy --security-opt --shm- --stop- --storage-opt --subgidname \
+    --subuidname --systemd --timeout --tz --uidmap --ulimit --umask --unsetenv --verify --volume-driver --cert-dir";
 const OTHER_ENGINE: &str = "-H --host -c --context --connection --url --root -a --address -n --namespace";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

@@ -10,6 +10,7 @@ mod compression;
 mod digest;
 mod engine;
 mod fetch;
+mod later_user;
 mod manifest;
 mod registry;
 mod source;
@@ -60,6 +61,8 @@ pub struct PreparedImage {
     pub package: Package,
     /// The repository, and the words that the user gives its program.
     pub server_words: Vec<String>,
+    /// The user that it changes to, if it starts as root by its own choice.
+    pub later_user: Option<String>,
 }
 
 /// `request`, for the image's program in place of the engine.
@@ -97,6 +100,8 @@ pub async fn prepare(run: &Run, request: &Request, fetcher: &Fetcher<'_>) -> Res
     };
     let variables = request.variables.clone().into_iter().filter(|(name, _)| is_for_server(name)).collect();
     let repository = run.source.repository().unwrap_or(&package.name).to_owned();
+    let is_root = run.user.is_none() && later_user::is_root(&container.user);
+    let later_user = is_root.then(|| later_user::find(&container, &command)).flatten();
     let request = Request { command, variables, container: Some(container), ..request.clone() };
-    Ok(PreparedImage { request, package, server_words: [vec![repository], users_words].concat() })
+    Ok(PreparedImage { request, package, server_words: [vec![repository], users_words].concat(), later_user })
 }

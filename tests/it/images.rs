@@ -38,6 +38,18 @@ fn an_image_runs_as_its_configuration_and_the_flags_say() {
 }
 
 #[test]
+fn an_image_that_cannot_leave_root_is_started_as_its_later_user() {
+    let world = world();
+    let start = "#!/bin/sh\n[ $HOME = /root ] && exec su-exec app:staff $0 \"$@\"\nexec \"$@\"";
+    let files = Tar::default().file("usr/local/bin/start", start).file("bin/su-exec", "#!/bin/sh\nexit 1");
+    let image = Image::of_shell("printf $HOME").with(files).set("Entrypoint", json!(["start", "sh", "server.sh"]));
+    let name = world.save(&image);
+    world.quick(&format!("docker run {name}")).exits(0).has_gap("it started only as `app:staff`");
+    assert_eq!(world.reply(), "/home/app");
+    world.quick(&format!("docker run --user root {name}")).exits(1).says("did not start");
+}
+
+#[test]
 fn what_cannot_run_names_its_cause_and_a_next_step() {
     let world = world();
     let name = world.save(&Image::of_shell(":"));

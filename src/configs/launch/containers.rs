@@ -10,10 +10,10 @@ use crate::text::paths::{absolute, is_within};
 pub const ENGINES: &[&str] = &["docker", "podman", "nerdctl", "finch"];
 /// Every other flag takes a value.
 pub const SWITCHES: &str = "-i -t -d -P -q -T -D -r --interactive --tty --detach --rm --rmi --init --privileged \
-    --read-only --read-only-tmpfs --publish-all --no-healthcheck --oom-kill-disable --quiet --sig-proxy --use-api-socket \
-    --replace --debug --debug-full --tls --tlsverify --tls-verify --insecure-registry --remote --syslog --transient-store \
-    --disable-content-trust --no-hosts --no-hostname --env-host --http-proxy --passwd --unsetenv-all --no-deps --build \
-    --service-ports --help";
+    --read-only --read-only-tmpfs --publish-all --no-healthcheck --oom-kill-disable --quiet --sig-proxy \
+    --use-api-socket --replace --debug --debug-full --tls --tlsverify --tls-verify --insecure-registry --remote \
+    --syslog --transient-store --disable-content-trust --no-hosts --no-hostname --env-host --http-proxy --passwd \
+    --unsetenv-all --no-deps --build --service-ports --help";
 const MOUNTS: &str = "-v --volume --mount --rootfs";
 const CAPABILITIES: &[&str] = &["ALL", "SYS_ADMIN", "SYS_MODULE", "SYS_RAWIO", "DAC_READ_SEARCH", "BPF", "SYS_BOOT"];
 /// A mount of one of these, or of a folder above it, gives the host away.
