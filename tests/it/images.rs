@@ -50,6 +50,23 @@ fn an_image_that_cannot_leave_root_is_started_as_its_later_user() {
 }
 
 #[test]
+fn an_image_gets_decoys_for_the_settings_in_its_own_readme_and_in_no_file_of_the_host() {
+    let world = world();
+    let readme = r#"{"env": {"NOTES_API_KEY": "key"}}"#;
+    let start = "#!/bin/sh\n[ $NOTES_API_KEY ] && exec sh /app/server.sh; echo An API key is required >&2; exit 1";
+    let wheel = "venv/lib/python3/site-packages/notes.dist-info";
+    let files = Tar::default().file("venv/bin/notes.sh", start).file(&format!("{wheel}/entry_points.txt"), "");
+    let files = files.file(&format!("{wheel}/RECORD"), "../../../bin/notes.sh,,");
+    let run = |files: Tar| {
+        let image = Image::of_shell("printf a").with(files).set("Entrypoint", json!(["/venv/bin/notes.sh"]));
+        world.quick(&format!("docker run {}", world.save(&image)))
+    };
+    run(files.clone().file(&format!("{wheel}/METADATA"), readme)).succeeded(1).has_gap("it needs NOTES_API_KEY");
+    world.write("private.json", readme);
+    run(files.link(&format!("{wheel}/METADATA"), &world.text_path("private.json"))).exits(1).says("did not start");
+}
+
+#[test]
 fn what_cannot_run_names_its_cause_and_a_next_step() {
     let world = world();
     let name = world.save(&Image::of_shell(":"));

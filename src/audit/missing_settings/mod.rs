@@ -90,7 +90,7 @@ impl MissingSettings {
     }
 
     fn readme(&self) -> &Readme {
-        self.readme.get_or_init(|| Readme::of(self.plan.surroundings.entry_point.as_ref()))
+        self.readme.get_or_init(|| Readme::of(&self.plan))
     }
 
     /// Answers the complaint of a server that did not start. Returns whether another start is worth trying.

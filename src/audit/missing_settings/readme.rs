@@ -1,11 +1,11 @@
 //! The variables that a server's own README documents. They are the server's words, so they give only names and shapes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::de::IgnoredAny;
 
 use crate::files::read_start;
-use crate::sandbox::children;
+use crate::sandbox::{SandboxPlan, children};
 use crate::text::paths::file_name;
 use crate::text::pattern::pattern;
 
@@ -23,8 +23,15 @@ pub struct Readme {
 }
 
 impl Readme {
-    pub fn of(entry_point: &Path) -> Self {
-        let text = of_wheel(entry_point).or_else(|| beside(entry_point));
+    pub fn of(plan: &SandboxPlan) -> Self {
+        let on_host = |path: &str| plan.on_host(Path::new(path)).unwrap_or_default();
+        let (entry_point, root) = (on_host(&plan.surroundings.entry_point), on_host("/"));
+        // An image's links may lead to any file of the host.
+        let is_own = |file: &PathBuf| {
+            !entry_point.starts_with(&root) || file.canonicalize().is_ok_and(|real| real.starts_with(&root))
+        };
+        let file = of_wheel(&entry_point).or_else(|| beside(&entry_point)).filter(is_own);
+        let text = file.and_then(|file| read_start(&file, MAX_README_BYTES));
         text.as_deref().map(Self::parse).unwrap_or_default()
     }
 
@@ -52,7 +59,7 @@ impl Readme {
 }
 
 /// A wheel keeps its README in its metadata. `program` is one that the installer wrote.
-fn of_wheel(program: &Path) -> Option<String> {
+fn of_wheel(program: &Path) -> Option<PathBuf> {
     let libraries = children(&program.parent()?.parent()?.join("lib"));
     let mut installed = libraries.flat_map(|python| children(&python.join("site-packages")));
     let record = format!("/bin/{},", program.file_name()?.to_str()?);
@@ -60,12 +67,12 @@ fn of_wheel(program: &Path) -> Option<String> {
         folder.join("entry_points.txt").is_file()
             && read_start(&folder.join("RECORD"), MAX_README_BYTES).is_some_and(|files| files.contains(&record))
     };
-    read_start(&installed.find(|folder| has_program(folder))?.join("METADATA"), MAX_README_BYTES)
+    Some(installed.find(|folder| has_program(folder))?.join("METADATA"))
 }
 
-fn beside(entry_point: &Path) -> Option<String> {
+fn beside(entry_point: &Path) -> Option<PathBuf> {
     let is_project = |folder: &&Path| ["package.json", "pyproject.toml"].iter().any(|name| folder.join(name).is_file());
     let is_readme = |path: &Path| file_name(&path.to_string_lossy()).eq_ignore_ascii_case("readme.md");
     let mut files = entry_point.ancestors().take(5).filter(is_project).flat_map(children);
-    read_start(&files.find(|path| is_readme(path) && !path.is_symlink())?, MAX_README_BYTES)
+    files.find(|path| is_readme(path) && !path.is_symlink())
 }
