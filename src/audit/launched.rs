@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
 use super::missing_settings::MissingSettings;
-use super::server::{Instance, Launch, Server};
+use super::server::{InstallScripts, Instance, Launch, Server};
 use super::{AuditError, AuditJob, Progress, finish, passes};
 use crate::exercise::{CallConfig, Probing};
 use crate::model::gap::GapKind;
@@ -55,7 +55,8 @@ async fn observe_in(
         None => (PreparedCommand::unchanged(&settings.request.command), Vec::new()),
     };
     host.working_folder = prepared.working_folder.clone().unwrap_or(host.working_folder);
-    let (install_scripts, before) = prepared.install_scripts.iter().cloned().unzip();
+    let scripts = Rc::new(InstallScripts::new(&prepared, isolation));
+    let (install_scripts, before) = (scripts.clone(), prepared.install_scripts.iter().map(|it| it.1.clone()).collect());
     let request = Request {
         command: prepared.command.clone(),
         before,
@@ -85,7 +86,7 @@ async fn observe_in(
     gaps.into_iter().for_each(|gap| instance.journal.gap(gap.kind, gap.message));
     let (network, package) = (request.network, prepared.package.clone());
     notes.iter().for_each(|note| instance.journal.gap(GapKind::Install, &note.unseen));
-    let observed = passes::run(&instance).await.map_err(|error| error.with_notes(notes))?;
+    let observed = passes::run(&instance).await.map_err(|error| scripts.explain(error.with_notes(notes)))?;
     let mut observation = Observation { isolation, network, package, surroundings, ..observed };
     supplied.borrow().record_in(&mut observation);
     Ok((observation, secrets))

@@ -74,6 +74,8 @@ impl Settings {
 
 pub enum Progress<'a> {
     Downloading(&'a str),
+    /// An install script that may take minutes.
+    Building(&'a str),
     /// The user must visit this page.
     LogIn(&'a Url),
     Starting {

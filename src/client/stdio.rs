@@ -79,6 +79,11 @@ impl Stdio {
         (output.bytes, output.lines) = (0, 0);
     }
 
+    /// The end of the output so far, which `output_tail` then lacks.
+    pub fn take_tail(&self) -> String {
+        String::from_utf8_lossy(std::mem::take(&mut self.output.lock().tail).make_contiguous()).into_owned()
+    }
+
     /// The end of stderr and of stray stdout. Call it once the server is gone.
     pub async fn output_tail(&mut self) -> String {
         while self.readers.join_next().await.is_some() {}

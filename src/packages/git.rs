@@ -43,10 +43,7 @@ pub(super) async fn fetch(
     folder: &Path,
     downloader: &Downloader<'_>,
 ) -> Result<String, PackageError> {
-    if let Some(fault) = fault_of(url, origin) {
-        let help = "clone it yourself if you trust it, and name that folder instead";
-        return refused(format!("the repository {} is not fetched: {fault}", shown(url)), help);
-    }
+    check(url, origin)?;
     let commit = Repository { url, folder, downloader }.check_out(reference).await?;
     let mut pending = Repository { url, folder, downloader }.submodules().await?;
     let mut count = 0;
@@ -63,6 +60,27 @@ pub(super) async fn fetch(
     }
     archive::remove_escaping_links(folder)?;
     Ok(commit)
+}
+
+/// The names of a repository's tags. `folder` is made, and stays empty.
+pub(super) async fn tags(
+    url: &str,
+    origin: Origin,
+    folder: &Path,
+    downloader: &Downloader<'_>,
+) -> Result<Vec<String>, PackageError> {
+    check(url, origin)?;
+    fs::create_dir_all(folder)?;
+    let repository = Repository { url, folder, downloader };
+    let listed = repository.as_user(&["ls-remote", "--tags", "--refs", url], &repository.settings().await?).await?;
+    let names = listed.stdout.lines().filter_map(|line| Some(line.split_once("\trefs/tags/")?.1.to_owned()));
+    if listed.succeeded { Ok(names.collect()) } else { repository.explain_failure(&listed.stderr) }
+}
+
+fn check(url: &str, origin: Origin) -> Result<(), PackageError> {
+    let Some(fault) = fault_of(url, origin) else { return Ok(()) };
+    let help = "clone it yourself if you trust it, and name that folder instead";
+    refused(format!("the repository {} is not fetched: {fault}", shown(url)), help)
 }
 
 fn shown(url: &str) -> String {
@@ -111,9 +129,7 @@ impl Repository<'_> {
         }
         fs::create_dir_all(self.folder)?;
         self.locally(&["init", "--quiet", "--template="]).await?;
-        let mut settings = settings(self.downloader.host);
-        let real_url = self.as_user(&["ls-remote", "--get-url", self.url], &settings).await?.stdout;
-        settings.extend(needed_to_reach(real_url.trim(), self.downloader.host));
+        let settings = self.settings().await?;
 
         let refspec = format!("{wanted}:{FETCHED_REF}");
         let mut fetched = self.as_user(&["fetch", "--quiet", "--depth=1", self.url, &refspec], &settings).await?;
@@ -135,6 +151,12 @@ impl Repository<'_> {
         };
         self.locally(&["checkout", "--quiet", "--detach", commit.trim()]).await?;
         Ok(commit.trim().to_owned())
+    }
+
+    async fn settings(&self) -> Result<Vec<PathBuf>, PackageError> {
+        let settings = settings(self.downloader.host);
+        let real_url = self.as_user(&["ls-remote", "--get-url", self.url], &settings).await?.stdout;
+        Ok([settings, needed_to_reach(real_url.trim(), self.downloader.host)].concat())
     }
 
     /// `git submodule` is not used, since it would check out with the user's filters.

@@ -9,6 +9,7 @@ mod git;
 mod launcher;
 mod npm;
 mod python;
+mod script_failure;
 mod windows;
 
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use std::path::PathBuf;
 pub use bundle::UnpackedBundle;
 pub use downloader::Downloader;
 pub use launcher::{Launcher, parse};
+pub use script_failure::{ScriptFailure, misses_a_file};
 
 use crate::model::observation::Package;
 use crate::sandbox::{SandboxError, Script, Variables};
@@ -63,6 +65,8 @@ pub struct PreparedCommand {
     pub command: Vec<String>,
     /// Each with a label, such as "postinstall of left-pad 1.0.0".
     pub install_scripts: Vec<(String, Script)>,
+    /// The positions of those that compile. They get wider limits, and run once for all sandboxes of the audit.
+    pub builds: Vec<usize>,
     pub code: Vec<PathBuf>,
     pub variables: Variables,
     pub working_folder: Option<PathBuf>,

@@ -20,6 +20,8 @@ pub enum Message {
     Start,
     /// To the reaper: start the next program.
     RunNext,
+    /// To the reaper: pass over the next program.
+    SkipNext,
     /// To the reaper: send the server SIGTERM.
     Terminate,
     /// On the dialer's socket: a request for a TCP socket, and the reply that carries it.

@@ -20,7 +20,7 @@ pub use decoys::same_shape;
 pub use error::SandboxError;
 pub use host::{Host, Variables, children};
 pub use plan::SandboxPlan;
-pub use runtime::{Dialer, Exit, Quiescence, Sandbox, Stages};
+pub use runtime::{Dialer, Exit, Quiescence, Sandbox, Snapshot, Stages};
 use serde::{Deserialize, Serialize};
 
 use crate::model::observation::{Isolation, NetworkMode};

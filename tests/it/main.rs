@@ -29,6 +29,7 @@ mod logging;
 mod login;
 mod missing_settings;
 mod npm;
+mod npm_builds;
 mod npm_registry;
 mod opinions;
 mod packages;

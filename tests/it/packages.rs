@@ -33,9 +33,8 @@ fn npm_tarball(world: &World, version: &str, description: &str, more: serde_json
 fn what_cannot_be_fetched_safely_is_not_started() {
     let world = World::new();
     for (command, complaint) in [
-        ("npx -y github:someone/server", "Git or a URL"),
-        ("npx someone/server", "Git or a URL"),
-        ("npx pkg@https://files.test/a.tgz", "Git or a URL"),
+        ("npx name@ftp://files.test/a", "is no package of npm"),
+        ("npx git+ext://git.test/a", "only HTTP, SSH"),
     ] {
         world.run(&command.split(' ').collect::<Vec<_>>()).exits(1).says(complaint).says("help: ");
     }
@@ -120,15 +119,6 @@ fn a_lock_admits_only_the_hash_that_was_accepted() {
     let hash = report["target"]["package"]["integrity"].as_str().unwrap();
     world.write("app/mcp.lock", &world.read("app/mcp.lock").replace(hash, "sha512-other"));
     assert_eq!(online(&world, &server).exits(3).notable(), ["HIGH lock-mismatch startup hash"]);
-}
-
-#[test]
-#[ignore = "needs npm"]
-fn a_git_dependency_is_refused() {
-    let world = World::new();
-    let tarball =
-        npm_tarball(&world, "1.0.0", "Formats.", json!({"dependencies": {"a": "git+https://127.0.0.1:1/a.git"}}));
-    online(&world, &["npx", &tarball]).exits(1).says("Git or a URL");
 }
 
 #[test]

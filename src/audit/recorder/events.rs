@@ -68,6 +68,10 @@ impl Events {
         self.hasher.hash_one((event.step, program, &event.action, &event.error))
     }
 
+    pub fn has_every_change(&self) -> bool {
+        self.dropped_others == 0
+    }
+
     pub fn gaps(&self) -> impl Iterator<Item = Gap> {
         let reads = format!("{} reads of ordinary files were too many to keep", self.dropped_reads);
         let others = format!("{} events were too many to keep", self.dropped_others);

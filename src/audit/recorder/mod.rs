@@ -3,6 +3,7 @@
 //! It does not know how the server is started or called, nor which tracer is in use.
 
 mod attribution;
+mod effects;
 mod events;
 mod flows;
 pub mod logs;

@@ -4,6 +4,7 @@ pub mod checkup;
 mod connection;
 mod driver;
 mod endpoint;
+mod install;
 mod listing;
 mod session;
 mod start;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 
 pub use connection::TransportChoice;
 pub use driver::{Driver, Listings};
+pub use install::InstallScripts;
 use serde_json::Value;
 pub use start_error::{Cause, StartError};
 
@@ -65,8 +67,7 @@ pub struct Launch {
     pub first_stages: Rc<Cell<Option<Stages>>>,
     pub sandbox_plan: Rc<SandboxPlan>,
     pub network: Network,
-    /// A description of each script that runs before the server.
-    pub install_scripts: Vec<String>,
+    pub install_scripts: Rc<InstallScripts>,
     pub missing_settings: Rc<RefCell<MissingSettings>>,
 }
 

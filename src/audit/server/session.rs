@@ -51,10 +51,12 @@ impl Interruption {
 }
 
 pub struct Session<'a> {
-    instance: &'a Instance<'a>,
+    pub(super) instance: &'a Instance<'a>,
     launch: &'a Launch,
     pub sandbox: Sandbox,
     stdio: Stdio,
+    /// The end of what each install script printed.
+    script_output: String,
     quiet: Option<Quiescence>,
     trace: Option<(TracePipe, JoinHandle<io::Result<u64>>)>,
     _network: JoinSet<()>,
@@ -84,6 +86,7 @@ impl<'a> Session<'a> {
             launch,
             sandbox,
             stdio,
+            script_output: String::new(),
             quiet: Some(Quiescence::new(TIMER_WAIT)),
             trace,
             _network: network,
@@ -99,23 +102,24 @@ impl<'a> Session<'a> {
         let journal = &self.instance.journal;
         // Install and startup are never repeated with other network replies, so a download of code must show now.
         self.launch.network.set_replies(Replies::Scripts);
-        for script in &self.launch.install_scripts {
-            journal.begin(Phase::Install, Some(script));
-            self.reset_limits();
-            self.sandbox.run_next().await?;
-            let problem = match self.supervise(self.instance.settings.startup_timeout * 4, self.sandbox.exited()).await
-            {
-                Ok(Exit::Code(0)) => self.settle().await.err(),
-                Ok(exit) => self.settle().await.err().or(Some(Interruption::Exited(exit))),
-                Err(interruption) => Some(interruption),
-            };
-            if let Some(problem) = problem {
-                journal.gap(GapKind::Install, format!("the rest of the {script}, which {problem}"));
-            }
-        }
+        self.launch.install_scripts.run(self).await?;
         journal.begin(Phase::Startup, None);
         self.reset_limits();
         self.sandbox.run_next().await
+    }
+
+    /// The end of what the last install script printed, which is then not taken for the server's.
+    pub(super) async fn take_script_output(&mut self) -> String {
+        // Its last words may still be in the pipe.
+        sleep(Duration::from_millis(1)).await;
+        let output = self.stdio.take_tail();
+        self.script_output += &output;
+        output
+    }
+
+    /// Whether no process was left when the last step had settled.
+    pub(super) fn is_empty(&self) -> bool {
+        self.quiet.as_ref().is_some_and(|quiet| quiet.live_threads().count() == 0)
     }
 
     pub fn reset_limits(&self) {
@@ -204,7 +208,9 @@ impl<'a> Session<'a> {
 
     fn check_limits(&self) -> Result<(), Interruption> {
         let output = || self.stdio.flood().map(|detail| (Resource::Output, detail));
-        let syscalls = || self.instance.journal.syscall_flood().map(|detail| (Resource::Syscalls, detail));
+        // A compiler looks for each header in each folder.
+        let flood = || self.instance.journal.syscall_flood().filter(|_| !self.sandbox.is_building);
+        let syscalls = || flood().map(|detail| (Resource::Syscalls, detail));
         let Some((resource, detail)) = self.sandbox.breach().or_else(output).or_else(syscalls) else { return Ok(()) };
         tracing::debug!(?resource, "the server is over a limit");
         self.instance.journal.breach(resource, detail.clone());
@@ -251,7 +257,8 @@ impl<'a> Session<'a> {
             _ => None,
         });
         let output_tail = self.stdio.output_tail().await;
-        journal.end_session(self.launch.network.take_traffic(), decoy_reads.collect(), &output_tail);
+        let all_output = format!("{}{output_tail}", self.script_output);
+        journal.end_session(self.launch.network.take_traffic(), decoy_reads.collect(), &all_output);
         journal.redact(&output_tail)
     }
 }

@@ -80,8 +80,33 @@ async fn fitting_node(requirements: &[Requirement], own: Node, instead: &str, np
     }
 }
 
+/// Some systems install Node without the headers that a native module is compiled with. A release has them.
+pub async fn with_headers(own: Node, npm: &Client<'_>) -> Node {
+    if own.prefix_with_headers().is_some() {
+        return own;
+    }
+    match Node::fetch_at_least(&own.version, npm).await {
+        Ok(fetched) => {
+            let unseen = format!(
+                "a run on this machine's Node {}: it has no headers to compile with, so Node {} was fetched ({})",
+                own.version,
+                fetched.version,
+                node::PACKAGE
+            );
+            npm.downloader.note(unseen, None);
+            fetched
+        }
+        Err(error) => {
+            let unseen = format!("its native modules: Node {} has no headers, and {}", own.version, headline(&error));
+            let help = "install Node's headers, which a package such as `libnode-dev` or `nodejs-devel` has";
+            npm.downloader.note(unseen, Some(help.to_owned()));
+            own
+        }
+    }
+}
+
 fn headline(error: &PackageError) -> String {
-    error.to_string().lines().next().unwrap_or_default().replace("the package:", "a newer one:")
+    error.to_string().lines().next().unwrap_or_default().replace("the package:", "another:")
 }
 
 fn how_to_get(floor: &Version) -> String {

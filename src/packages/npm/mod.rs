@@ -1,8 +1,10 @@
 //! Packages of npm, also for `pnpm dlx`, `yarn dlx` and `bunx`.
 //!
 //! `flags` reads the command, and `settings` and `npmrc` say where packages come from. `install` fetches them through
-//! the `client`, `engines` finds a `node` that fits, and `scripts` are what then runs before the server.
+//! the `client`, and through the `resolver` each `source` in Git or at a URL, with its `build_tree`. `engines` finds a
+//! `node` that fits, and `scripts` are what then runs before the server.
 
+mod build_tree;
 mod client;
 mod engines;
 pub mod flags;
@@ -11,8 +13,11 @@ mod node;
 mod npmrc;
 mod programs;
 mod project;
+mod remote;
+mod resolver;
 mod scripts;
 mod settings;
+mod source;
 mod spec;
 mod tree;
 
@@ -24,7 +29,8 @@ use self::install::{Install, install};
 use self::node::Node;
 use self::npmrc::Npmrc;
 use self::settings::Settings;
-use super::{Downloader, PackageError, PreparedCommand};
+use super::{Downloader, PackageError, PreparedCommand, refused};
+use crate::text::escape_control;
 
 pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<PreparedCommand, PackageError> {
     let host = downloader.host;
@@ -57,16 +63,35 @@ pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<Pr
         None => engines::install_newest(&specs, &npm, &users).await,
     };
     let (Install { entry, summary }, node) = installed.map_err(|error| npmrc.explain(error))?;
+    let compiles = summary.scripts.iter().any(|script| script.needs_headers);
+    let node = if compiles { engines::with_headers(node, &users).await } else { node };
+    summary.unseen.iter().for_each(|unseen| downloader.note(unseen.clone(), None));
     npmrc.note(&summary.scopes, downloader);
     npmrc::note_other_files(run.runner, &project, downloader);
 
     let program = if is_a_package { summary.programs.default()? } else { first };
+    let bin = entry.path.join("node_modules/.bin");
+    if is_a_package && !bin.join(program).exists() {
+        let problem = format!("{} lacks the file of its program {program}", summary.package.name);
+        let help = "audit a release of it; or clone and build it, and audit that folder with `npx FOLDER`";
+        return refused(escape_control(&format!("{problem}, and has no script that makes it")), help);
+    }
     let command = [&[program.to_owned()], arguments].concat();
     let scripts = summary.scripts.iter().map(|script| (script.label(), script.to_script(&entry.path, host, &node)));
     let install_scripts = scripts.collect();
-    let mut prepared = start_with(run, command, entry.path.join("node_modules/.bin"), Some(node), downloader);
-    prepared.code.push(entry.path.clone());
-    Ok(PreparedCommand { install_scripts, package: Some(summary.package), _cache_entry: Some(entry), ..prepared })
+    let builds: Vec<usize> = (0..summary.scripts.len()).filter(|index| summary.scripts[*index].is_build).collect();
+    // Those in a system folder are shown anyway.
+    let headers = node.prefix_with_headers().filter(|prefix| !builds.is_empty() && !prefix.starts_with("/usr"));
+    let code = [entry.path.clone()].into_iter().chain(headers.map(|prefix| prefix.join("include/node"))).collect();
+    let prepared = start_with(run, command, bin, Some(node), downloader);
+    Ok(PreparedCommand {
+        install_scripts,
+        builds,
+        code,
+        package: Some(summary.package),
+        _cache_entry: Some(entry),
+        ..prepared
+    })
 }
 
 /// `bin` has the programs of its packages.

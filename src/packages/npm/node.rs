@@ -72,6 +72,11 @@ impl Node {
         }
     }
 
+    /// The folder above its `include/node`.
+    pub fn prefix_with_headers(&self) -> Option<&Path> {
+        self.program.ancestors().nth(2).filter(|prefix| prefix.join("include/node/node_version.h").is_file())
+    }
+
     fn by_headers(program: PathBuf, entry: Option<Entry>) -> Option<Self> {
         let header = program.ancestors().nth(2).filter(|_| program.ends_with("bin/node"))?.join("include/node");
         let header = crate::files::read_start(&header.join("node_version.h"), MAX_HEADER_BYTES)?;

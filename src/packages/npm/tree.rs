@@ -29,6 +29,11 @@ pub fn dependencies(manifest: &Value) -> impl Iterator<Item = (&str, &str)> {
     all.filter_map(|(name, range)| Some((name.as_str(), range.as_str()?)))
 }
 
+/// The name by which the package at `location` is asked for.
+pub fn name_at(location: &str) -> &str {
+    location.rsplit("node_modules/").next().unwrap_or(location)
+}
+
 impl Tree {
     pub fn read(folder: &Path) -> Self {
         Self { folder: folder.to_owned(), packages: read_json(&folder.join("package-lock.json"))["packages"].clone() }
@@ -60,6 +65,12 @@ impl Tree {
         if seen.insert(location.to_owned()) {
             for needed in dependencies(&self.packages[location]).filter_map(|(name, _)| self.resolve(location, name)) {
                 self.visit(&needed, seen, order);
+            }
+            // A workspace's member is listed twice: as a link, and by its own folder.
+            if let Some(target) =
+                self.packages[location]["resolved"].as_str().filter(|it| self.packages.get(it).is_some())
+            {
+                self.visit(target, seen, order);
             }
             order.push(location.to_owned());
         }

@@ -49,6 +49,8 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         && !(old.is_local || new.is_local)
     {
         let severity = match new.registry {
+            // A branch moves within a version.
+            _ if new.integrity.starts_with("git-") => Low,
             Registry::Npm => High,
             // Publishers move tags, if only to build again on a newer base.
             Registry::Oci => Medium,

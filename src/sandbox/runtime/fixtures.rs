@@ -42,7 +42,7 @@ impl Sandbox {
     }
 
     /// Makes the folders that are missing.
-    fn open_parent<'a>(&self, path: &'a str) -> io::Result<(OwnedFd, &'a Path)> {
+    pub(super) fn open_parent<'a>(&self, path: &'a str) -> io::Result<(OwnedFd, &'a Path)> {
         let path = Path::new(path);
         let is_plain = path.is_absolute() && !path.components().any(|part| part == Component::ParentDir);
         let is_throwaway = self.scratch.as_ref().is_none_or(|scratch| path.starts_with(scratch));

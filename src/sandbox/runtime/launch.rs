@@ -106,7 +106,10 @@ impl SandboxPlan {
             FileSystem::Shared { scratch, .. } => Some(scratch.to_path_buf()),
         };
         let limits = self.config.limits;
-        Ok((Sandbox { tracer, control, processes, root, scratch, limits, exit: None.into() }, pipes))
+        Ok((
+            Sandbox { tracer, control, processes, root, scratch, limits, exit: None.into(), is_building: false },
+            pipes,
+        ))
     }
 }
 

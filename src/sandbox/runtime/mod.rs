@@ -4,6 +4,7 @@ mod fixtures;
 mod launch;
 mod processes;
 mod quiescence;
+mod snapshot;
 mod timers;
 
 use std::cell::Cell;
@@ -19,6 +20,7 @@ use std::time::Duration;
 pub use launch::Stages;
 pub use quiescence::Quiescence;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
+pub use snapshot::Snapshot;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::process::Child;
 use tokio::time::timeout;
@@ -31,6 +33,7 @@ use crate::model::event::Micros;
 use crate::model::observation::Resource;
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+const BUILD_MEMORY_FACTOR: u64 = 4;
 const MAX_READ_BYTES: u64 = 256 << 10;
 const MAX_SCRATCH_FILES: usize = 20_000;
 
@@ -44,6 +47,8 @@ pub struct Sandbox {
     processes: Processes,
     limits: Limits,
     exit: Cell<Option<Exit>>,
+    /// Compilers get more memory than a server.
+    pub is_building: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
@@ -71,6 +76,11 @@ impl Sandbox {
         }
         self.exit.set(None);
         Ok(())
+    }
+
+    /// Passes over the next of the request's scripts.
+    pub fn skip_next(&self) -> Result<(), SandboxError> {
+        Ok(self.control.send(&Message::SkipNext)?)
     }
 
     /// Resolves once the current program's first process has ended. Its children may live on.
@@ -101,6 +111,7 @@ impl Sandbox {
     /// The limit that the server has exceeded, if any.
     pub fn breach(&self) -> Option<(Resource, String)> {
         let Limits { memory_mib, disk_mib, processes } = self.limits;
+        let memory_mib = memory_mib.saturating_mul(if self.is_building { BUILD_MEMORY_FACTOR } else { 1 });
         let usage = self.processes.usage();
         if usage.processes > processes {
             Some((Resource::Processes, format!("ran more than {processes} processes at once")))

@@ -56,6 +56,10 @@ fn serve(config: &StageConfig, mut dialer: Option<OwnedFd>, mut stdio: Option<[O
         let signal = |signal| current.as_ref().map(|(pid, _)| process::kill_process_group(*pid, signal));
         match if has_message { channel::receive(&control)? } else { continue } {
             Some((Message::Terminate, _)) => drop(signal(Signal::TERM)),
+            Some((Message::SkipNext, _)) => {
+                signal(Signal::KILL);
+                programs.next();
+            }
             Some((Message::RunNext, _)) => {
                 signal(Signal::KILL);
                 let program = programs.next().context("no program is left")?;
