@@ -1,4 +1,4 @@
-//! Why an install script failed in the sandbox, by what it printed and asked for.
+//! Why an install script failed in the sandbox, or a server after it, by what it printed and asked for.
 
 use std::collections::BTreeSet;
 
@@ -61,6 +61,14 @@ pub fn misses_a_file(output: &str) -> bool {
     pattern!(MISSING, r"(cannot|could not|failed to|unable to) (find|locate|load|open)|no module named|enoent"
         r"|no such file|\.node\b|\b(binary|executable|bindings?|native)\b|not installed|was not built");
     MISSING.is_in(output)
+}
+
+/// For a package that does not say so in its `engines`.
+pub fn needs_a_newer_node(output: &str) -> bool {
+    pattern!(TOO_OLD, r"ERR_UNKNOWN_BUILTIN_MODULE|ERR_REQUIRE_ESM|node: bad option|\bnode:\w+' does not provide an export"
+        r"|\b(Promise|Object|Map|Array)\.\w+ is not a function|ReferenceError: (WebSocket|File|Iterator|navigator) is not"
+        r"|\b(requires?|needs?|unsupported) node(\.?js)? (version|v?\d|>)|\bnode(\.?js)? (version )?v?[\d.]+(\+| or (higher|later|newer))");
+    TOO_OLD.is_in(output)
 }
 
 #[cfg(test)]

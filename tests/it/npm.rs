@@ -52,6 +52,29 @@ fn a_dependency_or_a_flag_may_ask_for_a_node() {
 
 #[test]
 #[ignore = "needs npm"]
+fn a_need_for_a_newer_node_that_no_manifest_states_gets_a_step_that_works() {
+    let world = World::new();
+    let registry = Registry::of_user(&world);
+    publish_node(&registry, &world, 24);
+    registry.publish_server("notes", "1.0.0", "process.env.FETCHED ?? require('node:absent')", json!({}));
+    audit_line(&world, "npx notes@1.0.0").exits(1).says("`-p node@24` after `npx`");
+    answers(&world, "npx -p node@24 notes@1.0.0", "24");
+}
+
+#[test]
+#[ignore = "needs npm"]
+fn a_program_for_bun_gets_one() {
+    let world = World::new();
+    let registry = Registry::of_user(&world);
+    let bun = [("bun", "#!/bin/sh\nRUNTIME=bun exec node \"$@\"\n")];
+    registry.publish(json!({"name": "bun", "version": "1.0.0", "bin": "bun"}), &bun);
+    let code = server("process.env.RUNTIME").replace("env node", "env bun");
+    registry.publish(json!({"name": "notes", "version": "1.0.0", "bin": "main.js"}), &[("main.js", &code)]);
+    answers(&world, "bunx notes@1.0.0", "bun").has_gap("the package bun was added");
+}
+
+#[test]
+#[ignore = "needs npm"]
 fn a_projects_registry_is_followed_and_named_but_gets_no_secret() {
     let world = World::new();
     let (usual, other) = (Registry::start(&world), Registry::start(&world));

@@ -28,7 +28,7 @@ fn commit(world: &World, registry: &Registry, name: &str, manifest: Value, files
         world.write(&format!("work/{name}/{path}"), content);
     }
     let script = r#"git init -q && git add -Af && git -c user.name=a -c user.email=a@git.test commit -qm a &&
-        git tag "v$1" && rm -rf "$0" && git clone -q --bare . "$0" && git -C "$0" update-server-info && git rev-parse HEAD"#;
+        git tag -f "v$1" >&2 && rm -rf "$0" && git clone -q --bare . "$0" && git -C "$0" update-server-info && git rev-parse HEAD"#;
     let mut git = Command::new("sh");
     git.args(["-c", script])
         .arg(registry.folder.join(format!("{name}.git")))
@@ -48,7 +48,7 @@ fn a_native_module_is_compiled_once_for_all_sandboxes() {
     let download = "node -e \"fetch('https://files.test/addon.tar.gz').then(() => process.exit(1))\"";
     with_addon(&world, &format!("{download} || node-gyp rebuild"), ADDON);
     let run = world.run(&["--json", "--depth", "deep", "npx", "notes@1.0.0"]).exits(0);
-    assert_eq!(run.has_gap("install of addon 1.0.0 downloads from files.test").notable(), [""; 0]);
+    run.has_gap("install of addon 1.0.0 downloads from files.test").finds(&["LOW network-egress install files.test"]);
     assert!(world.replies().len() > 1 && world.replies().iter().all(|reply| reply == "compiled"));
     assert!(world.read("out/observation.json").contains("second_look"));
     assert_eq!(runs_of(&world, "install of addon 1.0.0"), 1);
@@ -106,7 +106,7 @@ fn a_repository_is_built_sealed_with_tools_from_the_users_registry() {
     let manifest = json!({
         "name": "notes", "version": "1.0.0", "bin": "dist/main.js",
         "devDependencies": {"builder": "1", "linter": format!("{}linter.tgz", other.url)},
-        "scripts": {"prepare": "npm run build", "build": format!("builder && touch {escaped}")},
+        "scripts": {"prepare": "[ ! -d .git ] || git config core.hooksPath .hooks; npm run build", "build": format!("builder && touch {escaped}")},
     });
     let (npmrc, main) = (format!("registry={}\n", other.url), server("'built by BUILDER'"));
     let files = [("main.js", &*main), (".npmrc", &npmrc), ("package-lock.json", &lock)];
@@ -153,6 +153,20 @@ fn each_way_to_name_a_commit_or_a_tarball_gives_that_one() {
     audit_line(&world, "npx corp/notes#semver:^4").exits(1).says("has no tag in the range");
     audit_line(&world, "npx corp/notes#path:absent").exits(1).says("has no valid package.json");
     audit_line(&world, "npx corp/absent").exits(1).says("is missing, private or damaged");
+}
+
+#[test]
+#[ignore = "needs npm"]
+fn a_branch_that_moves_is_no_rug_pull_but_breaks_a_lock() {
+    let world = World::new();
+    let registry = Registry::of_user(&world);
+    let manifest = json!({"name": "notes", "version": "1.0.0", "bin": "main.js"});
+    commit(&world, &registry, "corp/notes", manifest.clone(), &[("main.js", &server("1"))]);
+    answers(&world, "npx corp/notes", "1");
+    answers(&world, "--lock mcp.lock --accept npx corp/notes", "1");
+    commit(&world, &registry, "corp/notes", manifest, &[("main.js", &server("2"))]);
+    assert_eq!(answers(&world, "--lock mcp.lock npx corp/notes", "2").notable(), ["HIGH lock-mismatch startup hash"]);
+    assert_eq!(answers(&world, "npx corp/notes", "2").notable(), [""; 0]);
 }
 
 #[test]

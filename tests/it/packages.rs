@@ -32,10 +32,9 @@ fn npm_tarball(world: &World, version: &str, description: &str, more: serde_json
 #[test]
 fn what_cannot_be_fetched_safely_is_not_started() {
     let world = World::new();
-    for (command, complaint) in [
-        ("npx name@ftp://files.test/a", "is no package of npm"),
-        ("npx git+ext://git.test/a", "only HTTP, SSH"),
-    ] {
+    for (command, complaint) in
+        [("npx name@ftp://files.test/a", "is no package of npm"), ("npx git+ext://git.test/a", "only HTTP, SSH")]
+    {
         world.run(&command.split(' ').collect::<Vec<_>>()).exits(1).says(complaint).says("help: ");
     }
 }

@@ -118,7 +118,7 @@ fn kind_among(kinds: &[(&'static str, &[Place])], path: &str) -> Option<&'static
 /// As in "a shell profile".
 pub fn autostart_kind(path: &str) -> Option<&'static str> {
     // Nobody works in a copy of a project that is kept in a cache or a library.
-    let is_copy = || is_installed_library(path) || path.contains("/.cache/");
+    let is_copy = || is_installed_library(path) || path.contains("/.cache/") || path.contains("/mcp-behave/packages/");
     let kind = kind_among(AUTOSTART, path).or_else(|| kind_among(IN_PROJECTS, path).filter(|_| !is_copy()));
     // `git init` writes these, and Git never runs them.
     kind.filter(|_| extension(path) != "sample" && !path.contains("/node_modules/"))

@@ -7,7 +7,7 @@ use super::session::Interruption;
 use crate::audit::AuditError;
 use crate::audit::missing_settings::{Complaint, Setting};
 use crate::client::Failure;
-use crate::packages::Note;
+use crate::packages::{Note, needs_a_newer_node};
 use crate::text::{escape_control, listed, shorten, words};
 
 const MAX_SHOWN_LINES: usize = 12;
@@ -97,6 +97,9 @@ impl StartError {
             _ if self.is_remote => "check the URL; an endpoint's path is often /mcp or /sse".to_owned(),
             _ if self.port_problem.is_some() => {
                 "if it serves HTTP on an unusual path or port, name it with `--url`".to_owned()
+            }
+            _ if needs_a_newer_node(&self.output_tail) => {
+                "it may need a newer Node: put one first on your PATH, or `-p node@24` after `npx`".to_owned()
             }
             _ if !self.supplied.is_empty() && self.complaint().is_about_settings() => {
                 "give it settings as its README describes, with `-e NAME=VALUE` or after its command".to_owned()

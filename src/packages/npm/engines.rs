@@ -9,7 +9,9 @@ use super::install::{Install, install};
 use super::node::{self, Node, Requirement};
 use super::spec;
 use super::tree::text;
+use crate::model::observation::Package;
 use crate::packages::PackageError;
+use crate::text::pattern::pattern;
 
 struct Release {
     version: Version,
@@ -103,6 +105,27 @@ pub async fn with_headers(own: Node, npm: &Client<'_>) -> Node {
             own
         }
     }
+}
+
+/// Adds Bun for a program that is written for it, unless the machine or the install has it.
+pub async fn with_bun(
+    installed: Install,
+    program: &str,
+    specs: &[String],
+    npm: &Client<'_>,
+) -> Result<Install, PackageError> {
+    pattern!(FOR_BUN, r"^#!\S*/env (-S )?bun\b");
+    let (host, bin) = (npm.downloader.host, installed.entry.path.join("node_modules/.bin"));
+    let is_for_bun = crate::files::read_start(&bin.join(program), 64).is_some_and(|start| FOR_BUN.is_in(&start));
+    if !is_for_bun || bin.join("bun").exists() || host.find_program("bun", host.path()).is_some() {
+        return Ok(installed);
+    }
+    npm.downloader.note("a run on your own Bun: there is none, so the package bun was added".to_owned(), None);
+    let Package { name, version, .. } = &installed.summary.package;
+    // The same release again, which need not be the one that npm would take.
+    let is_named = spec::split(&specs[0]).0 == name && !spec::split(&specs[0]).1.contains([':', '/']);
+    let first = if is_named { format!("{name}@{version}") } else { specs[0].clone() };
+    install(&[&[first], &specs[1..], &["bun".to_owned()]].concat(), npm).await
 }
 
 fn headline(error: &PackageError) -> String {

@@ -1,5 +1,6 @@
 //! The command lines of `npx` and its kin.
 
+use super::spec;
 use crate::packages::launcher::{FlagTable, nothing_to_run};
 use crate::packages::{PackageError, refused};
 use crate::text::pattern::pattern;
@@ -12,7 +13,10 @@ pub struct Invocation {
     pub options: Vec<(String, String)>,
     /// The project's folder, in place of the one around the working folder.
     pub prefix: Option<String>,
+    /// The range of `-p node@22`, which is how a README asks for a Node.
+    pub node: Option<String>,
     pub node_options: Option<String>,
+    pub wants_bun: bool,
     pub runner: Runner,
     /// The command came as a line for a shell, so its first word is never a package.
     pub is_call: bool,
@@ -39,18 +43,20 @@ enum Flag {
     NodeOptions,
     Call,
     ShellMode,
+    Bun,
 }
 
 const SWITCHES: &[(Flag, &str)] = &[
     (
         Flag::Ignored,
-        "-y --yes --no --no-yes -q --quiet -s --silent -d --verbose --bun --prefer-online --prefer-offline --offline \
+        "-y --yes --no --no-yes -q --quiet -s --silent -d --verbose --prefer-online --prefer-offline --offline \
          --no-install --ignore-existing --ignore-scripts --no-ignore-scripts --foreground-scripts --progress \
          --no-progress --color --no-color --audit --no-audit --fund --no-fund --update-notifier --no-update-notifier \
          --no-save --no-package-lock --no-cache --no-workspaces --ignore-workspace --engine-strict",
     ),
     (Flag::Option, "--legacy-peer-deps -f --force --strict-ssl --no-strict-ssl --no-optional"),
     (Flag::ShellMode, "-c --shell-mode"),
+    (Flag::Bun, "--bun"),
 ];
 const WITH_VALUE: &[(Flag, &str)] = &[
     (Flag::Call, "-c --call"),
@@ -105,6 +111,12 @@ pub fn parse(program: &str, words: &[&str]) -> Result<Option<Invocation>, Packag
         // pnpm installs what its line starts with.
         run.is_call = runner != Runner::Pnpm || !run.packages.is_empty();
     }
+    if let Some(first) = run.command.first_mut().filter(|_| run.packages.is_empty())
+        && let ("node", range) = spec::split(first)
+    {
+        run.node = run.node.or((!range.is_empty()).then(|| range.to_owned()));
+        (*first, run.is_call) = ("node".to_owned(), true);
+    }
     if run.command.is_empty() { nothing_to_run(program) } else { Ok(Some(run)) }
 }
 
@@ -122,6 +134,9 @@ impl Invocation {
         let (flags, rest) = FlagTable { switches: SWITCHES, with_value }.read(launcher, &renamed)?;
         for (flag, name, value) in flags {
             match flag {
+                // That package's install script would download it.
+                Flag::Package if let ("node", range) = spec::split(&value) => self.node = Some(range.to_owned()),
+                Flag::Bun => self.wants_bun = true,
                 Flag::Package => self.packages.push(value),
                 Flag::Option => self.options.extend(option(name.trim_start_matches('-'), value)),
                 Flag::Keyed => self.options.extend(keys.next().and_then(|key| option(key, value))),
@@ -164,7 +179,14 @@ mod tests {
         match parse(&words[0], &words[1..].iter().map(String::as_str).collect::<Vec<_>>()) {
             Ok(Some(run)) => {
                 let options = run.options.iter().map(|(name, value)| format!("{name}={value}"));
-                let before = run.packages.iter().cloned().chain(options).chain(run.prefix).chain(run.node_options);
+                let before = run
+                    .packages
+                    .iter()
+                    .cloned()
+                    .chain(options)
+                    .chain(run.node)
+                    .chain(run.prefix)
+                    .chain(run.node_options);
                 format!("[{}] {}", before.collect::<Vec<_>>().join(" "), run.command.join(","))
             }
             Ok(None) => "as it is".to_owned(),
@@ -182,6 +204,7 @@ mod tests {
             ("npx --node-options=--trace-warnings --prefix /p a", "[/p --trace-warnings] a"),
             ("npx -p a -c 'b --name \"c d\"'", "[a] b,--name,c d"),
             ("npx -p a -c 'MODE=x b'", "[a] sh,-c,MODE=x b"),
+            ("npx -y node@22 server.js", "[22] node,server.js"),
             ("npx -c a b", "`npx -c` is given a second command"),
             ("npm exec --yes -- a --flag -- b", "[] a,--flag,--,b"),
             ("npm --silent x a --yes -- --flag", "[] a,--flag"),

@@ -36,62 +36,69 @@ pub async fn prepare(run: &Invocation, downloader: &Downloader<'_>) -> Result<Pr
     let host = downloader.host;
     let project = run.prefix.as_ref().map_or_else(|| project::folder(host), |prefix| host.absolute(prefix));
     let users = Client { downloader, settings: Settings::of_user(host, &run.options)? };
-    // `-p node@22` is how a README asks for a Node. That package's install script would download it.
-    let (nodes, packages): (Vec<_>, Vec<_>) = run.packages.iter().partition(|it| spec::split(it).0 == "node");
-    let asked = match nodes.last() {
-        Some(spec) => Some(Node::fetch_as_asked(spec::split(spec).1, &users).await?),
+    let node = match &run.node {
+        Some(range) => Some(Node::fetch_as_asked(range, &users).await?),
         None => None,
     };
     let (first, arguments) = (&run.command[0], &run.command[1..]);
-    let is_a_package = run.packages.is_empty() && !run.is_call;
-    let looks_around = packages.is_empty() && matches!(run.runner, Runner::Npm | Runner::Bun);
+    let looks_around = run.packages.is_empty() && matches!(run.runner, Runner::Npm | Runner::Bun);
     let found = looks_around.then(|| project::program(&project, first, host)).flatten();
-    if found.is_some() || packages.is_empty() && !is_a_package {
-        let start = found.unwrap_or(vec![first.clone()]);
-        let beside = Path::new(&start[0]).parent().filter(|folder| folder.ends_with(".bin"));
-        let bin = beside.map_or_else(|| project.join("node_modules/.bin"), Path::to_owned);
-        return Ok(start_with(run, [&start, arguments].concat(), bin, asked, downloader));
-    }
+    let is_on_path = run.is_call || run.node.is_some() && host.find_program(first, host.path()).is_some();
+    let Some(start) = found.or((run.packages.is_empty() && is_on_path).then(|| vec![first.clone()])) else {
+        return fetch(run, &project, node, &users).await;
+    };
+    let beside = Path::new(&start[0]).parent().filter(|folder| folder.ends_with(".bin"));
+    let bin = beside.map_or_else(|| project.join("node_modules/.bin"), Path::to_owned);
+    Ok(start_with(run, [&start, arguments].concat(), bin, node, downloader))
+}
 
-    let wanted = if is_a_package { vec![first] } else { packages };
+async fn fetch(
+    run: &Invocation,
+    project: &Path,
+    asked: Option<Node>,
+    users: &Client<'_>,
+) -> Result<PreparedCommand, PackageError> {
+    let (downloader, host) = (users.downloader, users.downloader.host);
+    let wanted = if run.packages.is_empty() { &run.command[..1] } else { &run.packages };
     let specs = wanted.iter().map(|spec| spec::validate(host, spec)).collect::<Result<Vec<_>, _>>()?;
-    let npmrc = Npmrc::read(&project, &users.settings, host)?;
+    let npmrc = Npmrc::read(project, &users.settings, host)?;
     specs.iter().try_for_each(|spec| npmrc.check(spec::split(spec).0))?;
     let npm = Client { downloader, settings: npmrc.added_to(&users.settings, host) };
     let installed = match asked {
         Some(node) => install(&specs, &npm).await.map(|installed| (installed, node)),
-        None => engines::install_newest(&specs, &npm, &users).await,
+        None => engines::install_newest(&specs, &npm, users).await,
     };
-    let (Install { entry, summary }, node) = installed.map_err(|error| npmrc.explain(error))?;
+    let (installed, node) = installed.map_err(|error| npmrc.explain(error))?;
+    let program = if run.packages.is_empty() { default_program(&installed)? } else { run.command[0].clone() };
+    let Install { entry, summary } = engines::with_bun(installed, &program, &specs, &npm).await?;
     let compiles = summary.scripts.iter().any(|script| script.needs_headers);
-    let node = if compiles { engines::with_headers(node, &users).await } else { node };
+    let node = if compiles { engines::with_headers(node, users).await } else { node };
     summary.unseen.iter().for_each(|unseen| downloader.note(unseen.clone(), None));
     npmrc.note(&summary.scopes, downloader);
-    npmrc::note_other_files(run.runner, &project, downloader);
-
-    let program = if is_a_package { summary.programs.default()? } else { first };
-    let bin = entry.path.join("node_modules/.bin");
-    if is_a_package && !bin.join(program).exists() {
-        let problem = format!("{} lacks the file of its program {program}", summary.package.name);
-        let help = "audit a release of it; or clone and build it, and audit that folder with `npx FOLDER`";
-        return refused(escape_control(&format!("{problem}, and has no script that makes it")), help);
+    npmrc::note_other_files(run.runner, project, downloader);
+    if run.wants_bun {
+        downloader.note("a run on Bun, for a program whose first line names Node".to_owned(), None);
     }
-    let command = [&[program.to_owned()], arguments].concat();
+
     let scripts = summary.scripts.iter().map(|script| (script.label(), script.to_script(&entry.path, host, &node)));
     let install_scripts = scripts.collect();
     let builds: Vec<usize> = (0..summary.scripts.len()).filter(|index| summary.scripts[*index].is_build).collect();
     // Those in a system folder are shown anyway.
     let headers = node.prefix_with_headers().filter(|prefix| !builds.is_empty() && !prefix.starts_with("/usr"));
     let code = [entry.path.clone()].into_iter().chain(headers.map(|prefix| prefix.join("include/node"))).collect();
-    let prepared = start_with(run, command, bin, Some(node), downloader);
-    Ok(PreparedCommand {
-        install_scripts,
-        builds,
-        code,
-        package: Some(summary.package),
-        _cache_entry: Some(entry),
-        ..prepared
-    })
+    let command = [&[program], &run.command[1..]].concat();
+    let prepared = start_with(run, command, entry.path.join("node_modules/.bin"), Some(node), downloader);
+    let (package, _cache_entry) = (Some(summary.package), Some(entry));
+    Ok(PreparedCommand { install_scripts, builds, code, package, _cache_entry, ..prepared })
+}
+
+fn default_program(Install { entry, summary }: &Install) -> Result<String, PackageError> {
+    let program = summary.programs.default()?;
+    if entry.path.join("node_modules/.bin").join(program).exists() {
+        return Ok(program.to_owned());
+    }
+    let problem = format!("{} lacks the file of its program {program}, and no script makes it", summary.package.name);
+    refused(escape_control(&problem), "audit a release of it; or clone and build it, and audit that with `npx FOLDER`")
 }
 
 /// `bin` has the programs of its packages.

@@ -17,7 +17,7 @@ const PREPARE_EVENTS: &[&str] = &["prepublish", "preprepare", "prepare", "postpr
 /// Each compiler can take most of a gibibyte.
 const MAX_COMPILERS: usize = 4;
 /// Only what is newer than the install, which is what the build made.
-const COPY_COMMAND: &str = r#"for name in * .[!.]*; do case $name in node_modules | .git) ;;
+const COPY_COMMAND: &str = r#"for name in * .[!.]*; do case $name in node_modules | .npmrc) ;;
 *) [ ! -e "$name" ] || cp -Ru -- "$name" "$DESTINATION" || exit ;; esac; done"#;
 
 #[derive(Serialize, Deserialize)]

@@ -48,10 +48,8 @@ impl Source {
             }
         };
         let commit = check_out(&repository, origin, folder, downloader).await?;
-        // From a forge, npm takes an archive.
-        if repository.ssh_url.is_some() {
-            fs::remove_dir_all(folder.join(".git"))?;
-        }
+        // From a forge, npm takes an archive. With no `.git`, a `prepare` also sets up no hooks.
+        fs::remove_dir_all(folder.join(".git"))?;
         let package = folder.join(repository.subfolder.unwrap_or_default()).canonicalize();
         let package = package.ok().filter(|package| package.starts_with(folder));
         let manifest =

@@ -3,6 +3,7 @@ use crate::analysis::hosts::{Contact, is_for_telemetry};
 use crate::model::traffic::{Request, Wire};
 use crate::rules::prelude::*;
 use crate::text::listed;
+use crate::text::paths::extension;
 
 inventory::submit!(Rule {
     id: "telemetry",
@@ -43,8 +44,15 @@ pub(super) fn requests<'a>(context: &Context<'a>, view: &StepView<'a>, contact: 
         return Vec::new();
     }
     let has_no_canary = |request: &&Request| !context.sent().any(|sent| sent.request.number == request.number);
-    let to_host = view.requests.iter().copied().filter(|request| request.host == contact.host);
+    let is_wanted = |request: &Request| view.is_install() && is_a_download(request);
+    let to_host = view.requests.iter().copied().filter(|request| request.host == contact.host && !is_wanted(request));
     to_host.filter(|request| request.protocol != Wire::RefusedTls).take(8).filter(has_no_canary).collect()
+}
+
+/// As of a prebuilt binary.
+fn is_a_download(request: &Request) -> bool {
+    const ARCHIVES: &[&str] = &["gz", "tgz", "xz", "bz2", "br", "zst", "zip", "node"];
+    request.method == "GET" && !request.path.contains('?') && ARCHIVES.contains(&extension(&request.path))
 }
 
 fn fields(request: &Request) -> Vec<String> {
