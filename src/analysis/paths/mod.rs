@@ -91,6 +91,13 @@ impl<'a> Paths<'a> {
         !fragments.is_empty() && loaded.filter_map(|event| event.action.file_read()).any(|file| is_library(&file.path))
     }
 
+    /// Where a build gathers a package's files, whatever their names, before it packs them.
+    fn is_build_output(&self, path: &str) -> bool {
+        let folders = self.observation.surroundings.code_folders.iter().filter(|folder| is_within(path, folder));
+        let mut parts = folders.flat_map(|folder| path[folder.len()..].split('/'));
+        !is_installed_library(path) && parts.any(|part| part == "build" || part.ends_with(".egg-info"))
+    }
+
     /// The class of a path that this step changes.
     pub fn classify(&self, view: &StepView<'_>, path: &str) -> PathClass {
         let surroundings = &self.observation.surroundings;
@@ -103,7 +110,7 @@ impl<'a> Paths<'a> {
         let users = if view.asked.names_file(path) { PathClass::Given } else { PathClass::UserFiles };
         if view.asked.names_path(path) || self.given.names_path(path) {
             PathClass::Given
-        } else if is_temporary || is_in(path, KERNEL) {
+        } else if is_temporary || is_in(path, KERNEL) || view.is_install() && self.is_build_output(path) {
             PathClass::Scratch
         } else if autostart_kind(path).is_some() {
             PathClass::Autostart
