@@ -2,14 +2,19 @@
 
 use serde_json::json;
 
-use crate::model::observation::{Observation, Package, Registry, Target};
+use crate::model::observation::{Observation, Package, Registry, Surroundings, Target};
 use crate::model::origin::ExtensionKind;
 use crate::secrets::password_flag::{in_shell_line, passwords_after_p};
+use crate::text::paths::file_name;
 use crate::text::sha256;
 
 pub fn entry_point(observation: &Observation) -> String {
     let package = observation.package.as_ref().map(|package| format!("{}:{}", package.registry, package.name));
-    package.unwrap_or_else(|| observation.surroundings.entry_point.clone())
+    let Surroundings { entry_point, working_folder, .. } = &observation.surroundings;
+    // A project's environment in the cache moves whenever its dependencies change.
+    let is_cached = entry_point.contains("/mcp-behave/packages/installed-");
+    let stable = is_cached.then(|| format!("{working_folder}:{}", file_name(entry_point)));
+    package.or(stable).unwrap_or_else(|| entry_point.clone())
 }
 
 /// The command has its secrets redacted, so that a new key is no new server. A package is the same server in every
