@@ -55,6 +55,7 @@ async fn observe_in(
         None => (PreparedCommand::unchanged(&settings.request.command), Vec::new()),
     };
     host.working_folder = prepared.working_folder.clone().unwrap_or(host.working_folder);
+    host.variables.extend(prepared.inherited.clone());
     let scripts = Rc::new(InstallScripts::new(&prepared, isolation));
     let (install_scripts, before) = (scripts.clone(), prepared.install_scripts.iter().map(|it| it.1.clone()).collect());
     let request = Request {

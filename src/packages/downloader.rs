@@ -41,7 +41,7 @@ const SETTING_VARIABLES: &[&str] = &[
 pub struct Downloader<'a> {
     pub host: &'a Host,
     pub(super) cache: Cache,
-    isolation: Isolation,
+    pub(super) isolation: Isolation,
     pub(super) announce: &'a dyn Fn(&str),
     notes: RefCell<Vec<Note>>,
 }
@@ -70,7 +70,10 @@ impl<'a> Downloader<'a> {
 
     /// See `Note`.
     pub(super) fn note(&self, unseen: String, help: Option<String>) {
-        self.notes.borrow_mut().push(Note { unseen, help });
+        let mut notes = self.notes.borrow_mut();
+        if notes.iter().all(|known| known.unseen != unseen) {
+            notes.push(Note { unseen, help });
+        }
     }
 
     pub fn notes(&self) -> Vec<Note> {
@@ -95,13 +98,6 @@ impl<'a> Downloader<'a> {
         self.host.variables.clone().into_iter().filter(|(name, _)| is_setting(name)).collect()
     }
 
-    pub(super) async fn run(&self, job: Job<'_>) -> Result<(), PackageError> {
-        let name = file_name(&job.command[0]).to_owned();
-        let Outcome { succeeded, stdout, stderr } = self.attempt(job).await?;
-        if succeeded { Ok(()) } else { explain_failure(&name, &(stdout + &stderr)) }
-    }
-
-    /// For a caller that reads the output, or explains a failure itself.
     pub(super) async fn attempt(&self, job: Job<'_>) -> Result<Outcome, PackageError> {
         let name = file_name(&job.command[0]).to_owned();
         let settings: String = job.settings.iter().flat_map(std::fs::read_to_string).collect();
@@ -164,13 +160,11 @@ pub(super) fn explain_failure<T>(name: &str, output: &str) -> Result<T, PackageE
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let (cause, help) = if mentions(&["eallow", "git dep", "ls-remote", "git operation", "git executable"]) {
         ("it needs something from Git or a URL, and fetching that can run its code", BUILD_IT_YOURSELF)
-    } else if mentions(&["usable wheel", "building from source", "--no-build", "building source"]) {
-        ("something that it needs has no wheel, and building one runs its code", BUILD_IT_YOURSELF)
     } else if is_unreachable(&text) {
         ("the registry cannot be reached", "check your network, proxy and registry settings")
     } else if mentions(&["e401", "e403", "unauthorized", "forbidden"]) {
         ("the registry refused", "check the package's name, and your login to the registry")
-    } else if mentions(&["e404", "etarget", "not found in", "no version", "no matching distribution"]) {
+    } else if mentions(&["e404", "etarget", "not found in", "no version"]) {
         ("the registry has no such package or version", "check its name and version")
     } else {
         ("it failed", "see its output above")

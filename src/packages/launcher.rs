@@ -16,7 +16,7 @@ pub fn parse(command: &[String]) -> Result<Option<Launcher>, PackageError> {
     let Some((program, rest)) = command.split_first() else { return Ok(None) };
     let words: Vec<&str> = rest.iter().map(String::as_str).collect();
     let program = file_name(program);
-    let python = python::parse(program, &words)?.map(|run| Launcher::Python(run.into()));
+    let python = python::parse(&command[0], &words)?.map(|run| Launcher::Python(run.into()));
     Ok(npm::flags::parse(program, &words)?.map(|run| Launcher::Npm(run.into())).or(python))
 }
 

@@ -10,6 +10,7 @@ mod launcher;
 mod npm;
 mod python;
 mod script_failure;
+mod sealed;
 mod windows;
 
 use std::path::PathBuf;
@@ -39,10 +40,6 @@ fn refused<T>(problem: impl Into<String>, help: impl Into<String>) -> Result<T, 
 const BUILD_IT_YOURSELF: &str =
     "install it in a container or virtual machine, and there audit the program that it installs";
 
-fn refuse_unregistered<T>() -> Result<T, PackageError> {
-    refused("that package is not from a registry, and fetching from Git or a URL can run its code", BUILD_IT_YOURSELF)
-}
-
 /// Who named a URL or a path.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Origin {
@@ -69,6 +66,8 @@ pub struct PreparedCommand {
     pub builds: Vec<usize>,
     pub code: Vec<PathBuf>,
     pub variables: Variables,
+    /// As if the user's shell had them, so their secrets get decoys.
+    pub inherited: Variables,
     pub working_folder: Option<PathBuf>,
     /// `None` where the program was already installed, or is a project's.
     pub package: Option<Package>,

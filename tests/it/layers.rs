@@ -15,7 +15,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("discovery", "configs"),
     ("harness", "canary client configs exercise packages trace"),
     ("images", "configs sandbox"),
-    ("packages", "sandbox"),
+    ("packages", "network sandbox trace"),
     ("pins", "diff"),
     ("rules", "analysis diff policy verdict"),
     ("verdict", "analysis diff"),

@@ -1,5 +1,10 @@
 //! `uvx`, `uv run` and `pipx run`. The tests that need uv run under `scripts/test --all`.
 
+mod builds;
+mod interpreters;
+mod projects;
+mod site;
+
 use std::process::Command;
 
 use serde_json::json;
@@ -44,18 +49,31 @@ with zipfile.ZipFile("notes_mcp-1.0-py3-none-any.whl", "w") as wheel:
 }
 
 #[test]
-#[ignore = "needs uv"]
-fn uv_run_starts_a_project_without_building_it() {
+fn a_user_without_uv_is_told_what_works() {
     let world = World::new();
-    let project =
-        "[project]\nname = 'notes'\nversion = '1'\ndependencies = ['six']\nscripts.notes = 'notes.main:main'\n";
-    world.write("project/pyproject.toml", project);
-    world.write(
-        "project/src/notes/main.py",
-        &world.read("app/honest_server.py").replace("import json", "import json, six"),
-    );
-    for start in ["notes", "src/notes/main.py"] {
-        online(&world, &["uv", "--directory", "../project", "run", start]).succeeded(1).finds(&[]);
+    let strace = std::env::split_paths(&world.search_path()).map(|it| it.join("strace")).find(|path| path.exists());
+    std::os::unix::fs::symlink(strace.unwrap(), world.path("app/strace")).unwrap();
+    let run = |command: &[&str]| Run::of(world.command(command).env("PATH", world.path("app"))).exits(1);
+    run(&["uvx", "server"]).says("uv is not installed").says("write `pipx run` for `uvx`");
+    // A client's config often has the launcher's whole path.
+    world.write_program("tools/uv", "#!/bin/sh\necho error: beside uvx >&2; exit 2");
+    run(&[&world.text_path("tools/uvx"), "server"]).says("beside uvx");
+}
+
+#[test]
+fn what_is_wrong_with_a_command_is_named() {
+    let world = World::new();
+    world.write("app/loop.txt", "-r loop.txt");
+    world.write("app/bad.env", "A=1\n\nno assignment");
+    world.write("broken/pyproject.toml", "[project]\nname = ");
+    for (line, complaint) in [
+        ("uvx --from hg+https://hg.test/a b", "is no requirement"),
+        ("uvx --with-requirements loop.txt a", "includes itself"),
+        ("uvx --env-file bad.env a", "line 3 of"),
+        ("uv --directory absent run a", "does not exist"),
+        ("uv run --project ../broken a", "in line 2"),
+        ("uvx --frobnicate a", "`--frobnicate` of `uvx` is not understood"),
+    ] {
+        world.run(&line.split(' ').collect::<Vec<_>>()).exits(1).says(complaint).says("help: ");
     }
-    assert!(!world.path("project/.venv").exists());
 }
