@@ -14,7 +14,7 @@ pub fn variables(run: &Invocation, host: &Host) -> Result<Variables, PackageErro
     }
     let mut variables = Variables::new();
     for file in files.into_iter().filter(|_| !run.has("--no-env-file")).map(|file| host.absolute(file)) {
-        if let Err(line) = add(&read_named(&file)?.replace("\r\n", "\n"), &host.variables, &mut variables) {
+        if let Err(line) = add(&read_named(&file)?, &host.variables, &mut variables) {
             return refused(format!("line {line} of {} is not valid", file.display()), "write it as `NAME=VALUE`");
         }
     }

@@ -193,11 +193,11 @@ fn expand(base: &Path, pattern: &str) -> Vec<PathBuf> {
     found.iter().flat_map(|folder| folder.canonicalize()).collect()
 }
 
-/// A file that the user or a project named.
+/// A file that the user or a project named, with `\n` after each line.
 pub fn read_named(file: &Path) -> Result<String, PackageError> {
     let text =
         if file.is_file() { read_text(file, MAX_FILE_BYTES) } else { Err(std::io::Error::other("no such file")) };
-    text.or_else(|error| {
+    text.map(|text| text.replace("\r\n", "\n").replace('\r', "\n")).or_else(|error| {
         refused(escape_control(&format!("cannot read {}: {error}", file.display())), "check its path and its content")
     })
 }

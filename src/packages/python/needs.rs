@@ -64,7 +64,7 @@ impl Needs {
         }
         let (folder, mut listed) = (file.parent().unwrap_or(file), Vec::new());
         let parse = |text: &str| Requirement::parse(text, folder, &Asker::LocalFile);
-        let text = read_named(file)?.replace("\r\n", "\n").replace("\\\n", " ").replace('\t', " ");
+        let text = read_named(file)?.replace("\\\n", " ").replace('\t', " ");
         let lines = text.lines().map(|line| line.split(" #").next().unwrap_or(line).trim());
         for line in lines.filter(|line| !line.is_empty() && !line.starts_with('#')) {
             let Some((name, value)) = OPTION.find(line).and_then(|found| found.group(1).zip(found.group(2))) else {

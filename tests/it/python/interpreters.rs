@@ -73,3 +73,15 @@ fn a_missing_python_is_downloaded_as_the_user_allows() {
     audit("automatic").succeeded(1).finds(&[]);
     assert!(site.world.read("out/trace.log").contains("downloads/python/cpython-3."));
 }
+
+#[test]
+#[ignore = "needs pip"]
+fn pip_needs_no_flag_that_an_old_one_lacks() {
+    let site = Site::new();
+    site.wheel("simple", "notes", "1", "");
+    let real = site.shell("", "command -v python3");
+    let old =
+        format!("#!/bin/sh\ncase \"$*\" in *--python*) echo 'no such option' >&2; exit 2;; esac\nexec {real} \"$@\"");
+    site.world.write_program("tools/python3", &old);
+    assert_eq!(site.packages("pipx run --python ../tools/python3 notes"), "notes=1");
+}

@@ -64,7 +64,7 @@ fn a_user_without_uv_is_told_what_works() {
 fn what_is_wrong_with_a_command_is_named() {
     let world = World::new();
     world.write("app/loop.txt", "-r loop.txt");
-    world.write("app/bad.env", "A=1\n\nno assignment");
+    world.write("app/bad.env", "A=1\r\n\rno assignment");
     world.write("broken/pyproject.toml", "[project]\nname = ");
     for (line, complaint) in [
         ("uvx --from hg+https://hg.test/a b", "is no requirement"),
