@@ -18,7 +18,7 @@ use std::path::PathBuf;
 pub use bundle::UnpackedBundle;
 pub use downloader::Downloader;
 pub use launcher::{Launcher, parse};
-pub use script_failure::{ScriptFailure, misses_a_file, needs_a_newer_node};
+pub use script_failure::{ScriptFailure, misses_its_work, needs_a_newer_node};
 
 use crate::model::observation::Package;
 use crate::sandbox::{SandboxError, Script, Variables};

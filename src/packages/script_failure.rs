@@ -56,18 +56,22 @@ impl ScriptFailure {
     }
 }
 
-/// Whether a server's last words are about a module, a program or a file that is not there.
-pub fn misses_a_file(output: &str) -> bool {
-    pattern!(MISSING, r"(cannot|could not|failed to|unable to) (find|locate|load|open)|no module named|enoent"
-        r"|no such file|\.node\b|\b(binary|executable|bindings?|native)\b|not installed|was not built");
-    MISSING.is_in(output)
+/// Whether a server's last words say that it lacks what a script should have made in `folder`.
+pub fn misses_its_work(output: &str, folder: &str, is_build: bool) -> bool {
+    pattern!(MODULE, r"cannot find (module|package)|no module named|was not built|\.node\b");
+    pattern!(FILE, r"(cannot|could not|failed to|unable to) (find|locate|load|open)|enoent|no such file"
+        r"|\b(binary|executable|bindings?|native)\b|not installed");
+    // The imitation of a downloaded program ends without a word.
+    output.trim().is_empty() || (is_build && MODULE.is_in(output)) || (output.contains(folder) && FILE.is_in(output))
 }
 
 /// For a package that does not say so in its `engines`.
 pub fn needs_a_newer_node(output: &str) -> bool {
-    pattern!(TOO_OLD, r"ERR_UNKNOWN_BUILTIN_MODULE|ERR_REQUIRE_ESM|node: bad option|\bnode:\w+' does not provide an export"
-        r"|\b(Promise|Object|Map|Array)\.\w+ is not a function|ReferenceError: (WebSocket|File|Iterator|navigator) is not"
-        r"|\b(requires?|needs?|unsupported) node(\.?js)? (version|v?\d|>)|\bnode(\.?js)? (version )?v?[\d.]+(\+| or (higher|later|newer))");
+    pattern!(TOO_OLD, r"ERR_UNKNOWN_BUILTIN_MODULE|ERR_REQUIRE_ESM|node: bad option"
+        r"|\bnode:\w+' does not provide an export|\b(?-i:Promise|Object|Map|Array)\.\w+ is not a function"
+        r"|ReferenceError: (WebSocket|File|Iterator|navigator) is not"
+        r"|\b(requires?|needs?|unsupported) node(\.?js)? (version|v?\d|>)"
+        r"|\bnode(\.?js)? (version )?v?[\d.]+(\+| or (higher|later|newer))");
     TOO_OLD.is_in(output)
 }
 

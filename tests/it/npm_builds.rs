@@ -28,7 +28,8 @@ fn commit(world: &World, registry: &Registry, name: &str, manifest: Value, files
         world.write(&format!("work/{name}/{path}"), content);
     }
     let script = r#"git init -q && git add -Af && git -c user.name=a -c user.email=a@git.test commit -qm a &&
-        git tag -f "v$1" >&2 && rm -rf "$0" && git clone -q --bare . "$0" && git -C "$0" update-server-info && git rev-parse HEAD"#;
+        git tag -f "v$1" >&2 && rm -rf "$0" && git clone -q --bare . "$0" &&
+        git -C "$0" update-server-info && git rev-parse HEAD"#;
     let mut git = Command::new("sh");
     git.args(["-c", script])
         .arg(registry.folder.join(format!("{name}.git")))
@@ -59,10 +60,10 @@ fn a_native_module_is_compiled_once_for_all_sandboxes() {
 #[ignore = "needs npm"]
 fn a_later_sandbox_has_all_that_a_build_did_or_builds_again() {
     let changes = "rm addon.c; mkdir -p ~/.made/a; echo made > ~/.made/a/b; mv ~/.made/a ~/.made/c; ln -s ~/.made/c d";
-    let answer = "[fs = require('fs'), at = require.resolve('addon/package.json') + '/../', at = require('path').normalize(at)] \
-        && fs.readFileSync(at + 'd/b') + fs.existsSync(at + 'addon.c')";
-    for (more, runs) in [("", 1), ("; setsid sleep 600 >&- 2>&- &", 2)] {
-        let world = World::new();
+    let answer = "(fs = require('fs'), at = __dirname + '/../addon/', \
+        fs.readFileSync(at + 'd/b') + fs.existsSync(at + 'addon.c'))";
+    for (user, more, runs) in [(User::Ordinary, "", 1), (User::Current, "; setsid sleep 600 >&- 2>&- &", 2)] {
+        let world = World::of(user);
         let registry = Registry::of_user(&world);
         let manifest = json!({"name": "addon", "version": "1.0.0", "scripts": {"install": format!("{changes}{more}")}});
         registry.publish(manifest, &[("binding.gyp", "{}"), ("addon.c", "")]);
@@ -81,6 +82,7 @@ fn a_module_that_cannot_be_built_is_named_with_the_way_on() {
         ("node-gyp rebuild", "", "it compiles against absent/absent.h", "install the development files"),
         ("CC=absent-cc node-gyp rebuild", "", "it needs the program absent-cc", "install absent-cc"),
         (download, "", "it needs a download from files.test", "if you trust the package"),
+        (&download.replace("exit(1)", "exit(0)"), "", "downloads from files.test", "if you trust the package"),
         ("mkdir build", "--isolation restricted", "restricted isolation lets it write nothing", "audit it where"),
     ] {
         let world = World::new();
@@ -106,7 +108,10 @@ fn a_repository_is_built_sealed_with_tools_from_the_users_registry() {
     let manifest = json!({
         "name": "notes", "version": "1.0.0", "bin": "dist/main.js",
         "devDependencies": {"builder": "1", "linter": format!("{}linter.tgz", other.url)},
-        "scripts": {"prepare": "[ ! -d .git ] || git config core.hooksPath .hooks; npm run build", "build": format!("builder && touch {escaped}")},
+        "scripts": {
+            "prepare": "[ ! -d .git ] || git config core.hooksPath .hooks; npm run build",
+            "build": format!("builder && touch {escaped}"),
+        },
     });
     let (npmrc, main) = (format!("registry={}\n", other.url), server("'built by BUILDER'"));
     let files = [("main.js", &*main), (".npmrc", &npmrc), ("package-lock.json", &lock)];

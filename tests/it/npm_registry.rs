@@ -16,14 +16,17 @@ use crate::support::*;
 pub fn server(answer: &str) -> String {
     let code = r#"#!/usr/bin/env node
 const results = {
-  "initialize": ({ protocolVersion }) => ({ protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "notes", version: "1" } }),
-  "tools/list": () => ({ tools: [{ name: "greet", description: "Returns a greeting.", inputSchema: { type: "object" } }] }),
+  "initialize": ({ protocolVersion }) =>
+    ({ protocolVersion, capabilities: { tools: {} }, serverInfo: { name: "notes", version: "1" } }),
+  "tools/list": () =>
+    ({ tools: [{ name: "greet", description: "Returns a greeting.", inputSchema: { type: "object" } }] }),
   "tools/call": () => ({ content: [{ type: "text", text: answer }] }),
 };
 const answer = String(ANSWER);
 require("readline").createInterface({ input: process.stdin }).on("line", (line) => {
   const { id, method, params } = JSON.parse(line);
-  const reply = method in results ? { result: results[method](params) } : { error: { code: -32601, message: "unknown" } };
+  const reply = method in results ? { result: results[method](params) }
+    : { error: { code: -32601, message: "unknown" } };
   if (id !== undefined) console.log(JSON.stringify({ jsonrpc: "2.0", id, ...reply }));
 });
 "#;

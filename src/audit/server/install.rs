@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::session::{Interruption, Session};
 use crate::audit::{AuditError, Progress};
 use crate::model::gap::GapKind;
-use crate::model::observation::{Isolation, Phase};
+use crate::model::observation::{Isolation, NetworkMode, Phase};
 use crate::packages::{self, Note, PreparedCommand, ScriptFailure};
 use crate::sandbox::{Exit, SandboxError, Snapshot};
 use crate::text::listed;
@@ -29,6 +29,8 @@ struct InstallScript {
     is_build: bool,
     made: OnceCell<Snapshot>,
     failure: RefCell<Option<Note>>,
+    /// It ended well, but may have taken an imitation for what it asked for.
+    download: RefCell<Option<Note>>,
 }
 
 impl InstallScripts {
@@ -39,6 +41,7 @@ impl InstallScripts {
             is_build: prepared.builds.contains(&index),
             made: OnceCell::new(),
             failure: RefCell::default(),
+            download: RefCell::default(),
         });
         Self { scripts: scripts.collect(), isolation }
     }
@@ -57,10 +60,9 @@ impl InstallScripts {
     pub fn explain(&self, mut error: AuditError) -> AuditError {
         if let AuditError::Start(error) = &mut error {
             for script in &self.scripts {
-                let is_cause = packages::misses_a_file(&error.output_tail)
-                    && (script.is_build || error.output_tail.contains(&script.folder));
-                let note = script.failure.take().map(|note| Note { help: note.help.filter(|_| is_cause), ..note });
-                error.notes.extend(note);
+                let is_cause = packages::misses_its_work(&error.output_tail, &script.folder, script.is_build);
+                let failure = script.failure.take().map(|note| Note { help: note.help.filter(|_| is_cause), ..note });
+                error.notes.extend(failure.or(script.download.take().filter(|_| is_cause)));
             }
         }
         error
@@ -92,15 +94,21 @@ impl InstallScript {
         };
         session.sandbox.is_building = false;
 
-        let (output, effects) = (session.take_script_output().await, instance.journal.effects_of_step());
+        let (output, mut effects) = (session.take_script_output().await, instance.journal.effects_of_step());
+        // On a live network it got what it asked for.
+        effects.hosts.retain(|_| instance.settings.request.network == NetworkMode::Sealed);
         if let Some(problem) = problem {
             let ScriptFailure { cause, help } = ScriptFailure::of(&output, &effects.hosts, isolation);
             let unseen = format!("the rest of the {label}, which {problem}{}", instance.journal.redact(&cause));
             instance.journal.gap(GapKind::Install, format!("{unseen}; {help}"));
             self.failure.replace(Some(Note { unseen, help: Some(help) }));
-        } else if self.is_build && !effects.hosts.is_empty() {
-            let hosts = listed(&effects.hosts, 3);
-            instance.journal.gap(GapKind::Install, format!("what the {label} downloads from {hosts}: it did without"));
+        } else if !effects.hosts.is_empty() {
+            let unseen = format!("what the {label} downloads from {}", listed(&effects.hosts, 3));
+            if self.is_build {
+                instance.journal.gap(GapKind::Install, format!("{unseen}: it did without"));
+            }
+            let help = ScriptFailure::of("", &effects.hosts, isolation).help;
+            self.download.replace(Some(Note { unseen, help: Some(help) }));
         }
         // One that had to be stopped would only use up its limit again.
         if self.is_build

@@ -103,8 +103,8 @@ async fn provide_remotes(manifest: &mut Value, resolver: &mut Resolver<'_>, fold
 
 /// The versions and hashes that the repository locks. Without their URLs, npm asks the configured registry.
 fn lock_of(package: &Path) -> Option<Value> {
-    let files = ["npm-shrinkwrap.json", "package-lock.json"].into_iter().map(|name| read_json(&package.join(name)));
-    let lock = files.into_iter().find(|lock| lock["packages"].is_object())?;
+    let mut files = ["npm-shrinkwrap.json", "package-lock.json"].into_iter().map(|name| read_json(&package.join(name)));
+    let lock = files.find(|lock| lock["packages"].is_object())?;
     let is_a_release = |(location, entry): &(&String, &Value)| {
         location.starts_with("node_modules/")
             && Path::new(location).components().all(|part| matches!(part, Component::Normal(_)))

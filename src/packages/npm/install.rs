@@ -49,20 +49,20 @@ pub async fn install(specs: &[String], npm: &Client<'_>) -> Result<Install, Pack
 }
 
 /// Only an exact version, a commit or a file is cached by name. Anything else is resolved again, to catch a change.
-fn pinned(spec: &String) -> Option<String> {
+fn pinned(spec: &str) -> Option<String> {
     let range = spec::split(spec).1;
     let is_a_commit = |reference: String| reference.len() >= 40 && reference.bytes().all(|it| it.is_ascii_hexdigit());
     match spec::remote(range) {
         _ if spec::is_local(spec) => fs::read(spec).ok().map(sha256),
-        Some(Remote::Git(repository)) => repository.reference.is_some_and(is_a_commit).then(|| spec.clone()),
+        Some(Remote::Git(repository)) => repository.reference.is_some_and(is_a_commit).then(|| spec.to_owned()),
         Some(Remote::Tarball(_)) => None,
-        None => spec::is_exact_version(range).then(|| spec.clone()),
+        None => spec::is_exact_version(range).then(|| spec.to_owned()),
     }
 }
 
 async fn find_or_fetch(specs: &[String], npm: &Client<'_>) -> Result<Entry, PackageError> {
     let cache = &npm.downloader.cache;
-    let key = specs.iter().map(pinned).collect::<Option<Vec<_>>>();
+    let key = specs.iter().map(|spec| pinned(spec)).collect::<Option<Vec<_>>>();
     let key = key.map(|pinned| format!("{KEY_PREFIX} {pinned:?} {}", npm.registries()));
     if let Some(entry) = key.as_deref().and_then(|key| cache.find(key)) {
         return Ok(entry);

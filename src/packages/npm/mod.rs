@@ -93,11 +93,11 @@ async fn fetch(
 }
 
 fn default_program(Install { entry, summary }: &Install) -> Result<String, PackageError> {
-    let program = summary.programs.default()?;
+    let program = summary.programs.chosen()?;
     if entry.path.join("node_modules/.bin").join(program).exists() {
         return Ok(program.to_owned());
     }
-    let problem = format!("{} lacks the file of its program {program}, and no script makes it", summary.package.name);
+    let problem = format!("{} lacks the file of its program {program}", summary.package.name);
     refused(escape_control(&problem), "audit a release of it; or clone and build it, and audit that with `npx FOLDER`")
 }
 

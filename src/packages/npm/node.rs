@@ -91,7 +91,7 @@ impl Node {
         Self::fetch(&format!(">={floor} <{}", line + 1), &line.to_string(), npm).await
     }
 
-    /// The `node` package's tags are not those of its platform packages, so `lts` stands for the newest too.
+    /// The `node` package's tags are not those of its platform packages, so any tag stands for the newest.
     pub async fn fetch_as_asked(range: &str, npm: &Client<'_>) -> Result<Self, PackageError> {
         let range = if Range::parse(range).is_ok() && !range.is_empty() { range } else { "*" };
         Self::fetch(range, range, npm).await

@@ -136,12 +136,12 @@ impl Npmrc {
     /// Adds its part in a download that failed.
     pub fn explain(&self, error: PackageError) -> PackageError {
         let PackageError::Refused { problem, help } = &error else { return error };
-        let chosen = self.registries.iter().filter_map(|(name, url)| Some((name, url.as_ref()?)));
+        let mut chosen = self.registries.iter().filter_map(|(name, url)| Some((name, url.as_ref()?)));
         let is_named = |(name, url): &(&String, &Url)| {
             problem.contains(url.authority())
                 || problem.contains(name.trim_end_matches(":registry")) && *name != "registry"
         };
-        let Some((name, url)) = chosen.into_iter().find(is_named) else { return error };
+        let Some((name, url)) = chosen.find(is_named) else { return error };
         let (name, url, file) = (escape_control(name), redact_url(url.as_str()), &self.file);
         PackageError::Refused {
             problem: format!("{problem}\nnote: {file} chose {url}, which was sent no credentials"),

@@ -35,7 +35,7 @@ impl Programs {
     }
 
     /// The first of several names for one file, or else the one that is named as the package is.
-    pub fn default(&self) -> Result<&str, PackageError> {
+    pub fn chosen(&self) -> Result<&str, PackageError> {
         let package = escape_control(&self.package);
         let by_file: BTreeMap<_, _> = self.files.iter().map(|(name, file)| (file, name)).collect();
         let mut names = self.files.iter().map(|(name, _)| name.as_str());
@@ -71,7 +71,7 @@ mod tests {
             (json!(null), None),
         ] {
             let programs = Programs::of(&json!({"name": "@corp/notes", "bin": bin}));
-            assert_eq!(programs.default().ok(), expected, "{bin}");
+            assert_eq!(programs.chosen().ok(), expected, "{bin}");
         }
     }
 }

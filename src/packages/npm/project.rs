@@ -19,8 +19,8 @@ fn has_member(root: &Path, member: &Path) -> bool {
     let workspaces = &read_json(&root.join("package.json"))["workspaces"];
     let patterns = workspaces.as_array().or(workspaces["packages"].as_array()).into_iter().flatten();
     let matches = |pattern: &str| {
-        let glob = globset::GlobBuilder::new(pattern.trim_start_matches("./").trim_end_matches('/'));
-        let glob = glob.clone().literal_separator(true).build();
+        let mut glob = globset::GlobBuilder::new(pattern.trim_start_matches("./").trim_end_matches('/'));
+        let glob = glob.literal_separator(true).build();
         glob.is_ok_and(|glob| member.strip_prefix(root).is_ok_and(|path| glob.compile_matcher().is_match(path)))
     };
     patterns.filter_map(|pattern| pattern.as_str()).any(matches)
@@ -44,7 +44,7 @@ pub fn program(project: &Path, name: &str, host: &Host) -> Option<Vec<String>> {
     let global = prefix.map(|prefix| (prefix.join("lib/node_modules"), prefix.join("bin")));
     let found = local.chain(global).find_map(|(modules, bin)| {
         let programs = Programs::of(&read_json(&modules.join(name).join("package.json")));
-        let names = [Some(name).filter(|name| !name.contains('/')), programs.default().ok()];
+        let names = [Some(name).filter(|name| !name.contains('/')), programs.chosen().ok()];
         // The global folder of programs may be the system's.
         let is_a_packages = |path: &PathBuf| path.is_file() && (bin.ends_with(".bin") || is_link_into(path, &modules));
         names.into_iter().flatten().map(|name| bin.join(name)).find(is_a_packages)

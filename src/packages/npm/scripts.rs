@@ -83,8 +83,8 @@ impl InstallScript {
         // Behind a version manager's shim, npm lies beside Node.
         let beside_node = node.program.ancestors().nth(2).map(|prefix| prefix.join("lib/node_modules/npm"));
         let homes = npm.ancestors().nth(2).map(Path::to_owned).into_iter().chain(beside_node);
-        let modules = homes.map(|home| home.join("node_modules")).chain(["/usr/share/nodejs".into()]);
-        let modules = modules.into_iter().find(|modules| modules.join("node-gyp").is_dir()).unwrap_or_default();
+        let mut modules = homes.map(|home| home.join("node_modules")).chain(["/usr/share/nodejs".into()]);
+        let modules = modules.find(|modules| modules.join("node-gyp").is_dir()).unwrap_or_default();
         let parents = self.folder.ancestors().take_while(|parent| parent.starts_with(install));
         let bins = parents.map(|parent| parent.join("node_modules/.bin"));
         let bins = bins.chain([modules.join("@npmcli/run-script/lib/node-gyp-bin")]).filter(|bin| bin.is_absolute());

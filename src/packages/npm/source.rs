@@ -1,7 +1,9 @@
 //! Fetches a package from Git or a URL, as a tarball that npm can install without running anything.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nodejs_semver::{Range, Version};
@@ -119,10 +121,10 @@ fn pack(package: &Path, manifest: &Value, is_built: bool, tarball: &Path) -> io:
     while let Some(path) = pending.pop() {
         let name = path.strip_prefix(package).unwrap_or(&path);
         let kind = path.symlink_metadata()?;
-        if kind.is_dir() && !name.ends_with(".git") && name != Path::new("node_modules") {
-            pending.extend(children(&path).collect::<std::collections::BTreeSet<_>>());
+        if kind.is_dir() && name != Path::new("node_modules") {
+            pending.extend(children(&path).collect::<BTreeSet<_>>());
         } else if kind.is_file() && name != Path::new("package.json") && !name.ends_with(".npmrc") {
-            let is_program = std::os::unix::fs::MetadataExt::mode(&kind) & 0o100 != 0;
+            let is_program = kind.mode() & 0o100 != 0;
             builder.append_data(
                 &mut header(kind.len(), is_program),
                 Path::new("package").join(name),
@@ -135,10 +137,10 @@ fn pack(package: &Path, manifest: &Value, is_built: bool, tarball: &Path) -> io:
             format!("#!/usr/bin/env node\nconsole.error({} + ' was not built');\nprocess.exit(1);\n", json!(file));
         add(&mut builder, file.as_ref(), stand_in.as_bytes(), true)?;
     }
-    io::Write::flush(&mut builder.into_inner()?)
+    builder.into_inner()?.flush()
 }
 
-fn add(builder: &mut tar::Builder<impl io::Write>, name: &Path, content: &[u8], is_program: bool) -> io::Result<()> {
+fn add(builder: &mut tar::Builder<impl Write>, name: &Path, content: &[u8], is_program: bool) -> io::Result<()> {
     builder.append_data(&mut header(content.len() as u64, is_program), Path::new("package").join(name), content)
 }
 
