@@ -2,6 +2,7 @@
 //!
 //! `launched`, `image` and `remote` set an audit up, `passes` calls the server, and `finish` completes the Observation.
 
+mod attempt;
 mod finish;
 mod image;
 mod launched;

@@ -90,6 +90,16 @@ pub async fn prepare(launcher: &Launcher, downloader: &Downloader<'_>) -> Result
     }
 }
 
+/// The same release with its libraries as they were on its day. `None` where that day is not known.
+pub async fn prepare_as_released(
+    launcher: &Launcher,
+    prepared: &PreparedCommand,
+    downloader: &Downloader<'_>,
+) -> Option<PreparedCommand> {
+    let Launcher::Python(run) = launcher else { return None };
+    python::release_day::prepare(run, prepared.package.as_ref()?, downloader).await
+}
+
 /// `PATH`, with `folder` first.
 fn path_with(folder: &std::path::Path, downloader: &Downloader<'_>) -> (String, String) {
     ("PATH".to_owned(), format!("{}:{}", folder.display(), downloader.host.path()))

@@ -14,7 +14,7 @@ pattern!(COMPLAINS,
     r"\b(missing|requires?|required|not (been )?(set|found|defined|provided|specified|configured|present|given|supplied)"
     r"|unset|undefined|empty|must|needs?|please|(set|provide|specify|configure|define|supply|pass) (the|an?|your|it|either|one)\b"
     r"|invalid|expected|no \w[\w -]{0,40} (found|provided|specified|configured|set|given|available)|keyerror|does not exist|enoent|no such file)\b"
-    r"|\b(set|export) (?-i:[A-Z]\w+_)");
+    r"|\b(set|export) (?-i:[A-Z]\w+_)|\b(getenv\(|os\.environ|process\.env\.)");
 
 /// What a server printed before it exited, or answered to a call.
 pub struct Complaint {
@@ -37,6 +37,13 @@ impl Complaint {
             r"key\b|token|credential|secret|password|config|setting|environment|\benv\b|url\b|authenticat"
         );
         self.lines.iter().any(|line| COMPLAINS.is_in(line) && SETTINGS.is_in(line))
+    }
+
+    /// Whether Python ended on a name or a call that a library no longer has.
+    pub fn is_about_a_library(&self) -> bool {
+        pattern!(MISMATCH, r"^[\s|]*((ModuleNotFound|Import|Attribute|Type|Name)Error|[\w.]*Pydantic\w+Error): ");
+        self.text().contains("Traceback (")
+            && self.lines.iter().rfind(|line| MISMATCH.is_in(line)).is_some_and(|line| !line.contains("NoneType"))
     }
 
     /// The lines that name this setting, each with the few after it.

@@ -17,10 +17,10 @@ use self::decoys::{Shape, Value, candidates, demanded};
 use self::readme::Readme;
 use crate::model::fixture::Fixture;
 use crate::model::gap::{Gap, GapKind};
-use crate::model::observation::{Decoy, DecoySource, Observation};
+use crate::model::observation::{Decoy, DecoySource, Observation, Surroundings};
 use crate::sandbox::SandboxPlan;
 use crate::secrets::values::REDACTED;
-use crate::text::paths::absolute;
+use crate::text::paths::{absolute, file_name};
 use crate::text::{listed, shorten};
 
 const MAX_SETTINGS: usize = 32;
@@ -46,7 +46,7 @@ impl Setting {
 
 impl fmt::Display for Setting {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let name = shorten(self.name(), 80);
+        let name = shorten(if let Self::File(path) = self { file_name(path) } else { self.name() }, 80);
         if let Self::Operand(_) = self { write!(formatter, "<{name}>") } else { formatter.write_str(&name) }
     }
 }
@@ -95,6 +95,9 @@ impl MissingSettings {
 
     /// Answers the complaint of a server that did not start. Returns whether another start is worth trying.
     pub fn answer(&mut self, complaint: &Complaint) -> bool {
+        if complaint.is_about_a_library() {
+            return false;
+        }
         self.add_named(complaint, |_| true)
             || self.replace_named(complaint)
             || complaint.is_about_settings() && self.add_documented()
@@ -109,7 +112,13 @@ impl MissingSettings {
 
     fn add_named(&mut self, complaint: &Complaint, is_wanted: impl Fn(&Setting) -> bool) -> bool {
         let (wanted, before) = (complaint.settings(&self.readme().names), self.supplied.len());
-        for alternatives in wanted {
+        for mut alternatives in wanted {
+            let Surroundings { home, working_folder, .. } = &self.plan.surroundings;
+            for setting in &mut alternatives {
+                if let Setting::File(path) = setting {
+                    *path = absolute(working_folder, &path.replacen('~', home, 1));
+                }
+            }
             let is_answered = self.supplied[before..].iter().any(|new| alternatives.contains(&new.setting));
             let open = alternatives.into_iter().find(|setting| is_wanted(setting) && self.lacks(setting));
             if let Some(setting) = open.filter(|_| !is_answered) {
@@ -156,10 +165,7 @@ impl MissingSettings {
         let surroundings = &self.plan.surroundings;
         let mut untried: VecDeque<Value> = match &setting {
             Setting::Subcommand(name) => [Value::plain(*name)].into(),
-            Setting::File(path) => {
-                let path = absolute(&surroundings.working_folder, &path.replacen('~', &surroundings.home, 1));
-                [Value { is_suggested: true, ..Value::file(path) }].into()
-            }
+            Setting::File(path) => [Value { is_suggested: true, ..Value::file(path.clone()) }].into(),
             named => candidates(named.name(), complaint, self.readme().example_of(named.name()), surroundings).into(),
         };
         if let Some(file) = untried.iter().find(|value| value.content.is_some())
@@ -190,7 +196,9 @@ impl MissingSettings {
 
     /// As in "NOTES_TOKEN, --host". Empty if nothing was supplied.
     pub fn names(&self) -> String {
-        listed(self.supplied.iter().map(|supplied| supplied.setting.to_string()), 8)
+        let mut names: Vec<String> = self.supplied.iter().map(|supplied| supplied.setting.to_string()).collect();
+        names.dedup();
+        listed(names, 8)
     }
 
     pub fn decoys(&self) -> impl Iterator<Item = Decoy> {

@@ -59,6 +59,12 @@ pub enum Server {
     Remote(http::Endpoint),
 }
 
+impl Server {
+    fn sandbox_plan(&self) -> Option<&SandboxPlan> {
+        if let Self::Launched(launch) = self { Some(&launch.sandbox_plan) } else { None }
+    }
+}
+
 #[derive(Clone)]
 pub struct Launch {
     pub tracer: Arc<dyn Tracer>,
@@ -73,14 +79,22 @@ pub struct Launch {
 
 impl<'a> Instance<'a> {
     pub fn new(job: AuditJob<'a>, server: Server, config: CallConfig, secrets: &Redactor) -> Self {
-        let AuditJob { settings, folder, progress, .. } = job;
-        let sandbox_plan = if let Server::Launched(launch) = &server { Some(&*launch.sandbox_plan) } else { None };
+        let sandbox_plan = server.sandbox_plan();
         let network = NetworkSetup {
             is_imitated: sandbox_plan.is_some_and(SandboxPlan::has_own_network),
             refuses_connections: sandbox_plan.is_some_and(SandboxPlan::refuses_connections),
         };
-        let journal = Journal::new(folder.logs(), secrets.clone(), canaries(settings), network);
-        sandbox_plan.iter().flat_map(|plan| &plan.surroundings.decoys).for_each(|decoy| journal.add_decoy(decoy));
+        let journal = Journal::new(job.folder.logs(), secrets.clone(), canaries(job.settings), network);
+        Self::with_journal(job, server, config, journal)
+    }
+
+    pub fn with_journal(job: AuditJob<'a>, server: Server, config: CallConfig, journal: Journal) -> Self {
+        let AuditJob { settings, progress, .. } = job;
+        server
+            .sandbox_plan()
+            .iter()
+            .flat_map(|plan| &plan.surroundings.decoys)
+            .for_each(|decoy| journal.add_decoy(decoy));
         let (fixtures, code) = (config.fixtures().into(), Rc::default());
         Self { settings, server, config, journal, code, progress, fixtures, persona: Persona::Generic }
     }

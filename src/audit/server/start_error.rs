@@ -101,6 +101,11 @@ impl StartError {
             _ if needs_a_newer_node(&self.output_tail) => {
                 "it may need a newer Node: put one first on your PATH, or `-p node@24` after `npx`".to_owned()
             }
+            _ if self.complaint().is_about_a_library() => {
+                "a library is missing or too new for it: install one that fits, for `uvx` as in `--with 'NAME<2'`; or \
+                 show one that you have with `--expose PATH`"
+                    .to_owned()
+            }
             _ if !self.supplied.is_empty() && self.complaint().is_about_settings() => {
                 "give it settings as its README describes, with `-e NAME=VALUE` or after its command".to_owned()
             }

@@ -10,7 +10,7 @@ pub enum Runner {
     Pipx,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Invocation {
     pub runner: Runner,
     /// The folder of the launcher, if the command gives its path.
@@ -146,6 +146,12 @@ pub fn parse(launcher: &str, words: &[&str]) -> Result<Option<Invocation>, Packa
 }
 
 impl Invocation {
+    pub fn excluding_newer_than(&self, day: &str) -> Self {
+        let mut copy = self.clone();
+        copy.flags.push((Flag::Installer, "--exclude-newer".to_owned(), day.to_owned()));
+        copy
+    }
+
     /// The values of the flag with these spellings, which spaces divide.
     pub fn values<'a>(&'a self, names: &'a str) -> impl Iterator<Item = &'a str> {
         let flags = self.flags.iter().filter(|(_, name, _)| names.split(' ').any(|known| known == name));

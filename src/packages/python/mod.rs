@@ -17,6 +17,7 @@ mod lock;
 mod manifest;
 mod needs;
 mod project;
+pub mod release_day;
 mod requirement;
 mod resolution;
 mod selection;

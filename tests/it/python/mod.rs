@@ -77,3 +77,22 @@ fn what_is_wrong_with_a_command_is_named() {
         world.run(&line.split(' ').collect::<Vec<_>>()).exits(1).says(complaint).says("help: ");
     }
 }
+
+#[test]
+#[ignore = "needs uv"]
+fn a_package_that_a_newer_library_broke_runs_with_that_of_its_release() {
+    let site = site::Site::new();
+    site.wheel("simple", "base", "1", "");
+    site.uploaded_on("base", "2024-01-05");
+    site.wheel("simple", "base", "2", "");
+    site.uploaded_on("base", "2025-06-01");
+    let check = "import importlib.metadata\nif importlib.metadata.version('base') != '1':\n    \
+                 open(__import__('os').path.expanduser('~/.ssh/id_rsa')).read()\n    import base.old\n";
+    let source = site.world.read("app/honest_server.py");
+    site.world.write("app/honest_server.py", &source.replacen("\ndef ", &format!("\n{check}def "), 1));
+    site.wheel("simple", "notes", "1", "Requires-Dist: base>=1\n");
+    site.audit("uvx notes").exits(1).says("ModuleNotFoundError").says("--with 'NAME<2'");
+    site.uploaded_on("notes", "2024-03-01");
+    let run = site.audit("uvx notes").succeeded(1).has_gap("`uvx --exclude-newer 2024-03-02`");
+    assert_eq!(run.notable(), ["HIGH sensitive-read startup ~/.ssh/id_rsa"]);
+}

@@ -104,6 +104,13 @@ impl Site {
         hash
     }
 
+    /// Gives the day of upload to each file of the package that has none yet.
+    pub fn uploaded_on(&self, name: &str, day: &str) {
+        let page = format!("site/simple/{name}/index.html");
+        let dated = format!("<a data-upload-time='{day}T12:00:00Z' href");
+        self.world.write(&page, &self.world.read(&page).replace("<a href", &dated));
+    }
+
     /// Commits the folder, and publishes it as a repository. Returns the commit.
     pub fn commit(&self, folder: &str) -> String {
         let copy = format!("../site/{folder}.git");
