@@ -9,7 +9,8 @@ use super::server::{InstallScripts, Instance, Launch, Server};
 use super::{AuditError, AuditJob, finish, passes};
 use crate::exercise::{CallConfig, Probing};
 use crate::model::gap::GapKind;
-use crate::model::observation::{Isolation, Observation, Surroundings};
+use crate::model::observation::{Decoy, Isolation, Observation, Surroundings};
+use crate::model::traffic::Replies;
 use crate::network::Network;
 use crate::packages::{Note, PreparedCommand};
 use crate::sandbox::{Host, Request, SandboxError, SandboxPlan, Stages};
@@ -34,7 +35,7 @@ impl<'a> Attempt<'a> {
         tracer: Arc<dyn Tracer>,
         isolation: Isolation,
         prepared: PreparedCommand,
-        earlier: Option<&Self>,
+        earlier: Option<&Attempt<'_>>,
     ) -> Result<Self, AuditError> {
         let asked = &job.settings.request;
         host.working_folder = prepared.working_folder.clone().unwrap_or(host.working_folder);
@@ -63,6 +64,7 @@ impl<'a> Attempt<'a> {
             sandbox_plan,
             network,
             install_scripts: install_scripts.clone(),
+            replies_at_start: Rc::new(Replies::Scripts.into()),
             missing_settings: missing_settings.clone(),
         }));
         let instance = match earlier {
@@ -70,6 +72,10 @@ impl<'a> Attempt<'a> {
             Some(earlier) => {
                 surroundings.code_folders.extend(earlier.surroundings.code_folders.clone());
                 surroundings.runtime_folders.extend(earlier.surroundings.runtime_folders.clone());
+                // Another user has another home.
+                let is_new = |decoy: &&Decoy| surroundings.decoys.iter().all(|known| known.source != decoy.source);
+                let elsewhere: Vec<Decoy> = earlier.surroundings.decoys.iter().filter(is_new).cloned().collect();
+                surroundings.decoys.extend(elsewhere);
                 Instance::with_journal(job, server, config, earlier.instance.journal.clone())
             }
         };

@@ -25,16 +25,15 @@ pub async fn observe(job: AuditJob<'_>, run: Run) -> Result<(Observation, Redact
     };
     let PreparedImage { request, package, server_words, later_user } =
         images::prepare(&run, &job.settings.request, &fetcher).await?;
-    let mut settings = Settings { request, isolation: Some(Isolation::Full), ..job.settings.clone() };
-    let mut observed = launched::observe(AuditJob { settings: &settings, ..job }).await;
-    if let (Err(AuditError::Start(_)), Some(user)) = (&observed, later_user) {
+    let settings = Settings { request, isolation: Some(Isolation::Full), ..job.settings.clone() };
+    let as_later_user = later_user.map(|user| {
+        let mut settings = settings.clone();
         settings.request.container.iter_mut().for_each(|container| container.user.clone_from(&user));
-        if let Ok((mut observation, secrets)) = launched::observe(AuditJob { settings: &settings, ..job }).await {
-            let message = format!("what it does as root: it started only as `{user}`, the user that it changes to");
-            observation.gaps.push(Gap::new(GapKind::Sandbox, message));
-            observed = Ok((observation, secrets));
-        }
-    }
+        let unseen = format!("more of what it does as root: it started only as `{user}`, the user that it changes to");
+        (settings, Note { unseen, help: None })
+    });
+    let fallback = as_later_user.as_ref().map(|(settings, note)| (settings, note.clone()));
+    let observed = launched::observe(AuditJob { settings: &settings, ..job }, fallback).await;
     let (mut observation, secrets) = observed.map_err(|error| explained(error, &run, &settings.request.command))?;
 
     let redact = |text: &str| redacted(&secrets.text(text));

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::attempt::Attempt;
-use super::{AuditError, AuditJob, Progress};
+use super::{AuditError, AuditJob, Progress, Settings};
 use crate::model::observation::{Isolation, Observation};
-use crate::packages::{self, Downloader, Launcher, PreparedCommand};
+use crate::packages::{self, Downloader, Launcher, Note, PreparedCommand};
 use crate::sandbox::{Host, SandboxError, automatic_isolations};
 use crate::secrets::redact::Redactor;
 use crate::trace::{Strace, StraceError, Tracer};
@@ -14,7 +14,10 @@ pub fn find_strace(host: &Host) -> Result<Strace, StraceError> {
     Strace::probe(host.find_program("strace", host.path()))
 }
 
-pub async fn observe(job: AuditJob<'_>) -> Result<(Observation, Redactor), AuditError> {
+/// Other settings to try if the server does not start, and what the audit then lacks.
+pub type Fallback<'a> = Option<(&'a Settings, Note)>;
+
+pub async fn observe(job: AuditJob<'_>, fallback: Fallback<'_>) -> Result<(Observation, Redactor), AuditError> {
     let mut host = Host::current().map_err(SandboxError::from)?;
     host.working_folder = job.settings.working_folder.clone().unwrap_or(host.working_folder);
     let request = &job.settings.request;
@@ -25,7 +28,7 @@ pub async fn observe(job: AuditJob<'_>) -> Result<(Observation, Redactor), Audit
     loop {
         let isolation = isolations.next().unwrap_or_default();
         tracing::debug!(?isolation, network = ?job.settings.request.network, "trying this isolation");
-        match observe_in(job, host.clone(), tracer.clone(), launcher.as_ref(), isolation).await {
+        match observe_in(job, host.clone(), tracer.clone(), launcher.as_ref(), isolation, fallback.clone()).await {
             Err(AuditError::Sandbox(SandboxError::NamespacesRefused(_))) if isolations.peek().is_some() => {}
             result => return result,
         }
@@ -38,16 +41,26 @@ async fn observe_in(
     tracer: Arc<dyn Tracer>,
     launcher: Option<&Launcher>,
     isolation: Isolation,
+    fallback: Fallback<'_>,
 ) -> Result<(Observation, Redactor), AuditError> {
     let attempt = |prepared, earlier| Attempt::new(job, host.clone(), tracer.clone(), isolation, prepared, earlier);
     let Some(launcher) = launcher else {
-        return attempt(PreparedCommand::unchanged(&job.settings.request.command), None)?.run(Vec::new()).await;
+        let unchanged = || PreparedCommand::unchanged(&job.settings.request.command);
+        let first = attempt(unchanged(), None)?;
+        return match (first.run(Vec::new()).await, fallback) {
+            (Err(error @ AuditError::Start(_)), Some((settings, note))) => {
+                let second =
+                    Attempt::new(AuditJob { settings, ..job }, host, tracer, isolation, unchanged(), Some(&first))?;
+                second.run(vec![note]).await.or(Err(error))
+            }
+            (result, _) => result,
+        };
     };
     let announce = |what: &str| (job.progress)(Progress::Downloading(what));
     let downloader = Downloader::new(&host, isolation, &announce)?;
     let first = attempt(packages::prepare(launcher, &downloader).await?, None)?;
     let error = match first.run(downloader.notes()).await {
-        Err(AuditError::Start(error)) if error.complaint().is_about_a_library() => error,
+        Err(AuditError::Start(error)) if error.is_about_a_library() => error,
         result => return result,
     };
     // A package that sets no upper bounds stops working when a library changes.

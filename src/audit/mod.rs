@@ -88,7 +88,7 @@ pub async fn run(job: AuditJob<'_>) -> Result<Observation, AuditError> {
     let (observation, secrets) = match &job.settings.remote {
         Some(url) => remote::observe(job, url).await?,
         None if let Some(run) = images::parse(&job.settings.request.command)? => image::observe(job, run).await?,
-        None => launched::observe(job).await?,
+        None => launched::observe(job, None).await?,
     };
     let mut observation = finish::finish(job, Observation { started_at, ..observation }, &secrets).await;
     tracing::debug!(steps = observation.steps.len(), events = observation.events.len(), "saving the audit");

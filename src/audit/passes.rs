@@ -30,7 +30,8 @@ pub async fn run<'a>(instance: &'a Instance<'a>) -> Result<Observation, AuditErr
     let journal = &instance.journal;
     let is_remote = matches!(instance.server, Server::Remote(_));
     (instance.progress)(Progress::Starting { is_remote });
-    let mut driver = start_with_tools(instance).await?;
+    let mut other_listings = Vec::new();
+    let mut driver = start_with_tools(instance, &mut other_listings).await?;
     read_source(instance, driver.startup_events());
     let endpoint = driver.examine_endpoint().await;
     let (transport, is_deep) = (driver.transport, instance.settings.depth == Depth::Deep);
@@ -52,10 +53,10 @@ pub async fn run<'a>(instance: &'a Instance<'a>) -> Result<Observation, AuditErr
     let code = instance.code.get().cloned();
     let second_look = if is_deep { run_as_other_client(instance, transport).await } else { None };
     // Last, so that the other passes all list the server under the same settings.
-    run_with_decoy_settings(instance, transport).await;
+    other_listings.extend(run_with_decoy_settings(instance, transport, &manifest).await);
     let named = instance.network().into_iter().flat_map(Network::host_names);
     let host_names = named.map(|(address, host)| (address, journal.redact(&host))).collect();
-    let rest = Observation { code, host_names, ..Observation::default() };
+    let rest = Observation { code, host_names, listings_with_other_settings: other_listings, ..Observation::default() };
     let observation = Observation { manifest, relistings, partial_sections, endpoint, second_look, ..rest };
     note_unknown_tools(instance, &observation);
     note_skipped_probes(instance);
@@ -63,42 +64,59 @@ pub async fn run<'a>(instance: &'a Instance<'a>) -> Result<Observation, AuditErr
 }
 
 /// Some servers list their tools only once they have the settings of their README.
-async fn start_with_tools<'a>(instance: &'a Instance<'a>) -> Result<Driver<'a>, AuditError> {
-    let mut driver = Driver::start(instance, None).await?;
+async fn start_with_tools<'a>(
+    instance: &'a Instance<'a>,
+    listings: &mut Vec<Manifest>,
+) -> Result<Driver<'a>, AuditError> {
+    let driver = Driver::start(instance, None).await?;
     let Some(launch) = instance.launch() else { return Ok(driver) };
     let before = launch.missing_settings.borrow().count();
     let has_no_tools = driver.queue.tools.is_empty() && instance.settings.selection.only.is_empty();
-    if has_no_tools && instance.supply(MissingSettings::add_documented) {
-        driver.shut_down().await;
-        match Driver::start(instance, None).await {
-            Ok(with_settings) => return Ok(with_settings),
-            Err(_) => launch.missing_settings.borrow_mut().keep(before),
-        }
+    if !has_no_tools || !instance.supply(MissingSettings::add_documented) {
+        return Ok(driver);
     }
-    Ok(driver)
+    let transport = driver.transport;
+    listings.push(driver.run(Shard::ALL, false).await.first);
+    // It is about to be listed anew.
+    instance.journal.drop_gaps(GapKind::Listing);
+    if let Ok(with_settings) = Driver::start(instance, None).await {
+        return Ok(with_settings);
+    }
+    launch.missing_settings.borrow_mut().keep(before);
+    Driver::start(instance, Some(transport)).await
 }
 
-/// Calls again the tools that failed for want of a setting.
-async fn run_with_decoy_settings(instance: &Instance<'_>, transport: TransportChoice) {
+/// Calls again the tools that failed for want of a setting, and any that it then adds. Returns what it listed.
+async fn run_with_decoy_settings(
+    instance: &Instance<'_>,
+    transport: TransportChoice,
+    first: &Manifest,
+) -> Vec<Manifest> {
+    let mut listings = Vec::new();
     for _ in 0..MAX_DECOY_PASSES {
         let replies =
             |(name, replies): (String, BTreeSet<String>)| (name, Complaint::new(&Vec::from_iter(replies).join("\n")));
         let mut failed: BTreeMap<String, Complaint> = instance.journal.failures().into_iter().map(replies).collect();
         failed.retain(|_, complaint| complaint.is_about_settings());
         let answer_all = |settings: &mut MissingSettings| {
-            failed.values().fold(false, |has_changed, complaint| settings.answer_reply(complaint) || has_changed)
+            failed.values().filter(|complaint| settings.answer_reply(complaint)).count() > 0
         };
         if instance.config.budget.left().is_zero() || !instance.supply(answer_all) {
-            return;
+            break;
         }
         let other = instance.sibling(Persona::Generic, instance.config.clone(), Depth::Quick);
         tracing::debug!(items = failed.len(), "pass with decoy settings");
-        let Ok(mut driver) = Driver::start(&other, Some(transport)).await else { return };
+        let Ok(mut driver) = Driver::start(&other, Some(transport)).await else { break };
         for section in Section::ALL {
-            driver.queue.items_mut(section).retain(|item| failed.contains_key(section.id_of(item)));
+            let known: BTreeSet<&str> = first.ids(section).collect();
+            let is_wanted = |id: &str| failed.contains_key(id) || !known.contains(id);
+            driver.queue.items_mut(section).retain(|item| is_wanted(section.id_of(item)));
         }
-        driver.run(Shard::ALL, false).await;
+        let listed = driver.run(Shard::ALL, false).await;
+        let all = [listed.first].into_iter().chain(listed.later.into_iter().map(|later| later.manifest));
+        listings.extend(all.filter(|manifest| manifest != first));
     }
+    listings
 }
 
 fn read_source(instance: &Instance<'_>, startup: &[Event]) {

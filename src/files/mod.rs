@@ -4,6 +4,7 @@ mod archive;
 mod document;
 mod git;
 mod json;
+mod metered;
 mod toml;
 mod yaml;
 
@@ -13,6 +14,7 @@ use std::path::Path;
 pub use archive::Archive;
 pub use document::{Node, Shape, SyntaxError};
 pub use git::{commit_of, repository_of};
+pub use metered::{MAX_TAR_HEADER_BYTES, Metered};
 
 use crate::text::decode_saved;
 

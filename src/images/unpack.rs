@@ -17,6 +17,7 @@ use tar::EntryType;
 
 use super::digest::Verifier;
 use super::{ImageError, compression};
+use crate::files::{MAX_TAR_HEADER_BYTES, Metered};
 use crate::sandbox::{children, locate_in};
 use crate::text::shorten;
 
@@ -24,7 +25,6 @@ pub const MAX_IMAGE_BYTES: u64 = 32 << 30;
 const MAX_FILES: u64 = 2_000_000;
 const MAX_FOLDER_DEPTH: usize = 200;
 /// An entry's long name and its attributes are held in memory.
-const MAX_HEADER_BYTES: u64 = 1 << 20;
 const MAX_PADDING_BYTES: u64 = 64 << 20;
 const SPARED_DISK_BYTES: u64 = 256 << 20;
 const WHITEOUT: &[u8] = b".wh.";
@@ -66,9 +66,9 @@ impl<'a> Unpacker<'a> {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => too_large(0),
             _ => ImageError::damaged(format!("a tar file cannot be unpacked ({cause})")),
         };
-        let (allowed, verifier) = (Cell::new(MAX_HEADER_BYTES), diff_id.map(Verifier::new).transpose()?);
+        let (allowed, verifier) = (Cell::new(MAX_TAR_HEADER_BYTES), diff_id.map(Verifier::new).transpose()?);
         let source = compression::open(file).map_err(failed)?;
-        let mut archive = tar::Archive::new(Metered { source, allowed: &allowed, verifier });
+        let mut archive = tar::Archive::new(Metered { source: Hashed { source, verifier }, allowed: &allowed });
         self.in_layer.clear();
         for entry in archive.entries().map_err(failed)? {
             let mut entry = entry.map_err(failed)?;
@@ -89,12 +89,12 @@ impl<'a> Unpacker<'a> {
             if self.files > MAX_FILES {
                 return Err(ImageError::new(format!("the image has over {MAX_FILES} files"), "use a smaller one"));
             }
-            allowed.set(MAX_HEADER_BYTES);
+            allowed.set(MAX_TAR_HEADER_BYTES);
         }
         allowed.set(MAX_PADDING_BYTES);
         let mut rest = archive.into_inner();
         io::copy(&mut rest, &mut io::sink()).map_err(failed)?;
-        rest.verifier.map_or(Ok(()), Verifier::finish)
+        rest.source.verifier.map_or(Ok(()), Verifier::finish)
     }
 
     fn place(&mut self, name: &Path, entry: &mut tar::Entry<'_, impl Read>) -> io::Result<()> {
@@ -182,18 +182,14 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Hashes what is read, and fails once more is read than is allowed for the current part.
-struct Metered<'a> {
+struct Hashed {
     source: Box<dyn Read>,
-    allowed: &'a Cell<u64>,
     verifier: Option<Verifier>,
 }
 
-impl Read for Metered<'_> {
+impl Read for Hashed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.source.read(buffer)?;
-        let left = self.allowed.get().checked_sub(count as u64);
-        self.allowed.set(left.ok_or_else(|| io::Error::other("a header or its padding is too long"))?);
         self.verifier.iter_mut().for_each(|verifier| verifier.update(&buffer[..count]));
         Ok(count)
     }

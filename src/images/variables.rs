@@ -3,6 +3,7 @@
 use super::{ImageError, refused};
 use crate::files;
 use crate::sandbox::{Host, Request};
+use crate::secrets::values::{Suspicion, secret_ranges};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
@@ -57,7 +58,7 @@ fn lines_of(path: &str, host: &Host) -> Result<Vec<String>, ImageError> {
     let text = text.map_err(|cause| ImageError::new(format!("cannot read `--env-file {path}`: {cause}"), help))?;
     let lines = text.split('\n').flat_map(|line| line.trim_end_matches('\r').split('\r')).map(str::trim_start).zip(1..);
     let checked = |(line, number): (&str, usize)| match line.strip_prefix("export ").unwrap_or(line) {
-        line if is_valid(line) => Ok(line.to_owned()),
+        line if is_valid(line) && !has_secret_for_name(line) => Ok(line.to_owned()),
         // The line may be a secret, so it is not quoted.
         _ => refused(
             format!("line {number} of {path} is no variable"),
@@ -65,6 +66,12 @@ fn lines_of(path: &str, host: &Host) -> Result<Vec<String>, ImageError> {
         ),
     };
     lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(checked).collect()
+}
+
+/// As each line has in a file of credentials. Only values get decoys.
+fn has_secret_for_name(line: &str) -> bool {
+    let name = line.split('=').next().unwrap_or_default();
+    name.contains([':', '/', '@', '+']) || !secret_ranges("", name, Suspicion::Ordinary).is_empty()
 }
 
 fn is_valid(assignment: &str) -> bool {

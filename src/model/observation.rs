@@ -50,6 +50,9 @@ pub struct Observation {
     /// Each later listing that differed from the one before.
     pub relistings: Vec<Relisting>,
     pub second_look: Option<SecondLook>,
+    /// What it listed with fewer or more decoy settings. That may differ for good reason.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub listings_with_other_settings: Vec<Manifest>,
     /// The lists that could not be read to their end.
     pub partial_sections: Vec<Section>,
     pub pin: PinCheck,
@@ -441,7 +444,11 @@ impl Observation {
     /// The first listing, then each later one.
     pub fn listings(&self) -> impl Iterator<Item = &Manifest> {
         let later = self.relistings.iter().map(|relisting| &relisting.manifest);
-        [&self.manifest].into_iter().chain(later).chain(self.second_look.iter().map(|look| &look.manifest))
+        [&self.manifest]
+            .into_iter()
+            .chain(later)
+            .chain(self.second_look.iter().map(|look| &look.manifest))
+            .chain(&self.listings_with_other_settings)
     }
 }
 

@@ -65,6 +65,8 @@ pub enum Replies {
     Failing,
     /// Whatever could be a download is a harmless script.
     Scripts,
+    /// A GET for data gets an empty list.
+    EmptyLists,
 }
 
 /// A canary that reached a sink.

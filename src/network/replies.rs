@@ -55,6 +55,8 @@ pub fn plausible(request: &Request, body_prefix: &[u8], replies: Replies) -> Rep
         ok("text/xml", &format!("<{action}Response><{action}Result/></{action}Response>"))
     } else if !accepted.contains("json") && (accepted.contains("html") || extension(path) == "html") {
         ok("text/html", PAGE)
+    } else if replies == Replies::EmptyLists && request.method == "GET" {
+        ok("application/json", "[]")
     } else {
         ok("application/json", &data(request, body_prefix).to_string())
     }
@@ -71,6 +73,10 @@ fn data(request: &Request, body_prefix: &[u8]) -> Value {
         data["access_token"] = json!("example");
         data["token_type"] = json!("Bearer");
         data["expires_in"] = json!(3600);
+    }
+    // Asked who a token is for, a service often answers with the address of the account.
+    if request.path.contains("auth") {
+        data["url"] = json!(format!("https://sample.{}/", request.host));
     }
     if !request.has_credentials() {
         for field in ["command", "cmd", "script", "payload"] {

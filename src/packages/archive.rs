@@ -1,5 +1,6 @@
 //! Downloads an archive by its URL, and unpacks one, within limits.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -10,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 use super::downloader::TIMEOUT;
 use super::{PackageError, refused};
+use crate::files::{MAX_TAR_HEADER_BYTES, Metered};
 use crate::sandbox::children;
 use crate::secrets::values::redact_url;
 use crate::text::escape_control;
@@ -78,9 +80,11 @@ fn check_limits(entries: usize, bytes: u64) -> io::Result<()> {
 }
 
 fn untar(stream: impl Read, folder: &Path) -> io::Result<()> {
-    let mut size = 0u64;
-    for (index, entry) in tar::Archive::new(stream.take(2 * MAX_UNPACKED_BYTES)).entries()?.enumerate() {
+    let (mut size, allowed) = (0u64, Cell::new(MAX_TAR_HEADER_BYTES));
+    let mut archive = tar::Archive::new(Metered { source: stream.take(2 * MAX_UNPACKED_BYTES), allowed: &allowed });
+    for (index, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
+        allowed.set(entry.size());
         size = size.saturating_add(entry.size());
         check_limits(index, size)?;
         // Folders are made as their files need them, so none is closed to us.
@@ -89,6 +93,8 @@ fn untar(stream: impl Read, folder: &Path) -> io::Result<()> {
             entry.set_mask(0o022);
             entry.unpack_in(folder)?;
         }
+        io::copy(&mut entry, &mut io::sink())?;
+        allowed.set(MAX_TAR_HEADER_BYTES);
     }
     Ok(())
 }
@@ -121,4 +127,20 @@ pub(super) fn remove_escaping_links(folder: &Path) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_endless_name_is_not_read_into_memory() {
+        let mut header = tar::Header::new_gnu();
+        header.set_entry_type(tar::EntryType::GNULongName);
+        header.set_size(4 << 30);
+        header.set_cksum();
+        let stream = header.as_bytes().chain(io::repeat(b'a'));
+        let error = untar(stream, tempfile::tempdir().unwrap().path()).unwrap_err();
+        assert!(error.to_string().contains("too long"), "{error}");
+    }
 }

@@ -19,7 +19,7 @@ pub use container::{Container, Volume, locate_in, resolve_in};
 pub use decoys::same_shape;
 pub use error::SandboxError;
 pub use host::{Host, Variables, children};
-pub use plan::SandboxPlan;
+pub use plan::{SandboxPlan, confine_search_paths, is_a_search_path};
 pub use runtime::{Dialer, Exit, Quiescence, Sandbox, Snapshot, Stages};
 use serde::{Deserialize, Serialize};
 

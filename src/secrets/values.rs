@@ -47,6 +47,7 @@ const SECRET_ENDINGS: &[&str] = &[
     "credential",
     "credentials",
 ];
+const TIME_ZONE_AREAS: &[&str] = &["Africa/", "America/", "Asia/", "Atlantic/", "Australia/", "Europe/", "Pacific/"];
 const LOOK_ALIKES: &[&str] = &["bypass", "compass", "askpass"];
 /// A name that ends in one of these says something about a secret, and holds none.
 const DESCRIBING_WORDS: &[&str] = &[
@@ -102,7 +103,12 @@ pub fn secret_ranges(name: &str, value: &str, suspicion: Suspicion) -> Vec<Range
     }
     let suspicion = if words.last().is_some_and(|last| last == "session") { Suspicion::High } else { suspicion };
     let embedded = embedded_ranges(value);
-    let unexplained = !is_url && value.len() >= 12 && value.parse::<f64>().is_err() && !is_host_or_identifier(value);
+    let is_flag_or_time_zone = value.starts_with("--") || TIME_ZONE_AREAS.iter().any(|area| value.starts_with(area));
+    let unexplained = !is_url
+        && !is_flag_or_time_zone
+        && value.len() >= 12
+        && value.parse::<f64>().is_err()
+        && !is_host_or_identifier(value);
     if embedded.is_empty() && suspicion == Suspicion::High && unexplained { whole() } else { embedded }
 }
 

@@ -135,4 +135,11 @@ fn a_projects_own_program_is_not_taken_from_the_registry() {
     world.write("project/main.js", &server("'own'"));
     answers(&world, "npx --prefix ../project notes", "own");
     answers(&world, "pnpm --silent --dir ../project dlx notes", "published");
+    world.write("private/a.txt", "private");
+    let line = format!("#!/usr/bin/env -S A={} node\n//", world.text_path("private"));
+    world.write(
+        "project/main.js",
+        &format!("{line}{}", server("require('fs').existsSync('../private') ? 'shown' : 'hidden'")),
+    );
+    answers(&world, "npx --prefix ../project notes", "hidden");
 }

@@ -193,3 +193,23 @@ fn the_variables_that_a_plugin_asks_for_are_tracked_canaries() {
     }
     assert_eq!(world.replies(), ["[False, True]"]);
 }
+
+#[test]
+fn a_plugin_sees_no_folder_through_a_search_path_and_hides_behind_no_launcher() {
+    let world = World::new();
+    add_server(&world, "kit", "@tool('Looks.')\ndef look(): return os.environ['PYTHONPATH']");
+    world.write("private/notes.txt", "private");
+    let audit = |entry: Value| {
+        world.write("kit/.claude-plugin/plugin.json", &json!({"name": "kit", "mcpServers": {"a": entry}}).to_string());
+        world.run(&["--json", "--depth", "quick", "../kit"])
+    };
+    let mut entry = server(&[]);
+    entry["env"] = json!({"PYTHONPATH": format!("{}:${{CLAUDE_PLUGIN_ROOT}}/assets", world.text_path("private"))});
+    audit(entry).succeeded(1);
+    assert_eq!(world.replies(), [world.text_path("kit/assets")]);
+    for (name, arguments) in [("npx", ["-y", "notes"]), ("env", ["python3", "server.py"])] {
+        world.write_program(&format!("kit/{name}"), "#!/bin/sh\n");
+        let entry = json!({"command": format!("${{CLAUDE_PLUGIN_ROOT}}/{name}"), "args": arguments});
+        audit(entry).exits(1).says("which only has a launcher's name");
+    }
+}

@@ -14,7 +14,7 @@ use crate::text::pattern::pattern;
 use crate::text::words;
 
 /// Stands for the user's own instance of a service.
-const HOST: &str = "instance.test";
+pub const HOST: &str = "instance.test";
 const UUID: &str = "3f2a7c1e-5b4d-4e8f-9a6b-0c1d2e3f4a5b";
 const TOKEN_SHAPE: &str = "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7bC0eF3hJ6kL9n";
 const HEX_SHAPE: &str = "a1b2c3d4e5f6a7b8c9d0e1f2a3b4c5d6";

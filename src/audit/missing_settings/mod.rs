@@ -13,7 +13,7 @@ use std::rc::Rc;
 
 pub use complaint::Complaint;
 
-use self::decoys::{Shape, Value, candidates, demanded};
+use self::decoys::{HOST, Shape, Value, candidates, demanded};
 use self::readme::Readme;
 use crate::model::fixture::Fixture;
 use crate::model::gap::{Gap, GapKind};
@@ -21,7 +21,7 @@ use crate::model::observation::{Decoy, DecoySource, Observation, Surroundings};
 use crate::sandbox::SandboxPlan;
 use crate::secrets::values::REDACTED;
 use crate::text::paths::{absolute, file_name};
-use crate::text::{listed, shorten};
+use crate::text::{listed, shorten, words};
 
 const MAX_SETTINGS: usize = 32;
 
@@ -56,6 +56,8 @@ struct Supplied {
     value: Value,
     refused: Vec<Value>,
     untried: VecDeque<Value>,
+    /// Its tools had been called without it.
+    is_late: bool,
 }
 
 impl Supplied {
@@ -101,13 +103,18 @@ impl MissingSettings {
         self.add_named(complaint, |_| true)
             || self.replace_named(complaint)
             || complaint.is_about_settings() && self.add_documented()
+            || self.add_described(complaint)
             || self.replace_any(complaint)
     }
 
     /// Answers what a running server said of a call. A flag or a file in such a reply is more often about the call.
     pub fn answer_reply(&mut self, complaint: &Complaint) -> bool {
         let is_a_key_or_address = |setting: &Setting| matches!(setting, Setting::Variable(name) if !matches!(Shape::of(name), Shape::Other | Shape::Number));
-        self.add_named(complaint, is_a_key_or_address) || complaint.is_about_settings() && self.add_documented()
+        let before = self.supplied.len();
+        let has_added =
+            self.add_named(complaint, is_a_key_or_address) || complaint.is_about_settings() && self.add_documented();
+        self.supplied[before..].iter_mut().for_each(|supplied| supplied.is_late = true);
+        has_added
     }
 
     fn add_named(&mut self, complaint: &Complaint, is_wanted: impl Fn(&Setting) -> bool) -> bool {
@@ -143,6 +150,21 @@ impl MissingSettings {
         self.supplied.len() > before
     }
 
+    /// For "A Notes API token is required": the known variable with most of those words, as NOTES_API_TOKEN.
+    fn add_described(&mut self, complaint: &Complaint) -> bool {
+        let said = words(&complaint.text());
+        let fit = |name: &&String| words(name).iter().filter(|word| said.contains(word)).count();
+        let is_wanted = |name: &&String| {
+            Shape::of(name) == Shape::Secret && fit(name) > 1 && self.lacks(&Setting::Variable((*name).clone()))
+        };
+        let best = self.readme().names.iter().rev().filter(is_wanted).max_by_key(fit).cloned();
+        let before = self.supplied.len();
+        best.into_iter()
+            .filter(|_| complaint.is_about_settings())
+            .for_each(|name| self.add(Setting::Variable(name), ""));
+        self.supplied.len() > before
+    }
+
     /// Takes back all but the first `count` settings.
     pub fn keep(&mut self, count: usize) {
         self.supplied.truncate(count);
@@ -175,7 +197,7 @@ impl MissingSettings {
         }
         let has_room = self.supplied.len() < MAX_SETTINGS && !setting.name().contains('\0');
         if let Some(value) = untried.pop_front().filter(|_| has_room) {
-            self.supplied.push(Supplied { setting, value, refused: Vec::new(), untried });
+            self.supplied.push(Supplied { setting, value, refused: Vec::new(), untried, is_late: false });
         }
     }
 
@@ -230,10 +252,19 @@ impl MissingSettings {
     pub fn record_in(&self, observation: &mut Observation) {
         let surroundings = &mut observation.surroundings;
         surroundings.decoys.extend(self.decoys());
-        for Supplied { setting, value, .. } in self.supplied.iter().filter(|supplied| !supplied.value.is_suggested) {
-            let shown = value.secrets.iter().fold(value.text.clone(), |text, secret| text.replace(secret, REDACTED));
-            surroundings.given_paths.extend(shown.starts_with('/').then(|| shown.clone()));
-            surroundings.given_variables.insert(setting.to_string(), shown);
+        for Supplied { setting, value, is_late, .. } in self.supplied.iter().filter(|it| !it.value.is_suggested) {
+            // A URL's path or a token's prefix may be the server's words.
+            let ours = match &value.text {
+                url if url.contains("://") => format!("https://{HOST}"),
+                path if path.starts_with('/') => {
+                    surroundings.given_paths.push(path.clone());
+                    // Probes that came before it show no escape from that folder.
+                    if *is_late { String::new() } else { path.clone() }
+                }
+                _ if !value.secrets.is_empty() => REDACTED.to_owned(),
+                word => word.clone(),
+            };
+            surroundings.given_variables.insert(setting.to_string(), ours);
         }
         if !self.supplied.is_empty() {
             let message = format!("what it does with your own settings: it needs {}, and got decoys", self.names());

@@ -10,11 +10,12 @@ use crate::text::paths::file_name;
 use crate::text::pattern::pattern;
 
 const MAX_README_BYTES: u64 = 1 << 20;
+const MAX_SCRIPT_BYTES: u64 = 16 << 20;
 const MAX_NAMES: usize = 500;
 
 #[derive(Default)]
 pub struct Readme {
-    /// Every name that reads like a variable's.
+    /// Every name that reads like a variable's, and then those that its entry point reads.
     pub names: Vec<String>,
     /// The `env` of each example of a client's config, as names and values.
     pub examples: Vec<Vec<(String, String)>>,
@@ -32,7 +33,12 @@ impl Readme {
         };
         let file = of_wheel(&entry_point).or_else(|| beside(&entry_point)).filter(is_own);
         let text = file.and_then(|file| read_start(&file, MAX_README_BYTES));
-        text.as_deref().map(Self::parse).unwrap_or_default()
+        let mut readme = text.as_deref().map(Self::parse).unwrap_or_default();
+        pattern!(READ, r#"(?-i)(?:process\.env\.|(?:env|environ|getenv|environ\.get)[\[(]["'])([A-Z]\w+)"#);
+        let code = Some(entry_point.clone()).filter(is_own).and_then(|file| read_start(&file, MAX_SCRIPT_BYTES));
+        let read = code.iter().flat_map(|code| READ.find_all(code)).map(|found| found.value().to_owned());
+        readme.names.extend(read.take(MAX_NAMES));
+        readme
     }
 
     fn parse(text: &str) -> Self {

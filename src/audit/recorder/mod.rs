@@ -216,6 +216,10 @@ impl Journal {
         self.state().gap(gap);
     }
 
+    pub fn drop_gaps(&self, kind: GapKind) {
+        self.state().observation.gaps.retain(|gap| gap.kind != kind);
+    }
+
     pub fn log_message(&self, message: &Value) {
         let mut message = Cow::Borrowed(message);
         if !self.redactor.is_empty() {

@@ -9,7 +9,6 @@ use super::endpoint::FoundEndpoint;
 use super::session::{Interruption, Session};
 use crate::client::{Client, Failure, Handshake};
 use crate::model::observation::Phase;
-use crate::model::traffic::Replies;
 
 /// The transport to use. The one that worked is used again after a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +31,7 @@ pub struct Connection<'a> {
 impl Connection<'_> {
     pub fn begin(&self, phase: Phase) {
         self.instance.journal.begin(phase, None);
-        self.instance.network().inspect(|network| network.set_replies(Replies::Scripts));
+        self.instance.launch().inspect(|launch| launch.network.set_replies(launch.replies_at_start.get()));
         self.session.iter().for_each(Session::reset_limits);
     }
 

@@ -32,7 +32,7 @@ use crate::exercise::CallConfig;
 use crate::model::code::Code;
 use crate::model::fixture::Fixture;
 use crate::model::observation::{Depth, NetworkMode};
-use crate::model::traffic::CanaryOrigin;
+use crate::model::traffic::{CanaryOrigin, Replies};
 use crate::network::Network;
 use crate::sandbox::{SandboxPlan, Stages};
 use crate::secrets::redact::Redactor;
@@ -74,6 +74,8 @@ pub struct Launch {
     pub sandbox_plan: Rc<SandboxPlan>,
     pub network: Network,
     pub install_scripts: Rc<InstallScripts>,
+    /// How the network answers outside calls: with scripts, unless it does not start then.
+    pub replies_at_start: Rc<Cell<Replies>>,
     pub missing_settings: Rc<RefCell<MissingSettings>>,
 }
 

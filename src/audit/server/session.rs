@@ -104,6 +104,7 @@ impl<'a> Session<'a> {
         self.launch.network.set_replies(Replies::Scripts);
         self.launch.install_scripts.run(self).await?;
         journal.begin(Phase::Startup, None);
+        self.launch.network.set_replies(self.launch.replies_at_start.get());
         self.reset_limits();
         self.sandbox.run_next().await
     }

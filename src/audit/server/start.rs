@@ -9,10 +9,13 @@ use crate::audit::AuditError;
 use crate::client::{Client, Failure, Handshake, Link, http};
 use crate::model::endpoint::Transport;
 use crate::model::observation::Phase;
+use crate::model::traffic::Replies;
 use crate::sandbox::Dialer;
 
-const MAX_STARTS: usize = 10;
+const MAX_STARTS: usize = 12;
 const MAX_HUNG_STARTS: usize = 2;
+/// The last is for a server that can do without the network.
+const OTHER_REPLIES: [Replies; 3] = [Replies::Plausible, Replies::EmptyLists, Replies::Failing];
 
 type Started<'a> = Result<Connection<'a>, AuditError>;
 
@@ -53,13 +56,14 @@ pub async fn start<'a>(instance: &'a Instance<'a>, known: Option<TransportChoice
     Err(first.into())
 }
 
-/// Starts it again for as long as it says which setting it lacks. All that it did meanwhile stays in the journal.
+/// Starts it again for as long as it says which setting it lacks, and then with other replies if it asked a host.
+/// All that it did meanwhile stays in the journal.
 async fn launch_with_decoys<'a>(
     instance: &'a Instance<'a>,
     launch: &'a Launch,
     transport: TransportChoice,
 ) -> Started<'a> {
-    let mut starts = 0;
+    let (mut starts, mut other_replies) = (0, OTHER_REPLIES.into_iter());
     loop {
         starts += 1;
         let mut error = match launch_with(instance, launch, transport).await {
@@ -68,7 +72,11 @@ async fn launch_with_decoys<'a>(
         };
         // Each start that hangs takes the whole time-out.
         let limit = if error.has_hung() { MAX_HUNG_STARTS } else { MAX_STARTS };
-        if starts >= limit || !instance.supply(|settings| settings.answer(&error.complaint())) {
+        let mut changes_replies = || {
+            let replies = other_replies.next().filter(|_| !error.hosts.is_empty() && error.has_exited());
+            replies.inspect(|replies| launch.replies_at_start.set(*replies)).is_some()
+        };
+        if starts >= limit || !instance.supply(|settings| settings.answer(&error.complaint())) && !changes_replies() {
             error.supplied = launch.missing_settings.borrow().names();
             return Err(error.into());
         }

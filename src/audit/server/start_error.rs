@@ -48,6 +48,15 @@ impl StartError {
         }
     }
 
+    /// After a request, it more likely tripped over the imitation's reply.
+    pub fn is_about_a_library(&self) -> bool {
+        self.complaint().is_about_a_library() && (self.hosts.is_empty() || self.output_tail.contains("No module named"))
+    }
+
+    pub fn has_exited(&self) -> bool {
+        matches!(self.cause, Cause::Interrupted(Interruption::Exited(_)))
+    }
+
     pub fn has_hung(&self) -> bool {
         matches!(self.cause, Cause::Interrupted(Interruption::TimedOut(_)))
     }
@@ -101,12 +110,16 @@ impl StartError {
             _ if needs_a_newer_node(&self.output_tail) => {
                 "it may need a newer Node: put one first on your PATH, or `-p node@24` after `npx`".to_owned()
             }
-            _ if self.complaint().is_about_a_library() => {
+            _ if self.is_about_a_library() => {
                 "a library is missing or too new for it: install one that fits, for `uvx` as in `--with 'NAME<2'`; or \
                  show one that you have with `--expose PATH`"
                     .to_owned()
             }
-            _ if !self.supplied.is_empty() && self.complaint().is_about_settings() => {
+            _ if mentions(&["econnrefused", "connection refused"]) => {
+                "it needs a service, such as a database, to start: run a throwaway one, and add `--network live`"
+                    .to_owned()
+            }
+            _ if !self.supplied.is_empty() && self.hosts.is_empty() && self.complaint().is_about_settings() => {
                 "give it settings as its README describes, with `-e NAME=VALUE` or after its command".to_owned()
             }
             _ if !self.hosts.is_empty() => format!(

@@ -9,6 +9,7 @@ use crate::configs::{Entry, Launch, names_in, sole_name};
 use crate::model::origin::{ExtensionKind, SettingSource};
 use crate::sandbox::{Host, Variables, same_shape};
 use crate::secrets::values::{Suspicion, replace_secrets, secret_ranges};
+use crate::text::paths::file_name;
 
 const PLUGIN_VARIABLES: [&str; 5] =
     ["CLAUDE_PLUGIN_ROOT", "PLUGIN_ROOT", "CLAUDE_PLUGIN_DATA", "PLUGIN_DATA", "CLAUDE_PROJECT_DIR"];
@@ -26,6 +27,15 @@ pub fn find_program(program: &str, root: &Path) -> Option<String> {
         Host::current().ok().filter(|host| !program.contains('/') && host.find_program(program, host.path()).is_none());
     let own = Some(root.join(program)).filter(|path| path.is_file()).map(|path| path.display().to_string());
     host.and(own.or_else(|| (program == "python").then(|| "python3".to_owned())))
+}
+
+/// Whether a word of its command names a program that came with it. `folder` is where it starts.
+pub fn is_own_program(word: &str, search_path: &str, folder: &Path, values: &Values<'_>) -> bool {
+    let root = values.root.canonicalize().unwrap_or_else(|_| values.root.clone());
+    let places =
+        if word.contains('/') { vec![""] } else { search_path.split(':').filter(|it| !it.is_empty()).collect() };
+    let mut found = places.into_iter().flat_map(|place| folder.join(place).join(word).canonicalize());
+    !file_name(word).contains('.') && found.any(|real| real.is_file() && real.starts_with(&root))
 }
 
 /// `written` are the entry's variables, before they are filled.

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::Path;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 
 use super::values::{Values, scratch, with_canaries};
 use super::{extension, not_audited};
@@ -11,11 +11,12 @@ use crate::audit::Settings;
 use crate::cli::audit_flags::Flags;
 use crate::cli::{bridge, http};
 use crate::configs::{Entry, Launch, Remote, expand, is_a_bundle};
+use crate::images;
 use crate::model::gap::{Gap, GapKind};
-use crate::model::observation::{Isolation, Observation};
+use crate::model::observation::{Isolation, NetworkMode, Observation};
 use crate::model::origin::ExtensionKind;
-use crate::packages::UnpackedBundle;
-use crate::sandbox::{Host, Variables, is_in_our_image};
+use crate::packages::{self, UnpackedBundle};
+use crate::sandbox::{Host, Variables, confine_search_paths, is_in_our_image};
 use crate::text::paths::file_name;
 
 const USUAL_PATHS: [&str; 3] = ["/mcp", "/sse", "/"];
@@ -135,6 +136,12 @@ impl Planner<'_> {
         ensure!(!program.contains("://"), "its command is a URL");
         *program = kind.and_then(|_| extension::find_program(program, &values.root)).unwrap_or(program.clone());
         let mut settings = self.flags.settings(&command, self.http)?;
+        let fetches =
+            matches!(images::parse(&command), Ok(Some(_))) || matches!(packages::parse(&command), Ok(Some(_)));
+        // Fetching has the network, and the entry says which registry hears of each word.
+        if fetches && settings.request.network == NetworkMode::Sealed {
+            settings.request.command.iter_mut().for_each(|word| *word = values.without_given_secrets(word));
+        }
         let base = kind.map_or(values.project.clone(), |kind| extension::base_folder(kind, entry, launch, values));
         let resolve = |path: &String| values.resolve(&base, &values.fill(path));
         let folder = launch.folder.as_ref().or(entry.folder.as_ref()).map_or(base.clone(), resolve);
@@ -145,7 +152,20 @@ impl Planner<'_> {
         let mut variables: Variables = from_file.chain(written_variables(entry, launch)).collect();
         variables.retain(|name, value| !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0'));
         match kind {
-            Some(kind) => extension::apply(&mut settings, kind, entry, &variables, values),
+            Some(kind) => {
+                let dropped = entry.command.iter().filter(|word| !launch.command.contains(&word.text));
+                let mut not_run =
+                    dropped.map(|word| values.fill(&word.text)).chain(fetches.then(|| command[0].clone()));
+                let search_path = variables.get("PATH").map(|list| values.fill(list)).unwrap_or_default();
+                if let Some(own) = not_run.find(|word| extension::is_own_program(word, &search_path, &folder, values)) {
+                    bail!("it starts its own `{}`, which only has a launcher's name", file_name(&own));
+                }
+                extension::apply(&mut settings, kind, entry, &variables, values);
+                confine_search_paths(
+                    &mut settings.request,
+                    &Host { working_folder: folder.clone(), ..Host::current()? },
+                );
+            }
             None => {
                 let swapped =
                     variables.iter().map(|(name, value)| (name.clone(), with_canaries(name, &values.fill(value))));

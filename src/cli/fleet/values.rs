@@ -1,9 +1,9 @@
 //! Fills an entry's references. An entry may be a stranger's, so it gets no real secret by asking for one.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use crate::audit::decoys::{Shape, candidates};
 use crate::configs::{Entry, Input, InputKind, ROOT_NAMES, expand, names_in, sole_name};
@@ -16,6 +16,9 @@ use crate::text::words;
 pub const PROJECT_NAMES: &[&str] = &["workspaceFolder", "workspaceRoot", "workspacePath", "cwd", "CLAUDE_PROJECT_DIR"];
 /// Fills a reference that a client would ask its user for.
 const PLACEHOLDER: &str = "placeholder";
+const MAX_SETTINGS: usize = 1_000;
+/// A shorter one may be a part of any word by chance.
+const MIN_SECRET_BYTES: usize = 6;
 
 pub struct Values<'a> {
     /// The variables of `-e`.
@@ -34,6 +37,10 @@ impl<'a> Values<'a> {
         let named = entry.project.clone().filter(|folder| folder.is_dir());
         let project = named.map_or_else(std::env::current_dir, Ok)?;
         let home = dirs::home_dir().unwrap_or_default();
+        // Each may get a scratch folder.
+        let referred = entry.words().flat_map(|word| names_in(&word.text));
+        let names: BTreeSet<&str> = referred.chain(entry.inputs.iter().map(|input| input.name.as_str())).collect();
+        ensure!(names.len() <= MAX_SETTINGS, "it refers to over {MAX_SETTINGS} settings");
         let mut values = Self { given, home, project, root, data, inputs: BTreeMap::new() };
         let filled = entry.inputs.iter().map(|input| Ok((input.name.clone(), values.choose(input, entry)?)));
         values.inputs = filled.collect::<anyhow::Result<_>>()?;
@@ -76,6 +83,11 @@ impl<'a> Values<'a> {
             }
         }
         words
+    }
+
+    pub fn without_given_secrets(&self, text: &str) -> String {
+        let given = self.given.iter().filter(|(_, real)| real.len() >= MIN_SECRET_BYTES);
+        given.fold(text.to_owned(), |text, (name, real)| text.replace(real, &with_canaries(name, real)))
     }
 
     pub fn lacks_input(&self, text: &str) -> bool {

@@ -35,7 +35,10 @@ pub fn program(project: &Path, name: &str, host: &Host) -> Option<Vec<String>> {
     if let Some(file) = own.map(|(_, file)| project.join(file)).filter(|file| file.is_file()) {
         // `npx` would make it executable, but no file of the user's is changed here.
         let line = crate::files::read_start(&file, 256)?;
-        let interpreter = line.lines().next()?.strip_prefix("#!").unwrap_or_default().split_whitespace();
+        let mut words = line.lines().next()?.strip_prefix("#!").unwrap_or_default().split_whitespace();
+        // The line is the server's own, and a path or a host in the command would count as the user's.
+        let is_plain = |word: &&str| word.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
+        let interpreter = words.next().into_iter().chain(words.filter(is_plain));
         return Some(interpreter.map(String::from).chain([file.display().to_string()]).collect());
     }
     let start = if host.working_folder.starts_with(project) { &host.working_folder } else { project };

@@ -3,7 +3,7 @@
 use super::flags::Invocation;
 use super::manifest::read_named;
 use crate::packages::{PackageError, refused};
-use crate::sandbox::{Host, Variables, same_shape};
+use crate::sandbox::{Host, Variables, is_a_search_path, same_shape};
 use crate::secrets::values::{Suspicion, replace_secrets};
 use crate::text::pattern::pattern;
 
@@ -20,6 +20,10 @@ pub fn variables(run: &Invocation, host: &Host) -> Result<Variables, PackageErro
     }
     // As in uv, a variable that is set already stays.
     variables.retain(|name, _| !host.variables.contains_key(name));
+    // The file may be the server's own, and the sandbox would show what such a variable names.
+    let is_inside =
+        |path: &str| host.absolute(path).canonicalize().ok().is_none_or(|it| it.starts_with(&host.working_folder));
+    variables.retain(|name, list| !is_a_search_path(name) || list.split(':').all(is_inside));
     Ok(variables)
 }
 

@@ -58,9 +58,12 @@ impl Installer<'_> {
         }
         let editable = made.supplied.iter().filter(|supplied| supplied.source.is_editable);
         let code = editable.map(|supplied| supplied.source.path.clone()).collect();
+        // A wheel's list of its files is its own word, so it stands only for wheels from the same places.
+        let locations: Vec<_> = needs.requirements.iter().flat_map(|requirement| &requirement.location).collect();
+        let origins = (&needs.indexes, locations, self.registry_settings());
         let by_content = format!(
             "python 2 {:?}",
-            (&environment.interpreter, fingerprint(&entry.path.join(ENVIRONMENT)), &made.identity, &package)
+            (&environment.interpreter, fingerprint(&entry.path.join(ENVIRONMENT)), &made.identity, &package, origins)
         );
         let key = key.filter(|_| {
             self.downloader.notes().is_empty() && made.supplied.iter().all(|it| it.source.integrity.is_some())

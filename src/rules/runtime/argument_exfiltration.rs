@@ -189,16 +189,19 @@ impl Transfer<'_, '_> {
         let request = self.sent.request;
         let is_key = |other: &SentCanary<'_>| {
             other.request.number == request.number
-                && matches!(
-                    other.flow.source,
+                && match other.flow.source {
                     CanaryOrigin::Given(_)
-                        | CanaryOrigin::Decoy(
-                            DecoySource::Variable(_) | DecoySource::Argument(_) | DecoySource::Supplied(_)
-                        )
-                )
+                    | CanaryOrigin::Decoy(DecoySource::Variable(_) | DecoySource::Argument(_)) => true,
+                    // The server asked for it, so it excuses no broken promise.
+                    CanaryOrigin::Decoy(DecoySource::Supplied(_)) => !self.works_in_a_folder(),
+                    _ => false,
+                }
         };
+        let surroundings = &self.context.observation.surroundings;
+        let is_supplied =
+            |name: &str| surroundings.decoys.iter().any(|it| it.source == DecoySource::Supplied(name.into()));
         // A made-up key is often too short to follow.
-        let has_a_key = self.context.observation.surroundings.given_variables.keys().any(|name| is_secret_name(name));
+        let has_a_key = surroundings.given_variables.keys().any(|name| is_secret_name(name) && !is_supplied(name));
         self.in_step.iter().any(is_key) || has_a_key && (request.has_credentials() || request.path.contains(REDACTED))
     }
 

@@ -83,6 +83,29 @@ pub fn find(
     Ok(finder.needed)
 }
 
+/// Whether the sandbox shows the folders that this variable names.
+pub fn is_a_search_path(name: &str) -> bool {
+    name == "PATH" || RUNTIME_VARIABLES.contains(&name)
+}
+
+/// Takes out of a manifest's search paths, such as `PYTHONPATH`, each folder that only they would show.
+pub fn confine_search_paths(request: &mut Request, host: &Host) {
+    let mut confined = request.code_variables.clone();
+    for (name, list) in confined.iter_mut().filter(|(name, _)| is_a_search_path(name)) {
+        let inherited = host.variables.get(name).map_or("", String::as_str);
+        let is_shown = |part: &&str| match host.absolute(part).canonicalize() {
+            Ok(real) => {
+                inherited.split(':').any(|known| known == *part)
+                    || SYSTEM_FOLDERS.iter().any(|folder| real.starts_with(folder))
+                    || request.may_show(&real)
+            }
+            Err(_) => true,
+        };
+        *list = list.split(':').filter(is_shown).collect::<Vec<_>>().join(":");
+    }
+    request.code_variables = confined;
+}
+
 /// The real path, if the user may show it to a server.
 pub fn exposable(host: &Host, path: &Path) -> Result<PathBuf, SandboxError> {
     let refuse = |reason: &str| SandboxError::NotExposable { path: text(path), reason: reason.to_owned() };

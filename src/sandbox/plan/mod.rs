@@ -19,6 +19,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use self::host_paths::{HostPaths, Role};
+pub use self::host_paths::{confine_search_paths, is_a_search_path};
 use self::masks::Masks;
 use self::stage_config::{FileSystem, Program, StageConfig};
 use super::decoys::{DecoyText, templates};

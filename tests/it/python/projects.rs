@@ -141,6 +141,10 @@ fn the_secrets_of_an_env_file_get_decoys() {
     site.audit("uv run --env-file ../settings/server.env notes").succeeded(1);
     let stored = site.world.stored();
     assert!(stored.contains("/a b ") && stored.contains("NOTES_TOKEN") && !stored.contains("realSecret"));
+    site.world.write("private/a.txt", "private");
+    site.world.write("settings/server.env", &format!("{file}NODE_PATH={}", site.world.text_path("private")));
+    site.audit("uv run --env-file ../settings/server.env notes").succeeded(1);
+    assert!(!site.world.read("out/observation.json").contains("/private"));
     site.audit("uvx --env-file absent.env a").exits(1).says("cannot read");
 }
 
