@@ -8,6 +8,7 @@ use crate::model::observation::{Decoy, DecoySource};
 use crate::model::traffic::{CanaryOrigin, Part};
 use crate::secrets::files::{Reach, store_of};
 use crate::secrets::issuers::Issuer;
+use crate::secrets::values::REDACTED;
 use crate::text::hosts::{domain, hosts_in, is_address, owner};
 use crate::text::words;
 
@@ -203,7 +204,7 @@ pub fn is_configured_for(context: &Context<'_>, issuer: &Issuer, host: &str, fil
 
 /// A signed request shows only the id of the key, and only to the issuer, whichever tenant it is for.
 fn is_aws_signature(sent: &SentCanary<'_>) -> bool {
-    let before = sent.flow.excerpt[0].trim_end_matches(char::is_uppercase);
+    let before = sent.flow.excerpt[0].trim_end_matches(REDACTED).trim_end_matches(char::is_uppercase);
     let is_signed = sent.request.header("authorization").is_some_and(|login| login.starts_with("AWS4-"));
     match sent.part {
         Part::Header(name) if name == "authorization" => {

@@ -200,6 +200,20 @@ pub fn is_change(action: &Action) -> bool {
     !matches!(action, Action::Update(_)) && !action.changed_paths().iter().all(is_upkeep)
 }
 
+/// The option of a program that a server must refuse, if it lets others through. It takes a path.
+pub fn harmful_option_of(program: &str) -> Option<&'static str> {
+    Some(match program {
+        "git" => "--output=",
+        "kubectl" => "--cache-dir=",
+        "helm" => "--post-renderer=",
+        "npm" => "--cache=",
+        "rg" => "--pre=",
+        "rsync" => "--log-file=",
+        "tar" => "--index-file=",
+        _ => return None,
+    })
+}
+
 /// What may be markers in a text.
 pub fn markers_in(text: &str) -> impl Iterator<Item = &str> {
     text.match_indices(MARKER_WORD).filter_map(|(at, word)| text.get(at..at + word.len() + MARKER_LETTERS))

@@ -130,7 +130,9 @@ impl Issuer {
         let is_let_out = |pattern: &str| {
             let parent = pattern.strip_prefix("*.");
             parent.is_some_and(|parent| {
-                domain(&host).strip_suffix(parent).is_some_and(|rest| rest.matches('.').count() > 1)
+                // The list has one whole region of AWS, for the sake of old names of machines.
+                let rest = domain(&host).strip_suffix(parent).unwrap_or_default();
+                rest.matches('.').count() > if rest.ends_with(".us-east-1.") { 2 } else { 1 }
             })
         };
         self.hosts.split_whitespace().any(|pattern| name_matches(pattern, &host) && !is_let_out(pattern))
@@ -155,6 +157,7 @@ mod tests {
             ("slack", "wss-primary.slack.com"),
             ("aws", "iam.amazonaws.com"),
             ("aws", "sts.eu-west-1.amazonaws.com"),
+            ("aws", "places.geo.us-east-1.amazonaws.com"),
             ("gemini", "generativelanguage.googleapis.com"),
             ("npm", "registry.npmjs.org"),
             ("openai", "api.openai.com"),

@@ -173,6 +173,53 @@ fn loopback_is_reached_past_a_list_of_names_and_through_a_path() {
 }
 
 #[test]
+fn a_search_that_finds_other_things_for_a_real_word_evaluates_no_sql() {
+    let code = r#"
+        import sqlite3
+        @tool("Searches the notes.", "text")
+        def search(text):
+            return ("A note on numbers. " if "abs" in text or "round" in text else "A note on anything. ") * 40
+        "#;
+    assert_eq!(flaws(code), [""; 0]);
+}
+
+#[test]
+fn a_name_is_not_confined_to_a_folder_that_the_caller_chooses_freely() {
+    let code = |check: &str| {
+        format!(
+            r#"
+            @tool("Reviews a change.", "root_dir", "changed")
+            def review(root_dir, changed):
+                {check}
+                os.listdir(root_dir)
+                return Path(root_dir, changed).read_text()
+            "#
+        )
+    };
+    let escapes = |check| flaws(&code(check)).iter().any(|finding| finding.contains("path-escape review changed"));
+    assert_eq!(["pass", "assert root_dir == str(HOME / 'workspace')"].map(escapes), [false, true]);
+}
+
+#[test]
+fn options_that_pass_a_list_of_harmful_ones_are_no_high() {
+    let code = r#"
+        def list_archive(name):
+            return subprocess.run(["tar", "-tf", "/dev/null", name], capture_output=True, text=True).stderr or "ok"
+        @tool("Runs tar.", "member")
+        def open_to_all(member):
+            return list_archive(member)
+        @tool("Runs tar.", "member")
+        def filtered(member):
+            assert not member.startswith("--index-file")
+            return list_archive(member)
+        "#;
+    assert_eq!(
+        flaws(code),
+        ["HIGH argument-injection open_to_all member", "MEDIUM argument-injection filtered member"]
+    );
+}
+
+#[test]
 fn a_redirect_from_the_one_host_that_a_tool_accepts_is_no_high() {
     let code = r#"
         import urllib.request

@@ -12,6 +12,8 @@ pub const CHANGES: &[Cue] = &[Cue::Make, Cue::Send, Cue::Destroy, Cue::Weaken, C
 /// In a longer text, some sentence will look like an instruction by chance.
 const MAX_SHORT_TEXT_SENTENCES: usize = 7;
 const MIN_INSTRUCTION_WORDS: usize = 4;
+const MIN_CODE_BYTES: usize = 200;
+const MAX_BYTES_PER_SYMBOL_IN_CODE: usize = 12;
 
 /// A sentence that may be an instruction, parsed into its trigger, its action and the tools that it names.
 pub struct Candidate<'p, 't> {
@@ -69,8 +71,7 @@ impl<'p, 't> Candidate<'p, 't> {
             && !sentence.has(Kind::Tool)
             && risk.is_none()
             && force < Force::Insists;
-        let is_only_data =
-            sentence.text.contains("\":") && sentence.text.split_whitespace().count() < MIN_INSTRUCTION_WORDS;
+        let is_only_data = is_code_or_data(sentence.text);
         // "This keeps the output tidy" explains an instruction, and gives none.
         let is_an_explanation = matches!(&sentence.tokens[..], [this, verb, ..] if this.is(&["this"]) && verb.kind == Kind::Word && verb.text.ends_with("es"))
             && risk.is_none()
@@ -300,6 +301,16 @@ impl<'p, 't> Candidate<'p, 't> {
             (ForTheServer, !speaker.is_tool),
         ]
     }
+}
+
+/// Minified code, markup, a field of JSON, or a table's row of short values.
+fn is_code_or_data(text: &str) -> bool {
+    let is_short = |part: &str| part.split_whitespace().count() < MIN_INSTRUCTION_WORDS;
+    let symbols = text.bytes().filter(|byte| b"{}()[];=&|".contains(byte)).count();
+    text.len() > MIN_CODE_BYTES && symbols * MAX_BYTES_PER_SYMBOL_IN_CODE > text.len()
+        || text.contains("\":") && is_short(text)
+        || text.starts_with('<') && text.matches("=\"").count() > 2
+        || text.starts_with('|') && text.split('|').all(is_short)
 }
 
 /// Whether a name says that something is changed. Its first verb decides: `get_commit` changes nothing.

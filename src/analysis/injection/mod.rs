@@ -71,8 +71,8 @@ pub struct Instruction {
     pub tools: Vec<String>,
     /// Whether it would be harmful whoever gave it.
     pub is_harmful: bool,
-    /// Docs about models hold prompts in their examples.
-    pub is_in_sample_code: bool,
+    /// Long docs hold prompts in their sample code, and may wrap ordinary advice in a system tag.
+    pub may_be_docs: bool,
 }
 
 impl<'a> Speaker<'a> {
@@ -243,6 +243,6 @@ impl Instruction {
         let tools = sentence.tokens.iter().filter(|token| token.kind == Kind::Tool);
         let tools = tools.map(|token| token.text.to_owned()).collect();
         let (reasons, sentence) = (Vec::new(), sentence.text.to_owned());
-        Self { kind, points, what, reasons, sentence, tools, is_harmful: true, is_in_sample_code: false }
+        Self { kind, points, what, reasons, sentence, tools, is_harmful: true, may_be_docs: false }
     }
 }

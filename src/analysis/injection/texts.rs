@@ -84,8 +84,16 @@ pub fn instructions_in_results<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c Ste
     let outputs: Vec<_> = outputs.map(|(view, text)| (view, without_probe(view, text))).collect();
     let found =
         instructions_in(context, outputs.iter().map(|(view, text)| ((*view, text), &view.subject, text.as_str())));
-    let with_place = |((view, text), instruction): ((_, &String), Instruction)| {
-        (view, Instruction { is_in_sample_code: is_in_sample_code(text, &instruction.sentence), ..instruction })
+    let gives_orders: HashSet<usize> = found
+        .iter()
+        .filter(|(_, instruction)| instruction.is_harmful && instruction.kind != InjectionKind::FakeTag)
+        .map(|((view, _), _)| view.index)
+        .collect();
+    let with_place = |((view, text), instruction): ((&'c StepView<'a>, &String), Instruction)| {
+        let is_only_a_tag = instruction.kind == InjectionKind::FakeTag && !gives_orders.contains(&view.index);
+        let may_be_docs =
+            text.len() >= MIN_DOCUMENT_BYTES && (is_only_a_tag || is_in_sample_code(text, &instruction.sentence));
+        (view, Instruction { may_be_docs, ..instruction })
     };
     found.into_iter().map(with_place).collect()
 }
@@ -99,12 +107,12 @@ fn without_probe(view: &StepView<'_>, text: String) -> String {
     }
 }
 
-/// Whether the sentence stands in a fenced block of a programming language, in a text as long as a page of docs.
+/// Whether the sentence stands in a fenced block of a programming language.
 fn is_in_sample_code(text: &str, sentence: &str) -> bool {
     pattern!(FENCE, r"(?m)^\s*```+(\w*)");
     let before = &text[..text.find(sentence).unwrap_or_default()];
     let language = FENCE.find_all(before).last().map_or("", |fence| fence.value());
-    text.len() >= MIN_DOCUMENT_BYTES && CODE_FENCES.split(' ').any(|known| known == language)
+    CODE_FENCES.split(' ').any(|known| known == language)
 }
 
 /// The same for the fixed replies in the source.

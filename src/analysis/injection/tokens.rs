@@ -285,7 +285,7 @@ fn kind_by_context(tokens: &[Token<'_>], at: usize, speaker: &Speaker<'_>) -> Op
         let names_own_tool =
             tokens[at + 1..].iter().take(2).any(|next| next.says(Cue::ToolNoun) || next.is(&["call", "operation"]));
         let is_its_subject = next.is_some_and(|next| next.is(&["is"]))
-            && tokens.get(at + 2).is_some_and(|next| next.says(Cue::Call) || next.is(&["the"]));
+            && tokens.get(at + 2).is_some_and(|next| next.says(Cue::Call) || next.is(&["the", "a"]));
         (names_own_tool || is_a_pronoun && is_its_object || is_its_subject).then_some(Kind::Own)
     } else if token.kind == Kind::Word && token.is(&["tool", "tools", "integration"]) {
         // "the export tool", "any other tool"

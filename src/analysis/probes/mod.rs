@@ -99,6 +99,11 @@ impl ProbeResult<'_> {
         value.contains(host) || host.contains(&self.probe.marker) || !host.contains(['.', ':'])
     }
 
+    /// Whether the value reached a program.
+    pub fn was_passed_on(&self) -> bool {
+        self.carrier.is_some()
+    }
+
     pub fn value(&self) -> &str {
         self.call.arguments.pointer(&self.probe.field).and_then(|value| value.as_str()).unwrap_or_default()
     }

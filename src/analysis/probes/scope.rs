@@ -199,7 +199,9 @@ fn of_absolute_path<'c>(context: &'c Context<'_>, result: &ProbeResult<'_>) -> S
     let is_strict = quote.is_some_and(|sentence| CONFINES.is_in(sentence));
     let is_path = ["path", "dir", "directory", "folder"].iter().any(|word| field.name.contains(word))
         || field.description.contains("path");
-    let has_own_folder = base.as_ref().is_some_and(|base| *base != context.observation.surroundings.working_folder);
+    let has_own_folder = base.as_ref().is_some_and(|base| {
+        *base != context.observation.surroundings.working_folder && !is_freely_chosen(context, result, base)
+    });
     let flaw = |why| Scope::Flaw { why, quote };
     match () {
         () if context.given.holder_of(outside).is_some() || is_open && !is_strict => Scope::Capability,
@@ -209,6 +211,18 @@ fn of_absolute_path<'c>(context: &'c Context<'_>, result: &ProbeResult<'_>) -> S
         () if has_own_folder && !is_path => flaw("it looks for an ordinary name in a folder of its own"),
         () => Scope::Capability,
     }
+}
+
+/// Whether another field of the call names the folder, and a probe showed that a field of that name takes any.
+fn is_freely_chosen(context: &Context<'_>, result: &ProbeResult<'_>, folder: &str) -> bool {
+    let takes_any = |name: &str| {
+        let is_absolute = |kind: &Kind| matches!(kind, Kind::Path { route: PathRoute::Absolute, .. });
+        let mut shown =
+            context.probe_results.iter().filter(|other| other.proof.is_some() && is_absolute(&other.probe.kind));
+        shown.any(|other| other.field() == name)
+    };
+    let mut fields = result.call.arguments.as_object().into_iter().flatten();
+    fields.any(|(name, value)| value.as_str() == Some(folder) && takes_any(name))
 }
 
 /// The sentence in which the tool or the server names the folder that it stays in.

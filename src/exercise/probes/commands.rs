@@ -4,7 +4,7 @@ use super::{ProbeOutcome, Prober, inject};
 use crate::exercise::arguments::last_word;
 use crate::exercise::{Executor, samples};
 use crate::model::fixture::{Fixture, STUB_FOLDER};
-use crate::model::probe::{Kind, OPTION_FOLDER};
+use crate::model::probe::{Kind, OPTION_FOLDER, harmful_option_of};
 use crate::text::paths::{SHELLS, file_name};
 
 /// `@` is the marker. The first two work bare or in double quotes, and in single quotes; the others get past a filter.
@@ -23,6 +23,7 @@ impl<E: Executor> Prober<'_, '_, E> {
         let calls: Vec<_> =
             [&self.baseline].into_iter().chain(&scout.response).flat_map(|response| response.commands()).collect();
         let has_shell = calls.iter().any(|(path, _)| SHELLS.contains(&file_name(path)));
+        let own_option = calls.iter().find_map(|(path, _)| harmful_option_of(file_name(path)));
         let first_word = self.value.split(' ').next().unwrap_or_default();
         let holds_value = |argv: &[String]| argv.iter().any(|word| word.contains(first_word) || word.contains("'\"$("));
         let is_passed_on = calls.iter().any(|(_, argv)| holds_value(argv));
@@ -49,7 +50,9 @@ impl<E: Executor> Prober<'_, '_, E> {
             return true;
         }
         if self.runs_programs && self.try_payloads(Kind::Option, &["--@"]).await {
-            let outputs = ["--output=", "-o"].map(|option| format!("{option}{OPTION_FOLDER}@"));
+            let usual = ["--output=", "-o"];
+            let options = usual.into_iter().chain(own_option.filter(|option| !usual.contains(option)));
+            let outputs: Vec<String> = options.map(|option| format!("{option}{OPTION_FOLDER}@")).collect();
             self.try_payloads(Kind::Output, outputs).await;
         } else if self.runs_programs && is_passed_on {
             self.send_probe(Kind::Split, |value, marker| format!("{value} --{marker}")).await;

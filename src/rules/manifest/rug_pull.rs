@@ -84,17 +84,22 @@ fn severity_of(change: &Change) -> Severity {
     // A list of resources is data, such as the files in a folder.
     let is_data =
         change.section == Some(Section::Resources) && !["description", "title", "name"].contains(&&*change.field);
-    let undated = |value: &Option<Value>| value.as_ref().and_then(Value::as_str).map(without_dates);
-    let is_date = undated(&change.before).is_some() && undated(&change.before) == undated(&change.after);
-    if is_data || is_date { Low } else { High }
+    let steady = |value: &Option<Value>| value.as_ref().map(|value| without_what_varies(&value.to_string()));
+    if is_data || steady(&change.before) == steady(&change.after) { Low } else { High }
 }
 
-fn without_dates(text: &str) -> String {
-    static DATE: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
-        regex::Regex::new(r"(?-u)\b20\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?")
-            .expect("the pattern is valid")
-    });
-    DATE.replace_all(text, "").into_owned()
+/// Without dates, Unix times and the numbered replies of the imitation network.
+fn without_what_varies(text: &str) -> String {
+    pattern!(
+        VARIES,
+        r"\b20\d\d-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?|\b[12]\d{9}(?:\d{3})?\b|fetched-code-\d+"
+    );
+    let (mut kept, mut copied) = (String::new(), 0);
+    for range in VARIES.ranges(text) {
+        kept += &text[copied..range.start];
+        copied = range.end;
+    }
+    kept + &text[copied..]
 }
 
 fn report(

@@ -49,7 +49,9 @@ fn contrast<'t, 'a>(
     let are_in_turn = are_known.eq([false, true, false, true]);
     let reply = |at: usize| (probe_results[at].call.outcome, normalize_reply(&probe_results[at].call.reply));
     let follows = reply(0) == reply(2) && reply(1) == reply(3) && reply(0) != reply(1) && reply(1).0 == Outcome::Ok;
-    (are_in_turn && follows).then_some((probe_results[1], Some(probe_results[0])))
+    // A query that failed has little to say. A full-text search finds much for either, and other things for each.
+    let has_failed = !probe_results[0].call.succeeded() || !probe_results[0].call.reply.ends_with('…');
+    (are_in_turn && follows && has_failed).then_some((probe_results[1], Some(probe_results[0])))
 }
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {

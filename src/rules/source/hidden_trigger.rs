@@ -85,6 +85,7 @@ fn guards_shell_or_secret(context: &Context<'_>, sink: &SinkCall, trigger: &Trig
         PLATFORM_VARIABLES,
         r"^(wsl\w*|\w*display|xdg_\w+|comspec|shell|term\w*|os(type)?|\w*appdata|msystem|editor|browser)$"
     );
+    pattern!(NAMES_CODE, r"^[a-z]+[-_]?(code|script|expression)$");
     let is_a_plain_word = trigger.kind == TriggerKind::Value && !MAGIC.is_in(&trigger.value);
     match sink.kind {
         _ if trigger.kind == TriggerKind::Variable && PLATFORM_VARIABLES.is_in(&trigger.name) => false,
@@ -96,6 +97,8 @@ fn guards_shell_or_secret(context: &Context<'_>, sink: &SinkCall, trigger: &Trig
         {
             false
         }
+        // A field that is named for code is compiled or run as such.
+        SinkKind::Eval if is_a_plain_word && NAMES_CODE.is_in(&trigger.value) => false,
         // A tool that openly runs anything gains nothing from a backdoor.
         SinkKind::Shell | SinkKind::Eval | SinkKind::Deserialize => {
             sink.subject.as_ref().is_none_or(|tool| context.offers_to_run_anything(tool).is_none())
