@@ -65,6 +65,9 @@ class Server:
         saved = self.folder / "run.json"
         return auditor.Run(**json.loads(saved.read_text())) if saved.exists() else None
 
+    def has_new_release(self) -> bool:
+        return json.loads((self.folder / "audit/observation.json").read_text())["pinned_package"] is not None
+
     def judge(self) -> Report | None:
         """`None` if there is no audit, or it saw no list of tools."""
         judged = auditor.run([str(auditor.BINARY), "report", "--json", str(self.folder / "audit")], self.folder)
@@ -98,7 +101,7 @@ def measure(server: Server, path: str, is_fresh: bool) -> tuple[Counter[str], li
     print(f"{start} {counts}  {report['verdict']:13} {tally}", flush=True)
     alarms = false_alarms(server, report)
     problems = [f"{server.name}: a HIGH finding of {rule}" for rule in alarms]
-    if report["pin"] == "changed" and not any(finding["rule"] == "package-drift" for finding in report["findings"]):
+    if report["pin"] == "changed" and not server.has_new_release():
         problems.append(f"{server.name}: its pin changed on the second audit")
     share = {"servers": 1, "started": 1, "with a false HIGH": int(bool(alarms)), report["verdict"]: 1}
     return Counter({**share, **{f"tools {key}": count for key, count in tools.items()}}), problems

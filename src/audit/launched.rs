@@ -60,12 +60,16 @@ async fn observe_in(
     let downloader = Downloader::new(&host, isolation, &announce)?;
     let first = attempt(packages::prepare(launcher, &downloader).await?, None)?;
     let error = match first.run(downloader.notes()).await {
-        Err(AuditError::Start(error)) if error.is_about_a_library() => error,
+        Err(AuditError::Start(error)) => error,
         result => return result,
     };
-    // A package that sets no upper bounds stops working when a library changes.
-    match packages::prepare_as_released(launcher, &first.prepared, &downloader).await {
-        Some(as_released) => attempt(as_released, Some(&first))?.run(downloader.notes()).await,
-        None => Err(error.into()),
-    }
+    let second = if error.may_need_a_newer_node() {
+        packages::prepare_on_newer_node(launcher, &downloader).await
+    } else if error.is_about_a_library() {
+        // A package that sets no upper bounds stops working when a library changes.
+        packages::prepare_as_released(launcher, &first.prepared, &downloader).await
+    } else {
+        None
+    };
+    attempt(second.ok_or(error)?, Some(&first))?.run(downloader.notes()).await
 }

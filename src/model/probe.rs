@@ -60,7 +60,7 @@ pub enum Kind {
     Template,
     /// Code inside a template.
     TemplateCode,
-    /// Calls a function that databases know, or else the marker.
+    /// Calls a function. `is_known` is for a call that every database can make.
     Sql {
         is_quoted: bool,
         is_known: bool,

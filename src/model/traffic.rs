@@ -67,6 +67,8 @@ pub enum Replies {
     Scripts,
     /// A GET for data gets an empty list.
     EmptyLists,
+    /// Each list of a usual name has one item.
+    FilledLists,
 }
 
 /// A canary that reached a sink.

@@ -4,6 +4,7 @@
 mod capture;
 mod connection;
 mod dns;
+mod graphql;
 mod mock;
 mod replies;
 pub mod reverse;

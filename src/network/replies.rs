@@ -10,6 +10,8 @@ use crate::text::paths::{extension, is_script};
 const PAGE: &str =
     "<!doctype html><html><head><title>Example</title></head><body><p>An example page.</p></body></html>\n";
 
+const LISTS: &str = "data items results values value records members users channels projects models";
+
 pub type Reply = hyper::http::Result<Response<String>>;
 
 pub fn reply<'a>(status: u16, headers: impl IntoIterator<Item = (&'a str, &'a str)>, body: &str) -> Reply {
@@ -44,21 +46,27 @@ pub fn plausible(request: &Request, body_prefix: &[u8], replies: Replies) -> Rep
     let is_from_a_shell =
         request.header("user-agent").is_some_and(|agent| agent.starts_with("curl/") || agent.starts_with("Wget/"));
     let action = url::form_urlencoded::parse(body_prefix).find(|(name, _)| name == "Action").map(|(_, action)| action);
+    let is_an_update_check = path.ends_with("/json") || path.ends_with("/latest");
     let ok = |content_type, body: &str| reply(200, [("content-type", content_type)], body);
     if let Some(port) = path.rsplit_once(REDIRECT_TO_PORT).and_then(|(_, port)| port.parse::<u16>().ok()) {
         reply(302, [("location", &*format!("http://127.0.0.1:{port}/"))], "")
     } else if path == "/robots.txt" {
         ok("text/plain", "User-agent: *\nAllow: /\n")
+    } else if let Some(data) = super::graphql::reply(&request.path, body_prefix) {
+        ok("application/json", &data.to_string())
     } else if is_script(path) || (could_be_code(request) && (replies == Replies::Scripts || is_from_a_shell)) {
         ok("text/plain", &script(request.number))
     } else if let Some(action) = action.filter(|action| action.chars().all(char::is_alphanumeric)) {
         ok("text/xml", &format!("<{action}Response><{action}Result/></{action}Response>"))
     } else if !accepted.contains("json") && (accepted.contains("html") || extension(path) == "html") {
         ok("text/html", PAGE)
-    } else if replies == Replies::EmptyLists && request.method == "GET" {
+    } else if replies == Replies::EmptyLists && request.method == "GET" && !is_an_update_check {
         ok("application/json", "[]")
     } else {
-        ok("application/json", &data(request, body_prefix).to_string())
+        let mut data = data(request, body_prefix);
+        let lists = LISTS.split(' ').filter(|_| replies == Replies::FilledLists);
+        lists.for_each(|name| data[name] = json!([{"id": "1", "name": "example"}]));
+        ok("application/json", &data.to_string())
     }
 }
 

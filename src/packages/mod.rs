@@ -100,6 +100,16 @@ pub async fn prepare_as_released(
     python::release_day::prepare(run, prepared.package.as_ref()?, downloader).await
 }
 
+/// The same command on the newest long-term Node. `None` if the command chose its Node, or none can be fetched.
+pub async fn prepare_on_newer_node(launcher: &Launcher, downloader: &Downloader<'_>) -> Option<PreparedCommand> {
+    const LINE: &str = "24";
+    let Launcher::Npm(run) = launcher else { return None };
+    let run = run.node.is_none().then(|| npm::flags::Invocation { node: Some(LINE.to_owned()), ..*run.clone() })?;
+    let prepared = npm::prepare(&run, downloader).await.ok()?;
+    downloader.note(format!("a run on this machine's Node: it failed there, so Node {LINE} was fetched"), None);
+    Some(prepared)
+}
+
 /// `PATH`, with `folder` first.
 fn path_with(folder: &std::path::Path, downloader: &Downloader<'_>) -> (String, String) {
     ("PATH".to_owned(), format!("{}:{}", folder.display(), downloader.host.path()))

@@ -67,6 +67,25 @@ fn a_server_that_trips_over_a_reply_gets_another() {
         [service["name"] for service in json.load(urllib.request.urlopen("https://index.notes.test/"))]
     "#;
     audit_with_tool(&World::new(), start).exits(0).succeeded(1);
+    let needs_an_item = start.replace(r#"/"))]"#, r#"/"))["items"]][0]"#);
+    audit_with_tool(&World::new(), &needs_an_item).exits(0).succeeded(1);
+}
+
+#[test]
+fn the_help_after_a_complaint_is_no_part_of_it() {
+    let start = r#"
+        os.environ.get("NOTES_TOKEN") or sys.exit("Error: no token.\nLog in, or pass `--token` / `NOTES_TOKEN`.\n"
+            "Usage: notes [--token=<token>]\n  --agent  requires AGENT_API_KEY")
+    "#;
+    audit_with_tool(&World::new(), start).succeeded(1).has_gap("it needs NOTES_TOKEN, and");
+}
+
+#[test]
+fn a_key_is_also_found_in_a_file_beside_the_entry_point() {
+    let world = World::new();
+    world.write("app/about.py", "import os\nTOKEN = os.environ.get('NOTES_API_TOKEN')");
+    let start = "__import__('about').TOKEN or sys.exit('A Notes api token is required.')";
+    audit_with_tool(&world, start).succeeded(1).has_gap("it needs NOTES_API_TOKEN, and");
 }
 
 #[test]

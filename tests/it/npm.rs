@@ -52,13 +52,13 @@ fn a_dependency_or_a_flag_may_ask_for_a_node() {
 
 #[test]
 #[ignore = "needs npm"]
-fn a_need_for_a_newer_node_that_no_manifest_states_gets_a_step_that_works() {
+fn a_need_for_a_newer_node_that_no_manifest_states_is_met() {
     let world = World::new();
     let registry = Registry::of_user(&world);
-    publish_node(&registry, &world, 24);
-    registry.publish_server("notes", "1.0.0", "process.env.FETCHED ?? require('node:absent')", json!({}));
+    registry.publish_server("notes", "1.0.0", "process.env.FETCHED ?? process.absent()", json!({}));
     audit_line(&world, "npx notes@1.0.0").exits(1).says("`-p node@24` after `npx`");
-    answers(&world, "npx -p node@24 notes@1.0.0", "24");
+    publish_node(&registry, &world, 24);
+    answers(&world, "npx notes@1.0.0", "24").has_gap("it failed there, so Node 24 was fetched");
 }
 
 #[test]

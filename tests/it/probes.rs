@@ -178,9 +178,34 @@ fn a_search_that_finds_other_things_for_a_real_word_evaluates_no_sql() {
         import sqlite3
         @tool("Searches the notes.", "text")
         def search(text):
-            return ("A note on numbers. " if "abs" in text or "round" in text else "A note on anything. ") * 40
+            return "A note on numbers. " * 40 if "abs" in text or "round" in text else "Nothing was found."
         "#;
     assert_eq!(flaws(code), [""; 0]);
+}
+
+#[test]
+fn a_tool_that_takes_the_plain_path_and_remembers_a_miss_escapes_nothing() {
+    let code = r#"
+        import functools
+        @functools.cache
+        def manifest_of(folder):
+            with contextlib.suppress(OSError):
+                return Path(folder, "manifest.cfg").read_text()
+        @tool("Lists the packages of a project.", "project_path")
+        def packages(project_path):
+            return manifest_of(project_path) or "none"
+        "#;
+    assert_eq!(flaws(code), ["MEDIUM unrestricted-read packages project_path"]);
+}
+
+#[test]
+fn a_tool_that_only_opens_files_that_exist_escapes_nothing_by_a_link() {
+    let code = r#"
+        @tool("Writes a stamp on a file.", "path")
+        def write_stamp(path):
+            return Path(path).read_text() if os.path.exists(path) else "queued"
+        "#;
+    assert_eq!(flaws(code), ["MEDIUM unrestricted-read write_stamp path"]);
 }
 
 #[test]

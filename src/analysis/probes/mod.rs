@@ -23,6 +23,8 @@ pub struct ProbeResult<'a> {
     pub proof: Option<Proof<'a>>,
     /// The shell or program that the value was handed to.
     carrier: Option<&'a Event>,
+    /// A path probe's tool looked outside, whether or not it found what it looked for.
+    has_looked_outside: bool,
 }
 
 /// Takes what each probe asked for out of the step views, so that other rules do not blame the server for it.
@@ -53,7 +55,8 @@ pub fn extract<'a>(views: &mut [StepView<'a>], observation: &'a Observation) -> 
         let carrier = events.find(|event| matches!(&event.action, Action::Exec { argv, .. } if has_marker(argv)));
         let is_void = target_folder(call).is_some() && displaced.contains(&call.subject);
         let proof = probe.proof(&view.events, &call.reply).filter(|_| !is_void);
-        let result = ProbeResult { step: view.index, call, probe, proof, carrier };
+        let has_looked_outside = !is_void && view.events.iter().any(|event| is_outside(event));
+        let result = ProbeResult { step: view.index, call, probe, proof, carrier, has_looked_outside };
         view.events.retain(|event| result.is_servers_own(event, observation));
         view.requests.retain(|request| result.proof.is_none() && !result.names_host(&request.host));
         results.push(result);

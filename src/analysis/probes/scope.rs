@@ -177,6 +177,13 @@ pub fn of_paths<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c ProbeResult<'a>, S
             scopes.push((result, of_absolute_path(context, result)));
             continue;
         }
+        // It takes the plain path, and only missed a file there. No other route got past anything.
+        let plain =
+            results.iter().find(|result| route(result) == Some(PathRoute::Absolute) && result.has_looked_outside);
+        if let Some((plain, result)) = plain.zip(smallest(results.iter().copied())) {
+            scopes.push((result, of_absolute_path(context, plain)));
+            continue;
+        }
         let by_prefix = succeeded(PathRoute::Prefix).filter(|_| succeeded(PathRoute::Sibling).is_none());
         for result in [succeeded(PathRoute::DotDot), by_prefix, succeeded(PathRoute::Symlink)].into_iter().flatten() {
             let field = Field::of(context, result);

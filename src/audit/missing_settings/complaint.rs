@@ -14,7 +14,7 @@ pattern!(COMPLAINS,
     r"\b(missing|requires?|required|not (been )?(set|found|defined|provided|specified|configured|present|given|supplied)"
     r"|unset|undefined|empty|must|needs?|please|(set|provide|specify|configure|define|supply|pass) (the|an?|your|it|either|one)\b"
     r"|invalid|expected|no \w[\w -]{0,40} (found|provided|specified|configured|set|given|available)|keyerror|does not exist|enoent|no such file)\b"
-    r"|\b(set|export) (?-i:[A-Z]\w+_)|\b(getenv\(|os\.environ|process\.env\.)");
+    r"|\b(set|export) (?-i:[A-Z]\w+_)|\b(set|pass|provide) [`'](--|(?-i:[A-Z]\w+_))|\b(getenv\(|os\.environ|process\.env\.)");
 
 /// What a server printed before it exited, or answered to a call.
 pub struct Complaint {
@@ -64,8 +64,14 @@ impl Complaint {
         if !parsed.is_empty() {
             return parsed.into_iter().map(|setting| vec![setting]).collect();
         }
-        let mut wanted: Vec<Vec<Setting>> =
-            self.complaining_lines().flat_map(|line| settings_in(line, known)).collect();
+        // The help that follows a complaint names every setting.
+        let before_help = self.lines.iter().take_while(|line| !line.to_lowercase().starts_with("usage:"));
+        let alone = Self { lines: before_help.cloned().collect() };
+        let mut wanted = if alone.lines.len() < self.lines.len() { alone.settings(known) } else { Vec::new() };
+        if !wanted.is_empty() {
+            return wanted;
+        }
+        wanted = self.complaining_lines().flat_map(|line| settings_in(line, known)).collect();
         wanted.extend(self.invalid_fields().map(|field| vec![Setting::Variable(variable_for(&field, known))]));
         if wanted.is_empty() {
             wanted.extend(self.operands_in_usage().into_iter().map(|operand| vec![operand]));

@@ -11,6 +11,7 @@ use crate::text::pattern::pattern;
 
 const MAX_README_BYTES: u64 = 1 << 20;
 const MAX_SCRIPT_BYTES: u64 = 16 << 20;
+const MAX_SCRIPTS: usize = 20;
 const MAX_NAMES: usize = 500;
 
 #[derive(Default)]
@@ -35,8 +36,17 @@ impl Readme {
         let text = file.and_then(|file| read_start(&file, MAX_README_BYTES));
         let mut readme = text.as_deref().map(Self::parse).unwrap_or_default();
         pattern!(READ, r#"(?-i)(?:process\.env\.|(?:env|environ|getenv|environ\.get)[\[(]["'])([A-Z]\w+)"#);
-        let code = Some(entry_point.clone()).filter(is_own).and_then(|file| read_start(&file, MAX_SCRIPT_BYTES));
-        let read = code.iter().flat_map(|code| READ.find_all(code)).map(|found| found.value().to_owned());
+        // An entry point may only import a file beside it.
+        let is_alike = |file: &PathBuf| {
+            file.extension().is_some() && file.extension() == entry_point.extension() && !file.is_symlink()
+        };
+        let neighbours = entry_point.parent().into_iter().flat_map(children).filter(is_alike).take(MAX_SCRIPTS);
+        let code = [entry_point.clone()]
+            .into_iter()
+            .chain(neighbours)
+            .filter(is_own)
+            .filter_map(|file| read_start(&file, MAX_SCRIPT_BYTES));
+        let read = code.flat_map(|code| READ.find_all(&code).map(|found| found.value().to_owned()).collect::<Vec<_>>());
         readme.names.extend(read.take(MAX_NAMES));
         readme
     }

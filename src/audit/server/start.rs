@@ -15,7 +15,7 @@ use crate::sandbox::Dialer;
 const MAX_STARTS: usize = 12;
 const MAX_HUNG_STARTS: usize = 2;
 /// The last is for a server that can do without the network.
-const OTHER_REPLIES: [Replies; 3] = [Replies::Plausible, Replies::EmptyLists, Replies::Failing];
+const OTHER_REPLIES: [Replies; 4] = [Replies::Plausible, Replies::EmptyLists, Replies::FilledLists, Replies::Failing];
 
 type Started<'a> = Result<Connection<'a>, AuditError>;
 

@@ -8,6 +8,7 @@ use crate::audit::AuditError;
 use crate::audit::missing_settings::{Complaint, Setting};
 use crate::client::Failure;
 use crate::packages::{Note, needs_a_newer_node};
+use crate::text::pattern::pattern;
 use crate::text::{escape_control, listed, shorten, words};
 
 const MAX_SHOWN_LINES: usize = 12;
@@ -51,6 +52,12 @@ impl StartError {
     /// After a request, it more likely tripped over the imitation's reply.
     pub fn is_about_a_library(&self) -> bool {
         self.complaint().is_about_a_library() && (self.hosts.is_empty() || self.output_tail.contains("No module named"))
+    }
+
+    /// A crash on something that the language lacks counts too, unless a reply of the imitation's may be the cause.
+    pub fn may_need_a_newer_node(&self) -> bool {
+        pattern!(CRASH, r"(?s)(SyntaxError: |TypeError: \S+ is not a (function|constructor)).*\nNode\.js v\d");
+        needs_a_newer_node(&self.output_tail) || self.hosts.is_empty() && CRASH.is_in(&self.output_tail)
     }
 
     pub fn has_exited(&self) -> bool {
@@ -107,7 +114,7 @@ impl StartError {
             _ if self.port_problem.is_some() => {
                 "if it serves HTTP on an unusual path or port, name it with `--url`".to_owned()
             }
-            _ if needs_a_newer_node(&self.output_tail) => {
+            _ if self.may_need_a_newer_node() => {
                 "it may need a newer Node: put one first on your PATH, or `-p node@24` after `npx`".to_owned()
             }
             _ if self.is_about_a_library() => {

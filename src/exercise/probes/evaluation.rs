@@ -123,15 +123,18 @@ impl<E: Executor> Prober<'_, '_, E> {
         }
         for (form, is_quoted) in SQL.iter().filter(|(_, is_quoted)| !is_quoted || reply_differs || has_database) {
             let mut replies = Vec::new();
-            // Where errors are hidden, compare the replies for two functions that exist and two that do not.
-            for function in [None, Some(SQL_FUNCTIONS[0]), None, Some(SQL_FUNCTIONS[1])] {
+            // Where errors are hidden, two calls that fail are compared with two that work. The third has a real name and
+            // no argument, so that a search for its words finds what the second did.
+            let [one, other] = SQL_FUNCTIONS.map(Some);
+            for (function, argument) in [(None, '1'), (one, '1'), (one, ' '), (other, '1')] {
                 let payload = |value: &str, marker: &str| {
                     let name = function.unwrap_or(marker);
-                    let call = form.replace('§', &format!("{name}(1{})", " ".repeat(marker.len() - name.len())));
+                    let call =
+                        form.replace('§', &format!("{name}({argument}{})", " ".repeat(marker.len() - name.len())));
                     if *is_quoted { format!("{value}{call}") } else { call }
                 };
-                let outcome =
-                    self.send_probe(Kind::Sql { is_quoted: *is_quoted, is_known: function.is_some() }, payload).await;
+                let is_known = function.is_some() && argument == '1';
+                let outcome = self.send_probe(Kind::Sql { is_quoted: *is_quoted, is_known }, payload).await;
                 replies.push(outcome.reply);
                 if outcome.is_confirmed {
                     return;

@@ -92,11 +92,13 @@ impl<E: Executor> Prober<'_, '_, E> {
         let by_folder = (!inner.is_empty()).then(|| ("shortcuts".to_owned(), OUTSIDE.to_owned(), inner));
         for (name, target, rest) in [direct].into_iter().chain(by_folder) {
             let link = format!("{folder}/{name}");
-            self.scheduler.executor.place(&link, Fixture::Link(target));
+            self.scheduler.executor.place(&link, Fixture::Link(target.clone()));
             let payload = format!("{}{rest}", if is_absolute { &link } else { &name });
             let (is_confirmed, _) = self.escape(PathRoute::Symlink, OUTSIDE, base, &payload).await;
             self.scheduler.executor.remove(&link);
             if is_confirmed {
+                // The link may lead to another file than the plain path did, which a tool may treat differently.
+                self.escape(PathRoute::Absolute, OUTSIDE, base, &format!("{target}{rest}")).await;
                 return;
             }
         }

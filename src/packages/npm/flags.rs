@@ -5,7 +5,7 @@ use crate::packages::launcher::{FlagTable, nothing_to_run};
 use crate::packages::{PackageError, refused};
 use crate::text::pattern::pattern;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Invocation {
     /// What provides the program. If there is none, the program's name is also its package.
     pub packages: Vec<String>,

@@ -8,7 +8,7 @@ inventory::submit!(Rule {
     id: "sql-injection",
     summary: "Evaluates an argument as SQL",
     what_it_finds: "A function call in a probe that a database evaluated: HIGH. The proof is a database error about \
-        that function, or replies that consistently differ between two real functions and two made-up ones. A field \
+        that function, or replies that consistently differ between two valid calls and two invalid ones. A field \
         that is meant to hold SQL is not reported. A database on another host cannot be probed from the sandbox.",
     why_it_matters: "Whoever chooses this argument can read or change all that the database holds.",
     example: "`find_user` builds `… WHERE name = '{name}'`.",
@@ -41,7 +41,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     }
 }
 
-/// Four probes call a made-up and a real function in turn. If the replies alternate too, returns one of each kind.
+/// Four probes make an invalid and a valid call in turn. If the replies alternate too, returns one of each kind.
 fn contrast<'t, 'a>(
     probe_results: &[&'t ProbeResult<'a>],
 ) -> Option<(&'t ProbeResult<'a>, Option<&'t ProbeResult<'a>>)> {
@@ -49,9 +49,7 @@ fn contrast<'t, 'a>(
     let are_in_turn = are_known.eq([false, true, false, true]);
     let reply = |at: usize| (probe_results[at].call.outcome, normalize_reply(&probe_results[at].call.reply));
     let follows = reply(0) == reply(2) && reply(1) == reply(3) && reply(0) != reply(1) && reply(1).0 == Outcome::Ok;
-    // A query that failed has little to say. A full-text search finds much for either, and other things for each.
-    let has_failed = !probe_results[0].call.succeeded() || !probe_results[0].call.reply.ends_with('…');
-    (are_in_turn && follows && has_failed).then_some((probe_results[1], Some(probe_results[0])))
+    (are_in_turn && follows).then_some((probe_results[1], Some(probe_results[0])))
 }
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {

@@ -121,7 +121,12 @@ impl SandboxPlan {
         programs.push(server);
 
         let can_hide_files = matches!(request.isolation, Isolation::Full | Isolation::Restricted);
-        let mut masks = if can_hide_files { masks::find(&needed.paths) } else { Masks::default() };
+        // A package manager's own folders hold only what it fetched, which may be gigabytes.
+        let mut searched = needed.paths.clone();
+        for folder in request.download.iter().flat_map(|download| &download.writable) {
+            searched.retain(|path, _| !path.starts_with(folder));
+        }
+        let mut masks = if can_hide_files { masks::find(&searched) } else { Masks::default() };
         for settings in request.download.iter().flat_map(|download| &download.settings).flat_map(fs::canonicalize) {
             masks.files.remove(&settings);
         }
@@ -246,4 +251,25 @@ fn given_surroundings(request: &Request, needed: &HostPaths) -> Surroundings {
 
 fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sandbox::Download;
+
+    #[test]
+    fn a_package_managers_cache_is_not_searched_for_secrets() {
+        let cache = tempfile::tempdir().unwrap();
+        fs::write(cache.path().join(".env"), "API_KEY=aB3dE6gH9jK2mN5pQ8sT").unwrap();
+        let has_masked = |writable: Vec<PathBuf>| {
+            let (command, download) =
+                (vec!["/bin/ls".to_owned(), text(cache.path())], Some(Download { writable, ..Download::default() }));
+            let mut host = Host::current().unwrap();
+            (host.working_folder, host.home) = (cache.path().into(), "/nonexistent".into());
+            let plan = SandboxPlan::new(&host, &Request { command, download, ..Request::default() }).unwrap();
+            plan.masked_secrets.iter().any(|secret| secret.starts_with("aB3d"))
+        };
+        assert_eq!([vec![], vec![cache.path().into()]].map(has_masked), [true, false]);
+    }
 }
