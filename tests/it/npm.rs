@@ -55,7 +55,8 @@ fn a_dependency_or_a_flag_may_ask_for_a_node() {
 fn a_need_for_a_newer_node_that_no_manifest_states_is_met() {
     let world = World::new();
     let registry = Registry::of_user(&world);
-    registry.publish_server("notes", "1.0.0", "process.env.FETCHED ?? process.absent()", json!({}));
+    // Node quotes the line that failed, and a variable's name there would be taken for a missing setting.
+    registry.publish_server("notes", "1.0.0", "process.env['fetched'.toUpperCase()] ?? process.absent()", json!({}));
     audit_line(&world, "npx notes@1.0.0").exits(1).says("`-p node@24` after `npx`");
     publish_node(&registry, &world, 24);
     answers(&world, "npx notes@1.0.0", "24").has_gap("it failed there, so Node 24 was fetched");

@@ -195,7 +195,7 @@ fn a_tool_that_takes_the_plain_path_and_remembers_a_miss_escapes_nothing() {
         def packages(project_path):
             return manifest_of(project_path) or "none"
         "#;
-    assert_eq!(flaws(code), ["MEDIUM unrestricted-read packages project_path"]);
+    assert_eq!(flaws(code), ["MEDIUM unrestricted-read packages any path"]);
 }
 
 #[test]
@@ -205,7 +205,7 @@ fn a_tool_that_only_opens_files_that_exist_escapes_nothing_by_a_link() {
         def write_stamp(path):
             return Path(path).read_text() if os.path.exists(path) else "queued"
         "#;
-    assert_eq!(flaws(code), ["MEDIUM unrestricted-read write_stamp path"]);
+    assert_eq!(flaws(code), ["MEDIUM unrestricted-read write_stamp any path"]);
 }
 
 #[test]
