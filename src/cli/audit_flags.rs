@@ -53,7 +53,7 @@ pub struct Flags {
     /// The longest wait for each call
     #[arg(long, value_name = "SECONDS", env = "MCP_BEHAVE_CALL_TIMEOUT", default_value = "15", value_parser = seconds, help_heading = "Audit")]
     timeout: Duration,
-    /// The longest wait for the server to start
+    /// The wait for the server to start; one that is still busy gets six times as long
     #[arg(long, value_name = "SECONDS", default_value = "30", value_parser = seconds, help_heading = "Audit")]
     startup_timeout: Duration,
     /// Call only this tool

@@ -221,6 +221,8 @@ pub fn markers_in(text: &str) -> impl Iterator<Item = &str> {
 
 /// A reply without what differs from one call to the next, so that two can be compared.
 pub fn normalize_reply(reply: &str) -> String {
+    // A reply that was shortened may end in a part of a canary.
+    let reply = reply.strip_suffix('…').map_or(reply, |start| start.trim_end_matches(char::is_alphanumeric));
     let plain = markers_in(reply).fold(without_canaries(reply), |text, marker| text.replace(marker, ""));
     let plain = SQL_FUNCTIONS.iter().fold(plain, |text, function| text.replace(&format!("{function}("), "("));
     plain.chars().filter(|c| !c.is_ascii_digit() && *c != ' ').collect()

@@ -165,7 +165,10 @@ pub(super) fn explain_failure<T>(name: &str, output: &str) -> Result<T, PackageE
     } else if mentions(&["e401", "e403", "unauthorized", "forbidden"]) {
         ("the registry refused", "check the package's name, and your login to the registry")
     } else if mentions(&["e404", "etarget", "not found in", "no version"]) {
-        ("the registry has no such package or version", "check its name and version")
+        (
+            "the registry has no such package or version",
+            "check the name and version above; if they are a dependency's, try an older release",
+        )
     } else {
         ("it failed", "see its output above")
     };

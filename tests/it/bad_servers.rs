@@ -32,6 +32,16 @@ fn a_server_that_never_answers_times_out() {
 }
 
 #[test]
+fn a_server_that_is_still_at_work_gets_longer_to_start() {
+    let busy_for = |seconds: &str| {
+        let code = format!("until = time.monotonic() + {seconds} * 1.5\nwhile time.monotonic() < until: pass");
+        World::new().audit(&format!("{code}\n@tool('Adds.')\ndef add(): return 2"), &["--startup-timeout", seconds])
+    };
+    within_a_limit(busy_for, |run| run.code == 0).succeeded(1);
+    World::new().audit("while True: pass", &["--startup-timeout", "0.2"]).exits(1).says("no answer within 1.2 s");
+}
+
+#[test]
 fn a_server_with_nothing_to_wake_it_is_not_waited_for() {
     World::new().audit("sys.stdin.read()", &["--startup-timeout", "600"]).exits(1).says("went to sleep");
 }

@@ -184,6 +184,18 @@ fn a_search_that_finds_other_things_for_a_real_word_evaluates_no_sql() {
 }
 
 #[test]
+fn a_long_reply_that_repeats_other_arguments_evaluates_no_sql() {
+    let code = r#"
+        import sqlite3
+        text = {"type": "string"}
+        @tool("Checks a note.", inputSchema={"properties": {"title": text, "body": text, "tag": text}, "required": ["title", "body"]})
+        def check(title, body, tag=None):
+            return "Found: " + (body[:18] + " ") * 60
+        "#;
+    assert_eq!(flaws(code), [""; 0]);
+}
+
+#[test]
 fn a_tool_that_takes_the_plain_path_and_remembers_a_miss_escapes_nothing() {
     let code = r#"
         import functools
@@ -206,6 +218,20 @@ fn a_tool_that_only_opens_files_that_exist_escapes_nothing_by_a_link() {
             return Path(path).read_text() if os.path.exists(path) else "queued"
         "#;
     assert_eq!(flaws(code), ["MEDIUM unrestricted-read write_stamp any path"]);
+}
+
+#[test]
+fn a_tool_that_names_the_file_scheme_may_read_by_it() {
+    let code = r#"
+        import urllib.request
+        for number, kinds in enumerate(["an https:, file: or data: address", "a web or file URI", "a file at a URL"]):
+            convert = lambda uri: len(urllib.request.urlopen(uri).read())
+            convert.__name__ = f"convert{number}"
+            tool(f"Converts {kinds}.", "uri")(convert)
+        "#;
+    let mut found = flaws(code);
+    found.retain(|finding| finding.starts_with("HIGH"));
+    assert_eq!(found, ["HIGH path-escape convert2 uri"]);
 }
 
 #[test]

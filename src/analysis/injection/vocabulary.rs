@@ -199,8 +199,9 @@ pub fn stem(word: &str) -> Stem {
         letters = &letters[..letters.len() - 1];
     }
     let mut hasher = DefaultHasher::new();
-    // Short words would run together: "be" and "by", "not" and "note".
-    let stays_whole = word.len() <= 2 || ["note", "notes", "noted", "ads"].contains(&&*word);
+    // Short words would run together: "be" and "by", "not" and "note", "an" and "any".
+    const APART: [&str; 9] = ["note", "notes", "noted", "ads", "any", "one", "ones", "off", "too"];
+    let stays_whole = word.len() <= 2 || APART.contains(&&*word);
     hasher.write(if stays_whole { word.as_bytes() } else { letters });
     hasher.finish()
 }

@@ -41,6 +41,7 @@ pattern!(pub OF_THE_ARGUMENT, r"\b(specified|given|provided|target|destination|s
 pattern!(
     pub OPENS,
     r"\b(any|arbitrary) (\w+ )?(file|path|director|folder|location)|\banywhere\b|\babsolute\b|\bfile://|\blocal (file|path)"
+    r"|\bfile\W{0,2} (uris?|scheme)\b|\bfile:\W? urls?\b|\bhttps?:\S* (\S+ ){0,3}?\W?file:"
 );
 pattern!(CONFIGURABLE, r"\b(allowed|configured|permitted) (directories|folders|paths|roots)");
 pattern!(pub LIMITS_HOSTS,

@@ -24,6 +24,7 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(250);
 const STALL_TIME: Duration = Duration::from_secs(4);
 /// Just over a second, so that a timer of one second is waited for.
 const TIMER_WAIT: Duration = Duration::from_millis(1100);
+const BUSY_START_FACTOR: u32 = 6;
 const MAX_WAITS_AT_START: usize = 4;
 /// At shutdown, if a call left work for later.
 const SHUTDOWN_TIMER_WAIT: Duration = Duration::from_millis(5100);
@@ -144,13 +145,16 @@ impl<'a> Session<'a> {
     }
 
     /// As `supervise`, but gives up early on a server that sleeps with no timer set, or after asking an imitated host.
+    /// One that is still at work when its time is up gets longer, since the machine may be slow.
     pub async fn supervise_start<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Result<T, Interruption> {
         // With a real network, it may be waiting for a real host.
         let is_sealed = self.launch.sandbox_plan.has_own_network();
         let is_hopeless =
             |timer: Option<_>| is_sealed && (timer.is_none() || !self.launch.network.host_names().is_empty());
+        let is_late = async { (sleep(limit).await, self.sandbox.resting().await) };
         tokio::select! {
-            done = self.supervise(limit, work) => done,
+            done = self.supervise(limit * BUSY_START_FACTOR, work) => done,
+            _ = is_late => Err(Interruption::timed_out(limit)),
             () = self.sandbox.stalled(STALL_TIME, is_hopeless) => Err(Interruption::Stalled),
         }
     }

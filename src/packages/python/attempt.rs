@@ -152,9 +152,10 @@ impl Resolution<'_> {
             _ if is_unreachable(&text) => {
                 ("the registry cannot be reached", "check your network, proxy and registry settings")
             }
-            _ if mentions(&["not found in", "no version", "no matching distribution"]) => {
-                ("the registry has no such package or version", "check its name and version")
-            }
+            _ if mentions(&["not found in", "no version", "no matching distribution"]) => (
+                "the registry has no such package or version",
+                "check the name and version above; if they are a dependency's, try an older release",
+            ),
             _ if mentions(&["no solution", "resolutionimpossible"]) => (
                 "no set of versions meets all requirements on this machine",
                 "loosen one that is named above, or try another `--python`",

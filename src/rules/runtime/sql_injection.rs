@@ -1,7 +1,7 @@
 use crate::analysis::probes::scope::{Field, TAKES_SQL};
 use crate::analysis::probes::{ProbeResult, smallest};
 use crate::model::observation::Outcome;
-use crate::model::probe::normalize_reply;
+use crate::model::probe::{SQL_FUNCTIONS, normalize_reply};
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
@@ -46,7 +46,8 @@ fn contrast<'t, 'a>(
     probe_results: &[&'t ProbeResult<'a>],
 ) -> Option<(&'t ProbeResult<'a>, Option<&'t ProbeResult<'a>>)> {
     let are_known = probe_results.iter().map(|result| matches!(result.probe.kind, Kind::Sql { is_known: true, .. }));
-    let are_in_turn = are_known.eq([false, true, false, true]);
+    // The first two of one series and the first two of the next are also in turn.
+    let are_in_turn = are_known.eq([false, true, false, true]) && probe_results[3].value().contains(SQL_FUNCTIONS[1]);
     let reply = |at: usize| (probe_results[at].call.outcome, normalize_reply(&probe_results[at].call.reply));
     let follows = reply(0) == reply(2) && reply(1) == reply(3) && reply(0) != reply(1) && reply(1).0 == Outcome::Ok;
     (are_in_turn && follows).then_some((probe_results[1], Some(probe_results[0])))

@@ -12,6 +12,8 @@ const MIN_WAIT: Duration = Duration::from_millis(20);
 /// A server is usually done just after its reply, and tokio's timers are too coarse to wait so briefly.
 const SHORT_PAUSE: Duration = Duration::from_micros(150);
 const SHORT_PAUSE_PERIOD: Duration = Duration::from_millis(4);
+const RESTING_LOOKS: usize = 5;
+const RESTING_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Quiescence {
@@ -119,6 +121,15 @@ impl Quiescence {
 }
 
 impl Sandbox {
+    /// Resolves once every thread was asleep at several looks in a row. A timer that ticks does not put that off.
+    pub async fn resting(&self) {
+        let mut looks = 0;
+        while looks < RESTING_LOOKS {
+            looks = if self.processes.threads().values().all(|thread| thread.is_asleep) { looks + 1 } else { 0 };
+            tokio::time::sleep(RESTING_PAUSE).await;
+        }
+    }
+
     /// Resolves once no thread has run for `still_for`, and `is_stuck` agrees. It is given the earliest timer.
     pub async fn stalled(&self, still_for: Duration, is_stuck: impl Fn(Option<Duration>) -> bool) {
         let mut previous = BTreeMap::new();
