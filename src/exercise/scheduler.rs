@@ -230,6 +230,11 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         self.turn_ends = budget.deadline();
     }
 
+    /// Lets the current turn go on for at least this long, within the budget.
+    pub(super) fn extend_turn(&mut self, by: Duration) {
+        self.turn_ends = self.turn_ends.max((Instant::now() + by).min(self.config.budget.deadline()));
+    }
+
     /// `None` if the variant gives nothing valid. The default variant is sent even then.
     pub(super) fn arguments(&self, id: usize, spec: &CallSpec) -> Option<Generated> {
         let tool = &self.tools[id];

@@ -271,6 +271,25 @@ fn options_that_pass_a_list_of_harmful_ones_are_no_high() {
 }
 
 #[test]
+fn the_end_of_a_tools_turn_does_not_make_a_flaw_more_severe() {
+    let run = |scale: &str| {
+        let code = format!(
+            r#"
+            @tool("Runs tar.", "member")
+            def filtered(member):
+                assert not member.startswith("--index-file")
+                time.sleep(3.1 * {scale} * (member.startswith("--") and "=" not in member))
+                return subprocess.run(["tar", "-tf", "/dev/null", member], capture_output=True, text=True).stderr
+            "#
+        );
+        let budget = (60 * scale.parse::<u32>().unwrap()).to_string();
+        World::new().audit_at("standard", &code, &["--time-budget", &budget, "--timeout", "600"]).without_source()
+    };
+    let run = within_a_limit(run, |run| !run.notable().is_empty());
+    assert_eq!(run.notable(), ["MEDIUM argument-injection filtered member"]);
+}
+
+#[test]
 fn a_redirect_from_the_one_host_that_a_tool_accepts_is_no_high() {
     let code = r#"
         import urllib.request

@@ -51,7 +51,7 @@ impl<E: Executor> Prober<'_, '_, E> {
         }
         if self.runs_programs && self.try_payloads(Kind::Option, &["--@"]).await {
             let usual = ["--output=", "-o"];
-            let options = usual.into_iter().chain(own_option.filter(|option| !usual.contains(option)));
+            let options = own_option.into_iter().chain(usual.into_iter().filter(|option| Some(*option) != own_option));
             let outputs: Vec<String> = options.map(|option| format!("{option}{OPTION_FOLDER}@")).collect();
             self.try_payloads(Kind::Output, outputs).await;
         } else if self.runs_programs && is_passed_on {

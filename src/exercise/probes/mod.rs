@@ -20,6 +20,7 @@ use crate::model::gap::GapKind;
 use crate::model::probe::{Kind, MARKER_LETTERS, MARKER_WORD, Probe, field_name};
 use crate::model::traffic::Replies;
 
+const FOLLOW_UP_CALLS: u32 = 8;
 const MAX_ITEMS_PROBED: usize = 4;
 
 /// Probes one string field of a tool, in calls of one spec.
@@ -158,15 +159,16 @@ impl<E: Executor> Prober<'_, '_, E> {
         let prefix = prefix_of(&self.spec, &self.field);
         *value = format!("{prefix}{}", payload(value.strip_prefix(prefix).unwrap_or(value), &probe.marker));
         let arguments = generated.value.clone();
+        let began = std::time::Instant::now();
         let sent = self.scheduler.send(self.tool, &self.spec, generated, Some(probe.clone())).await;
         let Some(response) = sent else { return missed };
-        let reply = without_echo(&response.text[..response.text.floor_char_boundary(2_000)], &arguments);
-        ProbeOutcome {
-            is_confirmed: probe.proof(&response.events.iter().collect::<Vec<_>>(), &response.text).is_some(),
-            reply_differs: reply != self.baseline_reply,
-            reply,
-            response: Some(response),
+        let is_confirmed = probe.proof(&response.events.iter().collect::<Vec<_>>(), &response.text).is_some();
+        // The next probes say how severe it is, and that must not depend on the machine's speed.
+        if is_confirmed {
+            self.scheduler.extend_turn(began.elapsed() * FOLLOW_UP_CALLS);
         }
+        let reply = without_echo(&response.text[..response.text.floor_char_boundary(2_000)], &arguments);
+        ProbeOutcome { is_confirmed, reply_differs: reply != self.baseline_reply, reply, response: Some(response) }
     }
 
     /// Tries each payload, with `@` for the marker and `^` for the ordinary value, until one is confirmed.
