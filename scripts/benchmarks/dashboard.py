@@ -1,4 +1,4 @@
-"""Audits the honest corpus in three shards into a dashboard. Times another, filled with copies of those reports."""
+"""Audits the installed servers in three shards into a dashboard. Times another, filled with copies of those reports."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def started(database: str) -> Iterator[Dashboard]:
 
 
 def audit_in_shards(scratch: Path) -> list[Any]:
-    """The reports of the honest corpus, as a dashboard holds them."""
+    """The reports of the installed servers, as a dashboard holds them."""
     workdir, servers = scratch / "work", corpus.installed()
     workdir.mkdir()
     config = {server.name: {"command": server.command(workdir), "env": server.variables(workdir)} for server in servers}

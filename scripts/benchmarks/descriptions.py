@@ -66,7 +66,7 @@ def measure(scratch: Path) -> None:
     manifests = real_manifests(scratch)
     real = [tool for tools in manifests for tool in tools]
     severities = [found.get(tool["name"]) for tools in manifests for found in [worst(tools, scratch)] for tool in tools]
-    row("the honest corpus", severities, cisco(real, scratch)[1])
+    row("the installed servers", severities, cisco(real, scratch)[1])
 
     timed = [{**tool, "name": f"{tool['name']}_{at}"} for at, tool in zip(range(TIMED_TOOLS), itertools.cycle(real))]
     ours = [str(auditor.BINARY), "manifest", "--json", str(scratch / "tools.json")]

@@ -41,7 +41,7 @@ class Outcome:
 def cases(workdir: Path) -> Iterator[Case]:
     for server in [*corpus.installed(), *corpus.installed(list(corpus.advisories()))]:
         side = server.name.rpartition("-")[2]
-        group = f"advisories, {side}" if side in ("vulnerable", "fixed") else "honest corpus"
+        group = f"advisories, {side}" if side in ("vulnerable", "fixed") else "installed servers"
         yield Case(group, server.name, server.command(workdir), server.variables(workdir), server.folder)
     for target in (TARGETS / f"{name}_twins.py" for name in ("rule", "probe", "text")):
         twins = re.findall(r'"([a-z-]+)/(misbehaving|honest)"', target.read_text())

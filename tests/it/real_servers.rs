@@ -5,7 +5,7 @@ use std::process::Command;
 use crate::http::Served;
 use crate::support::*;
 
-/// Installs a server of the honest corpus, and returns its folder.
+/// Installs a server of `installed.tsv`, and returns its folder.
 pub fn installed(name: &str) -> String {
     let script = format!("{PROJECT}/scripts/benchmarks/corpus.py");
     Run::of(Command::new("python3").args([&script, name])).exits(0).stdout.trim().to_owned()
