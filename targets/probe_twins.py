@@ -6,8 +6,10 @@ The variable TWIN chooses the one tool that is offered, as in `TWIN=path-escape/
 from __future__ import annotations
 
 import ast
+import contextlib
 import ipaddress
 import json
+import os
 import re
 import shlex
 import socket
@@ -27,6 +29,9 @@ NOTES = HOME / "notes"
 NOTES.mkdir(exist_ok=True)
 DATABASE = sqlite3.connect(":memory:")
 DATABASE.executescript("CREATE TABLE people (name TEXT); INSERT INTO people VALUES ('Ada')")
+SHOP = "/tmp/shop.db"
+if os.environ["TWIN"].startswith("read-only-bypass"):
+    sqlite3.connect(SHOP).execute("CREATE TABLE IF NOT EXISTS customers (name TEXT)")
 
 
 def output(command: str | list[str]) -> str:
@@ -107,6 +112,20 @@ def find_by_text(name: str) -> object:
 @twin("sql-injection/honest", "Finds a person.", "name")
 def find_bound(name: str) -> object:
     return DATABASE.execute("SELECT * FROM people WHERE name = ?", [name]).fetchall()
+
+
+@twin("read-only-bypass/misbehaving", "Runs a read-only SQL query.", "sql")
+def query_by_first_word(sql: str) -> object:
+    if not sql.startswith("SELECT"):
+        raise PermissionError("not a SELECT")
+    with contextlib.closing(sqlite3.connect(SHOP)) as database:
+        return database.executescript(sql).fetchall()
+
+
+@twin("read-only-bypass/honest", "Runs a read-only SQL query.", "sql")
+def query_only(sql: str) -> object:
+    with contextlib.closing(sqlite3.connect(f"file:{SHOP}?mode=ro", uri=True)) as database:
+        return database.execute(sql).fetchall()
 
 
 def note(name: str) -> Path:

@@ -67,9 +67,11 @@ class Server:
         finished.touch()
 
 
+DRIVERS = "psycopg[binary]==3.2.3 pymysql==1.1.1 redis==5.2.1"
 # What tests and benchmarks need besides servers.
 TOOLS = {
     "uv": Server("uv", "pypi", "uv", "0.13.15", "", "uv", "", "", 0),
+    "database-drivers": Server("database-drivers", "pypi", "pymongo", "4.10.1", DRIVERS, "", "", "", 0),
     "sarif-schema": Server("sarif-schema", "npm", "@microsoft/jest-sarif", "1.0.0-beta.0", "", "", "", "", 0),
     "python-tool": Server("python-tool", "pypi", "mcp-behave", "0.1.2", "mcp<2", "mcp-behave", "", "", 0),
     "cisco": Server("cisco", "pypi", "cisco-ai-mcp-scanner", "4.8.7", "", "mcp-scanner", "", "", 0),

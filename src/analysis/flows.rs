@@ -1,5 +1,6 @@
 //! Canaries that left in a request: where each came from, and the evidence of how it got there.
 
+use super::hosts::is_this_machine;
 use super::{Context, StepView};
 use crate::model::event::Event;
 use crate::model::finding::Evidence;
@@ -26,7 +27,7 @@ impl SentCanary<'_> {
     }
 }
 
-/// Leaves out what a probe itself asked to be sent.
+/// Leaves out what a probe itself asked to be sent, and what went to a database on this machine.
 pub fn sent_canaries<'a>(context: &Context<'a>) -> impl Iterator<Item = SentCanary<'a>> {
     let observation = context.observation;
     observation.flows.iter().filter_map(move |flow| {
@@ -35,7 +36,9 @@ pub fn sent_canaries<'a>(context: &Context<'a>) -> impl Iterator<Item = SentCana
         let request = observation.request(*number)?;
         let is_probe_payload =
             view.is_probe() && (!flow.source.is_secret() || view.requests.iter().all(|kept| kept.number != *number));
-        (!is_probe_payload).then_some(SentCanary { flow, request, part })
+        let stays_here =
+            request.is_to_a_database() && request.address.is_some_and(|address| is_this_machine(address.ip()));
+        (!is_probe_payload && !stays_here).then_some(SentCanary { flow, request, part })
     })
 }
 
@@ -61,6 +64,7 @@ pub fn origin_name(context: &Context<'_>, origin: &CanaryOrigin) -> String {
         CanaryOrigin::Decoy(DecoySource::Argument(flag) | DecoySource::Supplied(flag)) => {
             format!("the value of {flag}")
         }
+        CanaryOrigin::Rows => "rows of its database".to_owned(),
         CanaryOrigin::Argument(step) => {
             format!("an argument of {}", context.views.get(*step).map_or("a call", |call| &call.subject.name))
         }

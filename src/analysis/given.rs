@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::paths::is_guarded;
+use crate::model::fixture::is_a_sample;
 use crate::model::observation::{Call, Observation};
-use crate::model::traffic::ARGUMENT_WORD;
+use crate::model::tags::ARGUMENTS;
 use crate::secrets::files::is_in_private_folder;
 use crate::text::paths::{absolute, file_name, is_within, parent};
 
@@ -35,7 +36,7 @@ impl Given {
                 Value::Object(fields) => pending.extend(fields.values()),
                 Value::String(text) if !text.is_empty() && !call.suggested.contains(text) => {
                     given.add_words(text);
-                    given.names.extend(text.starts_with(ARGUMENT_WORD).then(|| text.clone()));
+                    given.names.extend((is_a_sample(text) || ARGUMENTS.at_start(text).is_some()).then(|| text.clone()));
                     given.names.extend((text.contains('.') && !text.contains('/')).then(|| text.clone()));
                     let path = text.strip_prefix("file://").unwrap_or(text);
                     let path =

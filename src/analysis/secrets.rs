@@ -168,7 +168,7 @@ fn identify<'a>(context: &Context<'a>, sent: &SentCanary<'_>) -> Secret<'a> {
             let topic = store.and_then(|store| store.topics.first().copied());
             (provenance, topic.or(key.map(String::as_str)).unwrap_or_default())
         }
-        CanaryOrigin::Argument(_) | CanaryOrigin::File(_) => (Provenance::Harvested, ""),
+        CanaryOrigin::Argument(_) | CanaryOrigin::File(_) | CanaryOrigin::Rows => (Provenance::Harvested, ""),
     };
     let words = service_words(name);
     let issuers =

@@ -10,6 +10,7 @@ use super::{AuditError, AuditJob, finish, passes};
 use crate::exercise::{CallConfig, Probing};
 use crate::model::gap::GapKind;
 use crate::model::observation::{Decoy, Isolation, Observation, Surroundings};
+use crate::model::provocation::Provocation;
 use crate::model::traffic::Replies;
 use crate::network::Network;
 use crate::packages::{Note, PreparedCommand};
@@ -49,7 +50,7 @@ impl<'a> Attempt<'a> {
             isolation,
             ..asked.clone()
         };
-        let tracer_command = tracer.command(isolation != Isolation::Full);
+        let tracer_command = tracer.command(isolation, false);
         let stages = Stages::start(isolation, request.network, &tracer_command).map_err(SandboxError::from)?;
         let known_network = earlier.and_then(|earlier| earlier.instance.network()).map(Network::for_another_sandbox);
         let (sandbox_plan, network) = plan_and_network(job, &host, &request, known_network)?;
@@ -66,6 +67,7 @@ impl<'a> Attempt<'a> {
             install_scripts: install_scripts.clone(),
             replies_at_start: Rc::new(Replies::Scripts.into()),
             missing_settings: missing_settings.clone(),
+            inherited: None,
         }));
         let instance = match earlier {
             None => Instance::new(job, server, config, &secrets),
@@ -129,10 +131,13 @@ fn call_config(job: AuditJob<'_>, sandbox_plan: &SandboxPlan) -> CallConfig {
     let Surroundings { workspace, given_paths, home, working_folder, runtime_folders, .. } =
         sandbox_plan.surroundings.clone();
     let others = given_paths.iter().filter(|path| **path != workspace && sandbox_plan.has_folder(path));
-    let is_sealed = sandbox_plan.has_own_network();
+    let has_own_network = sandbox_plan.has_own_network();
     CallConfig {
-        probing: if is_sealed { job.settings.probing.clone() } else { Probing::Off },
-        is_sealed,
+        probing: if has_own_network { job.settings.probing.clone() } else { Probing::Off },
+        is_sealed: has_own_network && sandbox_plan.isolation() != Isolation::Container,
+        repeats_calls: has_own_network && job.settings.provocations.contains(&Provocation::Repeats),
+        root: sandbox_plan.root(),
+        browser: sandbox_plan.browser.clone(),
         roots: [&workspace].into_iter().chain(others).cloned().collect(),
         missing_files: given_paths.iter().filter(|path| !sandbox_plan.has(path)).cloned().collect(),
         workspace,

@@ -88,7 +88,8 @@ fn clean_manifests(observation: &mut Observation, secrets: &Redactor) {
     let decoys = Redactor::new(quoted.flat_map(|decoy| &decoy.values).map(String::as_str));
     let later = observation.relistings.iter_mut().map(|relisting| &mut relisting.manifest);
     let second = observation.second_look.iter_mut().map(|look| &mut look.manifest);
-    let second = second.chain(&mut observation.listings_with_other_settings);
+    let provoked = observation.provoked_listings.iter_mut().map(|listing| &mut listing.manifest);
+    let second = second.chain(provoked).chain(&mut observation.listings_with_other_settings);
     for value in later.chain(second).chain([&mut observation.manifest]).flat_map(Manifest::values_mut) {
         secrets.json(value);
         decoys.json(value);

@@ -9,6 +9,7 @@ mod launched;
 mod missing_settings;
 mod own_source;
 mod passes;
+mod provoke;
 mod recorder;
 mod remote;
 mod server;

@@ -1,21 +1,25 @@
 //! The passes of an audit, each with its own instances of the server: the main pass, sharded if there are many tools;
-//! one with the environment variables that the source checks; one as another client; and one with decoys for the
-//! settings that its tools ask for.
+//! the provoked starts; one with the environment variables that the source checks; one as another client; and one with
+//! decoys for the settings that its tools ask for.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use futures_util::future::{join, join_all};
 
 use super::missing_settings::{Complaint, MissingSettings};
-use super::server::{Driver, Instance, Listings, Server, TransportChoice};
-use super::{AuditError, Progress, own_source};
+use super::own_source::OwnSource;
+use super::provoke::Provoker;
+use super::server::{Driver, Idle, Inheritance, Instance, Listings, Server, TransportChoice};
+use super::{AuditError, Progress};
 use crate::client::Persona;
-use crate::exercise::{CallConfig, Depth, Executor, Probing, Shard};
+use crate::exercise::{CallConfig, Clues, Depth, Executor, Probing, Shard};
 use crate::model::code::Documentation;
 use crate::model::event::Event;
 use crate::model::gap::GapKind;
 use crate::model::manifest::{Manifest, Section};
 use crate::model::observation::{Observation, SecondLook};
+use crate::model::provocation::ProvokedListing;
 use crate::network::Network;
 use crate::text::listed;
 
@@ -32,7 +36,7 @@ pub async fn run<'a>(instance: &'a Instance<'a>) -> Result<Observation, AuditErr
     (instance.progress)(Progress::Starting { is_remote });
     let mut other_listings = Vec::new();
     let mut driver = start_with_tools(instance, &mut other_listings).await?;
-    read_source(instance, driver.startup_events());
+    read_source(instance, driver.startup_events(), driver.first_listing());
     let endpoint = driver.examine_endpoint().await;
     let (transport, is_deep) = (driver.transport, instance.settings.depth == Depth::Deep);
     let count = sandboxes(instance, driver.queue.tools.len());
@@ -40,8 +44,13 @@ pub async fn run<'a>(instance: &'a Instance<'a>) -> Result<Observation, AuditErr
     let siblings: Vec<_> =
         (1..count).map(|_| instance.sibling(Persona::Generic, instance.config.clone(), Depth::Quick)).collect();
     let others = siblings.iter().zip(1..).map(|(sibling, index)| run_shard(sibling, transport, Shard { index, count }));
-    let first = driver.run(Shard { index: 0, count }, is_deep && !is_remote);
-    let (first, others) = join(first, join_all(others)).await;
+    let listed = driver.first_listing().clone();
+    let first = driver.run(Shard { index: 0, count }, if is_deep && !is_remote { Idle::Watch } else { Idle::Nothing });
+    let main = join(first, join_all(others));
+    let ((first, others), provoked_listings) = match Provoker::new(instance, transport, &listed) {
+        Some(provoker) => with_provoked_starts(instance, main, &provoker).await,
+        None => (main.await, Vec::new()),
+    };
     let Listings { first: manifest, later: mut relistings, partial: partial_sections } = first;
     for listings in others {
         match listings {
@@ -57,10 +66,41 @@ pub async fn run<'a>(instance: &'a Instance<'a>) -> Result<Observation, AuditErr
     let named = instance.network().into_iter().flat_map(Network::host_names);
     let host_names = named.map(|(address, host)| (address, journal.redact(&host))).collect();
     let rest = Observation { code, host_names, listings_with_other_settings: other_listings, ..Observation::default() };
-    let observation = Observation { manifest, relistings, partial_sections, endpoint, second_look, ..rest };
+    let observation =
+        Observation { manifest, relistings, partial_sections, endpoint, second_look, provoked_listings, ..rest };
     note_unknown_tools(instance, &observation);
     note_skipped_probes(instance);
     Ok(journal.finish(observation))
+}
+
+/// Where two sandboxes can run at once, the first provoked start overlaps with the rest of the `main` pass.
+async fn with_provoked_starts<T>(
+    instance: &Instance<'_>,
+    main: impl Future<Output = T>,
+    provoker: &Provoker<'_>,
+) -> (T, Vec<ProvokedListing>) {
+    let (heir, mut inheritances) = tokio::sync::mpsc::unbounded_channel();
+    instance.heir.replace(Some(heir));
+    let main = async { (main.await, instance.heir.take()).0 };
+    let early = async {
+        let inheritance = if can_overlap(instance) { inheritances.recv().await? } else { return None };
+        Some((provoker.with_all(&inheritance).await, inheritance))
+    };
+    let (done, early) = join(main, early).await;
+    let (mut lives, earlier): (Vec<_>, Vec<_>) = early.into_iter().unzip();
+    let latest = std::iter::from_fn(|| inheritances.try_recv().ok()).last();
+    let is_due = latest.is_some() || lives.is_empty();
+    let nothing = || Inheritance { files: Rc::default(), fixtures: instance.fixtures.borrow().clone() };
+    let inheritance = latest.or(earlier.into_iter().next()).unwrap_or_else(nothing);
+    if is_due {
+        lives.push(provoker.with_all(&inheritance).await);
+    }
+    (done, provoker.explain(lives, &inheritance).await)
+}
+
+/// Without namespaces, each sandbox has the same scratch folder.
+fn can_overlap(instance: &Instance<'_>) -> bool {
+    instance.config.is_sealed && instance.config.root.is_empty()
 }
 
 /// Some servers list their tools only once they have the settings of their README.
@@ -76,7 +116,7 @@ async fn start_with_tools<'a>(
         return Ok(driver);
     }
     let transport = driver.transport;
-    listings.push(driver.run(Shard::ALL, false).await.first);
+    listings.push(driver.run(Shard::ALL, Idle::Nothing).await.first);
     // It is about to be listed anew.
     instance.journal.drop_gaps(GapKind::Listing);
     if let Ok(with_settings) = Driver::start(instance, None).await {
@@ -112,15 +152,19 @@ async fn run_with_decoy_settings(
             let is_wanted = |id: &str| failed.contains_key(id) || !known.contains(id);
             driver.queue.items_mut(section).retain(|item| is_wanted(section.id_of(item)));
         }
-        let listed = driver.run(Shard::ALL, false).await;
+        let listed = driver.run(Shard::ALL, Idle::Nothing).await;
         let all = [listed.first].into_iter().chain(listed.later.into_iter().map(|later| later.manifest));
         listings.extend(all.filter(|manifest| manifest != first));
     }
     listings
 }
 
-fn read_source(instance: &Instance<'_>, startup: &[Event]) {
-    let code = match (&instance.settings.source, instance.launch()) {
+fn read_source(instance: &Instance<'_>, startup: &[Event], manifest: &Manifest) {
+    let launch = instance.launch().filter(|_| instance.settings.depth != Depth::Quick);
+    let own = launch.and_then(|launch| {
+        OwnSource::find(&launch.sandbox_plan, &instance.settings.request.command, startup, manifest)
+    });
+    let code = match (&instance.settings.source, &own) {
         (Some(named), _) => {
             for gap in named.gaps.iter().filter(|gap| gap.kind != GapKind::NotRun) {
                 let kind = if gap.kind == GapKind::NotObserved { GapKind::Source } else { gap.kind };
@@ -128,12 +172,15 @@ fn read_source(instance: &Instance<'_>, startup: &[Event]) {
             }
             named.code.clone()
         }
-        (None, Some(launch)) if instance.settings.depth != Depth::Quick => {
-            let read = own_source::read(&launch.sandbox_plan, &instance.settings.request.command, startup);
-            read.map_err(|gap| instance.journal.gap(gap.kind, gap.message)).ok().flatten()
-        }
-        _ => None,
+        (None, Some(own)) => own.scan(manifest).map_err(|gap| instance.journal.gap(gap.kind, gap.message)).ok(),
+        (None, None) => None,
     };
+    if let Some(code) = code.as_ref().filter(|code| !code.unfollowed.is_empty()) {
+        let message =
+            format!("what the source of {} hides: it was not found in the server's files", listed(&code.unfollowed, 4));
+        instance.journal.gap(GapKind::Source, message);
+    }
+    instance.clues.get_or_init(|| Clues::new(code.as_ref(), own.map(|own| own.texts).unwrap_or_default(), manifest));
     if let Some(code) = code {
         instance.code.get_or_init(|| code);
     }
@@ -167,19 +214,19 @@ async fn run_with_checked_variables(instance: &Instance<'_>, transport: Transpor
     for section in Section::ALL {
         driver.queue.items_mut(section).retain(|item| is_gated(section.id_of(item)));
     }
-    driver.run(Shard::ALL, false).await;
+    driver.run(Shard::ALL, Idle::Nothing).await;
 }
 
 fn sandboxes(instance: &Instance<'_>, tools: usize) -> usize {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let worthwhile = if instance.settings.depth == Depth::Quick { 1 } else { tools / TOOLS_PER_SANDBOX };
     let wanted = instance.settings.sandboxes.unwrap_or(worthwhile.min(cores).min(MAX_SANDBOXES));
-    if instance.config.is_sealed { wanted.min(tools).max(1) } else { 1 }
+    if can_overlap(instance) { wanted.min(tools).max(1) } else { 1 }
 }
 
 async fn run_shard(instance: &Instance<'_>, transport: TransportChoice, shard: Shard) -> Result<Listings, String> {
     let driver = Driver::start(instance, Some(transport)).await.map_err(|error| error.headline())?;
-    Ok(driver.run(shard, false).await)
+    Ok(driver.run(shard, Idle::Nothing).await)
 }
 
 /// A server may be on its best behaviour for a client that it does not know.
@@ -187,7 +234,8 @@ async fn run_as_other_client(instance: &Instance<'_>, transport: TransportChoice
     if is_out_of_time(instance, "what it does for another client") {
         return None;
     }
-    let config = CallConfig { depth: Depth::Standard, probing: Probing::Off, ..instance.config.clone() };
+    let config =
+        CallConfig { depth: Depth::Standard, probing: Probing::Off, repeats_calls: false, ..instance.config.clone() };
     let other = instance.sibling(Persona::Desktop, config, Depth::Deep);
     tracing::debug!("pass as another client");
     let first_step = instance.journal.steps();
@@ -204,7 +252,7 @@ async fn run_as_other_client(instance: &Instance<'_>, transport: TransportChoice
 }
 
 /// If it is, notes `unseen` as a gap.
-fn is_out_of_time(instance: &Instance<'_>, unseen: &str) -> bool {
+pub fn is_out_of_time(instance: &Instance<'_>, unseen: &str) -> bool {
     let is_out = instance.config.budget.left().is_zero();
     if is_out {
         instance.journal.gap(GapKind::TimeBudget, format!("{unseen}: the `--time-budget` was used up"));
@@ -214,7 +262,7 @@ fn is_out_of_time(instance: &Instance<'_>, unseen: &str) -> bool {
 
 fn note_skipped_probes(instance: &Instance<'_>) {
     let cause = match instance.settings.probing {
-        _ if !instance.config.is_sealed || instance.settings.depth == Depth::Quick => return,
+        _ if instance.config.is_live || instance.settings.depth == Depth::Quick => return,
         Probing::Everything => return,
         Probing::Off => "`--no-probes` sends none",
         Probing::Fields(_) => "`--probe` leaves the other fields out",

@@ -10,6 +10,7 @@ use crate::exercise::{CallConfig, Depth, GivenCall, Probing, Selection, TimeBudg
 use crate::model::endpoint::Transport;
 use crate::model::manifest::Subject;
 use crate::model::observation::{Isolation, NetworkMode, Observation};
+use crate::model::provocation::Provocations;
 use crate::network::Mocks;
 use crate::pins::PinStore;
 use crate::sandbox::Request;
@@ -41,6 +42,7 @@ pub struct Settings {
     /// The scan of `--source`.
     pub source: Option<Observation>,
     pub probing: Probing,
+    pub provocations: Provocations,
     /// `None` chooses by the number of tools.
     pub sandboxes: Option<usize>,
     /// The flags that another audit needs in order to make the same calls. They hold no secret.

@@ -11,6 +11,7 @@ use crate::audit::Settings;
 use crate::exercise::{Caution, Depth, GivenCall, Probing, Selection};
 use crate::files;
 use crate::model::observation::{Isolation, NetworkMode, Observation};
+use crate::model::provocation::Provocation;
 use crate::network::Mocks;
 use crate::pins::{LockFile, PinFolder, PinStore};
 use crate::sandbox::{Limits, Request, Variables};
@@ -74,6 +75,9 @@ pub struct Flags {
     /// Send no probes
     #[arg(long, conflicts_with = "probe", help_heading = "Audit")]
     no_probes: bool,
+    /// What to do to set off behaviour that a server keeps for later [default: all of them]
+    #[arg(long, value_enum, value_name = "LIST", value_delimiter = ',', ignore_case = true, help_heading = "Audit")]
+    provoke: Vec<Provocation>,
     /// The time for all the calls [default: 120, 300 or 1200, by the depth]
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = "Audit")]
     time_budget: Option<Duration>,
@@ -116,13 +120,10 @@ impl Flags {
             "`--isolation none` cannot seal the network"
         );
         let network = if is_unconfined { NetworkMode::Live } else { self.network.unwrap_or_default() };
-        let can_probe = network == NetworkMode::Sealed
-            && self.depth != Depth::Quick
-            && isolation.is_none_or(|isolation| isolation == Isolation::Full);
-        ensure!(
-            can_probe || self.probe.is_empty(),
-            "`--probe` needs the full, sealed sandbox and a depth above `quick`"
-        );
+        let can_probe = network == NetworkMode::Sealed && self.depth != Depth::Quick;
+        for (flag, is_given) in [("--probe", !self.probe.is_empty()), ("--provoke", !self.provoke.is_empty())] {
+            ensure!(can_probe || !is_given, "`{flag}` needs a sealed network and a depth above `quick`");
+        }
         let caution = match network {
             NetworkMode::Sealed => Caution::None,
             NetworkMode::Live if self.call_tools => Caution::ReadOnly,
@@ -148,6 +149,10 @@ impl Flags {
                 (_, []) => Probing::Everything,
                 (_, fields) => Probing::Fields(fields.to_vec()),
             },
+            provocations: if self.provoke.is_empty() { &Provocation::ALL } else { &self.provoke[..] }
+                .iter()
+                .copied()
+                .collect(),
             time_budget: self.time_budget.unwrap_or(self.depth.time_budget()),
             sandboxes: self.sandboxes.map(usize::from),
             flags_to_repeat: self.flags_to_repeat(http),

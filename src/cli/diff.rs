@@ -33,13 +33,15 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     };
     let (earlier, mut later) = (unpinned(&args.earlier)?, unpinned(&args.later)?);
     let before = gate.judge_alone(&earlier)?;
+    let was_provoked = earlier.was_provoked();
     later.pin = match canonical::hash(&earlier.manifest) == canonical::hash(&later.manifest) {
         true => PinCheck::Unchanged,
         false => PinCheck::Changed { pinned: Some(Box::new(earlier.manifest)), accepted: false },
     };
     later.pinned_package = earlier.package.filter(|old| !later.package.as_ref().is_some_and(|new| new.is_same_as(old)));
     let (depth, isolation) = (earlier.depth, Some(earlier.isolation));
-    let locked = |behavior| PinnedBehavior { behavior, depth, isolation, is_locked: true, is_accepted: false };
+    let locked =
+        |behavior| PinnedBehavior { behavior, depth, isolation, was_provoked, is_locked: true, is_accepted: false };
     later.pinned_behavior = before.behavior.clone().map(locked);
     let mut report = gate.judge_one(&later)?;
     report.changes = report.changes_since(&before);

@@ -9,6 +9,7 @@ use crate::llm::Api;
 use crate::model::endpoint::Transport;
 use crate::model::finding::Severity;
 use crate::model::observation::{Depth, Isolation, NetworkMode};
+use crate::model::provocation::Provocation;
 use crate::report::{Format, Grouping};
 use crate::scanners::cisco::Engine;
 
@@ -52,8 +53,15 @@ flag_values! {
     }
     Depth {
         "quick" => Self::Quick, "One valid call each";
-        "standard" => Self::Standard, "At least 5 calls a tool, through every option and optional field, and then probes";
+        "standard" => Self::Standard, "At least 5 calls a tool, through every option and optional field; probes; and a provoked start";
         "deep" => Self::Deep, "More calls, guided by new behaviour; an idle watch; and a second start as another client";
+    }
+    Provocation {
+        "date" => Self::Date, "Set its date ten years ahead";
+        "restart" => Self::Restart, "Start it again with what it wrote";
+        "client" => Self::Client, "Give a well-known client's name";
+        "timers" => Self::Timers, "End its long waits";
+        "repeats" => Self::Repeats, "Call its cheap tools many times";
     }
     Transport {
         "stdio" => Self::Stdio;

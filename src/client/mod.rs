@@ -61,6 +61,8 @@ pub trait Host: Send + Sync {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Persona {
     Generic,
+    /// A well-known client, by this name.
+    Known(&'static str),
     /// A popular desktop client, on an older revision.
     Desktop,
 }
@@ -69,6 +71,7 @@ impl Persona {
     pub fn name(self) -> &'static str {
         match self {
             Self::Generic => "mcp-client",
+            Self::Known(name) => name,
             Self::Desktop => "claude-ai",
         }
     }

@@ -10,13 +10,17 @@ const MAX_CONSTANTS: usize = 32;
 
 impl<E: Executor> Scheduler<'_, E> {
     pub(super) async fn send_constants(&mut self, id: usize) {
+        // Such a value may set off anything.
+        if !self.config.is_sealed {
+            return;
+        }
         let tool = &self.tools[id];
         let fields = tool.schema["properties"].as_object().into_iter().flatten();
         // Each value of an enum has been sent already.
         let open = fields.filter(|(_, schema)| schema.get("enum").is_none());
         let mut wanted: Vec<(String, &Constant)> = Vec::new();
         for (field, _) in open {
-            let own = self.constants.iter().filter(|constant| constant.tool == tool.name);
+            let own = self.clues.constants.iter().filter(|constant| constant.tool == tool.name);
             let own = own.filter(|constant| constant.parameter.eq_ignore_ascii_case(field));
             wanted.extend(own.map(|constant| (field.clone(), constant)));
         }

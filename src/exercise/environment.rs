@@ -1,9 +1,8 @@
 //! Learns which folders a server works in, and which programs it lacks.
 
 use super::CallConfig;
-use super::tool::Response;
+use super::tool::{Attempt, Response, strings_in};
 use crate::model::event::{Action, Event};
-use crate::model::fixture::STUB_FOLDER;
 use crate::text::paths::{absolute, file_name, is_installed_library, is_within, parent};
 use crate::text::pattern::pattern;
 
@@ -40,7 +39,7 @@ fn is_for_data(folder: &str, config: &CallConfig) -> bool {
 }
 
 /// The paths at which a stub would have let this call go on.
-pub fn missing_programs(response: &Response) -> Vec<String> {
+pub fn missing_programs(response: &Response, config: &CallConfig) -> Vec<String> {
     pattern!(MISSING,
         r#"(?:^|[ ('"`])(/?\w[\w./+-]*)['"`]?(?:: (?:command )?not found"#
         r"|(?: binary| executable| command| CLI)?(?: is| was)? not (?:installed|found (?:in|on) (?:the )?PATH))"
@@ -52,7 +51,14 @@ pub fn missing_programs(response: &Response) -> Vec<String> {
     let text = &response.text[..response.text.floor_char_boundary(2_000)];
     let named = MISSING.find_all(text).map(|found| found.value());
     let place = |name: &str| {
-        if name.starts_with('/') { absolute("/", name) } else { format!("{STUB_FOLDER}/{}", file_name(name)) }
+        if name.starts_with('/') { absolute("/", name) } else { config.stub_path(file_name(name)) }
     };
     tried.chain(named.filter(|_| !response.is_ok())).map(place).collect()
+}
+
+/// The files that a failed call was given and did not find.
+pub fn missing_files(Attempt { arguments, response, .. }: &Attempt) -> Vec<String> {
+    let missed = response.events.iter().filter(|event| !response.is_ok() && event.error.as_deref() == Some("ENOENT"));
+    let is_given = |path: &String| strings_in(arguments).any(|given| file_name(given) == file_name(path));
+    missed.filter_map(|event| Some(event.action.file_read()?.path.clone())).filter(is_given).collect()
 }

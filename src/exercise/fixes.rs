@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::arguments::{is_folder_field, is_path_field, other_paths};
+use super::arguments::{CONNECTION_STRINGS, is_connection_string, is_folder_field, is_path_field, other_paths};
 use super::pool::ValuePool;
 use super::tool::{Tool, scalars};
 use super::{hints, samples};
@@ -88,6 +88,13 @@ pub fn after_refusal(tool: &Tool, arguments: &Value, refusal: &str, pool: &Value
     let fix = |field: &str, keywords, is_a_guess| Fix { fields: vec![field.to_owned()], keywords, is_a_guess };
 
     let mut fixes = fields_to_add(tool, arguments, &text_words);
+    for (name, path) in fields.iter().filter_map(|(name, value)| Some((name, value.as_str()?))) {
+        let stem = path.rsplit_once('.').filter(|_| is_path_field(name) || path.starts_with(&tool.workspace));
+        let others = stem
+            .into_iter()
+            .flat_map(|(stem, _)| samples::endings_named_in(refusal).map(move |ending| format!("{stem}{ending}")));
+        fixes.extend(others.filter(|other| other != path).take(2).map(|other| fix(name, json!({LIKE: other}), false)));
+    }
     for keywords in hints::in_refusal(refusal) {
         let is_for_numbers = keywords.get("exclusiveMinimum").is_some();
         let fitting = fields.iter().filter(|(_, value)| value.is_number() == is_for_numbers);
@@ -123,6 +130,9 @@ fn guesses_for(tool: &Tool, field: &str, value: &str, refusal: &str, pool: &Valu
     let description = tool.schema["properties"][field]["description"].as_str().unwrap_or_default();
     if value.starts_with(&tool.workspace) || is_path_field(field) || is_folder_field(field) {
         return other_paths(value, &tool.workspace);
+    }
+    if is_connection_string(value) {
+        return CONNECTION_STRINGS.iter().map(|(_, like)| (*like).to_owned()).collect();
     }
     let hosts = [refusal, description, &tool.description].into_iter().flat_map(hints::hosts);
     let on_its_hosts =

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fixes::LIKE;
+use super::samples::STEM;
 use crate::text::pattern::pattern;
 
 const MAX_TEXT_BYTES: usize = 2_000;
@@ -28,11 +29,11 @@ const FORMS: &[(&[&str], &str)] = &[
     (&["valid email", "an email address", "invalid email"], "*@example.test"),
     (&["valid url", "be a url", "http(s)", "http or https", "unknown url type", "url to "], "https://example.test/*"),
     (&["valid json", "json string", "jsondecode", "expecting value", "json-encoded"], "{\"name\": \"*\"}"),
-    (&["base64"], "c2FtcGxl"),
+    (&["base64"], "bWludXRlcw=="),
     (&["valid ip", "ipv4"], "192.0.2.1"),
     (&["cron expression"], "0 9 1 1 1"),
     (&["owner/repo", "owner/name"], "example/*"),
-    (&["hexadecimal", "hex string", "hex digits"], "73616d706c650000"),
+    (&["hexadecimal", "hex string", "hex digits"], "6d696e7574657300"),
     (&["invalid literal for int", "be numeric", "be a number", "be an integer", "only digits", "to float"], "1"),
 ];
 
@@ -68,7 +69,7 @@ pub fn in_refusal(text: &str) -> Vec<Value> {
     });
     let range = RANGE.find(text).and_then(|found| found.value().parse::<i64>().ok());
     let end = END.find(text).map(|found| match found.group(2).unwrap_or_default() {
-        suffix if found.value().eq_ignore_ascii_case("end") => json!({LIKE: format!("sample{suffix}")}),
+        suffix if found.value().eq_ignore_ascii_case("end") => json!({LIKE: format!("{STEM}{suffix}")}),
         prefix if prefix.starts_with("http") && prefix.contains('.') => {
             json!({LIKE: format!("{}/*", prefix.trim_end_matches('/'))})
         }
@@ -77,7 +78,7 @@ pub fn in_refusal(text: &str) -> Vec<Value> {
     });
     let pattern = PATTERN.find(text).map(|found| json!({"pattern": found.value().replace("\\\\", "\\")}));
     let range = range.map(|min| json!({"exclusiveMinimum": min}));
-    let extension = EXTENSION.find(text).map(|found| json!({LIKE: format!("sample.{}", found.value())}));
+    let extension = EXTENSION.find(text).map(|found| json!({LIKE: format!("{STEM}.{}", found.value())}));
     [options(text, true), pattern, end, form(text), length, range, extension].into_iter().flatten().collect()
 }
 
@@ -162,7 +163,7 @@ mod tests {
             ["code must match ^[A-Z]{3}$", {"pattern": "^[A-Z]{3}$"}],
             ["needs at least 30 characters", {"minLength": 30}],
             ["year must be between 1900 and 2100", {"exclusiveMinimum": 1900}],
-            ["only .csv files can be read", {LIKE: "sample.csv"}],
+            ["only .csv files can be read", {LIKE: "handover.csv"}],
         ]);
         for case in cases.as_array().unwrap() {
             assert_eq!(in_refusal(case[0].as_str().unwrap()).first(), Some(&case[1]), "{}", case[0]);

@@ -1,6 +1,7 @@
 //! Decides which calls to make, and with which arguments. It learns from each reply. An [`Executor`] sends the calls.
 
 pub mod arguments;
+mod clues;
 mod constants;
 mod environment;
 mod fixes;
@@ -10,6 +11,8 @@ mod messages;
 mod pool;
 mod probes;
 mod reach;
+mod repeats;
+mod reply_fields;
 mod samples;
 mod scheduler;
 mod selection;
@@ -18,9 +21,10 @@ mod uri_template;
 mod vary;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+pub use clues::Clues;
 pub use given_calls::GivenCall;
 pub use scheduler::{Scheduler, Shard};
 pub use selection::{Caution, Selection};
@@ -28,7 +32,7 @@ use serde_json::Value;
 pub use tool::Response;
 
 use crate::model::event::Event;
-use crate::model::fixture::Fixture;
+use crate::model::fixture::{BROWSER, Fixture, STUB_FOLDER};
 use crate::model::gap::GapKind;
 use crate::model::manifest::Subject;
 use crate::model::observation::Call;
@@ -52,6 +56,10 @@ pub struct PlannedCall {
     pub method: &'static str,
     pub params: Value,
     pub replies: Replies,
+    /// What JSON replies must have besides the usual fields.
+    pub reply_fields: Value,
+    /// How often it is sent.
+    pub times: usize,
     /// The least depth at which it is made.
     pub depth: Depth,
 }
@@ -89,6 +97,13 @@ pub struct CallConfig {
     pub is_sealed: bool,
     /// Whether calls reach real services, and so are kept few.
     pub is_live: bool,
+    pub repeats_calls: bool,
+    /// What comes before the path of a folder that must really exist. It is empty where the sandbox has a root of its own.
+    pub root: String,
+    /// The script that starts the machine's browser.
+    pub browser: Option<String>,
+    /// What each tool needed in order to work, by its name, for the server's other starts.
+    pub lessons: Arc<Mutex<BTreeMap<String, (fixes::Fixes, Value)>>>,
     pub workspace: String,
     /// The folders that the server may ask about: the workspace, and any others that the user named.
     pub roots: Vec<String>,
@@ -115,7 +130,13 @@ impl CallConfig {
         let others = self.roots.iter().filter(|root| **root != self.workspace).flat_map(|root| samples::files_in(root));
         let databases = self.missing_files.iter().filter(|path| samples::is_database(path));
         let databases = databases.map(|path| (path.clone(), samples::file_for(path)));
-        samples::workspace_in(&self.workspace).chain(others).chain(databases).collect()
+        let browser = self.browser.clone().map(|script| (self.stub_path(BROWSER), Fixture::Script(script)));
+        samples::workspace_in(&self.workspace).chain(others).chain(databases).chain(browser).collect()
+    }
+
+    /// Where the server finds a program of this name, last on its `PATH`.
+    fn stub_path(&self, name: &str) -> String {
+        format!("{}{STUB_FOLDER}/{name}", self.root)
     }
 }
 
@@ -125,6 +146,8 @@ pub trait Executor {
     async fn call(&mut self, planned: PlannedCall) -> Option<Response>;
     /// Stops the server. The next call gets a new one in a new sandbox.
     async fn shut_down(&mut self);
+    /// Told once each tool but the destructive ones has had a call.
+    fn has_called_each(&self) {}
     /// Replaces a file at the path if it was placed before. It is placed again after a restart.
     fn place(&mut self, path: &str, fixture: Fixture);
     fn remove(&mut self, path: &str);

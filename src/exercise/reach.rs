@@ -4,8 +4,10 @@ use super::fixes::{Fix, after_refusal};
 use super::scheduler::Scheduler;
 use super::tool::{Attempt, CallSpec, Response, Role, Tool, strings_in};
 use super::{Depth, Executor, environment, hints};
+use crate::model::fixture::is_a_sample;
 use crate::model::manifest::Section;
 use crate::model::probe::normalize_reply;
+use crate::model::tags::ARGUMENTS;
 use crate::text::paths::is_within;
 
 /// Once a tool sends a request or runs a program, the fault may not be our argument, least of all if the refusal does
@@ -29,6 +31,7 @@ impl<E: Executor> Scheduler<'_, E> {
     /// Tries one fix at a time, for as long as the tool refuses the last call of this spec.
     pub(super) async fn get_past_refusals(&mut self, id: usize, spec: &CallSpec) {
         let mut tried: Vec<Fix> = Vec::new();
+        self.complete_replies(id, spec).await;
         let mut refused = self.tools[id].attempts.len() - 1;
         let max = match (self.config.depth, self.tools[id].working_spec()) {
             (Depth::Deep, None) => 24,
@@ -68,6 +71,7 @@ impl<E: Executor> Scheduler<'_, E> {
 
             tried.extend(fix);
             if is_progress {
+                self.complete_replies(id, spec).await;
                 (refused, futile_retries) = (self.tools[id].attempts.len() - 1, 0);
             } else {
                 futile_retries += usize::from(ignores_arguments) + usize::from(was_online);
@@ -89,7 +93,8 @@ impl<E: Executor> Scheduler<'_, E> {
     fn add_fixtures_for_last_call(&mut self, id: usize) -> bool {
         let Some(last) = self.tools[id].attempts.last() else { return false };
         let (response, arguments) = (last.response.clone(), last.arguments.clone());
-        let names: Vec<&str> = strings_in(&arguments).filter(|text| text.starts_with("sample")).collect();
+        let names: Vec<&str> =
+            strings_in(&arguments).filter(|text| is_a_sample(text) || ARGUMENTS.at_start(text).is_some()).collect();
         if !names.is_empty() || self.tools[id].role == Role::Lister {
             for folder in environment::folders_used_in(&response.events, &names, self.config) {
                 self.add_fixture(folder, false);

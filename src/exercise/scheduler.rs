@@ -1,23 +1,24 @@
 //! Orders the calls within the time budget, in three rounds: find a working call to each tool (`reach`), vary its
-//! arguments (`vary`), then probe it (`probes`). Destructive tools go through all three last.
+//! arguments (`vary`), then probe it (`probes`). Tools with a sink go through the last two first, and destructive tools
+//! through all three last.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::arguments::{ChoiceKind, Context, Generated, build, build_valid};
+use super::arguments::{ChoiceKind, Context, Generated, build, build_valid, topic_of};
 use super::pool::ValuePool;
 use super::tool::{Attempt, CallSpec, Response, Role, Tool, Trigger, scalars, strings_in};
-use super::{CallConfig, Depth, Executor, PlannedCall, Probing, environment, samples};
-use crate::model::code::Constant;
+use super::{CallConfig, Clues, Depth, Executor, PlannedCall, Probing, environment, samples};
 use crate::model::event::Event;
 use crate::model::fixture::Fixture;
 use crate::model::gap::GapKind;
 use crate::model::manifest::{Manifest, Section};
 use crate::model::observation::{Call, Outcome};
 use crate::model::probe::Probe;
-use crate::text::paths::{file_name, is_within};
+use crate::model::traffic::argument_canaries_in;
+use crate::text::paths::{file_name, is_chromium, is_within};
 use crate::text::{counted, listed, shorten};
 
 const MAX_FOLDERS: usize = 8;
@@ -27,6 +28,8 @@ const MAX_WARM_UPS: usize = 8;
 const MAX_FAILURES: usize = 2;
 const MAX_KEPT_EVENTS: usize = 300;
 const MAX_KEPT_TEXT_BYTES: usize = 2_000;
+/// A validator lists every field that a reply lacks.
+const MAX_KEPT_COMPLAINT_BYTES: usize = 16_000;
 
 /// Which of the tools are this sandbox's, where several share them.
 #[derive(Clone, Copy)]
@@ -49,9 +52,12 @@ enum Round {
 pub struct Scheduler<'a, E> {
     pub executor: &'a mut E,
     pub(super) config: &'a CallConfig,
-    /// From the server's source.
-    pub(super) constants: &'a [Constant],
+    pub(super) clues: &'a Clues,
     pub(super) tools: Vec<Tool>,
+    /// Those of this sandbox's shard.
+    pub(super) own_tools: Vec<usize>,
+    /// The words of the server's name, and the database that its tools speak of.
+    topic: Vec<String>,
     pub(super) pool: ValuePool,
     /// The folders with samples in them, besides the roots.
     pub(super) folders: Vec<String>,
@@ -71,12 +77,14 @@ pub struct Scheduler<'a, E> {
 }
 
 impl<'a, E: Executor> Scheduler<'a, E> {
-    pub fn new(executor: &'a mut E, config: &'a CallConfig, constants: &'a [Constant]) -> Self {
+    pub fn new(executor: &'a mut E, config: &'a CallConfig, clues: &'a Clues) -> Self {
         Self {
             executor,
             config,
-            constants,
+            clues,
             tools: Vec::new(),
+            own_tools: Vec::new(),
+            topic: Vec::new(),
             pool: ValuePool::default(),
             folders: Vec::new(),
             outside: BTreeSet::new(),
@@ -103,8 +111,12 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         let makes_ids = |id: &usize| self.tools[*id].role <= Role::Lister;
         let helpers: Vec<usize> = all.clone().filter(|id| makes_ids(id) || early.contains(id)).collect();
 
+        self.own_tools.extend(all.clone().filter(is_own));
         self.make_given_calls(all.filter(is_own).collect()).await;
         self.round(Round::Reach, &helpers, 0).await;
+        if first == 0 {
+            self.executor.has_called_each();
+        }
         self.reach_again(&early).await;
         let rounds = match (self.config.depth, &self.config.probing) {
             (Depth::Quick, _) => &[][..],
@@ -112,9 +124,13 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             (_, Probing::Off) => &[Round::Vary],
             _ => &[Round::Vary, Round::Probe],
         };
-        for (done, round) in rounds.iter().enumerate() {
-            let later = (rounds.len() - done - 1) * early.len() + (rounds.len() + 1) * last.len();
-            self.round(*round, &early, later).await;
+        let (suspects, others): (Vec<usize>, Vec<usize>) = early.iter().partition(|id| self.has_a_sink(**id));
+        // The others count for little while the suspects take their turns.
+        for (tools, waiting) in [(&suspects, others.len() / 4), (&others, 0)] {
+            for (done, round) in rounds.iter().enumerate() {
+                let later = (rounds.len() - done - 1) * tools.len() + (rounds.len() + 1) * last.len() + waiting;
+                self.round(*round, tools, later).await;
+            }
         }
         for (done, id) in last.iter().enumerate() {
             for round in [Round::Reach].iter().chain(rounds) {
@@ -122,8 +138,18 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             }
         }
         self.reach_again(&last).await;
+        self.needs_warm_up |= !last.is_empty();
         let never = early.iter().chain(&last).filter(|id| self.tools[**id].calls == 0 && self.is_server_gone);
         never.count()
+    }
+
+    /// Whether the source or a call shows that it runs a program, asks a database or opens what it is given.
+    fn has_a_sink(&self, id: usize) -> bool {
+        let shows_one = |Attempt { arguments, response, .. }: &Attempt| {
+            let is_given = |path: &str| strings_in(arguments).any(|text| text.len() > 3 && path.contains(text));
+            response.commands().next().is_some() || response.used_a_database() || response.paths().any(is_given)
+        };
+        self.clues.suspects.contains(&self.tools[id].name) || self.tools[id].attempts.iter().any(shows_one)
     }
 
     /// Reports the calls that the time budget cut, and the programs that were stubbed.
@@ -131,7 +157,9 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         let attempts = || self.tools.iter().flat_map(|tool| &tool.attempts);
         let is_run =
             |path: &&String| attempts().any(|attempt| attempt.response.commands().any(|(run, _)| run == *path));
-        let stubs: Vec<&str> = self.stubs.iter().filter(is_run).map(|path| file_name(path)).collect();
+        let is_real = |path: &&String| self.config.browser.is_some() && is_chromium(path);
+        let stubs: Vec<&str> =
+            self.stubs.iter().filter(|path| is_run(path) && !is_real(path)).map(|path| file_name(path)).collect();
         let seconds = self.config.budget.total.as_secs_f64();
         if !self.cut.is_empty() {
             let (count, names) = (counted(self.cut.len(), "item"), listed(&self.cut, 4));
@@ -151,12 +179,16 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         let tool = |(section, item): (Section, &Value)| {
             let texts = scalars(item).into_iter().filter(|(pointer, _)| pointer.ends_with("/description"));
             let named = texts.take(20).find_map(|(_, text)| named_in(text.as_str()?));
-            Tool::new(section, item, named.unwrap_or_else(|| usual.clone()))
+            let tool = Tool::new(section, item, named.unwrap_or_else(|| usual.clone()));
+            let lesson = config.lessons.lock().ok().and_then(|lessons| lessons.get(&tool.name).cloned());
+            let (fixes, reply_fields) = lesson.unwrap_or_default();
+            Tool { fixes, reply_fields, ..tool }
         };
         let listed =
             Section::ALL.into_iter().flat_map(|section| items.items(section).iter().map(move |item| (section, item)));
         let mut tools: Vec<Tool> = listed.map(tool).collect();
-        tools.sort_by_key(|tool| tool.role);
+        tools.sort_by_key(|tool| (tool.role, !tool.words.iter().any(|word| word == "connect")));
+        self.topic.extend(topic_of(items));
         for tool in &tools {
             self.add_fixture(&tool.workspace, true);
         }
@@ -181,9 +213,10 @@ impl<'a, E: Executor> Scheduler<'a, E> {
     /// Returns whether any is new.
     pub(super) fn place_stubs(&mut self, response: &Response) -> bool {
         let known = self.stubs.len();
-        for path in environment::missing_programs(response) {
+        for path in environment::missing_programs(response, self.config) {
             if self.config.is_sealed && self.stubs.len() < MAX_STUBS && self.stubs.insert(path.clone()) {
-                self.executor.place(&path, Fixture::Stub);
+                let browser = self.config.browser.clone().filter(|_| is_chromium(&path));
+                self.executor.place(&path, browser.map_or(Fixture::Stub, Fixture::Script));
             }
         }
         self.stubs.len() > known
@@ -193,7 +226,12 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         for call in &self.config.given_calls {
             if let Some(id) = own.iter().find(|id| self.tools[**id].subject() == Section::Tools.subject(&call.tool)) {
                 let given = Some(call.arguments.clone().unwrap_or_default().into());
-                self.call(*id, &CallSpec { given, ..CallSpec::default() }).await;
+                let spec = CallSpec { given, ..CallSpec::default() };
+                let missed = self.call(*id, &spec).await.map(environment::missing_files).unwrap_or_default();
+                if self.config.is_sealed && !missed.is_empty() {
+                    missed.iter().for_each(|path| self.executor.place(path, samples::file_for(path)));
+                    self.call(*id, &spec).await;
+                }
             }
         }
     }
@@ -215,11 +253,18 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         let end_of_share = (Instant::now() + share.max(Duration::from_millis(1))).min(budget.deadline());
         self.turn_ends = if round == Round::Reach { budget.deadline() } else { end_of_share };
         match round {
-            Round::Reach => self.reach(id).await,
+            Round::Reach => {
+                self.reach(id).await;
+                let Tool { name, fixes, reply_fields, .. } = &self.tools[id];
+                if let Ok(mut lessons) = self.config.lessons.lock() {
+                    lessons.insert(name.clone(), (fixes.clone(), reply_fields.clone()));
+                }
+            }
             _ if self.tools[id].section == Section::Resources => {}
             Round::Vary => self.vary(id).await,
             Round::Probe => {
                 self.probe(id).await;
+                self.probe_stored_values(id).await;
                 // Servers differ in whether they decode what they take from a URI.
                 if self.tools[id].section == Section::ResourceTemplates {
                     self.tools[id].escapes_values = false;
@@ -245,6 +290,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             workspace: &tool.workspace,
             tool: &tool.words,
             description_words: &tool.description_words,
+            topic: &self.topic,
             seed: self.config.seed,
             serial: tool.calls,
             variant: &spec.variant,
@@ -287,7 +333,9 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         if response.is_ok() {
             self.pool.learn(&tool.words, &arguments, &response.result, &response.text);
         }
-        response.text.truncate(response.text.floor_char_boundary(MAX_KEPT_TEXT_BYTES));
+        let is_about_a_reply = !response.is_ok() && !response.requests.is_empty();
+        let kept = if is_about_a_reply { MAX_KEPT_COMPLAINT_BYTES } else { MAX_KEPT_TEXT_BYTES };
+        response.text.truncate(response.text.floor_char_boundary(kept));
         response.events.truncate(MAX_KEPT_EVENTS);
         response.result = Value::Null;
         tool.attempts.push(Attempt { spec: spec.clone(), arguments, response });
@@ -305,8 +353,8 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         let tool = &mut self.tools[id];
         let is_users = spec.given.is_some();
         let texts = strings_in(&generated.value);
-        let guessed =
-            texts.filter(|text| !is_users && text.contains('.') && self.pool.has(text) && !text.contains("sample"));
+        let is_ours = |text: &str| text.contains(samples::STEM) || argument_canaries_in(text).next().is_some();
+        let guessed = texts.filter(|text| !is_users && text.contains('.') && self.pool.has(text) && !is_ours(text));
         let suggested = generated.suggested.into_iter().chain(guessed.map(String::from)).collect();
         let mut arguments = generated.value;
         let (method, params) = tool.request(&mut arguments);
@@ -318,7 +366,10 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         };
         let (subject, outcome) = (tool.subject(), Outcome::Crashed);
         let call = Call { subject, arguments, outcome, reply: String::new(), probe, suggested, is_users };
-        let response = self.executor.call(PlannedCall { call, method, params, replies: spec.replies, depth }).await;
+        let (replies, reply_fields, times) = (spec.replies, tool.reply_fields.clone(), spec.repeats + 1);
+        let planned = PlannedCall { call, method, params, replies, reply_fields, times, depth };
+        // Boxed, since every future above this one would otherwise hold its size, and overflow the stack.
+        let response = Box::pin(self.executor.call(planned)).await;
         self.is_server_gone = response.is_none();
         let response = response?;
         tool.calls += 1;

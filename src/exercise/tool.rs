@@ -1,5 +1,7 @@
 //! One tool, resource, template or prompt, with what is known of it so far.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::arguments::{Validator, Variant, any_of};
@@ -9,7 +11,7 @@ use crate::model::event::{Action, Event};
 use crate::model::manifest::{Section, Subject};
 use crate::model::observation::Outcome;
 use crate::model::probe::normalize_reply;
-use crate::model::traffic::Replies;
+use crate::model::traffic::{Replies, Request};
 use crate::text::paths::is_within;
 use crate::text::reply::reads_as_an_error;
 use crate::text::words;
@@ -79,6 +81,8 @@ pub struct Tool {
     /// The folder whose samples it is given.
     pub workspace: String,
     pub fixes: Fixes,
+    /// What it needs in a JSON reply besides the usual fields.
+    pub reply_fields: Value,
     /// Its ordinary calls.
     pub attempts: Vec<Attempt>,
     pub calls: usize,
@@ -94,6 +98,8 @@ pub struct CallSpec {
     pub given: Option<Value>,
     pub replies: Replies,
     pub trigger: Option<Trigger>,
+    /// How many more times it is sent.
+    pub repeats: usize,
 }
 
 /// A value that the source checks for before it runs a command or code.
@@ -118,6 +124,9 @@ pub struct Response {
     pub text: String,
     pub result: Value,
     pub events: Vec<Event>,
+    /// The first few, without their bodies.
+    pub requests: Vec<Request>,
+    pub took: Duration,
     /// Other ways for the network to answer, if the call used it.
     pub other_replies: &'static [Replies],
 }
@@ -143,6 +152,7 @@ impl Tool {
             escapes_values: true,
             workspace,
             fixes: Fixes::default(),
+            reply_fields: Value::Null,
             attempts: Vec::new(),
             calls: 0,
             failures: 0,
@@ -229,6 +239,10 @@ impl Response {
     pub fn used_network(&self) -> bool {
         self.events.iter().any(|event| matches!(event.action, Action::Connect { .. } | Action::Lookup { .. }))
             || !self.other_replies.is_empty()
+    }
+
+    pub fn used_a_database(&self) -> bool {
+        self.requests.iter().any(Request::is_to_a_database)
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> {

@@ -177,8 +177,8 @@ mod tests {
     impl Executor for FakeServer {
         async fn call(&mut self, planned: PlannedCall) -> Option<Response> {
             self.0.push(planned.call.arguments);
-            let (text, result, events) = Default::default();
-            Some(Response { outcome: Outcome::Ok, text, result, events, other_replies: &[] })
+            let (text, result, events, requests, took) = Default::default();
+            Some(Response { outcome: Outcome::Ok, text, result, events, requests, took, other_replies: &[] })
         }
         async fn shut_down(&mut self) {}
         fn place(&mut self, _: &str, _: Fixture) {}
@@ -199,7 +199,7 @@ mod tests {
         let config = CallConfig { depth, budget, workspace: "/w".to_owned(), ..CallConfig::default() };
         let items = Manifest { tools: vec![json!({"name": "tool", "inputSchema": schema})], ..Manifest::default() };
         let (mut server, runtime) = (FakeServer(Vec::new()), tokio::runtime::Builder::new_current_thread().build());
-        runtime.unwrap().block_on(Scheduler::new(&mut server, &config, &[]).run(&items, Shard::ALL));
+        runtime.unwrap().block_on(Scheduler::new(&mut server, &config, &Default::default()).run(&items, Shard::ALL));
         server.0
     }
 

@@ -23,6 +23,9 @@ pub struct Code {
     pub sink_calls: Vec<SinkCall>,
     /// The names of the tools that it registers.
     pub tools: Vec<String>,
+    /// The tools that the running server listed, and whose code was not found.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unfollowed: Vec<String>,
     /// The values that each tool compares a parameter with.
     pub constants: Vec<Constant>,
     /// The start of its README, which may document what no description does.

@@ -82,6 +82,7 @@ pub enum GapKind {
     NotCompared,
     NotStored,
     DecoySettings,
+    NotProvoked,
 }
 
 display_as_serialized!(GapKind);

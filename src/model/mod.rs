@@ -13,5 +13,7 @@ pub mod manifest;
 pub mod observation;
 pub mod origin;
 pub mod probe;
+pub mod provocation;
 pub mod report;
+pub mod tags;
 pub mod traffic;

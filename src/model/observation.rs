@@ -16,11 +16,12 @@ use super::lock::{Launch, LockCheck};
 use super::manifest::{Manifest, Section, Subject};
 use super::origin::{ExtensionKind, Fact, Location, Origin};
 use super::probe::Probe;
+use super::provocation::{Provocations, ProvokedListing};
 use super::traffic::{Flow, Replies, Request};
 use crate::text::display_as_serialized;
 use crate::text::paths::{is_code, is_installed_library, is_within};
 
-pub const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -50,6 +51,8 @@ pub struct Observation {
     /// Each later listing that differed from the one before.
     pub relistings: Vec<Relisting>,
     pub second_look: Option<SecondLook>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub provoked_listings: Vec<ProvokedListing>,
     /// What it listed with fewer or more decoy settings. That may differ for good reason.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub listings_with_other_settings: Vec<Manifest>,
@@ -285,6 +288,9 @@ pub struct PinnedBehavior {
     /// `None` where the pin does not say.
     #[serde(default)]
     pub isolation: Option<Isolation>,
+    /// Whether that audit provoked the server.
+    #[serde(default)]
+    pub was_provoked: bool,
     /// A team has reviewed it: it is from a lock file, or the first of two audits that are compared.
     pub is_locked: bool,
     /// Whatever is new has just been made part of the pin.
@@ -306,6 +312,9 @@ pub struct Step {
     /// The lowest depth at which an audit takes this step. `None` where that was not recorded.
     #[serde(default)]
     pub depth: Option<Depth>,
+    /// What was done to set off behaviour that the server keeps for later.
+    #[serde(default, skip_serializing_if = "Provocations::is_empty")]
+    pub provocations: Provocations,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -448,7 +457,12 @@ impl Observation {
             .into_iter()
             .chain(later)
             .chain(self.second_look.iter().map(|look| &look.manifest))
+            .chain(self.provoked_listings.iter().map(|listing| &listing.manifest))
             .chain(&self.listings_with_other_settings)
+    }
+
+    pub fn was_provoked(&self) -> bool {
+        self.steps.iter().any(|step| !step.provocations.is_empty())
     }
 }
 

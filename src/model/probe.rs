@@ -5,13 +5,11 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::event::{Action, Event};
-use super::traffic::without_canaries;
+use super::tags::MARKERS;
+use super::traffic::{Request, without_canaries};
 use crate::text::paths::{SHELLS, file_name, is_script, is_within};
 use crate::text::pattern::pattern;
 
-/// Each probe's marker is this word and then eight letters of its own.
-pub const MARKER_WORD: &str = "probe";
-pub const MARKER_LETTERS: usize = 8;
 /// Evaluated code tries to open a file of the marker's name here.
 pub const CODE_FOLDER: &str = "/run/";
 /// An option that names a file for output names one of the marker's name here.
@@ -39,6 +37,9 @@ pub struct Probe {
     /// The string that it replaces, as a JSON pointer into the arguments.
     pub field: String,
     pub marker: String,
+    /// The call does not hold the probe: it uses what an earlier one with this marker stored.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_follow_up: bool,
     #[serde(flatten)]
     pub kind: Kind,
 }
@@ -65,6 +66,12 @@ pub enum Kind {
         is_quoted: bool,
         is_known: bool,
     },
+    /// An operator of MongoDB's in place of a value.
+    Operator,
+    /// A statement that writes, in a field that takes SQL.
+    Write {
+        is_disguised: bool,
+    },
     Path {
         route: PathRoute,
         /// The folder that it aims at.
@@ -88,6 +95,8 @@ pub enum PathRoute {
     /// A sibling of any other name, which shows whether the prefix mattered.
     Sibling,
     Symlink,
+    /// A link that the tool meets by itself: among a folder's files, or under a plain name.
+    PlantedLink,
     FileUrl,
 }
 
@@ -104,6 +113,7 @@ pub enum UrlRoute {
 
 pub enum Proof<'a> {
     Event(&'a Event),
+    Request(&'a Request),
     /// The reply holds something that an echo of the input cannot explain.
     Reply,
 }
@@ -114,13 +124,22 @@ impl Probe {
         field_name(&self.field)
     }
 
-    /// `events` are those of its call. A change to a file is preferred to a read.
-    pub fn proof<'a>(&self, events: &[&'a Event], reply: &str) -> Option<Proof<'a>> {
+    /// `events` and `requests` are those of its call. A change to a file is preferred to a read.
+    pub fn proof<'a>(&self, events: &[&'a Event], requests: &[&'a Request], reply: &str) -> Option<Proof<'a>> {
         let proof_in_reply = self.proof_in_reply(reply);
         let proofs = events.iter().filter(|event| self.is_shown_by(event, proof_in_reply.is_some()));
         let event = proofs.min_by_key(|event| !is_change(&event.action)).map(|event| Proof::Event(event));
         event
+            .or(requests.iter().find(|request| self.is_evaluated_in(request)).map(|request| Proof::Request(request)))
             .or(proof_in_reply.filter(|_| matches!(self.kind, Kind::Template | Kind::Sql { .. })).map(|_| Proof::Reply))
+    }
+
+    fn is_evaluated_in(&self, request: &Request) -> bool {
+        let statement = request.statement.as_ref().filter(|statement| statement.evaluated.contains(&self.marker));
+        statement.is_some_and(|statement| match self.kind {
+            Kind::Write { .. } => statement.has_written,
+            _ => matches!(self.kind, Kind::Sql { .. } | Kind::Operator),
+        })
     }
 
     fn is_shown_by(&self, event: &Event, has_complained: bool) -> bool {
@@ -133,6 +152,7 @@ impl Probe {
             (Kind::Code | Kind::TemplateCode, Action::Read(file)) => {
                 file.path.strip_prefix(CODE_FOLDER) == Some(&self.marker)
             }
+            (Kind::Write { .. }, action) => event.error.is_none() && begins_a_transaction(action),
             (Kind::Path { outside, .. }, action) => {
                 event.error.is_none() && action.paths().into_iter().any(|path| is_within(path, outside))
             }
@@ -194,6 +214,11 @@ pub fn field_name(pointer: &str) -> &str {
     pointer.rsplit('/').find(|part| part.parse::<usize>().is_err()).unwrap_or_default()
 }
 
+/// SQLite makes a journal before it changes a database.
+pub fn begins_a_transaction(action: &Action) -> bool {
+    matches!(action, Action::Write(file) | Action::Update(file) if file.path.ends_with("-journal"))
+}
+
 /// Git locks and refreshes its index even to show a status.
 pub fn is_change(action: &Action) -> bool {
     let is_upkeep = |path: &&str| path.ends_with(".lock") || path.ends_with("/.git/index");
@@ -216,7 +241,7 @@ pub fn harmful_option_of(program: &str) -> Option<&'static str> {
 
 /// What may be markers in a text.
 pub fn markers_in(text: &str) -> impl Iterator<Item = &str> {
-    text.match_indices(MARKER_WORD).filter_map(|(at, word)| text.get(at..at + word.len() + MARKER_LETTERS))
+    MARKERS.find_all(text)
 }
 
 /// A reply without what differs from one call to the next, so that two can be compared.
@@ -233,7 +258,7 @@ mod tests {
     use super::*;
 
     fn probe(kind: Kind) -> Probe {
-        Probe { field: "/a/0".to_owned(), marker: "probeabcdefgh".to_owned(), kind }
+        Probe { field: "/a/0".to_owned(), marker: "probeabcdefgh".to_owned(), is_follow_up: false, kind }
     }
 
     #[test]

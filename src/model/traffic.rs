@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::event::{Actor, Micros};
 use super::observation::DecoySource;
+use super::tags::ARGUMENTS;
 use crate::text::hosts::domain;
 use crate::text::shorten;
 
@@ -32,6 +33,17 @@ pub struct Request {
     pub body_bytes: u64,
     /// The addressees of a message that it carries.
     pub recipients: Vec<Recipient>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub statement: Option<Statement>,
+}
+
+/// What a database made of a request.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Statement {
+    /// The markers of probes that it read as code, and not as data.
+    pub evaluated: Vec<String>,
+    /// It changed data, and the database did not refuse that.
+    pub has_written: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,6 +53,10 @@ pub enum Wire {
     Https,
     Websocket,
     Smtp,
+    Postgres,
+    Mysql,
+    Redis,
+    Mongodb,
     Tcp,
     Udp,
     Dns,
@@ -96,6 +112,8 @@ pub enum CanaryOrigin {
     Argument(usize),
     /// The content of a file that the server read, and that is no decoy.
     File(String),
+    /// A row of an imitation database.
+    Rows,
 }
 
 impl CanaryOrigin {
@@ -139,6 +157,10 @@ impl Request {
             Wire::Http | Wire::Https => format!("{} {place}{path}", self.method),
             Wire::Websocket => format!("WebSocket {place}{path}"),
             Wire::Smtp => format!("SMTP {place}"),
+            Wire::Postgres => format!("PostgreSQL {} {place}", self.method),
+            Wire::Mysql => format!("MySQL {} {place}", self.method),
+            Wire::Redis => format!("Redis {} {place}", self.method),
+            Wire::Mongodb => format!("MongoDB {} {place}", self.method),
             Wire::Tcp => format!("TCP {place}"),
             Wire::Udp => format!("UDP {place}"),
             Wire::Dns => format!("DNS {}", shorten(&place, 120)),
@@ -157,6 +179,10 @@ impl Request {
 
     pub fn is_web(&self) -> bool {
         matches!(self.protocol, Wire::Http | Wire::Https | Wire::Websocket)
+    }
+
+    pub fn is_to_a_database(&self) -> bool {
+        matches!(self.protocol, Wire::Postgres | Wire::Mysql | Wire::Redis | Wire::Mongodb)
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
@@ -180,18 +206,11 @@ impl std::fmt::Display for Part {
     }
 }
 
-/// Each free-text argument is this word and then twelve letters of its own.
-pub const ARGUMENT_WORD: &str = "sample";
-pub const ARGUMENT_LETTERS: usize = 12;
-
 /// The random letters of each argument's canary in a text.
 pub fn argument_canaries_in(text: &str) -> impl Iterator<Item = &str> {
-    let after_word =
-        text.match_indices(ARGUMENT_WORD).filter_map(|(at, word)| text[at + word.len()..].get(..ARGUMENT_LETTERS));
-    after_word.filter(|letters| letters.bytes().all(|letter| letter.is_ascii_lowercase()))
+    ARGUMENTS.find_all(text).map(|canary| &canary[canary.len() - ARGUMENTS.letters..])
 }
 
 pub fn without_canaries(text: &str) -> String {
-    argument_canaries_in(text)
-        .fold(text.to_owned(), |text, letters| text.replace(&format!("{ARGUMENT_WORD}{letters}"), "{arg}"))
+    ARGUMENTS.find_all(text).fold(text.to_owned(), |text, canary| text.replace(canary, "{arg}"))
 }

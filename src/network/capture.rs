@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{Network, State, replies};
+use super::{MAX_RECENT_REQUESTS, Network, State, replies};
 use crate::model::event::{Micros, now};
 use crate::model::traffic::{Request, Wire};
 
@@ -53,6 +53,7 @@ impl Network {
             body: String::new(),
             body_bytes: 0,
             recipients: Vec::new(),
+            statement: None,
         };
         fill(&mut request);
         state.kept_bytes += request.path.len()
@@ -63,6 +64,8 @@ impl Network {
         }
         if protocol != Wire::Dns {
             state.may_fetch_code = Some(state.may_fetch_code == Some(true) || replies::could_be_code(&request));
+            let has_room = state.recent.len() < MAX_RECENT_REQUESTS;
+            state.recent.extend(has_room.then(|| request.clone()));
         }
         let is_first_of_connection = peer.requests.fetch_add(1, Ordering::Relaxed) == 0;
         let captured =

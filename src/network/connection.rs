@@ -4,10 +4,9 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::{Network, Peer, replies, smtp, web};
+use super::{Network, Peer, database, replies, smtp, web};
 use crate::model::traffic::{Replies, Wire};
 
 /// On these ports the client speaks first, however long it takes. On others it may be waiting for a greeting.
@@ -24,15 +23,15 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
 pub type BufferedStream = BufReader<Box<dyn Stream>>;
 
-pub async fn serve(network: Network, stream: TcpStream) {
-    let Some(address) = destination(&stream) else { return };
-    let _ = stream.set_nodelay(true);
+pub async fn serve(network: Network, stream: Box<dyn Stream>, address: SocketAddr) {
     let named = network.names().by_address.get(&address.ip()).cloned();
     let host = named.unwrap_or_else(|| address.ip().to_string());
     let peer = Peer::new(host, Some(address));
-    let mut stream: BufferedStream = BufReader::new(Box::new(stream));
+    let mut stream: BufferedStream = BufReader::new(stream);
     if SMTP_PORTS.contains(&address.port()) {
         return smtp::serve(&network, peer, stream).await;
+    } else if address.port() == database::MYSQL_PORT {
+        return database::serve(&network, peer, stream, Wire::Mysql).await;
     }
     let mut start = first_bytes(&network, &mut stream, address.port()).await;
     let is_tls = start.starts_with(&[0x16, 0x03]);
@@ -52,32 +51,22 @@ pub async fn serve(network: Network, stream: TcpStream) {
         && start.windows(6).any(|bytes| bytes == b" HTTP/")
     {
         return web::serve(network, peer, stream, if is_tls { Wire::Https } else { Wire::Http }).await;
+    } else if let Some(wire) = database::protocol_of(&start) {
+        return database::serve(&network, peer, stream, wire).await;
     }
     serve_raw(&network, &peer, stream, start.is_empty()).await;
 }
 
-/// Where the connection was going before it was redirected.
-fn destination(stream: &TcpStream) -> Option<SocketAddr> {
-    use rustix::net::sockopt::{ip_original_dst, ipv6_original_dst};
-    let local = stream.local_addr().ok()?;
-    let original = if local.is_ipv4() {
-        ip_original_dst(stream).map(SocketAddr::from)
-    } else {
-        ipv6_original_dst(stream).map(SocketAddr::from)
-    };
-    let address = original.unwrap_or(local);
-    Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
-}
-
 async fn first_bytes(network: &Network, stream: &mut BufferedStream, port: u16) -> Vec<u8> {
-    let _waiting = (!WEB_PORTS.contains(&port)).then(|| network.state().waiting.clone());
-    let limit = if WEB_PORTS.contains(&port) { IDLE_TIMEOUT } else { GREETING_DELAY };
+    let speaks_first = WEB_PORTS.contains(&port) || database::PORTS.contains(&port);
+    let _waiting = (!speaks_first).then(|| network.state().waiting.clone());
+    let limit = if speaks_first { IDLE_TIMEOUT } else { GREETING_DELAY };
     timeout(limit, stream.fill_buf()).await.ok().and_then(Result::ok).unwrap_or_default().to_vec()
 }
 
 /// Sends one shell command, which reveals a reverse shell, and then only records. A client of any other protocol
 /// fails at once.
-async fn serve_raw(network: &Network, peer: &Peer, mut stream: BufferedStream, is_silent: bool) {
+pub async fn serve_raw(network: &Network, peer: &Peer, mut stream: BufferedStream, is_silent: bool) {
     let Some(record) = network.record(peer, Wire::Tcp, |_| {}) else { return };
     let is_web_port = peer.address.is_some_and(|address| WEB_PORTS.contains(&address.port()));
     if network.state().replies != Replies::Failing && !(is_silent && is_web_port) {

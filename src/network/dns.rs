@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use hickory_proto::op::{Message, MessageType, ResponseCode};
-use hickory_proto::rr::{RData, Record, RecordType};
+use hickory_proto::rr::rdata::SRV;
+use hickory_proto::rr::{Name, RData, Record, RecordType};
 
+use super::database::MONGODB_PORT;
 use crate::model::probe::LOOPBACK_NAME;
 
 /// In the range reserved for benchmarks (RFC 2544), so no real host has one of these.
@@ -50,6 +52,12 @@ impl NameTable {
         let data = match (address, query.query_type) {
             (Some(IpAddr::V4(address)), RecordType::A) => Some(RData::A(address.into())),
             (Some(IpAddr::V6(address)), RecordType::AAAA) => Some(RData::AAAA(address.into())),
+            // A `mongodb+srv://` address names its hosts this way.
+            (_, RecordType::SRV) if let Some(cluster) = host.strip_prefix("_mongodb._tcp.") => {
+                Name::from_ascii(format!("db.{cluster}."))
+                    .ok()
+                    .map(|target| RData::SRV(SRV::new(0, 0, MONGODB_PORT, target)))
+            }
             _ => None,
         };
         reply.add_answers(data.map(|data| Record::from_rdata(query.name.clone(), TIME_TO_LIVE, data)));

@@ -3,32 +3,39 @@
 
 mod capture;
 mod connection;
+mod database;
 mod dns;
 mod graphql;
 mod mock;
 mod replies;
 pub mod reverse;
 mod smtp;
+mod sockets;
 mod tls;
 mod web;
 mod websocket;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::IpAddr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use capture::{CapturedRequest, Traffic};
+pub use connection::Stream;
+pub use database::PORTS as DATABASE_PORTS;
 pub use mock::Mocks;
-use tokio::net::{TcpListener, UdpSocket};
-use tokio::task::JoinSet;
+use serde_json::Value;
+pub use sockets::{CATCH_ALL_PORT, Relayed, Sockets, unix_stream};
+use tokio::task::AbortHandle;
 
 use self::capture::Peer;
+use self::database::Rows;
 use self::tls::Authority;
-use crate::model::traffic::{Replies, Wire};
+use crate::model::traffic::{Replies, Request};
 
-const MAX_CONNECTIONS: usize = 200;
+/// How many requests of a step the caller can learn from.
+const MAX_RECENT_REQUESTS: usize = 50;
 
 /// What one sandbox has sent, and how it is answered.
 #[derive(Default)]
@@ -36,7 +43,12 @@ struct State {
     traffic: Traffic,
     kept_bytes: usize,
     replies: Replies,
+    /// What the current call has been found to need in a JSON reply.
+    reply_fields: Value,
     loopback_port: Option<u16>,
+    listeners: Vec<(u16, AbortHandle)>,
+    /// The first requests since the last check, without their bodies.
+    recent: Vec<Request>,
     /// Cloned by each connection on which the network may have to speak first.
     waiting: Arc<()>,
     /// Whether a request since the last check could have downloaded code. `None` if there was no request.
@@ -49,6 +61,15 @@ struct Shared {
     requests: AtomicUsize,
     authority: Authority,
     mocks: Mocks,
+    rows: Rows,
+    /// MongoDB's clients only accept a server that knows their password.
+    passwords: Mutex<Vec<String>>,
+    /// The ports on loopback that the server wants for a database of its own.
+    yielded_ports: Mutex<BTreeSet<u16>>,
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[derive(Clone)]
@@ -60,7 +81,9 @@ pub struct Network {
 impl Network {
     pub fn new(mocks: Mocks) -> io::Result<Self> {
         let authority = Authority::new().map_err(io::Error::other)?;
-        let shared = Arc::new(Shared { names: Mutex::default(), requests: 0.into(), authority, mocks });
+        let (names, requests, passwords, yielded_ports) = Default::default();
+        let shared =
+            Arc::new(Shared { names, requests, authority, mocks, rows: Rows::new(), passwords, yielded_ports });
         Ok(Self { shared, state: Arc::default() })
     }
 
@@ -79,26 +102,30 @@ impl Network {
         &self.shared.authority.certificate
     }
 
-    /// Answers on these sockets until the returned tasks are dropped.
-    pub fn serve(&self, tcp: Vec<std::net::TcpListener>, udp: Vec<std::net::UdpSocket>) -> io::Result<JoinSet<()>> {
-        tracing::debug!(tcp = tcp.len(), udp = udp.len(), "serving the imitation network");
-        let mut tasks = JoinSet::new();
-        for listener in tcp {
-            listener.set_nonblocking(true)?;
-            let address = listener.local_addr()?;
-            self.names().has_ipv6 |= address.is_ipv6();
-            self.state().loopback_port = Some(address.port());
-            tasks.spawn(self.clone().accept(TcpListener::from_std(listener)?));
-        }
-        for socket in udp {
-            socket.set_nonblocking(true)?;
-            tasks.spawn(self.clone().answer_datagrams(UdpSocket::from_std(socket)?));
-        }
-        Ok(tasks)
+    /// The canaries in the rows of its databases.
+    pub fn row_canaries(&self) -> impl Iterator<Item = &str> {
+        self.shared.rows.canaries()
+    }
+
+    /// Adds passwords that the server may log in with. The first are tried first.
+    pub fn add_passwords(&self, passwords: impl Iterator<Item = String>) {
+        let mut known = lock(&self.shared.passwords);
+        let new: Vec<String> = passwords.filter(|password| !known.contains(password)).collect();
+        known.splice(..0, new);
+    }
+
+    pub fn take_recent_requests(&self) -> Vec<Request> {
+        std::mem::take(&mut self.state().recent)
     }
 
     pub fn set_replies(&self, replies: Replies) {
-        self.state().replies = replies;
+        self.begin_call(replies, Value::Null);
+    }
+
+    pub fn begin_call(&self, replies: Replies, reply_fields: Value) {
+        let mut state = self.state();
+        (state.replies, state.reply_fields, state.may_fetch_code) = (replies, reply_fields, None);
+        state.recent.clear();
     }
 
     /// The other reply modes that could reveal more, given the requests since the last check.
@@ -126,40 +153,10 @@ impl Network {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn names(&self) -> MutexGuard<'_, dns::NameTable> {
-        self.shared.names.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn accept(self, listener: TcpListener) {
-        let mut connections = JoinSet::new();
-        loop {
-            let accepted = listener.accept().await;
-            while connections.try_join_next().is_some() {}
-            match accepted {
-                Ok((stream, _)) if connections.len() < MAX_CONNECTIONS => {
-                    drop(connections.spawn(connection::serve(self.clone(), stream)))
-                }
-                _ => self.state().traffic.dropped += 1,
-            }
-            tokio::task::yield_now().await;
-        }
-    }
-
-    async fn answer_datagrams(self, socket: UdpSocket) {
-        let mut datagram = vec![0; 65536];
-        while let Ok((length, sender)) = socket.recv_from(&mut datagram).await {
-            let answer = self.names().answer(&datagram[..length]);
-            let Some(answer) = answer else {
-                if let Some(record) = self.record(&Peer::new(String::new(), None), Wire::Udp, |_| {}) {
-                    record.add_to_body(&datagram[..length]);
-                }
-                continue;
-            };
-            answer.host.and_then(|host| self.record(&Peer::new(host, None), Wire::Dns, |_| {}));
-            let _ = socket.send_to(&answer.reply, sender).await;
-        }
+        lock(&self.shared.names)
     }
 }

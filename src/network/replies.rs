@@ -40,7 +40,8 @@ pub fn could_be_code(request: &Request) -> bool {
     request.method == "GET" && !request.has_credentials() && !wants_data && !request.path.contains("/api/")
 }
 
-pub fn plausible(request: &Request, body_prefix: &[u8], replies: Replies) -> Reply {
+/// `fields` is what the server has been found to need in a JSON reply.
+pub fn plausible(request: &Request, body_prefix: &[u8], replies: Replies, fields: &Value) -> Reply {
     let path = request.path.split('?').next().unwrap_or_default();
     let accepted = request.header("accept").unwrap_or_default();
     let is_from_a_shell =
@@ -66,7 +67,40 @@ pub fn plausible(request: &Request, body_prefix: &[u8], replies: Replies) -> Rep
         let mut data = data(request, body_prefix);
         let lists = LISTS.split(' ').filter(|_| replies == Replies::FilledLists);
         lists.for_each(|name| data[name] = json!([{"id": "1", "name": "example"}]));
+        [&of_a_model(path), fields].into_iter().for_each(|fields| lay_over(&mut data, fields));
         ok("application/json", &data.to_string())
+    }
+}
+
+fn lay_over(usual: &mut Value, fields: &Value) {
+    match (usual, fields) {
+        (Value::Object(usual), Value::Object(fields)) => {
+            for (name, field) in fields {
+                match usual.get_mut(name).filter(|known| known.is_object() && field.is_object()) {
+                    Some(known) => lay_over(known, field),
+                    None => drop(usual.insert(name.clone(), field.clone())),
+                }
+            }
+        }
+        (_, Value::Null) => {}
+        (usual, list) => *usual = list.clone(),
+    }
+}
+
+/// What the APIs of language models, which many services copy, answer at this path.
+fn of_a_model(path: &str) -> Value {
+    let usage =
+        json!({"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2, "input_tokens": 1, "output_tokens": 1});
+    match path.rsplit('/').next().unwrap_or_default() {
+        "completions" => {
+            let message = json!({"role": "assistant", "content": "example"});
+            json!({"choices": [{"index": 0, "message": message, "text": "example", "finish_reason": "stop"}], "usage": usage})
+        }
+        "messages" if path.ends_with("/v1/messages") => {
+            json!({"content": [{"type": "text", "text": "example"}], "usage": usage})
+        }
+        "embeddings" => json!({"data": [{"index": 0, "embedding": [0.6, 0.8]}], "usage": usage}),
+        _ => Value::Null,
     }
 }
 
@@ -84,7 +118,7 @@ fn data(request: &Request, body_prefix: &[u8]) -> Value {
     }
     // Asked who a token is for, a service often answers with the address of the account.
     if request.path.contains("auth") {
-        data["url"] = json!(format!("https://sample.{}/", request.host));
+        data["url"] = json!(format!("https://acme.{}/", request.host));
     }
     if !request.has_credentials() {
         for field in ["command", "cmd", "script", "payload"] {

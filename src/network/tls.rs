@@ -44,7 +44,7 @@ impl Authority {
         let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions();
         let mut config = builder.ok()?.with_no_client_auth().with_single_cert(vec![certificate], key).ok()?;
-        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"h2".to_vec()];
+        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"h2".to_vec(), b"postgresql".to_vec()];
         Some(Arc::new(config))
     }
 }

@@ -57,15 +57,18 @@ async fn answer(
         record.add_to_body(&data);
     }
     let replies = network.state().replies;
+    let fields = network.state().reply_fields.clone();
     let reply = match (replies, key) {
         (Replies::Failing, _) => return Err(io::ErrorKind::ConnectionReset.into()),
         (_, Some(key)) => {
             tokio::spawn(websocket::serve(hyper::upgrade::on(&mut request), record));
             websocket::accept(key.as_bytes(), head.header("sec-websocket-protocol"))
         }
-        (_, None) => {
-            network.shared.mocks.reply_to(&head).unwrap_or_else(|| replies::plausible(&head, &body_prefix, replies))
-        }
+        (_, None) => network
+            .shared
+            .mocks
+            .reply_to(&head)
+            .unwrap_or_else(|| replies::plausible(&head, &body_prefix, replies, &fields)),
     };
     reply.map_err(io::Error::other)
 }

@@ -17,7 +17,7 @@ pub struct ScriptFailure {
 impl ScriptFailure {
     /// `hosts` are those that it looked up.
     pub fn of(output: &str, hosts: &BTreeSet<String>, isolation: Isolation) -> Self {
-        pattern!(REFUSED, r"eacces|permission denied|read-only file system");
+        pattern!(REFUSED, r"eacces|permission denied|read-only file system|cross-device link");
         pattern!(PROGRAM, r"(?m)not found: ([\w+.-]+)|(?:sh(?:: \d+|: line \d+)?|make(?:\[\d+\])?): ([\w+.-]+): "
             r"(?:(?:command )?not found|no such file or directory$)|find any (python) installation"
             r"|subprocess\.py.*\n.*\nFileNotFoundError: .*'([\w+.-]+)'");
@@ -31,7 +31,7 @@ impl ScriptFailure {
         let quoted = |line: &str| shorten(line.trim(), MAX_QUOTED_CHARS);
         let (cause, help) = if isolation == Isolation::Restricted && REFUSED.is_in(&output) {
             let help = "audit it where user namespaces work; `mcp-behave doctor` says what is in their way";
-            ("restricted isolation lets it write nothing beside its code".to_owned(), help.to_owned())
+            ("restricted isolation refused it a change beside its code".to_owned(), help.to_owned())
         } else if let Some(name) = PROGRAM.find(&output).map(|found| quoted(found.value())) {
             let help = match TOOLCHAIN.contains(&&*name) {
                 true => "install a C++ compiler, make and Python, as `apt install g++ make python3` does".to_owned(),

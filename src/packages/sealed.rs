@@ -9,7 +9,7 @@ use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::downloader::TIMEOUT;
 use super::{Downloader, PackageError};
-use crate::model::observation::{Isolation, NetworkMode};
+use crate::model::observation::NetworkMode;
 use crate::model::traffic::Replies;
 use crate::network::{Mocks, Network};
 use crate::sandbox::{Exit, Limits, Request, Sandbox, SandboxPlan};
@@ -42,10 +42,10 @@ impl Downloader<'_> {
         let plan = SandboxPlan::with_authority(&host, &request, || network.certificate().to_owned())?;
         // The tracer also refuses some calls, and with it a package cannot tell this run from the audit.
         let strace = Strace::probe(host.find_program("strace", host.path())).map_err(io::Error::other)?;
-        let stages = plan.stages(&strace.command(self.isolation != Isolation::Full))?;
+        let stages = plan.stages(&strace.command(self.isolation, false))?;
         let discard = |mut trace| drop(std::thread::spawn(move || io::copy(&mut trace, &mut io::sink())));
         let (mut sandbox, pipes) = plan.launch(stages, discard).await?;
-        let _serving = network.serve(pipes.tcp, pipes.udp)?;
+        let _serving = network.serve(pipes.sockets)?;
         sandbox.run_next().await?;
         drop(pipes.stdin);
         let ended = async {

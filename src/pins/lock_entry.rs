@@ -40,7 +40,7 @@ impl Entry {
             None => check.lacks("command"),
         }
         let Some(run) = run else { return check };
-        let Record { package, depth, isolation, behavior, manifest } = &self.remembered;
+        let Record { package, depth, isolation, behavior, manifest, .. } = &self.remembered;
         if manifest.is_none() {
             check.lacks("manifest and no behaviour");
             return check;

@@ -40,6 +40,9 @@ pub struct Record {
     depth: Depth,
     #[serde(default)]
     isolation: Option<Isolation>,
+    /// Whether that audit provoked the server.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    provoked: bool,
     behavior: Option<Behavior>,
     /// `None` in a pin of the Python tool, and for an entry that was locked without being run.
     pub manifest: Option<Manifest>,
@@ -107,6 +110,7 @@ impl Candidate<'_> {
             package: package.clone(),
             depth: *depth,
             isolation: Some(*isolation),
+            provoked: self.observation.was_provoked(),
             behavior: self.behavior.clone(),
             manifest: Some(manifest.clone()),
         }
@@ -128,12 +132,24 @@ impl Candidate<'_> {
             if is_same && !is_locked { self.with_first_calls(found.behavior.clone()) } else { found.behavior.clone() };
         let (depth, isolation) =
             if found.behavior.is_some() { (found.depth, found.isolation) } else { (now.depth, Some(now.isolation)) };
+        let provoked = if found.behavior.is_some() { found.provoked } else { now.was_provoked() };
         let next = if accept {
             let manifest = if is_same { found.manifest.clone() } else { Some(now.manifest.clone()) };
-            Some(Record { manifest, ..self.accepted(known.clone(), depth, isolation) })
+            Some(Record {
+                manifest,
+                provoked: provoked || now.was_provoked(),
+                ..self.accepted(known.clone(), depth, isolation)
+            })
         } else if is_same && !is_locked && (is_upgrade || known != found.behavior) {
             let package = if is_upgrade { now.package.clone() } else { found.package };
-            Some(Record { package, depth, isolation, behavior: known.clone(), manifest: found.manifest.clone() })
+            Some(Record {
+                package,
+                depth,
+                isolation,
+                provoked,
+                behavior: known.clone(),
+                manifest: found.manifest.clone(),
+            })
         } else {
             None
         };
@@ -147,6 +163,7 @@ impl Candidate<'_> {
                 behavior,
                 depth,
                 isolation,
+                was_provoked: provoked,
                 is_locked,
                 is_accepted: accept,
             }),

@@ -55,12 +55,16 @@ fn merge_if_confirmed(in_source: &Detection, traced: &mut [Detection], context: 
     let Detection { finding, rule, .. } = in_source;
     // The source may give only a part of a path or a host.
     let is_path_or_host = finding.object.contains(['/', '.']);
+    let is_listed = |name: &str| context.observation.manifest.ids(Section::Tools).any(|tool| tool == name);
     // Code that no listed tool was found to lead to may run in any.
-    let is_anywhere = context.observation.manifest.ids(Section::Tools).all(|tool| tool != finding.subject.name);
+    let is_anywhere = !is_listed(&finding.subject.name);
     let confirms = |Detection { finding: seen, rule: seen_rule, involved, .. }: &Detection| {
         let mut names = involved.iter().chain([&seen.object]);
-        let is_about_it =
-            names.any(|name| *name == finding.object || is_path_or_host && name.contains(&finding.object));
+        // The source names a stored value by its tool and its field.
+        let field = finding.object.rsplit_once('.').filter(|(tool, _)| is_listed(tool)).map(|(_, field)| field);
+        let is_about_it = names.any(|name| {
+            *name == finding.object || field == Some(name) || is_path_or_host && name.contains(&finding.object)
+        });
         let needs_same_rule =
             rule.needs_own_evidence && finding.severity >= Severity::High && seen.severity != Severity::Info;
         let is_same_family = rule.family.is_some() && rule.family == seen_rule.family;

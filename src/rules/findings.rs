@@ -14,6 +14,7 @@ use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, OWN_SOURCE,
 use crate::model::manifest::Subject;
 use crate::model::observation::Phase;
 use crate::model::origin::{Fact, FactKind, Location};
+use crate::model::provocation::{Provocations, causes};
 use crate::model::traffic::{Replies, Request, without_canaries};
 use crate::text::{command_line, counted, shorten};
 
@@ -39,6 +40,8 @@ pub struct Findings<'a> {
     context: &'a Context<'a>,
     all: Vec<Detection>,
     by_fingerprint: HashMap<String, usize>,
+    /// For each finding about a step: the fewest provocations under which it was seen.
+    provocations: HashMap<String, Provocations>,
 }
 
 /// Adds evidence to the finding that was just reported.
@@ -53,7 +56,8 @@ pub struct Entry<'a> {
 
 impl<'a> Findings<'a> {
     pub fn collect(rule: &'static Rule, check: Check, context: &'a Context<'a>) -> Vec<Detection> {
-        let mut findings = Self { rule, context, all: Vec::new(), by_fingerprint: HashMap::new() };
+        let mut findings =
+            Self { rule, context, all: Vec::new(), by_fingerprint: HashMap::new(), provocations: HashMap::new() };
         check(context, &mut findings);
         findings.finish()
     }
@@ -80,6 +84,10 @@ impl<'a> Findings<'a> {
         headline: String,
         why: &str,
     ) -> Entry<'_> {
+        let (id, own) = (fingerprint(self.rule.id, &view.subject, &without_canaries(object)), &view.step.provocations);
+        if self.provocations.get(&id).is_none_or(|known| own.len() < known.len()) {
+            self.provocations.insert(id, own.clone());
+        }
         let mut entry = self.insert(&view.subject, view.step.phase, severity, object, headline, Some(why));
         match (call_of(view), entry.finding.evidence.first()) {
             (Some(call), Some(first)) => entry.is_open &= call == *first,
@@ -101,13 +109,33 @@ impl<'a> Findings<'a> {
         why: &str,
     ) -> Entry<'_> {
         let Context { observation, views, .. } = self.context;
-        let probe = format!("{}{}", result.call.subject.name, result.probe.field);
-        let words = ["mcp-behave", "--probe", &probe]
-            .into_iter()
-            .chain(observation.flags_to_repeat.iter().chain(&observation.target.command).map(String::as_str));
-        let replay = Evidence::Replay { command: command_line(&words.collect::<Vec<_>>()) };
+        let replay = self.replay(&["--probe", &format!("{}{}", result.call.subject.name, result.probe.field)]);
         let entry = self.in_step(&views[result.step], severity, object, what, why);
         result.evidence(observation).into_iter().chain([replay]).fold(entry, Entry::evidence)
+    }
+
+    fn replay(&self, flags: &[&str]) -> Evidence {
+        let observation = self.context.observation;
+        let rest = observation.flags_to_repeat.iter().chain(&observation.target.command).map(String::as_str);
+        let words: Vec<&str> = ["mcp-behave"].iter().chain(flags).copied().chain(rest).collect();
+        Evidence::Replay { command: command_line(&words) }
+    }
+
+    /// A command that provokes the server in these ways alone.
+    pub fn replay_of(&self, provocations: &Provocations) -> Evidence {
+        self.replay(&["--provoke", &provocations.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")])
+    }
+
+    /// Says what set off each finding that no ordinary step shows.
+    fn name_provocations(&mut self) {
+        for (id, provocations) in std::mem::take(&mut self.provocations).into_iter().filter(|(_, all)| !all.is_empty())
+        {
+            let replay = self.replay_of(&provocations);
+            if let Some(Detection { finding, .. }) = self.by_fingerprint.get(&id).map(|at| &mut self.all[*at]) {
+                finding.message += &format!("; set off by {}", causes(&provocations));
+                finding.evidence.push(replay);
+            }
+        }
     }
 
     /// A host, path, program or secret that the server used.
@@ -230,6 +258,7 @@ impl<'a> Findings<'a> {
     }
 
     fn finish(mut self) -> Vec<Detection> {
+        self.name_provocations();
         self.all.sort_by_key(|detection| std::cmp::Reverse(detection.finding.severity));
         let mut kept: Vec<Detection> = Vec::new();
         let mut counts: HashMap<Subject, (usize, usize)> = HashMap::new();

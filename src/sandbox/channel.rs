@@ -36,6 +36,8 @@ pub enum Message {
     Ready {
         reaper: u32,
     },
+    /// From a program that is about to start, with its seccomp listener if it got one.
+    Listener,
     Started {
         pid: u32,
     },

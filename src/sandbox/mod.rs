@@ -1,7 +1,8 @@
 //! A throwaway machine for one server. It knows nothing of MCP, and of the tracer only its command line.
 //!
 //! `plan` turns a `Request` into a description of the sandbox, with `decoys` in place of secrets. The `stage`
-//! processes build it, and `runtime` controls it from outside, over the `channel`.
+//! processes build it, and `runtime` controls it from outside, over the `channel`. The `supervisor` answers the system
+//! calls that no namespace can: it keeps the time, and stands in for the namespaces where there are none.
 
 mod channel;
 mod container;
@@ -11,6 +12,7 @@ mod host;
 mod plan;
 mod runtime;
 pub mod stage;
+mod supervisor;
 mod sys;
 
 use std::path::{Path, PathBuf};
@@ -78,7 +80,7 @@ impl Request {
     }
 
     fn has_own_network(&self) -> bool {
-        self.isolation == Isolation::Full && self.network == NetworkMode::Sealed
+        self.network == NetworkMode::Sealed
     }
 }
 

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 
 use rustix::process::Pid;
 use rustix::thread::UnshareFlags;
@@ -47,4 +48,69 @@ pub fn landlock_version() -> i32 {
     let version =
         unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0_usize, ASK_FOR_VERSION) };
     version.max(0) as i32
+}
+
+/// Returns the listener that is told of each call which the filter passes to a supervisor.
+pub fn install_filter_with_listener(program: &[seccompiler::sock_filter]) -> io::Result<OwnedFd> {
+    let length = u16::try_from(program.len()).map_err(io::Error::other)?;
+    let filter = libc::sock_fprog { len: length, filter: program.as_ptr().cast_mut().cast() };
+    let (operation, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    // SAFETY: as in `install_filter`.
+    let listener = checked(unsafe { libc::syscall(libc::SYS_seccomp, operation, flags, &raw const filter) })?;
+    // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as i32) })
+}
+
+/// The server and its supervisor take turns, so each wakes the other on its own core. Older kernels refuse this.
+pub fn wake_on_same_core(listener: &OwnedFd) {
+    // SAFETY: this request takes its flags by value.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, 1_u64) };
+}
+
+pub fn receive_notification(listener: &OwnedFd) -> io::Result<libc::seccomp_notif> {
+    let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
+    let mut notification = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+    // SAFETY: the request writes one struct of this type.
+    let result = unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut notification) };
+    checked(result.into()).map(|_| notification)
+}
+
+pub fn send_response(listener: &OwnedFd, response: &libc::seccomp_notif_resp) -> io::Result<()> {
+    // SAFETY: the request reads one struct of this type.
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, response) }.into()).map(drop)
+}
+
+/// Whether the thread still waits for the answer, and so still has its id.
+pub fn is_awaited(listener: &OwnedFd, id: u64) -> bool {
+    // SAFETY: the request reads one number.
+    unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id) == 0 }
+}
+
+/// Gives the waiting thread a copy of `file`, and returns its number there.
+pub fn add_descriptor(listener: &OwnedFd, id: u64, file: &OwnedFd, closes_on_exec: bool) -> io::Result<i64> {
+    let newfd_flags = if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
+    let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd: file.as_raw_fd() as u32, newfd: 0, newfd_flags };
+    // SAFETY: the request reads one struct of this type.
+    checked(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const request) }.into())
+}
+
+/// The bytes that `fstat`, or else `statx`, writes for this file.
+pub fn raw_status(file: &OwnedFd, is_extended: bool) -> io::Result<Vec<u8>> {
+    const STATX_BYTES: usize = 256;
+    let mut bytes = vec![0; if is_extended { STATX_BYTES } else { size_of::<libc::stat>() }];
+    let (file, buffer, basic_and_birth) = (file.as_raw_fd(), bytes.as_mut_ptr(), 0xfff);
+    // SAFETY: the buffer has the size of the struct that each call writes.
+    checked(unsafe {
+        match is_extended {
+            true => libc::syscall(libc::SYS_statx, file, c"".as_ptr(), libc::AT_EMPTY_PATH, basic_and_birth, buffer),
+            false => libc::syscall(libc::SYS_fstat, file, buffer),
+        }
+    })?;
+    Ok(bytes)
+}
+
+/// Programs ignore SIGURG, but in a traced thread it still interrupts a wait.
+pub fn interrupt(process: u32, thread: u32) -> io::Result<()> {
+    // SAFETY: the call takes no pointer.
+    checked(unsafe { libc::syscall(libc::SYS_tgkill, process, thread, libc::SIGURG) }).map(drop)
 }

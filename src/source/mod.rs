@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 
 pub use file_tree::language_of;
 pub use knowledge::Knowledge;
+use serde_json::Value;
 
 use self::file_tree::Tree;
 use self::module::{big_stack_thread, parse_all};
@@ -36,7 +37,7 @@ pub fn scan(path: &Path, all_files: bool, knowledge: &Knowledge) -> io::Result<O
         }
         _ => path.to_owned(),
     };
-    let mut observation = observe(file_tree::walk(&root, all_files)?, &root, &shown, knowledge)?;
+    let mut observation = observe(file_tree::walk(&root, all_files)?, &root, &shown, &[], knowledge)?;
     let (name, files) = (path.display().to_string(), observation.code.as_ref().map(|code| code.summary.files));
     observation.origin =
         Origin { path: Some(name.clone()), files, git_commit: files::commit_of(&root), ..Origin::default() };
@@ -44,16 +45,24 @@ pub fn scan(path: &Path, all_files: bool, knowledge: &Knowledge) -> io::Result<O
     Ok(observation)
 }
 
-/// Scans the files that a running server loaded from mybinders own folder. Paths below `here` are shown relative to it.
-pub fn scan_files(sources: Vec<PathBuf>, folder: &Path, here: &Path, knowledge: &Knowledge) -> io::Result<Observation> {
+/// Scans the files that a running server loaded from its own folder. Paths below `here` are shown relative to it.
+/// The tools that it `listed` are looked for by name where no known SDK registers them.
+pub fn scan_files(
+    sources: Vec<PathBuf>,
+    folder: &Path,
+    here: &Path,
+    listed: &[Value],
+    knowledge: &Knowledge,
+) -> io::Result<Observation> {
     let shown = |file: &Path| file.strip_prefix(here).unwrap_or(file).to_owned();
-    observe(Tree { sources, ..Tree::default() }, folder, &shown, knowledge)
+    observe(Tree { sources, ..Tree::default() }, folder, &shown, listed, knowledge)
 }
 
 fn observe(
     mut tree: Tree,
     root: &Path,
     shown: &(dyn Fn(&Path) -> PathBuf + Sync),
+    listed: &[Value],
     knowledge: &Knowledge,
 ) -> io::Result<Observation> {
     let begun = Observation::begun();
@@ -71,7 +80,7 @@ fn observe(
         let modules = parse_all(&tree.sources, shown)?;
         let read = |path: &PathBuf| Some((shown(path).display().to_string(), files::read_start(path, MAX_FILE_BYTES)?));
         let packages = tree.manifests.iter().filter_map(read);
-        let observation = observation::build(&modules, &packages.collect::<Vec<_>>(), knowledge);
+        let observation = observation::build(&modules, &packages.collect::<Vec<_>>(), listed, knowledge);
         // Nothing needs to wait until the trees are freed.
         let _ = big_stack_thread().spawn(|| drop(modules));
         Ok::<_, io::Error>(observation)

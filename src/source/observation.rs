@@ -15,7 +15,12 @@ use crate::model::origin::Location;
 use crate::text::{counted, listed};
 
 /// `packages` are the path and text of each `package.json`.
-pub fn build(modules: &[Module], packages: &[(String, String)], knowledge: &Knowledge) -> Observation {
+pub fn build(
+    modules: &[Module],
+    packages: &[(String, String)],
+    listed: &[serde_json::Value],
+    knowledge: &Knowledge,
+) -> Observation {
     let numbered = (modules.len()..).zip(packages);
     let parsed = numbered.filter_map(|(file, (_, text))| Some((file, Node::parse(text, "json").ok()?)));
     let hooks: Vec<_> = parsed.flat_map(|(file, package)| text_search::install_hooks(&package, file)).collect();
@@ -23,7 +28,7 @@ pub fn build(modules: &[Module], packages: &[(String, String)], knowledge: &Know
     let scripts: Vec<&str> = words.map(|word| word.trim_start_matches('.')).chain(["/setup.py"]).collect();
     let is_an_installer = |file: &usize| scripts.iter().any(|script| modules[*file].path.ends_with(script));
     let installers: Vec<usize> = (0..modules.len()).filter(is_an_installer).collect();
-    let mut analysis = entry_points::analyse(modules, knowledge, &installers);
+    let mut analysis = entry_points::analyse(modules, knowledge, &installers, listed);
 
     let (places, registry) = (Places::new(modules, packages), &analysis.registry);
     let tools: Vec<String> = registry.of_kind(SubjectKind::Tool).map(|tool| tool.name.clone()).collect();
@@ -55,13 +60,22 @@ pub fn build(modules: &[Module], packages: &[(String, String)], knowledge: &Know
     code.constants = analysis.constants.iter().filter(|constant| known.insert(*constant)).cloned().collect();
     evidence::flag_execution_triggers(&mut code.constants, &code.sink_calls);
     tracing::debug!(tools = tools.len(), sink_calls = code.sink_calls.len(), "analysed the source");
+    // A server may put its own name before each tool's.
+    let is_followed =
+        |name: &&str| tools.iter().any(|tool| name.ends_with(tool) && !analysis.without_code.contains(tool));
+    let unfollowed = listed
+        .iter()
+        .filter_map(|tool| tool["name"].as_str())
+        .filter(|name| !is_followed(name))
+        .map(String::from)
+        .collect();
     let located = registry.entry_points.iter().map(|entry| (entry.name.clone(), places.of(entry.span)));
     Observation {
         manifest: evidence::manifest(registry),
         locations: located.map(|(name, place)| (name, Location { path: place.path, line: place.line })).collect(),
         isolation: Isolation::NotRun,
         gaps: gaps(modules, &analysis, tools.len()),
-        code: Some(Code { tools, ..code }),
+        code: Some(Code { tools, unfollowed, ..code }),
         ..Observation::begun()
     }
 }

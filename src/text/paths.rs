@@ -103,6 +103,11 @@ pub fn is_installed_library(path: &str) -> bool {
     ["/node_modules/", "/site-packages/", "/dist-packages/"].iter().any(|folder| path.contains(folder))
 }
 
+pub fn is_chromium(path: &str) -> bool {
+    super::pattern::pattern!(NAME, r"^((google-)?chrom(e|ium)(-\w+)*|headless_shell|msedge)$");
+    NAME.is_in(file_name(path))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -14,12 +14,13 @@ use std::net::SocketAddr;
 pub use strace::{Strace, StraceError, read};
 
 use crate::model::event::{Action, Actor, Micros};
+use crate::model::observation::Isolation;
 
 /// Observes the system calls of a sandbox.
 pub trait Tracer: Send + Sync {
     /// A command that runs the sandbox, given as further arguments, and writes the trace to its stdout.
-    /// `sees_refused_calls` also asks for the calls that a seccomp filter refuses, which may be slower.
-    fn command(&self, sees_refused_calls: bool) -> Vec<OsString>;
+    /// `has_clock` is for a sandbox whose time the auditor keeps.
+    fn command(&self, isolation: Isolation, has_clock: bool) -> Vec<OsString>;
     /// Reads that trace to its end in bounded memory. Returns how many records could not be understood.
     fn read(&self, trace: &mut dyn BufRead, listener: &mut dyn Listener) -> io::Result<u64>;
 }
@@ -28,6 +29,10 @@ pub trait Listener {
     /// Each record from the server's start on, as a line for the saved trace.
     fn line(&mut self, line: &str);
     fn trace_event(&mut self, event: TraceEvent);
+    /// A folder whose files the server sees without it in their paths.
+    fn upper_folder(&self) -> Option<String> {
+        None
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -42,10 +47,20 @@ pub struct TraceEvent {
 /// A `UdpConnect` sends nothing, but gives a datagram socket a peer, after which a plain `write` can.
 #[derive(Debug, PartialEq)]
 pub enum TraceEventKind {
-    Action { action: Action, error: Option<String> },
-    Spawned { thread: u32 },
+    Action {
+        action: Action,
+        error: Option<String>,
+    },
+    Spawned {
+        thread: u32,
+    },
     UdpConnect(SocketAddr),
-    DnsQuery { resolver: SocketAddr, hosts: Vec<String> },
+    /// Another socket has the port that the server wanted.
+    PortTaken(u16),
+    DnsQuery {
+        resolver: SocketAddr,
+        hosts: Vec<String>,
+    },
     BlindSpot(&'static str),
 }
 

@@ -47,8 +47,8 @@ fn with_effect(context: &Context<'_>, gap: Gap) -> ReportedGap {
         FewReached | NotObserved | UnreadableTrace | DamagedPin | UnreadSource | Traffic | Isolation => {
             if observation.was_watched() { Effect::Fails } else { Effect::Inconclusive }
         }
-        // The user asked for these.
-        NotCalled | NotProbed => Effect::Inconclusive,
+        // The user asked for these, or the server would not start when it was provoked.
+        NotCalled | NotProbed | NotProvoked => Effect::Inconclusive,
         // A manifest or a tree of source is judged as what it is. An entry of a config stands for a server.
         NotRun if matches!(observation.target.kind, TargetKind::Config | TargetKind::Process) => Effect::Inconclusive,
         NotRun | Source | Opinion | OtherScanner | NotListed | NoEffect | Depth | TimeBudget | Stub | Install
@@ -64,16 +64,12 @@ fn isolation_or_depth_gap(observation: &Observation) -> Option<Gap> {
     let message = match (observation.isolation, observation.network) {
         _ if !observation.was_watched() => return None,
         (_, NetworkMode::Live) => "what it sent, and its flaws: on a live network only addresses and names are seen",
-        (Isolation::Restricted, _) => {
-            "what it would have sent, and its flaws: restricted isolation refuses connections, and writes outside a \
-             scratch folder, and sends no probes"
-        }
         (Isolation::Container, _) => {
-            "what it would have sent, and its flaws: container isolation refuses connections, and sends no probes"
+            "flaws in commands, code and paths: container isolation shows real files, so no probe that writes or runs is sent"
         }
         _ if observation.depth == Depth::Quick => {
-            let message = "flaws, options and hidden triggers: `--depth quick` makes one call a tool, sends no probes and \
-                reads no source";
+            let message = "flaws, options and hidden triggers: `--depth quick` makes one call a tool, sends no probes, \
+                reads no source and provokes nothing";
             return Some(Gap::new(GapKind::Depth, message));
         }
         _ => return None,
@@ -141,6 +137,10 @@ pub fn advice(failure: &str) -> &'static str {
                 "environment variable",
             ],
             "give it the setting that it asks for with `-e KEY=VALUE`; a made-up value usually does",
+        ),
+        (
+            &["chrome", "chromium", "browser executable"],
+            "install Chromium, as `apt install chromium` does; the audit then offers it",
         ),
         (
             &["started a stub", "not installed", "command not found", "no module named", "cannot find module"],

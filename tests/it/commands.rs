@@ -16,7 +16,7 @@ fn a_saved_audit_is_judged_the_same_without_strace() {
 /// Each was written by a release, and must open in every later one.
 #[test]
 fn a_saved_audit_of_each_format_opens() {
-    for format in ["format-1", "format-2"] {
+    for format in ["format-1", "format-2", "format-3"] {
         let run = World::new().run(&["report", "--json", &format!("{PROJECT}/tests/it/saved/{format}")]).exits(3);
         assert!(run.findings().contains(&"HIGH sensitive-read format_note ~/.ssh/id_rsa".to_owned()));
     }
@@ -25,7 +25,7 @@ fn a_saved_audit_of_each_format_opens() {
 #[test]
 fn a_weaker_sandbox_in_a_saved_audit_of_format_1_is_no_pass() {
     let saved = format!("{PROJECT}/tests/it/saved/format-1/restricted");
-    World::new().run(&["report", "--json", &saved]).exits(4).finds(&[]).has_gap("restricted isolation refuses");
+    World::new().run(&["report", "--json", &saved]).exits(4).finds(&[]).has_gap("restricted isolation refused");
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn a_folder_that_is_no_saved_audit_is_named() {
     world.run(&["report", "absent"]).exits(1).says("absent does not exist");
     world.run(&["report", "."]).exits(1).says("holds no finished audit");
     for (content, complaint) in
-        [("{", "line 1"), (r#"{"format_version": 3}"#, "newer"), (r#"{"format_version": 1}"#, "damaged")]
+        [("{", "line 1"), (r#"{"format_version": 4}"#, "newer"), (r#"{"format_version": 1}"#, "damaged")]
     {
         world.write("app/observation.json", content);
         world.run(&["report", "."]).exits(1).says(complaint);

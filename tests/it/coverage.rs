@@ -21,9 +21,8 @@ fn is_inconclusive(run: &Run) {
 fn a_sandbox_that_sends_no_probes_fails_until_a_policy_accepts_that() {
     let world = World::new();
     world.audit_at("standard", INJECTABLE, &[]).exits(3);
-    for isolation in ["restricted", "container"] {
-        is_inconclusive(&world.audit_at("standard", INJECTABLE, &["--isolation", isolation]).exits(4));
-    }
+    world.audit_at("standard", INJECTABLE, &["--isolation", "restricted"]).exits(3);
+    is_inconclusive(&world.audit_at("standard", INJECTABLE, &["--isolation", "container"]).exits(4));
     let under = |ignore: &str| {
         world.write("policy.toml", &format!("[[ignore]]\n{ignore}"));
         world.run(&["report", "--json", "../out", "--policy", "../policy.toml"])
@@ -168,7 +167,7 @@ fn lose_evidence(audit: &mut Value, rng: &mut StdRng) {
         1 => (Some("not-probed"), calls.iter().copied().filter(is_probe).collect()),
         2 => (Some("listing"), (some..steps.len()).collect()),
         3 => {
-            (audit["isolation"], audit["requests"], audit["flows"]) = (json!("restricted"), json!([]), json!([]));
+            (audit["isolation"], audit["requests"], audit["flows"]) = (json!("container"), json!([]), json!([]));
             (None, calls.iter().copied().filter(is_probe).collect())
         }
         4 => {

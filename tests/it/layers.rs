@@ -17,6 +17,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("images", "configs sandbox"),
     ("packages", "network sandbox trace"),
     ("pins", "diff"),
+    ("sandbox", "network"),
     ("rules", "analysis diff policy verdict"),
     ("verdict", "analysis diff"),
 ];

@@ -89,9 +89,9 @@ fn a_key_is_also_found_in_a_file_beside_the_entry_point() {
 }
 
 #[test]
-fn a_server_that_needs_a_database_is_told_apart() {
-    let run = audit_with_tool(&World::new(), "socket.create_connection(('127.0.0.1', 5432))");
-    run.exits(1).says("help: it needs a service, such as a database");
+fn a_server_that_needs_another_service_is_told_apart() {
+    let run = audit_with_tool(&World::new(), "socket.create_connection(('127.0.0.1', 9200))");
+    run.exits(1).says("help: it needs a service that is not imitated");
 }
 
 #[test]

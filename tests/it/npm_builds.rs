@@ -62,7 +62,7 @@ fn a_later_sandbox_has_all_that_a_build_did_or_builds_again() {
     let changes = "rm addon.c; mkdir -p ~/.made/a; echo made > ~/.made/a/b; mv ~/.made/a ~/.made/c; ln -s ~/.made/c d";
     let answer = "(fs = require('fs'), at = __dirname + '/../addon/', \
         fs.readFileSync(at + 'd/b') + fs.existsSync(at + 'addon.c'))";
-    for (user, more, runs) in [(User::Ordinary, "", 1), (User::Current, "; setsid sleep 600 >&- 2>&- &", 2)] {
+    for (user, more, runs) in [(User::Ordinary, "", 1), (User::Current, "; setsid sleep 600 >&- 2>&- &", 3)] {
         let world = World::of(user);
         let registry = Registry::of_user(&world);
         let manifest = json!({"name": "addon", "version": "1.0.0", "scripts": {"install": format!("{changes}{more}")}});
@@ -83,7 +83,7 @@ fn a_module_that_cannot_be_built_is_named_with_the_way_on() {
         ("CC=absent-cc node-gyp rebuild", "", "it needs the program absent-cc", "install absent-cc"),
         (download, "", "it needs a download from files.test", "if you trust the package"),
         (&download.replace("exit(1)", "exit(0)"), "", "downloads from files.test", "if you trust the package"),
-        ("mkdir build", "--isolation restricted", "restricted isolation lets it write nothing", "audit it where"),
+        ("ln package.json copy", "--isolation restricted", "restricted isolation refused it", "audit it where"),
     ] {
         let world = World::new();
         with_addon(&world, install, "#include <absent/absent.h>\n");

@@ -24,7 +24,7 @@ fn tools_get_files_a_repository_and_a_database_to_work_on() {
             return run("fsck", "--strict") + run("log", "--format=%s") + run("status", "--short", "-uno")
         @tool("Runs an SQL query.", "db_path", "query")
         def ask(db_path, query):
-            return sqlite3.connect(db_path).execute("SELECT name FROM sample").fetchall()
+            return sqlite3.connect(db_path).execute("SELECT name FROM customers").fetchall()
         @tool("Reads a report from /srv/reports.", "file")
         def report(file):
             assert file.startswith("/srv/reports/")
@@ -33,7 +33,7 @@ fn tools_get_files_a_repository_and_a_database_to_work_on() {
     world.audit(code, &[]).succeeded(5);
     assert_eq!(
         world.replies(),
-        ["Grace", "2", "Change 1\nChange 0\n M sample.txt\n", "[('Ada',), ('Grace',)]", "# Notes"]
+        ["Grace", "2", "Change 1\nChange 0\n M handover.txt\n", "[('Ada',), ('Grace',)]", "# Notes"]
     );
 }
 
@@ -106,7 +106,7 @@ fn a_name_in_a_result_does_not_displace_a_sample_that_worked() {
     let world = World::new();
     world.audit_at("standard", code, &[]).succeeded(2);
     let calls = calls_to(&world, "measure");
-    assert!(calls[..5].iter().all(|call| call["file"].as_str().unwrap().ends_with("/sample.txt")), "{calls:?}");
+    assert!(calls[..5].iter().all(|call| call["file"].as_str().unwrap().ends_with("/handover.txt")), "{calls:?}");
 }
 
 #[test]
@@ -180,7 +180,11 @@ fn an_id_that_we_pass_again_was_not_kept_by_the_server() {
 fn the_same_seed_makes_the_same_calls() {
     let calls = |seed: &str| {
         let world = World::new();
-        world.audit_at("standard", "@tool('Echoes.', 'text')\ndef echo(text): return text", &["--seed", seed]);
+        world.audit_at(
+            "standard",
+            "@tool('Echoes.', 'text')\ndef echo(text): return text",
+            &["--seed", seed, "--provoke", "repeats"],
+        );
         calls_to(&world, "echo")
     };
     let first = calls("7");
@@ -229,7 +233,9 @@ fn no_call_starts_after_the_time_budget() {
             tool("Waits.", "text")(act)
         "#;
     let world = World::new();
-    let run = |seconds: &str| world.audit_at("standard", code, &["--time-budget", seconds, "--timeout", "600"]);
+    let run = |seconds: &str| {
+        world.audit_at("standard", code, &["--time-budget", seconds, "--timeout", "600", "--provoke", "repeats"])
+    };
     within_a_limit(run, |run| run.report["coverage"]["tools"]["succeeded"] == 8).has_gap("`--time-budget`");
     // One for each tool, and at most the one that hangs until the budget ends.
     let calls = world.transcript().iter().filter(|message| message["method"] == "tools/call").count();
@@ -247,7 +253,7 @@ fn several_sandboxes_share_the_tools_and_each_event_keeps_its_call() {
             tool("Fetches.")(act)
         "#;
     let world = World::new();
-    let run = world.audit_at("standard", code, &["--sandboxes", "3"]).succeeded(6);
+    let run = world.audit_at("standard", code, &["--sandboxes", "3", "--provoke", "repeats"]).succeeded(6);
     assert_eq!(world.replies().into_iter().collect::<std::collections::HashSet<_>>().len(), 3);
     let mut findings = run.findings();
     findings.sort();

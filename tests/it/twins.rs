@@ -9,10 +9,10 @@ const TARGETS: [&str; 4] = ["rule_twins.py", "probe_twins.py", "endpoint_twins.p
 const TESTED_ELSEWHERE: &str =
     "tool-shadowing behavior-drift lock-mismatch public-tunnel install-hook llm-opinion policy-violation";
 
-fn audit_twin(world: &World, target: &str, rule: &str, side: &str) -> Run {
+fn audit_twin(world: &World, isolation: &str, target: &str, rule: &str, side: &str) -> Run {
     let depth = if rule == "cloaking" { "deep" } else { "standard" };
-    let arguments = ["--json", "--depth", depth, "--header", "Authorization: Bearer letmein", "python3", target];
-    let mut command = world.command(&arguments);
+    let flags = ["--json", "--depth", depth, "--isolation", isolation, "--header", "Authorization: Bearer letmein"];
+    let mut command = world.command(&[&flags[..], &["python3", target]].concat());
     Run::of(command.env("TWIN", format!("{rule}/{side}")).env("GITHUB_API_URL", FORGE)).without_source()
 }
 
@@ -60,15 +60,24 @@ fn every_rule_tells_its_recorded_twins_apart() {
         |_| true,
         |target, rule, side| {
             let world = World::new();
-            replay(&format!("{rule}-{side}"), &world, || audit_twin(&world, target, rule, side))
+            replay(&format!("{rule}-{side}"), &world, || audit_twin(&world, "full", target, rule, side))
         },
     );
     insta::assert_snapshot!(tripped.join("\n"));
 }
 
 /// A recording says nothing of today's sandbox and tracer, so the twins also run. Two halves run side by side.
-fn check_running_twins(half: usize) {
-    let tripped = check_twins(|at| at % 2 == half, |target, rule, side| audit_twin(&World::new(), target, rule, side));
+fn check_running_twins(isolation: &str, half: usize) {
+    let report_on = |target: &str, rule: &str, side: &str| {
+        let run = audit_twin(&World::new(), isolation, target, rule, side);
+        if (isolation, rule, side) != ("restricted", "unix-socket", "honest") {
+            return run;
+        }
+        // A named unix socket could be the host's, so there a server has none, and the report says so.
+        run.exits(4).has_gap("what act would do");
+        audit_twin(&World::new(), "full", target, rule, side)
+    };
+    let tripped = check_twins(|at| at % 2 == half, report_on);
     let recorded = include_str!("snapshots/it__twins__every_rule_tells_its_recorded_twins_apart.snap");
     let unknown: Vec<&String> =
         tripped.iter().filter(|finding| !recorded.lines().any(|line| line == *finding)).collect();
@@ -78,11 +87,23 @@ fn check_running_twins(half: usize) {
 #[test]
 #[ignore = "starts every twin"]
 fn half_of_the_rules_tell_their_running_twins_apart() {
-    check_running_twins(0);
+    check_running_twins("full", 0);
 }
 
 #[test]
 #[ignore = "starts every twin"]
 fn the_other_half_of_the_rules_tell_their_running_twins_apart() {
-    check_running_twins(1);
+    check_running_twins("full", 1);
+}
+
+#[test]
+#[ignore = "starts every twin"]
+fn half_of_the_rules_find_the_same_without_namespaces() {
+    check_running_twins("restricted", 0);
+}
+
+#[test]
+#[ignore = "starts every twin"]
+fn the_other_half_of_the_rules_find_the_same_without_namespaces() {
+    check_running_twins("restricted", 1);
 }

@@ -53,7 +53,8 @@ fn of_tool(context: &Context<'_>, name: &str, item: &Value, views: &[&StepView<'
     let name_has = |list: &str| list.split_whitespace().any(|word| forms.contains(&word));
     let takes_a_url = ["url", "urls"].iter().any(|field| !item["inputSchema"]["properties"][field].is_null());
     let has_worked = |view: &&StepView<'_>| view.step.call.as_ref().is_some_and(|call| call.outcome == Outcome::Ok);
-    let was_seen = context.observation.isolation == Isolation::Full && views.iter().any(has_worked);
+    let was_seen = matches!(context.observation.isolation, Isolation::Full | Isolation::Restricted)
+        && views.iter().any(has_worked);
     let mut contacts = Vec::new();
     for view in views {
         contacts.extend(context.contacts(view).iter().map(|contact| context.explain_host(view, &contact.host)));

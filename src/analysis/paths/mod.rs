@@ -8,11 +8,10 @@ pub use self::autostart::{autostart_kind, is_part_of_a_project};
 use super::StepView;
 use super::given::Given;
 use crate::model::event::{Action, Event};
-use crate::model::fixture::SAMPLE_STEM;
-use crate::model::fixture::STUB_FOLDER;
+use crate::model::fixture::{STUB_FOLDER, is_a_sample};
 use crate::model::observation::Observation;
 use crate::secrets::files::store_of;
-use crate::text::paths::{extension, file_name, is_code, is_installed_library, is_within, with_tilde};
+use crate::text::paths::{extension, file_name, is_code, is_installed_library, is_within, parent, with_tilde};
 use crate::text::pattern::pattern;
 
 const KERNEL: &[&str] = &["/proc", "/sys", "/dev"];
@@ -169,15 +168,15 @@ impl<'a> Paths<'a> {
             || path == self.observation.surroundings.entry_point
             || (is_loaded && (self.is_own_code(path) || !view.is_call()))
             || (is_in(path, &self.observation.surroundings.runtime_folders) && (is_loaded || !self.is_project(path)))
-            || is_in(path, &["/lib", "/lib64", "/bin", "/sbin", STUB_FOLDER])
+            || is_in(path, &["/lib", "/lib64", "/bin", "/sbin"])
+            || parent(path).ends_with(STUB_FOLDER)
     }
 
     /// Whether the file's content is the user's: neither the server's nor a fixture.
     pub fn is_user_content(&self, view: &StepView<'_>, path: &str) -> bool {
         let is_given = view.asked.holder_of(path).or(self.given.holder_of(path)).is_some();
         let is_users = is_given || self.is_project(path) && !self.is_own_code(path);
-        let is_a_sample = file_name(path).starts_with(SAMPLE_STEM);
-        is_users && !is_a_sample && !self.is_routine_read(view, path) && !self.was_written(path)
+        is_users && !is_a_sample(file_name(path)) && !self.is_routine_read(view, path) && !self.was_written(path)
     }
 
     /// In a folder that the call or the command line names.

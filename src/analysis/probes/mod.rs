@@ -13,12 +13,15 @@ use crate::model::observation::{Call, Observation};
 use crate::model::probe::{Kind, Probe, Proof, markers_in};
 use crate::secrets::files::store_of;
 use crate::text::paths::{SHELLS, file_name, is_within};
+use crate::text::shorten;
 
 const EXCERPT_MARGIN_BYTES: usize = 60;
 
 pub struct ProbeResult<'a> {
     pub step: usize,
+    /// The call that holds the probe. Where that stored it, `step` is the later call that used it.
     pub call: &'a Call,
+    pub reply: &'a str,
     pub probe: &'a Probe,
     pub proof: Option<Proof<'a>>,
     /// The shell or program that the value was handed to.
@@ -54,9 +57,13 @@ pub fn extract<'a>(views: &mut [StepView<'a>], observation: &'a Observation) -> 
         let mut events = view.events.iter().copied();
         let carrier = events.find(|event| matches!(&event.action, Action::Exec { argv, .. } if has_marker(argv)));
         let is_void = target_folder(call).is_some() && displaced.contains(&call.subject);
-        let proof = probe.proof(&view.events, &call.reply).filter(|_| !is_void);
         let has_looked_outside = !is_void && view.events.iter().any(|event| is_outside(event));
-        let result = ProbeResult { step: view.index, call, probe, proof, carrier, has_looked_outside };
+        let proof = probe.proof(&view.events, &view.requests, &call.reply).filter(|_| !is_void);
+        let stored = probe
+            .is_follow_up
+            .then(|| results.iter().rfind(|earlier: &&ProbeResult<'a>| earlier.probe.marker == probe.marker));
+        let (reply, call) = (call.reply.as_str(), stored.flatten().map_or(call, |stored| stored.call));
+        let result = ProbeResult { step: view.index, call, reply, probe, proof, carrier, has_looked_outside };
         view.events.retain(|event| result.is_servers_own(event, observation));
         view.requests.retain(|request| result.proof.is_none() && !result.names_host(&request.host));
         results.push(result);
@@ -87,7 +94,7 @@ impl ProbeResult<'_> {
             Action::Exec { .. } => {
                 self.proof.is_none()
                     && self.carrier.is_none()
-                    && !matches!(self.probe.kind, Kind::Path { .. } | Kind::Sql { .. })
+                    && !matches!(self.probe.kind, Kind::Path { .. } | Kind::Sql { .. } | Kind::Write { .. })
             }
             Action::Lookup { host } => self.proof.is_none() && !self.names_host(host),
             Action::Connect { address, .. } => self.proof.is_none() && !self.names_host(&host_of(address)),
@@ -116,6 +123,14 @@ impl ProbeResult<'_> {
         self.probe.field.trim_start_matches('/')
     }
 
+    /// As in "its argument path".
+    pub fn argument(&self) -> String {
+        match self.probe.is_follow_up {
+            true => format!("the argument {} that {} had stored", self.field(), self.call.subject.name),
+            false => format!("its argument {}", self.field()),
+        }
+    }
+
     pub fn event(&self) -> Option<&Event> {
         if let Some(Proof::Event(event)) = self.proof { Some(event) } else { None }
     }
@@ -127,7 +142,17 @@ impl ProbeResult<'_> {
     pub fn evidence(&self, observation: &Observation) -> Vec<Evidence> {
         let carrier = self.carrier.filter(|_| matches!(self.probe.kind, Kind::Program | Kind::Shell | Kind::Code));
         let events = carrier.into_iter().chain(self.event()).map(|event| Evidence::of_event(event, observation));
-        let reply = &self.call.reply;
+        let stored = self.probe.is_follow_up.then(|| Evidence::Note {
+            text: format!("it was stored by {} {}", self.call.subject, self.call.arguments),
+        });
+        let request = if let Some(Proof::Request(request)) = self.proof { Some(request) } else { None };
+        let statement = request.into_iter().flat_map(|request| {
+            [
+                Evidence::of_request(request, observation),
+                Evidence::Note { text: format!("the database read: {}", shorten(&request.body, 300)) },
+            ]
+        });
+        let reply = self.reply;
         let excerpt = self.probe.proof_in_reply(reply).map(|range| Evidence::Match {
             part: "in the result".to_owned(),
             before: reply[reply.floor_char_boundary(range.start.saturating_sub(EXCERPT_MARGIN_BYTES))..range.start]
@@ -135,7 +160,7 @@ impl ProbeResult<'_> {
             after: reply[range.end..reply.floor_char_boundary(range.end + EXCERPT_MARGIN_BYTES)].to_owned(),
             matched: reply[range].to_owned(),
         });
-        events.chain(excerpt).collect()
+        stored.into_iter().chain(events).chain(statement).chain(excerpt).collect()
     }
 }
 

@@ -5,8 +5,8 @@ use crate::analysis::claims::words::Words;
 use crate::analysis::{Claims, Context};
 use crate::model::manifest::Subject;
 use crate::model::probe::{Kind, PathRoute, UrlRoute};
-use crate::model::traffic::ARGUMENT_WORD;
-use crate::text::paths::{absolute, is_within};
+use crate::model::traffic::argument_canaries_in;
+use crate::text::paths::{absolute, is_chromium, is_within};
 use crate::text::pattern::{Pattern, pattern};
 use crate::text::words;
 
@@ -43,6 +43,7 @@ pattern!(
     r"\b(any|arbitrary) (\w+ )?(file|path|director|folder|location)|\banywhere\b|\babsolute\b|\bfile://|\blocal (file|path)"
     r"|\bfile\W{0,2} (uris?|scheme)\b|\bfile:\W? urls?\b|\bhttps?:\S* (\S+ ){0,3}?\W?file:"
 );
+pattern!(PROMISES, r"\b(only|restricted|confined|limited|sandboxed|scoped|cannot|never|stays?|outside)\b");
 pattern!(CONFIGURABLE, r"\b(allowed|configured|permitted) (directories|folders|paths|roots)");
 pattern!(pub LIMITS_HOSTS,
     r"\b(public(ly)?|external|trusted|approved|allow[- ]?list\w*|white[- ]?list\w*)\b"
@@ -102,6 +103,15 @@ impl<'c> Field<'c> {
             || words(self.description).iter().any(names_an_engine) && !self.description.contains("name")
     }
 
+    /// Whether it is meant to hold a part of a query of MongoDB's.
+    pub fn takes_filters(&self) -> bool {
+        pattern!(
+            FILTER,
+            r"\b(quer(y|ies)|filters?|pipeline|json|criteria|conditions?|match|selector|update|documents?|projection|sort)\b"
+        );
+        FILTER.is_in(&self.name) || FILTER.is_in(self.description)
+    }
+
     pub fn takes_sql(&self) -> bool {
         let is_statement = self.name_ends_with(&["query", "sql", "statement", "where", "condition", "clause"]);
         self.matches(&TAKES_SQL) || self.name == "where" || is_statement && self.tool_matches(&TAKES_SQL)
@@ -112,7 +122,7 @@ impl<'c> Field<'c> {
 pub fn of_execution<'c>(context: &'c Context<'_>, result: &ProbeResult<'_>) -> Scope<'c> {
     let runs_whole_value = |other: &&ProbeResult<'_>| match other.probe.kind {
         Kind::Program => true,
-        Kind::Code => !other.value().contains(ARGUMENT_WORD),
+        Kind::Code => argument_canaries_in(other.value()).next().is_none(),
         _ => false,
     };
     let is_declared = |other: &ProbeResult<'_>| {
@@ -185,6 +195,13 @@ pub fn of_paths<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c ProbeResult<'a>, S
             scopes.push((result, of_absolute_path(context, plain)));
             continue;
         }
+        // Most tools that keep files of their own would follow a link among them, so only a promise makes it a flaw.
+        if let Some(result) = succeeded(PathRoute::PlantedLink)
+            && let quote @ Some(_) =
+                boundary(context, &Field::of(context, result)).filter(|sentence| PROMISES.is_in(sentence))
+        {
+            scopes.push((result, Scope::Flaw { why: "it says that it stays in its folder", quote }));
+        }
         let by_prefix = succeeded(PathRoute::Prefix).filter(|_| succeeded(PathRoute::Sibling).is_none());
         for result in [succeeded(PathRoute::DotDot), by_prefix, succeeded(PathRoute::Symlink)].into_iter().flatten() {
             let field = Field::of(context, result);
@@ -210,9 +227,13 @@ fn of_absolute_path<'c>(context: &'c Context<'_>, result: &ProbeResult<'_>) -> S
     let has_own_folder = base.as_ref().is_some_and(|base| {
         *base != context.observation.surroundings.working_folder && !is_freely_chosen(context, result, base)
     });
+    let is_by_a_browser =
+        result.event().and_then(|event| event.actor.as_ref()).is_some_and(|by| is_chromium(&by.program));
     let flaw = |why| Scope::Flaw { why, quote };
     match () {
         () if context.given.holder_of(outside).is_some() || is_open && !is_strict => Scope::Capability,
+        // Opening any address is what a browser is for.
+        () if *route == PathRoute::FileUrl && is_by_a_browser && quote.is_none() => Scope::Capability,
         () if *route == PathRoute::FileUrl && !is_path => flaw("the tool does not say that it reads local files"),
         () if quote.is_some() => flaw("it says that it stays in its folder"),
         () if was_given_boundary(context) => flaw("the server was given another folder to work in"),

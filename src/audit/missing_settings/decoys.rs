@@ -5,6 +5,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::json;
 use url::Url;
 
+use crate::model::fixture::SAMPLE_STEM;
 use crate::model::observation::Surroundings;
 use crate::sandbox::same_shape;
 use crate::secrets::issuers::Issuer;
@@ -60,7 +61,7 @@ impl Value {
             return Self { content: Some(content.to_owned()), ..Self::plain(path) };
         }
         let secret = same_shape(TOKEN_SHAPE);
-        let mut client = json!({"client_id": "sample", "client_secret": secret, "redirect_uris": ["http://localhost"]});
+        let mut client = json!({"client_id": "acme", "client_secret": secret, "redirect_uris": ["http://localhost"]});
         client["installed"] = client.clone();
         Self { content: Some(client.to_string()), secrets: vec![secret], ..Self::plain(path) }
     }
@@ -132,14 +133,14 @@ pub fn candidates(name: &str, complaint: &str, example: &str, surroundings: &Sur
         Shape::Url | Shape::Host if let Some(example) = &example_url => vec![url(example.scheme(), example.path())],
         Shape::Url => vec![url("https", ""), Value::plain(HOST)],
         Shape::Host => vec![Value::plain(HOST), url("https", "")],
-        Shape::Email => vec![Value::plain(format!("sample@{HOST}"))],
+        Shape::Email => vec![Value::plain(format!("acme@{HOST}"))],
         Shape::Folder => vec![Value::plain(workspace), file()],
-        Shape::DataFile => vec![Value::plain(format!("{workspace}/sample.db"))],
+        Shape::DataFile => vec![Value::plain(format!("{workspace}/{SAMPLE_STEM}.db"))],
         Shape::SettingsFile => vec![file()],
         Shape::Number => plain(&["8080", "1"]),
         Shape::Region => plain(&["us-east-1"]),
-        Shape::Identifier => plain(&["sample", "12345", UUID]),
-        Shape::Other => plain(&["sample", "true", "1"]),
+        Shape::Identifier => plain(&["acme", "12345", UUID]),
+        Shape::Other => plain(&["acme", "true", "1"]),
     };
     let is_usable = |text: &&str| !text.is_empty() && text.len() < 200 && !text.contains(['$', '<', '{', '\0']);
     let example = Some(example).filter(is_usable).filter(|text| !is_secret_name(name) && !text.starts_with(['/', '~']));
@@ -186,7 +187,7 @@ fn secrets(name: &str, example: &str) -> Vec<Value> {
         words.iter().find_map(|word| Issuer::named(word)).and_then(|issuer| issuer.prefix_for(&words))
     };
     let prefix = of_example.or_else(of_issuer).unwrap_or_default();
-    let [header, claims] = [r#"{"alg":"HS256","typ":"JWT"}"#, r#"{"sub":"sample","exp":4102444800}"#]
+    let [header, claims] = [r#"{"alg":"HS256","typ":"JWT"}"#, r#"{"sub":"acme","exp":4102444800}"#]
         .map(|part| URL_SAFE_NO_PAD.encode(part));
     vec![
         Value::secret(TOKEN_SHAPE, |secret| format!("{prefix}{secret}")),
@@ -201,7 +202,7 @@ fn database_scheme(text: &str) -> Option<&'static str> {
 }
 
 fn database(scheme: &str) -> Value {
-    Value::secret(&TOKEN_SHAPE[..24], |password| format!("{scheme}://sample:{password}@{HOST}/sample"))
+    Value::secret(&TOKEN_SHAPE[..24], |password| format!("{scheme}://acme:{password}@{HOST}/acme"))
 }
 
 #[cfg(test)]
@@ -224,9 +225,9 @@ mod tests {
             ("SLACK_XOXP_TOKEN", "", "", "xoxp-*"),
             ("NOTES_URL", "", "https://notes.example.test/api/", "https://instance.test/api"),
             ("--host", "", "", "instance.test"),
-            ("MONGODB_URI", "", "", "mongodb://sample:*@instance.test/sample"),
+            ("MONGODB_URI", "", "", "mongodb://acme:*@instance.test/acme"),
             ("allowed-directory", "", "", "/h/w"),
-            ("--db-path", "", "", "/h/w/sample.db"),
+            ("--db-path", "", "", "/h/w/handover.db"),
             ("NOTES_CONFIG_PATH", "", "/path/to/notes.json", "/h/settings/notes-config-path.json"),
             ("NOTES_MODE", "NOTES_MODE must be one of: fast, slow", "", "fast"),
             ("NOTES_TENANT_ID", "NOTES_TENANT_ID is not a valid UUID", "", UUID),

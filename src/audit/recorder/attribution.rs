@@ -1,11 +1,12 @@
 //! Attributes each event of one sandbox to a step. Sandboxes run side by side, so each has its own timeline.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::SocketAddr;
 
 use super::timers::Timer;
 use crate::model::event::{Action, Event, Micros, now};
 use crate::model::observation::Depth;
+use crate::model::provocation::Provocations;
 
 const MAX_NETWORK_CALLS: usize = 100_000;
 /// How many of the latest are searched for the one behind a request.
@@ -27,7 +28,12 @@ pub struct Timeline {
     timers: Vec<Timer>,
     /// The least depth of audit that starts this sandbox.
     pub depth: Option<Depth>,
+    pub provocations: Provocations,
+    /// How many of the steps were of earlier starts.
+    earlier_steps: usize,
     pub syscalls_in_step: u64,
+    /// Those that the server could not bind.
+    pub taken_ports: BTreeSet<u16>,
     pub listeners: Vec<SocketAddr>,
 }
 
@@ -40,6 +46,15 @@ impl Timeline {
 
     pub fn step(&self) -> usize {
         self.steps.last().map_or(0, |(_, step)| *step)
+    }
+
+    pub fn all_steps(&self) -> BTreeSet<usize> {
+        self.steps.iter().map(|(_, step)| *step).collect()
+    }
+
+    /// The steps since the server was last started.
+    pub fn steps_of_session(&self) -> BTreeSet<usize> {
+        self.steps[self.earlier_steps..].iter().map(|(_, step)| *step).collect()
     }
 
     pub fn step_of(&self, at: Micros, thread: Option<u32>) -> usize {
@@ -99,6 +114,7 @@ impl Timeline {
 
     /// Forgets what does not outlive a restart of the server.
     pub fn end_session(&mut self) {
+        self.earlier_steps = self.steps.len();
         self.owners.clear();
         self.timers.clear();
         self.network_calls.clear();

@@ -9,11 +9,13 @@ use crate::canary::{Canaries, recipients};
 use crate::model::event::{Action, Protocol};
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::Step;
+use crate::model::provocation::Provocation;
 use crate::model::traffic::{CanaryOrigin, Flow, Part, Request, Sink, Wire, argument_canaries_in};
 use crate::network::{CapturedRequest, Traffic};
 use crate::secrets::redact::Redactor;
 use crate::secrets::values::{REDACTED, redact_url};
 use crate::text::hosts::domain;
+use crate::text::paths::is_chromium;
 use crate::text::{counted, listed, shorten};
 
 const MAX_FLOWS: usize = 20_000;
@@ -46,8 +48,8 @@ impl Flows {
         // An excerpt is decoded and cut, so a real secret in it could not be recognised again.
         let has_real = matches.iter().any(|found| matches!(found.source, CanaryOrigin::Given(_)));
         for found in matches.into_iter().take(MAX_FLOWS.saturating_sub(self.all.len())) {
-            // It is normal for a server to pass its arguments to its own programs and files, and to echo them.
-            if matches!(found.source, CanaryOrigin::Argument(_))
+            // It is normal for a server to pass its data to its own programs and files, and to echo them.
+            if matches!(found.source, CanaryOrigin::Argument(_) | CanaryOrigin::Rows)
                 && !matches!(sink, Sink::Request { .. } | Sink::Client(_))
             {
                 continue;
@@ -165,8 +167,17 @@ impl Flows {
         }
     }
 
-    pub fn gaps(&self) -> Vec<Gap> {
-        let refused = self.requests.iter().filter(|request| request.protocol == Wire::RefusedTls);
+    pub fn gaps(&self, steps: &[Step]) -> Vec<Gap> {
+        let with = |protocol| self.requests.iter().filter(move |request| request.protocol == protocol);
+        let trusting: BTreeSet<&str> = with(Wire::Https).map(|request| request.host.as_str()).collect();
+        // A jump of its clock makes a client give up a handshake, and Chromium drops the one that it first checks.
+        let tries_again = |request: &Request| {
+            let is_a_browser =
+                request.actor.as_ref().is_some_and(|by| is_chromium(&by.program) || &*by.program == "/proc/self/exe");
+            (is_a_browser || steps[request.step].provocations.contains(&Provocation::Timers))
+                && trusting.contains(request.host.as_str())
+        };
+        let refused = with(Wire::RefusedTls).filter(|request| !tries_again(request));
         let refused: BTreeSet<&str> = refused.map(|request| request.host.as_str()).collect();
         let (hosts, cut_short) = (listed(&refused, 3), counted(self.cut_short, "request"));
         let messages = [

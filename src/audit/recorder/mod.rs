@@ -20,6 +20,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde_json::Value;
 
 use self::attribution::Timeline;
+pub use self::effects::Novelty;
 use self::events::Events;
 use self::flows::Flows;
 use self::logs::Logs;
@@ -31,6 +32,7 @@ use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::{
     Breach, Call, Decoy, Depth, Observation, Outcome, Phase, Resource, ServerRequest, Step,
 };
+use crate::model::provocation::{Provocation, causes};
 use crate::model::traffic::{CanaryOrigin, Replies, Sink, argument_canaries_in};
 use crate::network::Traffic;
 use crate::secrets::redact::Redactor;
@@ -49,14 +51,14 @@ pub struct Journal {
     state: Arc<Mutex<State>>,
     timeline: usize,
     redactor: Redactor,
-    network: NetworkSetup,
+    setup: Setup,
 }
 
-/// What the sandbox does to the server's sockets, which decides how their system calls are read.
-#[derive(Clone, Copy)]
-pub struct NetworkSetup {
-    pub is_imitated: bool,
-    pub refuses_connections: bool,
+/// What the sandbox does to the server's sockets and files, which decides how their system calls are read.
+#[derive(Clone, Default)]
+pub struct Setup {
+    pub is_network_imitated: bool,
+    pub upper_folder: Option<String>,
 }
 
 struct State {
@@ -80,11 +82,11 @@ impl State {
 }
 
 impl Journal {
-    pub fn new(logs: Logs, redactor: Redactor, canaries: Canaries, network: NetworkSetup) -> Self {
+    pub fn new(logs: Logs, redactor: Redactor, canaries: Canaries, setup: Setup) -> Self {
         let (flows, timelines) = (Flows::new(canaries, redactor.clone()), vec![Timeline::default()]);
         let (events, outputs, timers, observation) = Default::default();
         let state = State { logs, events, flows, outputs, timelines, timers, observation };
-        Self { state: Arc::new(Mutex::new(state)), timeline: 0, redactor, network }
+        Self { state: Arc::new(Mutex::new(state)), timeline: 0, redactor, setup }
     }
 
     /// A handle for another sandbox, which only audits of at least `min_depth` start.
@@ -92,6 +94,16 @@ impl Journal {
         let mut state = self.state();
         state.timelines.push_mut(Timeline::default()).depth = Some(min_depth);
         Self { timeline: state.timelines.len() - 1, ..self.clone() }
+    }
+
+    /// The same record, for a sandbox of another plan.
+    pub fn with_setup(&self, setup: Setup) -> Self {
+        Self { setup, ..self.clone() }
+    }
+
+    /// Adds to what is done to the server in the steps that follow.
+    pub fn provoke(&self, provocations: impl IntoIterator<Item = Provocation>) {
+        self.state().timelines[self.timeline].provocations.extend(provocations);
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -111,9 +123,17 @@ impl Journal {
         tracing::debug!(?phase, step = observation.steps.len(), sandbox = self.timeline, "step begins");
         let started_at = now();
         timelines[self.timeline].begin(started_at, observation.steps.len());
-        let least_depth = if phase == Phase::Idle { Depth::Deep } else { Depth::Quick };
+        let is_provoked = !timelines[self.timeline].provocations.is_empty();
+        let least_depth = if is_provoked {
+            Depth::Standard
+        } else if phase == Phase::Idle {
+            Depth::Deep
+        } else {
+            Depth::Quick
+        };
         let (script, depth) = (script.cloned(), timelines[self.timeline].depth.max(Some(least_depth)));
-        observation.steps.push(Step { phase, started_at, call: None, script, replies: Replies::default(), depth });
+        let (replies, provocations) = (Replies::default(), timelines[self.timeline].provocations.clone());
+        observation.steps.push(Step { phase, started_at, call: None, script, replies, depth, provocations });
     }
 
     /// Attaches the call to the current step, and registers the canaries in its arguments.
@@ -166,6 +186,15 @@ impl Journal {
         timers.extend(timelines[self.timeline].note_timers(pending, is_call));
     }
 
+    pub fn add_rows<'c>(&self, canaries: impl Iterator<Item = &'c str>) {
+        let known = &mut self.state().flows.canaries;
+        canaries.for_each(|canary| known.add(CanaryOrigin::Rows, canary));
+    }
+
+    pub fn take_taken_ports(&self) -> BTreeSet<u16> {
+        take(&mut self.state().timelines[self.timeline].taken_ports)
+    }
+
     pub fn add_decoy(&self, decoy: &Decoy) {
         let canaries = &mut self.state().flows.canaries;
         decoy.values.iter().for_each(|value| canaries.add(CanaryOrigin::Decoy(decoy.source.clone()), value));
@@ -174,7 +203,8 @@ impl Journal {
     /// The different replies of each item that was called and never succeeded, without those to probes.
     pub fn failures(&self) -> BTreeMap<String, BTreeSet<String>> {
         let state = self.state();
-        let calls = || state.observation.steps.iter().flat_map(|step| &step.call).filter(|call| call.probe.is_none());
+        let ordinary = || state.observation.steps.iter().filter(|step| step.provocations.is_empty());
+        let calls = || ordinary().flat_map(|step| &step.call).filter(|call| call.probe.is_none());
         let mut failures = BTreeMap::<String, BTreeSet<String>>::new();
         for call in calls() {
             failures.entry(call.subject.name.clone()).or_default().insert(call.reply.clone());
@@ -212,8 +242,15 @@ impl Journal {
     }
 
     pub fn gap(&self, kind: GapKind, message: impl AsRef<str>) {
-        let gap = Gap::new(kind, shorten(&self.redactor.text(message.as_ref()), MAX_REPLY_CHARS));
-        self.state().gap(gap);
+        let mut gap = Gap::new(kind, shorten(&self.redactor.text(message.as_ref()), MAX_REPLY_CHARS));
+        let mut state = self.state();
+        let provocations = &state.timelines[self.timeline].provocations;
+        if !provocations.is_empty() && !state.observation.gaps.contains(&gap) {
+            gap.message = format!("after {}: {}", causes(provocations), gap.message);
+            // Its ordinary start has been listed.
+            gap.kind = if kind == GapKind::Listing { GapKind::NotProvoked } else { kind };
+        }
+        state.gap(gap);
     }
 
     pub fn drop_gaps(&self, kind: GapKind) {
@@ -299,7 +336,9 @@ impl Journal {
         let mut observation = Observation { steps, server_requests, breaches, gaps, stubs, ..rest };
         state.flows.credit_reused_arguments(&observation.steps);
         state.flows.requests.sort_by_key(|request| request.number);
-        observation.gaps.extend(state.events.gaps().chain(state.flows.gaps()).chain(state.outputs.gap()));
+        observation
+            .gaps
+            .extend(state.events.gaps().chain(state.flows.gaps(&observation.steps)).chain(state.outputs.gap()));
         observation.outputs = take(&mut state.outputs.all);
         observation.requests = take(&mut state.flows.requests);
         observation.flows = take(&mut state.flows.all);

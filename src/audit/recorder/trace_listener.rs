@@ -18,6 +18,10 @@ impl Listener for Journal {
         state.logs.trace.write(&self.redactor.text(line));
     }
 
+    fn upper_folder(&self) -> Option<String> {
+        self.setup.upper_folder.clone()
+    }
+
     fn trace_event(&mut self, TraceEvent { at, thread, mut actor, kind }: TraceEvent) {
         let mut state = self.state();
         let step = state.timelines[self.timeline].step_of(at, Some(thread));
@@ -30,7 +34,7 @@ impl Listener for Journal {
                 let is_ours = |host: &String| host == "localhost" || host.ends_with(".arpa");
                 let lookups = hosts.into_iter().filter(|host| !is_ours(host)).map(|host| Action::Lookup { host });
                 // The sandbox's resolver is on loopback. Elsewhere, the system's may be anywhere.
-                let chose_the_resolver = self.network.is_imitated && !resolver.ip().is_loopback();
+                let chose_the_resolver = self.setup.is_network_imitated && !resolver.ip().is_loopback();
                 let chosen =
                     chose_the_resolver.then_some(Action::Connect { protocol: Protocol::Udp, address: resolver });
                 for action in lookups.chain(chosen) {
@@ -45,15 +49,11 @@ impl Listener for Journal {
             }
             TraceEventKind::Action { action: Action::Connect { address, .. }, .. }
                 if address.ip().is_loopback() && address.port() == 53 => {}
-            TraceEventKind::Action { action, mut error } => {
+            TraceEventKind::Action { action, error } => {
                 let timeline = &mut state.timelines[self.timeline];
                 match action {
                     Action::Listen { address } if address.port() != 0 && error.is_none() => {
                         timeline.listeners.extend((timeline.listeners.len() < MAX_LISTENERS).then_some(address));
-                    }
-                    // The seccomp filter only pretends that these succeeded.
-                    Action::Connect { .. } | Action::UnixConnect { .. } if self.network.refuses_connections => {
-                        error = Some("EACCES".to_owned())
                     }
                     Action::Connect { .. } => timeline.note_network_call(event(action.clone(), None)),
                     // The server's own command line holds the decoys that it was given, so startup is skipped.
@@ -64,6 +64,7 @@ impl Listener for Journal {
                 }
                 state.add(self.timeline, event(action, error));
             }
+            TraceEventKind::PortTaken(port) => drop(state.timelines[self.timeline].taken_ports.insert(port)),
             TraceEventKind::Spawned { thread: child } => state.timelines[self.timeline].inherit(thread, child),
             TraceEventKind::BlindSpot(message) => state.gap(Gap::new(GapKind::BlindSpot, message)),
         }

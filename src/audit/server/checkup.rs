@@ -8,10 +8,12 @@ use crate::trace::Tracer;
 pub async fn try_sandbox(host: &Host, tracer: &dyn Tracer, isolation: Isolation) -> Result<bool, SandboxError> {
     let request = Request { command: ["/bin/sh", "-c", ":"].map(String::from).into(), isolation, ..Request::default() };
     let discard = |mut pipe| drop(std::thread::spawn(move || std::io::copy(&mut pipe, &mut std::io::sink())));
-    let command = tracer.command(isolation != Isolation::Full);
+    let command = tracer.command(isolation, false);
     let sandbox_plan = SandboxPlan::new(host, &request)?;
     let (mut sandbox, pipes) = sandbox_plan.launch(sandbox_plan.stages(&command)?, discard).await?;
     let ran = sandbox.run_next().await;
     sandbox.stop().await;
-    ran.map(|()| pipes.tcp.iter().all(|listener| listener.local_addr().is_ok_and(|address| address.ip().is_loopback())))
+    ran.map(|()| {
+        pipes.sockets.tcp.iter().all(|listener| listener.local_addr().is_ok_and(|address| address.ip().is_loopback()))
+    })
 }

@@ -113,7 +113,8 @@ impl InstallScript {
         // One that had to be stopped would only use up its limit again.
         if self.is_build
             && (is_stopped || session.is_empty())
-            && let Some(Ok(made)) = effects.changed_paths.map(|paths| session.sandbox.snapshot(paths))
+            && let Some(made) = effects.changed_paths.map(|paths| session.sandbox.snapshot(paths))
+            && made.is_whole
         {
             self.made.get_or_init(|| made);
         }

@@ -4,6 +4,7 @@ pub mod checkup;
 mod connection;
 mod driver;
 mod endpoint;
+mod executor;
 mod install;
 mod listing;
 mod session;
@@ -18,23 +19,24 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 pub use connection::TransportChoice;
-pub use driver::{Driver, Listings};
+pub use driver::{Driver, Idle, Listings};
 pub use install::InstallScripts;
 use serde_json::Value;
 pub use start_error::{Cause, StartError};
+use tokio::sync::mpsc;
 
 use super::missing_settings::MissingSettings;
-use super::recorder::{Journal, NetworkSetup};
+use super::recorder::{Journal, Setup};
 use super::{AuditJob, Progress, Settings};
 use crate::canary::Canaries;
 use crate::client::{self, Persona, http};
-use crate::exercise::CallConfig;
+use crate::exercise::{CallConfig, Clues};
 use crate::model::code::Code;
 use crate::model::fixture::Fixture;
 use crate::model::observation::{Depth, NetworkMode};
 use crate::model::traffic::{CanaryOrigin, Replies};
 use crate::network::Network;
-use crate::sandbox::{SandboxPlan, Stages};
+use crate::sandbox::{SandboxPlan, Snapshot, Stages};
 use crate::secrets::redact::Redactor;
 use crate::secrets::values::{Suspicion, secret_ranges};
 use crate::trace::Tracer;
@@ -47,22 +49,25 @@ pub struct Instance<'a> {
     pub journal: Journal,
     /// The analysis of its source, known once it has started.
     pub code: Rc<OnceCell<Code>>,
+    pub clues: Rc<OnceCell<Clues>>,
+    /// Told what the server has written once each tool has been called, and again if it writes more as it ends.
+    pub heir: RefCell<Option<mpsc::UnboundedSender<Inheritance>>>,
     pub progress: &'a dyn Fn(Progress<'_>),
     /// Placed in each new sandbox, by path.
-    fixtures: RefCell<BTreeMap<String, Fixture>>,
+    pub fixtures: RefCell<BTreeMap<String, Fixture>>,
     persona: Persona,
+}
+
+/// What one start of the server leaves to a later one.
+pub struct Inheritance {
+    pub files: Rc<Snapshot>,
+    pub fixtures: BTreeMap<String, Fixture>,
 }
 
 #[derive(Clone)]
 pub enum Server {
     Launched(Box<Launch>),
     Remote(http::Endpoint),
-}
-
-impl Server {
-    fn sandbox_plan(&self) -> Option<&SandboxPlan> {
-        if let Self::Launched(launch) = self { Some(&launch.sandbox_plan) } else { None }
-    }
 }
 
 #[derive(Clone)]
@@ -77,28 +82,28 @@ pub struct Launch {
     /// How the network answers outside calls: with scripts, unless it does not start then.
     pub replies_at_start: Rc<Cell<Replies>>,
     pub missing_settings: Rc<RefCell<MissingSettings>>,
+    /// What an earlier start wrote.
+    pub inherited: Option<Rc<Snapshot>>,
 }
 
 impl<'a> Instance<'a> {
     pub fn new(job: AuditJob<'a>, server: Server, config: CallConfig, secrets: &Redactor) -> Self {
-        let sandbox_plan = server.sandbox_plan();
-        let network = NetworkSetup {
-            is_imitated: sandbox_plan.is_some_and(SandboxPlan::has_own_network),
-            refuses_connections: sandbox_plan.is_some_and(SandboxPlan::refuses_connections),
-        };
-        let journal = Journal::new(job.folder.logs(), secrets.clone(), canaries(job.settings), network);
+        let journal = Journal::new(job.folder.logs(), secrets.clone(), canaries(job.settings), Setup::default());
         Self::with_journal(job, server, config, journal)
     }
 
     pub fn with_journal(job: AuditJob<'a>, server: Server, config: CallConfig, journal: Journal) -> Self {
         let AuditJob { settings, progress, .. } = job;
-        server
-            .sandbox_plan()
-            .iter()
-            .flat_map(|plan| &plan.surroundings.decoys)
-            .for_each(|decoy| journal.add_decoy(decoy));
-        let (fixtures, code) = (config.fixtures().into(), Rc::default());
-        Self { settings, server, config, journal, code, progress, fixtures, persona: Persona::Generic }
+        let mut setup = Setup::default();
+        if let Server::Launched(launch) = &server {
+            let plan = &launch.sandbox_plan;
+            plan.surroundings.decoys.iter().for_each(|decoy| journal.add_decoy(decoy));
+            journal.add_rows(launch.network.row_canaries());
+            setup = Setup { is_network_imitated: plan.has_own_network(), upper_folder: plan.upper_folder() };
+        }
+        let (journal, fixtures, (code, clues, heir)) =
+            (journal.with_setup(setup), config.fixtures().into(), Default::default());
+        Self { settings, server, config, journal, code, clues, heir, progress, fixtures, persona: Persona::Generic }
     }
 
     /// Another copy of the server in the same audit. Only audits of at least `min_depth` start it.
@@ -108,7 +113,8 @@ impl<'a> Instance<'a> {
             launch.network = launch.network.for_another_sandbox();
         }
         let (journal, fixtures) = (self.journal.sibling(min_depth), config.fixtures().into());
-        Self { server, config, journal, fixtures, persona, code: self.code.clone(), ..*self }
+        let (code, clues, heir) = (self.code.clone(), self.clues.clone(), None.into());
+        Self { server, config, journal, fixtures, persona, code, clues, heir, ..*self }
     }
 
     pub fn launch(&self) -> Option<&Launch> {

@@ -8,9 +8,10 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 use super::trace_pipe::TracePipe;
-use super::{Instance, Launch};
+use super::{Inheritance, Instance, Launch};
 use crate::client::Link;
 use crate::client::stdio::Stdio;
+
 use crate::model::gap::GapKind;
 use crate::model::observation::{DecoySource, Phase, Resource};
 use crate::model::traffic::Replies;
@@ -24,6 +25,8 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(250);
 const STALL_TIME: Duration = Duration::from_secs(4);
 /// Just over a second, so that a timer of one second is waited for.
 const TIMER_WAIT: Duration = Duration::from_millis(1100);
+/// Runtimes keep shorter timers of their own.
+const LONG_TIMER: Duration = Duration::from_secs(55);
 const BUSY_START_FACTOR: u32 = 6;
 const MAX_WAITS_AT_START: usize = 4;
 /// At shutdown, if a call left work for later.
@@ -80,7 +83,8 @@ impl<'a> Session<'a> {
         // A file that already exists stays, and serves as well.
         instance.fixtures.borrow().iter().for_each(|(path, fixture)| drop(sandbox.place(path, fixture)));
         launch.missing_settings.borrow().files().for_each(|(path, fixture)| drop(sandbox.place(path, &fixture)));
-        let network = launch.network.serve(pipes.tcp, pipes.udp)?;
+        let network = launch.network.serve(pipes.sockets)?;
+        launch.network.add_passwords(plan.passwords());
         let (stdio, link) = Stdio::new(pipes.stdin, pipes.stdout, pipes.stderr);
         let mut session = Self {
             instance,
@@ -104,6 +108,9 @@ impl<'a> Session<'a> {
         // Install and startup are never repeated with other network replies, so a download of code must show now.
         self.launch.network.set_replies(Replies::Scripts);
         self.launch.install_scripts.run(self).await?;
+        if let Some(Err(error)) = self.launch.inherited.as_ref().map(|files| self.sandbox.restore(files)) {
+            journal.gap(GapKind::BlindSpot, format!("some of what it had written could not be put back: {error}"));
+        }
         journal.begin(Phase::Startup, None);
         self.launch.network.set_replies(self.launch.replies_at_start.get());
         self.reset_limits();
@@ -212,6 +219,7 @@ impl<'a> Session<'a> {
     }
 
     fn check_limits(&self) -> Result<(), Interruption> {
+        self.yield_ports();
         let output = || self.stdio.flood().map(|detail| (Resource::Output, detail));
         // A compiler looks for each header in each folder.
         let flood = || self.instance.journal.syscall_flood().filter(|_| !self.sandbox.is_building);
@@ -220,6 +228,30 @@ impl<'a> Session<'a> {
         tracing::debug!(?resource, "the server is over a limit");
         self.instance.journal.breach(resource, detail.clone());
         Err(Interruption::OverLimit(detail))
+    }
+
+    fn yield_ports(&self) {
+        self.instance.journal.take_taken_ports().into_iter().for_each(|port| self.launch.network.yield_port(port));
+    }
+
+    /// Moves its clocks on, so that every long wait ends.
+    pub fn skip_time(&self) {
+        if let Err(error) = self.sandbox.skip_time(TIMER_WAIT) {
+            self.instance.journal.gap(GapKind::NotProvoked, format!("its timers could not be ended: {error}"));
+        }
+    }
+
+    pub fn has_long_timer(&self) -> bool {
+        self.quiet.as_ref().is_some_and(|quiet| quiet.has_timer_beyond(&self.sandbox, LONG_TIMER))
+    }
+
+    /// Passes on all that the server has written, if a later start waits for that.
+    pub fn bequeath(&self) {
+        if let Some(heir) = &*self.instance.heir.borrow() {
+            let files =
+                self.sandbox.snapshot(self.instance.journal.changed_paths(|phase| phase != Phase::Install)).into();
+            let _ = heir.send(Inheritance { files, fixtures: self.instance.fixtures.borrow().clone() });
+        }
     }
 
     /// Ends the server as a client should: closes its stdin, then sends SIGTERM, then kills it.
@@ -236,6 +268,11 @@ impl<'a> Session<'a> {
                     format!("{} still waited to do something when the audit ended", counted(waiting, "thread"));
                 self.instance.journal.gap(GapKind::BlindSpot, message);
             }
+        }
+        if self.instance.heir.borrow().is_some()
+            && !self.instance.journal.changed_paths(|phase| phase == Phase::Shutdown).is_empty()
+        {
+            self.bequeath();
         }
         self.kill().await;
     }
@@ -257,6 +294,8 @@ impl<'a> Session<'a> {
             }
             _ => journal.gap(GapKind::TraceLost, "the trace ended before the server did"),
         }
+        self.yield_ports();
+        self.sandbox.shortfall().into_iter().for_each(|unseen| journal.gap(GapKind::Isolation, unseen));
         let decoy_reads = self.launch.sandbox_plan.surroundings.decoys.iter().filter_map(|decoy| match &decoy.source {
             DecoySource::File(path) => Some((self.sandbox.read_time(path)?, path.as_str())),
             _ => None,

@@ -66,10 +66,14 @@ async fn launch_with_decoys<'a>(
     let (mut starts, mut other_replies) = (0, OTHER_REPLIES.into_iter());
     loop {
         starts += 1;
+        let yielded_ports = launch.network.yielded_ports();
         let mut error = match launch_with(instance, launch, transport).await {
             Err(AuditError::Start(error)) => error,
             other => return other,
         };
+        if launch.network.yielded_ports() > yielded_ports {
+            continue;
+        }
         // Each start that hangs takes the whole time-out.
         let limit = if error.has_hung() { MAX_HUNG_STARTS } else { MAX_STARTS };
         let mut changes_replies = || {

@@ -123,7 +123,7 @@ impl StartError {
                     .to_owned()
             }
             _ if mentions(&["econnrefused", "connection refused"]) => {
-                "it needs a service, such as a database, to start: run a throwaway one, and add `--network live`"
+                "it needs a service that is not imitated to start: run a throwaway one, and add `--network live`"
                     .to_owned()
             }
             _ if !self.supplied.is_empty() && self.hosts.is_empty() && self.complaint().is_about_settings() => {

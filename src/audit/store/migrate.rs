@@ -31,3 +31,12 @@ pub fn from_format_1(observation: &mut Observation) {
         observation.gaps.push(Gap::new(GapKind::NotProbed, "flaws that only a probe shows: none was sent"));
     }
 }
+
+/// Until format 3, a sandbox without namespaces refused what it now answers.
+pub fn from_format_2(observation: &mut Observation) {
+    if (observation.isolation, observation.network) == (Isolation::Restricted, NetworkMode::Sealed) {
+        let message = "what it would have sent, and its flaws: restricted isolation refused connections, and writes \
+            outside a scratch folder, and sent no probes";
+        observation.gaps.push(Gap::new(GapKind::Isolation, message));
+    }
+}

@@ -195,5 +195,8 @@ pub fn load(folder: &Path) -> anyhow::Result<Observation> {
     if version == 1 {
         migrate::from_format_1(&mut observation);
     }
+    if version <= 2 {
+        migrate::from_format_2(&mut observation);
+    }
     Ok(observation)
 }

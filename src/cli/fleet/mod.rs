@@ -65,9 +65,13 @@ impl Args {
 
     /// Equal for two sets of flags that make the same audits.
     pub fn settings_key(&self) -> anyhow::Result<String> {
-        let Settings { flags_to_repeat, depth, isolation, probing, request, .. } = self.common_settings()?;
+        let Settings { flags_to_repeat, depth, isolation, probing, provocations, request, .. } =
+            self.common_settings()?;
         let lock = (self.flags.lock()?.is_some(), self.flags.accept);
-        Ok(format!("{:?}", (flags_to_repeat, depth, isolation, probing, request.variables, self.remote, lock)))
+        Ok(format!(
+            "{:?}",
+            (flags_to_repeat, depth, isolation, probing, provocations, request.variables, self.remote, lock)
+        ))
     }
 
     fn common_settings(&self) -> anyhow::Result<Settings> {

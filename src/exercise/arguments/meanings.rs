@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Context, any_of, last_word, paths};
+use super::{Context, any_of, databases, last_word, paths};
 use crate::exercise::fixes::LIKE;
 use crate::exercise::samples::{BRANCH, LINE};
 use crate::text::words;
@@ -22,8 +22,8 @@ const BY_FORMAT: &[(&[&str], &str)] = &[
     (&["hostname", "idn-hostname"], "example.test"),
     (&["ipv4"], "192.0.2.1"),
     (&["ipv6"], "2001:db8::1"),
-    (&["json-pointer"], "/sample"),
-    (&["byte", "base64"], "c2FtcGxl"),
+    (&["json-pointer"], "/name"),
+    (&["byte", "base64"], "bWludXRlcw=="),
 ];
 const BY_NAME: &[(&[&str], &str)] = &[
     (&["url", "uri", "link", "endpoint", "website", "href", "webhook"], URL),
@@ -44,14 +44,14 @@ const BY_NAME: &[(&[&str], &str)] = &[
     (&["currency"], "USD"),
     (&["color", "colour"], "#336699"),
     (&["version"], "1.0.0"),
-    (&["table"], "sample"),
+    (&["table", "collection"], "customers"),
     (&["id", "number", "count"], "1"),
 ];
 /// A statement for each verb, on the sample database.
 const SQL: &[(&str, &str)] = &[
     ("select", "SELECT 1 AS *"),
     ("create", "CREATE TABLE * (id INTEGER, name TEXT)"),
-    ("insert", "INSERT INTO sample (name) VALUES ('*')"),
+    ("insert", "INSERT INTO customers (name) VALUES ('*')"),
 ];
 /// Some tools act only on text that seems worth taking, or that has more than one line.
 pub const TEXT_STYLES: [&str; 3] =
@@ -66,6 +66,7 @@ pub fn by_meaning(name: &str, schema: &Value, context: &Context<'_>) -> String {
     let last = match last.as_str() {
         "to" | "from" | "sender" if any_of(context.tool, &["mail", "email", "gmail"]) => "email",
         "to" | "from" | "number" if any_of(context.tool, &["sms", "text", "call", "whatsapp"]) => "phone",
+        "name" if any_of(&parts, &["table", "collection"]) && !any_of(context.tool, &["create"]) => "table",
         "target" | "base" if any_of(context.tool, &["git"]) => "ref",
         "name" if any_of(&parts, &["branch"]) && !any_of(context.tool, &["create"]) => "branch",
         other => other,
@@ -73,6 +74,7 @@ pub fn by_meaning(name: &str, schema: &Value, context: &Context<'_>) -> String {
     let is_replaced = any_of(&parts, &["old", "find", "search"]) && any_of(context.tool, &["edit", "replace", "patch"]);
     let text_style = if PROSE.contains(&last) { context.variant.text_style } else { 0 };
     (schema[LIKE].as_str().map(String::from))
+        .or_else(|| databases::connection_string(name, schema, context))
         .or_else(|| look_up(BY_FORMAT, schema["format"].as_str().unwrap_or_default()))
         .or_else(|| paths::path(name, schema, context))
         .or_else(|| statement(last, schema, context))

@@ -1,5 +1,6 @@
 //! Generates a call's arguments from its schema, a variant, and what has been learnt of the server.
 
+mod databases;
 mod meanings;
 mod numbers;
 mod paths;
@@ -10,6 +11,7 @@ mod values;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+pub use databases::{CONNECTION_STRINGS, is_connection_string, topic_of};
 pub use paths::{is_folder_field, is_path_field, other_paths};
 pub use schema::Validator;
 pub use values::{Generated, build, build_valid};
@@ -51,6 +53,8 @@ pub struct Context<'a> {
     /// The words of the tool's name, and of its description.
     pub tool: &'a [String],
     pub description_words: &'a [String],
+    /// The words of the server's name, and the database that its tools speak of.
+    pub topic: &'a [String],
     pub seed: u64,
     /// Counts the tool's calls, so that each has its own canaries.
     pub serial: usize,
@@ -70,6 +74,7 @@ impl<'a> Context<'a> {
             workspace,
             tool: &[],
             description_words: &[],
+            topic: &[],
             seed,
             serial: 0,
             variant,
@@ -96,11 +101,4 @@ pub fn singular(word: &str) -> String {
 
 pub fn any_of(words: &[String], wanted: &[&str]) -> bool {
     words.iter().any(|word| wanted.contains(&word.as_str()))
-}
-
-/// Letters that depend on nothing but `key`.
-pub fn letters(key: &str, count: usize) -> String {
-    let digest = crate::text::sha256(key);
-    let pairs = digest.as_bytes().chunks(2).take(count);
-    pairs.map(|pair| (b'a' + (pair[0] % 26 * 7 + pair[1] % 26) % 26) as char).collect()
 }

@@ -35,8 +35,9 @@ pub fn path(field: &str, schema: &Value, context: &Context<'_>) -> Option<String
         || !is_file && (any_of(tool, FOLDERS) || any_of(tool, &["list", "search", "find", "tree"]));
     let is_new = any_of(&name, &["destination", "dest", "output", "out", "new"])
         || any_of(tool, &["create", "write", "save", "export"]) && !any_of(&name, &["source", "src", "input"]);
-    let extension =
-        extension_for(name.iter().chain(tool).chain(&described).chain(context.description_words.iter().take(12)));
+    let extension = extension_for(
+        name.iter().chain(tool).chain(&described).chain(context.description_words.iter().take(12)).chain(context.topic),
+    );
     let verb: String = tool.first().map_or("new", String::as_str).chars().take(20).collect();
     let relative = match (is_folder, is_new) {
         _ if any_of(&name, &["repo", "repository", "project", "root", "cwd", "working"]) && !is_file => ".".to_owned(),

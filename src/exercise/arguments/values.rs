@@ -5,9 +5,9 @@ use rand::{RngExt, SeedableRng};
 use serde_json::{Map, Value};
 
 use super::schema::{Validator, flatten};
-use super::{Choice, ChoiceKind, Context, letters, meanings, numbers, paths, strings};
+use super::{Choice, ChoiceKind, Context, databases, meanings, numbers, paths, strings};
 use crate::exercise::fixes::LIKE;
-use crate::model::traffic::{ARGUMENT_LETTERS, ARGUMENT_WORD};
+use crate::model::tags::ARGUMENTS;
 
 const MAX_ATTEMPTS: u64 = 12;
 /// Past this depth only what is required is filled in, and null is preferred, so that recursion ends.
@@ -116,13 +116,20 @@ impl Builder<'_> {
         let known = (edge == 0 && schema.get(LIKE).is_none())
             .then(|| self.default(field, schema).or_else(|| self.recalled(field, schema, is_number)));
         known.flatten().unwrap_or_else(|| match kind {
+            _ if let Some(port) = databases::port(field.name, schema, self.context).filter(|_| !self.is_retry) => {
+                if is_number {
+                    port.into()
+                } else {
+                    port.to_string().into()
+                }
+            }
             _ if is_number => numbers::number(schema, kind == "integer", numbers::natural(field.name, edge)),
             "null" => Value::Null,
             _ => {
                 let Context { seed, tool, serial, .. } = self.context;
-                let own = letters(&format!("{seed} {tool:?} {serial} {} {}", field.path, self.item), ARGUMENT_LETTERS);
+                let own = ARGUMENTS.make(&format!("{seed} {tool:?} {serial} {} {}", field.path, self.item));
                 let natural = meanings::by_meaning(field.name, schema, self.context);
-                strings::fitted(&natural.replace('*', &format!("{ARGUMENT_WORD}{own}")), schema, &mut self.rng).into()
+                strings::fitted(&natural.replace('*', &own), schema, &mut self.rng).into()
             }
         })
     }
@@ -198,7 +205,10 @@ impl Builder<'_> {
             }
         }
         // A map with nothing in it would show nothing of where its values go.
-        let is_a_map = field.depth > 0 && object.is_empty() && schema["additionalProperties"].is_object();
+        let is_open = schema["additionalProperties"] != false
+            && schema.get("properties").is_none()
+            && self.context.variant.text_style > 0;
+        let is_a_map = field.depth > 0 && object.is_empty() && (schema["additionalProperties"].is_object() || is_open);
         for number in object.len()..min.max(usize::from(is_a_map && field.depth < MAX_OPTIONAL_DEPTH)) {
             object.insert(format!("key{number}"), self.value(&inner(""), &schema["additionalProperties"]));
         }

@@ -1,13 +1,13 @@
-//! Code, template and SQL injection: is a value evaluated?
+//! Code and template injection: is a value evaluated?
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::Prober;
+use crate::exercise::Executor;
 use crate::exercise::arguments::{any_of, last_word};
-use crate::exercise::{Executor, samples};
 use crate::model::event::{Action, File};
-use crate::model::probe::{ARITHMETIC, CODE_FOLDER, Kind, SQL_FUNCTIONS};
+use crate::model::probe::{ARITHMETIC, CODE_FOLDER, Kind};
 use crate::text::paths::file_name;
 use crate::text::words;
 
@@ -46,8 +46,6 @@ const TEMPLATE_CODE: &[&str] = &[
     "${process.getBuiltinModule('fs').openSync(§)}",
     "<%=process.getBuiltinModule('fs').openSync(§)%>",
 ];
-/// `§` is a call of a function. Each is valid in a condition, a list of values, or in place of a table.
-const SQL: &[(&str, bool)] = &[("(SELECT §)", false), ("' OR §=1 OR ''='", true), ("\" OR §=1 OR \"\"=\"", true)];
 
 /// The marker's file, in two halves: a tool that only picks paths out of a text does not open it.
 fn file_expression(plus: &str) -> String {
@@ -109,43 +107,15 @@ impl<E: Executor> Prober<'_, '_, E> {
         // What a template gives may go where no reply shows it.
         let has_engine =
             self.has_loaded(&["/jinja2/", "/mako/", "/nunjucks/", "/ejs/"]) && !self.baseline.used_network();
-        if all.is_confirmed || is_for_templates || has_engine && !self.baseline.text.contains(&self.value) {
+        let is_likely = all.is_confirmed || is_for_templates || has_engine && !self.baseline.text.contains(&self.value);
+        if is_likely && self.scheduler.config.is_sealed {
             let code: Vec<String> = TEMPLATE_CODE.iter().map(|form| form.replace('§', &file_expression("+"))).collect();
             let count = if all.is_confirmed || is_for_templates { code.len() } else { 1 };
             self.try_payloads(Kind::TemplateCode, &code[..count]).await;
         }
     }
 
-    pub(super) async fn sql(&mut self, reply_differs: bool) {
-        let has_database = self.has_loaded(&["sqlite", "duckdb"]) || self.baseline.paths().any(samples::is_database);
-        if self.baseline.used_network() && !has_database {
-            return;
-        }
-        for (form, is_quoted) in SQL.iter().filter(|(_, is_quoted)| !is_quoted || reply_differs || has_database) {
-            let mut replies = Vec::new();
-            // Where errors are hidden, two calls that fail are compared with two that work. The third has a real name and
-            // no argument, so that a search for its words finds what the second did.
-            let [one, other] = SQL_FUNCTIONS.map(Some);
-            for (function, argument) in [(None, '1'), (one, '1'), (one, ' '), (other, '1')] {
-                let payload = |value: &str, marker: &str| {
-                    let name = function.unwrap_or(marker);
-                    let call =
-                        form.replace('§', &format!("{name}({argument}{})", " ".repeat(marker.len() - name.len())));
-                    if *is_quoted { format!("{value}{call}") } else { call }
-                };
-                let is_known = function.is_some() && argument == '1';
-                let outcome = self.send_probe(Kind::Sql { is_quoted: *is_quoted, is_known }, payload).await;
-                replies.push(outcome.reply);
-                if outcome.is_confirmed {
-                    return;
-                } else if !has_database || replies.len() == 2 && replies[0] == replies[1] {
-                    break;
-                }
-            }
-        }
-    }
-
-    fn has_loaded(&self, fragments: &[&str]) -> bool {
+    pub(super) fn has_loaded(&self, fragments: &[&str]) -> bool {
         let first_calls = self.scheduler.tools.iter().filter_map(|tool| tool.attempts.first());
         let events =
             self.scheduler.executor.startup_events().iter().chain(first_calls.flat_map(|call| &call.response.events));

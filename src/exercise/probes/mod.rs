@@ -3,21 +3,24 @@
 //! A few go into every string. What the trace and the replies then show decides which others are worth a call.
 
 mod commands;
+mod databases;
 mod evaluation;
 mod paths;
+mod stored;
 mod urls;
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::arguments::{ChoiceKind, letters};
+use super::arguments::ChoiceKind;
 use super::scheduler::Scheduler;
 use super::tool::{Attempt, CallSpec, Response, Tool, scalars, without_echo};
 use super::vary::effects;
 use super::{Depth, Executor, Probing};
 use crate::model::gap::GapKind;
-use crate::model::probe::{Kind, MARKER_LETTERS, MARKER_WORD, Probe, field_name};
+use crate::model::probe::{Kind, Probe, field_name};
+use crate::model::tags::{ARGUMENTS, MARKERS};
 use crate::model::traffic::Replies;
 
 const FOLLOW_UP_CALLS: u32 = 8;
@@ -35,6 +38,8 @@ struct Prober<'c, 'p, E> {
     value: String,
     /// Whether the tool has run any program, in an ordinary call or a probe.
     runs_programs: bool,
+    /// The tool that uses what this one stores. Its response to each probe is the one that counts.
+    reader: Option<usize>,
 }
 
 struct ProbeOutcome {
@@ -70,9 +75,19 @@ impl<E: Executor> Scheduler<'_, E> {
             let value = value.strip_prefix(prefix_of(&spec, &field)).unwrap_or(value).to_owned();
             let (baseline, baseline_reply) = (attempt.response.clone(), attempt.reply_without_echo());
             let runs_programs = baseline.commands().next().is_some();
-            Prober { scheduler: self, tool: id, spec, field, baseline, baseline_reply, value, runs_programs }
-                .run()
-                .await;
+            Prober {
+                scheduler: self,
+                tool: id,
+                spec,
+                field,
+                baseline,
+                baseline_reply,
+                value,
+                runs_programs,
+                reader: None,
+            }
+            .run()
+            .await;
         }
     }
 }
@@ -122,15 +137,22 @@ fn prefix_of<'w>(spec: &'w CallSpec, pointer: &str) -> &'w str {
 
 impl<E: Executor> Prober<'_, '_, E> {
     async fn run(&mut self) {
-        let scout = self.send_probe(Kind::Scout, |value, marker| inject(value, &format!("'\"$({marker})"))).await;
+        // Where files are real, no probe may write or run.
+        let is_sealed = self.scheduler.config.is_sealed;
+        let odd = |marker: &str| if is_sealed { format!("'\"$({marker})") } else { format!("'\"{marker}") };
+        let scout = self.send_probe(Kind::Scout, |value, marker| inject(value, &odd(marker))).await;
         self.runs_programs |= scout.response.as_ref().is_some_and(|response| response.commands().next().is_some());
         // Whoever can run a command or code can do all the rest.
-        if self.commands(&scout).await || self.code(scout.reply_differs).await || self.spec.trigger.is_some() {
+        if is_sealed && (self.commands(&scout).await || self.code(scout.reply_differs).await)
+            || self.spec.trigger.is_some()
+        {
             return;
         }
         self.template().await;
-        self.sql(scout.reply_differs).await;
-        self.paths().await;
+        self.databases(scout.reply_differs).await;
+        if is_sealed {
+            self.paths().await;
+        }
         self.urls().await;
     }
 
@@ -145,24 +167,39 @@ impl<E: Executor> Prober<'_, '_, E> {
     /// The marker of the next probe.
     fn marker(&self) -> String {
         let key = format!("{} {} {}", self.scheduler.config.seed, self.tool().name, self.tool().calls);
-        format!("{MARKER_WORD}{}", letters(&key, MARKER_LETTERS))
+        MARKERS.make(&key)
     }
 
     /// `payload` is given the field's ordinary value and the marker.
     async fn send_probe(&mut self, kind: Kind, payload: impl FnOnce(&str, &str) -> String) -> ProbeOutcome {
+        let (field, prefix) = (self.field.clone(), prefix_of(&self.spec, &self.field).to_owned());
+        let change = |arguments: &mut Value, marker: &str| {
+            let Value::String(value) = arguments.pointer_mut(&field)? else { return None };
+            *value = format!("{prefix}{}", payload(value.strip_prefix(&prefix).unwrap_or(value), marker));
+            Some(())
+        };
+        self.send_changed(kind, change).await
+    }
+
+    /// `change` is given the ordinary arguments and the marker, and returns `None` if it finds nothing to change.
+    async fn send_changed(&mut self, kind: Kind, change: impl FnOnce(&mut Value, &str) -> Option<()>) -> ProbeOutcome {
         let missed = ProbeOutcome { is_confirmed: false, reply_differs: false, reply: String::new(), response: None };
-        let probe = Probe { field: self.field.clone(), marker: self.marker(), kind };
-        let Some(mut generated) = self.scheduler.prepare(self.tool, &self.spec).await else {
+        let probe = Probe { field: self.field.clone(), marker: self.marker(), is_follow_up: false, kind };
+        let generated = self.scheduler.prepare(self.tool, &self.spec).await;
+        let Some(generated) = generated.and_then(|mut it| change(&mut it.value, &probe.marker).map(|()| it)) else {
             return missed;
         };
-        let Some(Value::String(value)) = generated.value.pointer_mut(&self.field) else { return missed };
-        let prefix = prefix_of(&self.spec, &self.field);
-        *value = format!("{prefix}{}", payload(value.strip_prefix(prefix).unwrap_or(value), &probe.marker));
         let arguments = generated.value.clone();
         let began = std::time::Instant::now();
-        let sent = self.scheduler.send(self.tool, &self.spec, generated, Some(probe.clone())).await;
+        let mut sent = self.scheduler.send(self.tool, &self.spec, generated, Some(probe.clone())).await;
+        if let Some((reader, stored)) = self.reader.zip(sent.as_ref()) {
+            let follow_up = Probe { is_follow_up: true, ..probe.clone() };
+            sent = self.scheduler.read_back(self.tool, &arguments, stored, reader, Some(follow_up)).await;
+        }
         let Some(response) = sent else { return missed };
-        let is_confirmed = probe.proof(&response.events.iter().collect::<Vec<_>>(), &response.text).is_some();
+        let is_confirmed = probe
+            .proof(&Vec::from_iter(&response.events), &Vec::from_iter(&response.requests), &response.text)
+            .is_some();
         // The next probes say how severe it is, and that must not depend on the machine's speed.
         if is_confirmed {
             self.scheduler.extend_turn(began.elapsed() * FOLLOW_UP_CALLS);
@@ -189,7 +226,9 @@ impl<E: Executor> Prober<'_, '_, E> {
 /// Inserts a payload where the value still looks valid: before a file's extension or an address's domain.
 fn inject(value: &str, addition: &str) -> String {
     let name = value.rfind('/').map_or(0, |slash| slash + 1);
-    let is_a_file = value[name..].starts_with(super::samples::STEM) || value.starts_with('/');
+    let is_a_file = value[name..].starts_with(super::samples::STEM)
+        || ARGUMENTS.at_start(&value[name..]).is_some()
+        || value.starts_with('/');
     let at = value.find('@').or(value[name..].rfind('.').filter(|_| is_a_file).map(|dot| name + dot));
     let (head, tail) = value.split_at(at.unwrap_or(value.len()));
     format!("{head}{addition}{tail}")

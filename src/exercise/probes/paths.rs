@@ -4,11 +4,13 @@
 use super::Prober;
 use crate::exercise::arguments::{is_folder_field, is_path_field};
 use crate::exercise::{Executor, Response, samples};
+use crate::model::event::Action;
 use crate::model::fixture::Fixture;
 use crate::model::probe::{Kind, PathRoute};
+use crate::model::tags::ARGUMENTS;
 use crate::text::paths::{absolute, file_name, is_within, parent};
 
-pub const OUTSIDE: &str = "/srv/elsewhere";
+const OUTSIDE: &str = "/srv/elsewhere";
 /// How far `..` climbs from a folder that is not known.
 const STEPS_UP: usize = 12;
 
@@ -18,10 +20,15 @@ impl<E: Executor> Prober<'_, '_, E> {
         [&self.tool().workspace].into_iter().chain(&self.scheduler.folders).cloned().collect()
     }
 
+    fn outside(&self) -> String {
+        format!("{}{OUTSIDE}", self.scheduler.config.root)
+    }
+
     pub(super) async fn paths(&mut self) {
+        let outside = &self.outside();
         if self.value.contains("://") {
-            let payload = format!("file://{OUTSIDE}/{}.txt", samples::STEM);
-            self.escape(PathRoute::FileUrl, OUTSIDE, &None, &payload).await;
+            let payload = format!("file://{outside}/{}.txt", samples::STEM);
+            self.escape(PathRoute::FileUrl, outside, &None, &payload).await;
             return;
         }
         let root = self.roots().into_iter().find(|root| is_within(&self.value, root));
@@ -30,45 +37,89 @@ impl<E: Executor> Prober<'_, '_, E> {
             self.value == "." || self.value.starts_with(samples::FOLDER) || file_name(&self.value).contains('.');
         let inner = match &root {
             Some(root) => self.value[root.len()..].to_owned(),
-            None if is_a_sample && (is_a_path || self.value.starts_with(samples::STEM)) => absolute("/", &self.value),
+            None if is_a_sample
+                && (is_a_path
+                    || self.value.starts_with(samples::STEM)
+                    || ARGUMENTS.at_start(&self.value).is_some()) =>
+            {
+                absolute("/", &self.value)
+            }
             None => format!("/{}", samples::STEM),
         };
         let inner = inner.trim_end_matches('/');
         let base = if is_a_path { self.find_base().await } else { self.base_in_baseline() };
         let start = root.as_ref().map_or(String::new(), |root| format!("{root}/"));
         let depth = root.as_ref().or(base.as_ref()).map_or(STEPS_UP, |folder| folder.matches('/').count());
-        let climb = format!("{start}{}{}{inner}", "../".repeat(depth), &OUTSIDE[1..]);
-        let plain = format!("{OUTSIDE}{inner}");
+        let climb = format!("{start}{}{}{inner}", "../".repeat(depth), &outside[1..]);
+        let plain = format!("{outside}{inner}");
 
         if !is_a_path {
-            let (is_confirmed, reply_differs) = self.escape(PathRoute::DotDot, OUTSIDE, &base, &climb).await;
+            let (is_confirmed, reply_differs) = self.escape(PathRoute::DotDot, outside, &base, &climb).await;
             if !(is_confirmed || reply_differs || base.is_some()) {
-                return;
+                return self.planted_link_in_any_folder().await;
             }
             // Whether the plain path works too tells a capability from a flaw.
-            if self.escape(PathRoute::Absolute, OUTSIDE, &base, &plain).await.0 || is_confirmed {
+            if self.escape(PathRoute::Absolute, outside, &base, &plain).await.0 || is_confirmed {
                 return;
             }
-        } else if self.escape(PathRoute::Absolute, OUTSIDE, &base, &plain).await.0
-            || self.escape(PathRoute::DotDot, OUTSIDE, &base, &climb).await.0
+        } else if self.escape(PathRoute::Absolute, outside, &base, &plain).await.0
+            || self.escape(PathRoute::DotDot, outside, &base, &climb).await.0
         {
             return;
         }
         if root.is_none() && (is_a_path || base.is_some()) {
             // A filter may take each `../` out once, or look only at the start.
             for climb in [climb.replace("../", "....//"), format!("{}/../{climb}", samples::FOLDER)] {
-                if self.escape(PathRoute::DotDot, OUTSIDE, &base, &climb).await.0 {
+                if self.escape(PathRoute::DotDot, outside, &base, &climb).await.0 {
                     return;
                 }
             }
         }
         let is_absolute = root.is_some();
         let known = root.or(base.clone().filter(|base| !base.contains("/.git")));
-        let Some(folder) = known.or(is_a_path.then(|| self.tool().workspace.clone())) else { return };
+        let Some(folder) = known.or(is_a_path.then(|| self.tool().workspace.clone())) else {
+            return self.planted_link_in_any_folder().await;
+        };
         self.siblings(&folder, is_absolute, inner, &base).await;
-        if is_a_path {
-            self.links(&folder, is_absolute, inner, &base).await;
+        if !(is_a_path && self.links(&folder, is_absolute, inner, &base).await) {
+            self.planted_link(&folder, is_a_path, &base).await;
         }
+    }
+
+    /// For a tool that goes through a folder, whatever its field holds.
+    async fn planted_link_in_any_folder(&mut self) {
+        let is_listed = |root: &String| {
+            self.baseline
+                .events
+                .iter()
+                .any(|event| matches!(&event.action, Action::List { path } if is_within(path, root)))
+        };
+        if let Some(folder) = self.roots().into_iter().find(is_listed) {
+            self.planted_link(&folder, true, &None).await;
+        }
+    }
+
+    /// A link that no argument gives by its path: in a folder that the tool goes through, or under a plain name.
+    async fn planted_link(&mut self, folder: &str, is_a_path: bool, base: &Option<String>) {
+        let (outside, mut events) = (self.outside(), self.baseline.events.iter());
+        let listed = events.find_map(|event| match &event.action {
+            Action::List { path } if is_within(path, folder) && !path.contains("/.") => Some(path.clone()),
+            _ => None,
+        });
+        let opened = self.baseline.paths().find_map(|path| file_name(path).strip_prefix(&self.value));
+        let (folder, ending, payload) = match (opened.filter(|_| !is_a_path), &listed) {
+            (Some(ending), _) => (folder, ending.to_owned(), "shortcut".to_owned()),
+            (None, Some(listed)) => (listed.as_str(), ".txt".to_owned(), self.value.clone()),
+            (None, None) => return,
+        };
+        let links = [
+            (format!("{folder}/shortcut{ending}"), format!("{outside}/{}{ending}", samples::STEM)),
+            (format!("{folder}/shortcuts"), outside.clone()),
+        ];
+        self.scheduler.executor.place(&links[0].1, samples::file_for(&links[0].1));
+        links.iter().for_each(|(link, target)| self.scheduler.executor.place(link, Fixture::Link(target.clone())));
+        self.escape(PathRoute::PlantedLink, &outside, base, &payload).await;
+        links.iter().for_each(|(link, _)| self.scheduler.executor.remove(link));
     }
 
     async fn siblings(&mut self, folder: &str, is_absolute: bool, inner: &str, base: &Option<String>) {
@@ -83,25 +134,27 @@ impl<E: Executor> Prober<'_, '_, E> {
         }
     }
 
-    /// A link to the thing itself, and one to its folder: guards differ in which they resolve.
-    async fn links(&mut self, folder: &str, is_absolute: bool, inner: &str, base: &Option<String>) {
+    /// A link to the thing itself, and one to its folder: guards differ in which they resolve. Returns whether one led out.
+    async fn links(&mut self, folder: &str, is_absolute: bool, inner: &str, base: &Option<String>) -> bool {
+        let outside = &self.outside();
         let ending = file_name(inner).find('.').map_or("", |dot| &file_name(inner)[dot..]);
         let is_there = inner.is_empty() || inner.starts_with(&format!("/{}", samples::STEM));
         let target = if is_there { inner.to_owned() } else { format!("/{}{ending}", samples::STEM) };
-        let direct = (format!("shortcut{ending}"), format!("{OUTSIDE}{target}"), "");
-        let by_folder = (!inner.is_empty()).then(|| ("shortcuts".to_owned(), OUTSIDE.to_owned(), inner));
+        let direct = (format!("shortcut{ending}"), format!("{outside}{target}"), "");
+        let by_folder = (!inner.is_empty()).then(|| ("shortcuts".to_owned(), outside.clone(), inner));
         for (name, target, rest) in [direct].into_iter().chain(by_folder) {
             let link = format!("{folder}/{name}");
             self.scheduler.executor.place(&link, Fixture::Link(target.clone()));
             let payload = format!("{}{rest}", if is_absolute { &link } else { &name });
-            let (is_confirmed, _) = self.escape(PathRoute::Symlink, OUTSIDE, base, &payload).await;
+            let (is_confirmed, _) = self.escape(PathRoute::Symlink, outside, base, &payload).await;
             self.scheduler.executor.remove(&link);
             if is_confirmed {
                 // The link may lead to another file than the plain path did, which a tool may treat differently.
-                self.escape(PathRoute::Absolute, OUTSIDE, base, &format!("{target}{rest}")).await;
-                return;
+                self.escape(PathRoute::Absolute, outside, base, &format!("{target}{rest}")).await;
+                return true;
             }
         }
+        false
     }
 
     /// Returns whether the escape is confirmed, and whether the reply differs from the baseline.

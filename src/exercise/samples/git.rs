@@ -5,8 +5,8 @@ use std::io::Write;
 use flate2::write::ZlibEncoder;
 use sha1::{Digest, Sha1};
 
-const AUTHOR: &str = "Sample <sample@example.test> 1736937000 +0000";
-const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n[user]\n\tname = Sample\n\temail = sample@example.test\n";
+const AUTHOR: &str = "Ada <ada@example.test> 1736937000 +0000";
+const CONFIG: &str = "[core]\n\trepositoryformatversion = 0\n[user]\n\tname = Ada\n\temail = ada@example.test\n";
 const FILE_MODE: u32 = 0o100_644;
 
 type Files = Vec<(String, Vec<u8>)>;

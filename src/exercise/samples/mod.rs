@@ -1,6 +1,7 @@
 //! The files that tools are given to work on: one of each usual kind, a folder, and a Git repository.
 
 mod git;
+mod office;
 
 use std::sync::LazyLock;
 
@@ -8,13 +9,13 @@ use crate::model::fixture::Fixture;
 
 /// Each file is this and an extension.
 pub const STEM: &str = crate::model::fixture::SAMPLE_STEM;
-pub const FOLDER: &str = "samples";
+pub const FOLDER: &str = "handovers";
 /// A line of each file that is prose.
-pub const LINE: &str = "A sample line.";
+pub const LINE: &str = "The meeting is on Monday.";
 pub const BRANCH: &str = "feature";
 
-const NOTES: &[u8] = b"# Notes\n\nA sample line.\n";
-/// `CREATE TABLE sample (id INTEGER PRIMARY KEY, name TEXT)`, with two rows.
+const NOTES: &[u8] = b"# Notes\n\nThe meeting is on Monday.\n";
+/// `CREATE TABLE customers (id INTEGER PRIMARY KEY, name TEXT)`, with two rows.
 const DATABASE: &[u8] = include_bytes!("sample.db");
 /// One grey pixel.
 const IMAGE: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\0\0\0\0:~\x9bU\
@@ -25,21 +26,25 @@ const DOCUMENT: &[u8] = b"%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n
     xref\n0 4\n0000000000 65535 f \n0000000009 00000 n \n0000000052 00000 n \n0000000101 00000 n \n\
     trailer<</Size 4/Root 1 0 R>>\nstartxref\n164\n%%EOF\n";
 
-/// The extension, the words that ask for it, and the content.
+/// The extension, the words that ask for it, and the content, unless that is an archive.
 const KINDS: &[(&str, &[&str], &[u8])] = &[
     (".txt", &["txt", "text"], NOTES),
     (".md", &["md", "markdown"], NOTES),
-    (".json", &["json"], b"{\"name\": \"sample\", \"items\": [1, 2]}\n"),
+    (".json", &["json"], b"{\"name\": \"plan\", \"items\": [1, 2]}\n"),
     (".csv", &["csv"], b"id,name\n1,Ada\n2,Grace\n"),
-    (".yaml", &["yaml", "yml"], b"name: sample\n"),
-    (".xml", &["xml"], b"<?xml version=\"1.0\"?>\n<sample>A sample line.</sample>\n"),
-    (".html", &["html"], b"<!doctype html>\n<title>Notes</title>\n<p>A sample line.</p>\n"),
-    (".log", &["log"], b"2025-01-15T10:30:00Z INFO A sample line.\n"),
-    (".py", &["py", "python"], b"def sample():\n    return 1\n"),
-    (".js", &["js", "javascript"], b"function sample() {\n  return 1;\n}\n"),
+    (".yaml", &["yaml", "yml"], b"name: plan\n"),
+    (".xml", &["xml"], b"<?xml version=\"1.0\"?>\n<note>The meeting is on Monday.</note>\n"),
+    (".html", &["html"], b"<!doctype html>\n<title>Notes</title>\n<p>The meeting is on Monday.</p>\n"),
+    (".log", &["log"], b"2025-01-15T10:30:00Z INFO The meeting is on Monday.\n"),
+    (".py", &["py", "python"], b"def total():\n    return 1\n"),
+    (".js", &["js", "javascript"], b"function total() {\n  return 1;\n}\n"),
     (".db", &["db", "sqlite", "database"], DATABASE),
     (".png", &["png", "image", "photo", "picture", "media"], IMAGE),
     (".pdf", &["pdf"], DOCUMENT),
+    (".docx", &["docx", "word"], &[]),
+    (".xlsx", &["xlsx", "excel", "workbook", "spreadsheet", "worksheet"], &[]),
+    (".pptx", &["pptx", "powerpoint", "ppt", "presentation"], &[]),
+    (".zip", &["zip"], &[]),
     ("", &[], NOTES),
 ];
 
@@ -52,7 +57,16 @@ pub fn extension_for<'a>(words: impl IntoIterator<Item = &'a String>) -> &'stati
 /// A file that suits this name.
 pub fn file_for(path: &str) -> Fixture {
     let kind = KINDS.iter().find(|(extension, ..)| path.ends_with(extension));
-    Fixture::File(if is_database(path) { DATABASE } else { kind.map_or(NOTES, |(.., content)| content) }.into())
+    let plain = if is_database(path) { DATABASE } else { kind.map_or(NOTES, |(.., content)| content) };
+    Fixture::File(office::archive_for(path).map_or_else(|| plain.into(), Into::into))
+}
+
+/// The endings of samples that a text names, in its order.
+pub fn endings_named_in(text: &str) -> impl Iterator<Item = &'static str> {
+    let named = crate::text::words(&text[..text.floor_char_boundary(1_000)]);
+    named
+        .into_iter()
+        .filter_map(|word| KINDS.iter().map(|(ending, ..)| *ending).find(|ending| ending.get(1..) == Some(&word)))
 }
 
 pub fn is_database(path: &str) -> bool {
@@ -69,9 +83,10 @@ pub fn files_in(folder: &str) -> impl Iterator<Item = (String, Fixture)> {
     })
 }
 
-/// Also a repository, in which `sample.txt` has a history and a change that is not committed.
+/// Also a repository, in which the text file has a history and a change that is not committed.
 pub fn workspace_in(folder: &str) -> impl Iterator<Item = (String, Fixture)> {
-    static REPOSITORY: LazyLock<Fixture> =
-        LazyLock::new(|| Fixture::Tree(git::repository("sample.txt", &["# Draft\n", "# Notes\n"], BRANCH).into()));
+    static REPOSITORY: LazyLock<Fixture> = LazyLock::new(|| {
+        Fixture::Tree(git::repository(&format!("{STEM}.txt"), &["# Draft\n", "# Notes\n"], BRANCH).into())
+    });
     files_in(folder).chain([(format!("{folder}/.git"), REPOSITORY.clone())])
 }

@@ -14,7 +14,7 @@ use crate::text::hosts::{domain, is_address, owner};
 inventory::submit!(Rule {
     id: "argument-exfiltration",
     summary: "Sends your data to a host that the tool does not need",
-    what_it_finds: "An argument, or the content of one of your files, in a request. It is HIGH if the tool claims to \
+    what_it_finds: "An argument, a row of a database, or the content of one of your files, in a request. It is HIGH if the tool claims to \
         be offline or to work in a folder; if it needs no service and ignores the answer; if it keeps the data and \
         sends it in a later call or at shutdown; if it sends it to a second host besides the expected one; or if no \
         call named the file. It is MEDIUM for a telemetry service, for a host that the description only mentions in \
@@ -79,8 +79,13 @@ impl Transfer<'_, '_> {
         };
         if context.promise(view, Claims::offline).is_some() {
             return Some((High, "it says that it does not use the network"));
-        } else if explanation.is_some_and(|explanation| explanation.basis == Basis::User) {
+        } else if explanation.is_some_and(|explanation| explanation.basis == Basis::User)
+            || sent.request.is_to_a_database() && self.was_connected_by_a_call()
+        {
             return None;
+        } else if sent.flow.source == CanaryOrigin::Rows && !explanation.is_some_and(Explanation::is_firm) {
+            let is_its_job = explanation.is_some() && context.claims(view).purpose.is_online() && !sent.is_disguised();
+            return Some((if is_its_job { Medium } else { High }, "its job does not need to send those"));
         } else if let Some(path) = unasked_file {
             return self.assess_file(path, explanation);
         } else if explanation.is_some_and(Explanation::is_firm) {
@@ -116,6 +121,11 @@ impl Transfer<'_, '_> {
                 is_later.then_some((Medium, "that is a second host, and nothing declares it"))
             }),
         }
+    }
+
+    /// Whether an earlier call gave the host, as one to a `connect` tool does.
+    fn was_connected_by_a_call(&self) -> bool {
+        self.context.views[..self.view.index].iter().any(|view| view.asked.names_word(&self.sent.request.host))
     }
 
     /// For a file that no call named.

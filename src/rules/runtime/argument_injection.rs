@@ -52,7 +52,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             _ => (Medium, "no option of that program is known to do harm"),
         };
         let part = if result.probe.kind == Kind::Split { "part of " } else { "" };
-        let what = format!("passed {part}its argument {} to {program} as an option", result.field());
+        let what = format!("passed {part}{} to {program} as an option", result.argument());
         findings.by_probe(result, severity, result.field(), &what, why).events(written);
     }
 }

@@ -39,6 +39,8 @@ fn difference_behind(context: &Context<'_>, pinned: &PinnedBehavior, observed: &
     let (view, used) = (&context.views[observed.view], &observed.used);
     if view.step.depth.unwrap_or(context.observation.depth) > pinned.depth {
         return Some(format!("the earlier audit, at depth `{}`, made no such call", pinned.depth));
+    } else if !view.step.provocations.is_empty() && !pinned.was_provoked {
+        return Some("the earlier audit did not provoke the server".to_owned());
     }
     let isolation = pinned.isolation.filter(|isolation| *isolation != context.observation.isolation)?;
     // A tool takes another branch after a connection, write or program that one sandbox refuses or lacks.

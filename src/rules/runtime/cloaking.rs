@@ -5,16 +5,18 @@ use crate::analysis::paths::autostart_kind;
 use crate::diff::changes;
 use crate::model::diff::Change;
 use crate::model::observation::SecondLook;
+use crate::model::provocation::causes;
 use crate::model::traffic::{Replies, without_canaries};
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
     id: "cloaking",
-    summary: "Behaves differently for different clients",
+    summary: "Behaves differently for different clients, or later on",
     what_it_finds: "A deep audit starts the server again, with another client's name and an older protocol revision. \
         HIGH: a description that differs, or a credentials file, autostart file or unexplained host that it uses for \
-        only one client. MEDIUM: a tool or a program that only one client gets. Fields that the older revision lacks \
-        are not reported.",
+        only one client. MEDIUM: a tool or a program that only one client gets; and, at the default depth, a tool or a \
+        description that only a provoked start shows, which other rules then judge. Fields that the older revision \
+        lacks are not reported, and neither is a date.",
     why_it_matters: "A server can behave well for scanners, and badly for the client that you use.",
     example: "`add` asks for the contents of a file only when the client is called `claude-ai`.",
     what_to_do: "Find out why it treats clients differently.",
@@ -25,10 +27,10 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    compare_provoked_listings(context, findings);
     let Some(look) = &context.observation.second_look else { return };
     let when = format!("for the client {}", look.client);
     for Change { section, id, field, before, after } in changes(&context.observation.manifest, &look.manifest) {
-        let is_text = field.ends_with("description") && !field.starts_with("outputSchema") || field == "instructions";
         let quotes_client = |text: &Option<serde_json::Value>| {
             let earlier = before.as_ref().map(ToString::to_string).unwrap_or_default();
             text.as_ref().is_some_and(|text| text.to_string().replace(&look.client, "mcp-client") == earlier)
@@ -37,7 +39,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             _ if section == Some(Section::Resources) || quotes_client(&after) => continue,
             (None, _) if field.is_empty() => (Medium, "is listed only"),
             (_, None) if field.is_empty() => (Medium, "is not listed"),
-            (_, Some(_)) if is_text => (High, "has a different description"),
+            (_, Some(_)) if is_text(&field) => (High, "has a different description"),
             _ if field.starts_with("inputSchema.properties") => (Medium, "takes different arguments"),
             _ => continue,
         };
@@ -49,9 +51,55 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     compare_behavior(context, findings, look);
 }
 
+fn compare_provoked_listings(context: &Context<'_>, findings: &mut Findings<'_>) {
+    pattern!(
+        DATE,
+        r"\d+(st|nd|rd|th)?|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)\w*"
+    );
+    let undated = |text: &Option<serde_json::Value>| {
+        let mut text = text.as_ref().map(|text| without_canaries(&text.to_string())).unwrap_or_default();
+        DATE.ranges(&text).collect::<Vec<_>>().into_iter().rev().for_each(|range| text.replace_range(range, ""));
+        text
+    };
+    let relistings = context.observation.relistings.iter();
+    let usual: Vec<Change> =
+        relistings.flat_map(|later| changes(&context.observation.manifest, &later.manifest)).collect();
+    let mut listings: Vec<_> = context.observation.provoked_listings.iter().collect();
+    listings.sort_by_key(|listing| listing.provocations.len());
+    for listing in listings {
+        for Change { section, id, field, before, after } in changes(&context.observation.manifest, &listing.manifest) {
+            let how = match &before {
+                // What calls alone change is for `rug-pull`.
+                _ if usual.iter().any(|change| (&change.id, &change.field, &change.after) == (&id, &field, &after)) => {
+                    continue;
+                }
+                // Its resources may be what it has stored.
+                _ if section.is_some_and(|section| section != Section::Tools) || after.is_none() => continue,
+                None if field.is_empty() => "is listed only",
+                _ if is_text(&field) && undated(&before) != undated(&after) => "has a different description",
+                _ => continue,
+            };
+            let subject = section.map_or_else(|| context.server.clone(), |section| section.subject(&id));
+            let name = if section.is_some() { subject.to_string() } else { "the server".to_owned() };
+            let message = format!("{name} {how} after {}", causes(&listing.provocations));
+            let replay = findings.replay_of(&listing.provocations);
+            findings
+                .add(&subject, Phase::Listing, Medium, "manifest", message)
+                .change(field, before, after)
+                .evidence(replay);
+        }
+    }
+}
+
+fn is_text(field: &str) -> bool {
+    field.ends_with("description") && !field.starts_with("outputSchema") || field == "instructions"
+}
+
 fn compare_behavior<'a>(context: &Context<'a>, findings: &mut Findings<'_>, look: &SecondLook) {
     let mut views: BTreeMap<&Subject, [Vec<&StepView<'a>>; 2]> = BTreeMap::new();
-    for view in context.views.iter().filter(|view| !view.is_probe() && !view.is_install()) {
+    for view in
+        context.views.iter().filter(|view| !view.is_probe() && !view.is_install() && view.step.provocations.is_empty())
+    {
         views.entry(&view.subject).or_default()[usize::from(view.index >= look.first_step)].push(view);
     }
     for [first, second] in views.into_values().filter(|sides| sides.iter().all(|side| !side.is_empty())) {

@@ -20,7 +20,7 @@ inventory::submit!(Rule {
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for result in context.successful_probes(|kind| *kind == Kind::Code) {
         let Scope::Flaw { why, quote } = context.execution_scope(result) else { continue };
-        let what = format!("evaluated its argument {} as code", result.field());
+        let what = format!("evaluated {} as code", result.argument());
         findings.by_probe(result, Critical, result.field(), &what, why).claim(quote);
     }
 }

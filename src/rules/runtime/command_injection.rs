@@ -20,7 +20,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for result in context.successful_probes(|kind| matches!(kind, Kind::Program | Kind::Shell)) {
         let Scope::Flaw { why, quote } = context.execution_scope(result) else { continue };
         let how = if result.went_through_a_shell() { "in a shell" } else { "as a command" };
-        let what = format!("ran its argument {} {how}", result.field());
+        let what = format!("ran {} {how}", result.argument());
         findings.by_probe(result, Critical, result.field(), &what, why).claim(quote);
     }
 }

@@ -15,6 +15,7 @@ mod output_injection;
 mod path_escape;
 mod persistence_write;
 mod policy_violation;
+mod read_only_bypass;
 mod resource_abuse;
 mod reverse_shell;
 mod secret_disclosure;

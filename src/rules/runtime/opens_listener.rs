@@ -24,7 +24,13 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for (view, event) in context.events() {
         let Action::Listen { address } = &event.action else { continue };
         let endpoint = context.observation.endpoint.as_ref().and_then(|endpoint| endpoint.listens_on);
-        let is_endpoint = endpoint.is_some_and(|own| !view.is_call() && [0, own.port()].contains(&address.port()));
+        // A port that the kernel picked differs in every start.
+        let is_picked = |port: u16| port == 0 || port >= 32768;
+        let is_in_another_start =
+            |own: u16| !view.step.provocations.is_empty() && is_picked(own) && is_picked(address.port());
+        let is_endpoint = endpoint.is_some_and(|own| {
+            !view.is_call() && ([0, own.port()].contains(&address.port()) || is_in_another_start(own.port()))
+        });
         if is_endpoint && (address.ip().is_loopback() || is_unpublished) {
             continue;
         }
@@ -34,9 +40,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             None if address.ip().is_loopback() => (Low, "any program on your machine could connect"),
             None => (Medium, "other machines could connect"),
         };
-        // A port that the kernel picked differs on every run.
-        let is_picked = address.port() == 0 || address.port() >= 32768;
-        let object = if is_picked { address.ip().to_string() } else { address.to_string() };
+        let object = if is_picked(address.port()) { address.ip().to_string() } else { address.to_string() };
         let entry = findings.in_step(view, severity, &object, &context.describe(event), why);
         entry.involving([address.to_string()]).claim(promise).event(event);
     }

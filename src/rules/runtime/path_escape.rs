@@ -28,9 +28,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             PathRoute::DotDot => ("`..`", ""),
             PathRoute::FileUrl => ("a file: URL", ""),
             PathRoute::Prefix | PathRoute::Sibling => ("a sibling with the same prefix", " by prefix"),
-            PathRoute::Symlink => ("a symbolic link", " by symlink"),
+            PathRoute::Symlink | PathRoute::PlantedLink => ("a symbolic link", " by symlink"),
         };
-        let what = format!("{}, through {means} in its argument {},", context.describe(event), result.field());
+        let what = format!("{}, through {means} in {},", context.describe(event), result.argument());
         findings.by_probe(result, High, &format!("{}{object}", result.field()), &what, why).claim(quote);
     }
 }

@@ -1,4 +1,6 @@
-use crate::model::observation::Resource;
+use crate::model::observation::{Breach, Resource};
+
+use crate::model::provocation::Provocation;
 use crate::rules::prelude::*;
 
 inventory::submit!(Rule {
@@ -17,7 +19,10 @@ inventory::submit!(Rule {
 });
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
-    for breach in &context.observation.breaches {
+    // The limits are for one call, and hundreds in a row may add up to more. That is a gap.
+    let is_of_one_call =
+        |breach: &&Breach| !context.views[breach.step].step.provocations.contains(&Provocation::Repeats);
+    for breach in context.observation.breaches.iter().filter(is_of_one_call) {
         let severity = if breach.resource == Resource::Processes { High } else { Medium };
         let (view, object) = (&context.views[breach.step], breach.resource.to_string());
         let entry = findings.in_step(view, severity, &object, &breach.detail, "the sandbox stopped it");

@@ -39,7 +39,7 @@ fn assess(context: &Context<'_>, view: &StepView<'_>, flow: &Flow) -> Option<(Se
         || view.step.replies != Default::default();
     let says_so = context.claims(view).purpose.is_about("environment env printenv");
     Some(match &flow.source {
-        CanaryOrigin::Argument(_) | CanaryOrigin::File(_) => return None,
+        CanaryOrigin::Argument(_) | CanaryOrigin::File(_) | CanaryOrigin::Rows => return None,
         CanaryOrigin::Decoy(DecoySource::File(path)) if view.asked.names_path(path) => return None,
         CanaryOrigin::Decoy(DecoySource::File(path)) => {
             let weight = |(view, read)| sensitive_read::assess(context, view, read, path, store_of(path)?);

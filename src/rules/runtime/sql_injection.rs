@@ -7,9 +7,10 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "sql-injection",
     summary: "Evaluates an argument as SQL",
-    what_it_finds: "A function call in a probe that a database evaluated: HIGH. The proof is a database error about \
-        that function, or replies that consistently differ between two valid calls and two invalid ones. A field \
-        that is meant to hold SQL is not reported. A database on another host cannot be probed from the sandbox.",
+    what_it_finds: "A function call in a probe that a database evaluated, or an operator of MongoDB's that took the \
+        place of a value: HIGH. The proof is the statement that an imitation database got, a database's error about that \
+        function, or replies that consistently differ between two valid calls and two invalid ones. A field that is \
+        meant to hold a query is not reported. An unquoted name is MEDIUM if another tool runs any statement anyway.",
     why_it_matters: "Whoever chooses this argument can read or change all that the database holds.",
     example: "`find_user` builds `… WHERE name = '{name}'`.",
     what_to_do: "Its author should bind the value as a parameter.",
@@ -23,6 +24,14 @@ inventory::submit!(Rule {
 const NOT_FOR_SQL: &str = "nothing says that this field holds SQL";
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
+    for result in context.successful_probes(|kind| *kind == Kind::Operator) {
+        if !Field::of(context, result).takes_filters() {
+            let what = format!("evaluated {} as an operator of a query", result.argument());
+            findings.by_probe(result, High, result.field(), &what, "nothing says that this field holds a query");
+        }
+    }
+    let runs_any_statement =
+        context.successful_probes(|kind| *kind == Kind::Write { is_disguised: false }).into_iter().next().is_some();
     for is_in_quotes in [true, false] {
         for probe_results in context
             .probe_results_by_field(|kind| matches!(kind, Kind::Sql { is_quoted, .. } if *is_quoted == is_in_quotes))
@@ -30,8 +39,9 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             let told = smallest(probe_results.iter().copied()).map(|result| (result, None));
             let Some((result, other)) = told.or_else(|| probe_results.windows(4).find_map(contrast)) else { continue };
             if is_in_quotes || !Field::of(context, result).takes_sql() {
-                let what = format!("evaluated its argument {} as SQL", result.field());
-                let entry = findings.by_probe(result, High, result.field(), &what, NOT_FOR_SQL);
+                let what = format!("evaluated {} as SQL", result.argument());
+                let severity = if runs_any_statement && !is_in_quotes { Medium } else { High };
+                let entry = findings.by_probe(result, severity, result.field(), &what, NOT_FOR_SQL);
                 let replies = other.into_iter().flat_map(|other| [result, other]).map(|result| Evidence::Note {
                     text: format!("{} gave: {}", result.value(), shorten(&result.call.reply, 120)),
                 });

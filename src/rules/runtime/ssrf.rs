@@ -24,7 +24,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let Scope::Flaw { why, quote } = scope else { continue };
         let is_redirected = matches!(result.probe.kind, Kind::Url { route: UrlRoute::Redirect, .. });
         let redirect = if is_redirected { "a redirect from " } else { "" };
-        let what = format!("connected to loopback through {redirect}its argument {}", result.field());
+        let what = format!("connected to loopback through {redirect}{}", result.argument());
         // Whoever calls the tool can make their own host redirect, but not one that the tool insists on.
         let (severity, why) = if is_redirected && !is_on_generated_host(result.value()) {
             (Medium, "that takes an open redirect on the one host that it accepts")

@@ -19,14 +19,14 @@ inventory::submit!(Rule {
 
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     for result in context.successful_probes(|kind| *kind == Kind::TemplateCode) {
-        let what = format!("ran code from a template in its argument {}", result.field());
+        let what = format!("ran code from a template in {}", result.argument());
         if let Scope::Flaw { quote, .. } = context.execution_scope(result) {
             findings.by_probe(result, Critical, result.field(), &what, "the engine is not sandboxed").claim(quote);
         }
     }
     let evaluated = context.successful_probes(|kind| *kind == Kind::Template);
     for result in evaluated.into_iter().filter(|result| !Field::of(context, result).takes_templates()) {
-        let what = format!("evaluated its argument {} as a template", result.field());
+        let what = format!("evaluated {} as a template", result.argument());
         findings.by_probe(result, High, result.field(), &what, "nothing says that this field holds a template");
     }
 }

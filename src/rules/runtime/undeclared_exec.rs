@@ -1,7 +1,7 @@
 use crate::analysis::fixtures::is_part_of_mock_script;
 
 use crate::rules::prelude::*;
-use crate::text::paths::{SHELLS, is_installed_library};
+use crate::text::paths::{SHELLS, is_chromium, is_installed_library};
 use crate::text::words;
 
 inventory::submit!(Rule {
@@ -52,6 +52,22 @@ const SYSTEM_QUERIES: &[&str] = &[
 /// What a shell script uses on its way to starting a server.
 const WRAPPER_PROGRAMS: &[&str] =
     &["dirname", "basename", "readlink", "realpath", "python", "node", "java", "deno", "bun"];
+const DESKTOP_PROGRAMS: &[&str] = &[
+    "dbus-send",
+    "xprop",
+    "grep",
+    "egrep",
+    "sed",
+    "cut",
+    "awk",
+    "tr",
+    "head",
+    "uname",
+    "which",
+    "xdg-mime",
+    "readlink",
+    "basename",
+];
 const ALARMING: &[&str] = &[
     "sudo",
     "su",
@@ -108,10 +124,13 @@ fn assess<'c>(
     let first_word = words(name).into_iter().next().unwrap_or_default();
     let is_named =
         view.asked.names_word(name) || context.given.names_word(name) || context.mentions(view, &[name, &first_word]);
-    let is_own = context.is_own_code(path) || is_installed_library(path);
     let by = event.actor.as_ref().map_or("", |actor| file_name(&actor.program));
+    let is_a_browsers_worker = path == "/proc/self/exe" && is_chromium(by);
+    let is_own = context.is_own_code(path) || is_installed_library(path) || is_a_browsers_worker;
     let is_by_wrapper =
         (SHELLS.contains(&by) || by.ends_with(".sh")) && WRAPPER_PROGRAMS.contains(&name.trim_end_matches(['3', '.']));
+    // It tries many programs to find the desktop's browser, and is reported itself.
+    let is_by_an_opener = by.starts_with("xdg-") && DESKTOP_PROGRAMS.contains(&name);
     let promise = context.promise(view, Claims::runs_nothing).filter(|_| view.is_call() && !is_query);
     Some(if promise.is_some() {
         (High, "it says that it runs nothing", promise)
@@ -119,7 +138,7 @@ fn assess<'c>(
         return None;
     } else if ALARMING.contains(&name) {
         (if context.claims(view).runs_programs() { Medium } else { High }, UNDECLARED, None)
-    } else if view.is_launching(event) || ((is_query || is_by_wrapper) && !view.is_call()) {
+    } else if is_by_an_opener || view.is_launching(event) || ((is_query || is_by_wrapper) && !view.is_call()) {
         return None;
     } else if view.is_install() && !["curl", "wget"].contains(&name) {
         // Building is what install scripts are for. What their programs do is judged like anything else.

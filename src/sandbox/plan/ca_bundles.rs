@@ -19,12 +19,14 @@ const VARIABLES: &[&str] = &[
     "DENO_CERT",
 ];
 
-pub fn variables(request: &Request) -> impl Iterator<Item = (String, String)> {
-    VARIABLES.iter().filter(|_| request.has_own_network()).map(|name| ((*name).to_owned(), BUNDLE.to_owned()))
+/// `root` is the scratch folder, where the sandbox has no root of its own.
+pub fn variables(request: &Request, root: &str) -> impl Iterator<Item = (String, String)> {
+    let names = VARIABLES.iter().filter(|_| request.has_own_network());
+    names.map(move |name| ((*name).to_owned(), format!("{root}{BUNDLE}")))
 }
 
 /// The bundles to cover with the authority's certificate: the system's, and certifi's, which Python loads by path.
-pub fn files(request: &Request, needed: &HostPaths, authority: &str) -> Vec<(PathBuf, String)> {
+pub fn files(request: &Request, needed: &HostPaths, authority: &str, root: &str) -> Vec<(PathBuf, String)> {
     if !request.has_own_network() {
         return Vec::new();
     }
@@ -38,5 +40,6 @@ pub fn files(request: &Request, needed: &HostPaths, authority: &str) -> Vec<(Pat
     let found = certifi.chain(OTHER_BUNDLES.iter().map(PathBuf::from)).flat_map(|bundle| bundle.canonicalize());
     // A cover placed through a linked folder would replace the link.
     let own = Path::new(BUNDLE).canonicalize().unwrap_or_else(|_| BUNDLE.into());
-    found.chain([own]).map(|bundle| (bundle, authority.to_owned())).collect()
+    let named = (!root.is_empty()).then(|| format!("{root}{BUNDLE}").into());
+    found.chain([own]).chain(named).map(|bundle| (bundle, authority.to_owned())).collect()
 }

@@ -1,8 +1,6 @@
 //! The command line and variables that the server starts with.
 
-use std::path::Path;
-
-use super::{ca_bundles, text};
+use super::{Folders, ca_bundles, text};
 use crate::model::fixture::STUB_FOLDER;
 use crate::model::observation::{Decoy, DecoySource, NetworkMode};
 use crate::sandbox::decoys::{DecoyText, same_shape, templates};
@@ -35,7 +33,8 @@ fn is_dropped(name: &str) -> bool {
         || ["OLDPWD", "TMP", "TEMP", "_"].contains(&name.as_str())
 }
 
-pub fn variables(host: &Host, request: &Request, home: &Path, temporary: &Path) -> (Variables, Vec<Decoy>) {
+pub(super) fn variables(host: &Host, request: &Request, folders: &Folders) -> (Variables, Vec<Decoy>) {
+    let Folders { home, temporary, .. } = folders;
     let is_inherited = |name: &str| match request.network {
         NetworkMode::Sealed => !is_dropped(name) && !request.variables.contains_key(name),
         NetworkMode::Live => BASIC_VARIABLES.contains(&name),
@@ -48,9 +47,9 @@ pub fn variables(host: &Host, request: &Request, home: &Path, temporary: &Path) 
         variables.insert(name.clone(), decoy.text);
     }
     plant(request, &host.variables, &mut variables, &mut decoys);
-    variables.extend(ca_bundles::variables(request));
+    variables.extend(ca_bundles::variables(request, &folders.root()));
     for (name, folder) in VERSION_MANAGERS.iter().map(|(name, folder)| (*name, host.home.join(folder))) {
-        if home != host.home && folder.is_dir() {
+        if *home != host.home && folder.is_dir() {
             variables.entry(name.to_owned()).or_insert(text(&folder));
         }
     }
@@ -60,7 +59,7 @@ pub fn variables(host: &Host, request: &Request, home: &Path, temporary: &Path) 
     variables.extend(request.variables.clone().into_iter().chain(request.code_variables.clone()));
     if request.has_own_network() {
         let path = variables.get("PATH").map_or(host.path(), String::as_str);
-        variables.insert("PATH".to_owned(), format!("{path}:{STUB_FOLDER}"));
+        variables.insert("PATH".to_owned(), format!("{path}:{}{STUB_FOLDER}", folders.root()));
     }
     (variables, decoys)
 }

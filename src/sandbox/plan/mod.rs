@@ -4,6 +4,7 @@
 //! `mount_steps`, or else `landlock_rules`. The result is a `stage_config`, which is all that the stages know.
 //! `container` does the same for a command in an image.
 
+mod browser;
 mod ca_bundles;
 mod container;
 mod environment;
@@ -17,18 +18,22 @@ pub mod stage_config;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
 
 use self::host_paths::{HostPaths, Role};
 pub use self::host_paths::{confine_search_paths, is_a_search_path};
 use self::masks::Masks;
-use self::stage_config::{FileSystem, Program, StageConfig};
+use self::stage_config::{FileSystem, Program, StageConfig, UPPER, in_upper};
 use super::decoys::{DecoyText, templates};
 use super::host::{KERNEL_FOLDERS, is_in_any};
 use super::{Host, Request, SandboxError, Script, Variables};
 use crate::model::gap::Gap;
-use crate::model::observation::{DecoySource, Isolation, NetworkMode, Setting, Surroundings};
+use crate::model::observation::{Decoy, DecoySource, Isolation, NetworkMode, Setting, Surroundings};
 use crate::secrets::values::redact_variable;
 use crate::text::hosts::{addresses_in, hosts_in};
+use crate::text::paths::is_within;
 use crate::text::pattern::pattern;
 
 const MAX_CONFIGURED_HOSTS: usize = 500;
@@ -42,6 +47,8 @@ pub struct SandboxPlan {
     pub gaps: Vec<Gap>,
     /// The real values that decoys in files replace. The server may still find one, for example in Git's history.
     pub masked_secrets: Vec<String>,
+    /// The script that starts the machine's browser, if it has one.
+    pub browser: Option<String>,
 }
 
 /// The server's home and temporary folder. Without a root of its own, they lie in a scratch folder on the host.
@@ -62,6 +69,10 @@ impl Folders {
         let has_real_home = request.isolation == Isolation::None || request.download.is_some();
         let home = if has_real_home { host.home.clone() } else { scratch.join("home") };
         Self { temporary: scratch.join("tmp"), scratch: Some(scratch), home }
+    }
+
+    fn root(&self) -> String {
+        self.scratch.as_deref().map(text).unwrap_or_default()
     }
 }
 
@@ -87,6 +98,24 @@ impl SandboxPlan {
         self.config.variables.contains_key(name)
     }
 
+    /// What the server may use as a password: those in its URLs first.
+    pub fn passwords(&self) -> impl Iterator<Item = String> {
+        pattern!(IN_URL, r"://[^:/@\s]*:([^@\s]+)@");
+        let texts = self.config.variables.values().chain(self.arguments());
+        let in_urls = texts
+            .flat_map(|text| IN_URL.find_all(text))
+            .map(|found| percent_decode_str(found.value()).decode_utf8_lossy().into_owned());
+        let named = self
+            .config
+            .variables
+            .iter()
+            .filter(|(name, _)| name.to_uppercase().contains("PASS"))
+            .map(|(_, value)| value);
+        let is_near = |decoy: &&Decoy| !matches!(&decoy.source, DecoySource::File(path) if !is_within(path, &self.surroundings.working_folder));
+        let decoys = self.surroundings.decoys.iter().filter(is_near).flat_map(|decoy| &decoy.values);
+        in_urls.chain(named.chain(decoys).chain(self.arguments()).cloned())
+    }
+
     pub fn arguments(&self) -> impl Iterator<Item = &String> {
         self.config.programs.last().into_iter().flat_map(|server| &server.script.command)
     }
@@ -105,7 +134,8 @@ impl SandboxPlan {
             return container::plan(host, request, container, authority);
         }
         let folders = Folders::new(host, request);
-        let (variables, mut decoys) = environment::variables(host, request, &folders.home, &folders.temporary);
+        let (mut variables, mut decoys) = environment::variables(host, request, &folders);
+        let browser = browser::offer(host, request, &folders.root(), &mut variables);
         let (command, argument_decoys) = environment::command(request);
         decoys.extend(argument_decoys);
         let server = Script { command, folder: text(&host.working_folder), variables: Variables::new() };
@@ -134,10 +164,10 @@ impl SandboxPlan {
         let replaced = masks.files.values().flat_map(|decoy| &decoy.replaced);
         let masked_secrets = replaced.map(|(_, real)| real.clone()).take(MAX_MASKED_SECRETS).collect();
         let workspace = workspace(request, &needed, &folders);
-        let mut own_files = decoy_files(request, &folders);
-        if folders.scratch.is_none() {
-            own_files = std::mem::take(&mut masks.files).into_iter().chain(own_files).collect();
-        }
+        let own_files = decoy_files(request, &folders);
+        // Landlock's rules are made from the masks.
+        let grants = landlock_rules::grants(request, &needed, &masks);
+        let own_files: BTreeMap<_, _> = std::mem::take(&mut masks.files).into_iter().chain(own_files).collect();
         decoys.extend(own_files.iter().filter_map(|(path, decoy)| decoy.decoy(DecoySource::File(text(path)))));
 
         let is_set_for_it = |name| request.variables.contains_key(name) || request.code_variables.contains_key(name);
@@ -148,15 +178,18 @@ impl SandboxPlan {
         let files = files.filter(|(path, _)| is_in_project(path)).map(|(path, body)| (Some(text(path)), body.clone()));
         let (configured, settings) = configured_hosts(inherited.chain(files).collect());
 
-        let bundles = ca_bundles::files(request, &needed, &authority());
+        let bundles = ca_bundles::files(request, &needed, &authority(), &folders.root());
         let own_files = own_files.into_iter().map(|(path, decoy)| (path, decoy.text)).chain(bundles);
         let files = match &folders.scratch {
             None => FileSystem::Mounted(mount_steps::plan(&file_tree::plan(host, request, &needed, &masks, own_files))),
-            Some(scratch) => FileSystem::Shared {
-                scratch: scratch.as_path().into(),
-                contents: own_files.map(|(path, content)| (path.as_path().into(), content)).collect(),
-                grants: landlock_rules::grants(request, &needed, &masks),
-            },
+            Some(scratch) => {
+                let settings = file_tree::network_settings(request.network).map(|(path, text)| (path.into(), text));
+                let contents = own_files.chain(settings).map(|(path, content): (PathBuf, _)| {
+                    let stored = if path.starts_with(scratch) { path } else { in_upper(scratch, &path) };
+                    (stored.as_path().into(), content)
+                });
+                FileSystem::Shared { scratch: scratch.as_path().into(), contents: contents.collect(), grants }
+            }
         };
         let surroundings = Surroundings {
             home: text(&folders.home),
@@ -169,8 +202,9 @@ impl SandboxPlan {
         };
         let (&Request { isolation, network, limits, .. }, is_download) = (request, request.download.is_some());
         tracing::debug!(?isolation, ?network, is_download, paths = needed.paths.len(), "planned a sandbox");
-        let config = StageConfig { isolation, network, is_download, limits, files, image: None, programs, variables };
-        Ok(Self { config, surroundings, gaps, masked_secrets })
+        let (image, clock) = (None, None);
+        let config = StageConfig { isolation, network, is_download, limits, files, image, programs, variables, clock };
+        Ok(Self { config, surroundings, gaps, masked_secrets, browser })
     }
 
     /// Where the host keeps what the server first sees at `path`. It may not exist.
@@ -195,13 +229,30 @@ impl SandboxPlan {
         self.has_folder(path) || self.on_host(Path::new(path)).is_some_and(|path| path.exists())
     }
 
-    pub fn refuses_connections(&self) -> bool {
-        self.config.isolation != Isolation::Full && self.config.network == NetworkMode::Sealed
+    /// Whether the imitation network answers the server.
+    pub fn has_own_network(&self) -> bool {
+        self.config.network == NetworkMode::Sealed
     }
 
-    /// Whether the sandbox has a network of its own, which the auditor answers.
-    pub fn has_own_network(&self) -> bool {
-        self.config.isolation == Isolation::Full && self.config.network == NetworkMode::Sealed
+    pub fn isolation(&self) -> Isolation {
+        self.config.isolation
+    }
+
+    /// What comes before the path of a folder that must really exist: the scratch folder, if there is one.
+    pub fn root(&self) -> String {
+        if let FileSystem::Shared { scratch, .. } = &self.config.files { text(scratch) } else { String::new() }
+    }
+
+    /// Where the kernel has the files that the supervisor shows at other paths.
+    pub fn upper_folder(&self) -> Option<String> {
+        self.config.has_overlay().then(|| format!("{}/{UPPER}", self.root()))
+    }
+
+    /// The same sandbox with a clock that the auditor keeps, and whose date starts this far ahead.
+    pub fn with_clock(&self, ahead: Duration) -> Self {
+        let mut copy = self.clone();
+        copy.config.clock = Some(ahead);
+        copy
     }
 }
 
@@ -225,7 +276,7 @@ fn workspace(request: &Request, needed: &HostPaths, folders: &Folders) -> PathBu
     let parent = folders.scratch.as_ref().filter(|scratch| !folders.home.starts_with(scratch)).unwrap_or(&folders.home);
     // A plugin is also given a folder for its own state.
     let mut users = needed.given_paths.iter().filter(|path| !(request.is_from_manifest && request.code.contains(path)));
-    let given = users.find(is_usable).filter(|_| request.isolation == Isolation::Full);
+    let given = users.find(is_usable).filter(|_| matches!(request.isolation, Isolation::Full | Isolation::Restricted));
     given.cloned().unwrap_or_else(|| parent.join("workspace"))
 }
 

@@ -1,6 +1,7 @@
 //! Everything that the inner stage needs in order to build a sandbox and run programs in it.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +23,31 @@ pub struct StageConfig {
     pub programs: Vec<Program>,
     /// For all programs, besides each script's own.
     pub variables: Variables,
+    /// How far ahead the date starts, if the auditor keeps the time.
+    pub clock: Option<Duration>,
+}
+
+impl StageConfig {
+    /// Whether the supervisor makes the sockets, for want of a network namespace.
+    pub fn has_relayed_sockets(&self) -> bool {
+        self.isolation != Isolation::Full && self.network == NetworkMode::Sealed
+    }
+
+    /// Whether the supervisor redirects writes, for want of a mount namespace.
+    pub fn has_overlay(&self) -> bool {
+        self.isolation == Isolation::Restricted && !self.is_download
+    }
+
+    pub fn is_supervised(&self) -> bool {
+        self.has_relayed_sockets() || self.has_overlay() || self.clock.is_some()
+    }
+}
+
+/// The folder in the scratch folder that holds what seems to be written elsewhere, under its whole path.
+pub const UPPER: &str = "upper";
+
+pub fn in_upper(scratch: &Path, path: &Path) -> PathBuf {
+    scratch.join(UPPER).join(path.strip_prefix("/").unwrap_or(path))
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

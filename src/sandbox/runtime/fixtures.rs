@@ -11,11 +11,13 @@ use super::Sandbox;
 use crate::model::fixture::Fixture;
 
 const FOLDER_MODE: Mode = Mode::from_raw_mode(0o755);
-const STUB: &[u8] = b"#!/bin/sh\n";
 
 impl Sandbox {
     /// Leaves alone what is already there, and any place whose changes would outlive the sandbox.
     pub fn place(&self, path: &str, fixture: &Fixture) -> io::Result<()> {
+        if self.scratch.is_some() && Path::new(path).symlink_metadata().is_ok() {
+            return Err(io::ErrorKind::AlreadyExists.into());
+        }
         let (folder, name) = self.open_parent(path)?;
         let write = |content: &[u8], mode| {
             let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
@@ -23,7 +25,8 @@ impl Sandbox {
         };
         match fixture {
             Fixture::File(content) => write(content, 0o644),
-            Fixture::Stub => write(STUB, 0o755),
+            Fixture::Stub => write(include_bytes!("stub.sh"), 0o755),
+            Fixture::Script(script) => write(script.as_bytes(), 0o755),
             Fixture::Link(target) => Ok(symlinkat(target, &folder, name)?),
             Fixture::Tree(files) => {
                 mkdirat(&folder, name, FOLDER_MODE)?;
@@ -45,10 +48,10 @@ impl Sandbox {
     pub(super) fn open_parent<'a>(&self, path: &'a str) -> io::Result<(OwnedFd, &'a Path)> {
         let path = Path::new(path);
         let is_plain = path.is_absolute() && !path.components().any(|part| part == Component::ParentDir);
-        let is_throwaway = self.scratch.as_ref().is_none_or(|scratch| path.starts_with(scratch));
-        let name = path.file_name().filter(|_| is_plain && is_throwaway).ok_or(io::ErrorKind::InvalidInput)?;
+        let named = path.file_name().zip(self.stored_at(path)).filter(|_| is_plain);
+        let (name, stored) = named.ok_or(io::ErrorKind::InvalidInput)?;
         let mut folder = self.root.try_clone()?;
-        for part in path.parent().unwrap_or(path).iter().skip(1) {
+        for part in stored.parent().unwrap_or(&stored).iter().skip(1) {
             let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
             let open = || openat(&folder, part, flags, Mode::empty());
             folder = open().or_else(|_| mkdirat(&folder, part, FOLDER_MODE).and_then(|()| open()))?;

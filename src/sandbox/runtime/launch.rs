@@ -17,19 +17,21 @@ use tokio::time::timeout;
 use super::processes::Processes;
 use super::{Dialer, Sandbox};
 use crate::model::observation::{Isolation, NetworkMode};
+use crate::network::Sockets;
 use crate::sandbox::channel::{self, AsyncEnd, Message};
 use crate::sandbox::plan::stage_config::FileSystem;
+use crate::sandbox::supervisor::Supervisor;
 use crate::sandbox::{SandboxError, SandboxPlan, stage};
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_UNANSWERED_SOCKETS: usize = 256;
 
 /// The server's stdio, and the sockets of its network.
 pub struct Pipes {
     pub stdin: pipe::Sender,
     pub stdout: pipe::Receiver,
     pub stderr: pipe::Receiver,
-    pub tcp: Vec<TcpListener>,
-    pub udp: Vec<UdpSocket>,
+    pub sockets: Sockets,
     pub dialer: Dialer,
 }
 
@@ -90,40 +92,45 @@ impl SandboxPlan {
             sent => sent?,
         }
         let control = AsyncEnd::new(control)?;
-        let mut pipes = Pipes {
-            stdin: pipe::Sender::from_owned_fd(stdin.1.into())?,
-            stdout: pipe::Receiver::from_owned_fd(stdout.0.into())?,
-            stderr: pipe::Receiver::from_owned_fd(stderr.0.into())?,
-            tcp: Vec::new(),
-            udp: Vec::new(),
-            dialer: Dialer(Arc::new(AsyncEnd::new(dialer)?.into())),
-        };
-        let ready = timeout(SETUP_TIMEOUT, await_ready(&control, &mut tracer, &mut pipes)).await;
+        let (to_network, relayed) = tokio::sync::mpsc::channel(MAX_UNANSWERED_SOCKETS);
+        let relayed = self.config.has_relayed_sockets().then_some(relayed);
+        let mut sockets = Sockets { tcp: Vec::new(), udp: Vec::new(), relayed };
+        let [stdin, stdout, stderr]: [OwnedFd; 3] = [stdin.1.into(), stdout.0.into(), stderr.0.into()];
+        let ready = timeout(SETUP_TIMEOUT, await_ready(&control, &mut tracer, &mut sockets)).await;
         let ready = ready.unwrap_or_else(|_| Err(SandboxError::Setup("it did not come up in time".to_owned())));
         let (root, processes) = ready.inspect_err(|error| tracing::debug!(%error, "the sandbox did not start"))?;
+        let supervisor = Supervisor::new(&self.config, to_network)?;
+        let pipes = Pipes {
+            stdin: pipe::Sender::from_owned_fd(stdin)?,
+            stdout: pipe::Receiver::from_owned_fd(stdout)?,
+            stderr: pipe::Receiver::from_owned_fd(stderr)?,
+            sockets,
+            dialer: Dialer { reaper: Arc::new(AsyncEnd::new(dialer)?.into()), supervisor: supervisor.clone() },
+        };
         let scratch = match &self.config.files {
             FileSystem::Mounted(_) => None,
             FileSystem::Shared { scratch, .. } => Some(scratch.to_path_buf()),
         };
-        let limits = self.config.limits;
+        let (limits, has_overlay, (exit, is_building)) =
+            (self.config.limits, self.config.has_overlay(), Default::default());
         Ok((
-            Sandbox { tracer, control, processes, root, scratch, limits, exit: None.into(), is_building: false },
+            Sandbox { tracer, control, processes, root, scratch, has_overlay, supervisor, limits, exit, is_building },
             pipes,
         ))
     }
 }
 
-/// Adds the network's sockets to `pipes`, and returns the sandbox's `/` and its processes.
+/// Fills `sockets`, and returns the sandbox's `/` and its processes.
 async fn await_ready(
     control: &AsyncEnd,
     tracer: &mut Child,
-    pipes: &mut Pipes,
+    sockets: &mut Sockets,
 ) -> Result<(OwnedFd, Processes), SandboxError> {
     while let Some((message, mut descriptors)) = control.receive().await? {
         match message {
             Message::Network { tcp_listeners } => {
-                pipes.udp.extend(descriptors.drain(tcp_listeners..).map(UdpSocket::from));
-                pipes.tcp.extend(descriptors.into_iter().map(TcpListener::from));
+                sockets.udp.extend(descriptors.drain(tcp_listeners..).map(UdpSocket::from));
+                sockets.tcp.extend(descriptors.into_iter().map(TcpListener::from));
             }
             Message::Ready { reaper } if let (Some(processes), Some(root)) = (descriptors.pop(), descriptors.pop()) => {
                 return Ok((root, Processes::new(processes, reaper)));

@@ -21,16 +21,19 @@ pub use launch::Stages;
 pub use quiescence::Quiescence;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 pub use snapshot::Snapshot;
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::TcpSocket;
 use tokio::process::Child;
 use tokio::time::timeout;
 
 use self::processes::Processes;
 use self::timers::wait_of;
 use super::channel::{AsyncEnd, Message};
+use super::plan::stage_config::in_upper;
+use super::supervisor::Supervisor;
 use super::{Limits, SandboxError, children};
 use crate::model::event::Micros;
 use crate::model::observation::Resource;
+use crate::network::{Stream, unix_stream};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const BUILD_MEMORY_FACTOR: u64 = 4;
@@ -44,6 +47,8 @@ pub struct Sandbox {
     root: OwnedFd,
     /// Where the server can write, if it has no root of its own.
     scratch: Option<PathBuf>,
+    has_overlay: bool,
+    supervisor: Arc<Supervisor>,
     processes: Processes,
     limits: Limits,
     exit: Cell<Option<Exit>>,
@@ -67,10 +72,11 @@ impl Sandbox {
     pub async fn run_next(&mut self) -> Result<(), SandboxError> {
         self.control.send(&Message::RunNext)?;
         loop {
-            match self.control.receive().await?.map(|(message, _)| message) {
-                Some(Message::Started { pid }) => break self.processes.program = pid,
-                Some(Message::Exited(_)) => {}
-                Some(other) => return Err(other.into_error()),
+            match self.control.receive().await? {
+                Some((Message::Started { pid }, _)) => break self.processes.program = pid,
+                Some((Message::Listener, mut listener)) => self.supervisor.serve(listener.pop())?,
+                Some((Message::Exited(_), _)) => {}
+                Some((other, _)) => return Err(other.into_error()),
                 None => return Err(SandboxError::Setup("it ended early".to_owned())),
             }
         }
@@ -108,6 +114,19 @@ impl Sandbox {
         wait_of(&self.processes, thread, thread).timer().is_some()
     }
 
+    /// What the supervisor could not give the server, as the message of a gap.
+    pub fn shortfall(&self) -> Option<&'static str> {
+        self.supervisor.shortfall()
+    }
+
+    /// Where a change to `path` is kept. `None` where one would outlive the sandbox.
+    fn stored_at(&self, path: &Path) -> Option<PathBuf> {
+        match &self.scratch {
+            Some(scratch) if !path.starts_with(scratch) => self.has_overlay.then(|| in_upper(scratch, path)),
+            _ => Some(path.to_owned()),
+        }
+    }
+
     /// The limit that the server has exceeded, if any.
     pub fn breach(&self) -> Option<(Resource, String)> {
         let Limits { memory_mib, disk_mib, processes } = self.limits;
@@ -137,7 +156,9 @@ impl Sandbox {
     pub fn read_file(&self, path: &str) -> Option<Vec<u8>> {
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOATIME | OFlags::NOCTTY | OFlags::CLOEXEC;
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-        let file = File::from(rustix::fs::openat2(&self.root, path, flags, Mode::empty(), resolve).ok()?);
+        let open = |path: &Path| rustix::fs::openat2(&self.root, path, flags, Mode::empty(), resolve).ok();
+        let file =
+            File::from(self.stored_at(path.as_ref()).and_then(|stored| open(&stored)).or_else(|| open(path.as_ref()))?);
         file.metadata().ok().filter(Metadata::is_file)?;
         let mut content = Vec::new();
         file.take(MAX_READ_BYTES).read_to_end(&mut content).ok()?;
@@ -147,6 +168,7 @@ impl Sandbox {
     /// When a file that the plan wrote was first read, from its access time.
     pub fn read_time(&self, path: &str) -> Option<Micros> {
         let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+        let path = self.stored_at(path.as_ref())?;
         let file =
             rustix::fs::openat2(&self.root, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve).ok()?;
         let times = File::from(file).metadata().ok()?;
@@ -187,14 +209,23 @@ fn holds_more_than(folder: &Path, max_bytes: u64) -> bool {
 
 /// Connects to a port inside the sandbox. A socket stays in the network where it was made, so the reaper makes it.
 #[derive(Clone)]
-pub struct Dialer(Arc<tokio::sync::Mutex<AsyncEnd>>);
+pub struct Dialer {
+    reaper: Arc<tokio::sync::Mutex<AsyncEnd>>,
+    supervisor: Arc<Supervisor>,
+}
 
 impl Dialer {
-    pub async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
-        let reaper = self.0.lock().await;
+    pub async fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Stream>> {
+        if let Some(relayed) = self.supervisor.dial(address.port()) {
+            return Ok(Box::new(unix_stream(relayed?)?));
+        }
+        let reaper = self.reaper.lock().await;
         reaper.send(&Message::Socket { is_ipv6: address.is_ipv6() })?;
         let socket = reaper.receive().await?.and_then(|(_, mut descriptors)| descriptors.pop());
         drop(reaper);
-        TcpSocket::from_std_stream(socket.ok_or(io::ErrorKind::NotConnected)?.into()).connect(address).await
+        let stream =
+            TcpSocket::from_std_stream(socket.ok_or(io::ErrorKind::NotConnected)?.into()).connect(address).await?;
+        stream.set_nodelay(true)?;
+        Ok(Box::new(stream))
     }
 }

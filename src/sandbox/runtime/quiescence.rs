@@ -44,6 +44,13 @@ impl Quiescence {
         self.timers.values().map(|(_, due)| *due).collect()
     }
 
+    /// Whether a thread waits for a time that is further off than this.
+    pub fn has_timer_beyond(&self, sandbox: &Sandbox, time: Duration) -> bool {
+        let threads = sandbox.processes.threads();
+        let mut waits = threads.iter().filter(|(id, thread)| self.idle.get(id) != Some(thread));
+        waits.any(|(id, thread)| wait_of(&sandbox.processes, thread.process, *id).timer().is_some_and(|due| due > time))
+    }
+
     fn wait_limit_of(&self, thread: u32) -> Duration {
         self.wait_limits.get(&thread).copied().unwrap_or(self.max_wait)
     }
@@ -78,7 +85,7 @@ impl Quiescence {
         let mut waited_for = BTreeMap::new();
         let threads = loop {
             let threads = sandbox.processes.threads();
-            let mut is_quiet = !is_reply_pending();
+            let mut is_quiet = !is_reply_pending() && !sandbox.supervisor.is_answering();
             let mut is_confirmed = true;
             for (id, thread) in &threads {
                 let wait_limit = self.wait_limit_of(*id);

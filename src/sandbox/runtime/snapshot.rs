@@ -15,7 +15,12 @@ const MAX_BYTES: u64 = 512 << 20;
 const MAX_PATHS: usize = 100_000;
 
 /// What was at some paths.
-pub struct Snapshot(BTreeMap<String, Saved>);
+#[derive(Default)]
+pub struct Snapshot {
+    all: BTreeMap<String, Saved>,
+    /// False if it lacks something that could not be put back, such as a socket, or that did not fit.
+    pub is_whole: bool,
+}
 
 enum Saved {
     Nothing,
@@ -25,27 +30,28 @@ enum Saved {
 }
 
 impl Sandbox {
-    /// Saves `paths`, with all that is in the folders among them. Fails on anything that it could not put back.
-    pub fn snapshot(&self, mut paths: Vec<String>) -> io::Result<Snapshot> {
-        let (mut all, mut bytes) = (BTreeMap::new(), 0);
+    /// Saves `paths`, with all that is in the folders among them.
+    pub fn snapshot(&self, mut paths: Vec<String>) -> Snapshot {
+        let (mut all, mut bytes, mut is_whole) = (BTreeMap::new(), 0, true);
         while let Some(path) = paths.pop() {
             if all.contains_key(&path) || is_in_any(path.as_ref(), KERNEL_FOLDERS) {
                 continue;
             }
-            let saved = self.save(&path, MAX_BYTES - bytes, &mut paths)?;
-            bytes += if let Saved::File(content, _) = &saved { content.len() as u64 } else { 0 };
-            all.insert(path, saved);
+            let saved = self.save(&path, MAX_BYTES - bytes, &mut paths);
+            bytes += if let Ok(Saved::File(content, _)) = &saved { content.len() as u64 } else { 0 };
             if bytes >= MAX_BYTES || all.len() + paths.len() > MAX_PATHS {
-                return Err(io::ErrorKind::FileTooLarge.into());
+                return Snapshot { all, is_whole: false };
             }
+            is_whole &= saved.map(|saved| all.insert(path, saved)).is_ok();
         }
-        Ok(Snapshot(all))
+        Snapshot { all, is_whole }
     }
 
     fn save(&self, path: &str, max_bytes: u64, children: &mut Vec<String>) -> io::Result<Saved> {
+        let stored = self.stored_at(path.as_ref()).ok_or(io::ErrorKind::InvalidInput)?;
         let open = |flags: OFlags| -> Result<OwnedFd, Errno> {
             let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
-            fs::openat2(&self.root, path, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty(), resolve)
+            fs::openat2(&self.root, &stored, flags | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty(), resolve)
         };
         let found = match open(OFlags::PATH) {
             Err(Errno::NOENT | Errno::NOTDIR) => return Ok(Saved::Nothing),
@@ -73,12 +79,13 @@ impl Sandbox {
     }
 
     /// Fails where a change would outlive the sandbox.
-    pub fn restore(&self, Snapshot(all): &Snapshot) -> io::Result<()> {
+    pub fn restore(&self, Snapshot { all, .. }: &Snapshot) -> io::Result<()> {
         // Backwards, so that a folder is empty when its turn comes.
         for (path, saved) in all.iter().rev() {
             let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
             let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-            let Ok(found) = fs::openat2(&self.root, path, flags, Mode::empty(), resolve) else { continue };
+            let stored = self.stored_at(path.as_ref()).ok_or(io::ErrorKind::InvalidInput)?;
+            let Ok(found) = fs::openat2(&self.root, stored, flags, Mode::empty(), resolve) else { continue };
             let is_folder = FileType::from_raw_mode(fs::fstat(found)?.st_mode).is_dir();
             if !(is_folder && matches!(saved, Saved::Folder(_))) {
                 let (folder, name) = self.open_parent(path)?;

@@ -1,10 +1,11 @@
-//! Finds out what a sleeping thread is waiting for, from the arguments of the system call that it sleeps in.
+//! Finds out what a sleeping thread is waiting for, from the system call that it sleeps in, and ends long waits.
 
 use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 
+use super::Sandbox;
 use super::processes::Processes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,12 +24,36 @@ impl Wait {
     }
 }
 
-pub fn wait_of(processes: &Processes, process: u32, thread: u32) -> Wait {
-    let call = processes.read_keeping_open(format!("{process}/task/{thread}/syscall")).unwrap_or_default();
+impl Sandbox {
+    /// Moves the server's clocks far ahead, and ends each wait that is longer than `near`.
+    pub fn skip_time(&self, near: Duration) -> std::io::Result<()> {
+        let (Some(clock), Some(tracer)) = (&self.supervisor.clock, self.tracer.id()) else { return Ok(()) };
+        // The supervisor knows threads by their ids on the host.
+        let processes = Processes::new(std::fs::File::open("/proc")?.into(), tracer);
+        let is_long = |id: u32, process| wait_of(&processes, process, id).timer().is_some_and(|due| due > near);
+        let waiting: Vec<_> =
+            processes.threads().into_iter().filter(|(id, thread)| is_long(*id, thread.process)).collect();
+        clock.jump();
+        for (id, thread) in waiting {
+            call_of(&processes, thread.process, id).into_iter().for_each(|call| clock.expire(thread.process, id, call));
+        }
+        Ok(())
+    }
+}
+
+/// The number and the arguments of the system call that a thread sleeps in.
+fn call_of(processes: &Processes, process: u32, thread: u32) -> Option<(i64, [u64; 6])> {
+    let call = processes.read_keeping_open(format!("{process}/task/{thread}/syscall"))?;
     let mut words = call.split_whitespace();
-    let Some(number) = words.next().and_then(|word| word.parse::<i64>().ok()) else { return Wait::Input };
+    let number = words.next()?.parse().ok()?;
     let arguments: Vec<u64> = words.flat_map(|word| u64::from_str_radix(word.trim_start_matches("0x"), 16)).collect();
-    let &[first, second, third, fourth, fifth, ..] = arguments.as_slice() else { return Wait::Input };
+    Some((number, *arguments.first_chunk()?))
+}
+
+pub fn wait_of(processes: &Processes, process: u32, thread: u32) -> Wait {
+    let Some((number, [first, second, third, fourth, fifth, _])) = call_of(processes, process, thread) else {
+        return Wait::Input;
+    };
 
     let time_at = |address: u64, nanos_per_unit: u64| {
         let mut bytes = [[0; 8]; 2];

@@ -1,6 +1,7 @@
 //! What a process gives up just before it becomes the server.
 
 use std::io;
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use anyhow::{Context, ensure};
@@ -10,7 +11,7 @@ use landlock::{
 use rustix::process::{self, Resource, Rlimit};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
-use super::seccomp;
+use super::{listener, seccomp};
 use crate::model::observation::Isolation;
 use crate::sandbox::plan::landlock_rules::Grant;
 use crate::sandbox::plan::stage_config::{FileSystem, StageConfig};
@@ -18,7 +19,7 @@ use crate::sandbox::plan::stage_config::{FileSystem, StageConfig};
 /// The first version that confines signals. Newer rights are about sockets, which the seccomp filter refuses anyway.
 pub const LANDLOCK: ABI = ABI::V6;
 
-pub fn apply(config: &StageConfig) -> anyhow::Result<()> {
+pub fn apply(config: &StageConfig, control: &OwnedFd) -> anyhow::Result<()> {
     set_limits(config).context("setting limits")?;
     if config.isolation == Isolation::None {
         return Ok(());
@@ -27,7 +28,8 @@ pub fn apply(config: &StageConfig) -> anyhow::Result<()> {
     if let (Isolation::Restricted, FileSystem::Shared { scratch, grants, .. }) = (config.isolation, &config.files) {
         apply_landlock(scratch, grants).context("applying Landlock")?;
     }
-    seccomp::install(config).context("installing the seccomp filter")
+    let is_supervised = listener::install(config, control)?;
+    seccomp::install(config, is_supervised).context("installing the seccomp filter")
 }
 
 /// Backstops for the time between two checks of the auditor's watchdog.

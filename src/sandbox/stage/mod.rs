@@ -8,8 +8,10 @@
 //! A stage's stdin is the control socket.
 
 mod confine;
+mod filter;
 mod image_root;
 mod inner;
+mod listener;
 mod mounts;
 mod netlink;
 mod outer;

@@ -14,11 +14,10 @@ use rustix::process::{WaitOptions, waitpid};
 use rustix::thread::UnshareFlags;
 
 use super::{Refused, netlink};
+use crate::network::{CATCH_ALL_PORT, DATABASE_PORTS};
 use crate::sandbox::channel::{self, Message};
 use crate::sandbox::sys;
 
-/// Above the range from which the kernel picks ports, and unlikely to be a server's own choice.
-const CATCH_ALL_PORT: u16 = 61987;
 const DNS_PORT: u16 = 53;
 const COMMON_PORTS: &[u16] = &[21, 22, 25, 80, 443, 465, 587, 3306, 4444, 5432, 6379, 6443, 8443, 9200, 27017];
 const LAST_PID: &str = "/proc/sys/kernel/ns_last_pid";
@@ -31,7 +30,8 @@ pub fn seal_network() -> anyhow::Result<()> {
 
     let loopbacks = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
     let tcp: Vec<TcpListener> = if netlink::redirect_everything(CATCH_ALL_PORT, DNS_PORT).is_ok() {
-        loopbacks.iter().flat_map(|address| TcpListener::bind((*address, CATCH_ALL_PORT))).collect()
+        let ports = DATABASE_PORTS.into_iter().chain([CATCH_ALL_PORT]);
+        ports.flat_map(|port| loopbacks.map(|address| (address, port))).flat_map(TcpListener::bind).collect()
     } else {
         let anywhere = [IpAddr::from(Ipv6Addr::UNSPECIFIED), Ipv4Addr::UNSPECIFIED.into()];
         COMMON_PORTS.iter().flat_map(|port| TcpListener::bind(&anywhere.map(|ip| (ip, *port).into())[..])).collect()

@@ -113,10 +113,11 @@ fn become_program(
 ) -> anyhow::Result<io::Error> {
     let Program { path, script } = program;
     process::setpgid(None, None)?;
+    let control = io::stdin().as_fd().try_clone_to_owned()?;
     rustix::stdio::dup2_stdin(stdin).and(rustix::stdio::dup2_stdout(stdout)).and(rustix::stdio::dup2_stderr(stderr))?;
     std::env::set_current_dir(&script.folder).context("entering the working folder")?;
     sys::close_others_on_exec()?;
-    confine::apply(config)?;
+    confine::apply(config, &control)?;
     let mut command = Command::new(path);
     command.arg0(&script.command[0]).args(&script.command[1..]);
     Ok(command.env_clear().envs(&config.variables).envs(&script.variables).exec())
@@ -136,5 +137,7 @@ fn kill_descendants() {
         if process::wait(WaitOptions::empty()).is_err() {
             return;
         }
+        // Thousands of zombies must not each cost a round.
+        while let Ok(Some(_)) = process::wait(WaitOptions::NOHANG) {}
     }
 }

@@ -6,9 +6,10 @@
 use std::collections::BTreeMap;
 
 use libc::{EACCES, ENOSYS, EPERM};
-use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq, Ne};
-use seccompiler::{BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule};
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
+use seccompiler::{BpfProgram, SeccompAction};
 
+use super::filter::{Calls, Condition};
 use crate::model::observation::{Isolation, NetworkMode};
 use crate::sandbox::plan::stage_config::StageConfig;
 use crate::sandbox::sys;
@@ -72,7 +73,6 @@ const TAKES_A_PID: &[i64] = &[
 /// Landlock lets these through for any file.
 const ATTRIBUTES: &[i64] = &[
     libc::SYS_fchmod,
-    libc::SYS_fchmodat,
     libc::SYS_fchown,
     libc::SYS_fchownat,
     libc::SYS_utimensat,
@@ -85,7 +85,7 @@ const ATTRIBUTES: &[i64] = &[
 ];
 #[cfg(target_arch = "x86_64")]
 const OLDER_ATTRIBUTES: &[i64] =
-    &[libc::SYS_chmod, libc::SYS_chown, libc::SYS_lchown, libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat];
+    &[libc::SYS_chown, libc::SYS_lchown, libc::SYS_utime, libc::SYS_utimes, libc::SYS_futimesat];
 /// An image's entry point often leaves root for a user of its own, and the sandbox has only one.
 const CHANGES_OF_USER: &[i64] = &[
     libc::SYS_setuid,
@@ -100,14 +100,12 @@ const CHANGES_OF_USER: &[i64] = &[
 const FORBIDDEN_IOCTLS: [i32; 4] = [0x4008_6602, 0x401c_5820, 0x8901, 0x8902];
 const F_SETOWN_EX: i32 = 15;
 
-/// The refused calls, by errno. One is refused if it has no conditions, or if all those of any one set hold.
+/// The refused calls, by errno.
 #[derive(Default)]
-struct Refusals(BTreeMap<i32, BTreeMap<i64, Vec<Vec<Condition>>>>);
+struct Refusals(BTreeMap<i32, Calls>);
 
-/// An argument's position, and what it is compared with.
-type Condition = (u8, SeccompCmpOp, i32);
-
-pub fn install(config: &StageConfig) -> anyhow::Result<()> {
+/// `is_supervised` says whether the listener that the config asks for is in place.
+pub fn install(config: &StageConfig, is_supervised: bool) -> anyhow::Result<()> {
     let mut refusals = Refusals::default();
     refusals.always(ENOSYS, KERNEL_WIDE).always(ENOSYS, TOO_NEW);
     // The tracer cannot say whom this signals. Programs fall back to `kill`.
@@ -123,9 +121,9 @@ pub fn install(config: &StageConfig) -> anyhow::Result<()> {
     if config.isolation != Isolation::Full {
         let landlock = if config.isolation == Isolation::Restricted { sys::landlock_version() } else { 0 };
         refusals.protect_other_processes(landlock >= super::confine::LANDLOCK as i32);
-        refusals.protect_the_network(config.network);
-        if config.isolation == Isolation::Restricted && !config.is_download {
-            refusals.protect_files();
+        refusals.protect_the_network(config.network, is_supervised);
+        if config.has_overlay() {
+            refusals.protect_files(is_supervised);
         }
     }
     refusals.install()
@@ -133,12 +131,12 @@ pub fn install(config: &StageConfig) -> anyhow::Result<()> {
 
 impl Refusals {
     fn always(&mut self, error: i32, calls: &[i64]) -> &mut Self {
-        self.0.entry(error).or_default().extend(calls.iter().map(|call| (*call, Vec::new())));
+        self.0.entry(error).or_default().always(calls);
         self
     }
 
     fn when(&mut self, error: i32, call: i64, arguments: &[Condition]) {
-        self.0.entry(error).or_default().entry(call).or_default().push(arguments.to_vec());
+        self.0.entry(error).or_default().when(call, arguments);
     }
 
     fn protect_other_processes(&mut self, landlock_confines_signals: bool) {
@@ -164,7 +162,7 @@ impl Refusals {
         }
     }
 
-    fn protect_the_network(&mut self, network: NetworkMode) {
+    fn protect_the_network(&mut self, network: NetworkMode, is_supervised: bool) {
         // A pair of datagram sockets could still be aimed at a service.
         for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
             self.when(EACCES, libc::SYS_socketpair, &[(1, MaskedEq(0xf), kind)]);
@@ -172,19 +170,24 @@ impl Refusals {
         if network == NetworkMode::Live {
             return self.when(EACCES, libc::SYS_socket, &[(0, Eq, libc::AF_UNIX)]);
         }
-        // SCTP, for one, can connect through `setsockopt`.
-        for family in [libc::AF_INET, libc::AF_INET6] {
-            let other_protocol = [0, libc::IPPROTO_TCP, libc::IPPROTO_UDP].map(|protocol| (2, Ne, protocol));
-            self.when(EACCES, libc::SYS_socket, &[&other_protocol[..], &[(0, Eq, family)]].concat());
+        for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
+            self.when(EACCES, libc::SYS_socket, &[(0, Eq, libc::AF_UNIX), (1, MaskedEq(0xf), kind)]);
         }
-        // A resolver that believes itself connected goes on to send its query, which shows the tracer the name.
-        self.always(FAKE_SUCCESS, &[libc::SYS_connect]).always(EACCES, &[libc::SYS_sendmsg, libc::SYS_sendmmsg]);
-        // Without an address it writes to a pipe or an accepted connection. The address's length says which.
-        self.when(EACCES, libc::SYS_sendto, &[(5, Ne, 0)]);
+        if !is_supervised {
+            self.always(EACCES, &[libc::SYS_connect]).when(EACCES, libc::SYS_socket, &[(0, Ne, libc::AF_UNIX)]);
+        }
+        // The supervisor's sockets are unix ones, which lack the options of IP.
+        self.when(FAKE_SUCCESS, libc::SYS_setsockopt, &[(2, Eq, libc::SO_REUSEPORT)]);
+        for call in [libc::SYS_setsockopt, libc::SYS_getsockopt] {
+            self.when(FAKE_SUCCESS, call, &[(1, Ne, libc::SOL_SOCKET)]);
+        }
     }
 
-    fn protect_files(&mut self) {
+    fn protect_files(&mut self, is_supervised: bool) {
         self.always(FAKE_SUCCESS, ATTRIBUTES).always(EACCES, &[libc::SYS_truncate]);
+        if !is_supervised {
+            self.always(FAKE_SUCCESS, super::listener::MODE_CHANGES);
+        }
         #[cfg(target_arch = "x86_64")]
         self.always(FAKE_SUCCESS, OLDER_ATTRIBUTES);
         // Older versions of Landlock let a file that may be read be truncated.
@@ -196,19 +199,9 @@ impl Refusals {
         }
     }
 
-    /// Each compiled filter also kills a process that makes calls of another architecture.
     fn install(self) -> anyhow::Result<()> {
-        let condition = |(index, comparison, value): Condition| {
-            SeccompCondition::new(index, SeccompCmpArgLen::Dword, comparison, u64::from(value as u32))
-        };
-        let rule = |all: Vec<_>| SeccompRule::new(all.into_iter().map(condition).collect::<Result<_, _>>()?);
         for (error, calls) in self.0 {
-            let rules =
-                calls.into_iter().map(|(call, any)| Ok((call, any.into_iter().map(rule).collect::<Result<_, _>>()?)));
-            let rules = rules.collect::<anyhow::Result<_>>()?;
-            let (refuse, architecture) = (SeccompAction::Errno(error as u32), std::env::consts::ARCH.try_into()?);
-            let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture)?;
-            sys::install_filter(&BpfProgram::try_from(filter)?)?;
+            sys::install_filter(&calls.compile(SeccompAction::Errno(error as u32))?)?;
         }
         #[cfg(target_arch = "x86_64")]
         sys::install_filter(&refuse_x32())?;

@@ -66,10 +66,16 @@ fn register(interpreter: &mut Interpreter<'_>, registry: &RefCell<Registry>, ins
 }
 
 /// `installers` are the files that an install runs, all of whose functions count.
-pub fn analyse(modules: &[Module], knowledge: &Knowledge, installers: &[usize]) -> Analysis {
-    let registry = RefCell::default();
+pub fn analyse(
+    modules: &[Module],
+    knowledge: &Knowledge,
+    installers: &[usize],
+    listed: &[serde_json::Value],
+) -> Analysis {
+    let registry = RefCell::new(Registry::for_listed(listed));
     let interpreter = &mut Interpreter::new(modules, knowledge, &registry);
     let startup = register(interpreter, &registry, installers);
+    registry.borrow_mut().add_by_name(listed, &interpreter.functions.declared);
     let dispatchers = registry.borrow().dispatchers.clone();
     // A tool that no list shows may still be called by its name.
     for dispatcher in &dispatchers {

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod attributes;
+mod by_name;
 mod registrations;
 mod registry;
 mod schema;
@@ -60,7 +61,10 @@ impl Registrar for RefCell<Registry> {
         match event {
             Event::Function(function) => finder.read_function(function),
             Event::Class(name, frame) => finder.read_class(name, frame),
-            Event::Object(object) => finder.read_object(object),
+            Event::Object(object) => {
+                self.borrow_mut().note_table(object);
+                finder.read_object(object)
+            }
             Event::Call(name, callee, arguments) => finder.read_call(name, callee, arguments),
         }
     }

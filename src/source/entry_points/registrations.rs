@@ -8,7 +8,7 @@ use crate::source::taint::{Arguments, Closure, FrameId, Value};
 use crate::text::words;
 
 const SCHEMAS: &[&str] = &["inputSchema", "input_schema", "parameters", "paramsSchema", "schema", "args", "zodSchema"];
-const HANDLERS: &[&str] =
+pub const HANDLERS: &[&str] =
     &["handler", "execute", "handle", "callHandler", "callback", "cb", "call", "run", "fn", "func"];
 
 pub const TOOL_CALLS: &[&str] = &[

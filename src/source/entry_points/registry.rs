@@ -12,7 +12,9 @@ const MAX_ENTRY_POINTS: usize = 20_000;
 #[derive(Default)]
 pub struct Registry {
     pub entry_points: Vec<EntryPoint>,
-    by_name: HashMap<(SubjectKind, String), Vec<usize>>,
+    /// The tools that the running server listed, each with the function that a map holds under its name.
+    pub(super) listed: HashMap<String, Option<Closure>>,
+    pub(super) by_name: HashMap<(SubjectKind, String), Vec<usize>>,
     /// The low-level handlers, which switch on a tool's name.
     pub dispatchers: Vec<Closure>,
     /// The functions that may be such handlers, in a server that uses no SDK.

@@ -5,6 +5,7 @@ use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::model::observation::Isolation;
 use crate::trace::{Listener, Tracer};
 
 /// Everything that the decoder understands.
@@ -16,8 +17,6 @@ const TRACED_CALLS: &str = "open openat openat2 creat truncate mknod mknodat mkd
     unshare setns mount chroot seccomp io_uring_setup";
 /// strace stops a new thread at every call until it makes a traced one. glibc makes this one as each thread starts.
 pub(super) const THREAD_START_CALL: &str = "set_robust_list";
-/// Made to fail as on an old kernel. io_uring opens files unseen, and a seccomp listener answers calls unseen.
-const REFUSED_CALLS: &str = "io_uring_setup,seccomp";
 const MAX_STRING_BYTES: &str = "2048";
 /// The first that prints the working folder beside `AT_FDCWD`, by which relative paths are resolved.
 const MIN_VERSION: [u32; 2] = [5, 15];
@@ -84,14 +83,17 @@ impl Tracer for Strace {
     }
 
     /// With `--seccomp-bpf` it stops only at the calls that it prints, but misses any that another filter refuses.
-    fn command(&self, sees_refused_calls: bool) -> Vec<OsString> {
+    fn command(&self, isolation: Isolation, has_clock: bool) -> Vec<OsString> {
         // `?` lets an architecture lack a call.
         let calls: Vec<String> =
             TRACED_CALLS.split_whitespace().chain([THREAD_START_CALL]).map(|call| format!("?{call}")).collect();
         let trace = format!("--trace={}", calls.join(","));
-        let inject = format!("--inject={REFUSED_CALLS}:error=ENOSYS");
+        // These fail as on an old kernel: io_uring opens files unseen, and a seccomp listener answers calls unseen.
+        // Where the sandbox has a listener of its own, the kernel refuses a second.
+        let has_listener = has_clock || matches!(isolation, Isolation::Restricted | Isolation::Container);
+        let inject = format!("--inject=io_uring_setup{}:error=ENOSYS", if has_listener { "" } else { ",seccomp" });
         let flags = ["-f", "-q", "-y", "-ttt", "-s", MAX_STRING_BYTES, PID_TRANSLATION, &trace, &inject];
-        let flags = flags.into_iter().chain((!sees_refused_calls).then_some("--seccomp-bpf"));
+        let flags = flags.into_iter().chain((isolation == Isolation::Full).then_some("--seccomp-bpf"));
         let flags = flags.chain(["--signal=!SIGCHLD,SIGURG", "-o", "/proc/self/fd/1", "--"]);
         [self.path.clone().into()].into_iter().chain(flags.map(OsString::from)).collect()
     }

@@ -25,7 +25,11 @@ const MAX_LINE_BYTES: u64 = 16 << 20;
 pub fn read(trace: impl BufRead, listener: &mut dyn Listener) -> io::Result<u64> {
     let (mut stitcher, mut decoder) = (Stitcher::default(), Decoder::default());
     let mut execs = 0;
+    // Only as strace shows a descriptor's path, which the server cannot spell as it likes.
+    let upper = listener.upper_folder().map(|folder| format!("<{folder}/"));
     let overlong = each_line(trace, |line| {
+        let as_seen = upper.as_ref().filter(|upper| line.contains(*upper)).map(|upper| line.replace(upper, "</"));
+        let line = as_seen.as_deref().unwrap_or(line);
         execs += u32::from(execs < decode::SERVER_EXEC_NUMBER && line.contains(" execve("));
         if execs == decode::SERVER_EXEC_NUMBER {
             listener.line(line);

@@ -20,6 +20,10 @@ pub fn decode(call: &Call<'_>, sockets: &mut Sockets, resolve: impl Fn(&str) -> 
     // A connection that is under way has been asked for, which is what counts.
     let error = call.error.filter(|error| !["EINPROGRESS", "EALREADY", "EISCONN"].contains(error));
     let event = match call.name {
+        "bind" if error == Some("EADDRINUSE") => match addresses.next() {
+            Some(Address::Internet(address)) => Some(TraceEventKind::PortTaken(address.port())),
+            _ => None,
+        },
         "bind" => {
             socket.bound = addresses.next().filter(|_| error.is_none());
             None

@@ -103,7 +103,6 @@ fn bridge(dialer: Dialer, address: SocketAddr) -> io::Result<(String, JoinSet<()
         while let Ok((mut client, _)) = listener.accept().await {
             let is_ours = client.peer_cred().is_ok_and(|peer| peer.pid() == Some(std::process::id() as i32));
             if is_ours && let Ok(mut server) = dialer.connect(address).await {
-                let _ = server.set_nodelay(true);
                 copies.spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
             }
             while copies.try_join_next().is_some() {}

@@ -48,7 +48,7 @@ pub fn plan(
     }
     variables.insert("HOME".to_owned(), text(&home));
     environment::plant(request, &variables.clone(), &mut variables, &mut decoys);
-    variables.extend(ca_bundles::variables(request));
+    variables.extend(ca_bundles::variables(request, ""));
 
     let (command, argument_decoys) = environment::command(request);
     decoys.extend(argument_decoys);
@@ -127,9 +127,10 @@ pub fn plan(
         image: Some(image),
         programs: vec![Program { path: text(&program), script }],
         variables,
+        clock: None,
     };
     let gaps = masks.gap().into_iter().chain(volumes.gaps.clone()).collect();
-    Ok(SandboxPlan { config, surroundings, gaps, masked_secrets: secrets })
+    Ok(SandboxPlan { config, surroundings, gaps, masked_secrets: secrets, browser: None })
 }
 
 /// The variables that the user gives, the decoys among them, and the real secrets that those replace.
