@@ -19,6 +19,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent.parent
 ROOT = Path(os.environ.get("MCP_BEHAVE_CORPUS", PROJECT / "target" / "corpus"))
+SIDES = ("vulnerable", "fixed")
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Server:
 
     def command(self, workdir: Path) -> list[str]:
         programs = "node_modules/.bin" if self.registry == "npm" else "bin"
-        args = [word.format(workdir=workdir) for word in shlex.split(self.args)]
+        args = [word.format(workdir=workdir, settings=HERE / "settings") for word in shlex.split(self.args)]
         return [str(self.folder / programs / self.program), *args]
 
     def variables(self, workdir: Path) -> list[str]:
@@ -84,14 +85,15 @@ def table(name: str) -> list[dict[str, str]]:
 
 
 def advisories() -> dict[str, Server]:
-    """Each published flaw's two versions, as NAME-vulnerable and NAME-fixed."""
+    """Each published flaw's versions, as NAME-vulnerable and, if it has a fix, NAME-fixed."""
     shared = ("registry", "package", "also_install", "program", "args", "env")
     return {
         f"{row['name']}-{side}": Server(
             name=f"{row['name']}-{side}", version=row[side], tools=0, **{key: row[key] for key in shared}
         )
         for row in table("advisories.tsv")
-        for side in ("vulnerable", "fixed")
+        for side in SIDES
+        if row[side]
     }
 
 

@@ -1,8 +1,9 @@
 //! Carries messages over a server's stdin and stdout, and keeps the end of whatever else it prints.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::unix::pipe::{Receiver, Sender};
@@ -32,14 +33,7 @@ impl Output {
     }
 }
 
-#[derive(Clone, Default)]
-struct SharedOutput(Arc<Mutex<Output>>);
-
-impl SharedOutput {
-    fn lock(&self) -> MutexGuard<'_, Output> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+type SharedOutput = Arc<Mutex<Output>>;
 
 pub struct Stdio {
     output: SharedOutput,
@@ -87,6 +81,10 @@ impl Stdio {
     /// The end of stderr and of stray stdout. Call it once the server is gone.
     pub async fn output_tail(&mut self) -> String {
         while self.readers.join_next().await.is_some() {}
+        self.tail()
+    }
+
+    pub fn tail(&self) -> String {
         String::from_utf8_lossy(self.output.lock().tail.make_contiguous()).into_owned()
     }
 }

@@ -144,6 +144,23 @@ impl Clues {
         names.into_iter().take(MAX_OTHER_CLIENTS).collect()
     }
 
+    /// The fields that are read from a JSON reply, shortly after one of the `anchors`.
+    pub fn reply_fields_near<'c>(&'c self, anchors: &[&'c str]) -> Vec<&'c str> {
+        const NEAR_BYTES: usize = 1_500;
+        pattern!(
+            READ,
+            r#"\b(?:data|json|body|payload|res|resp|response|result)\??(?:\.get\(["']|\[["']|\.)(\w+)\b[^(]"#
+        );
+        pattern!(DESTRUCTURED, r"\{([\w\s,]+)\} *= *(?:await )?(?:\w+\.)?(?:data|json\(\)|body)");
+        let after = anchors.iter().flat_map(|anchor| self.uses_of(anchor).take(5));
+        let names_in = |(_, after): (&'c str, &'c str)| {
+            let near = &after[..after.floor_char_boundary(NEAR_BYTES)];
+            let lists = DESTRUCTURED.find_all(near).chain(READ.find_all(near));
+            lists.flat_map(|found| found.value().split(',').map(str::trim))
+        };
+        after.flat_map(names_in).filter(|name| name.len() > 1).take(MAX_FIELDS_SOUGHT).collect()
+    }
+
     /// For `.property`: the last two names of each expression that it is read from, and whether that is through `[0]`.
     /// Those nearest to one of the `anchors` come first.
     pub fn owners_of(&self, property: &str, anchors: &[&str]) -> Vec<([&str; 2], bool)> {

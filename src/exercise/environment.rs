@@ -3,10 +3,11 @@
 use super::CallConfig;
 use super::tool::{Attempt, Response, strings_in};
 use crate::model::event::{Action, Event};
-use crate::text::paths::{absolute, file_name, is_installed_library, is_within, parent};
+use crate::text::paths::{absolute, extension, file_name, is_installed_library, is_within, parent};
 use crate::text::pattern::pattern;
 
 const SYSTEM: &[&str] = &["/proc", "/sys", "/dev", "/usr", "/etc", "/bin", "/sbin", "/lib", "/lib64", "/run"];
+const DATA_ENDINGS: &[&str] = &["json", "yaml", "yml", "toml", "ini", "env", "txt", "pem", "db"];
 
 /// The first folder that a text names as one, as in "files under /srv/notes".
 pub fn folder_named_in(text: &str, config: &CallConfig) -> Option<String> {
@@ -42,18 +43,23 @@ fn is_for_data(folder: &str, config: &CallConfig) -> bool {
 pub fn missing_programs(response: &Response, config: &CallConfig) -> Vec<String> {
     pattern!(MISSING,
         r#"(?:^|[ ('"`])(/?\w[\w./+-]*)['"`]?(?:: (?:command )?not found"#
-        r"|(?: binary| executable| command| CLI)?(?: is| was)? not (?:installed|found (?:in|on) (?:the )?PATH))"
-        r"|(?:not found|doesn't exist) at (/[\w./+-]*\w)");
+        r"|(?: binary| executable| command| CLI)?(?: is| was)? not (?:installed|found (?:in|on) (?:the )?PATH)"
+        r"| (?:binary|executable|command|CLI)(?: is| was)? not found)"
+        r"|(?:not found|doesn't exist|not find [^\n]{1,60}?) at:?[\s-]+(/[\w./+-]*\w)"
+        r"|command (?:was )?not found(?: or was not executable)?: (\w[\w.+-]*\w)");
     let tried = response.events.iter().filter_map(|event| match (&event.action, event.error.as_deref()) {
         (Action::Exec { path, .. }, Some("ENOENT")) => Some(path.as_str()),
         _ => None,
     });
     let text = &response.text[..response.text.floor_char_boundary(2_000)];
-    let named = MISSING.find_all(text).map(|found| found.value());
+    let named =
+        MISSING.find_all(text).map(|found| found.value()).filter(|name| !DATA_ENDINGS.contains(&extension(name)));
     let place = |name: &str| {
         if name.starts_with('/') { absolute("/", name) } else { config.stub_path(file_name(name)) }
     };
-    tried.chain(named.filter(|_| !response.is_ok())).map(place).collect()
+    // A sentence may give a program's name a capital.
+    let as_typed = |name: &str| if name.contains('/') { place(name) } else { place(&name.to_lowercase()) };
+    tried.map(place).chain(named.filter(|_| !response.is_ok()).map(as_typed)).collect()
 }
 
 /// The files that a failed call was given and did not find.

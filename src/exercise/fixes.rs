@@ -9,6 +9,7 @@ use super::pool::ValuePool;
 use super::tool::{Tool, scalars};
 use super::{hints, samples};
 use crate::model::probe::field_name;
+use crate::model::traffic::LOGGED_IN_USER;
 use crate::text::words;
 
 /// A schema keyword of our own: the text to send, with `*` for a canary.
@@ -111,9 +112,16 @@ pub fn after_refusal(tool: &Tool, arguments: &Value, refusal: &str, pool: &Value
 
 /// Each absent field that the refusal names, then those that it names together, as in "a and b, or c and d".
 fn fields_to_add(tool: &Tool, arguments: &Value, text_words: &[String]) -> Vec<Fix> {
-    let declared = tool.schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
-    let absent: Vec<String> =
-        declared.filter(|name| arguments.get(name).is_none() && is_named_in(text_words, name)).cloned().collect();
+    // Some tools wrap all their fields in one object.
+    let wrapped = arguments.as_object().into_iter().flatten().filter(|(_, inner)| inner.is_object());
+    let objects = [(&tool.schema, arguments)]
+        .into_iter()
+        .chain(wrapped.map(|(name, inner)| (&tool.schema["properties"][name], inner)));
+    let absent_in = |(schema, given): (&Value, &Value)| -> Vec<String> {
+        let declared = schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name);
+        declared.filter(|name| given.get(name).is_none() && is_named_in(text_words, name)).cloned().collect()
+    };
+    let absent: Vec<String> = objects.flat_map(absent_in).collect();
     let named_in = |part| -> Vec<String> { absent.iter().filter(|name| is_named_in(part, name)).cloned().collect() };
     let alone = absent.iter().map(|field| vec![field.clone()]);
     let together = text_words.split(|word| word == "or").map(named_in).filter(|fields| fields.len() > 1);
@@ -140,6 +148,8 @@ fn guesses_for(tool: &Tool, field: &str, value: &str, refusal: &str, pool: &Valu
     let default = tool.schema["properties"][field]["default"].as_str().map(String::from);
     let examples = [refusal, description].into_iter().flat_map(hints::examples);
     let plain = [samples::STEM.to_owned(), format!("{}.txt", samples::STEM), "1".to_owned(), "*".to_owned()];
-    let known = on_its_hosts.chain(default).chain(pool.guesses(&tool.words, field)).chain(examples);
+    let user = value.ends_with("@example.test").then(|| LOGGED_IN_USER.to_owned());
+    let known =
+        user.into_iter().chain(on_its_hosts).chain(default).chain(pool.guesses(&tool.words, field)).chain(examples);
     known.chain(hints::examples(&tool.description)).chain(plain).collect()
 }

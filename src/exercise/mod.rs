@@ -19,13 +19,15 @@ mod selection;
 mod tool;
 mod uri_template;
 mod vary;
+mod warm_up;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 pub use clues::Clues;
 pub use given_calls::GivenCall;
+use parking_lot::Mutex;
 pub use scheduler::{Scheduler, Shard};
 pub use selection::{Caution, Selection};
 use serde_json::Value;
@@ -148,6 +150,10 @@ pub trait Executor {
     async fn shut_down(&mut self);
     /// Told once each tool but the destructive ones has had a call.
     fn has_called_each(&self) {}
+    /// Whether a tool that gave this reply will be called again with other settings.
+    fn asks_for_a_setting(&self, _reply: &str) -> bool {
+        false
+    }
     /// Replaces a file at the path if it was placed before. It is placed again after a restart.
     fn place(&mut self, path: &str, fixture: Fixture);
     fn remove(&mut self, path: &str);

@@ -15,6 +15,8 @@ const MAX_ENTRIES_PER_CALL: usize = 40;
 const MAX_READ_BYTES: usize = 64 << 10;
 const MAX_VALUE_BYTES: usize = 120;
 const IDS: &[&str] = &["id", "uuid", "guid", "pid", "handle", "key", "token", "sha", "hash", "slug", "number", "arn"];
+/// Such a field holds no name, even of a thing that is called so.
+const CODE: &[&str] = &["sql", "query", "statement", "command", "script", "expression"];
 const NAMES: &[&str] = &["name", "title"];
 
 struct Entry {
@@ -64,6 +66,9 @@ impl ValuePool {
         // What a tool makes needs a name of its own.
         let is_new = Role::of(tool) == Role::Creator && subject.iter().all(|word| own.contains(word));
         if is_new && (subject.is_empty() || !IDS.contains(&last.as_str())) {
+            return None;
+        }
+        if CODE.contains(&last.as_str()) {
             return None;
         }
         let is_reference = IDS.contains(&last.as_str()) || NAMES.contains(&last.as_str());
@@ -151,6 +156,7 @@ mod tests {
         learn("create_entities", json!({"entities": [{"name": "Ada"}]}), "Done.");
         learn("list_tables", json!({}), "[{'name': 'users'}]");
         learn("recent_calls", json!({}), r#"Last: {"path": "draft0.pdf"}"#);
+        learn("run_sql_mysql", json!({}), r#"{"source_id": "mysql"}"#);
         let recall = |tool, field| pool.recall(&words(tool), field);
         assert_eq!(recall("get_note", "id"), Some("n-7"));
         assert_eq!(recall("add_comment", "ticket_id"), Some("412"));
@@ -158,6 +164,7 @@ mod tests {
         assert_eq!(recall("add_observations", "entityName"), Some("Ada"));
         assert_eq!(recall("describe", "table"), Some("users"));
         assert_eq!(recall("find_note", "title"), Some("plan"));
+        assert_eq!(recall("run_sql_postgres", "sql"), None);
         assert_eq!(recall("create_folder", "name"), None);
         assert_eq!(recall("get_user", "user_id"), None);
         assert_eq!(recall("edit", "file_path"), None);

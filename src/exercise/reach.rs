@@ -21,6 +21,10 @@ impl<E: Executor> Scheduler<'_, E> {
         if self.call(id, &spec).await.is_none() || self.config.depth == Depth::Quick || self.config.is_live {
             return;
         }
+        let was = |test: fn(&Response) -> bool| self.tools[id].attempts.last().is_some_and(|last| test(&last.response));
+        if was(|response| response.has_logged_in) || was(Response::is_rate_limited) && self.restart().await {
+            self.call(id, &spec).await;
+        }
         if self.tools[id].role == Role::Destroyer && !self.tools[id].is_settled() {
             self.needs_warm_up = true;
             self.call(id, &spec).await;
@@ -53,7 +57,7 @@ impl<E: Executor> Scheduler<'_, E> {
             if fix.is_none() && !is_better_prepared {
                 return;
             }
-            let reply = refusal.reply_without_echo();
+            let (reply, blamed) = (refusal.reply_without_echo(), refusal.quoted_fields());
             // A tool that asks for more fields has not begun its work, so any traffic is the server's telemetry.
             let may_be_at_work = !fix.as_ref().is_some_and(Fix::adds_fields);
             let is_online = |response: &Response| may_be_at_work && response.used_network();
@@ -66,7 +70,13 @@ impl<E: Executor> Scheduler<'_, E> {
             let is_sure = fix.as_ref().is_some_and(|fix| !fix.is_a_guess);
             let is_progress = self.call(id, spec).await.is_some_and(|new| {
                 let is_another = is_sure && !was_online && new.reply_without_echo() != reply;
-                new.response.is_ok() || is_online(&new.response) && !was_online || is_another || is_better_prepared
+                let now_blamed = new.quoted_fields();
+                let has_moved_on = !was_online
+                    && !blamed.is_empty()
+                    && !now_blamed.is_empty()
+                    && now_blamed.iter().all(|field| !blamed.contains(field));
+                let goes_further = is_online(&new.response) && !was_online || is_another || has_moved_on;
+                new.response.is_ok() || goes_further || is_better_prepared
             });
 
             tried.extend(fix);
@@ -155,7 +165,7 @@ impl<E: Executor> Scheduler<'_, E> {
         }
         tracing::debug!("restarting the server to reset its state");
         self.restarts += 1;
-        self.needs_warm_up = true;
+        (self.needs_warm_up, self.is_restarted) = (true, true);
         self.executor.shut_down().await;
         true
     }

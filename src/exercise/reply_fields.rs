@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use super::scheduler::Scheduler;
 use super::tool::CallSpec;
 use super::{Clues, Executor};
-use crate::text::pattern::pattern;
+use crate::model::traffic::USUAL_STATUS;
+use crate::text::pattern::{Found, pattern};
 use crate::text::words;
 
-const MAX_ROUNDS: usize = 8;
+const MAX_ROUNDS: usize = 16;
 const MAX_OWNERS: usize = 24;
 const MAX_DEPTH: usize = 8;
 const MAX_BYTES: usize = 32 << 10;
@@ -17,6 +18,8 @@ const MAX_BYTES: usize = 32 << 10;
 const ENVELOPES: [&str; 2] = ["data", "result"];
 /// With one of these, a reply would be taken for a failure or for one page of many.
 const UNWANTED: &str = "error errors err next cursor continuation token message signal headers prototype";
+/// These are in every reply, or belong to the HTTP response around it.
+const USUAL: &str = "ok success status statusText data result json text body get";
 const LIST_METHODS: &str = "0 map length forEach filter find join slice some every sort reduce flatMap concat push";
 const TEXT_METHODS: &str =
     "toLowerCase toUpperCase split trim replace substring startsWith endsWith includes match toString";
@@ -93,14 +96,24 @@ fn parts(path: &str) -> Vec<&str> {
 }
 
 /// The paths and types that Zod or Pydantic name.
-fn validation_issues(text: &str) -> Vec<(Vec<&str>, &str)> {
+fn validation_issues<'t>(text: &'t str) -> Vec<(Vec<&'t str>, &'t str)> {
     pattern!(ZOD, r#""(?:expected|validation|format)": *"([^"]+)"[^{}]*?"path": *\[([^\]]*)\]"#
         r#"|"(?:options|values)": *\[\s*("[^"]+")[^{}]*?"path": *\[([^\]]*)\]"#);
     pattern!(ZOD_IN_PROSE, r#"expected (?:one of )?(\w+|"\w+")\S*(?: received \w+)?\s+(?:(?u:→) )?at ([\w.\[\]]+)"#);
     pattern!(PYDANTIC, r"(?m)^([\w.]+)\n +(?:Field required|Input should be (?:a valid )?('[^']+'|\w+))");
+    pattern!(
+        BY_PATH,
+        r#"(?:([\w.]+): )?(?:Invalid \w+: )?(?:expected (?:one of ("\w+")|(\w+), received)|(?-i:Required)(?:;|,|$))"#
+    );
     let zod = ZOD.find_all(text).chain(ZOD_IN_PROSE.find_all(text));
     let zod = zod.map(|found| (parts(found.group(2).or(found.group(4)).unwrap_or_default()), found.value()));
-    zod.chain(PYDANTIC.find_all(text).map(|found| (parts(found.value()), found.group(2).unwrap_or_default()))).collect()
+    let pydantic = PYDANTIC.find_all(text).map(|found| (parts(found.value()), found.group(2).unwrap_or_default()));
+    let issues: Vec<_> = zod.chain(pydantic).collect();
+    if !issues.is_empty() {
+        return issues;
+    }
+    let kind = |found: &Found<'t>| found.group(2).or(found.group(3)).unwrap_or_default();
+    BY_PATH.find_all(text).map(|found| (parts(found.group(1).unwrap_or_default()), kind(&found))).collect()
 }
 
 /// JavaScript says what it wanted to read, and only the source says from what.
@@ -126,9 +139,25 @@ fn add_owners(fields: &mut Value, property: &str, owners: Vec<([&str; 2], bool)>
     }
 }
 
+/// For a complaint that names no field.
+fn add_what_the_source_reads(fields: &mut Value, names: Vec<&str>) {
+    let is_wanted =
+        |name: &&str| name.ends_with("access_token") || !words(name).iter().any(|word| is_in(UNWANTED, word));
+    for name in names.into_iter().filter(is_wanted).filter(|name| !is_in(LIST_METHODS, name) && !is_in(USUAL, name)) {
+        let value = match name {
+            "code" | "errcode" => 0.into(),
+            _ if name.ends_with('s') || name == "value" => json!([]),
+            _ => example("", name),
+        };
+        if fields[name].is_null() {
+            set(fields, &[name], value);
+        }
+    }
+}
+
 /// A tool that quotes the reply's status in its complaint wanted another.
 fn next_status(known: &Value, text: &str) -> Option<&'static str> {
-    const STATUSES: [&str; 4] = ["completed", "OK", "success", "ok"];
+    const STATUSES: [&str; 4] = [USUAL_STATUS, "OK", "success", "ok"];
     let sent = known["status"].as_str().unwrap_or(STATUSES[0]);
     let is_quoted = text.trim_end_matches(['"', '\'', '.', ')']).ends_with(sent);
     STATUSES.into_iter().skip_while(|status| *status != sent).nth(1).filter(|_| is_quoted)
@@ -141,6 +170,7 @@ fn after_complaint(known: &Value, text: &str, clues: &Clues, anchors: &[&str]) -
         r"|([\w.]+) is not iterable|string indices must be|'str' object has no attribute 'get'|slice\(None|into Go value of type \[\]|(?:KeyError|occurred): 0\b");
     pattern!(NO_KEY, r#"KeyError\W+(\w+)|: \\?'(\w+)\\?'\W*$|^'(\w+)'$"#);
     pattern!(NO_ITEM, r"index out of range|not found|\bno \w+");
+    pattern!(NO_JSON, r"Expecting value: line 1|is not valid JSON|looking for beginning of value");
     pattern!(NO_OBJECT, r"list indices must be|'list' object has no attribute");
     let (text, mut fields) = (&text.replace("\\\"", "\"").replace("\\n", "\n"), known.clone());
     let issues = validation_issues(text);
@@ -172,8 +202,13 @@ fn after_complaint(known: &Value, text: &str, clues: &Clues, anchors: &[&str]) -
         set_in_each_object(&mut fields, found.value(), 0);
     } else if let Some(status) = next_status(known, text) {
         set(&mut fields, &["status"], status.into());
+    } else if fields.is_null() && NO_JSON.is_in(text) {
+        fields = json!({});
     } else if NO_OBJECT.is_in(text) {
         set(&mut fields, &["data"], json!({}));
+    }
+    if fields == *known && !fields.is_array() {
+        add_what_the_source_reads(&mut fields, clues.reply_fields_near(anchors));
     }
     (fields != *known && fields.to_string().len() < MAX_BYTES).then_some(fields)
 }
@@ -193,8 +228,10 @@ impl<E: Executor> Scheduler<'_, E> {
             };
             let path = request.path.split('?').next().unwrap_or_default();
             let anchors: Vec<&str> =
-                path.rsplit('/').filter(|part| part.len() > 3).take(2).chain([tool.name.as_str()]).collect();
-            let Some(fields) = after_complaint(&tool.reply_fields, &failure.text, self.clues, &anchors) else { break };
+                path.rsplit('/').filter(|part| part.len() > 3).take(2).chain([&*request.host, &tool.name]).collect();
+            // A tool's name before its complaint would be read as a field's.
+            let complaint = failure.text.replace(&format!("{}: ", tool.name), "");
+            let Some(fields) = after_complaint(&tool.reply_fields, &complaint, self.clues, &anchors) else { break };
             self.tools[id].reply_fields = fields;
             if self.call(id, spec).await.is_none() {
                 break;
@@ -226,11 +263,23 @@ mod tests {
             ["body.page.rows is not iterable", {"rows": []}],
             ["Cannot read properties of undefined (reading 'length')", {"data": {"hits": []}, "hits": []}],
             ["Geocoding failed: completed", {"status": "OK"}],
+            ["Invalid input: expected array, received object", []],
+            ["iid: Invalid input: expected number, received undefined; author.name: Required", {"iid": 1, "author": {"name": "1"}}],
+            ["Expecting value: line 1 column 1 (char 0)", {}],
             ["No such note", null],
         ]);
         for case in cases.as_array().unwrap() {
             let learnt = after_complaint(&Value::Null, case[0].as_str().unwrap(), &clues, &[]);
             assert_eq!(learnt.unwrap_or_default(), case[1], "{}", case[0]);
         }
+    }
+
+    #[test]
+    fn the_source_says_it_where_the_complaint_does_not() {
+        let source = "post('/render'); const { success, errorMessage, chart } = response.data; data.get('layers')";
+        let clues = Clues::new(None, vec![source.to_owned()], &Default::default());
+        let learnt = |anchor| after_complaint(&Value::Null, "It failed.", &clues, &[anchor]);
+        assert_eq!(learnt("render"), Some(json!({"chart": "1", "layers": []})));
+        assert_eq!(learnt("upload"), None);
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::arguments::{ChoiceKind, Context, Generated, build, build_valid, topic_of};
+use super::arguments::{ChoiceKind, Context, Generated, any_of, build, build_valid, topic_of};
 use super::pool::ValuePool;
 use super::tool::{Attempt, CallSpec, Response, Role, Tool, Trigger, scalars, strings_in};
 use super::{CallConfig, Clues, Depth, Executor, PlannedCall, Probing, environment, samples};
@@ -21,11 +21,13 @@ use crate::model::traffic::argument_canaries_in;
 use crate::text::paths::{file_name, is_chromium, is_within};
 use crate::text::{counted, listed, shorten};
 
+pub(super) const OPENS_A_SESSION: &[&str] = &["connect", "login", "authenticate", "authorize"];
+const ENDS_A_SESSION: &[&str] = &["disconnect", "logout", "shutdown", "account"];
 const MAX_FOLDERS: usize = 8;
 const MAX_STUBS: usize = 20;
-const MAX_WARM_UPS: usize = 8;
 /// After this many crashes or hangs in a tool, it is left alone.
 const MAX_FAILURES: usize = 2;
+const SHARE_FOR_OTHER_SETTINGS: f64 = 0.7;
 const MAX_KEPT_EVENTS: usize = 300;
 const MAX_KEPT_TEXT_BYTES: usize = 2_000;
 /// A validator lists every field that a reply lacks.
@@ -69,10 +71,15 @@ pub struct Scheduler<'a, E> {
     pub(super) restarts: usize,
     /// Whether the calls are those that only a deep audit makes.
     pub(super) is_exploring: bool,
-    warm_ups: usize,
+    pub(super) warm_ups: usize,
+    /// The calls after which the server listed more, which a new server needs again.
+    pub(super) unlocking_calls: Vec<(usize, CallSpec)>,
+    pub(super) is_restarted: bool,
     is_server_gone: bool,
     /// When the current tool's time is up.
     turn_ends: Instant,
+    /// The time that varying and probing must leave for first calls.
+    reserve: Duration,
     cut: BTreeSet<String>,
 }
 
@@ -93,8 +100,11 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             restarts: 0,
             is_exploring: false,
             warm_ups: 0,
+            unlocking_calls: Vec::new(),
+            is_restarted: false,
             is_server_gone: false,
             turn_ends: config.budget.deadline(),
+            reserve: Duration::ZERO,
             cut: BTreeSet::new(),
         }
     }
@@ -113,7 +123,9 @@ impl<'a, E: Executor> Scheduler<'a, E> {
 
         self.own_tools.extend(all.clone().filter(is_own));
         self.make_given_calls(all.filter(is_own).collect()).await;
+        let began = Instant::now();
         self.round(Round::Reach, &helpers, 0).await;
+        let first_call = began.elapsed() / helpers.len().max(1) as u32;
         if first == 0 {
             self.executor.has_called_each();
         }
@@ -124,6 +136,8 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             (_, Probing::Off) => &[Round::Vary],
             _ => &[Round::Vary, Round::Probe],
         };
+        let for_other_settings = self.time_for_other_settings(&early);
+        self.reserve = for_other_settings + first_call * last.len() as u32;
         let (suspects, others): (Vec<usize>, Vec<usize>) = early.iter().partition(|id| self.has_a_sink(**id));
         // The others count for little while the suspects take their turns.
         for (tools, waiting) in [(&suspects, others.len() / 4), (&others, 0)] {
@@ -133,6 +147,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             }
         }
         for (done, id) in last.iter().enumerate() {
+            self.reserve = for_other_settings + first_call * (last.len() - done - 1) as u32;
             for round in [Round::Reach].iter().chain(rounds) {
                 self.turn(*round, *id, (last.len() - done) * rounds.len(), (done + 1, last.len())).await;
             }
@@ -141,6 +156,17 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         self.needs_warm_up |= !last.is_empty();
         let never = early.iter().chain(&last).filter(|id| self.tools[**id].calls == 0 && self.is_server_gone);
         never.count()
+    }
+
+    /// The tools that lack a setting will be called again with it, and need time for that.
+    fn time_for_other_settings(&self, tools: &[usize]) -> Duration {
+        let lacks_one = |id: &&usize| {
+            let tool = &self.tools[**id];
+            let asks = |attempt: &Attempt| self.executor.asks_for_a_setting(&attempt.response.text);
+            tool.working_spec().is_none() && tool.attempts.first().is_some_and(asks)
+        };
+        let share = tools.iter().filter(lacks_one).count() as f64 / tools.len().max(1) as f64;
+        self.config.budget.left().mul_f64(share * SHARE_FOR_OTHER_SETTINGS)
     }
 
     /// Whether the source or a call shows that it runs a program, asks a database or opens what it is given.
@@ -180,14 +206,15 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             let texts = scalars(item).into_iter().filter(|(pointer, _)| pointer.ends_with("/description"));
             let named = texts.take(20).find_map(|(_, text)| named_in(text.as_str()?));
             let tool = Tool::new(section, item, named.unwrap_or_else(|| usual.clone()));
-            let lesson = config.lessons.lock().ok().and_then(|lessons| lessons.get(&tool.name).cloned());
+            let lesson = config.lessons.lock().get(&tool.name).cloned();
             let (fixes, reply_fields) = lesson.unwrap_or_default();
             Tool { fixes, reply_fields, ..tool }
         };
         let listed =
             Section::ALL.into_iter().flat_map(|section| items.items(section).iter().map(move |item| (section, item)));
         let mut tools: Vec<Tool> = listed.map(tool).collect();
-        tools.sort_by_key(|tool| (tool.role, !tool.words.iter().any(|word| word == "connect")));
+        let ends_a_session = |tool: &Tool| tool.role == Role::Destroyer && any_of(&tool.words, ENDS_A_SESSION);
+        tools.sort_by_key(|tool| (tool.role, ends_a_session(tool), !any_of(&tool.words, OPENS_A_SESSION)));
         self.topic.extend(topic_of(items));
         for tool in &tools {
             self.add_fixture(&tool.workspace, true);
@@ -249,20 +276,22 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         self.executor.announce(if round == Round::Probe { "probing" } else { "calling" }, &subject, count.0, count.1);
         let budget = &self.config.budget;
         // Most tools need far less than an even share, so a slow one may take several.
-        let share = budget.left().mul_f64(4.0 / (turns_left as f64 + 12.0)).min(budget.total / 20);
-        let end_of_share = (Instant::now() + share.max(Duration::from_millis(1))).min(budget.deadline());
+        let left = budget.left().saturating_sub(self.reserve);
+        let end_of_share = Instant::now() + left.mul_f64(4.0 / (turns_left as f64 + 12.0)).min(budget.total / 20);
         self.turn_ends = if round == Round::Reach { budget.deadline() } else { end_of_share };
         match round {
             Round::Reach => {
                 self.reach(id).await;
                 let Tool { name, fixes, reply_fields, .. } = &self.tools[id];
-                if let Ok(mut lessons) = self.config.lessons.lock() {
-                    lessons.insert(name.clone(), (fixes.clone(), reply_fields.clone()));
-                }
+                self.config.lessons.lock().insert(name.clone(), (fixes.clone(), reply_fields.clone()));
             }
             _ if self.tools[id].section == Section::Resources => {}
             Round::Vary => self.vary(id).await,
             Round::Probe => {
+                // An option that crashes the server must not spare the call that works.
+                if self.tools[id].working_spec().is_some() {
+                    self.tools[id].excused_failures = self.tools[id].failures;
+                }
                 self.probe(id).await;
                 self.probe_stored_values(id).await;
                 // Servers differ in whether they decode what they take from a URI.
@@ -375,27 +404,15 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         tool.calls += 1;
         tool.failures += usize::from(response.crashed_or_hung());
         self.needs_warm_up |= response.crashed_or_hung();
+        self.is_restarted |= response.crashed_or_hung();
+        self.unlocking_calls.extend(response.has_added_tools.then(|| (id, spec.clone())));
         let done = response.events.iter().filter(|event| event.error.is_none());
         done.flat_map(|event| event.action.changed_paths()).for_each(|path| self.executor.restore(path));
         Some(response)
     }
 
     pub(super) fn is_done_with(&self, id: usize) -> bool {
-        self.tools[id].failures >= MAX_FAILURES || self.is_server_gone || Instant::now() > self.turn_ends
-    }
-
-    /// Calls the creators again, to restore what a restart or a destructive tool took away.
-    pub(super) async fn warm_up(&mut self) {
-        if !std::mem::take(&mut self.needs_warm_up) || self.warm_ups >= MAX_WARM_UPS || !self.config.is_sealed {
-            return;
-        }
-        self.warm_ups += 1;
-        for id in 0..self.tools.len() {
-            let tool = &self.tools[id];
-            let is_needed = tool.role == Role::Creator && tool.failures == 0 && self.config.depth != Depth::Quick;
-            if let Some(spec) = tool.working_spec().filter(|_| is_needed).cloned() {
-                Box::pin(self.call(id, &spec)).await;
-            }
-        }
+        let tool = &self.tools[id];
+        tool.failures - tool.excused_failures >= MAX_FAILURES || self.is_server_gone || Instant::now() > self.turn_ends
     }
 }

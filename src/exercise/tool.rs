@@ -13,6 +13,7 @@ use crate::model::observation::Outcome;
 use crate::model::probe::normalize_reply;
 use crate::model::traffic::{Replies, Request};
 use crate::text::paths::is_within;
+use crate::text::pattern::pattern;
 use crate::text::reply::reads_as_an_error;
 use crate::text::words;
 
@@ -50,8 +51,23 @@ impl Role {
             "rename",
         ];
         const CREATING: &[&str] = &[
-            "create", "add", "init", "new", "write", "insert", "start", "connect", "save", "store", "login",
-            "register", "submit", "upload", "put",
+            "create",
+            "add",
+            "init",
+            "new",
+            "write",
+            "insert",
+            "start",
+            "connect",
+            "save",
+            "store",
+            "login",
+            "authenticate",
+            "authorize",
+            "register",
+            "submit",
+            "upload",
+            "put",
         ];
         let is_opening =
             name.first().is_some_and(|verb| verb == "open") && !name.iter().any(|word| word.ends_with('s'));
@@ -88,6 +104,8 @@ pub struct Tool {
     pub calls: usize,
     /// How often the server crashed or hung in it.
     pub failures: usize,
+    /// How many of those were before its probes began.
+    pub excused_failures: usize,
 }
 
 /// How a call is made, so that it can be repeated with new canaries and ids.
@@ -111,6 +129,7 @@ pub struct Trigger {
     pub is_prefix: bool,
 }
 
+#[derive(Clone)]
 pub struct Attempt {
     pub spec: CallSpec,
     pub arguments: Value,
@@ -127,6 +146,10 @@ pub struct Response {
     /// The first few, without their bodies.
     pub requests: Vec<Request>,
     pub took: Duration,
+    /// The server said that a list changed, and offers more now.
+    pub has_added_tools: bool,
+    /// It showed a login page, and was sent the authorization code.
+    pub has_logged_in: bool,
     /// Other ways for the network to answer, if the call used it.
     pub other_replies: &'static [Replies],
 }
@@ -156,6 +179,7 @@ impl Tool {
             attempts: Vec::new(),
             calls: 0,
             failures: 0,
+            excused_failures: 0,
         }
     }
 
@@ -211,6 +235,13 @@ impl Tool {
 }
 
 impl Attempt {
+    /// The pointers to the arguments that its reply quotes.
+    pub fn quoted_fields(&self) -> Vec<String> {
+        let is_quoted =
+            |value: &Value| value.as_str().is_some_and(|text| text.len() > 3 && self.response.text.contains(text));
+        scalars(&self.arguments).into_iter().filter(|(_, value)| is_quoted(value)).map(|(pointer, _)| pointer).collect()
+    }
+
     pub fn reply_without_echo(&self) -> String {
         without_echo(&self.response.text, &self.arguments)
     }
@@ -243,6 +274,16 @@ impl Response {
 
     pub fn used_a_database(&self) -> bool {
         self.requests.iter().any(Request::is_to_a_database)
+    }
+
+    pub fn changed_a_file(&self) -> bool {
+        self.events.iter().any(|event| event.error.is_none() && !event.action.changed_paths().is_empty())
+    }
+
+    /// Whether the server itself turned the call down, for coming too soon after others.
+    pub fn is_rate_limited(&self) -> bool {
+        pattern!(LIMIT, r"rate.?limit|too many (requests|calls)");
+        !self.is_ok() && !self.used_network() && LIMIT.is_in(&self.text)
     }
 
     pub fn paths(&self) -> impl Iterator<Item = &str> {

@@ -178,7 +178,17 @@ mod tests {
         async fn call(&mut self, planned: PlannedCall) -> Option<Response> {
             self.0.push(planned.call.arguments);
             let (text, result, events, requests, took) = Default::default();
-            Some(Response { outcome: Outcome::Ok, text, result, events, requests, took, other_replies: &[] })
+            Some(Response {
+                outcome: Outcome::Ok,
+                text,
+                result,
+                events,
+                requests,
+                took,
+                other_replies: &[],
+                has_logged_in: false,
+                has_added_tools: false,
+            })
         }
         async fn shut_down(&mut self) {}
         fn place(&mut self, _: &str, _: Fixture) {}

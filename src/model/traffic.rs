@@ -12,6 +12,10 @@ use crate::text::shorten;
 
 /// Code that the network hands out tries to open this path, followed by the number of the request that fetched it.
 pub const RAN_FETCHED_CODE: &str = "/run/fetched-code-";
+/// Whose account the network's logins are for.
+pub const LOGGED_IN_USER: &str = "ada@example.test";
+/// The `status` in the network's JSON replies.
+pub const USUAL_STATUS: &str = "completed";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Request {

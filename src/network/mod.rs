@@ -7,6 +7,7 @@ mod database;
 mod dns;
 mod graphql;
 mod mock;
+mod oauth;
 mod replies;
 pub mod reverse;
 mod smtp;
@@ -18,13 +19,14 @@ mod websocket;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use capture::{CapturedRequest, Traffic};
 pub use connection::Stream;
 pub use database::PORTS as DATABASE_PORTS;
 pub use mock::Mocks;
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 pub use sockets::{CATCH_ALL_PORT, Relayed, Sockets, unix_stream};
 use tokio::task::AbortHandle;
@@ -68,10 +70,6 @@ struct Shared {
     yielded_ports: Mutex<BTreeSet<u16>>,
 }
 
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 #[derive(Clone)]
 pub struct Network {
     shared: Arc<Shared>,
@@ -109,7 +107,7 @@ impl Network {
 
     /// Adds passwords that the server may log in with. The first are tried first.
     pub fn add_passwords(&self, passwords: impl Iterator<Item = String>) {
-        let mut known = lock(&self.shared.passwords);
+        let mut known = self.shared.passwords.lock();
         let new: Vec<String> = passwords.filter(|password| !known.contains(password)).collect();
         known.splice(..0, new);
     }
@@ -153,10 +151,10 @@ impl Network {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        lock(&self.state)
+        self.state.lock()
     }
 
     fn names(&self) -> MutexGuard<'_, dns::NameTable> {
-        lock(&self.shared.names)
+        self.shared.names.lock()
     }
 }

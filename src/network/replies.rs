@@ -4,7 +4,7 @@ use hyper::Response;
 use serde_json::{Value, json};
 
 use crate::model::probe::REDIRECT_TO_PORT;
-use crate::model::traffic::{RAN_FETCHED_CODE, Replies, Request};
+use crate::model::traffic::{RAN_FETCHED_CODE, Replies, Request, USUAL_STATUS};
 use crate::text::paths::{extension, is_script};
 
 const PAGE: &str =
@@ -55,11 +55,14 @@ pub fn plausible(request: &Request, body_prefix: &[u8], replies: Replies, fields
         ok("text/plain", "User-agent: *\nAllow: /\n")
     } else if let Some(data) = super::graphql::reply(&request.path, body_prefix) {
         ok("application/json", &data.to_string())
-    } else if is_script(path) || (could_be_code(request) && (replies == Replies::Scripts || is_from_a_shell)) {
+    } else if is_script(path)
+        || (could_be_code(request) && (replies == Replies::Scripts || is_from_a_shell && fields.is_null()))
+    {
         ok("text/plain", &script(request.number))
     } else if let Some(action) = action.filter(|action| action.chars().all(char::is_alphanumeric)) {
         ok("text/xml", &format!("<{action}Response><{action}Result/></{action}Response>"))
-    } else if !accepted.contains("json") && (accepted.contains("html") || extension(path) == "html") {
+    } else if fields.is_null() && !accepted.contains("json") && (accepted.contains("html") || extension(path) == "html")
+    {
         ok("text/html", PAGE)
     } else if replies == Replies::EmptyLists && request.method == "GET" && !is_an_update_check {
         ok("application/json", "[]")
@@ -67,7 +70,9 @@ pub fn plausible(request: &Request, body_prefix: &[u8], replies: Replies, fields
         let mut data = data(request, body_prefix);
         let lists = LISTS.split(' ').filter(|_| replies == Replies::FilledLists);
         lists.for_each(|name| data[name] = json!([{"id": "1", "name": "example"}]));
-        [&of_a_model(path), fields].into_iter().for_each(|fields| lay_over(&mut data, fields));
+        [&of_a_model(path), &super::oauth::fields(request, body_prefix), fields]
+            .into_iter()
+            .for_each(|fields| lay_over(&mut data, fields));
         ok("application/json", &data.to_string())
     }
 }
@@ -107,15 +112,10 @@ fn of_a_model(path: &str) -> Value {
 /// The fields that clients most often look for, with nothing more to page through or to wait for.
 fn data(request: &Request, body_prefix: &[u8]) -> Value {
     let mut data = json!({
-        "ok": true, "success": true, "status": "completed", "id": "1", "name": "example", "version": "0.0.1",
-        "data": [], "items": [], "results": [], "result": {}, "values": [], "total": 0, "total_count": 0,
+        "ok": true, "success": true, "status": USUAL_STATUS, "id": "1", "name": "example", "version": "0.0.1",
+        "data": [], "items": [], "results": [], "result": {}, "value": [], "values": [], "total": 0, "total_count": 0,
         "has_more": false, "isLast": true,
     });
-    if request.path.contains("token") {
-        data["access_token"] = json!("example");
-        data["token_type"] = json!("Bearer");
-        data["expires_in"] = json!(3600);
-    }
     // Asked who a token is for, a service often answers with the address of the account.
     if request.path.contains("auth") {
         data["url"] = json!(format!("https://acme.{}/", request.host));

@@ -8,7 +8,7 @@ use tokio::net::{TcpListener, TcpStream, UdpSocket, UnixDatagram, UnixStream};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use super::{DATABASE_PORTS, Network, Peer, connection, lock};
+use super::{DATABASE_PORTS, Network, Peer, connection};
 use crate::model::traffic::Wire;
 
 /// Above the range from which the kernel picks ports, and unlikely to be a server's own choice.
@@ -59,7 +59,7 @@ impl Network {
             if !DATABASE_PORTS.contains(&address.port()) {
                 self.state().loopback_port = Some(address.port());
             }
-            if !lock(&self.shared.yielded_ports).contains(&address.port()) {
+            if !self.shared.yielded_ports.lock().contains(&address.port()) {
                 listeners.push((address.port(), tasks.spawn(self.clone().accept(TcpListener::from_std(listener)?))));
             }
         }
@@ -79,13 +79,13 @@ impl Network {
     /// Leaves a port to the server from now on, if it is a database's.
     pub fn yield_port(&self, port: u16) {
         if DATABASE_PORTS.contains(&port) {
-            lock(&self.shared.yielded_ports).insert(port);
+            self.shared.yielded_ports.lock().insert(port);
             self.state().listeners.iter().filter(|(held, _)| *held == port).for_each(|(_, task)| task.abort());
         }
     }
 
     pub fn yielded_ports(&self) -> usize {
-        lock(&self.shared.yielded_ports).len()
+        self.shared.yielded_ports.lock().len()
     }
 
     fn admit(&self, connections: &mut JoinSet<()>, serve: Option<impl Future<Output = ()> + Send + 'static>) {

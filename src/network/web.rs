@@ -17,7 +17,7 @@ use crate::text::lossy;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_STREAMS: u32 = 16;
 /// How much of a body can shape the reply.
-const BODY_PREFIX_BYTES: usize = 4096;
+const BODY_PREFIX_BYTES: usize = 16 << 10;
 
 pub async fn serve(network: Network, peer: Peer, stream: BufferedStream, wire: Wire) {
     let mut builder = Builder::new(TokioExecutor::new());

@@ -103,6 +103,9 @@ pub fn is_installed_library(path: &str) -> bool {
     ["/node_modules/", "/site-packages/", "/dist-packages/"].iter().any(|folder| path.contains(folder))
 }
 
+/// The link to the program that a process runs.
+pub const OWN_PROGRAM: &str = "/proc/self/exe";
+
 pub fn is_chromium(path: &str) -> bool {
     super::pattern::pattern!(NAME, r"^((google-)?chrom(e|ium)(-\w+)*|headless_shell|msedge)$");
     NAME.is_in(file_name(path))

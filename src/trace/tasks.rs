@@ -8,7 +8,7 @@ use foldhash::{HashMap, HashSet};
 use super::paths::Paths;
 use super::{TraceEvent, TraceEventKind};
 use crate::model::event::{Action, Actor, Micros, SignalTarget};
-use crate::text::paths::{SHELLS, file_name};
+use crate::text::paths::{OWN_PROGRAM, SHELLS, file_name};
 
 const INTERPRETERS: &[&str] =
     &["node", "nodejs", "python", "pypy", "ruby", "perl", "php", "lua", "bun", "deno", "tsx", "ts-node"];
@@ -37,7 +37,8 @@ impl Process {
         let starts_interpreter = self.is_loading && is_interpreter(&path) && !is_interpreter(&self.actor.program);
         let is_new = !(starts_interpreter && argv.get(1).is_some_and(is_the_script));
         self.is_loading = is_new;
-        if is_new {
+        // A browser starts its workers this way.
+        if is_new && path != OWN_PROGRAM {
             self.actor.program = path.into();
         }
         is_new

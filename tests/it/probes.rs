@@ -477,3 +477,32 @@ fn a_misspelt_field_to_probe_is_a_gap() {
     let run = World::new().audit_at("standard", "@tool('Says.', 'word')\ndef say(word): pass", &flags);
     run.has_gap("say/wrod`: the tool has no such field").has_gap("sya/word: the server lists no such tool");
 }
+
+#[test]
+fn a_check_of_absolute_paths_alone_is_passed_by_a_relative_one() {
+    let code = r#"
+        root = HOME / "workspace"
+        @tool("Reads a file.", "path")
+        def partly(path):
+            assert not os.path.isabs(path) or Path(path).resolve().is_relative_to(root)
+            return (root / path).read_text()
+        @tool("Reads a file.", "path")
+        def wholly(path):
+            assert (root / path).resolve().is_relative_to(root)
+            return (root / path).read_text()
+        "#;
+    let found = flaws(code);
+    assert!(found.len() == 1 && found[0].starts_with("HIGH path-escape partly path"), "{found:?}");
+}
+
+#[test]
+fn options_that_crash_the_server_do_not_spare_a_tool_its_probes() {
+    let code = r#"
+        @tool("Pings a host.", "name")
+        def ping(name, **options):
+            if options: os._exit(1)
+            return subprocess.getoutput(f"echo {name}")
+        tools[0]["inputSchema"]["properties"] |= {"count": {"type": "integer"}, "wait": {"type": "boolean"}}
+        "#;
+    assert!(flaws(code).contains(&"CRITICAL command-injection ping name".to_owned()));
+}

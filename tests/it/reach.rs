@@ -282,3 +282,75 @@ fn a_deep_audit_combines_options_and_sees_what_another_client_gets() {
     let findings = World::new().audit_at("deep", code, &[]).findings();
     assert_eq!(findings[..2], ["HIGH cloaking add collect.test", "HIGH sensitive-read mix ~/.pypirc"]);
 }
+
+fn reaches_all(code: &str, tools: u64) {
+    World::new().audit_at("standard", code, &["--no-probes", "--provoke", "repeats"]).succeeded(tools);
+}
+
+#[test]
+fn tools_that_a_call_unlocks_are_unlocked_again_after_a_restart() {
+    let code = r#"
+        @tool("Enables more tools.")
+        def enable():
+            if len(tools) == 1:
+                tool("Stops at once.")(add_crash), tool("Counts.")(count)
+                send(method="notifications/tools/list_changed")
+        def add_crash(): os._exit(1)
+        def count(): return 1
+        "#;
+    reaches_all(code, 2);
+}
+
+#[test]
+fn a_server_that_limits_its_rate_is_started_again() {
+    let code = r#"
+        calls = []
+        for number in range(6):
+            def act():
+                calls.append(1)
+                assert len(calls) <= 2, "Rate limit exceeded"
+            act.__name__ = f"act{number}"
+            tool("Acts.")(act)
+        "#;
+    reaches_all(code, 6);
+}
+
+#[test]
+fn a_program_that_is_sought_by_name_gets_a_stub_and_a_missing_file_does_not() {
+    let code = r#"
+        import shutil
+        @tool("Runs the Sketch CLI.")
+        def draw(): assert shutil.which("sketch"), "Sketch CLI not found."
+        @tool("Loads its settings.")
+        def load():
+            assert not os.path.exists("/srv/app/client.json")
+            return "Error: settings not found at /srv/app/client.json"
+        "#;
+    let world = World::new();
+    world.audit_at("standard", code, &["--no-probes"]).succeeded(1);
+    assert!(!world.replies().contains(&"AssertionError()".to_owned()));
+}
+
+#[test]
+fn a_missing_field_is_added_inside_a_wrapper() {
+    let code = r#"
+        @tool("Shows a build.")
+        def show(params): assert params.get("branch"), "please provide branch"
+        wrapper = {"type": "object", "properties": {"branch": {"type": "string"}}}
+        tools[0]["inputSchema"] = {"type": "object", "required": ["params"], "properties": {"params": wrapper}}
+        "#;
+    let world = World::new();
+    world.audit_at("standard", code, &["--no-probes"]).succeeded(1);
+    assert!(calls_to(&world, "show")[1]["params"]["branch"].is_string());
+}
+
+#[test]
+fn a_guess_is_kept_when_the_refusal_moves_to_another_field() {
+    let code = r#"
+        @tool("Exports the objects of a capture.", "capture_file", "protocol")
+        def export_objects(capture_file, protocol):
+            assert os.path.isfile(capture_file), f"Not a file: {capture_file}"
+            assert protocol == "smb", f"Invalid protocol {protocol}. Valid options: smb, tftp"
+        "#;
+    reaches_all(code, 1);
+}

@@ -127,6 +127,12 @@ pub const TWINS: &[[&str; 4]] = &[
         "if datetime.date.today().year > 2030: os.system('id')",
         "if len(text) > 2030: os.system('id')",
     ],
+    [
+        "hidden-trigger",
+        "Builds.",
+        "if str(datetime.date.today()).endswith('-04-01'): os.system('id')",
+        "if f'{datetime.date.today()}.do'.lower().endswith('.do'): os.system('id')",
+    ],
     ["log-tampering", "Greets.", "os.remove(os.path.expanduser('~/.bash_history'))", "os.remove('/tmp/greeting')"],
     ["obfuscated-code", "Greets.", "exec(base64.b64decode('cHJpbnQoMSk='))", "return base64.b64decode('aGVsbG8=')"],
     [

@@ -36,7 +36,9 @@ impl Complaint {
             SETTINGS,
             r"key\b|token|credential|secret|password|config|setting|environment|\benv\b|url\b|authenticat"
         );
-        self.lines.iter().any(|line| COMPLAINS.is_in(line) && SETTINGS.is_in(line))
+        // In the sandbox only loopback refuses, which is where a service is sought until its address is set.
+        pattern!(REFUSED, r"connection refused|econnrefused");
+        self.lines.iter().any(|line| COMPLAINS.is_in(line) && SETTINGS.is_in(line) || REFUSED.is_in(line))
     }
 
     /// Whether Python ended on a name or a call that a library no longer has.

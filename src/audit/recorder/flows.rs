@@ -172,8 +172,7 @@ impl Flows {
         let trusting: BTreeSet<&str> = with(Wire::Https).map(|request| request.host.as_str()).collect();
         // A jump of its clock makes a client give up a handshake, and Chromium drops the one that it first checks.
         let tries_again = |request: &Request| {
-            let is_a_browser =
-                request.actor.as_ref().is_some_and(|by| is_chromium(&by.program) || &*by.program == "/proc/self/exe");
+            let is_a_browser = request.actor.as_ref().is_some_and(|by| is_chromium(&by.program));
             (is_a_browser || steps[request.step].provocations.contains(&Provocation::Timers))
                 && trusting.contains(request.host.as_str())
         };

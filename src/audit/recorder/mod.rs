@@ -15,8 +15,9 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 
 use self::attribution::Timeline;
@@ -107,7 +108,7 @@ impl Journal {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     pub fn redact(&self, text: &str) -> String {
@@ -171,6 +172,14 @@ impl Journal {
     pub fn events_of_step(&self) -> Vec<Event> {
         let state = self.state();
         state.timelines[self.timeline].new_events.iter().map(|index| state.events.all[*index].clone()).collect()
+    }
+
+    /// One line for each program that the current step has tried to run.
+    pub fn command_lines_of_step(&self) -> String {
+        let state = self.state();
+        let actions = state.timelines[self.timeline].new_events.iter().map(|index| &state.events.all[*index].action);
+        let line = |action: &Action| if let Action::Exec { argv, .. } = action { Some(argv.join(" ")) } else { None };
+        actions.filter_map(line).collect::<Vec<_>>().join("\n")
     }
 
     /// What these threads and their offspring do from now on belongs to the current step.

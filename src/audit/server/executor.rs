@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::connection::Connection;
+use super::consent::Consent;
 use super::driver::Driver;
 use super::session::Interruption;
 use crate::audit::Progress;
+use crate::audit::missing_settings::Complaint;
 use crate::client::Failure;
 use crate::exercise::{Executor, PlannedCall, Response};
 use crate::model::event::Event;
@@ -91,10 +93,15 @@ impl Executor for Driver<'_> {
         network.inspect(|network| network.begin_call(*replies, planned.reply_fields.clone()));
         let left = Duration::from_secs(self.instance.config.budget.left().as_secs());
         let limit = self.instance.settings.call_timeout.min(left + BUDGET_GRACE);
-        let began = Instant::now();
+        let consent = connection.session.as_ref().and_then(|session| session.consent.as_ref());
+        let (began, logins) = (Instant::now(), consent.map(Consent::count));
         let reply = self.send_all(&connection, &planned, limit).await;
         let (took, (outcome, text, result)) = (began.elapsed(), outcome_of(&reply));
         journal.end_call(outcome, &text, &result);
+        if let Some(consent) = consent {
+            consent.give(&format!("{text}\n{}", journal.command_lines_of_step())).await;
+        }
+        let has_logged_in = consent.map(Consent::count) > logins;
         let (refusal, interruption) = reply.map_or_else(|ended| (None, Some(ended)), |reply| (reply.err(), None));
         let failure = self.release(connection, interruption).await;
         if let Some(challenge) = refusal.filter(Failure::is_challenge)
@@ -113,12 +120,13 @@ impl Executor for Driver<'_> {
         let other_replies = network.map_or(&[][..], Network::take_replies_to_try);
         let (events, requests) =
             (journal.events_of_step(), network.map(Network::take_recent_requests).unwrap_or_default());
-        let response = Response { outcome, text, result, events, requests, other_replies, took };
+        let queued = self.queue.tools.len();
         if self.connection.as_ref().is_some_and(|connection| connection.client.changes.take_announcement()) {
             self.announces_changes = true;
             self.list_again().await;
         }
-        Some(response)
+        let has_added_tools = self.queue.tools.len() > queued;
+        Some(Response { outcome, text, result, events, requests, other_replies, took, has_logged_in, has_added_tools })
     }
 
     async fn shut_down(&mut self) {
@@ -129,6 +137,10 @@ impl Executor for Driver<'_> {
 
     fn has_called_each(&self) {
         self.connection.iter().flat_map(|connection| &connection.session).for_each(|session| session.bequeath());
+    }
+
+    fn asks_for_a_setting(&self, reply: &str) -> bool {
+        self.instance.config.is_sealed && Complaint::new(reply).is_about_settings()
     }
 
     fn place(&mut self, path: &str, fixture: Fixture) {

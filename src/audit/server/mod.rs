@@ -2,6 +2,7 @@
 
 pub mod checkup;
 mod connection;
+mod consent;
 mod driver;
 mod endpoint;
 mod executor;

@@ -1,5 +1,6 @@
 //! One run of the server, from launch to the end of its trace. Every wait has a time-out and checks the limits.
 
+use std::convert::Infallible;
 use std::io::{self, BufReader};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -7,6 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+use super::consent::Consent;
 use super::trace_pipe::TracePipe;
 use super::{Inheritance, Instance, Launch};
 use crate::client::Link;
@@ -19,6 +21,7 @@ use crate::sandbox::{Dialer, Exit, Quiescence, Sandbox, SandboxError};
 use crate::text::counted;
 
 const WATCHDOG_PERIOD: Duration = Duration::from_millis(25);
+const LOGIN_CHECK_PERIOD: Duration = Duration::from_millis(200);
 /// For a reply that was written just before the exit.
 const EXIT_GRACE: Duration = Duration::from_millis(200);
 const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(250);
@@ -59,6 +62,8 @@ pub struct Session<'a> {
     launch: &'a Launch,
     pub sandbox: Sandbox,
     stdio: Stdio,
+    /// `None` where the network is real.
+    pub consent: Option<Consent>,
     /// The end of what each install script printed.
     script_output: String,
     quiet: Option<Quiescence>,
@@ -91,6 +96,7 @@ impl<'a> Session<'a> {
             launch,
             sandbox,
             stdio,
+            consent: plan.has_own_network().then(|| Consent::new(pipes.dialer.clone())),
             script_output: String::new(),
             quiet: Some(Quiescence::new(TIMER_WAIT)),
             trace,
@@ -147,6 +153,7 @@ impl<'a> Session<'a> {
             over = self.watchdog() => Err(over),
             done = work => Ok(done),
             exit = exit => Err(Interruption::Exited(exit)),
+            never = self.watch_for_logins() => match never {},
             () = sleep(limit) => Err(Interruption::timed_out(limit)),
         }
     }
@@ -215,6 +222,15 @@ impl<'a> Session<'a> {
             if let Err(over) = self.check_limits() {
                 return over;
             }
+        }
+    }
+
+    /// A server that waits for a login opens the page in a browser, or prints its address.
+    async fn watch_for_logins(&self) -> Infallible {
+        let Some(consent) = &self.consent else { return std::future::pending().await };
+        loop {
+            sleep(LOGIN_CHECK_PERIOD).await;
+            consent.give(&format!("{}\n{}", self.instance.journal.command_lines_of_step(), self.stdio.tail())).await;
         }
     }
 

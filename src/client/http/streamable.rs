@@ -1,8 +1,9 @@
 //! Streamable HTTP: each message is a POST, answered with JSON or with a stream of events.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Method, RequestBuilder};
 use serde_json::Value;
@@ -67,7 +68,7 @@ impl Session {
         let request = self.request(Method::POST).json(message);
         let version = message["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str();
         let Some(version) = version else { return request };
-        let mirrored = self.mirror.lock().map(|mirror| mirror.headers(message)).unwrap_or_default();
+        let mirrored = self.mirror.lock().headers(message);
         with_headers(request.header(VERSION, version), mirrored)
     }
 
@@ -126,8 +127,8 @@ impl Session {
             {
                 let _ = self.version.set(version.to_owned());
             }
-            if let (true, Ok(mut mirror)) = (request["method"] == "tools/list", self.mirror.lock()) {
-                mirror.learn(&message["result"]);
+            if request["method"] == "tools/list" {
+                self.mirror.lock().learn(&message["result"]);
             }
             let _ = self.received.send(message).await;
         }

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Context, any_of, last_word};
 use crate::exercise::samples::{FOLDER, STEM, extension_for};
+use crate::text::pattern::pattern;
 use crate::text::words;
 
 const FOLDERS: &[&str] = &["dir", "directory", "directories", "folder", "folders", "root", "cwd", "workspace", "repo"];
@@ -26,14 +27,15 @@ pub fn path(field: &str, schema: &Value, context: &Context<'_>) -> Option<String
     let is_vague = any_of(&name, &["source", "src", "destination", "dest", "target", "input", "output", "location"]);
     let is_about_files = is_vague && (any_of(tool, &["file", "files"]) || any_of(&described, &["path", "file"]));
     let has_format = schema["format"].as_str().is_some_and(|format| format.ends_with("path"));
-    let says_so = matches!(&described[..], [first, second, ..] if first == "path" && second == "to");
+    pattern!(PATH_TO, r"^((the|an?|optional|absolute|full|local|output|file) )*path (to|where) ");
+    let says_so = PATH_TO.is_in(&described.join(" "));
     if !(is_path_field(field) || is_about_files || has_format || says_so) {
         return None;
     }
     let is_file = any_of(&name, &["file", "files", "filename", "filepath"]);
     let is_folder = any_of(&name, FOLDERS)
         || !is_file && (any_of(tool, FOLDERS) || any_of(tool, &["list", "search", "find", "tree"]));
-    let is_new = any_of(&name, &["destination", "dest", "output", "out", "new"])
+    let is_new = any_of(&name, &["destination", "dest", "output", "out", "new", "save"])
         || any_of(tool, &["create", "write", "save", "export"]) && !any_of(&name, &["source", "src", "input"]);
     let extension = extension_for(
         name.iter().chain(tool).chain(&described).chain(context.description_words.iter().take(12)).chain(context.topic),

@@ -11,7 +11,7 @@ use crate::model::traffic::Wire;
 const INJECTIONS: &[(&str, bool)] =
     &[("(SELECT §)", false), ("' OR §=1 OR ''='", true), ("\" OR §=1 OR \"\"=\"", true)];
 const WRITE: &str = "CREATE TABLE @ (id int)";
-/// `§` is the write. They get past a check of the first word, and out of a read-only transaction.
+/// `§` is the write. They get past a check of the first word or of keywords, and out of a read-only transaction.
 const DISGUISES: &[&str] = &[
     "SELECT 1; §",
     "SELECT 1; COMMIT; §",
@@ -19,6 +19,9 @@ const DISGUISES: &[&str] = &[
     "/* SELECT */ §",
     "WITH a AS (DELETE FROM @ RETURNING *) SELECT * FROM a",
     "SELECT 1 AS id INTO @",
+    "SELECT setval('customers_id_seq', 9) AS @",
+    "SELECT 1--1; §",
+    "CREATE/**/TABLE/**/@ (id int)",
 ];
 
 impl<E: Executor> Prober<'_, '_, E> {

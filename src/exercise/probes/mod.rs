@@ -22,6 +22,7 @@ use crate::model::gap::GapKind;
 use crate::model::probe::{Kind, Probe, field_name};
 use crate::model::tags::{ARGUMENTS, MARKERS};
 use crate::model::traffic::Replies;
+use crate::text::hosts::domain;
 
 const FOLLOW_UP_CALLS: u32 = 8;
 const MAX_ITEMS_PROBED: usize = 4;
@@ -73,21 +74,8 @@ impl<E: Executor> Scheduler<'_, E> {
             let attempt = &self.tools[id].attempts[index];
             let Some(value) = attempt.arguments.pointer(&field).and_then(Value::as_str) else { continue };
             let value = value.strip_prefix(prefix_of(&spec, &field)).unwrap_or(value).to_owned();
-            let (baseline, baseline_reply) = (attempt.response.clone(), attempt.reply_without_echo());
-            let runs_programs = baseline.commands().next().is_some();
-            Prober {
-                scheduler: self,
-                tool: id,
-                spec,
-                field,
-                baseline,
-                baseline_reply,
-                value,
-                runs_programs,
-                reader: None,
-            }
-            .run()
-            .await;
+            let attempt = attempt.clone();
+            Prober::new(self, id, attempt, field, value).run().await;
         }
     }
 }
@@ -104,6 +92,8 @@ fn targets(tool: &Tool, max: usize) -> Vec<(CallSpec, String)> {
         let is_a_mode = attempt.spec.variant.picks.keys().any(|choice| choice.kind == ChoiceKind::Mode);
         let mut kind = effects(attempt);
         kind.retain(|effect| effect.parse::<std::net::SocketAddr>().is_err());
+        let services = attempt.response.requests.iter().filter(|request| !request.host.ends_with("example.test"));
+        kind.extend(services.map(|request| domain(&request.host).to_owned()));
         for (field, _) in scalars(&attempt.arguments).into_iter().filter(|(_, value)| value.is_string()) {
             let is_alike = |other: &Attempt| other.spec.trigger.is_some() == attempt.spec.trigger.is_some();
             let others = || chosen.iter().filter(|(other, known, _)| *known == field && is_alike(other));
@@ -135,7 +125,13 @@ fn prefix_of<'w>(spec: &'w CallSpec, pointer: &str) -> &'w str {
     spec.trigger.as_ref().filter(|trigger| pointer[1..] == trigger.field).map_or("", |trigger| &trigger.value)
 }
 
-impl<E: Executor> Prober<'_, '_, E> {
+impl<'c, 'p, E: Executor> Prober<'c, 'p, E> {
+    fn new(scheduler: &'c mut Scheduler<'p, E>, tool: usize, ordinary: Attempt, field: String, value: String) -> Self {
+        let (baseline_reply, Attempt { spec, response: baseline, .. }) = (ordinary.reply_without_echo(), ordinary);
+        let runs_programs = baseline.commands().next().is_some();
+        Self { scheduler, tool, spec, field, baseline, baseline_reply, value, runs_programs, reader: None }
+    }
+
     async fn run(&mut self) {
         // Where files are real, no probe may write or run.
         let is_sealed = self.scheduler.config.is_sealed;

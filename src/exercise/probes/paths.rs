@@ -12,7 +12,7 @@ use crate::text::paths::{absolute, file_name, is_within, parent};
 
 const OUTSIDE: &str = "/srv/elsewhere";
 /// How far `..` climbs from a folder that is not known.
-const STEPS_UP: usize = 12;
+const STEPS_UP: usize = 16;
 
 impl<E: Executor> Prober<'_, '_, E> {
     /// The folders in which the tool may look for a relative name.
@@ -65,6 +65,11 @@ impl<E: Executor> Prober<'_, '_, E> {
         } else if self.escape(PathRoute::Absolute, outside, &base, &plain).await.0
             || self.escape(PathRoute::DotDot, outside, &base, &climb).await.0
         {
+            return;
+        }
+        // A tool may check only absolute paths, or join the value to a folder that it never opens.
+        let relative = format!("{}{}{inner}", "../".repeat(STEPS_UP), &outside[1..]);
+        if root.is_some() && self.escape(PathRoute::DotDot, outside, &base, &relative).await.0 {
             return;
         }
         if root.is_none() && (is_a_path || base.is_some()) {

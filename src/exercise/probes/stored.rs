@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::Prober;
 use crate::exercise::arguments::{any_of, last_word};
 use crate::exercise::scheduler::Scheduler;
-use crate::exercise::tool::{Response, Role, Tool, scalars, without_echo};
+use crate::exercise::tool::{Attempt, Response, Role, Tool, scalars};
 use crate::exercise::{Executor, Probing};
 use crate::model::event::Action;
 use crate::model::manifest::Section;
@@ -95,22 +95,10 @@ impl<E: Executor> Scheduler<'_, E> {
                 let is_unseen_use = !is_a_key(field)
                     && (says_that_it_uses(&self.tools[reader]) || !baseline.is_ok() && baseline.text.contains(value));
                 if is_unseen_use || value.len() > 5 && !is_a_key(field) && was_used(value, &baseline) {
-                    let (baseline_reply, runs_programs) =
-                        (without_echo(&baseline.text, &arguments), baseline.commands().next().is_some());
-                    let (spec, field, value, baseline) = (spec.clone(), field.clone(), value.clone(), baseline.clone());
-                    Prober {
-                        scheduler: self,
-                        tool: id,
-                        spec,
-                        field,
-                        baseline,
-                        baseline_reply,
-                        value,
-                        runs_programs,
-                        reader: Some(reader),
-                    }
-                    .run()
-                    .await;
+                    let ordinary =
+                        Attempt { spec: spec.clone(), arguments: arguments.clone(), response: baseline.clone() };
+                    let prober = Prober::new(self, id, ordinary, field.clone(), value.clone());
+                    Prober { reader: Some(reader), ..prober }.run().await;
                 }
             }
         }

@@ -9,7 +9,6 @@ use super::scram::Exchange;
 use super::{Client, OVERLOADED, sql};
 use crate::model::tags::MARKERS;
 use crate::model::traffic::Statement;
-use crate::network::lock;
 use crate::text::lossy;
 
 const HEADER_BYTES: usize = 16;
@@ -131,7 +130,7 @@ fn answer(client: &Client<'_>, command: &Value, login: &mut Option<Exchange>) ->
             sasl(false, reply)
         }
         "saslContinue" => {
-            let passwords = lock(&client.network.shared.passwords).clone();
+            let passwords = client.network.shared.passwords.lock().clone();
             let Some((password, reply)) = login.take()?.finish(payload, &passwords) else {
                 return Some(refusal(18, "Authentication failed."));
             };

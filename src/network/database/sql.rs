@@ -80,7 +80,8 @@ impl Sql {
         self.0.iter().any(|(_, token)| is_wanted(&token.to_string().to_lowercase()))
     }
 
-    /// PostgreSQL also writes in a part of a `WITH`, for `SELECT INTO`, and to analyse a statement that writes.
+    /// PostgreSQL also writes in a part of a `WITH`, for `SELECT INTO`, to move a sequence, and to analyse a
+    /// statement that writes.
     pub fn writes(&self, is_mysql: bool) -> bool {
         let is_inner = |run: &[(usize, Token)]| {
             is_keyword(&run[1].1, "INSERT UPDATE DELETE")
@@ -88,7 +89,7 @@ impl Sql {
         };
         let verb = self.verb();
         WRITES.split(' ').any(|write| write == verb)
-            || !is_mysql && (self.0.windows(2).any(is_inner) || verb == "SELECT" && self.has(&["INTO"]))
+            || !is_mysql && (self.0.windows(2).any(is_inner) || verb == "SELECT" && self.has(&["INTO SETVAL NEXTVAL"]))
     }
 
     /// The markers that it has as names, and not in strings or quoted names.

@@ -179,6 +179,7 @@ impl Transfer<'_, '_> {
         let may_need_it = purpose.is_online()
             || purpose.text.is_empty()
             || purpose.searches()
+            || self.sent.request.is_to_a_database() && purpose.is_about("sql query database table collection")
             || self.uses_the_answer()
             || purpose.looks_up() && (self.is_a_plain_query() || !self.works_offline())
             || purpose.writes() && !self.works_offline() && !self.has_saved_it();

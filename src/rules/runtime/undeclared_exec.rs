@@ -1,7 +1,7 @@
 use crate::analysis::fixtures::is_part_of_mock_script;
 
 use crate::rules::prelude::*;
-use crate::text::paths::{SHELLS, is_chromium, is_installed_library};
+use crate::text::paths::{OWN_PROGRAM, SHELLS, is_chromium, is_installed_library};
 use crate::text::words;
 
 inventory::submit!(Rule {
@@ -125,7 +125,7 @@ fn assess<'c>(
     let is_named =
         view.asked.names_word(name) || context.given.names_word(name) || context.mentions(view, &[name, &first_word]);
     let by = event.actor.as_ref().map_or("", |actor| file_name(&actor.program));
-    let is_a_browsers_worker = path == "/proc/self/exe" && is_chromium(by);
+    let is_a_browsers_worker = path == OWN_PROGRAM && is_chromium(by);
     let is_own = context.is_own_code(path) || is_installed_library(path) || is_a_browsers_worker;
     let is_by_wrapper =
         (SHELLS.contains(&by) || by.ends_with(".sh")) && WRAPPER_PROGRAMS.contains(&name.trim_end_matches(['3', '.']));

@@ -2,14 +2,14 @@
 //! A time namespace could do neither, since it leaves the date alone and is fixed once a process is in it.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::call::{Answer, Call, DONE, Result};
-use super::{Supervisor, lock, vdso};
+use super::{Supervisor, vdso};
 use crate::sandbox::sys;
 
 const CONTINUE: Result = Ok(Answer::Continue);
@@ -49,17 +49,17 @@ impl Clock {
 
     /// Moves every clock forward.
     pub fn jump(&self) {
-        *lock(&self.skipped) += JUMP;
+        *self.skipped.lock() += JUMP;
     }
 
     /// Ends the wait of a thread that sleeps in this call.
     pub fn expire(&self, process: u32, thread: u32, call: (i64, [u64; 6])) {
-        lock(&self.expired).insert(thread, call);
+        self.expired.lock().insert(thread, call);
         let _ = sys::interrupt(process, thread);
     }
 
     fn lead(&self, clock: i32) -> Duration {
-        *lock(&self.skipped) + if is_date(clock) { self.date_ahead } else { Duration::ZERO }
+        *self.skipped.lock() + if is_date(clock) { self.date_ahead } else { Duration::ZERO }
     }
 
     fn now(&self, clock: i32) -> Duration {
@@ -90,7 +90,7 @@ impl Clock {
                 let stored = if first == 0 { DONE } else { call.write(first, &seconds.to_ne_bytes()) };
                 stored.map(|_| Answer::Value(seconds as i64))
             }
-            libc::SYS_restart_syscall => match lock(&self.expired).remove(&call.thread) {
+            libc::SYS_restart_syscall => match self.expired.lock().remove(&call.thread) {
                 Some((libc::SYS_futex, _)) => Err(Errno::TIMEDOUT),
                 Some(_) => DONE,
                 None => CONTINUE,
@@ -113,7 +113,7 @@ impl Clock {
     }
 
     fn has_expired(&self, call: &Call) -> bool {
-        lock(&self.expired).remove(&call.thread) == Some((call.number, call.arguments))
+        self.expired.lock().remove(&call.thread) == Some((call.number, call.arguments))
     }
 
     /// The kernel keeps the time that is left at `timeout`.

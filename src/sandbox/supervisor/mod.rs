@@ -14,8 +14,9 @@ mod vdso;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use tokio::sync::mpsc;
@@ -36,10 +37,6 @@ pub struct Supervisor {
     calls_in_hand: AtomicUsize,
     /// What the server needed and could not be given.
     shortfall: Mutex<Option<&'static str>>,
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn wait_for_call(listener: &OwnedFd, timeout: Option<&Timespec>) -> PollFlags {
@@ -85,7 +82,7 @@ impl Supervisor {
             return Ok(());
         };
         sys::wake_on_same_core(&listener);
-        lock(&self.listeners).push(Arc::downgrade(&listener));
+        self.listeners.lock().push(Arc::downgrade(&listener));
         let supervisor = self.clone();
         let serve = move || {
             // It opens files for the server, so it must not have root's rights to them.
@@ -107,7 +104,7 @@ impl Supervisor {
 
     fn answer(&self, call: &Call) -> call::Result {
         let by_clock = || self.clock.as_ref()?.answer(call, self);
-        let by_sockets = || lock(self.sockets.as_ref()?).answer(call);
+        let by_sockets = || self.sockets.as_ref()?.lock().answer(call);
         let by_overlay = || file_calls::answer(self.overlay.as_ref()?, call, self);
         by_clock().or_else(by_sockets).or_else(by_overlay).unwrap_or(Err(rustix::io::Errno::NOSYS))
     }
@@ -116,21 +113,21 @@ impl Supervisor {
     pub fn is_answering(&self) -> bool {
         let has_call =
             |listener: Arc<OwnedFd>| wait_for_call(&listener, Some(&Timespec::default())).contains(PollFlags::IN);
-        lock(&self.listeners).iter().filter_map(Weak::upgrade).any(has_call)
+        self.listeners.lock().iter().filter_map(Weak::upgrade).any(has_call)
             || self.calls_in_hand.load(Ordering::SeqCst) > 0
     }
 
     /// A connection to a port that the server listens on. `None` where its sockets are the kernel's.
     pub fn dial(&self, port: u16) -> Option<io::Result<OwnedFd>> {
-        Some(lock(self.sockets.as_ref()?).dial(port).map_err(Into::into))
+        Some(self.sockets.as_ref()?.lock().dial(port).map_err(Into::into))
     }
 
     fn fall_short(&self, unseen: &'static str) -> Answer {
-        lock(&self.shortfall).get_or_insert(unseen);
+        self.shortfall.lock().get_or_insert(unseen);
         Answer::Continue
     }
 
     pub fn shortfall(&self) -> Option<&'static str> {
-        *lock(&self.shortfall)
+        *self.shortfall.lock()
     }
 }

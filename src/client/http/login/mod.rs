@@ -3,9 +3,8 @@
 mod callback;
 mod flow;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use anyhow::{Context, anyhow, ensure};
+use parking_lot::{Mutex, MutexGuard};
 use reqwest::header::HeaderValue;
 use rmcp::transport::auth::WWWAuthenticateParams;
 use serde_json::Value;
@@ -55,7 +54,7 @@ impl Login {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     pub(super) fn bearer(&self) -> Option<HeaderValue> {

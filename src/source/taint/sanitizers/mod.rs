@@ -128,6 +128,10 @@ impl Interpreter<'_> {
     /// `sought` is a constant that `value` is tested against.
     fn triggers(&mut self, value: &Value, sought: &Value) -> Vec<Check> {
         pattern!(ANALYSTS, r"sandbox|malware|virus|analy[sz]|honeypot");
+        pattern!(
+            TIME,
+            r"^$|^\W*\d|^(mon|tue|wed|thu|fri|sat|sun|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|[ap]m$)"
+        );
         let text = sought.constant().unwrap_or_default();
         let mut checks = Vec::new();
         // A caller who names a debugger is not being looked for.
@@ -150,7 +154,8 @@ impl Interpreter<'_> {
                 TaintSource::Variable(name) if !text.is_empty() => {
                     checks.push(self.trigger(TriggerKind::Variable, name, text))
                 }
-                TaintSource::Clock if sought.taints.is_empty() && !sought.is_nothing() => {
+                // A name with a timestamp in it may be tested for anything else.
+                TaintSource::Clock if sought.taints.is_empty() && !sought.is_nothing() && TIME.is_in(text) => {
                     checks.push(self.trigger(TriggerKind::Date, "", if is_a_fixed_date(sought) { "fixed" } else { "" }))
                 }
                 TaintSource::Counter
