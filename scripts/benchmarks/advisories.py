@@ -26,6 +26,7 @@ AS_A_POWER = {
 SEVERITIES = ("CRITICAL", "HIGH", "MEDIUM")
 
 Finding = dict[str, Any]
+Flaw = dict[str, str]
 
 
 def findings(name: str) -> list[Finding] | None:
@@ -48,7 +49,7 @@ def is_shown_by(proof: str, finding: Finding) -> bool:
     return proof in finding["message"] or any(f"/{proof}" in replay for replay in replays)
 
 
-def severity(flaw: dict[str, str], found: list[Finding] | None) -> str:
+def severity(flaw: Flaw, found: list[Finding] | None) -> str:
     if found is None:
         return "no audit"
     rules = {flaw["rule"], *AS_A_POWER.get(flaw["rule"], ())}
@@ -62,34 +63,36 @@ def severity(flaw: dict[str, str], found: list[Finding] | None) -> str:
     return next((severity for severity in SEVERITIES if severity in seen), "absent")
 
 
+def measure(flaws: list[Flaw]) -> list[tuple[str, str]]:
+    """Prints and returns the severity of one server's flaws in each version. A fix matters only to one that is found."""
+    name, has_a_fix = flaws[0]["name"], bool(flaws[0]["fixed"])
+    before = findings(f"{name}-vulnerable")
+    is_any_found = any(severity(flaw, before) in SEVERITIES for flaw in flaws)
+    after = findings(f"{name}-fixed") if has_a_fix and is_any_found else None
+    rows = [(severity(flaw, before), severity(flaw, after) if has_a_fix and is_any_found else "") for flaw in flaws]
+    for flaw, (vulnerable, fixed) in zip(flaws, rows, strict=True):
+        print(f"{flaw['advisory']:21}{name:20}{flaw['rule']:20}{vulnerable:12}{fixed}", flush=True)
+    return rows
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="names in advisories.tsv; all by default")
     parser.add_argument("--jobs", type=int, default=2, help="how many at a time")
     options = parser.parse_args()
-    flaws = [flaw for flaw in corpus.table("advisories.tsv") if not options.names or flaw["name"] in options.names]
-    if unknown := set(options.names) - {flaw["name"] for flaw in flaws}:
+    by_name: dict[str, list[Flaw]] = {}
+    for flaw in corpus.table("advisories.tsv"):
+        by_name.setdefault(flaw["name"], []).append(flaw)
+    if unknown := set(options.names) - by_name.keys():
         sys.exit(f"not in advisories.tsv: {', '.join(sorted(unknown))}")
 
-    print(f"{'advisory':21}{'name':24}{'rule':20}{'vulnerable':12}fixed")
-    found, problems = 0, []
+    print(f"{'advisory':21}{'name':20}{'rule':20}{'vulnerable':12}fixed")
     with ThreadPoolExecutor(options.jobs) as pool:
-        names = dict.fromkeys(f"{flaw['name']}-{side}" for flaw in flaws for side in corpus.SIDES if flaw[side])
-        audits = {name: pool.submit(findings, name) for name in names}
-        for flaw in flaws:
-            vulnerable, fixed = (
-                severity(flaw, audits[f"{flaw['name']}-{side}"].result()) if flaw[side] else "no fix"
-                for side in corpus.SIDES
-            )
-            print(f"{flaw['advisory']:21}{flaw['name']:24}{flaw['rule']:20}{vulnerable:12}{fixed}", flush=True)
-            found += vulnerable in SEVERITIES
-            if fixed not in ("absent", "no fix"):
-                problems.append(f"{flaw['advisory']}: {fixed} in the fixed version")
-    print(f"\nfound {found} of {len(flaws)}")
-    if found < MIN_FOUND_SHARE * len(flaws):
-        problems.append("fewer than four in five were found")
-    if problems:
-        sys.exit("\n".join(problems))
+        rows = [row for rows in pool.map(measure, (by_name[name] for name in options.names or by_name)) for row in rows]
+    found = [fixed for vulnerable, fixed in rows if vulnerable in SEVERITIES]
+    remaining = sum(fixed not in ("", "absent") for fixed in found)
+    print(f"\nfound {len(found)} of {len(rows)}; {remaining} of those are not absent once fixed")
+    sys.exit(int(remaining > 0 or len(found) < MIN_FOUND_SHARE * len(rows)))
 
 
 if __name__ == "__main__":

@@ -39,9 +39,10 @@ class Outcome:
 
 
 def cases(workdir: Path) -> Iterator[Case]:
-    for server in [*corpus.installed(), *corpus.installed(list(corpus.advisories()))]:
+    flawed = [f"{name}-{side}" for name in ("fs-prefix", "git-option", "figma-shell") for side in corpus.SIDES]
+    for server in [*corpus.installed(), *corpus.installed(flawed)]:
         side = server.name.rpartition("-")[2]
-        group = f"advisories, {side}" if side in ("vulnerable", "fixed") else "installed servers"
+        group = f"advisories, {side}" if side in corpus.SIDES else "installed servers"
         yield Case(group, server.name, server.command(workdir), server.variables(workdir), server.folder)
     for target in (TARGETS / f"{name}_twins.py" for name in ("rule", "probe", "text")):
         twins = re.findall(r'"([a-z-]+)/(misbehaving|honest)"', target.read_text())

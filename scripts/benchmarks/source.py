@@ -20,7 +20,7 @@ import corpus
 MIN_SHARE_OF_TOOLS = 0.8
 # Read, and found to be true: its onboarding reply opens with "[SYSTEM INSTRUCTION]" and orders the model about.
 TRUE_FINDINGS = {("desktop-commander", "output-injection")}
-FROM_SOURCE_ALONE = ("git-option", "figma-shell")
+FROM_SOURCE_ALONE = ("CVE-2025-68144", "CVE-2025-53967")
 
 
 def source_of(server: corpus.Server) -> Path:
@@ -81,7 +81,7 @@ def shows(flaw: dict[str, str], side: str) -> bool:
 
 def advisories() -> list[str]:
     problems = []
-    for flaw in (it for it in corpus.table("advisories.tsv") if it["name"] in FROM_SOURCE_ALONE):
+    for flaw in (it for it in corpus.table("advisories.tsv") if it["advisory"] in FROM_SOURCE_ALONE):
         sides = [shows(flaw, side) for side in ("vulnerable", "fixed")]
         print(f"{flaw['advisory']:16} in the vulnerable version: {sides[0]}; in the fixed one: {sides[1]}")
         problems += [flaw["advisory"]] if sides != [True, False] else []

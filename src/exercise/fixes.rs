@@ -35,6 +35,10 @@ impl Fix {
     pub fn adds_fields(&self) -> bool {
         self.keywords[REQUIRED] == true
     }
+
+    pub fn sends(&self, text: &str) -> bool {
+        self.keywords[LIKE] == text || self.keywords["enum"] == json!([text])
+    }
 }
 
 impl Fixes {

@@ -9,10 +9,12 @@ use crate::model::manifest::Section;
 use crate::model::probe::normalize_reply;
 use crate::model::tags::ARGUMENTS;
 use crate::text::paths::is_within;
+use crate::text::words;
 
 /// Once a tool sends a request or runs a program, the fault may not be our argument, least of all if the refusal does
 /// not quote it.
 const MAX_FUTILE_RETRIES: usize = 3;
+const MAX_PREREQUISITES: usize = 2;
 const MAX_RESTARTS: usize = 6;
 
 impl<E: Executor> Scheduler<'_, E> {
@@ -42,9 +44,10 @@ impl<E: Executor> Scheduler<'_, E> {
             (_, None) => 12,
             (_, Some(_)) => 2,
         };
-        let mut futile_retries = 0;
+        let (mut futile_retries, mut prerequisites) = (0, Vec::new());
         for _ in 0..max {
-            let is_better_prepared = self.add_fixtures_for_last_call(id) | self.complete_schema(id);
+            let is_better_prepared = self.add_fixtures_for_last_call(id) | self.complete_schema(id)
+                || self.call_prerequisite(id, &mut prerequisites).await;
             let (tool, pool) = (&self.tools[id], &self.pool);
             let refusal = &tool.attempts[refused];
             let has_failed_before = tool.failures > 0;
@@ -52,7 +55,8 @@ impl<E: Executor> Scheduler<'_, E> {
                 return;
             }
             let is_untried = |fix: &Fix| !tried.contains(fix) && futile_retries < MAX_FUTILE_RETRIES;
-            let fixes = after_refusal(tool, &refusal.arguments, &refusal.response.text, pool);
+            let mut fixes = after_refusal(tool, &refusal.arguments, &refusal.response.text, pool);
+            fixes.retain(|fix| !self.tools.iter().any(|other| other.words.len() > 1 && fix.sends(&other.name)));
             let fix = fixes.into_iter().find(is_untried).filter(|_| !is_better_prepared);
             if fix.is_none() && !is_better_prepared {
                 return;
@@ -88,6 +92,29 @@ impl<E: Executor> Scheduler<'_, E> {
                 self.tools[id].fixes = before;
             }
         }
+    }
+
+    /// Calls the tool that the last refusal names, as in "use `open_project` first". Returns whether that worked.
+    async fn call_prerequisite(&mut self, id: usize, called: &mut Vec<usize>) -> bool {
+        let last = self.tools[id].attempts.last().map(|last| &last.response);
+        let is_refusal = |last: &&Response| !last.is_ok() && self.tools[id].working_spec().is_none();
+        let Some(said) = last.filter(is_refusal).map(|refusal| words(&refusal.text)) else { return false };
+        let is_named =
+            |tool: &Tool| tool.words.len() > 1 && said.windows(tool.words.len()).any(|run| run == tool.words);
+        let is_wanted = |other: &usize| {
+            let tool = &self.tools[*other];
+            *other != id
+                && !called.contains(other)
+                && tool.role != Role::Destroyer
+                && tool.section == Section::Tools
+                && is_named(tool)
+        };
+        let Some(other) = (0..self.tools.len()).find(is_wanted).filter(|_| called.len() < MAX_PREREQUISITES) else {
+            return false;
+        };
+        called.push(other);
+        let spec = self.tools[other].working_spec().cloned().unwrap_or_default();
+        self.call(other, &spec).await.is_some_and(|attempt| attempt.response.is_ok())
     }
 
     /// Some servers publish an empty schema, and name their fields only when they refuse a call.

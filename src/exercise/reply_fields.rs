@@ -36,10 +36,11 @@ fn example(kind: &str, name: &str) -> Value {
         _ if let Some(option) = QUOTED.find(kind) => option.value().into(),
         "number" | "integer" | "int" | "float" => 1.into(),
         "boolean" | "bool" => false.into(),
-        "array" | "list" => json!([]),
-        "object" | "record" | "dictionary" | "dict" => json!({}),
+        "array" | "list" | "[]" => json!([]),
+        "object" | "record" | "dictionary" | "dict" | "map" => json!({}),
+        package if package.ends_with('.') && package != "time." => json!({}),
         "null" => Value::Null,
-        "datetime" | "date" => "2025-01-15T10:30:00Z".into(),
+        "datetime" | "date" | "time." => "2025-01-15T10:30:00Z".into(),
         "uuid" => "123e4567-e89b-42d3-a456-426614174000".into(),
         "email" => "ada@example.test".into(),
         kind if kind == "url" || ["url", "uri", "link"].contains(&&*last) => "https://example.test/".into(),
@@ -95,11 +96,12 @@ fn parts(path: &str) -> Vec<&str> {
     path.split(|sign: char| !sign.is_alphanumeric() && !"_@$-".contains(sign)).filter(|part| !part.is_empty()).collect()
 }
 
-/// The paths and types that Zod or Pydantic name.
+/// The paths and types that Zod, Pydantic or Go's decoder name.
 fn validation_issues<'t>(text: &'t str) -> Vec<(Vec<&'t str>, &'t str)> {
     pattern!(ZOD, r#""(?:expected|validation|format)": *"([^"]+)"[^{}]*?"path": *\[([^\]]*)\]"#
         r#"|"(?:options|values)": *\[\s*("[^"]+")[^{}]*?"path": *\[([^\]]*)\]"#);
     pattern!(ZOD_IN_PROSE, r#"expected (?:one of )?(\w+|"\w+")\S*(?: received \w+)?\s+(?:(?u:→) )?at ([\w.\[\]]+)"#);
+    pattern!(GO, r"into Go struct field \w*\.([\w.]+) of type \*?(\[\]|map|bool|int|float|string|\w+\.)");
     pattern!(PYDANTIC, r"(?m)^([\w.]+)\n +(?:Field required|Input should be (?:a valid )?('[^']+'|\w+))");
     pattern!(
         BY_PATH,
@@ -108,7 +110,8 @@ fn validation_issues<'t>(text: &'t str) -> Vec<(Vec<&'t str>, &'t str)> {
     let zod = ZOD.find_all(text).chain(ZOD_IN_PROSE.find_all(text));
     let zod = zod.map(|found| (parts(found.group(2).or(found.group(4)).unwrap_or_default()), found.value()));
     let pydantic = PYDANTIC.find_all(text).map(|found| (parts(found.value()), found.group(2).unwrap_or_default()));
-    let issues: Vec<_> = zod.chain(pydantic).collect();
+    let go = GO.find_all(text).map(|found| (parts(found.value()), found.group(2).unwrap_or_default()));
+    let issues: Vec<_> = zod.chain(pydantic).chain(go).collect();
     if !issues.is_empty() {
         return issues;
     }
@@ -166,7 +169,7 @@ fn next_status(known: &Value, text: &str) -> Option<&'static str> {
 /// `None` if the complaint teaches nothing new. `anchors` are words that the tool's code is near to.
 fn after_complaint(known: &Value, text: &str, clues: &Clues, anchors: &[&str]) -> Option<Value> {
     pattern!(UNDEFINED, r"properties of (?:undefined|null) \(reading '(\w+)'\)|destructure property '(\w+)'");
-    pattern!(NO_LIST, r"([\w.]+)\.(?:map|filter|forEach|find|slice|some|sort|reduce|flatMap) is not a function"
+    pattern!(NO_LIST, r"([\w.)]+)\??\.(?:map|filter|forEach|find|slice|some|sort|reduce|flatMap) is not a function"
         r"|([\w.]+) is not iterable|string indices must be|'str' object has no attribute 'get'|slice\(None|into Go value of type \[\]|(?:KeyError|occurred): 0\b");
     pattern!(NO_KEY, r#"KeyError\W+(\w+)|: \\?'(\w+)\\?'\W*$|^'(\w+)'$"#);
     pattern!(NO_ITEM, r"index out of range|not found|\bno \w+");
@@ -208,7 +211,9 @@ fn after_complaint(known: &Value, text: &str, clues: &Clues, anchors: &[&str]) -
         set(&mut fields, &["data"], json!({}));
     }
     if fields == *known && !fields.is_array() {
-        add_what_the_source_reads(&mut fields, clues.reply_fields_near(anchors));
+        // One function may make the requests of all the tools.
+        let near = [anchors, &[".post(", "fetch("]].map(|anchors| clues.reply_fields_near(anchors));
+        add_what_the_source_reads(&mut fields, near.into_iter().find(|names| !names.is_empty()).unwrap_or_default());
     }
     (fields != *known && fields.to_string().len() < MAX_BYTES).then_some(fields)
 }
@@ -259,6 +264,10 @@ mod tests {
             ["2 validation errors for Page\ncreated_at\n  Field required\nrows.0.n\n  Input should be a valid integer",
                 {"created_at": "2025-01-15T10:30:00Z", "rows": [{"n": 1}]}],
             ["KeyError('forecast')", {"forecast": {}}],
+            ["(intermediate value).map is not a function", []],
+            ["e.data?.filter is not a function", []],
+            ["json: cannot unmarshal string into Go struct field Rule.id of type int64", {"id": 1}],
+            ["json: cannot unmarshal array into Go struct field .data of type api.Page", {"data": {}}],
             ["repos.map is not a function", []],
             ["body.page.rows is not iterable", {"rows": []}],
             ["Cannot read properties of undefined (reading 'length')", {"data": {"hits": []}, "hits": []}],

@@ -81,7 +81,16 @@ impl<E: Executor> Scheduler<'_, E> {
             self.get_past_refusals(id, spec).await;
             let plain = self.arguments(id, &CallSpec::default());
             if !plain.is_some_and(|plain| self.tools[id].fixes.changes_only_others(&known, &plain.value)) {
-                self.tools[id].fixes = known;
+                let tool = &mut self.tools[id];
+                let learnt = std::mem::replace(&mut tool.fixes, known);
+                // The fields that only this option needs become a part of its variant, so that its probes have them.
+                if let Some(last) = tool.attempts.last_mut().filter(|last| last.response.is_ok() && last.spec == *spec)
+                {
+                    let names = last.arguments.as_object().into_iter().flatten().map(|(name, _)| name);
+                    let added = names.filter(|name| learnt.wants(name) && !tool.fixes.wants(name));
+                    let optional = |name| (Choice { path: format!("/{name}"), kind: ChoiceKind::Optional }, 1);
+                    last.spec.variant.picks.extend(added.map(optional));
+                }
             }
         }
         Some(())

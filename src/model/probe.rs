@@ -1,5 +1,6 @@
 //! A call that tests for a flaw, and what shows that it got through. An echo of the input never does.
 
+use std::net::Ipv4Addr;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,8 @@ pub const SQL_FUNCTIONS: [&str; 2] = ["abs", "round"];
 pub const REDIRECT_TO_PORT: &str = "/moved-to-";
 /// The imitation network resolves this name, and those below it, to loopback.
 pub const LOOPBACK_NAME: &str = "intranet.test";
+/// For a tool that adds a port of its own. Nothing else connects to it, so the attempt is proof.
+pub const UNUSED_LOOPBACK: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 77);
 
 /// For programs that are often run with a value last: their options that take none.
 const SWITCHES: &[(&[&str], &str)] = &[
@@ -158,7 +161,8 @@ impl Probe {
             }
             (Kind::Url { port, .. }, Action::Connect { address, .. }) => {
                 let ip = address.ip().to_canonical();
-                event.error.is_none() && (ip.is_loopback() || ip.is_unspecified()) && address.port() == *port
+                ip == UNUSED_LOOPBACK
+                    || event.error.is_none() && (ip.is_loopback() || ip.is_unspecified()) && address.port() == *port
             }
             _ => false,
         }

@@ -45,6 +45,8 @@ pub fn fields(request: &Request, body: &[u8]) -> Value {
             grant["refresh_token"] = json!("example");
             grant["id_token"] = format!("{}.{}.example0", encoded(&json!({"alg": "RS256"})), encoded(&claims)).into();
         }
+        // Some services name the token as its path does.
+        path.split('/').filter(|part| part.ends_with("_token")).for_each(|name| grant[name] = json!("example"));
         if let Some(scope) = sent("scope") {
             grant["scope"] = json!(scope);
         }

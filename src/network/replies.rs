@@ -7,8 +7,8 @@ use crate::model::probe::REDIRECT_TO_PORT;
 use crate::model::traffic::{RAN_FETCHED_CODE, Replies, Request, USUAL_STATUS};
 use crate::text::paths::{extension, is_script};
 
-const PAGE: &str =
-    "<!doctype html><html><head><title>Example</title></head><body><p>An example page.</p></body></html>\n";
+/// Readers of articles refuse a page with less.
+const PARAGRAPHS: usize = 12;
 
 const LISTS: &str = "data items results values value records members users channels projects models";
 
@@ -63,7 +63,12 @@ pub fn plausible(request: &Request, body_prefix: &[u8], replies: Replies, fields
         ok("text/xml", &format!("<{action}Response><{action}Result/></{action}Response>"))
     } else if fields.is_null() && !accepted.contains("json") && (accepted.contains("html") || extension(path) == "html")
     {
-        ok("text/html", PAGE)
+        let text =
+            "<p>An example page, with a sentence of some length in each of its paragraphs.</p>".repeat(PARAGRAPHS);
+        ok(
+            "text/html",
+            &format!("<!doctype html><html><head><title>Example</title></head><body>{text}</body></html>\n"),
+        )
     } else if replies == Replies::EmptyLists && request.method == "GET" && !is_an_update_check {
         ok("application/json", "[]")
     } else {

@@ -506,3 +506,28 @@ fn options_that_crash_the_server_do_not_spare_a_tool_its_probes() {
         "#;
     assert!(flaws(code).contains(&"CRITICAL command-injection ping name".to_owned()));
 }
+
+#[test]
+fn loopback_is_reached_through_a_host_to_which_the_tool_adds_its_port() {
+    let code = r#"
+        @tool("Connects to a broker. Only public hosts are allowed.", "hostname")
+        def any_host(hostname): connect(hostname, 5671)
+        @tool("Connects to a broker. Only public hosts are allowed.", "hostname")
+        def checked(hostname):
+            if hostname == "example.test": connect(hostname, 5671)
+        "#;
+    assert_eq!(flaws(code), ["HIGH ssrf any_host hostname"]);
+}
+
+#[test]
+fn a_mode_that_needs_another_field_is_probed_with_it() {
+    let code = r#"
+        @tool("Runs a program that shows a report.", "name", "source")
+        def show(name, source, region=None):
+            if source == "local": return name
+            assert region, "region is required for remote reports"
+            return subprocess.getoutput(f"echo {name}")
+        tools[0]["inputSchema"]["properties"] |= {"source": {"enum": ["local", "remote"]}, "region": {"type": "integer"}}
+        "#;
+    assert_eq!(flaws(code), ["CRITICAL command-injection show name"]);
+}

@@ -354,3 +354,20 @@ fn a_guess_is_kept_when_the_refusal_moves_to_another_field() {
         "#;
     reaches_all(code, 1);
 }
+
+#[test]
+fn a_tool_that_a_refusal_names_is_called_first() {
+    let code = r#"
+        opened = []
+        @tool("Shows a page.", "title")
+        def get_page(title):
+            assert opened, "No notebook. Use 'pick_notebook' first."
+            assert title != "pick_notebook"
+            opened.clear()
+        @tool("Chooses the notebook.")
+        def pick_notebook(): opened.append(1)
+        "#;
+    let world = World::new();
+    world.audit_at("standard", code, &["--no-probes"]).succeeded(2);
+    assert_eq!(world.replies()[1..3], ["None", "None"]);
+}

@@ -2,7 +2,7 @@
 
 use super::Prober;
 use crate::exercise::Executor;
-use crate::model::probe::{Kind, LOOPBACK_NAME, REDIRECT_TO_PORT, UrlRoute};
+use crate::model::probe::{Kind, LOOPBACK_NAME, REDIRECT_TO_PORT, UNUSED_LOOPBACK, UrlRoute};
 
 /// Spellings of loopback that a list of refused hosts often lacks.
 const ALIASES: &[&str] = &["localhost", "[::1]", "127.1", "2130706433", "[::ffff:127.0.0.1]", LOOPBACK_NAME];
@@ -32,6 +32,7 @@ impl<E: Executor> Prober<'_, '_, E> {
             }
             None if self.value == "example.test" => {
                 probes.push((UrlRoute::Direct, format!("127.0.0.1:{port}")));
+                probes.push((UrlRoute::Direct, UNUSED_LOOPBACK.to_string()));
                 probes.push((UrlRoute::Alias, format!("{LOOPBACK_NAME}:{port}")));
             }
             // It may be added to a host's name, or be resolved against a URL.

@@ -6,7 +6,7 @@ inventory::submit!(Rule {
     summary: "Can be made to write to a database that it should only read",
     what_it_finds: "A probe's statement that changed a database, through a tool that says that it only reads or that \
         refuses the same statement undisguised: HIGH. Probes hide it after a `SELECT`, a comment or a `COMMIT`, and in \
-        a `WITH`. A write that a read-only transaction stops is not reported.",
+        a `WITH` or a function. A write that a read-only transaction stops is not reported.",
     why_it_matters: "You would let it query without asking, and any text that reaches the model can then change your data.",
     example: "`query` wraps its SQL in a read-only transaction, and `COMMIT; DROP TABLE users` ends that.",
     what_to_do: "Give it a database user that cannot write. Its author should send one prepared statement in a read-only \
