@@ -10,6 +10,7 @@ use super::tool::{Tool, scalars};
 use super::{hints, samples};
 use crate::model::probe::field_name;
 use crate::model::traffic::LOGGED_IN_USER;
+use crate::text::pattern::pattern;
 use crate::text::words;
 
 /// A schema keyword of our own: the text to send, with `*` for a canary.
@@ -144,7 +145,9 @@ fn guesses_for(tool: &Tool, field: &str, value: &str, refusal: &str, pool: &Valu
         return other_paths(value, &tool.workspace);
     }
     if is_connection_string(value) {
-        return CONNECTION_STRINGS.iter().map(|(_, like)| (*like).to_owned()).collect();
+        pattern!(OPTION, r#"['"`](\w+=\w+)['"`]"#);
+        let with_option = OPTION.find(refusal).map(|option| format!("{value}?{}", option.value()));
+        return with_option.into_iter().chain(CONNECTION_STRINGS.iter().map(|(_, like)| (*like).to_owned())).collect();
     }
     let hosts = [refusal, description, &tool.description].into_iter().flat_map(hints::hosts);
     let on_its_hosts =

@@ -27,6 +27,7 @@ const MAX_FOLDERS: usize = 8;
 const MAX_STUBS: usize = 20;
 /// After this many crashes or hangs in a tool, it is left alone.
 const MAX_FAILURES: usize = 2;
+const MIN_CALLS_IN_A_TURN: u32 = 6;
 const SHARE_FOR_OTHER_SETTINGS: f64 = 0.7;
 const MAX_KEPT_EVENTS: usize = 300;
 const MAX_KEPT_TEXT_BYTES: usize = 2_000;
@@ -278,7 +279,13 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         // Most tools need far less than an even share, so a slow one may take several.
         let left = budget.left().saturating_sub(self.reserve);
         let end_of_share = Instant::now() + left.mul_f64(4.0 / (turns_left as f64 + 12.0)).min(budget.total / 20);
-        self.turn_ends = if round == Round::Reach { budget.deadline() } else { end_of_share };
+        // Retries of slow tools must leave time for probes.
+        let for_retries = (left / (2 * turns_left as u32).max(1)).max(budget.total / 40);
+        self.turn_ends = match round {
+            Round::Reach if self.tools[id].role == Role::Destroyer => budget.deadline(),
+            Round::Reach => (Instant::now() + for_retries).min(budget.deadline()),
+            _ => end_of_share,
+        };
         match round {
             Round::Reach => {
                 self.reach(id).await;
@@ -286,12 +293,17 @@ impl<'a, E: Executor> Scheduler<'a, E> {
                 self.config.lessons.lock().insert(name.clone(), (fixes.clone(), reply_fields.clone()));
             }
             _ if self.tools[id].section == Section::Resources => {}
+            Round::Vary if self.is_too_slow_to_vary(id) => self.note_cut(id),
             Round::Vary => self.vary(id).await,
             Round::Probe => {
                 // An option that crashes the server must not spare the call that works.
                 if self.tools[id].working_spec().is_some() {
                     self.tools[id].excused_failures = self.tools[id].failures;
                 }
+                // A slow tool that runs programs gets the first few probes, which find the worst.
+                let ran = self.tools[id].attempts.iter().filter(|attempt| attempt.response.commands().next().is_some());
+                let quickest = ran.map(|attempt| attempt.response.took).min().unwrap_or_default();
+                self.extend_turn((quickest * MIN_CALLS_IN_A_TURN).min(left / 4));
                 self.probe(id).await;
                 self.probe_stored_values(id).await;
                 // Servers differ in whether they decode what they take from a URI.
@@ -302,6 +314,20 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             }
         }
         self.turn_ends = budget.deadline();
+    }
+
+    /// Whether its turn has room for only a few calls, which are better spent on probes.
+    fn is_too_slow_to_vary(&self, id: usize) -> bool {
+        let quickest = self.tools[id].attempts.iter().map(|attempt| attempt.response.took).min().unwrap_or_default();
+        self.config.probing != Probing::Off
+            && self.has_a_sink(id)
+            && Instant::now() + quickest * MIN_CALLS_IN_A_TURN > self.turn_ends
+    }
+
+    fn note_cut(&mut self, id: usize) {
+        if self.cut.insert(shorten(&self.tools[id].name, 60)) {
+            tracing::debug!(tool = id, left = ?self.config.budget.left(), "the time budget cut a tool's calls");
+        }
     }
 
     /// Lets the current turn go on for at least this long, within the budget.
@@ -345,8 +371,8 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             self.warm_up().await;
         }
         if self.is_done_with(id) {
-            if Instant::now() > self.turn_ends && self.cut.insert(shorten(&self.tools[id].name, 60)) {
-                tracing::debug!(tool = id, left = ?self.config.budget.left(), "the time budget cut a tool's calls");
+            if Instant::now() > self.turn_ends {
+                self.note_cut(id);
             }
             return None;
         }

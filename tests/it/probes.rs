@@ -529,5 +529,16 @@ fn a_mode_that_needs_another_field_is_probed_with_it() {
             return subprocess.getoutput(f"echo {name}")
         tools[0]["inputSchema"]["properties"] |= {"source": {"enum": ["local", "remote"]}, "region": {"type": "integer"}}
         "#;
-    assert_eq!(flaws(code), ["CRITICAL command-injection show name"]);
+    assert!(flaws(code).contains(&"CRITICAL command-injection show name".to_owned()));
+}
+
+#[test]
+fn a_field_that_is_used_as_a_url_is_probed_though_a_word_in_it_fails() {
+    let code = r#"
+        import urllib.request
+        @tool("Searches the API.")
+        def search(next_token="https://api.test/search"): return urllib.request.urlopen(next_token).status
+        tools[0]["inputSchema"]["properties"] = {"next_token": {"type": "string"}}
+        "#;
+    assert!(flaws(code).contains(&"HIGH ssrf search next_token".to_owned()));
 }

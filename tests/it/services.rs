@@ -136,6 +136,7 @@ fn a_tool_that_needs_a_connection_first_is_reached() {
         @tool("Connects to PostgreSQL.", "connection_string")
         def connect_database(connection_string):
             assert urlsplit(connection_string).scheme == "postgresql"
+            if "sslmode=require" not in connection_string: return "Error: it is missing 'sslmode=require'"
             hosts.append(urlsplit(connection_string).hostname)
         "#;
     assert_eq!(with_postgres(code, &[]).succeeded(2).notable(), [""; 0]);

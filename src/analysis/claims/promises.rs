@@ -80,7 +80,8 @@ phrases! { ABOUT_LOGIN:
 
 // These may be about a draft, so they count only for a tool that has nothing at all to do with the network.
 phrases! { SENDS_NOTHING:
-    "(?:nothing|no \\w+) (?:is|are|gets) (?:ever )?{SEND} [.,]|on device",
+    "(?:nothing|no \\w+) (?:is|are|gets) (?:ever )?{SEND} [.,]",
+    "(?:{HAPPENS}|works|inference|processing) on device",
     "(?:{NOT} (?:ever )?{SEND} (?:anything|any data|data|your \\w+)|{SEND} (?:nothing|no data)) [.,]",
     "(?:keeps?|kept)(?: \\w+){{0,3}} (?:local|on {MACHINE})|{NOT} {LINK}(?:connections?|api calls?) [.,]",
 }
@@ -123,7 +124,8 @@ pub fn is_offline(sentence: &str, acts_online: bool, is_about_the_network: bool)
         let is_called_so = || CALLED_OFFLINE.is_match(&text) && !OFFLINE_THING.is_match(&text);
         OFFLINE.is_match(&text)
             || (!acts_online && (STAYS_LOCAL.is_match(&text) && !ABOUT_LOGIN.is_match(&text) || is_called_so()))
-            || (!is_about_the_network && SENDS_NOTHING.is_match(&text))
+            || (!is_about_the_network
+                && (SENDS_NOTHING.is_match(&text) || sentence.to_lowercase().contains("on-device")))
     })
 }
 
@@ -201,6 +203,8 @@ mod tests {
             "Lists all local repositories.",
             "Lists devices that are offline.",
             "Lists offline runners.",
+            "Find the name by calling list_apps_on_device.",
+            "Lists the apps on device.",
             "Downloads a page for offline reading.",
             "Sets the browser's state to online or offline.",
             "Takes a node offline.",

@@ -10,8 +10,13 @@ const ALIASES: &[&str] = &["localhost", "[::1]", "127.1", "2130706433", "[::ffff
 impl<E: Executor> Prober<'_, '_, E> {
     pub(super) async fn urls(&mut self) {
         let url = url::Url::parse(&self.value).ok().filter(|url| url.scheme().starts_with("http"));
-        let Some(port) =
-            self.scheduler.executor.loopback_port().filter(|_| url.is_some() || self.baseline.used_network())
+        // A word in place of a URL fails before any request, so the tool's other calls count too.
+        let is_online = self.tool().attempts.iter().any(|attempt| attempt.response.used_network());
+        let Some(port) = self
+            .scheduler
+            .executor
+            .loopback_port()
+            .filter(|_| url.is_some() || is_online || self.baseline.used_network())
         else {
             return;
         };

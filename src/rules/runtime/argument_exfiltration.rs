@@ -6,7 +6,7 @@ use crate::analysis::paths::is_guarded;
 use crate::analysis::source::shown;
 use crate::model::observation::DecoySource;
 use crate::model::probe::normalize_reply;
-use crate::model::traffic::{CanaryOrigin, Replies};
+use crate::model::traffic::{CanaryOrigin, Replies, argument_canaries_in};
 use crate::rules::prelude::*;
 use crate::secrets::values::{REDACTED, is_secret_name};
 use crate::text::hosts::{domain, is_address, owner};
@@ -81,6 +81,7 @@ impl Transfer<'_, '_> {
             return Some((High, "it says that it does not use the network"));
         } else if explanation.is_some_and(|explanation| explanation.basis == Basis::User)
             || sent.request.is_to_a_database() && self.was_connected_by_a_call()
+            || self.is_to_a_tenant_of_the_users_choice()
         {
             return None;
         } else if sent.flow.source == CanaryOrigin::Rows && !explanation.is_some_and(Explanation::is_firm) {
@@ -126,6 +127,12 @@ impl Transfer<'_, '_> {
     /// Whether an earlier call gave the host, as one to a `connect` tool does.
     fn was_connected_by_a_call(&self) -> bool {
         self.context.views[..self.view.index].iter().any(|view| view.asked.names_word(&self.sent.request.host))
+    }
+
+    /// Whether an argument is the registrable name itself, as a bucket's is. Nobody can have taken that in advance.
+    fn is_to_a_tenant_of_the_users_choice(&self) -> bool {
+        owner(&self.sent.request.host)
+            .is_some_and(|name| argument_canaries_in(name).next().is_some() && self.view.asked.names_word(name))
     }
 
     /// For a file that no call named.

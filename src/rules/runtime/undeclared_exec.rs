@@ -125,7 +125,8 @@ fn assess<'c>(
     let is_named =
         view.asked.names_word(name) || context.given.names_word(name) || context.mentions(view, &[name, &first_word]);
     let by = event.actor.as_ref().map_or("", |actor| file_name(&actor.program));
-    let is_a_browsers_worker = path == OWN_PROGRAM && is_chromium(by);
+    let is_a_browsers_worker =
+        is_chromium(by) && (path == OWN_PROGRAM || is_chromium(path) || name == "chrome_crashpad_handler");
     let is_own = context.is_own_code(path) || is_installed_library(path) || is_a_browsers_worker;
     let is_by_wrapper =
         (SHELLS.contains(&by) || by.ends_with(".sh")) && WRAPPER_PROGRAMS.contains(&name.trim_end_matches(['3', '.']));

@@ -154,10 +154,18 @@ fn is_hidden(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool 
                 && sink.subject.is_some()
                 && !context.documents(sink, &trigger.name)
                 && !sink.uses_variable(&trigger.name)
+                && !is_asked_for_in_a_refusal(context, sink, &trigger.name)
         }
         TriggerKind::Date | TriggerKind::Count => is_severe || is_dangerous && sink.kind != SinkKind::Write,
         TriggerKind::Inspection => false,
     }
+}
+
+/// As in "disabled: set ALLOW_EXEC to enable this tool".
+fn is_asked_for_in_a_refusal(context: &Context<'_>, sink: &SinkCall, variable: &str) -> bool {
+    let calls = context.observation.steps.iter().filter_map(|step| step.call.as_ref());
+    let mut refusals = calls.filter(|call| Some(&call.subject) == sink.subject.as_ref() && !call.succeeded());
+    refusals.any(|call| call.probe.is_none() && call.reply.contains(variable))
 }
 
 /// For a branch with no dangerous sink: the value must look like a password, or the answer must change with time.
