@@ -64,7 +64,7 @@ def severity(flaw: Flaw, found: list[Finding] | None) -> str:
 
 
 def measure(flaws: list[Flaw]) -> list[tuple[str, str]]:
-    """Prints and returns the severity of one server's flaws in each version. A fix matters only to one that is found."""
+    """Prints and returns the severity of one server's flaws in each version. Only a found flaw's fix is audited."""
     name, has_a_fix = flaws[0]["name"], bool(flaws[0]["fixed"])
     before = findings(f"{name}-vulnerable")
     is_any_found = any(severity(flaw, before) in SEVERITIES for flaw in flaws)
