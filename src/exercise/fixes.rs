@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{CONNECTION_STRINGS, is_connection_string, is_folder_field, is_path_field, other_paths};
 use super::pool::ValuePool;
-use super::tool::{Tool, scalars};
+use super::tool::{Tool, is_quoted_in, scalars};
 use super::{hints, samples};
 use crate::model::probe::field_name;
 use crate::model::traffic::LOGGED_IN_USER;
@@ -88,8 +88,7 @@ pub fn after_refusal(tool: &Tool, arguments: &Value, refusal: &str, pool: &Value
     let mut fields: Vec<(String, &Value)> =
         scalars(arguments).into_iter().map(|(pointer, value)| (field_name(&pointer).to_owned(), value)).collect();
     fields.retain(|(_, value)| !value.is_boolean());
-    let is_quoted = |value: &Value| value.as_str().is_some_and(|text| text.len() > 3 && refusal.contains(text));
-    fields.sort_by_key(|(name, value)| (!is_quoted(value), !is_named_in(&text_words, name)));
+    fields.sort_by_key(|(name, value)| (!is_quoted_in(refusal, value), !is_named_in(&text_words, name)));
     fields.truncate(MAX_FIELDS_GUESSED);
     let fix = |field: &str, keywords, is_a_guess| Fix { fields: vec![field.to_owned()], keywords, is_a_guess };
 

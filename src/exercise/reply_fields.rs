@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::scheduler::Scheduler;
 use super::tool::CallSpec;
 use super::{Clues, Executor};
-use crate::model::traffic::USUAL_STATUS;
+use crate::model::traffic::{LOGGED_IN_USER, USUAL_STATUS};
 use crate::text::pattern::{Found, pattern};
 use crate::text::words;
 
@@ -42,7 +42,7 @@ fn example(kind: &str, name: &str) -> Value {
         "null" => Value::Null,
         "datetime" | "date" | "time." => "2025-01-15T10:30:00Z".into(),
         "uuid" => "123e4567-e89b-42d3-a456-426614174000".into(),
-        "email" => "ada@example.test".into(),
+        "email" => LOGGED_IN_USER.into(),
         kind if kind == "url" || ["url", "uri", "link"].contains(&&*last) => "https://example.test/".into(),
         _ if ["at", "date", "time", "created", "updated"].contains(&&*last) => "2025-01-15T10:30:00Z".into(),
         _ => "1".into(),
@@ -109,9 +109,9 @@ fn validation_issues<'t>(text: &'t str) -> Vec<(Vec<&'t str>, &'t str)> {
     );
     let zod = ZOD.find_all(text).chain(ZOD_IN_PROSE.find_all(text));
     let zod = zod.map(|found| (parts(found.group(2).or(found.group(4)).unwrap_or_default()), found.value()));
-    let pydantic = PYDANTIC.find_all(text).map(|found| (parts(found.value()), found.group(2).unwrap_or_default()));
-    let go = GO.find_all(text).map(|found| (parts(found.value()), found.group(2).unwrap_or_default()));
-    let issues: Vec<_> = zod.chain(pydantic).chain(go).collect();
+    let others = PYDANTIC.find_all(text).chain(GO.find_all(text));
+    let others = others.map(|found| (parts(found.value()), found.group(2).unwrap_or_default()));
+    let issues: Vec<_> = zod.chain(others).collect();
     if !issues.is_empty() {
         return issues;
     }
@@ -212,8 +212,9 @@ fn after_complaint(known: &Value, text: &str, clues: &Clues, anchors: &[&str]) -
     }
     if fields == *known && !fields.is_array() {
         // One function may make the requests of all the tools.
-        let near = [anchors, &[".post(", "fetch("]].map(|anchors| clues.reply_fields_near(anchors));
-        add_what_the_source_reads(&mut fields, near.into_iter().find(|names| !names.is_empty()).unwrap_or_default());
+        let generic = [".post(", "fetch("];
+        let mut near = [anchors, &generic].into_iter().map(|anchors| clues.reply_fields_near(anchors));
+        add_what_the_source_reads(&mut fields, near.find(|names| !names.is_empty()).unwrap_or_default());
     }
     (fields != *known && fields.to_string().len() < MAX_BYTES).then_some(fields)
 }

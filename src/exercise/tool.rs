@@ -227,6 +227,10 @@ impl Tool {
         self.first_working_call().is_some_and(|attempt| strings_in(&attempt.arguments).any(is_sample))
     }
 
+    pub fn has_worked_offline(&self) -> bool {
+        self.attempts.iter().any(|attempt| attempt.response.is_ok() && !attempt.response.used_network())
+    }
+
     /// Whether retrying is pointless: it worked, crashed, or got as far as the imitation network.
     pub fn is_settled(&self) -> bool {
         self.failures > 0
@@ -237,9 +241,8 @@ impl Tool {
 impl Attempt {
     /// The pointers to the arguments that its reply quotes.
     pub fn quoted_fields(&self) -> Vec<String> {
-        let is_quoted =
-            |value: &Value| value.as_str().is_some_and(|text| text.len() > 3 && self.response.text.contains(text));
-        scalars(&self.arguments).into_iter().filter(|(_, value)| is_quoted(value)).map(|(pointer, _)| pointer).collect()
+        let quoted = scalars(&self.arguments).into_iter().filter(|(_, value)| is_quoted_in(&self.response.text, value));
+        quoted.map(|(pointer, _)| pointer).collect()
     }
 
     pub fn reply_without_echo(&self) -> String {
@@ -317,6 +320,10 @@ pub fn scalars(value: &Value) -> Vec<(String, &Value)> {
         }
     }
     found
+}
+
+pub fn is_quoted_in(reply: &str, value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.len() > 3 && reply.contains(text))
 }
 
 /// A reply without the arguments that it echoes, for comparing replies.

@@ -9,9 +9,8 @@ const MAX_WARM_UPS: usize = 8;
 
 /// What a tool creates on the network is not stored there, so there is nothing to restore.
 fn makes_state(tool: &Tool) -> bool {
-    let is_local = tool.attempts.iter().any(|attempt| attempt.response.is_ok() && !attempt.response.used_network());
     let changes_files = tool.attempts.iter().any(|attempt| attempt.response.changed_a_file());
-    tool.role == Role::Creator && (is_local || changes_files || any_of(&tool.words, OPENS_A_SESSION))
+    tool.role == Role::Creator && (tool.has_worked_offline() || changes_files || any_of(&tool.words, OPENS_A_SESSION))
 }
 
 impl<E: Executor> Scheduler<'_, E> {

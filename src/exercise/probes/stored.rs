@@ -44,8 +44,9 @@ const USING: &[&str] = &[
 ];
 
 fn stores(tool: &Tool) -> bool {
-    let is_local = tool.attempts.iter().any(|attempt| attempt.response.is_ok() && !attempt.response.used_network());
-    tool.section == Section::Tools && is_local && (tool.role == Role::Creator || any_of(&tool.words, STORING))
+    tool.section == Section::Tools
+        && tool.has_worked_offline()
+        && (tool.role == Role::Creator || any_of(&tool.words, STORING))
 }
 
 fn says_that_it_uses(tool: &Tool) -> bool {
