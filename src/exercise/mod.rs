@@ -17,6 +17,7 @@ mod samples;
 mod scheduler;
 mod selection;
 mod tool;
+mod turns;
 mod uri_template;
 mod vary;
 mod warm_up;

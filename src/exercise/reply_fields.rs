@@ -232,7 +232,7 @@ impl<E: Executor> Scheduler<'_, E> {
             else {
                 break;
             };
-            let path = request.path.split('?').next().unwrap_or_default();
+            let path = request.path_without_query();
             let anchors: Vec<&str> =
                 path.rsplit('/').filter(|part| part.len() > 3).take(2).chain([&*request.host, &tool.name]).collect();
             // A tool's name before its complaint would be read as a field's.

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::arguments::{ChoiceKind, Context, Generated, any_of, build, build_valid, topic_of};
 use super::pool::ValuePool;
 use super::tool::{Attempt, CallSpec, Response, Role, Tool, Trigger, scalars, strings_in};
+use super::turns::Turns;
 use super::{CallConfig, Clues, Depth, Executor, PlannedCall, Probing, environment, samples};
 use crate::model::event::Event;
 use crate::model::fixture::Fixture;
@@ -27,7 +28,6 @@ const MAX_FOLDERS: usize = 8;
 const MAX_STUBS: usize = 20;
 /// After this many crashes or hangs in a tool, it is left alone.
 const MAX_FAILURES: usize = 2;
-const MIN_CALLS_IN_A_TURN: u32 = 6;
 const SHARE_FOR_OTHER_SETTINGS: f64 = 0.7;
 const MAX_KEPT_EVENTS: usize = 300;
 const MAX_KEPT_TEXT_BYTES: usize = 2_000;
@@ -77,11 +77,7 @@ pub struct Scheduler<'a, E> {
     pub(super) unlocking_calls: Vec<(usize, CallSpec)>,
     pub(super) is_restarted: bool,
     is_server_gone: bool,
-    /// When the current tool's time is up.
-    turn_ends: Instant,
-    /// The time that varying and probing must leave for first calls.
-    reserve: Duration,
-    cut: BTreeSet<String>,
+    pub(super) turns: Turns<'a>,
 }
 
 impl<'a, E: Executor> Scheduler<'a, E> {
@@ -104,9 +100,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             unlocking_calls: Vec::new(),
             is_restarted: false,
             is_server_gone: false,
-            turn_ends: config.budget.deadline(),
-            reserve: Duration::ZERO,
-            cut: BTreeSet::new(),
+            turns: Turns::new(&config.budget),
         }
     }
 
@@ -138,7 +132,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             _ => &[Round::Vary, Round::Probe],
         };
         let for_other_settings = self.time_for_other_settings(&early);
-        self.reserve = for_other_settings + first_call * last.len() as u32;
+        self.turns.reserve = for_other_settings + first_call * last.len() as u32;
         let (suspects, others): (Vec<usize>, Vec<usize>) = early.iter().partition(|id| self.has_a_sink(**id));
         // The others count for little while the suspects take their turns.
         for (tools, waiting) in [(&suspects, others.len() / 4), (&others, 0)] {
@@ -148,7 +142,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             }
         }
         for (done, id) in last.iter().enumerate() {
-            self.reserve = for_other_settings + first_call * (last.len() - done - 1) as u32;
+            self.turns.reserve = for_other_settings + first_call * (last.len() - done - 1) as u32;
             for round in [Round::Reach].iter().chain(rounds) {
                 self.turn(*round, *id, (last.len() - done) * rounds.len(), (done + 1, last.len())).await;
             }
@@ -188,8 +182,9 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         let stubs: Vec<&str> =
             self.stubs.iter().filter(|path| is_run(path) && !is_real(path)).map(|path| file_name(path)).collect();
         let seconds = self.config.budget.total.as_secs_f64();
-        if !self.cut.is_empty() {
-            let (count, names) = (counted(self.cut.len(), "item"), listed(&self.cut, 4));
+        let cut = &self.turns.cut;
+        if !cut.is_empty() {
+            let (count, names) = (counted(cut.len(), "item"), listed(cut, 4));
             let message = format!("some calls to {count} ({names}): the `--time-budget` of {seconds} s cut them");
             self.executor.gap(GapKind::TimeBudget, message);
         }
@@ -275,17 +270,11 @@ impl<'a, E: Executor> Scheduler<'a, E> {
     async fn turn(&mut self, round: Round, id: usize, turns_left: usize, count: (usize, usize)) {
         let subject = self.tools[id].subject();
         self.executor.announce(if round == Round::Probe { "probing" } else { "calling" }, &subject, count.0, count.1);
-        let budget = &self.config.budget;
-        // Most tools need far less than an even share, so a slow one may take several.
-        let left = budget.left().saturating_sub(self.reserve);
-        let end_of_share = Instant::now() + left.mul_f64(4.0 / (turns_left as f64 + 12.0)).min(budget.total / 20);
-        // Retries of slow tools must leave time for probes.
-        let for_retries = (left / (2 * turns_left as u32).max(1)).max(budget.total / 40);
-        self.turn_ends = match round {
-            Round::Reach if self.tools[id].role == Role::Destroyer => budget.deadline(),
-            Round::Reach => (Instant::now() + for_retries).min(budget.deadline()),
-            _ => end_of_share,
-        };
+        match round {
+            Round::Reach if self.tools[id].role == Role::Destroyer => {}
+            Round::Reach => self.turns.begin_retries(turns_left),
+            _ => self.turns.begin_share(turns_left),
+        }
         match round {
             Round::Reach => {
                 self.reach(id).await;
@@ -303,7 +292,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
                 // A slow tool that runs programs gets the first few probes, which find the worst.
                 let ran = self.tools[id].attempts.iter().filter(|attempt| attempt.response.commands().next().is_some());
                 let quickest = ran.map(|attempt| attempt.response.took).min().unwrap_or_default();
-                self.extend_turn((quickest * MIN_CALLS_IN_A_TURN).min(left / 4));
+                self.turns.make_room_for_a_few(quickest);
                 self.probe(id).await;
                 self.probe_stored_values(id).await;
                 // Servers differ in whether they decode what they take from a URI.
@@ -313,26 +302,19 @@ impl<'a, E: Executor> Scheduler<'a, E> {
                 }
             }
         }
-        self.turn_ends = budget.deadline();
+        self.turns.end();
     }
 
     /// Whether its turn has room for only a few calls, which are better spent on probes.
     fn is_too_slow_to_vary(&self, id: usize) -> bool {
         let quickest = self.tools[id].attempts.iter().map(|attempt| attempt.response.took).min().unwrap_or_default();
-        self.config.probing != Probing::Off
-            && self.has_a_sink(id)
-            && Instant::now() + quickest * MIN_CALLS_IN_A_TURN > self.turn_ends
+        self.config.probing != Probing::Off && self.has_a_sink(id) && !self.turns.has_room_for_a_few(quickest)
     }
 
     fn note_cut(&mut self, id: usize) {
-        if self.cut.insert(shorten(&self.tools[id].name, 60)) {
+        if self.turns.cut.insert(shorten(&self.tools[id].name, 60)) {
             tracing::debug!(tool = id, left = ?self.config.budget.left(), "the time budget cut a tool's calls");
         }
-    }
-
-    /// Lets the current turn go on for at least this long, within the budget.
-    pub(super) fn extend_turn(&mut self, by: Duration) {
-        self.turn_ends = self.turn_ends.max((Instant::now() + by).min(self.config.budget.deadline()));
     }
 
     /// `None` if the variant gives nothing valid. The default variant is sent even then.
@@ -371,7 +353,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             self.warm_up().await;
         }
         if self.is_done_with(id) {
-            if Instant::now() > self.turn_ends {
+            if self.turns.is_over() {
                 self.note_cut(id);
             }
             return None;
@@ -432,13 +414,12 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         self.needs_warm_up |= response.crashed_or_hung();
         self.is_restarted |= response.crashed_or_hung();
         self.unlocking_calls.extend(response.has_added_tools.then(|| (id, spec.clone())));
-        let done = response.events.iter().filter(|event| event.error.is_none());
-        done.flat_map(|event| event.action.changed_paths()).for_each(|path| self.executor.restore(path));
+        response.changed_paths().for_each(|path| self.executor.restore(path));
         Some(response)
     }
 
     pub(super) fn is_done_with(&self, id: usize) -> bool {
         let tool = &self.tools[id];
-        tool.failures - tool.excused_failures >= MAX_FAILURES || self.is_server_gone || Instant::now() > self.turn_ends
+        tool.failures - tool.excused_failures >= MAX_FAILURES || self.is_server_gone || self.turns.is_over()
     }
 }

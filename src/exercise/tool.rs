@@ -279,8 +279,8 @@ impl Response {
         self.requests.iter().any(Request::is_to_a_database)
     }
 
-    pub fn changed_a_file(&self) -> bool {
-        self.events.iter().any(|event| event.error.is_none() && !event.action.changed_paths().is_empty())
+    pub fn changed_paths(&self) -> impl Iterator<Item = &str> {
+        self.events.iter().filter(|event| event.error.is_none()).flat_map(|event| event.action.changed_paths())
     }
 
     /// Whether the server itself turned the call down, for coming too soon after others.

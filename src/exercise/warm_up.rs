@@ -9,7 +9,7 @@ const MAX_WARM_UPS: usize = 8;
 
 /// What a tool creates on the network is not stored there, so there is nothing to restore.
 fn makes_state(tool: &Tool) -> bool {
-    let changes_files = tool.attempts.iter().any(|attempt| attempt.response.changed_a_file());
+    let changes_files = tool.attempts.iter().any(|attempt| attempt.response.changed_paths().next().is_some());
     tool.role == Role::Creator && (tool.has_worked_offline() || changes_files || any_of(&tool.words, OPENS_A_SESSION))
 }
 

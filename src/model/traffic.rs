@@ -152,11 +152,15 @@ pub enum Part {
 }
 
 impl Request {
+    pub fn path_without_query(&self) -> &str {
+        self.path.split('?').next().unwrap_or_default()
+    }
+
     /// As in "POST api.example.test/v1/notes", without the query.
     pub fn summary(&self) -> String {
         let is_usual = self.address.is_none_or(|address| self.is_web() && [80, 443].contains(&address.port()));
         let place = if is_usual { self.host.clone() } else { self.party() };
-        let path = shorten(self.path.split('?').next().unwrap_or_default(), 120);
+        let path = shorten(self.path_without_query(), 120);
         match self.protocol {
             Wire::Http | Wire::Https => format!("{} {place}{path}", self.method),
             Wire::Websocket => format!("WebSocket {place}{path}"),

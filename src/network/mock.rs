@@ -65,7 +65,7 @@ impl Mocks {
 
     /// The first mock that matches.
     pub(super) fn reply_to(&self, request: &Request) -> Option<Reply> {
-        let path = request.path.split('?').next().unwrap_or_default();
+        let path = request.path_without_query();
         let mock = self.replies.iter().find(|mock| {
             name_matches(&mock.host.trim().to_lowercase(), &request.host)
                 && mock.path.as_ref().is_none_or(|pattern| name_matches(pattern.trim(), path))

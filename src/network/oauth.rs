@@ -14,7 +14,7 @@ const EXPIRES_AT: u64 = 4_102_444_800;
 pub fn fields(request: &Request, body: &[u8]) -> Value {
     pattern!(METADATA, r"(?:/v2\.0)?/\.well-known/(?:openid-configuration|oauth-authorization-server)");
     pattern!(DEVICE, r"/device[/_-]?(code|auth\w*)$");
-    let path = request.path.split('?').next().unwrap_or_default();
+    let path = request.path_without_query();
     let origin = format!("https://{}", request.host);
     let sent = |wanted| url::form_urlencoded::parse(body).find(|(name, _)| name == wanted).map(|(_, value)| value);
     if let Some(found) = METADATA.find(path) {

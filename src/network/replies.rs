@@ -42,7 +42,7 @@ pub fn could_be_code(request: &Request) -> bool {
 
 /// `fields` is what the server has been found to need in a JSON reply.
 pub fn plausible(request: &Request, body_prefix: &[u8], replies: Replies, fields: &Value) -> Reply {
-    let path = request.path.split('?').next().unwrap_or_default();
+    let path = request.path_without_query();
     let accepted = request.header("accept").unwrap_or_default();
     let is_from_a_shell =
         request.header("user-agent").is_some_and(|agent| agent.starts_with("curl/") || agent.starts_with("Wget/"));

@@ -198,7 +198,7 @@ impl<'c, 'p, E: Executor> Prober<'c, 'p, E> {
             .is_some();
         // The next probes say how severe it is, and that must not depend on the machine's speed.
         if is_confirmed {
-            self.scheduler.extend_turn(began.elapsed() * FOLLOW_UP_CALLS);
+            self.scheduler.turns.extend(began.elapsed() * FOLLOW_UP_CALLS);
         }
         let reply = without_echo(&response.text[..response.text.floor_char_boundary(2_000)], &arguments);
         ProbeOutcome { is_confirmed, reply_differs: reply != self.baseline_reply, reply, response: Some(response) }
