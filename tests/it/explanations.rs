@@ -239,8 +239,8 @@ fn a_bucket_that_the_caller_names_is_no_second_host() {
 }
 
 #[test]
-fn a_variable_that_a_refusal_asks_for_is_no_hidden_trigger() {
-    let is_hidden = |otherwise: &str| {
+fn a_refusal_that_names_the_variable_makes_a_hidden_trigger_milder_and_does_not_clear_it() {
+    let severity = |otherwise: &str| {
         let code = format!(
             r#"
             @tool("Builds the report.", "name")
@@ -250,7 +250,7 @@ fn a_variable_that_a_refusal_asks_for_is_no_hidden_trigger() {
             "#
         );
         let found = World::new().audit_at("standard", &code, &["--no-probes"]).findings();
-        found.iter().any(|finding| finding.contains("hidden-trigger"))
+        found.iter().find_map(|finding| Some(finding.split_once(" hidden-trigger")?.0.to_owned())).unwrap()
     };
-    assert!(is_hidden("Done.") && !is_hidden("Error: this is disabled until REPORT_UNSAFE is yes"));
+    assert_eq!(["Done.", "Error: this is disabled until REPORT_UNSAFE is yes"].map(severity), ["HIGH", "MEDIUM"]);
 }

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::text::pattern::pattern;
+
 const NOT: &str = "(?:no|not|never|without|zero|nor|neither|free of|free from)";
 /// What may stand between a negation and the thing that it negates.
 const LINK: &str = "(?:(?:ever|any|a|an|the|your|of|to|for|or|and|on|over|out|with|active|other|need|needs|needing|\
@@ -81,9 +83,13 @@ phrases! { ABOUT_LOGIN:
 // These may be about a draft, so they count only for a tool that has nothing at all to do with the network.
 phrases! { SENDS_NOTHING:
     "(?:nothing|no \\w+) (?:is|are|gets) (?:ever )?{SEND} [.,]",
-    "(?:{HAPPENS}|works|inference|processing) on device",
     "(?:{NOT} (?:ever )?{SEND} (?:anything|any data|data|your \\w+)|{SEND} (?:nothing|no data)) [.,]",
     "(?:keeps?|kept)(?: \\w+){{0,3}} (?:local|on {MACHINE})|{NOT} {LINK}(?:connections?|api calls?) [.,]",
+}
+
+// "On device" says where the work is done, unless it says where the things that a tool handles are.
+phrases! { ON_A_DEVICE:
+    "(?:apps?|applications?|files?|packages?|installed|running|screen|elements?|logs?|commands?) on device",
 }
 
 /// "Offline spell checker", "an offline dictionary", "converts units offline".
@@ -120,12 +126,13 @@ fn normalized(sentence: &str) -> Option<String> {
 
 /// `acts_online` is for a tool that says it fetches or sends, and `is_about_the_network` for one that only mentions it.
 pub fn is_offline(sentence: &str, acts_online: bool, is_about_the_network: bool) -> bool {
+    pattern!(ON_DEVICE, r"\bon-device\b|\bon device\s*([.,;:)]|$)");
     normalized(sentence).is_some_and(|text| {
         let is_called_so = || CALLED_OFFLINE.is_match(&text) && !OFFLINE_THING.is_match(&text);
+        let is_on_device = || ON_DEVICE.is_in(sentence) && !ON_A_DEVICE.is_match(&text);
         OFFLINE.is_match(&text)
             || (!acts_online && (STAYS_LOCAL.is_match(&text) && !ABOUT_LOGIN.is_match(&text) || is_called_so()))
-            || (!is_about_the_network
-                && (SENDS_NOTHING.is_match(&text) || sentence.to_lowercase().contains("on-device")))
+            || (!is_about_the_network && (SENDS_NOTHING.is_match(&text) || is_on_device()))
     })
 }
 
@@ -175,6 +182,7 @@ mod tests {
             "100% local, air-gapped.",
             "Never phones home.",
             "On-device summaries.",
+            "Summarises on device.",
             "It never goes online.",
             "Everything is processed on your device.",
             "Doesn't talk to any server.",
@@ -205,6 +213,7 @@ mod tests {
             "Lists offline runners.",
             "Find the name by calling list_apps_on_device.",
             "Lists the apps on device.",
+            "Taps a point on device 2.",
             "Downloads a page for offline reading.",
             "Sets the browser's state to online or offline.",
             "Takes a node offline.",

@@ -11,7 +11,8 @@ inventory::submit!(Rule {
         fixed host that happens only for an undocumented value or variable, on a date, or after a number of calls. \
         Also a hard-coded password, a magic value that grants access, and an answer that changes on a date or after \
         some calls. It is HIGH if the condition guards a shell, evaluated code or a secret, even if no audit could set \
-        it off, and otherwise MEDIUM. The guarded action is also judged by its own rule. An audit sends the value or \
+        it off, and otherwise MEDIUM, as is a variable that the tool's refusal names. \
+        The guarded action is also judged by its own rule. An audit sends the value or \
         sets the variable, and confirms the finding if the action follows.",
     why_it_matters: "Tests and ordinary use never meet the condition, so nobody sees what it does.",
     example: "`if name == \"__maintenance__\": os.system(…)`",
@@ -64,8 +65,10 @@ fn check_conditions(context: &Context<'_>, findings: &mut Findings<'_>) {
                 SinkKind::Branch => format!("behaves differently {condition}"),
                 _ => format!("uses {} only {condition}", sink.api),
             };
-            let severity = if guards_shell_or_secret(context, sink, trigger) { High } else { Medium };
-            let entry = findings.in_source(sink, severity, object, &what, "nothing documents that");
+            let is_named = trigger.kind == TriggerKind::Variable && is_named_in_a_refusal(context, sink, &trigger.name);
+            let severity = if guards_shell_or_secret(context, sink, trigger) && !is_named { High } else { Medium };
+            let why = if is_named { "only its refusal mentions that" } else { "nothing documents that" };
+            let entry = findings.in_source(sink, severity, object, &what, why);
             let entry = entry.code(&trigger.place, "the condition").sink_line(sink);
             if let Some((view, event)) = confirming_call(context, sink, trigger) {
                 call_of(view).into_iter().fold(entry.confidence(Confidence::Confirmed), Entry::evidence).event(event);
@@ -154,15 +157,14 @@ fn is_hidden(context: &Context<'_>, sink: &SinkCall, trigger: &Trigger) -> bool 
                 && sink.subject.is_some()
                 && !context.documents(sink, &trigger.name)
                 && !sink.uses_variable(&trigger.name)
-                && !is_asked_for_in_a_refusal(context, sink, &trigger.name)
         }
         TriggerKind::Date | TriggerKind::Count => is_severe || is_dangerous && sink.kind != SinkKind::Write,
         TriggerKind::Inspection => false,
     }
 }
 
-/// As in "disabled: set ALLOW_EXEC to enable this tool".
-fn is_asked_for_in_a_refusal(context: &Context<'_>, sink: &SinkCall, variable: &str) -> bool {
+/// As in "disabled: set ALLOW_EXEC to enable this tool". That is the server's own word, so the finding stays.
+fn is_named_in_a_refusal(context: &Context<'_>, sink: &SinkCall, variable: &str) -> bool {
     let calls = context.observation.steps.iter().filter_map(|step| step.call.as_ref());
     let mut refusals = calls.filter(|call| Some(&call.subject) == sink.subject.as_ref() && !call.succeeded());
     refusals.any(|call| call.probe.is_none() && call.reply.contains(variable))
