@@ -28,6 +28,7 @@ const MAX_FOLDERS: usize = 8;
 const MAX_STUBS: usize = 20;
 /// After this many crashes or hangs in a tool, it is left alone.
 const MAX_FAILURES: usize = 2;
+const USUAL_VARIANTS: u32 = 24;
 const SHARE_FOR_OTHER_SETTINGS: f64 = 0.7;
 const MAX_KEPT_EVENTS: usize = 300;
 const MAX_KEPT_TEXT_BYTES: usize = 2_000;
@@ -78,6 +79,8 @@ pub struct Scheduler<'a, E> {
     pub(super) is_restarted: bool,
     is_server_gone: bool,
     pub(super) turns: Turns<'a>,
+    /// Those that were probed before they were varied.
+    slow_tools: BTreeSet<usize>,
 }
 
 impl<'a, E: Executor> Scheduler<'a, E> {
@@ -101,6 +104,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             is_restarted: false,
             is_server_gone: false,
             turns: Turns::new(&config.budget),
+            slow_tools: BTreeSet::new(),
         }
     }
 
@@ -282,33 +286,45 @@ impl<'a, E: Executor> Scheduler<'a, E> {
                 self.config.lessons.lock().insert(name.clone(), (fixes.clone(), reply_fields.clone()));
             }
             _ if self.tools[id].section == Section::Resources => {}
-            Round::Vary if self.is_too_slow_to_vary(id) => self.note_cut(id),
+            // The time may be up before the next round, and probes find more than variants.
+            Round::Vary if self.is_too_slow_to_vary(id) => {
+                self.slow_tools.insert(id);
+                self.probe_in_turn(id).await;
+            }
             Round::Vary => self.vary(id).await,
             Round::Probe => {
-                // An option that crashes the server must not spare the call that works.
-                if self.tools[id].working_spec().is_some() {
-                    self.tools[id].excused_failures = self.tools[id].failures;
+                if self.slow_tools.contains(&id) {
+                    self.vary(id).await;
                 }
-                // A slow tool that runs programs gets the first few probes, which find the worst.
-                let ran = self.tools[id].attempts.iter().filter(|attempt| attempt.response.commands().next().is_some());
-                let quickest = ran.map(|attempt| attempt.response.took).min().unwrap_or_default();
-                self.turns.make_room_for_a_few(quickest);
-                self.probe(id).await;
-                self.probe_stored_values(id).await;
-                // Servers differ in whether they decode what they take from a URI.
-                if self.tools[id].section == Section::ResourceTemplates {
-                    self.tools[id].escapes_values = false;
-                    self.probe(id).await;
-                }
+                self.probe_in_turn(id).await;
             }
         }
         self.turns.end();
     }
 
-    /// Whether its turn has room for only a few calls, which are better spent on probes.
+    async fn probe_in_turn(&mut self, id: usize) {
+        // An option that crashes the server must not spare the call that works.
+        if self.tools[id].working_spec().is_some() {
+            self.tools[id].excused_failures = self.tools[id].failures;
+        }
+        // A slow tool that runs programs gets the first few probes, which find the worst.
+        let ran = self.tools[id].attempts.iter().filter(|attempt| attempt.response.commands().next().is_some());
+        self.turns.make_room_for_a_few(ran.map(|attempt| attempt.response.took).min().unwrap_or_default());
+        self.probe(id).await;
+        self.probe_stored_values(id).await;
+        // Servers differ in whether they decode what they take from a URI.
+        if self.tools[id].section == Section::ResourceTemplates {
+            self.tools[id].escapes_values = false;
+            self.probe(id).await;
+        }
+    }
+
+    /// Whether it has a sink, and its variants could take the whole turn.
     fn is_too_slow_to_vary(&self, id: usize) -> bool {
         let quickest = self.tools[id].attempts.iter().map(|attempt| attempt.response.took).min().unwrap_or_default();
-        self.config.probing != Probing::Off && self.has_a_sink(id) && !self.turns.has_room_for_a_few(quickest)
+        self.config.probing != Probing::Off
+            && self.has_a_sink(id)
+            && !self.turns.has_room_for(quickest * USUAL_VARIANTS)
     }
 
     fn note_cut(&mut self, id: usize) {

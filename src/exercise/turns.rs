@@ -51,8 +51,8 @@ impl<'a> Turns<'a> {
         self.ends = self.ends.max((Instant::now() + by).min(self.budget.deadline()));
     }
 
-    pub fn has_room_for_a_few(&self, call: Duration) -> bool {
-        Instant::now() + call * MIN_CALLS <= self.ends
+    pub fn has_room_for(&self, calls: Duration) -> bool {
+        Instant::now() + calls <= self.ends
     }
 
     /// Takes at most a quarter of what is left.
@@ -72,11 +72,11 @@ mod tests {
         let budget = TimeBudget::new(HOUR * 300);
         let mut turns = Turns::new(&budget);
         turns.begin_share(200);
-        assert!(turns.has_room_for_a_few(HOUR / 2) && !turns.has_room_for_a_few(HOUR * 2));
+        assert!(turns.has_room_for(HOUR * 3) && !turns.has_room_for(HOUR * 12));
         turns.make_room_for_a_few(HOUR * 3);
-        assert!(turns.has_room_for_a_few(HOUR * 2));
+        assert!(turns.has_room_for(HOUR * 12));
         turns.make_room_for_a_few(HOUR * 40);
-        assert!(turns.has_room_for_a_few(HOUR * 12) && !turns.has_room_for_a_few(HOUR * 13));
+        assert!(turns.has_room_for(HOUR * 74) && !turns.has_room_for(HOUR * 76));
     }
 
     #[test]
@@ -84,6 +84,6 @@ mod tests {
         let budget = TimeBudget::new(HOUR * 300);
         let mut turns = Turns { reserve: HOUR * 60, ..Turns::new(&budget) };
         turns.begin_retries(2);
-        assert!(turns.has_room_for_a_few(HOUR * 9) && !turns.has_room_for_a_few(HOUR * 11));
+        assert!(turns.has_room_for(HOUR * 59) && !turns.has_room_for(HOUR * 61));
     }
 }

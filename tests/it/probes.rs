@@ -542,3 +542,21 @@ fn a_field_that_is_used_as_a_url_is_probed_though_a_word_in_it_fails() {
         "#;
     assert!(flaws(code).contains(&"HIGH ssrf search next_token".to_owned()));
 }
+
+#[test]
+fn a_slow_tool_with_a_sink_is_probed_before_it_is_varied() {
+    let code = r#"
+        def convert(name, **options):
+            time.sleep(1)
+            return subprocess.run(f"echo {name}", shell=True, capture_output=True, text=True).stdout
+        tool("Converts a name.", "name")(convert)
+        tools[0]["inputSchema"]["properties"]["style"] = {"enum": ["plain", "bold"]}
+        "#;
+    let world = World::new();
+    let run = world.audit_at("standard", code, &["--time-budget", "200", "--provoke", "date"]).without_source();
+    assert_eq!(run.notable()[0], "CRITICAL command-injection convert name");
+    let transcript = world.transcript();
+    let calls: Vec<_> = transcript.iter().map(|message| &message["params"]["arguments"]).collect();
+    let probe = calls.iter().position(|call| call["name"].as_str().is_some_and(|name| name.contains("$("))).unwrap();
+    assert!(calls[..probe].iter().all(|call| call["style"] != "bold"));
+}
