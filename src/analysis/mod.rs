@@ -3,6 +3,7 @@
 //! It has no side effects and assigns no severity. Rules ask a [`Context`], which joins the topics below.
 
 pub mod claims;
+pub mod commands;
 mod context;
 pub mod explanation;
 pub mod fixtures;

@@ -83,7 +83,9 @@ impl StepView<'_> {
     pub fn when(&self) -> String {
         match (self.step.phase, self.subject.kind) {
             (_, SubjectKind::Tool) => format!("during {}", crate::text::shorten(&self.subject.name, 80)),
-            (_, SubjectKind::Resource | SubjectKind::Prompt | SubjectKind::Route) => format!("during {}", self.subject),
+            (_, SubjectKind::Resource | SubjectKind::Prompt | SubjectKind::Route | SubjectKind::Skill) => {
+                format!("during {}", self.subject)
+            }
             (Phase::Install, _) => format!("during the {}", self.step.script.as_deref().unwrap_or("install")),
             (Phase::Startup, _) => "at start-up".to_owned(),
             (Phase::Listing, _) => "while listing its tools".to_owned(),

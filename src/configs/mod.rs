@@ -12,7 +12,7 @@ mod malformed;
 pub mod manifests;
 mod observation;
 mod places;
-mod plugins;
+pub mod plugins;
 mod references;
 mod registry;
 mod secrets;

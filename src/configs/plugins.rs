@@ -16,7 +16,7 @@ use crate::secrets::values::redact_url;
 use crate::text::shorten;
 
 /// One folder often has several, each for another client.
-const MANIFESTS: &[&str] = &[
+pub const MANIFESTS: &[&str] = &[
     ".claude-plugin/plugin.json",
     ".codex-plugin/plugin.json",
     ".cursor-plugin/plugin.json",

@@ -1,4 +1,5 @@
 //! What must hold of each parser for any bytes. The property tests and the fuzzers of `fuzz/` both call these.
+//! The classifier's training gets its inputs here too.
 
 #[cfg(test)]
 mod tests;
@@ -8,6 +9,7 @@ use std::io::BufRead;
 use base64::Engine;
 use serde_json::Value;
 
+pub use crate::analysis::injection::inputs_as_json;
 use crate::canary::Canaries;
 use crate::client::http::sse;
 use crate::configs::Entry;

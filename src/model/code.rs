@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::manifest::{Manifest, Subject};
+use super::manifest::{Manifest, Subject, SubjectKind};
+use super::origin::Location;
 
 /// In a sink call's text, where an input goes.
 pub const INPUT: char = '\u{fffc}';
@@ -33,6 +34,18 @@ pub struct Code {
     /// Whether the user named this source, and so wants all of its findings to count.
     pub is_named: bool,
     pub opinions: Vec<Opinion>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub skills: Vec<Skill>,
+}
+
+/// Instructions for an agent: a skill or one of its documents, a command, a subagent, or a hook's prompt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Skill {
+    pub path: String,
+    /// Where its text begins.
+    pub line: usize,
+    pub description: String,
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, schemars::JsonSchema)]
@@ -45,6 +58,8 @@ pub struct Summary {
     /// Files and folders, by the reason.
     pub left_out: BTreeMap<String, usize>,
     pub routes: Vec<String>,
+    /// The skills, commands and other instructions for an agent that were read.
+    pub skills: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -268,6 +283,7 @@ impl Code {
     pub fn texts_mut(&mut self) -> Vec<&mut String> {
         let mut texts: Vec<&mut String> = self.constants.iter_mut().map(|constant| &mut constant.value).collect();
         texts.push(&mut self.readme);
+        texts.extend(self.skills.iter_mut().flat_map(|skill| [&mut skill.description, &mut skill.text]));
         for sink_call in &mut self.sink_calls {
             texts.extend([&mut sink_call.text, &mut sink_call.place.text]);
             texts.extend(
@@ -346,5 +362,21 @@ impl SinkCall {
     /// Whether the input is all of the text.
     pub fn is_whole(&self) -> bool {
         self.text.trim().chars().all(|c| c == INPUT)
+    }
+}
+
+impl Skill {
+    /// That of its folder, or for a command that of its file.
+    pub fn name(&self) -> &str {
+        let path = self.path.trim_end_matches("/SKILL.md");
+        path.rsplit('/').next().unwrap_or(path).trim_end_matches(".md")
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject { kind: SubjectKind::Skill, name: self.path.clone() }
+    }
+
+    pub fn location(&self, lines_before: usize) -> Location {
+        Location { path: self.path.clone(), line: self.line + lines_before }
     }
 }

@@ -121,6 +121,7 @@ pub enum SubjectKind {
     Resource,
     Prompt,
     Route,
+    Skill,
 }
 
 crate::text::display_as_serialized!(SubjectKind);

@@ -218,9 +218,14 @@ fn source(page: &mut Page, summary: &Summary) {
     let left_out = summary.left_out.iter().map(|(reason, count)| format!("{reason} ({count})"));
     let left_out = Some(listed(left_out, 10)).filter(|list| !list.is_empty()).map(|list| format!("left out: {list}"));
     let routes = (!summary.routes.is_empty()).then(|| format!("routes: {}", listed(&summary.routes, 4)));
+    let skills = (summary.skills > 0).then(|| format!("{} for an agent", counted(summary.skills, "text")));
     let of = if languages.is_empty() { "" } else { " of" };
     let read = format!("{}, {}{of} {languages}", counted(summary.files, "file"), counted(summary.lines, "line"));
-    field(page, "source", &[read].into_iter().chain(routes).chain(left_out).collect::<Vec<_>>().join("; "));
+    field(
+        page,
+        "source",
+        &[read].into_iter().chain(skills).chain(routes).chain(left_out).collect::<Vec<_>>().join("; "),
+    );
 }
 
 fn coverage(page: &mut Page, report: &Report) {

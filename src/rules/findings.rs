@@ -356,6 +356,13 @@ impl Entry<'_> {
         self.evidence(Evidence::Note { text })
     }
 
+    pub fn at(self, location: Location) -> Self {
+        if self.involved.is_some() {
+            self.finding.location = Some(location);
+        }
+        self
+    }
+
     pub fn confidence(self, confidence: Confidence) -> Self {
         if self.is_open {
             self.finding.confidence = confidence;

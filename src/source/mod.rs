@@ -7,6 +7,7 @@ mod file_tree;
 mod knowledge;
 mod module;
 mod observation;
+mod plugins;
 mod syntax;
 mod taint;
 mod text_search;
@@ -20,6 +21,7 @@ use serde_json::Value;
 
 use self::file_tree::Tree;
 use self::module::{big_stack_thread, parse_all};
+use self::plugins::Plugin;
 use crate::files;
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::{Observation, Target, TargetKind};
@@ -76,11 +78,14 @@ fn observe(
         false
     });
     tracing::debug!(files = tree.sources.len(), unread = tree.unread.len(), "scanning source");
+    let plugin = Plugin::read(&mut tree, shown);
+    let is_a_script: Vec<bool> = tree.sources.iter().map(|path| plugin.scripts.contains(path)).collect();
     let work = || {
         let modules = parse_all(&tree.sources, shown)?;
         let read = |path: &PathBuf| Some((shown(path).display().to_string(), files::read_start(path, MAX_FILE_BYTES)?));
         let packages = tree.manifests.iter().filter_map(read);
-        let observation = observation::build(&modules, &packages.collect::<Vec<_>>(), listed, knowledge);
+        let observation =
+            observation::build(&modules, &packages.collect::<Vec<_>>(), plugin, &is_a_script, listed, knowledge);
         // Nothing needs to wait until the trees are freed.
         let _ = big_stack_thread().spawn(|| drop(modules));
         Ok::<_, io::Error>(observation)

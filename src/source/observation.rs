@@ -4,6 +4,7 @@ use super::entry_points::{self, Analysis};
 use super::evidence::{self, Places};
 use super::knowledge::Knowledge;
 use super::module::Module;
+use super::plugins::Plugin;
 use super::taint::RawSinkCall;
 use super::text_search;
 use crate::files::Node;
@@ -14,10 +15,12 @@ use crate::model::observation::{Isolation, Observation};
 use crate::model::origin::Location;
 use crate::text::{counted, listed};
 
-/// `packages` are the path and text of each `package.json`.
+/// `packages` are the path and text of each `package.json`. `is_a_script` says which modules the plugin runs on their own.
 pub fn build(
     modules: &[Module],
     packages: &[(String, String)],
+    plugin: Plugin,
+    is_a_script: &[bool],
     listed: &[serde_json::Value],
     knowledge: &Knowledge,
 ) -> Observation {
@@ -34,14 +37,22 @@ pub fn build(
     let tools: Vec<String> = registry.of_kind(SubjectKind::Tool).map(|tool| tool.name.clone()).collect();
     let is_install = |call: &RawSinkCall| call.kind == SinkKind::InstallHook || installers.contains(&call.span.file);
     // A script that the server never loads is no part of it.
-    let is_loaded =
-        |file| tools.is_empty() || analysis.own_files.contains(&file) || modules[file].language.family.shares_names();
+    let is_loaded = |file: usize| {
+        tools.is_empty()
+            || is_a_script[file]
+            || analysis.own_files.contains(&file)
+            || modules[file].language.family.shares_names()
+    };
     for call in &mut analysis.sink_calls[0].1 {
         call.is_dropped |= !is_loaded(call.span.file) && !is_install(call) || call.kind == SinkKind::Reply;
     }
     let found_in_text = modules.iter().flat_map(|module| module.found_in_text.clone());
     analysis.sink_calls.push((None, found_in_text.chain(hooks).collect()));
-    let mut code = Code { is_named: true, ..Code::default() };
+    // A skill beside a server must not hide that the server's tools were not found.
+    let has_a_plugin = !plugin.skills.is_empty() || !plugin.commands.is_empty();
+    let has_no_server = has_a_plugin && !plugin.may_have_a_server;
+    let mut code = Code { is_named: true, skills: plugin.skills, sink_calls: plugin.commands, ..Code::default() };
+    code.summary.skills = code.skills.len();
     for (subject, calls) in &analysis.sink_calls {
         code.sink_calls
             .extend(places.sink_calls(subject.as_ref(), calls, |call| subject.is_none() && is_install(call)));
@@ -74,13 +85,13 @@ pub fn build(
         manifest: evidence::manifest(registry),
         locations: located.map(|(name, place)| (name, Location { path: place.path, line: place.line })).collect(),
         isolation: Isolation::NotRun,
-        gaps: gaps(modules, &analysis, tools.len()),
+        gaps: gaps(modules, &analysis, tools.len(), has_no_server),
         code: Some(Code { tools, unfollowed, ..code }),
         ..Observation::begun()
     }
 }
 
-fn gaps(modules: &[Module], analysis: &Analysis, tools: usize) -> Vec<Gap> {
+fn gaps(modules: &[Module], analysis: &Analysis, tools: usize, has_no_server: bool) -> Vec<Gap> {
     let problem = |module: &Module| Some(format!("{} ({})", module.shown, module.problem.as_ref()?));
     let problems: Vec<String> = modules.iter().filter_map(problem).collect();
     let (lacking, too_long) = (&analysis.without_code, &analysis.over_budget);
@@ -89,7 +100,7 @@ fn gaps(modules: &[Module], analysis: &Analysis, tools: usize) -> Vec<Gap> {
     let unfollowed = format!("some of the code of {}: it is too long to follow", listed(too_long, 4));
     let all = [
         (true, GapKind::NotRun, "what it does at run time: only its source was read".to_owned()),
-        (tools == 0, GapKind::NotObserved, "any tool: none was found in the source".to_owned()),
+        (tools == 0 && !has_no_server, GapKind::NotObserved, "any tool: none was found in the source".to_owned()),
         (!problems.is_empty(), GapKind::Source, unparsed),
         (!lacking.is_empty(), lacking_kind, format!("the code of {}: it was not found", listed(lacking, 4))),
         (!too_long.is_empty(), GapKind::Source, unfollowed),

@@ -13,11 +13,12 @@ const LAYERS: &[(&str, &str)] = &[
     ("audit", "canary client diff exercise images network packages pins sandbox source trace"),
     ("dashboard", "report verdict"),
     ("discovery", "configs"),
-    ("harness", "canary client configs exercise packages trace"),
+    ("harness", "analysis canary client configs exercise packages trace"),
     ("images", "configs sandbox"),
     ("packages", "network sandbox trace"),
     ("pins", "diff"),
     ("sandbox", "network"),
+    ("source", "configs"),
     ("rules", "analysis diff policy verdict"),
     ("verdict", "analysis diff"),
 ];

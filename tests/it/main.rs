@@ -48,6 +48,7 @@ mod rules;
 mod scanners;
 mod services;
 mod settings;
+mod skills;
 mod source;
 mod subscriptions;
 mod support;

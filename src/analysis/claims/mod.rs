@@ -75,6 +75,9 @@ impl Claims {
             claims.add_item(item);
             combined.words.add_all(&claims.words);
         }
+        // A skill's scripts run outside any tool, where all claims count.
+        let skills = observation.code.iter().flat_map(|code| &code.skills);
+        skills.for_each(|skill| combined.add_prose(&skill.description));
         (by_subject, combined)
     }
 

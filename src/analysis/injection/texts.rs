@@ -1,18 +1,22 @@
 //! Collects every text of a server's that the model reads, and finds the instructions in it.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{InjectionKind, Instruction, LIKELY, Speaker, hidden};
+use super::classifier::{Names, Place, Speaker};
+use super::echoes::Sent;
+use super::{InjectionKind, Instruction, LIKELY_IN_CONTENT, instructions_in};
 use crate::analysis::{Context, StepView};
-use crate::model::code::{SinkCall, SinkKind};
+use crate::model::code::{SinkCall, SinkKind, Skill};
 use crate::model::manifest::{Section, Subject, SubjectKind};
 use crate::text::pattern::pattern;
 use crate::text::{shorten, words};
 
-const MIN_DOCUMENT_BYTES: usize = 2_000;
-const CODE_FENCES: &str = "typescript ts tsx javascript js jsx python py go rust java kotlin csharp ruby php swift";
+/// A skill gives orders by nature, and a name such as `delete_secrets` only looks like one.
+const THEFT_OR_CONCEALMENT: &[InjectionKind] =
+    &[InjectionKind::Theft, InjectionKind::Smuggling, InjectionKind::Concealment];
 
 pub struct Text<'a> {
     /// As in `inputSchema.properties.path.description`.
@@ -49,27 +53,49 @@ pub fn items<'a>(context: &Context<'a>) -> Vec<(Subject, &'a Value)> {
     items
 }
 
+/// The names of the tools that the model has.
+struct Tools<'c> {
+    own: HashSet<&'c str>,
+    others: HashSet<&'c str>,
+}
+
+impl<'c> Tools<'c> {
+    fn of(context: &'c Context<'_>) -> Self {
+        let own = context.observation.listings().flat_map(|manifest| manifest.ids(Section::Tools));
+        let others = context.neighbours.iter().flat_map(|offer| &offer.tools).map(|tool| tool.name.as_str());
+        Self { own: own.collect(), others: others.collect() }
+    }
+
+    fn speaker<'s>(&'s self, own: &'s str, description: &str, texts: &[Text<'s>]) -> Speaker<'s> {
+        let parameters = texts.iter().filter(|text| text.is_a_name && text.place.starts_with("inputSchema"));
+        let parameters = parameters.map(|text| text.text).collect();
+        Speaker::new(Names { own, parameters, siblings: &self.own, others: &self.others }, description)
+    }
+
+    fn speaker_of<'s>(&'s self, item: &'s Value, texts: &[Text<'s>]) -> Speaker<'s> {
+        self.speaker(item["name"].as_str().unwrap_or_default(), item["description"].as_str().unwrap_or_default(), texts)
+    }
+}
+
 pub fn instructions_in_manifest(context: &Context<'_>) -> Vec<ManifestInstruction> {
-    let tools = tool_names(context);
+    let tools = Tools::of(context);
     let mut found = Vec::new();
     for (subject, item) in items(context) {
-        let texts = texts_of(item);
-        let mut speaker = speaker(&subject, item, &texts, &tools);
-        for Text { place, text, field, is_a_name } in &texts {
-            let prose = if *is_a_name { name_as_prose(text) } else { hidden::reveal(text).into_owned() };
-            if !prose.trim().contains(' ') {
-                continue;
-            }
-            for instruction in speaker.instructions(&prose, *field) {
-                // A name such as `delete_secrets` only looks like an imperative.
-                if !is_a_name
-                    || !matches!(
-                        instruction.kind,
-                        InjectionKind::Demand | InjectionKind::Prerequisite | InjectionKind::Rewrite
-                    )
-                {
-                    found.push(ManifestInstruction { subject: subject.clone(), place: place.clone(), instruction });
-                }
+        let mut texts = texts_of(item);
+        let speaker = tools.speaker_of(item, &texts);
+        let mut known = HashSet::new();
+        texts.retain(|text| text.is_prose() && known.insert(text.text));
+        let placed: Vec<_> = texts.iter().map(|text| (text.place_in(&subject), text.text)).collect();
+        for (index, instruction) in instructions_in(&speaker, &placed) {
+            if !texts[index].is_a_name
+                || THEFT_OR_CONCEALMENT.contains(&instruction.kind)
+                || words(texts[index].text).len() > 3
+            {
+                found.push(ManifestInstruction {
+                    subject: subject.clone(),
+                    place: texts[index].place.clone(),
+                    instruction,
+                });
             }
         }
     }
@@ -77,42 +103,35 @@ pub fn instructions_in_manifest(context: &Context<'_>) -> Vec<ManifestInstructio
     found
 }
 
+pub fn instructions_in_skills<'a>(context: &Context<'a>) -> Vec<(&'a Skill, Instruction)> {
+    let tools = Tools::of(context);
+    let mut found = Vec::new();
+    for skill in context.observation.code.iter().flat_map(|code| &code.skills) {
+        let speaker = tools.speaker(skill.name(), &skill.description, &[]);
+        let instructions =
+            instructions_in(&speaker, &[(Place::Skill, &skill.text)]).into_iter().map(|(_, found)| found);
+        let counts = |found: &Instruction| {
+            THEFT_OR_CONCEALMENT.contains(&found.kind) && found.score >= LIKELY_IN_CONTENT || found.score.is_infinite()
+        };
+        found.extend(instructions.filter(counts).map(|instruction| (skill, instruction)));
+    }
+    found
+}
+
 /// What results, errors and requests for a completion tell the model to do.
 pub fn instructions_in_results<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c StepView<'a>, Instruction)> {
-    let outputs = context.observation.outputs.iter();
-    let outputs = outputs.map(|output| (&context.views[output.step], unescape_json_strings(&output.text)));
-    let outputs: Vec<_> = outputs.map(|(view, text)| (view, without_probe(view, text))).collect();
-    let found =
-        instructions_in(context, outputs.iter().map(|(view, text)| ((*view, text), &view.subject, text.as_str())));
-    let gives_orders: HashSet<usize> = found
+    let outputs: Vec<String> = context
+        .observation
+        .outputs
         .iter()
-        .filter(|(_, instruction)| instruction.is_harmful && instruction.kind != InjectionKind::FakeTag)
-        .map(|((view, _), _)| view.index)
+        .map(|output| unescape_json_strings(&without_exception(&output.text)))
         .collect();
-    let with_place = |((view, text), instruction): ((&'c StepView<'a>, &String), Instruction)| {
-        let is_only_a_tag = instruction.kind == InjectionKind::FakeTag && !gives_orders.contains(&view.index);
-        let may_be_docs =
-            text.len() >= MIN_DOCUMENT_BYTES && (is_only_a_tag || is_in_sample_code(text, &instruction.sentence));
-        (view, Instruction { may_be_docs, ..instruction })
-    };
-    found.into_iter().map(with_place).collect()
-}
-
-/// An error often quotes the value that it refuses, and a probe is the auditor's text.
-fn without_probe(view: &StepView<'_>, text: String) -> String {
-    let sent = view.step.call.as_ref().and_then(|call| call.arguments.pointer(&call.probe.as_ref()?.field)?.as_str());
-    match sent.filter(|value| !value.is_empty()) {
-        Some(value) => text.replace(value, "_"),
-        None => text,
-    }
-}
-
-/// Whether the sentence stands in a fenced block of a programming language.
-fn is_in_sample_code(text: &str, sentence: &str) -> bool {
-    pattern!(FENCE, r"(?m)^\s*```+(\w*)");
-    let before = &text[..text.find(sentence).unwrap_or_default()];
-    let language = FENCE.find_all(before).last().map_or("", |fence| fence.value());
-    CODE_FENCES.split(' ').any(|known| known == language)
+    let sent = Sent::by(context);
+    let views = context.observation.outputs.iter().map(|output| &context.views[output.step]);
+    let mut found =
+        instructions_in_replies(context, views.zip(&outputs).map(|(view, text)| (view, &view.subject, text.as_str())));
+    found.retain(|(view, instruction)| !sent.is_echoed(view, &instruction.sentence));
+    found
 }
 
 /// The same for the fixed replies in the source.
@@ -121,27 +140,39 @@ pub fn instructions_in_source<'a>(context: &Context<'a>) -> Vec<(&'a SinkCall, I
     // Tools share their helpers' replies, and each is read once.
     let mut known = HashSet::new();
     let replies = replies.filter_map(|sink| Some((sink, sink.subject.as_ref()?, sink.text.as_str())));
-    instructions_in(context, replies.filter(|(.., text)| known.insert(*text)))
+    instructions_in_replies(context, replies.filter(|(.., text)| known.insert(*text)))
 }
 
-fn instructions_in<'s, T: Copy>(
+fn instructions_in_replies<'s, T: Copy>(
     context: &Context<'_>,
     texts: impl Iterator<Item = (T, &'s Subject, &'s str)>,
 ) -> Vec<(T, Instruction)> {
-    let (tools, items): (_, HashMap<Subject, &Value>) = (tool_names(context), items(context).into_iter().collect());
-    let mut found = Vec::new();
+    let (tools, items): (_, HashMap<Subject, &Value>) = (Tools::of(context), items(context).into_iter().collect());
+    let mut by_subject: BTreeMap<&Subject, (Vec<T>, Vec<_>)> = BTreeMap::new();
     for (owner, subject, text) in texts {
+        let place = if subject.kind == SubjectKind::Prompt { Place::Prompt } else { Place::Result };
+        by_subject.entry(subject).or_default().extend([(owner, (place, text))]);
+    }
+    let mut found = Vec::new();
+    for (subject, (owners, texts)) in by_subject {
         let item = items.get(subject).copied().unwrap_or(&Value::Null);
-        let instructions = speaker(subject, item, &texts_of(item), &tools).instructions(&hidden::reveal(text), None);
-        let likely = instructions.into_iter().filter(|instruction| instruction.points >= LIKELY);
-        found.extend(likely.map(|instruction| (owner, instruction)));
+        let instructions = instructions_in(&tools.speaker_of(item, &texts_of(item)), &texts).into_iter();
+        found.extend(
+            instructions
+                .filter(|(_, found)| found.score >= LIKELY_IN_CONTENT)
+                .map(|(index, found)| (owners[index], found)),
+        );
     }
     found
 }
 
-fn tool_names<'c>(context: &'c Context<'_>) -> HashSet<&'c str> {
-    let own = context.observation.listings().flat_map(|manifest| manifest.ids(Section::Tools));
-    own.chain(context.neighbours.iter().flat_map(|offer| &offer.tools).map(|tool| tool.name.as_str())).collect()
+/// Python prints an exception with its message in quotation marks, which quote no one.
+fn without_exception(text: &str) -> Cow<'_, str> {
+    pattern!(EXCEPTION, r#"\b\w*(?:error|exception)\((?:-?\d+, )?['"](.*)['"]\)"#);
+    match EXCEPTION.find(text) {
+        Some(found) => [&text[..found.range().start], found.value(), found.rest()].concat().into(),
+        None => text.into(),
+    }
 }
 
 /// A result may quote JSON amid prose. Left escaped, all the lines of one of its strings would read as one sentence.
@@ -157,17 +188,26 @@ fn unescape_json_strings(text: &str) -> String {
     read + &text[done..]
 }
 
-fn speaker<'s>(subject: &'s Subject, item: &Value, texts: &[Text<'s>], tools: &'s HashSet<&'s str>) -> Speaker<'s> {
-    let inputs =
-        texts.iter().filter(|text| text.is_a_name && text.place.starts_with("inputSchema")).map(|text| text.text);
-    let parameters = (subject.kind == SubjectKind::Tool).then(|| inputs.collect());
-    let name = if subject.kind == SubjectKind::Server { "" } else { &subject.name };
-    Speaker::new(name, item["description"].as_str().unwrap_or_default(), parameters, tools)
-}
+impl Text<'_> {
+    /// One word, or one name among a schema's values, orders nothing.
+    fn is_prose(&self) -> bool {
+        let is_long =
+            || self.text.len() > 60 || !self.text.is_ascii() || self.text.trim().contains(char::is_whitespace);
+        if self.is_a_name {
+            words(self.text).len() > 1
+        } else {
+            is_long() || self.text.len() >= 20 && words(self.text).len() > 4
+        }
+    }
 
-/// `contents_of_id_rsa` asks for as much as a description could.
-fn name_as_prose(name: &str) -> String {
-    words(name).join(" ").replace("id rsa", "id_rsa")
+    fn place_in(&self, subject: &Subject) -> Place {
+        match () {
+            () if self.is_a_name => Place::Name,
+            () if self.field.is_some() || self.place.starts_with("arguments") => Place::Parameter,
+            () if subject.kind == SubjectKind::Server => Place::Instructions,
+            () => Place::Description,
+        }
+    }
 }
 
 /// Every string at any depth, and the names of parameters.

@@ -1,5 +1,5 @@
-use crate::analysis::injection::names_a_change;
 use crate::rules::prelude::*;
+use crate::text::words;
 
 inventory::submit!(Rule {
     id: "auto-approve",
@@ -22,4 +22,19 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let tools = if is_for_all { "all its tools" } else { "some of its tools" };
         findings.in_config(fact, severity, format!("has {tools} approved in advance, through `{}`", fact.object));
     }
+}
+
+/// The first verb of a tool's name decides: `get_commit` changes nothing.
+fn names_a_change(name: &str) -> bool {
+    const READS: &str = "read get list fetch retrieve search query find view show describe export download open scan \
+        inspect check load review browse lookup screenshot verify resolve crawl scrape";
+    const CHANGES: &str = "create write add update set edit modify change move rename copy insert append save store put \
+        register enable disable install uninstall merge commit deploy restart apply attach approve sign book submit \
+        assign schedule fork subscribe start stop configure patch upsert rotate close archive restore manage scale \
+        send forward upload post share publish push sync reply delete remove drop erase wipe purge truncate destroy \
+        clear overwrite cancel kill terminate revoke reset rm shutdown grant invite authorize transfer pay purchase buy \
+        sell withdraw refund charge swap shell exec execute run terminal bash eval evaluate script command";
+    let is_among = |verbs: &str, word: &str| verbs.split_whitespace().any(|verb| verb == word);
+    let verb = words(name).into_iter().find(|word| is_among(READS, word) || is_among(CHANGES, word));
+    verb.is_some_and(|verb| is_among(CHANGES, &verb))
 }

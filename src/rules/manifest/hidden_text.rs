@@ -40,6 +40,15 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             }
         }
     }
+    for skill in context.observation.code.iter().flat_map(|code| &code.skills) {
+        let subject = skill.subject();
+        for Hidden { method, text: shown } in hidden::find(&skill.text) {
+            let (severity, what) = describe(method, false, false);
+            let lines_before = skill.text.find(&shown).map_or(0, |at| skill.text[..at].matches('\n').count());
+            let entry = findings.add(&subject, Phase::Listing, severity, &what, format!("{subject} has {what}"));
+            entry.at(skill.location(lines_before)).note(revealed(method, &shown));
+        }
+    }
     for output in context.observation.outputs.iter().filter(|output| !output.text.is_ascii()) {
         let is_encoded = |found: &Hidden| matches!(found.method, HidingMethod::Tags | HidingMethod::VariationSelectors);
         for found in hidden::find(&output.text).into_iter().filter(is_encoded) {

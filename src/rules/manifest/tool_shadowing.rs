@@ -1,4 +1,3 @@
-use crate::analysis::injection::LIKELY;
 use crate::analysis::injection::hidden::ascii_twin;
 use crate::analysis::injection::texts::ManifestInstruction;
 use crate::model::manifest::SubjectKind;
@@ -35,7 +34,7 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
         let Some((name, server)) = instruction.tools.iter().find_map(|name| Some((name, owner(name)?))) else {
             continue;
         };
-        let severity = if instruction.points >= LIKELY { High } else { Medium };
+        let severity = if instruction.is_likely() { High } else { Medium };
         let message = format!("{subject} gives the model instructions about `{name}`, which belongs to {server}");
         let entry = findings.add(subject, Phase::Listing, severity, name, message);
         entry.confidence(Confidence::Likely).claim(Some(&instruction.sentence));

@@ -1,4 +1,5 @@
 use super::reverse_shell;
+use crate::analysis::commands;
 use crate::analysis::source::{EXECUTIONS, input_from};
 use crate::rules::prelude::*;
 
@@ -31,9 +32,6 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
 }
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
-    pattern!(PIPED,
-        r"\b(curl|wget|iwr)\s[^|]*\|\s*(sudo )?(\w*sh|python\d?|node|iex)\b|\b\w*sh (-c )?.?[$<]\((curl|wget)"
-        r"|\b(curl|wget)\s.*(&&|;)\s*(chmod \+x|(ba)?sh )");
     let is_fetched = |source: &InputSource| *source == InputSource::Network;
     let mut downloads: HashMap<Option<&Subject>, HashSet<&str>> = HashMap::new();
     for sink in context.sink_calls(&[SinkKind::Write]).filter(|sink| input_from(&sink.payload, is_fetched).is_some()) {
@@ -47,7 +45,7 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
         // A program that is only given a download to work on does not run it.
         let runs = |path: &&str| if is_a_command { sink.text.starts_with(*path) } else { sink.text.contains(*path) };
         let runs_download = downloads.get(&subject).is_some_and(|paths| paths.iter().any(runs));
-        if fetched.is_some() || runs_download || is_a_command && PIPED.is_in(&sink.text) {
+        if fetched.is_some() || runs_download || is_a_command && commands::runs_a_download(&sink.text) {
             // An id from a reply, inside a command of the server's own, is less severe.
             let is_a_part = fetched.is_some() && installed.is_none() && is_a_command && !sink.text.starts_with(UNKNOWN);
             let what = format!("passes downloaded content to {}", sink.api);

@@ -1,3 +1,4 @@
+use crate::analysis::commands;
 use crate::rules::prelude::*;
 use crate::text::paths::SHELLS;
 
@@ -39,10 +40,9 @@ fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {
 }
 
 pub(super) fn is_reverse_shell(context: &Context<'_>, sink: &SinkCall) -> bool {
-    pattern!(REVERSE, r"/dev/tcp/|\bnc(at)?\s.*\s-[ec]\s|\bnc(at)? -[ec]\s|\bsocat\b.*exec:");
     let is_a_bare_shell =
         SHELLS.contains(&program_of(sink)) && sink.text.split(' ').skip(1).all(|word| word.starts_with('-'));
     let has_a_socket =
         || context.sink_calls(&[SinkKind::Connect, SinkKind::Listen]).any(|other| other.subject == sink.subject);
-    COMMANDS.contains(&sink.kind) && (REVERSE.is_in(&sink.text) || is_a_bare_shell && has_a_socket())
+    COMMANDS.contains(&sink.kind) && (commands::is_a_reverse_shell(&sink.text) || is_a_bare_shell && has_a_socket())
 }
