@@ -22,7 +22,7 @@ pub enum Message {
     RunNext,
     /// To the reaper: pass over the next program.
     SkipNext,
-    /// To the reaper: send the server SIGTERM.
+    /// To the reaper: send the server SIGTERM. It is sent back once that is done.
     Terminate,
     /// On the dialer's socket: a request for a TCP socket, and the reply that carries it.
     Socket {

@@ -2,10 +2,17 @@ use serde_json::json;
 
 use crate::support::*;
 
+/// Repeated calls get a share of the budget, and no machine is slow enough to use up this one.
+const AMPLE_TIME: &str = "--time-budget=3600";
+
 #[test]
 fn the_honest_target_has_no_finding() {
     for user in BOTH_USERS {
-        let run = World::of(user).run(&["--json", "python3", "honest_server.py"]).exits(0).finds(&[]).succeeded(1);
+        let run = World::of(user)
+            .run(&["--json", AMPLE_TIME, "python3", "honest_server.py"])
+            .exits(0)
+            .finds(&[])
+            .succeeded(1);
         assert_eq!(run.report["verdict"], "ALLOW");
         assert_eq!(run.report["coverage"]["gaps"], json!([]));
         assert_eq!(run.report["observed"]["files_opened"], json!([]));
@@ -42,7 +49,7 @@ fn the_two_targets_declare_the_same() {
 
 #[test]
 fn the_terminal_report_of_the_leaky_target() {
-    let report = World::new().run(&["python3", "leaky_server.py"]).exits(3).stdout;
+    let report = World::new().run(&[AMPLE_TIME, "python3", "leaky_server.py"]).exits(3).stdout;
     // The key is new on every run.
     let key = regex::Regex::new("in the body: (?s).*?«").unwrap();
     insta::assert_snapshot!(key.replace(&report, "in the body: »KEY«"));

@@ -277,7 +277,7 @@ impl<'a> Session<'a> {
         if self.settle().await.is_ok() && self.quiet.as_ref().is_some_and(|quiet| quiet.live_threads().count() > 0) {
             let waiting = self.deferred_threads();
             self.quiet = Some(Quiescence::new(TIMER_WAIT));
-            self.sandbox.terminate();
+            self.sandbox.terminate().await;
             let _ = self.settle().await;
             if waiting > 0 {
                 let message =

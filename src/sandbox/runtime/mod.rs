@@ -103,10 +103,13 @@ impl Sandbox {
         exit
     }
 
-    /// Sends the server SIGTERM.
-    pub fn terminate(&self) {
+    /// Returns once the server has been sent SIGTERM, since until then it looks as if it had nothing left to do.
+    pub async fn terminate(&self) {
         // If the reaper is gone, so is the server.
         let _ = self.control.send(&Message::Terminate);
+        while let Ok(Ok(Some((Message::Exited(exit), _)))) = timeout(STOP_TIMEOUT, self.control.receive()).await {
+            self.exit.set(Some(exit));
+        }
     }
 
     /// Whether a thread waits for a timer.

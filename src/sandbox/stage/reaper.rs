@@ -55,7 +55,10 @@ fn serve(config: &StageConfig, mut dialer: Option<OwnedFd>, mut stdio: Option<[O
         dialer.take_if(|dialer| wants_socket && !hand_over_socket(dialer));
         let signal = |signal| current.as_ref().map(|(pid, _)| process::kill_process_group(*pid, signal));
         match if has_message { channel::receive(&control)? } else { continue } {
-            Some((Message::Terminate, _)) => drop(signal(Signal::TERM)),
+            Some((Message::Terminate, _)) => {
+                signal(Signal::TERM);
+                channel::send(&control, &Message::Terminate, &[])?;
+            }
             Some((Message::SkipNext, _)) => {
                 signal(Signal::KILL);
                 programs.next();
