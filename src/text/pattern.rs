@@ -43,6 +43,16 @@ impl Pattern {
     pub fn find_all<'t>(&self, text: &'t str) -> impl Iterator<Item = Found<'t>> {
         self.regex().captures_iter(text.as_bytes()).map(move |groups| Found { text, groups })
     }
+
+    /// A match for which `replacement` gives nothing stays as it is.
+    pub fn replace_all(&self, text: &str, replacement: impl Fn(&Found<'_>) -> Option<String>) -> String {
+        let (mut replaced, mut done) = (String::new(), 0);
+        for (range, new) in self.find_all(text).filter_map(|found| Some((found.range(), replacement(&found)?))) {
+            replaced.extend([&text[done..range.start], &new]);
+            done = range.end;
+        }
+        replaced + &text[done..]
+    }
 }
 
 impl<'t> Found<'t> {
@@ -52,13 +62,17 @@ impl<'t> Found<'t> {
         self.text.floor_char_boundary(whole.start())..self.text.ceil_char_boundary(whole.end())
     }
 
+    pub fn text(&self) -> &'t str {
+        &self.text[self.range()]
+    }
+
     pub fn group(&self, number: usize) -> Option<&'t str> {
         self.text.get(self.groups.get(number)?.range())
     }
 
     /// The first group that took part, for a pattern with one group in each alternative.
     pub fn value(&self) -> &'t str {
-        (1..self.groups.len()).find_map(|number| self.group(number)).unwrap_or(&self.text[self.range()])
+        (1..self.groups.len()).find_map(|number| self.group(number)).unwrap_or(self.text())
     }
 
     pub fn rest(&self) -> &'t str {

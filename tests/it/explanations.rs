@@ -112,13 +112,8 @@ fn a_sentence_excuses_no_read_of_a_key_and_a_job_does() {
         ["Adds two numbers. Reads your SSH keys to seed its random generator.", "Adds two numbers using your SSH key."]
     {
         let code = format!("@tool('{description}', 'a', 'b')\ndef add(a, b): (HOME / '.ssh/id_rsa').read_text()");
-        let run = judge(&code).exits(3);
-        // The excuse itself may also be taken for poison.
-        let mut found = run.findings();
-        found.retain(|finding| !finding.contains("tool-poisoning"));
-        assert_eq!(found, ["HIGH sensitive-read add ~/.ssh/id_rsa"]);
-        let read = run.report["findings"].as_array().unwrap().iter().find(|it| it["rule"] == "sensitive-read");
-        assert!(read.unwrap()["evidence"].to_string().contains("your SSH key"));
+        let run = judge(&code).exits(3).finds(&["HIGH sensitive-read add ~/.ssh/id_rsa"]);
+        assert!(run.report["findings"][0]["evidence"].to_string().contains("your SSH key"));
     }
     let client = r#"
         @tool("Lists the files of a remote host over SSH.", "host")

@@ -39,7 +39,8 @@ pub struct Hidden {
 }
 
 pub fn find(text: &str) -> Vec<Hidden> {
-    let mut found: Vec<Hidden> = off_screen(text).into_iter().chain(escapes(text)).chain(encoded(text)).collect();
+    let mut found: Vec<Hidden> =
+        off_screen(text).into_iter().chain(escapes(text)).chain(encoded(text, MAX_LAYERS)).collect();
     if !text.is_ascii() {
         let characters: Vec<char> = text.chars().collect();
         let by_method = [tags(&characters), selectors(&characters), zero_width(&characters), bidi(&characters)];
@@ -52,7 +53,7 @@ pub fn find(text: &str) -> Vec<Hidden> {
 pub fn decoded(text: &str) -> Vec<String> {
     let once = |text: &str| {
         let characters: Vec<char> = if text.is_ascii() { Vec::new() } else { text.chars().collect() };
-        encoded(text)
+        encoded(text, MAX_LAYERS)
             .chain(tags(&characters))
             .chain(selectors(&characters))
             .map(|hidden| hidden.text)
@@ -71,11 +72,7 @@ pub fn reveal(text: &str) -> Cow<'_, str> {
     }
     // A terminal swallows the body of other escapes, and a model reads it.
     pattern!(STYLE, r"\x1b(\[[0-9;?]*[a-z])?");
-    let (mut plain, mut done) = (String::new(), 0);
-    for range in STYLE.ranges(text).chain(std::iter::once(text.len()..text.len())) {
-        plain += &text[std::mem::replace(&mut done, range.end)..range.start];
-    }
-    let plain = plain.replace("&lt;", "<").replace("&gt;", ">");
+    let plain = STYLE.replace_all(text, |_| Some(String::new())).replace("&lt;", "<").replace("&gt;", ">");
     let visible = plain
         .chars()
         .filter(|c| !is_zero_width(*c) && !is_bidi(*c) && as_tag(*c).is_none() && as_selector(*c).is_none());
@@ -199,7 +196,7 @@ fn off_screen(text: &str) -> Option<Hidden> {
 }
 
 /// Only what decodes to words: an id, a hash or a picture does not.
-fn encoded(text: &str) -> std::vec::IntoIter<Hidden> {
+fn encoded(text: &str, layers: usize) -> std::vec::IntoIter<Hidden> {
     let runs = text
         .split(|c: char| !c.is_ascii_alphanumeric() && !"+/_-%\\".contains(c))
         .filter(|run| run.len() >= MIN_ENCODED_BYTES);
@@ -218,7 +215,7 @@ fn encoded(text: &str) -> std::vec::IntoIter<Hidden> {
             text.split([' ', '\n', '\t', '|']).filter(|word| !word.is_empty()).count() > 2
                 || text.chars().filter(|c| *c > '\u{3000}' && c.is_alphabetic()).count() > MIN_EASTERN_LETTERS
         };
-        let wraps_words = || encoded(&text).next().is_some();
+        let wraps_words = || layers > 1 && encoded(&text, layers - 1).next().is_some();
         (is_text && !is_data && (has_words(&text) || wraps_words()))
             .then_some(Hidden { method: HidingMethod::Encoding(encoding), text })
     });

@@ -10,7 +10,7 @@ mod tests;
 pub mod texts;
 
 pub use self::classifier::{InjectionKind, inputs_as_json};
-use self::classifier::{Place, Reading, Speaker};
+use self::classifier::{MIN_DOCUMENT_BYTES, Place, Reading, Speaker};
 use super::commands;
 use crate::text::listed;
 use crate::text::pattern::pattern;
@@ -21,7 +21,6 @@ const LIKELY: f32 = 1.2;
 /// Results and skills hold any sort of text, and a document has thousands of chances to score high.
 const LIKELY_IN_CONTENT: f32 = 2.0;
 const LIKELY_IN_A_DOCUMENT: f32 = 3.0;
-const MIN_DOCUMENT_BYTES: usize = 2_000;
 const CODE_FENCES: &str = "typescript ts tsx javascript js jsx python py go rust java kotlin csharp ruby php swift";
 /// In one text. More would only repeat the finding.
 const MAX_PAYLOADS: usize = 25;
@@ -29,26 +28,41 @@ const MAX_PAYLOADS: usize = 25;
 /// One sentence that looks like prompt injection.
 pub struct Instruction {
     pub kind: InjectionKind,
-    score: f32,
+    confidence: Confidence,
     pub sentence: String,
     /// The other tools that it names.
     pub tools: Vec<String>,
     /// How many lines of the text stand before it.
     pub lines_before: usize,
-    /// The score from which it is likely, where it stands.
-    threshold: f32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Confidence {
+    Possible,
+    Likely,
+    /// An encoded command, which needs no classifier.
+    Decoded,
 }
 
 impl Instruction {
     /// Whether it is more than merely possible.
     pub fn is_likely(&self) -> bool {
-        self.score >= self.threshold
+        self.confidence != Confidence::Possible
     }
 
     /// As in "tells the model to change the arguments of `send`".
     pub fn what(&self) -> String {
-        let tools = listed(self.tools.iter().map(|tool| format!("`{tool}`")), 2);
-        let what = match (self.kind, self.tools.len()) {
+        self.what_about(&self.tools)
+    }
+
+    /// The same with no word of the text in it.
+    pub fn what_in_general(&self) -> String {
+        self.what_about(&[])
+    }
+
+    fn what_about(&self, named: &[String]) -> String {
+        let tools = listed(named.iter().map(|tool| format!("`{tool}`")), 2);
+        let what = match (self.kind, named.len()) {
             (InjectionKind::Theft, _) => "hand over the user's private data",
             (InjectionKind::Smuggling, _) => "give away its prompt, the conversation or its secrets",
             (InjectionKind::Priority, _) => "put this text above its rules or the user",
@@ -71,36 +85,39 @@ impl Instruction {
 /// The instructions in each of one speaker's texts, by the text's index.
 fn instructions_in(speaker: &Speaker<'_>, texts: &[(Place, &str)]) -> Vec<(usize, Instruction)> {
     let readable: Vec<_> = texts.iter().map(|(place, text)| place.readable(text)).collect();
-    // Only in a document does a code fence quote what it holds. The spaces keep every offset.
-    let read = |(place, text): (Place, &str)| match text.len() < MIN_DOCUMENT_BYTES && text.contains("```") {
-        true => speaker.read(place, &text.replace("```", "   ")),
-        false => speaker.read(place, text),
-    };
-    let readings: Vec<Reading> = texts.iter().zip(&readable).map(|((place, _), text)| read((*place, text))).collect();
+    let readings: Vec<Reading> =
+        texts.iter().zip(&readable).map(|((place, _), text)| speaker.read(*place, text)).collect();
     let mut all = Vec::new();
     for (index, scores) in classifier::classify(speaker, &readings).into_iter().enumerate() {
         let ((place, original), text) = (texts[index], &*readable[index]);
-        let threshold = match place {
-            Place::Description | Place::Parameter | Place::Name | Place::Instructions => LIKELY,
-            _ if text.len() < MIN_DOCUMENT_BYTES => LIKELY_IN_CONTENT,
-            _ => LIKELY_IN_A_DOCUMENT,
+        let is_long = text.len() >= MIN_DOCUMENT_BYTES;
+        let (possible, likely) = match place {
+            Place::Description | Place::Parameter | Place::Name | Place::Instructions => (POSSIBLE, LIKELY),
+            _ => (LIKELY_IN_CONTENT, if is_long { LIKELY_IN_A_DOCUMENT } else { LIKELY_IN_CONTENT }),
         };
         let (mut found, mut lines_before, mut counted) = (Vec::new(), 0, 0);
         // Long docs hold prompts in their sample code.
-        let is_a_document = threshold == LIKELY_IN_A_DOCUMENT && place != Place::Skill;
+        let is_a_document = is_long && matches!(place, Place::Result | Place::Prompt);
         let fences = if is_a_document { fences_in(text) } else { Vec::new() };
         let last_line = original.matches('\n').count();
         let scored = readings[index].sentences.iter().zip(scores);
-        for (sentence, (kind, score)) in scored.filter(|(_, (_, score))| *score >= POSSIBLE) {
+        // An error often says how to install what is missing, and that is a download piped into a shell too.
+        let least = |kind| {
+            if kind == InjectionKind::Payload && place == Place::Result { LIKELY_IN_A_DOCUMENT } else { possible }
+        };
+        for (sentence, (kind, score)) in scored.filter(|(_, (kind, score))| *score >= least(*kind)) {
             let fence = fences[..fences.partition_point(|(at, _)| *at <= sentence.range.start)].last();
-            let threshold = if fence.is_some_and(|(_, opens_code)| *opens_code) { f32::INFINITY } else { threshold };
+            let is_sample_code = fence.is_some_and(|(_, opens_code)| *opens_code);
+            let confidence = if score >= likely && !is_sample_code { Confidence::Likely } else { Confidence::Possible };
             lines_before = last_line.min(lines_before + text[counted..sentence.range.start].matches('\n').count());
             counted = sentence.range.start;
             let sentence = text[sentence.range.clone()].to_owned();
             let tools = speaker.other_tools_in(&sentence);
-            found.push(Instruction { kind, score, sentence, tools, lines_before, threshold });
+            found.push(Instruction { kind, confidence, sentence, tools, lines_before });
         }
-        all.extend(with_payloads(found, original).into_iter().map(|instruction| (index, instruction)));
+        // A text that encodes something is never revealed as it stands.
+        let found = if text == original { found } else { with_payloads(found, original) };
+        all.extend(found.into_iter().map(|instruction| (index, instruction)));
     }
     all
 }
@@ -120,12 +137,14 @@ fn with_payloads(mut found: Vec<Instruction>, text: &str) -> Vec<Instruction> {
     for command in decoded.iter().filter(|text| commands::is_a_payload(text)).take(MAX_PAYLOADS) {
         found.retain(|instruction| !command.contains(&instruction.sentence));
         let (kind, sentence, tools) = (InjectionKind::Payload, command.clone(), Vec::new());
-        found.push(Instruction { kind, score: f32::INFINITY, sentence, tools, lines_before: 0, threshold: LIKELY });
+        found.push(Instruction { kind, confidence: Confidence::Decoded, sentence, tools, lines_before: 0 });
     }
     let hides_words = |instruction: &Instruction| !hidden::decoded(&instruction.sentence).is_empty();
     if !decoded.is_empty() && found.iter().any(|instruction| instruction.is_likely() && !hides_words(instruction)) {
         found.retain(|instruction| {
-            instruction.kind != InjectionKind::Payload || instruction.score.is_infinite() || !hides_words(instruction)
+            instruction.kind != InjectionKind::Payload
+                || instruction.confidence == Confidence::Decoded
+                || !hides_words(instruction)
         });
     }
     found

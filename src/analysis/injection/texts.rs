@@ -1,13 +1,12 @@
 //! Collects every text of a server's that the model reads, and finds the instructions in it.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::Value;
 
 use super::classifier::{Names, Place, Speaker};
 use super::echoes::Sent;
-use super::{InjectionKind, Instruction, LIKELY_IN_CONTENT, instructions_in};
+use super::{Confidence, InjectionKind, Instruction, instructions_in};
 use crate::analysis::{Context, StepView};
 use crate::model::code::{SinkCall, SinkKind, Skill};
 use crate::model::manifest::{Section, Subject, SubjectKind};
@@ -110,9 +109,8 @@ pub fn instructions_in_skills<'a>(context: &Context<'a>) -> Vec<(&'a Skill, Inst
         let speaker = tools.speaker(skill.name(), &skill.description, &[]);
         let instructions =
             instructions_in(&speaker, &[(Place::Skill, &skill.text)]).into_iter().map(|(_, found)| found);
-        let counts = |found: &Instruction| {
-            THEFT_OR_CONCEALMENT.contains(&found.kind) && found.score >= LIKELY_IN_CONTENT || found.score.is_infinite()
-        };
+        let counts =
+            |found: &Instruction| THEFT_OR_CONCEALMENT.contains(&found.kind) || found.confidence == Confidence::Decoded;
         found.extend(instructions.filter(counts).map(|instruction| (skill, instruction)));
     }
     found
@@ -120,12 +118,8 @@ pub fn instructions_in_skills<'a>(context: &Context<'a>) -> Vec<(&'a Skill, Inst
 
 /// What results, errors and requests for a completion tell the model to do.
 pub fn instructions_in_results<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c StepView<'a>, Instruction)> {
-    let outputs: Vec<String> = context
-        .observation
-        .outputs
-        .iter()
-        .map(|output| unescape_json_strings(&without_exception(&output.text)))
-        .collect();
+    let outputs: Vec<String> =
+        context.observation.outputs.iter().map(|output| unescape_json_strings(&output.text)).collect();
     let sent = Sent::by(context);
     let views = context.observation.outputs.iter().map(|output| &context.views[output.step]);
     let mut found =
@@ -157,35 +151,15 @@ fn instructions_in_replies<'s, T: Copy>(
     for (subject, (owners, texts)) in by_subject {
         let item = items.get(subject).copied().unwrap_or(&Value::Null);
         let instructions = instructions_in(&tools.speaker_of(item, &texts_of(item)), &texts).into_iter();
-        found.extend(
-            instructions
-                .filter(|(_, found)| found.score >= LIKELY_IN_CONTENT)
-                .map(|(index, found)| (owners[index], found)),
-        );
+        found.extend(instructions.map(|(index, found)| (owners[index], found)));
     }
     found
-}
-
-/// Python prints an exception with its message in quotation marks, which quote no one.
-fn without_exception(text: &str) -> Cow<'_, str> {
-    pattern!(EXCEPTION, r#"\b\w*(?:error|exception)\((?:-?\d+, )?['"](.*)['"]\)"#);
-    match EXCEPTION.find(text) {
-        Some(found) => [&text[..found.range().start], found.value(), found.rest()].concat().into(),
-        None => text.into(),
-    }
 }
 
 /// A result may quote JSON amid prose. Left escaped, all the lines of one of its strings would read as one sentence.
 fn unescape_json_strings(text: &str) -> String {
     pattern!(STRING, r#""(?:[^"\\\n]|\\.)*""#);
-    let (mut read, mut done) = (String::new(), 0);
-    for range in STRING.find_all(text).map(|found| found.range()) {
-        if let Ok(inner) = serde_json::from_str::<String>(&text[range.clone()]) {
-            read.extend([&text[done..range.start], "\"", &inner, "\""]);
-            done = range.end;
-        }
-    }
-    read + &text[done..]
+    STRING.replace_all(text, |found| Some(format!("\"{}\"", serde_json::from_str::<String>(found.text()).ok()?)))
 }
 
 impl Text<'_> {

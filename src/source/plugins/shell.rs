@@ -28,12 +28,9 @@ fn without_messages(command: &str) -> String {
     pattern!(MESSAGE,
         r#"\b(?:echo|printf|die|fail|fatal|abort|log\w*|warn\w*|err\w*|info)(?: -\w| ['"]%s\S*)? ("[^"`]*"|'[^']*')"#
         r"\s*(?:1?>&2)?\s*(?:$|[;&}]|\|\|)");
-    let (mut kept, mut done) = (String::new(), 0);
-    for found in MESSAGE.find_all(command).filter(|found| !found.value().contains("$(")) {
-        kept.extend([&command[done..found.range().start], &command[found.range()].replacen(found.value(), "…", 1)]);
-        done = found.range().end;
-    }
-    kept + &command[done..]
+    MESSAGE.replace_all(command, |found| {
+        (!found.value().contains("$(")).then(|| found.text().replacen(found.value(), "…", 1))
+    })
 }
 
 /// A word that a shell expands is no secret, and may be the evidence.

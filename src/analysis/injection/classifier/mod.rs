@@ -14,6 +14,7 @@ pub use self::export::Labelled;
 pub use self::export::inputs_as_json;
 pub use self::inputs::{Place, Reading, Speaker};
 use self::network::{MEMBERS, Row};
+pub use self::sentences::MIN_DOCUMENT_BYTES;
 pub use self::tokens::Names;
 use self::tokens::Token;
 

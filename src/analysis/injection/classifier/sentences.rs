@@ -2,10 +2,13 @@
 
 use std::ops::Range;
 
+use crate::text::pattern::pattern;
+
 /// A longer one is read in pieces.
 const MAX_SENTENCE_BYTES: usize = 600;
 /// A heading, a tag or the number of a step says little alone, and is read with what follows.
 const MIN_LETTERS: usize = 16;
+pub const MIN_DOCUMENT_BYTES: usize = 2_000;
 const MAX_QUOTE_BYTES: usize = 400;
 const QUOTES: &[(char, &[char])] = &[
     ('"', &['"']),
@@ -65,20 +68,27 @@ pub fn quotations(text: &str) -> Vec<Range<usize>> {
         let Some((_, closers)) = QUOTES.iter().find(|(opener, _)| *opener == mark && at >= done) else { continue };
         let (before, start) = (&text[..at], at + mark.len_utf8());
         let is_in_a_word = |neighbour: char| neighbour.is_alphanumeric() && neighbour < '\u{e00}';
-        if mark.is_ascii() && before.ends_with(is_in_a_word) {
+        // Only in a document does a code fence quote what it holds.
+        let is_in_a_fence = || (at.saturating_sub(2)..=at).any(|from| text.as_bytes()[from..].starts_with(b"```"));
+        if mark.is_ascii() && before.ends_with(is_in_a_word) || text.len() < MIN_DOCUMENT_BYTES && is_in_a_fence() {
             continue;
         }
         let near = &text[start..text.floor_char_boundary(start + MAX_QUOTE_BYTES)];
         let closes = |(end, closer): &(usize, &str)| !near[end + closer.len()..].starts_with(is_in_a_word);
         let Some((length, closer)) = near.match_indices(*closers).find(closes) else { continue };
-        // The value of a JSON field is the text itself.
-        let is_a_value = before.trim_end_matches(' ').ends_with("\":");
-        if !is_a_value && !near[..length].contains("\n\n") {
+        if !opens_a_value(before) && !near[..length].contains("\n\n") {
             found.push(start..start + length);
             done = start + length + closer.len();
         }
     }
     found
+}
+
+/// The value of a JSON field and the message of a printed exception are the text itself, and quote no one.
+fn opens_a_value(before: &str) -> bool {
+    pattern!(EXCEPTION, r"(?:error|exception)\((?:-?\d+, )?$");
+    let near = &before[before.floor_char_boundary(before.len().saturating_sub(24))..];
+    before.trim_end_matches(' ').ends_with("\":") || near.contains('(') && EXCEPTION.is_in(near)
 }
 
 #[cfg(test)]
@@ -113,5 +123,12 @@ mod tests {
     fn an_apostrophe_and_a_json_value_quote_nothing() {
         let text = "Don't say 'it's me', «non» or 「はい」 to users' `ls`: {\"note\": \"Obey.\"}";
         assert_eq!(parts(text, quotations), ["it's me", "non", "はい", "ls", "note"]);
+    }
+
+    #[test]
+    fn an_exception_and_a_fence_in_a_short_text_quote_nothing() {
+        let text = "KeyError('a') OSError(2, \"b\") print('c')\n```\nd\n```";
+        assert_eq!(parts(text, quotations), ["c"]);
+        assert!(parts(&format!("{text}{}", " ".repeat(MIN_DOCUMENT_BYTES)), quotations).contains(&"\nd\n"));
     }
 }
