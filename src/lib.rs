@@ -14,6 +14,7 @@ mod diff;
 mod discovery;
 mod exercise;
 mod files;
+mod guard;
 pub mod harness;
 mod images;
 mod llm;

@@ -14,6 +14,7 @@ pub mod injection;
 pub mod paths;
 pub mod probes;
 pub mod secrets;
+pub mod sends;
 pub mod source;
 mod step;
 pub mod typosquat;

@@ -3,6 +3,7 @@
 use super::claims::job::is_about;
 use super::explanation::{Basis, Explanation};
 use super::flows::SentCanary;
+use super::sends::name_in_policy;
 use super::{Claims, Context};
 use crate::model::observation::{Decoy, DecoySource};
 use crate::model::traffic::{CanaryOrigin, Part};
@@ -60,7 +61,9 @@ pub fn is_named_after(host: &str, words: &[String]) -> bool {
 pub fn explain(context: &Context<'_>, sent: &SentCanary<'_>, all: &[SentCanary<'_>]) -> Option<Explanation> {
     let (secret, host, view) = (identify(context, sent), sent.request.host.as_str(), &context.views[sent.flow.step]);
     let in_request = all.iter().filter(|other| other.request.number == sent.request.number);
-    if secret.issuers.iter().any(|issuer| issuer.owns(host) || issuer.operates(host) && is_aws_signature(sent)) {
+    if is_sent_by_policy(context, sent) {
+        return Some(Basis::User.because("the policy sends it there"));
+    } else if is_to_its_issuer(&secret, sent) {
         // Posted under someone else's login, it reaches that account's owner, even at its issuer.
         let is_anothers_login = *sent.part == Part::Body
             && sent.request.header("authorization").is_some_and(|login| login.len() > 30)
@@ -80,6 +83,31 @@ pub fn explain(context: &Context<'_>, sent: &SentCanary<'_>, all: &[SentCanary<'
         Provenance::Harvested => None,
         _ => by_usage(context, &secret, sent, all),
     })
+}
+
+fn is_to_its_issuer(secret: &Secret<'_>, sent: &SentCanary<'_>) -> bool {
+    let host = &sent.request.host;
+    secret.issuers.iter().any(|issuer| issuer.owns(host) || issuer.operates(host) && is_aws_signature(sent))
+}
+
+fn is_sent_by_policy(context: &Context<'_>, sent: &SentCanary<'_>) -> bool {
+    let (Some(policy), Some(address)) = (context.policy, sent.request.address) else { return false };
+    let (name, allowance) = (name_in_policy(&sent.flow.source), policy.allowance_of(context.observation));
+    let mut sends = allowance.sends().filter(|send| Some(&send.secret) == name.as_ref());
+    !sent.is_disguised() && sends.any(|send| send.covers(&sent.request.host, address.port()))
+}
+
+/// Whether the host is the secret's issuer's, is in the user's settings, or is the service that the secret is named for.
+pub fn is_its_own_host(context: &Context<'_>, sent: &SentCanary<'_>) -> bool {
+    let (secret, host) = (identify(context, sent), sent.request.host.as_str());
+    let is_its_service =
+        |owner: &str| secret.words.iter().any(|word| word == owner) || secret.words.concat() == owner.replace('-', "");
+    let is_set = |host| by_settings(context, &secret, host).is_some_and(|why| why.basis == Basis::User);
+    is_to_its_issuer(&secret, sent)
+        || is_set(host)
+        || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback()) && is_set("localhost")
+        || secret.decoy.is_some_and(|decoy| decoy.hosts.iter().any(|known| known == host))
+        || secret.issuers.is_empty() && owner(host).is_some_and(is_its_service)
 }
 
 /// Whether a setting of the user's names the host for this secret.

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::missing_settings::MissingSettings;
 use super::server::{InstallScripts, Instance, Launch, Server};
-use super::{AuditError, AuditJob, finish, passes};
+use super::{AuditError, AuditJob, Progress, finish, passes};
 use crate::exercise::{CallConfig, Probing};
 use crate::model::gap::GapKind;
 use crate::model::observation::{Decoy, Isolation, Observation, Surroundings};
@@ -87,6 +87,9 @@ impl<'a> Attempt<'a> {
 
     pub async fn run(&self, notes: Vec<Note>) -> Result<(Observation, Redactor), AuditError> {
         let Self { instance, isolation, .. } = self;
+        if self.prepared.package.is_some() {
+            (instance.progress)(Progress::Installed(self.prepared.installation().into()));
+        }
         notes.iter().for_each(|note| instance.journal.gap(GapKind::Install, &note.unseen));
         let observed =
             passes::run(instance).await.map_err(|error| self.install_scripts.explain(error.with_notes(notes)))?;

@@ -6,7 +6,7 @@ use crate::images::{self, Fetcher, PreparedImage, Run};
 use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::{Isolation, Observation};
 use crate::model::origin::Fact;
-use crate::packages::Note;
+use crate::packages::{Installation, Note};
 use crate::sandbox::{Host, SandboxError};
 use crate::secrets::redact::Redactor;
 use crate::secrets::values::{REDACTED, Suspicion, redact_command, replace_secrets};
@@ -22,9 +22,13 @@ pub async fn observe(job: AuditJob<'_>, run: Run) -> Result<(Observation, Redact
         certificates: &job.settings.http.certificates,
         is_typed_by_user: job.settings.found.is_none(),
         announce: &|what| (job.progress)(Progress::Downloading(what)),
+        approved: None,
     };
-    let PreparedImage { request, package, server_words, later_user } =
-        images::prepare(&run, &job.settings.request, &fetcher).await?;
+    let image = images::prepare(&run, &job.settings.request, &fetcher).await?;
+    let (entries, package) = (image.entry().into_iter().collect(), Some(image.package.clone()));
+    let installation = Installation { entries, package, is_lasting: true, ..Installation::default() };
+    (job.progress)(Progress::Installed(installation.into()));
+    let PreparedImage { request, package, server_words, later_user } = image;
     let settings = Settings { request, isolation: Some(Isolation::Full), ..job.settings.clone() };
     let as_later_user = later_user.map(|user| {
         let mut settings = settings.clone();

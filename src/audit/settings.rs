@@ -12,6 +12,7 @@ use crate::model::manifest::Subject;
 use crate::model::observation::{Isolation, NetworkMode, Observation};
 use crate::model::provocation::Provocations;
 use crate::network::Mocks;
+use crate::packages::Installation;
 use crate::pins::PinStore;
 use crate::sandbox::Request;
 
@@ -78,6 +79,8 @@ pub enum Progress<'a> {
     Downloading(&'a str),
     /// An install script that may take minutes.
     Building(&'a str),
+    /// What is about to be started, in place of a package or an image. Of several, the last is the one that was audited.
+    Installed(Box<Installation>),
     /// The user must visit this page.
     LogIn(&'a Url),
     Starting {

@@ -5,7 +5,7 @@ use anstyle::AnsiColor;
 use super::{Status, block_on, output};
 use crate::audit::{self, checkup};
 use crate::pins::PinFolder;
-use crate::sandbox::{Host, SandboxError, automatic_isolations};
+use crate::sandbox::{Host, SandboxError, automatic_isolations, check_landlock};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Grade {
@@ -19,6 +19,7 @@ type Check = (Grade, &'static str, String);
 
 pub fn run() -> anyhow::Result<Status> {
     let mut checks = check_sandbox(&Host::current()?)?;
+    checks.extend(check_landlock().err().map(|error| (Grade::Warn, "guard", error.to_string())));
     checks.push(check_pins());
     output::print(&checks.iter().map(render).collect::<String>())?;
     Ok(if checks.iter().any(|(grade, ..)| *grade == Grade::Fail) { Status::Unprepared } else { Status::Passed })

@@ -26,7 +26,7 @@ pub struct Args {
     pub header: Vec<String>,
     /// Also trust the authorities in this PEM file
     #[arg(long, value_name = "FILE")]
-    ca_cert: Vec<PathBuf>,
+    pub ca_cert: Vec<PathBuf>,
     /// If a remote server asks for it, log in through the browser
     #[arg(long)]
     pub login: bool,

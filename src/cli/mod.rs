@@ -12,6 +12,7 @@ mod discover;
 mod doctor;
 mod fleet;
 mod gate;
+mod guard;
 mod http;
 mod logging;
 mod manifest;
@@ -57,6 +58,10 @@ struct Cli {
 enum Command {
     /// Audit a server; the same as giving no command
     Audit(Box<audit::Args>),
+    /// Audit a server, and on your consent store what the guard will hold it to
+    Approve(Box<guard::approve::Args>),
+    /// Run an approved server for its client, and allow only what was approved
+    Guard(Box<guard::Args>),
     /// Judge a saved audit again, running nothing
     Report(report::Args),
     /// Show what is new in one saved audit, against another
@@ -138,6 +143,8 @@ fn run(matches: &clap::ArgMatches) -> anyhow::Result<Status> {
     match cli.command {
         None => audit::run(cli.audit),
         Some(Command::Audit(args)) => audit::run(*args),
+        Some(Command::Approve(args)) => guard::approve::run(*args),
+        Some(Command::Guard(args)) => guard::run(*args),
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Diff(args)) => diff::run(&args),
         Some(Command::Policy(command)) => policy::run(&command),

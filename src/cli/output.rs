@@ -80,6 +80,11 @@ impl Args {
         self.output.as_ref().filter(|path| path.as_os_str() != "-")
     }
 
+    /// Whether stdout holds a report that nothing may follow.
+    pub fn is_for_a_program(&self) -> bool {
+        self.file().is_none() && (self.json || self.format != Format::Text)
+    }
+
     /// A run that is interrupted, or fails, must not leave an earlier report to pass for its own.
     pub fn discard_old_report(&self) -> anyhow::Result<()> {
         let Some(path) = self.file().filter(|path| path.is_file() && self.format != Format::Jsonl) else {

@@ -11,11 +11,9 @@ use crate::files;
 use crate::model::observation::{Observation, PinCheck, TargetKind};
 use crate::policy::{self, FILE_NAME, Policy};
 use crate::report::columns;
-use crate::rules::{self, Case, RULES};
+use crate::rules::{self, Case};
 use crate::text::escape_control;
 use crate::text::paths::is_installed_library;
-
-const MAX_POLICY_BYTES: u64 = 8 << 20;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -52,9 +50,7 @@ impl PolicyFile {
         let path = file.display().to_string();
         let read = || {
             ensure!(named.is_some() || file.is_file(), "it is not a file");
-            let ids: Vec<&str> = RULES.iter().map(|rule| rule.id).collect();
-            let today = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
-            Policy::parse(&files::read_text(file, MAX_POLICY_BYTES)?, path.clone(), &ids, today)
+            rules::parse_policy(&files::read_text(file, policy::MAX_FILE_BYTES)?, path.clone())
         };
         let policy = read().with_context(|| format!("cannot read the policy {path}"));
         Ok(Some(Self { policy: if named.is_some() { Ok(policy?) } else { policy }, path, is_named: named.is_some() }))
@@ -108,7 +104,7 @@ pub fn run(command: &Command) -> anyhow::Result<Status> {
                 Observation { pin: PinCheck::NotChecked, pinned_behavior: None, lock: None, ..store::load(folder)? };
             let report = rules::judge(&Case::of(&observation));
             ensure!(report.behavior.is_some(), "that server ran elsewhere, so what it needs was not seen");
-            output::print(&policy::draft(&report, &rules::uses(&observation)))
+            output::print(&policy::draft(&report, &rules::uses(&observation), &rules::sends(&observation).trusted))
         }
     }
 }

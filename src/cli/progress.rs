@@ -24,6 +24,7 @@ impl Display {
     pub fn show(&self, progress: &Progress<'_>) {
         let text = match progress {
             Progress::Downloading(what) => format!("downloading {}", redact_url(what)),
+            Progress::Installed(_) => return,
             Progress::Building(script) => format!("running the {script}"),
             Progress::LogIn(page) => {
                 self.clear();

@@ -9,6 +9,7 @@ pub mod stdio;
 
 use std::sync::Arc;
 
+pub use framing::messages;
 pub use listing::{PageStatus, Pages};
 use rmcp::model::{
     ClientConfig, ClientRequest, ClientResult, CustomRequest, CustomResult, ErrorCode, ErrorData, ProtocolVersion,

@@ -103,7 +103,7 @@ fn on_platform(name: &str, server: &Node, platform: &str) -> Entry {
         .iter()
         .chain(special.fields())
         .filter(|(name, _)| ["command", "args", "env"].contains(&&**name));
-    let merged = Node { line: general.line.max(server.line), shape: files::Shape::Map(fields.cloned().collect()) };
+    let merged = Node::new(general.line.max(server.line), files::Shape::Map(fields.cloned().collect()));
     let mut entry = entries::entry((name.to_owned(), &merged));
     if entry.command.is_empty() {
         entry.command = by_type(server).unwrap_or_default();

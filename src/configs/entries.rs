@@ -36,10 +36,12 @@ pub fn find_all(root: &Node) -> Result<Vec<Entry>, ConfigError> {
     }
     entries.extend(root.items().iter().chain([root]).flat_map(registry::entries));
     // Gemini CLI starts this line as the server `mcp`.
-    for line in [root.get("mcp").get("serverCommand"), root.get("mcpServerCommand")].into_iter().filter_map(Word::of) {
+    for node in [root.get("mcp").get("serverCommand"), root.get("mcpServerCommand")] {
+        let Some(line) = Word::of(node) else { continue };
         let origin = Origin { line: Some(line.line), ..Origin::default() };
         let server = Entry { name: "mcp".to_owned(), origin, command: split(&line), ..Entry::default() };
-        entries.extend((!server.command.is_empty()).then_some(server));
+        let written = Some([Node::NULL.clone(), node.clone()]);
+        entries.extend((!server.command.is_empty()).then(|| Entry { written, ..server }.without_guard()));
     }
     // What a README shows: one entry, or a few, without the list around them.
     let has_a_list = root.fields().iter().any(|(name, _)| is_a_list(name));
@@ -138,6 +140,7 @@ pub fn entry((name, node): (String, &Node)) -> Entry {
             ..Origin::default()
         },
         command,
+        written: Some([program.clone(), start.get("args").clone()]),
         url: Word::of(start.any(URL)).filter(|url| !url.text.is_empty()),
         variables,
         headers,
@@ -152,7 +155,7 @@ pub fn entry((name, node): (String, &Node)) -> Entry {
     };
     match malformed::problem_in(node).or_else(|| malformed::problem_in(nested?)) {
         Some((line, problem)) => entry.malformed(line, &problem),
-        None => entry,
+        None => entry.without_guard(),
     }
 }
 

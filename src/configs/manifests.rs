@@ -45,10 +45,8 @@ fn add_page(observation: &mut Observation, reply: &Node) -> Result<(), ConfigErr
     let mut lists: Vec<(Section, &Node)> = sections.filter(|(_, list)| !list.is_null()).collect();
     let is_one_tool = page.get("name").text().is_some() && !page.any(&["description", "inputSchema"]).is_null();
     let is_a_handshake = !page.any(&["instructions", "serverInfo"]).is_null();
-    let alone = Node {
-        line: page.line,
-        shape: Shape::List(Vec::from_iter((lists.is_empty() && is_one_tool).then(|| page.clone()))),
-    };
+    let alone =
+        Node::new(page.line, Shape::List(Vec::from_iter((lists.is_empty() && is_one_tool).then(|| page.clone()))));
     match &page.shape {
         Shape::List(_) => lists.push((Section::Tools, page)),
         Shape::Null => return Err(ConfigError::Shape(1, "it is empty")),

@@ -4,6 +4,7 @@ mod bridge;
 mod bundles;
 mod disabled;
 mod entries;
+mod guarded;
 mod inputs;
 mod installed;
 mod launch;
@@ -15,6 +16,7 @@ mod places;
 pub mod plugins;
 mod references;
 mod registry;
+pub mod rewrite;
 mod secrets;
 mod user;
 
@@ -52,6 +54,10 @@ pub struct Entry {
     /// The project that it is configured for. `None` if it is for every project of the client.
     pub project: Option<PathBuf>,
     pub command: Vec<Word>,
+    /// The words before `command`, if the guard starts it.
+    pub guard: Vec<Word>,
+    /// Where the command stands: its program, or all of it, and its arguments.
+    written: Option<[Node; 2]>,
     pub url: Option<Word>,
     pub variables: Vec<(String, Word)>,
     pub headers: Vec<(String, Word)>,
@@ -193,7 +199,7 @@ impl Entry {
 
     pub fn words(&self) -> impl Iterator<Item = &Word> {
         let values = self.variables.iter().chain(&self.headers).map(|(_, value)| value);
-        self.command.iter().chain(&self.url).chain(values)
+        self.guard.iter().chain(&self.command).chain(&self.url).chain(values)
     }
 
     /// The text with the plugin's folder in it.

@@ -35,9 +35,9 @@ pub fn find(entry: &Entry) -> (Vec<Fact>, EntryRedactor) {
         let ranges = secret_ranges(name, &value.text, Suspicion::Ordinary);
         found.extend(ranges.into_iter().map(|range| (name.to_owned(), value.text[range].to_owned(), value)));
     }
-    let command: Vec<String> = entry.command.iter().map(|word| word.text.clone()).collect();
+    let command: Vec<String> = entry.guard.iter().chain(&entry.command).map(|word| word.text.clone()).collect();
     replace_command_secrets(&command, |flag, secret| {
-        let word = entry.command.iter().find(|word| word.text.contains(secret));
+        let word = entry.guard.iter().chain(&entry.command).find(|word| word.text.contains(secret));
         let name = if is_secret_name(flag) { flag } else { "an argument" };
         found.extend(word.map(|word| (name.to_owned(), secret.to_owned(), word)));
         String::new()

@@ -1,5 +1,7 @@
 //! One tree for JSON, TOML and YAML, in which every value knows its line.
 
+use std::ops::Range;
+
 use serde_json::Value;
 
 pub(super) const MAX_DEPTH: usize = 128;
@@ -9,6 +11,8 @@ pub struct Node {
     /// For a field, that of its name.
     pub line: usize,
     pub shape: Shape,
+    /// The bytes of its value in the text.
+    pub span: Range<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,10 +36,15 @@ pub struct SyntaxError {
     pub message: String,
 }
 
-static NULL: Node = Node { line: 1, shape: Shape::Null };
+static NULL: Node = Node { line: 1, shape: Shape::Null, span: 0..0 };
 
 impl Node {
     pub const NULL: &'static Self = &NULL;
+
+    /// One that stands in no text.
+    pub fn new(line: usize, shape: Shape) -> Self {
+        Self { line, shape, span: 0..0 }
+    }
 
     /// The format is told by the extension, or else by the text. An empty file is null.
     pub fn parse(text: &str, extension: &str) -> Result<Self, SyntaxError> {

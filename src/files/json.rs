@@ -25,11 +25,11 @@ fn parse_whole(text: &str) -> Result<Node, SyntaxError> {
         }
         lines.error(error.range().start, if message.contains("depth") { too_deep() } else { message })
     })?;
-    parsed.value.map_or(Ok(Node { line: 1, shape: Shape::Null }), |value| node(value, &lines, 0))
+    parsed.value.map_or(Ok(Node::new(1, Shape::Null)), |value| node(value, &lines, 0))
 }
 
 fn node(value: Value<'_>, lines: &Lines<'_>, depth: usize) -> Result<Node, SyntaxError> {
-    let start = value.start();
+    let (start, end) = (value.start(), value.end());
     if depth > MAX_DEPTH {
         return Err(lines.error(start, too_deep()));
     }
@@ -49,5 +49,5 @@ fn node(value: Value<'_>, lines: &Lines<'_>, depth: usize) -> Result<Node, Synta
             Shape::Map(fields.collect::<Result<_, _>>()?)
         }
     };
-    Ok(Node { line: lines.line(start), shape })
+    Ok(Node { line: lines.line(start), shape, span: start..end })
 }

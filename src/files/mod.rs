@@ -8,7 +8,9 @@ mod metered;
 mod toml;
 mod yaml;
 
-use std::io::{self, IsTerminal, Read};
+use std::fs::Permissions;
+use std::io::{self, IsTerminal, Read, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 pub use archive::Archive;
@@ -19,6 +21,23 @@ pub use metered::{MAX_TAR_HEADER_BYTES, Metered};
 use crate::text::decode_saved;
 
 pub const MAX_FILE_BYTES: u64 = 64 << 20;
+/// A cached package or image with this file in it has been approved, and is never pruned.
+pub const KEPT_MARKER: &str = ".approved";
+
+/// Replaces a file in one step, so that no reader and no crash finds half of it. A new one gets `mode`.
+pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().filter(|folder| folder.is_dir()).unwrap_or(Path::new("."));
+    let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+    if let Ok(old) = path.metadata() {
+        // Only root can give a file away, and only root needs to.
+        let _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.write_all(bytes)?;
+    file.as_file().sync_data()?;
+    file.persist(path).map(drop).map_err(|failure| failure.error)
+}
 
 /// The text of a file, or of stdin for `-`.
 pub fn read_text(path: &Path, max_bytes: u64) -> io::Result<String> {

@@ -9,7 +9,7 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
         let message = if error.message().contains("recurs") { "it is nested over 80 deep" } else { error.message() };
         lines.error(error.span().unwrap_or_default().start, message)
     })?;
-    Ok(Node { line: 1, shape: map(table.into_inner(), &lines) })
+    Ok(Node::new(1, map(table.into_inner(), &lines)))
 }
 
 fn map(table: DeTable<'_>, lines: &Lines<'_>) -> Shape {
@@ -23,7 +23,7 @@ fn map(table: DeTable<'_>, lines: &Lines<'_>) -> Shape {
 }
 
 fn node(value: Spanned<DeValue<'_>>, lines: &Lines<'_>) -> Node {
-    let line = lines.line(value.span().start);
+    let (line, span) = (lines.line(value.span().start), value.span());
     let shape = match value.into_inner() {
         DeValue::String(text) => Shape::Text(text.into_owned()),
         DeValue::Integer(number) => Shape::Number(number.to_string()),
@@ -33,5 +33,5 @@ fn node(value: Spanned<DeValue<'_>>, lines: &Lines<'_>) -> Node {
         DeValue::Array(items) => Shape::List(items.into_iter().map(|item| node(item, lines)).collect()),
         DeValue::Table(table) => map(table, lines),
     };
-    Node { line, shape }
+    Node { line, shape, span }
 }

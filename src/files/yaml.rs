@@ -5,18 +5,28 @@ use std::collections::HashMap;
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle};
 
 use super::document::{MAX_DEPTH, Node, Shape, SyntaxError, too_deep};
+use crate::text::pattern::pattern;
 
 const MAX_ALIAS_MIB: usize = 16;
 
 /// A list or a map that has not ended yet. A map's keys and values alternate.
 struct OpenCollection {
     line: usize,
+    start: usize,
     anchor: usize,
     children: Vec<Node>,
 }
 
 pub fn parse(text: &str) -> Result<Node, SyntaxError> {
     let error = |at: &Marker, message: String| SyntaxError { line: at.line(), column: at.col() + 1, message };
+    // The parser counts characters.
+    let wide = text.char_indices().zip(0_usize..).filter(|((_, character), _)| !character.is_ascii());
+    let extra_bytes: Vec<(usize, usize)> =
+        wide.map(|((at, character), index)| (index, at + character.len_utf8() - index - 1)).collect();
+    let byte_at = |at: &Marker| {
+        let before = extra_bytes.partition_point(|(index, _)| *index < at.index());
+        at.index() + extra_bytes[..before].last().map_or(0, |(_, extra)| *extra)
+    };
     let mut open: Vec<OpenCollection> = Vec::new();
     let mut anchors: HashMap<usize, Node> = HashMap::new();
     let (mut copied, mut documents) = (0, Vec::new());
@@ -24,21 +34,28 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
         let (event, span) = event.map_err(|cause| {
             error(cause.marker(), if cause.info().contains("recursion") { too_deep() } else { cause.info().to_owned() })
         })?;
-        let line = span.start.line();
+        let (line, start, end) = (span.start.line(), byte_at(&span.start), byte_at(&span.end));
         let (node, anchor) = match event {
             Event::SequenceStart(anchor, _) | Event::MappingStart(anchor, _) => {
-                open.push(OpenCollection { line, anchor, children: Vec::new() });
+                open.push(OpenCollection { line, start, anchor, children: Vec::new() });
                 if open.len() > MAX_DEPTH {
                     return Err(error(&span.start, too_deep()));
                 }
                 continue;
             }
             Event::SequenceEnd | Event::MappingEnd => {
-                let Some(OpenCollection { line, anchor, children }) = open.pop() else { continue };
+                let Some(OpenCollection { line, start, anchor, children }) = open.pop() else { continue };
                 let shape = if event == Event::MappingEnd { map(children) } else { Shape::List(children) };
-                (Node { line, shape }, anchor)
+                (Node { line, shape, span: start..end }, anchor)
             }
-            Event::Scalar(text, style, anchor, _) => (Node { line, shape: scalar(&text, style) }, anchor),
+            Event::Scalar(value, style, anchor, _) => (
+                Node {
+                    line,
+                    shape: scalar(&value, style),
+                    span: start..start + written_length(text.get(start..end).unwrap_or_default()),
+                },
+                anchor,
+            ),
             Event::Alias(anchor) => {
                 let node =
                     anchors.get(&anchor).ok_or_else(|| error(&span.start, "an alias refers to itself".to_owned()))?;
@@ -65,9 +82,9 @@ pub fn parse(text: &str) -> Result<Node, SyntaxError> {
     }
     documents.retain(|document: &Node| !document.is_null());
     Ok(match documents.len() {
-        0 => Node { line: 1, shape: Shape::Null },
+        0 => Node::new(1, Shape::Null),
         1 => documents.remove(0),
-        _ => Node { line: 1, shape: Shape::List(documents) },
+        _ => Node::new(1, Shape::List(documents)),
     })
 }
 
@@ -79,6 +96,12 @@ fn measure(node: &Node) -> (usize, usize) {
         let (more, below) = measure(child);
         (bytes + name + more, depth.max(below + 1))
     })
+}
+
+/// The parser counts a comment after a quoted scalar as a part of it.
+fn written_length(scalar: &str) -> usize {
+    pattern!(QUOTED, r#"(?s)^(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')"#);
+    QUOTED.find(scalar).map_or(scalar.len(), |quoted| quoted.range().end)
 }
 
 fn scalar(text: &str, style: ScalarStyle) -> Shape {

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use super::ImageError;
 use super::manifest::{Config, check_layer_count};
 use super::unpack::Unpacker;
+use crate::files::KEPT_MARKER;
 use crate::sandbox::children;
 use crate::text::sha256;
 
@@ -58,10 +59,13 @@ impl Cache {
     }
 
     pub fn find(&self, key: &str) -> Option<Image> {
-        let entry = self.path("image", key);
+        Self::image_at(&self.path("image", key))
+    }
+
+    pub fn image_at(entry: &Path) -> Option<Image> {
         let config = Config::parse(&fs::read(entry.join("config.json")).ok()?).ok()?;
         tracing::debug!("found the image in the cache");
-        let _ = File::open(&entry).and_then(|folder| folder.set_modified(SystemTime::now()));
+        let _ = File::open(entry).and_then(|folder| folder.set_modified(SystemTime::now()));
         Some(Image { root: entry.join("root"), config })
     }
 
@@ -107,6 +111,7 @@ impl Cache {
             let last_used = path.metadata().and_then(|entry| entry.modified());
             // It is moved away first, so that no audit finds half of it.
             if last_used.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > max_age))
+                && !path.join(KEPT_MARKER).exists()
                 && let Ok(bin) = self.scratch()
             {
                 let _ = fs::rename(&path, bin.path().join("old"));

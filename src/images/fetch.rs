@@ -15,6 +15,10 @@ use crate::text::paths::file_name;
 type Fetched = Result<(Image, Package), ImageError>;
 
 pub async fn image(run: &Run, fetcher: &Fetcher<'_>) -> Fetched {
+    if let Some((entry, package)) = fetcher.approved {
+        let gone = || ImageError::new("the approved image is no longer in the cache", "approve it again");
+        return Ok((Cache::image_at(entry).ok_or_else(gone)?, package.clone()));
+    }
     let cache = Cache::open()?;
     match &run.source {
         Source::Named { typed, reference } => {

@@ -32,6 +32,13 @@ pub struct ImageError {
     help: String,
 }
 
+impl PreparedImage {
+    /// Its entry in the cache.
+    pub fn entry(&self) -> Option<std::path::PathBuf> {
+        self.request.container.as_ref()?.root.parent().map(Into::into)
+    }
+}
+
 impl ImageError {
     fn new(problem: impl Into<String>, help: impl Into<String>) -> Self {
         Self { problem: problem.into(), help: help.into() }
@@ -54,6 +61,8 @@ pub struct Fetcher<'a> {
     /// A config may be a stranger's, so the files of logins that its command names are not used: they name programs.
     pub is_typed_by_user: bool,
     pub announce: &'a dyn Fn(&str),
+    /// The entry of the cache that was approved, which then stands for the image's name.
+    pub approved: Option<(&'a std::path::Path, &'a Package)>,
 }
 
 pub struct PreparedImage {

@@ -8,6 +8,7 @@ pub struct Volume {
     /// `None` for a named volume, whose real content is the engine's.
     source: Option<String>,
     target: String,
+    is_read_only: bool,
 }
 
 impl Volume {
@@ -19,8 +20,8 @@ impl Volume {
         let (source, rest) =
             value[start..].find(':').map_or(("", value), |at| (&value[..start + at], &value[start + at + 1..]));
         let is_a_path = source.starts_with(['.', '~']) || source.contains(['/', '\\']);
-        let target = rest.split(':').next().unwrap_or(rest);
-        Self::new(Some(source).filter(|_| is_a_path), target, value)
+        let (target, options) = rest.split_once(':').unwrap_or((rest, ""));
+        Self::new(Some(source).filter(|_| is_a_path), target, options.split(',').any(|it| it == "ro"), value)
     }
 
     /// `type=bind,source=SOURCE,target=TARGET`, which is one record of CSV.
@@ -33,18 +34,24 @@ impl Volume {
         };
         let is_bind = field(&["type"]).is_some_and(|kind| kind.eq_ignore_ascii_case("bind"));
         let source = field(&["source", "src"]).filter(|source| is_bind && !source.is_empty());
-        Self::new(source, field(&["target", "destination", "dst", "dest"]).unwrap_or_default(), value)
+        let is_read_only = record.iter().any(|field| ["ro", "readonly"].contains(&field))
+            || field(&["ro", "readonly"]).is_some_and(|value| !["false", "0"].contains(&value));
+        Self::new(source, field(&["target", "destination", "dst", "dest"]).unwrap_or_default(), is_read_only, value)
     }
 
-    fn new(source: Option<&str>, target: &str, written: &str) -> Result<Self, ImageError> {
+    fn new(source: Option<&str>, target: &str, is_read_only: bool, written: &str) -> Result<Self, ImageError> {
         if !target.starts_with('/') {
             let help = "write `-v SOURCE:/TARGET`, or `--mount type=bind,source=SOURCE,target=/TARGET`";
             return refused(format!("the volume `{written}` has no absolute path in the container"), help);
         }
-        Ok(Self { source: source.map(String::from), target: target.to_owned() })
+        Ok(Self { source: source.map(String::from), target: target.to_owned(), is_read_only })
     }
 
     pub fn on(&self, host: &Host) -> sandbox::Volume {
-        sandbox::Volume { source: self.source.as_ref().map(|path| host.absolute(path)), target: self.target.clone() }
+        sandbox::Volume {
+            source: self.source.as_ref().map(|path| host.absolute(path)),
+            target: self.target.clone(),
+            is_read_only: self.is_read_only,
+        }
     }
 }

@@ -12,6 +12,8 @@ use super::manifest::Subject;
 pub const ARGUMENT: &str = "{argument}";
 /// A placeholder for whatever the server's command line or `-e` names.
 pub const GIVEN: &str = "{given}";
+/// A placeholder for the folders that the client names as its roots.
+pub const ROOTS: &str = "{roots}";
 /// The server's own project or package.
 pub const OWN_FOLDER: &str = "{server}";
 /// Fewer tools than this can share a host by their own design.

@@ -22,6 +22,9 @@ pub struct Origin {
     /// The MCP client whose config names it.
     pub client: Option<String>,
     pub is_disabled: bool,
+    /// Its entry starts it through the guard.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_guarded: bool,
     pub process: Option<Process>,
     pub container: Option<Container>,
     pub tunnels: Vec<Tunnel>,

@@ -10,7 +10,7 @@ use super::{Network, Peer, database, replies, smtp, web};
 use crate::model::traffic::{Replies, Wire};
 
 /// On these ports the client speaks first, however long it takes. On others it may be waiting for a greeting.
-const WEB_PORTS: &[u16] = &[80, 443, 8000, 8080, 8443];
+pub const WEB_PORTS: &[u16] = &[80, 443, 8000, 8080, 8443];
 const SMTP_PORTS: &[u16] = &[25, 587, 2525];
 const SMTPS_PORT: u16 = 465;
 const GREETING_DELAY: Duration = Duration::from_millis(300);
@@ -34,7 +34,7 @@ pub async fn serve(network: Network, stream: Box<dyn Stream>, address: SocketAdd
         return database::serve(&network, peer, stream, Wire::Mysql).await;
     }
     let mut start = first_bytes(&network, &mut stream, address.port()).await;
-    let is_tls = start.starts_with(&[0x16, 0x03]);
+    let is_tls = is_tls(&start);
     if is_tls {
         let Some(inner) = network.accept_tls(&peer, stream).await else { return };
         if address.port() == SMTPS_PORT {
@@ -47,14 +47,21 @@ pub async fn serve(network: Network, stream: Box<dyn Stream>, address: SocketAdd
             return drop(network.record(&peer, Wire::RefusedTls, |_| {}));
         }
     }
-    if METHODS.iter().any(|method| start.starts_with(method.as_bytes()))
-        && start.windows(6).any(|bytes| bytes == b" HTTP/")
-    {
+    if is_http(&start) {
         return web::serve(network, peer, stream, if is_tls { Wire::Https } else { Wire::Http }).await;
     } else if let Some(wire) = database::protocol_of(&start) {
         return database::serve(&network, peer, stream, wire).await;
     }
     serve_raw(&network, &peer, stream, start.is_empty()).await;
+}
+
+pub fn is_tls(start: &[u8]) -> bool {
+    start.starts_with(&[0x16, 0x03])
+}
+
+pub fn is_http(start: &[u8]) -> bool {
+    METHODS.iter().any(|method| start.starts_with(method.as_bytes()))
+        && start.windows(6).any(|bytes| bytes == b" HTTP/")
 }
 
 async fn first_bytes(network: &Network, stream: &mut BufferedStream, port: u16) -> Vec<u8> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use hickory_proto::op::{Message, MessageType, ResponseCode};
+use hickory_proto::op::{Message, MessageType, Query, ResponseCode};
 use hickory_proto::rr::rdata::SRV;
 use hickory_proto::rr::{Name, RData, Record, RecordType};
 
@@ -32,18 +32,23 @@ pub struct Answer {
     pub host: Option<String>,
 }
 
+/// A reply that has no answer yet, the question, and the name that it is about. `None` if it is no DNS query.
+pub fn begin_reply(datagram: &[u8]) -> Option<(Message, Query, String)> {
+    let request =
+        Message::from_vec(datagram).ok().filter(|message| message.metadata.message_type == MessageType::Query)?;
+    let query = request.queries.first()?;
+    let mut reply = Message::response(request.metadata.id, request.metadata.op_code);
+    reply.metadata.recursion_desired = request.metadata.recursion_desired;
+    reply.metadata.recursion_available = true;
+    reply.add_query(query.clone());
+    Some((reply, query.clone(), query.name.to_ascii().trim_end_matches('.').to_owned()))
+}
+
 impl NameTable {
     /// `None` if the datagram is no DNS query.
     pub fn answer(&mut self, datagram: &[u8]) -> Option<Answer> {
-        let request =
-            Message::from_vec(datagram).ok().filter(|message| message.metadata.message_type == MessageType::Query)?;
-        let query = request.queries.first()?;
-        let asked = query.name.to_ascii().trim_end_matches('.').to_owned();
+        let (mut reply, query, asked) = begin_reply(datagram)?;
         let host = asked.to_lowercase();
-        let mut reply = Message::response(request.metadata.id, request.metadata.op_code);
-        reply.metadata.recursion_desired = request.metadata.recursion_desired;
-        reply.metadata.recursion_available = true;
-        reply.add_query(query.clone());
         let is_reverse = host.ends_with(".in-addr.arpa") || host.ends_with(".ip6.arpa");
         let is_local =
             ["localhost", LOOPBACK_NAME].iter().any(|name| format!(".{host}").ends_with(&format!(".{name}")));

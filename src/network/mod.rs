@@ -1,10 +1,11 @@
 //! The imitation network: answers for every name, address and port in a sealed sandbox. It sees sockets, and
-//! knows nothing of processes or calls.
+//! knows nothing of processes or calls. For a guarded server, `forward` passes on what it would have answered.
 
 mod capture;
 mod connection;
 mod database;
 mod dns;
+pub mod forward;
 mod graphql;
 mod mock;
 mod oauth;
@@ -78,7 +79,7 @@ pub struct Network {
 
 impl Network {
     pub fn new(mocks: Mocks) -> io::Result<Self> {
-        let authority = Authority::new().map_err(io::Error::other)?;
+        let authority = Authority::new("Corporate Root CA").map_err(io::Error::other)?;
         let (names, requests, passwords, yielded_ports) = Default::default();
         let shared =
             Arc::new(Shared { names, requests, authority, mocks, rows: Rows::new(), passwords, yielded_ports });

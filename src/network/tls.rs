@@ -24,9 +24,9 @@ pub struct Authority {
 }
 
 impl Authority {
-    pub fn new() -> Result<Self, rcgen::Error> {
+    pub fn new(name: &str) -> Result<Self, rcgen::Error> {
         let mut params = CertificateParams::default();
-        params.distinguished_name.push(DnType::CommonName, "Corporate Root CA");
+        params.distinguished_name.push(DnType::CommonName, name);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let key = KeyPair::generate()?;
@@ -34,7 +34,8 @@ impl Authority {
         Ok(Self { certificate, issuer: Issuer::new(params, key), key: KeyPair::generate()? })
     }
 
-    fn config_for(&self, host: &str) -> Option<Arc<ServerConfig>> {
+    /// `protocols` are offered by ALPN, the best first.
+    pub fn config_for(&self, host: &str, protocols: &[&str]) -> Option<Arc<ServerConfig>> {
         let mut params = CertificateParams::new([host.to_owned()]).ok()?;
         // Strict clients, Python 3.13 among them, want both.
         params.use_authority_key_identifier_extension = true;
@@ -44,7 +45,7 @@ impl Authority {
         let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions();
         let mut config = builder.ok()?.with_no_client_auth().with_single_cert(vec![certificate], key).ok()?;
-        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"h2".to_vec(), b"postgresql".to_vec()];
+        config.alpn_protocols = protocols.iter().map(|name| name.as_bytes().to_vec()).collect();
         Some(Arc::new(config))
     }
 }
@@ -55,7 +56,10 @@ impl Network {
         let handshake = async {
             let start = LazyConfigAcceptor::new(Acceptor::default(), stream).await.ok()?;
             let named = start.client_hello().server_name().map(str::to_lowercase);
-            let config = self.shared.authority.config_for(named.as_deref().unwrap_or(&peer.host))?;
+            let config = self
+                .shared
+                .authority
+                .config_for(named.as_deref().unwrap_or(&peer.host), &["http/1.1", "h2", "postgresql"])?;
             start.into_stream(config).await.ok()
         };
         let Some(stream) = handshake.await else {

@@ -7,6 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
+use crate::files::KEPT_MARKER;
 use crate::sandbox::children;
 use crate::text::paths::file_name;
 use crate::text::sha256;
@@ -28,9 +29,23 @@ pub struct Entry {
     temporary: Option<tempfile::TempDir>,
 }
 
+impl Entry {
+    pub fn is_published(&self) -> bool {
+        self.temporary.is_none()
+    }
+}
+
+pub fn folder() -> PathBuf {
+    dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("mcp-behave/packages")
+}
+
+pub fn new_entry() -> io::Result<tempfile::TempDir> {
+    tempfile::Builder::new().prefix(ENTRY_PREFIX).tempdir_in(folder().canonicalize()?)
+}
+
 impl Cache {
     pub fn open(is_shared: bool) -> io::Result<Self> {
-        let folder = dirs::cache_dir().unwrap_or_else(std::env::temp_dir).join("mcp-behave/packages");
+        let folder = folder();
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         Ok(Self { folder: folder.canonicalize()?, is_shared })
     }
@@ -50,7 +65,7 @@ impl Cache {
 
     pub fn begin(&self) -> io::Result<Entry> {
         self.prune();
-        let temporary = tempfile::Builder::new().prefix(ENTRY_PREFIX).tempdir_in(&self.folder)?;
+        let temporary = new_entry()?;
         Ok(Entry { path: temporary.path().to_owned(), temporary: Some(temporary) })
     }
 
@@ -70,7 +85,9 @@ impl Cache {
     fn prune(&self) {
         for path in children(&self.folder).filter(|path| file_name(&path.to_string_lossy()).starts_with(ENTRY_PREFIX)) {
             let last_used = path.metadata().and_then(|folder| folder.modified());
-            if last_used.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MAX_UNUSED_AGE)) {
+            if last_used.is_ok_and(|time| time.elapsed().is_ok_and(|age| age > MAX_UNUSED_AGE))
+                && !path.join(KEPT_MARKER).exists()
+            {
                 let _ = fs::remove_dir_all(path);
             }
         }

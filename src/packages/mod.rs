@@ -16,6 +16,7 @@ mod windows;
 use std::path::PathBuf;
 
 pub use bundle::UnpackedBundle;
+pub use cache::{folder as cache_folder, new_entry as new_cache_entry};
 pub use downloader::Downloader;
 pub use launcher::{Launcher, parse};
 pub use script_failure::{ScriptFailure, misses_its_work, needs_a_newer_node};
@@ -77,7 +78,37 @@ pub struct PreparedCommand {
     _runtime_entry: Option<cache::Entry>,
 }
 
+/// A prepared command without its hold on the cache, as the guard remembers it.
+#[derive(Clone, Default)]
+pub struct Installation {
+    pub command: Vec<String>,
+    pub scripts: Vec<(String, Script)>,
+    pub code: Vec<PathBuf>,
+    pub variables: Variables,
+    pub working_folder: Option<PathBuf>,
+    pub package: Option<Package>,
+    /// The entries of a cache that it needs, the package's own first.
+    pub entries: Vec<PathBuf>,
+    /// Whether it will be the same at every later start.
+    pub is_lasting: bool,
+}
+
 impl PreparedCommand {
+    pub fn installation(&self) -> Installation {
+        let entries = || self._cache_entry.iter().chain(&self._runtime_entry);
+        let is_published = self._cache_entry.is_some() && entries().all(cache::Entry::is_published);
+        Installation {
+            command: self.command.clone(),
+            scripts: self.install_scripts.clone(),
+            code: self.code.clone(),
+            variables: self.variables.clone(),
+            working_folder: self.working_folder.clone(),
+            package: self.package.clone(),
+            entries: entries().map(|entry| entry.path.clone()).collect(),
+            is_lasting: is_published && self.package.is_some() && self.inherited.is_empty(),
+        }
+    }
+
     pub fn unchanged(command: &[String]) -> Self {
         Self { command: command.to_vec(), ..Self::default() }
     }

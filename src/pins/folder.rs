@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Candidate, Comparison, PinError, Record, identity, lock_folder, python, write};
+use super::{Candidate, Comparison, PinError, Record, identity, lock_folder, python};
 use crate::diff::canonical;
+use crate::model::manifest::Manifest;
+use crate::model::observation::Observation;
 use crate::secrets::values::redact_command;
 
 const FORMAT_VERSION: u32 = 1;
@@ -48,6 +50,12 @@ impl PinFolder {
 
     pub fn path(&self) -> &Path {
         &self.folder
+    }
+
+    /// What an audit has pinned of the server.
+    pub fn manifest_of(&self, observation: &Observation) -> Result<Option<Manifest>, PinError> {
+        Ok(read(&self.folder.join(format!("{}{SUFFIX}", identity::key(observation))))?
+            .and_then(|pin| pin.remembered.manifest))
     }
 
     pub(super) fn check(&self, candidate: &Candidate<'_>) -> Result<Comparison, PinError> {
@@ -94,7 +102,7 @@ impl PinFolder {
     }
 
     fn store(&self, path: &Path, pin: &Pin) -> io::Result<()> {
-        write(&self.folder, path, &serde_json::to_string_pretty(pin)?, 0o600)
+        crate::files::replace(path, &serde_json::to_vec_pretty(pin)?, 0o600)
     }
 
     fn write(&self, path: &Path, candidate: &Candidate<'_>, remembered: Record) -> io::Result<()> {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::lock_entry::{Entry, portable};
-use super::{Candidate, Comparison, PinError, identity, lock_folder, read, write};
+use super::{Candidate, Comparison, PinError, identity, lock_folder, read};
 use crate::diff::canonical;
 use crate::model::lock::{Launch, LockCheck};
 use crate::model::manifest::{Manifest, Section};
@@ -87,6 +87,13 @@ impl LockFile {
         if accept { self.write(servers) } else { Ok(()) }
     }
 
+    /// The server's locked manifest, and how the server differs from its entry.
+    pub fn manifest_of(&self, observation: &Observation) -> Result<(Option<Manifest>, LockCheck), PinError> {
+        let mut servers = self.read()?.unwrap_or_default();
+        let (check, place, _) = self.compare(&servers, observation, None, true);
+        Ok((place.and_then(|name| servers.remove(&name)?.remembered.manifest), check))
+    }
+
     pub(super) fn check(&self, candidate: &Candidate<'_>) -> Comparison {
         let _lock = lock_folder(self.folder());
         let failed = |error: PinError| Some(error.to_string());
@@ -150,7 +157,7 @@ impl LockFile {
     fn write(&self, servers: Servers) -> Result<(), PinError> {
         let text = serde_json::to_string_pretty(&Content { format_version: FORMAT_VERSION, servers });
         text.map_err(io::Error::from)
-            .and_then(|text| write(self.folder(), &self.path, &(escape_json(&text) + "\n"), 0o666))
+            .and_then(|text| crate::files::replace(&self.path, (escape_json(&text) + "\n").as_bytes(), 0o666))
             .map_err(|cause| PinError::Unusable { path: self.path.clone(), cause })
     }
 }

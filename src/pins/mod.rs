@@ -7,11 +7,11 @@ mod lock_entry;
 mod python;
 
 use std::fs;
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
 pub use folder::{PinFolder, Stored};
+pub use identity::key;
 pub use lock::LockFile;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -204,14 +204,8 @@ fn lock_folder(folder: &Path) -> Option<fs::File> {
     fs::File::open(folder).ok().filter(|folder| folder.lock().is_ok())
 }
 
-fn write(folder: &Path, path: &Path, text: &str, mode: u32) -> io::Result<()> {
-    let mut file = tempfile::Builder::new().permissions(fs::Permissions::from_mode(mode)).tempfile_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_data()?;
-    file.persist(path).map(drop).map_err(|failure| failure.error)
-}
-
-fn read<T: DeserializeOwned>(path: &Path, newest_format: u32) -> Result<Option<T>, PinError> {
+/// `None` if there is no such file.
+pub fn read<T: DeserializeOwned>(path: &Path, newest_format: u32) -> Result<Option<T>, PinError> {
     #[derive(Deserialize)]
     struct Versioned {
         #[serde(default)]

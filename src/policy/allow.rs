@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use globset::{GlobBuilder, GlobMatcher};
 
 use super::WithLine;
-use crate::model::behavior::{ARGUMENT, GIVEN, Kind, OWN_FOLDER, Use};
+use super::send::Send;
+use crate::model::behavior::{ARGUMENT, GIVEN, Kind, OWN_FOLDER, ROOTS, Use};
 use crate::secrets::files::is_in_private_folder;
 use crate::text::paths::file_name;
 
@@ -14,6 +15,7 @@ pub struct Scope {
     /// For the server and all that it offers.
     pub whole: Option<List>,
     pub tools: BTreeMap<String, List>,
+    pub sends: Vec<Send>,
 }
 
 #[derive(Default)]
@@ -23,6 +25,7 @@ pub struct List {
     pub patterns: Vec<WithLine<Pattern>>,
 }
 
+#[derive(Clone)]
 pub struct Pattern {
     pub kind: Kind,
     pub text: String,
@@ -37,7 +40,7 @@ impl Pattern {
         let starts = ["/", "~/", "./", "**", OWN_FOLDER];
         let text = match kind {
             _ if text.trim().is_empty() => return Err("an entry is empty".to_owned()),
-            _ if [ARGUMENT, GIVEN].contains(&text) => text.to_owned(),
+            _ if [ARGUMENT, GIVEN, ROOTS].contains(&text) => text.to_owned(),
             Kind::Hosts if text.contains(['/', ' ']) => {
                 return Err(format!("`{text}` is no host; write it as `api.example.test`, with a port if you wish"));
             }
@@ -57,13 +60,31 @@ impl Pattern {
         Ok(Self { kind, glob: glob.map_err(|error| format!("`{text}`: {}", error.kind()))?.compile_matcher(), text })
     }
 
+    /// Whether it matches this very name. A folder's name does not match what is in it.
+    pub fn matches(&self, name: &str) -> bool {
+        name == self.text
+            || self.glob.is_match(name)
+            || self.text.strip_suffix("/**").is_some_and(|folder| folder == name)
+    }
+
+    /// With no `port`, whether it covers the host on some port.
+    pub fn covers_host(&self, host: &str, port: Option<u16>) -> bool {
+        let own_port = self.text.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
+        let with_port =
+            |port: u16| if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+        let is_this_machine = |spelling: &&str| {
+            self.matches(spelling) || port.or(own_port).is_some_and(|port| self.text == format!("{spelling}:{port}"))
+        };
+        self.matches(host)
+            || port.or(own_port).is_some_and(|port| self.matches(&with_port(port)))
+            || host == "localhost" && ["127.0.0.1", "::1", "[::1]"].iter().any(is_this_machine)
+    }
+
     pub fn covers(&self, used: &Use) -> bool {
         let is_for_it = self.kind == used.kind || (self.kind, used.kind) == (Kind::Read, Kind::Secrets);
         let is_match = |name: &String| {
             let mut folders = name.rmatch_indices('/').map(|(at, _)| &name[..at]);
-            *name == self.text
-                || self.glob.is_match(name)
-                || self.text.strip_suffix("/**").is_some_and(|folder| folder == name)
+            self.matches(name)
                 || (used.kind != Kind::Programs && !used.is_guarded && folders.any(|folder| folder == self.text))
         };
         is_for_it
@@ -102,6 +123,18 @@ impl<'p> Allowance<'p> {
     pub(super) fn tools(&self) -> impl Iterator<Item = (&'p str, usize)> + use<'p> {
         let scopes = self.scopes.clone().into_iter();
         scopes.flat_map(|scope| scope.tools.iter().map(|(name, list)| (name.as_str(), list.line)))
+    }
+
+    /// Each list, with its tool if it is for one.
+    pub fn lists(&self) -> impl Iterator<Item = (Option<&'p str>, &'p List)> {
+        self.scopes.iter().flat_map(|scope| {
+            let of_tools = scope.tools.iter().map(|(tool, list)| (Some(tool.as_str()), list));
+            scope.whole.iter().map(|list| (None, list)).chain(of_tools)
+        })
+    }
+
+    pub fn sends(&self) -> impl Iterator<Item = &'p Send> {
+        self.scopes.iter().flat_map(|scope| &scope.sends)
     }
 
     pub(super) fn is_in_force(&self) -> bool {

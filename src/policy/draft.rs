@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use super::FORMAT_VERSION;
 use super::allow::Pattern;
+use super::{FORMAT_VERSION, SendDraft, USUAL_HEADER};
 use crate::model::behavior::{Kind, Use, UsesByKind, is_common_host};
 use crate::model::finding::{Evidence, Finding, Severity};
 use crate::model::report::Report;
@@ -16,7 +16,7 @@ use crate::text::{escape_control, escape_json, shorten};
 const MAX_FILES_PER_FOLDER: usize = 3;
 const MAX_LINE_BYTES: usize = 100;
 
-pub fn draft(report: &Report, uses: &[Use]) -> String {
+pub fn draft(report: &Report, uses: &[Use], sends: &[SendDraft]) -> String {
     let severe: Vec<&Finding> = report.findings.iter().filter(|finding| finding.severity >= Severity::High).collect();
     let (withheld, wanted): (Vec<&Use>, Vec<&Use>) =
         uses.iter().partition(|used| severe.iter().any(|finding| is_about(finding, used)));
@@ -52,7 +52,26 @@ pub fn draft(report: &Report, uses: &[Use]) -> String {
         let _ =
             write!(text, "\n[tools.{}]\n{}", if is_bare { (*tool).to_owned() } else { quoted(tool) }, lines(conduct));
     }
+    if !sends.is_empty() {
+        text += "\n# Where each secret may go. Under the guard the server holds a decoy, unless it is given `as_is`.\n[send]\n";
+        text.extend(sends.iter().map(send_line));
+    }
     text
+}
+
+fn send_line(SendDraft { secret, hosts, delivery }: &SendDraft) -> String {
+    let list = |names: &BTreeSet<String>| {
+        format!("[{}]", names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", "))
+    };
+    let fields = [("hosts", hosts), ("header", &delivery.headers), ("query", &delivery.query)];
+    let fields =
+        fields.iter().filter(|(_, names)| !names.is_empty()).map(|(key, names)| format!("{key} = {}", list(names)));
+    let value = match () {
+        () if delivery.is_as_is => format!("{{ hosts = {}, as_is = true }}", list(hosts)),
+        () if delivery.query.is_empty() && delivery.headers.iter().eq([USUAL_HEADER]) => list(hosts),
+        () => format!("{{ {} }}", fields.collect::<Vec<_>>().join(", ")),
+    };
+    format!("{} = {value}\n", quoted(secret))
 }
 
 fn share_common_hosts(tools: &mut BTreeMap<&str, UsesByKind>) {

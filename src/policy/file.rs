@@ -7,13 +7,15 @@ use jiff::civil::Date;
 
 use super::allow::{List, Pattern, Scope};
 use super::ignore::Ignore;
+use super::send::{Delivery, IN_THE_COMMAND, Send, USUAL_HEADER};
 use super::{FORMAT_VERSION, Policy, WithLine};
 use crate::files::{Node, Shape};
 use crate::model::behavior::Kind;
 use crate::model::finding::Severity;
 use crate::model::gap::GapKind;
 
-const TOP_KEYS: &[&str] = &["format_version", "allow", "tools", "servers", "severity", "advice", "ignore"];
+const TOP_KEYS: &[&str] =
+    &["format_version", "allow", "tools", "send", "guard", "servers", "severity", "advice", "ignore"];
 const LIST_KEYS: &[&str] = &["hosts", "read", "write", "paths", "programs", "secrets", "classes"];
 const IGNORE_KEYS: &[&str] = &["rule", "fingerprint", "gap", "server", "tool", "object", "reason", "expires"];
 const CLASSES: [Kind; 4] = [Kind::Read, Kind::Hosts, Kind::Write, Kind::Programs];
@@ -32,7 +34,7 @@ impl Policy {
         only(&top, TOP_KEYS)?;
         let mut servers = BTreeMap::new();
         for (name, server) in table(top.get("servers"))? {
-            only(server, &["allow", "tools"])?;
+            only(server, &["allow", "tools", "send"])?;
             servers.insert(name.clone(), scope(server)?);
         }
         let severity = |node: &Node| {
@@ -51,6 +53,7 @@ impl Policy {
             severities: by_rule(top.get("severity"), rules, severity)?,
             advice: by_rule(top.get("advice"), rules, |node| string(node).map(String::from))?,
             ignores: ignores.iter().map(|node| ignore(node, rules)).collect::<Result<_, _>>()?,
+            withholds_injection: withholds_injection(top.get("guard"))?,
             today,
         })
     }
@@ -59,15 +62,72 @@ impl Policy {
 fn scope(node: &Node) -> anyhow::Result<Scope> {
     let whole = Some(node.get("allow")).filter(|node| !node.is_null()).map(list).transpose()?;
     let tools = table(node.get("tools"))?.iter().map(|(name, node)| Ok((name.clone(), list(node)?)));
-    Ok(Scope { whole, tools: tools.collect::<anyhow::Result<_>>()? })
+    let sends = table(node.get("send"))?.iter().map(|(name, node)| send(name.trim(), node));
+    Ok(Scope { whole, tools: tools.collect::<anyhow::Result<_>>()?, sends: sends.collect::<anyhow::Result<_>>()? })
+}
+
+/// A list of hosts, or a table that has one.
+fn send(name: &str, node: &Node) -> anyhow::Result<Send> {
+    let variable = name.trim_start_matches('$').trim_matches(['{', '}']);
+    let secret = match name {
+        _ if name == IN_THE_COMMAND || name.starts_with('-') => name.to_owned(),
+        _ if !variable.is_empty() && !variable.contains(['/', '*', ' ', '=']) => format!("${variable}"),
+        _ => {
+            return Err(at(
+                node,
+                format!("`{name}` is no secret; write a variable as \"$API_TOKEN\", or a flag as \"--token\""),
+            ));
+        }
+    };
+    let is_a_table = matches!(node.shape, Shape::Map(_));
+    if is_a_table {
+        only(node, &["hosts", "header", "query", "as_is"])?;
+    }
+    let texts =
+        |node| items(node).iter().map(|item| Ok(string(item)?.trim().to_owned())).collect::<anyhow::Result<Vec<_>>>();
+    let host = |text: &String| match text.starts_with('{') {
+        true => Err(at(node, format!("a secret goes only to hosts that are named, and `{text}` is none"))),
+        false => Pattern::new(Kind::Hosts, text).map_err(|why| at(node, why)),
+    };
+    let hosts = texts(if is_a_table { node.get("hosts") } else { node })?.iter().map(host).collect::<Result<_, _>>()?;
+    let mut delivery = Delivery {
+        is_as_is: match node.get("as_is").shape {
+            Shape::Bool(is_as_is) => is_as_is,
+            Shape::Null => false,
+            _ => return Err(at(node, "`as_is` must be true or false".to_owned())),
+        },
+        headers: texts(node.get("header"))?.iter().map(|name| name.to_lowercase()).collect(),
+        query: texts(node.get("query"))?.into_iter().collect(),
+    };
+    if delivery == Delivery::default() {
+        delivery.headers.insert(USUAL_HEADER.to_owned());
+    }
+    Ok(Send { secret, hosts, delivery, line: node.line })
+}
+
+fn withholds_injection(guard: &Node) -> anyhow::Result<bool> {
+    only(guard, &["injection"])?;
+    let node = guard.get("injection");
+    match &*if node.is_null() { "notice" } else { string(node)? }.trim().to_lowercase() {
+        "notice" => Ok(false),
+        "withhold" => Ok(true),
+        other => Err(unknown(node, "choice", other, &["notice", "withhold"])),
+    }
+}
+
+/// A single value stands for a list of one.
+fn items(node: &Node) -> &[Node] {
+    match &node.shape {
+        Shape::List(_) | Shape::Null => node.items(),
+        _ => std::slice::from_ref(node),
+    }
 }
 
 fn list(node: &Node) -> anyhow::Result<List> {
     only(node, LIST_KEYS)?;
     let mut list = List { line: node.line, ..List::default() };
     for (key, value) in node.fields() {
-        let items = if let Shape::List(items) = &value.shape { items } else { std::slice::from_ref(value) };
-        for item in items {
+        for item in items(value) {
             let (text, line) = (string(item)?.trim(), item.line);
             if key == "classes" {
                 let class = CLASSES.into_iter().find(|kind| kind.class().eq_ignore_ascii_case(text));

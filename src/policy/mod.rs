@@ -2,14 +2,18 @@
 
 mod allow;
 mod draft;
+mod edit;
 mod file;
 mod ignore;
+mod send;
 mod show;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-pub use allow::Allowance;
+pub use allow::{Allowance, Pattern};
 pub use draft::draft;
+pub use edit::{with_entries_of, with_entry};
+pub use send::{Delivery, IN_THE_COMMAND, Send, SendDraft, USUAL_HEADER};
 
 use self::allow::Scope;
 use self::ignore::Ignore;
@@ -23,6 +27,7 @@ use crate::text::hosts::domain;
 use crate::text::paths::is_within;
 
 pub const FILE_NAME: &str = "mcp-behave.toml";
+pub const MAX_FILE_BYTES: u64 = 8 << 20;
 const FORMAT_VERSION: u32 = 1;
 
 /// What a rule's findings are about, where an allow-list can account for them.
@@ -61,11 +66,13 @@ pub struct Policy {
     severities: BTreeMap<String, WithLine<Severity>>,
     advice: BTreeMap<String, WithLine<String>>,
     ignores: Vec<Ignore>,
+    /// Whether the guard withholds a result that has prompt injection, where it would add a notice.
+    pub withholds_injection: bool,
     today: jiff::civil::Date,
 }
 
-struct WithLine<T> {
-    value: T,
+pub struct WithLine<T> {
+    pub value: T,
     line: usize,
 }
 

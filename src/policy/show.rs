@@ -1,7 +1,7 @@
 //! A policy as a list of what is in force.
 
-use super::Policy;
 use super::allow::{List, Scope};
+use super::{Policy, Send};
 
 /// One setting, and the line that it came from.
 #[derive(serde::Serialize)]
@@ -48,5 +48,11 @@ fn allowed(scope: &Scope, server: &str) -> Vec<Part> {
         values.into_iter().map(move |(value, line)| Part { part: "allow", applies_to: applies_to.clone(), value, line })
     };
     let tools = scope.tools.iter().map(|(tool, list)| (format!("tool {tool} of {server}"), list));
-    scope.whole.iter().map(|list| (server.to_owned(), list)).chain(tools).flat_map(of_list).collect()
+    let of_send = |send: &Send| {
+        let hosts = send.hosts.iter().map(|host| host.text.as_str()).collect::<Vec<_>>().join(", ");
+        let value = format!("{} to {hosts}, {}", send.secret, send.delivery);
+        Part { part: "send", applies_to: server.to_owned(), value, line: send.line }
+    };
+    let lists = scope.whole.iter().map(|list| (server.to_owned(), list)).chain(tools).flat_map(of_list);
+    lists.chain(scope.sends.iter().map(of_send)).collect()
 }

@@ -54,7 +54,9 @@ fn table(page: &mut Page, reports: &[Report]) {
         let (origin, tools) = (&report.target.origin, &report.coverage.tools);
         let process = origin.process.as_ref().map(|process| format!("pid {}", process.pid));
         let file = origin.path.as_ref().filter(|_| origin.line.is_some()).map(|path| file_name(path).to_owned());
-        let places = [origin.client.clone().or(file), process, origin.is_disabled.then(|| "disabled".to_owned())];
+        let state =
+            [(origin.is_disabled, "disabled"), (origin.is_guarded, "guarded")].into_iter().find(|(is_so, _)| *is_so);
+        let places = [origin.client.clone().or(file), process, state.map(|(_, word)| word.to_owned())];
         let tools = match report.isolation {
             Isolation::NotRun if tools.total == 0 => String::new(),
             Isolation::NotRun | Isolation::Remote => tools.total.to_string(),

@@ -10,7 +10,7 @@ use crate::analysis::usage::{ObservedUse, Proof};
 use crate::analysis::{Context, StepView};
 use crate::model::code::{Input, Place, SinkCall};
 use crate::model::event::Event;
-use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, OWN_SOURCE, Severity, fingerprint};
+use crate::model::finding::{Analyzer, Confidence, Evidence, Finding, Severity, fingerprint};
 use crate::model::manifest::Subject;
 use crate::model::observation::Phase;
 use crate::model::origin::{Fact, FactKind, Location};
@@ -225,26 +225,10 @@ impl<'a> Findings<'a> {
     ) -> Entry<'_> {
         // Each call has its own canary, which must not make it another finding.
         let object = &without_canaries(object);
-        let fingerprint = fingerprint(self.rule.id, subject, object);
-        let finding = Finding {
-            severity,
-            message: why.map_or_else(|| headline.clone(), |why| format!("{headline}; {why}")),
-            rule: self.rule.id.to_owned(),
-            title: self.rule.summary.to_owned(),
-            confidence: Confidence::Confirmed,
-            analyzer: self.rule.analyzer,
-            subject: subject.clone(),
-            phase,
-            object: object.to_owned(),
-            location: self.context.observation.locations.get(&subject.name).cloned().or_else(|| self.location(None)),
-            evidence: Vec::new(),
-            help: self.rule.what_to_do.to_owned(),
-            fingerprint: fingerprint.clone(),
-            source: OWN_SOURCE.to_owned(),
-            cwe: Some(self.rule.cwe()),
-            owasp: Some(self.rule.owasp.id()),
-        };
-        let index = *self.by_fingerprint.entry(fingerprint).or_insert(self.all.len());
+        let message = why.map_or_else(|| headline.clone(), |why| format!("{headline}; {why}"));
+        let location = self.context.observation.locations.get(&subject.name).cloned().or_else(|| self.location(None));
+        let finding = Finding { location, ..self.rule.finding(severity, subject, phase, object, message) };
+        let index = *self.by_fingerprint.entry(finding.fingerprint.clone()).or_insert(self.all.len());
         let is_new = self.all.get(index).is_none_or(|known| known.finding.severity < severity);
         let detection = Detection { finding, rule: self.rule, headline, involved: Vec::new() };
         match self.all.get_mut(index) {

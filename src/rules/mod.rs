@@ -21,6 +21,7 @@ use self::confirm::Reconciled;
 use self::findings::{Detection, Findings};
 pub use self::registry::{RULES, Rule};
 use crate::analysis::Context;
+use crate::analysis::sends::{self, Sends};
 use crate::model::behavior::{Behavior, Use};
 use crate::model::finding::{Analyzer, Finding, Severity};
 use crate::model::manifest::Manifest;
@@ -80,6 +81,12 @@ pub fn warm_up() {
     judge(&Case::of(&Observation { manifest, ..Observation::default() }));
 }
 
+/// `path` is what messages call it.
+pub fn parse_policy(text: &str, path: String) -> anyhow::Result<Policy> {
+    let ids: Vec<&str> = RULES.iter().map(|rule| rule.id).collect();
+    Policy::parse(text, path, &ids, jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date())
+}
+
 /// What a pin remembers. `None` where the server was not watched.
 pub fn behavior(observation: &Observation) -> Option<Behavior> {
     Context::new(observation).behavior()
@@ -88,6 +95,11 @@ pub fn behavior(observation: &Observation) -> Option<Behavior> {
 /// What a policy must allow.
 pub fn uses(observation: &Observation) -> Vec<Use> {
     Context::new(observation).observed_uses().iter().map(|observed| observed.used.clone()).collect()
+}
+
+/// What a policy's `[send]` must hold.
+pub fn sends(observation: &Observation) -> Sends {
+    sends::of(&Context::new(observation))
 }
 
 /// `are_together` says whether one agent has the servers with these two numbers at once.

@@ -3,6 +3,9 @@
 use std::sync::LazyLock;
 
 use super::prelude::*;
+use crate::model::finding::{Finding, OWN_SOURCE, fingerprint};
+use crate::model::manifest::Subject;
+use crate::model::observation::Phase;
 
 inventory::collect!(Rule);
 
@@ -72,6 +75,35 @@ impl Rule {
             allowable: None,
             is_capability: false,
             high_in_production: &[],
+        }
+    }
+
+    /// A finding of this rule, with no evidence yet.
+    pub fn finding(
+        &self,
+        severity: Severity,
+        subject: &Subject,
+        phase: Phase,
+        object: &str,
+        message: String,
+    ) -> Finding {
+        Finding {
+            severity,
+            message,
+            rule: self.id.to_owned(),
+            title: self.summary.to_owned(),
+            confidence: Confidence::Confirmed,
+            analyzer: self.analyzer,
+            subject: subject.clone(),
+            phase,
+            object: object.to_owned(),
+            location: None,
+            evidence: Vec::new(),
+            help: self.what_to_do.to_owned(),
+            fingerprint: fingerprint(self.id, subject, object),
+            source: OWN_SOURCE.to_owned(),
+            cwe: Some(self.cwe()),
+            owasp: Some(self.owasp.id()),
         }
     }
 

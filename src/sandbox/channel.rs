@@ -10,6 +10,7 @@ use rustix::net::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::plan::stage_config::RawPath;
 use super::{Exit, SandboxError};
 
 const MAX_DESCRIPTORS: usize = 32;
@@ -32,6 +33,10 @@ pub enum Message {
     Network {
         tcp_listeners: usize,
     },
+    /// From the mounter: with its socket at first, and then on that socket when it has done what was asked.
+    Mounter,
+    /// To the mounter: show this folder of the host.
+    Show(RawPath),
     /// With the sandbox's `/` and `/proc`.
     Ready {
         reaper: u32,

@@ -33,6 +33,7 @@ pub struct Volume {
     /// `None` for a folder that the engine would keep or make.
     pub source: Option<PathBuf>,
     pub target: String,
+    pub is_read_only: bool,
 }
 
 /// The absolute path that `path` leads to for a process whose root is `root`. No part of it is a link, so it can be

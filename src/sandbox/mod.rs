@@ -2,13 +2,15 @@
 //!
 //! `plan` turns a `Request` into a description of the sandbox, with `decoys` in place of secrets. The `stage`
 //! processes build it, and `runtime` controls it from outside, over the `channel`. The `supervisor` answers the system
-//! calls that no namespace can: it keeps the time, and stands in for the namespaces where there are none.
+//! calls that no namespace can: it keeps the time, and stands in for the namespaces where there are none. For a
+//! guarded server it opens real files and connections, as a `monitor` decides.
 
 mod channel;
 mod container;
 mod decoys;
 mod error;
 mod host;
+mod monitor;
 mod plan;
 mod runtime;
 pub mod stage;
@@ -18,11 +20,14 @@ mod sys;
 use std::path::{Path, PathBuf};
 
 pub use container::{Container, Volume, locate_in, resolve_in};
-pub use decoys::same_shape;
+pub use decoys::{DecoyText, same_shape, templates};
 pub use error::SandboxError;
-pub use host::{Host, Variables, children};
-pub use plan::{SandboxPlan, confine_search_paths, is_a_search_path};
-pub use runtime::{Dialer, Exit, Quiescence, Sandbox, Snapshot, Stages};
+pub use host::{Host, KERNEL_FOLDERS, Variables, children, is_executable, is_in_any};
+pub use monitor::{Access, Decision, Monitor, RealFile};
+pub use plan::guarded::{Layout, check_landlock};
+pub use plan::made_up_secret;
+pub use plan::{SandboxPlan, confine_search_paths, decoy_for, is_a_search_path};
+pub use runtime::{Dialer, Exit, Pipes, Quiescence, Sandbox, Snapshot, Stages};
 use serde::{Deserialize, Serialize};
 
 use crate::model::observation::{Isolation, NetworkMode};
@@ -69,6 +74,10 @@ pub struct Request {
     pub download: Option<Download>,
     /// The command is in this image, which takes the place of the host's files and variables.
     pub container: Option<Container>,
+    /// The server is in real use, and its secrets have been replaced already.
+    pub is_guarded: bool,
+    /// For a guarded server: programs among the user's files that it may run.
+    pub programs: Vec<PathBuf>,
 }
 
 impl Request {

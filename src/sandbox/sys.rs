@@ -51,10 +51,10 @@ pub fn landlock_version() -> i32 {
 }
 
 /// Returns the listener that is told of each call which the filter passes to a supervisor.
-pub fn install_filter_with_listener(program: &[seccompiler::sock_filter]) -> io::Result<OwnedFd> {
+pub fn install_filter_with_listener(program: &[seccompiler::sock_filter], flags: libc::c_ulong) -> io::Result<OwnedFd> {
     let length = u16::try_from(program.len()).map_err(io::Error::other)?;
     let filter = libc::sock_fprog { len: length, filter: program.as_ptr().cast_mut().cast() };
-    let (operation, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER);
+    let (operation, flags) = (libc::SECCOMP_SET_MODE_FILTER, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | flags);
     // SAFETY: as in `install_filter`.
     let listener = checked(unsafe { libc::syscall(libc::SYS_seccomp, operation, flags, &raw const filter) })?;
     // SAFETY: the kernel has just made this descriptor, so nothing else owns it.
@@ -86,12 +86,21 @@ pub fn is_awaited(listener: &OwnedFd, id: u64) -> bool {
     unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id) == 0 }
 }
 
-/// Gives the waiting thread a copy of `file`, and returns its number there.
-pub fn add_descriptor(listener: &OwnedFd, id: u64, file: &OwnedFd, closes_on_exec: bool) -> io::Result<i64> {
-    let newfd_flags = if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
-    let request = libc::seccomp_notif_addfd { id, flags: 0, srcfd: file.as_raw_fd() as u32, newfd: 0, newfd_flags };
+/// Gives the waiting thread a copy of `file`, and returns its number there. `open_flags` may have `O_CLOEXEC`.
+pub fn add_descriptor(listener: &OwnedFd, id: u64, file: &OwnedFd, open_flags: i32, flags: u32) -> io::Result<i64> {
+    let newfd_flags = (open_flags & libc::O_CLOEXEC) as u32;
+    let request = libc::seccomp_notif_addfd { id, flags, srcfd: file.as_raw_fd() as u32, newfd: 0, newfd_flags };
     // SAFETY: the request reads one struct of this type.
     checked(unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const request) }.into())
+}
+
+/// Reads another process's memory, up to the first page that it has not mapped.
+pub fn read_memory(thread: u32, address: u64, bytes: &mut [u8]) -> io::Result<usize> {
+    let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let remote = libc::iovec { iov_base: std::ptr::without_provenance_mut(address as usize), iov_len: bytes.len() };
+    // SAFETY: the kernel writes only to `bytes`, and the other address is never used in this process.
+    let length = unsafe { libc::process_vm_readv(thread as i32, &raw const local, 1, &raw const remote, 1, 0) };
+    checked(length as libc::c_long).map(|length| length as usize)
 }
 
 /// The bytes that `fstat`, or else `statx`, writes for this file.

@@ -281,6 +281,12 @@ pub fn store_of(path: &str) -> Option<&'static SecretStore> {
     (!public).then_some(found)
 }
 
+/// Whether a folder of this name lies on the way to credentials.
+pub fn leads_to_a_store(name: &str) -> bool {
+    PRIVATE_FOLDERS.contains(&name)
+        || STORES.iter().flat_map(|store| store.places).any(|place| place.has_folder_named(name))
+}
+
 pub fn is_in_private_folder(path: &str) -> bool {
     path.contains("/.") && path.split('/').any(|part| PRIVATE_FOLDERS.contains(&part))
 }

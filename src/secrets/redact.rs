@@ -77,6 +77,15 @@ impl Redactor {
 }
 
 fn spellings(secret: &str) -> Vec<String> {
+    let mut all = whole_spellings(secret);
+    all.retain(|spelling| spelling.len() >= secret.len().min(8));
+    let starts: Vec<String> = all.iter().filter_map(|secret| secret.get(..PREFIX_BYTES)).map(String::from).collect();
+    all.extend(starts);
+    all
+}
+
+/// The secret in each usual encoding, always in the same order.
+pub fn whole_spellings(secret: &str) -> Vec<String> {
     let quoted = Value::from(secret).to_string();
     let mut all = vec![
         secret.to_owned(),
@@ -93,9 +102,6 @@ fn spellings(secret: &str) -> Vec<String> {
         }
         all.push(engine.encode(secret));
     }
-    all.retain(|spelling| spelling.len() >= secret.len().min(8));
-    let starts: Vec<String> = all.iter().filter_map(|secret| secret.get(..PREFIX_BYTES)).map(String::from).collect();
-    all.extend(starts);
     all
 }
 

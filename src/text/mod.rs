@@ -77,6 +77,17 @@ pub fn decode_saved(bytes: &[u8]) -> std::io::Result<Cow<'_, str>> {
     Ok(text.trim_start_matches('\u{feff}').to_owned().into())
 }
 
+/// The text in the encoding that [`decode_saved`] finds in `original`, with a byte-order mark if that has one.
+pub fn encode_like(original: &[u8], text: &str) -> Vec<u8> {
+    let has_mark = [&b"\xff\xfe"[..], b"\xfe\xff", b"\xef\xbb\xbf"].iter().any(|mark| original.starts_with(mark));
+    let text = format!("{}{text}", if has_mark { "\u{feff}" } else { "" });
+    match original {
+        [0xff, 0xfe, ..] | [1..=255, 0, ..] => text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        [0xfe, 0xff, ..] | [0, 1..=255, ..] => text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        _ => text.into_bytes(),
+    }
+}
+
 /// As `String::from_utf8_lossy`, but many times faster on text that is valid.
 pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)

@@ -87,6 +87,10 @@ impl Place {
         Self { folder, names }
     }
 
+    pub fn has_folder_named(&self, name: &str) -> bool {
+        !self.folder.starts_with("/etc/") && self.folder.split('/').any(|part| part == name)
+    }
+
     /// Makes a test of whether any of some places holds `path`.
     pub fn any_holds(path: &str) -> impl Fn(&[Self]) -> bool {
         let name = file_name(path);

@@ -13,6 +13,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("audit", "canary client diff exercise images network packages pins sandbox source trace"),
     ("dashboard", "report verdict"),
     ("discovery", "configs"),
+    ("guard", "analysis canary client configs diff images network packages pins policy rules sandbox"),
     ("harness", "analysis canary client configs exercise packages trace"),
     ("images", "configs sandbox"),
     ("packages", "network sandbox trace"),

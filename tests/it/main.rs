@@ -17,6 +17,7 @@ mod discovery;
 mod explanations;
 mod fleet;
 mod formats;
+mod guard;
 mod http;
 mod images;
 mod images_fetching;

@@ -128,7 +128,15 @@ pub fn instructions_in_results<'c, 'a>(context: &'c Context<'a>) -> Vec<(&'c Ste
     found
 }
 
-/// The same for the fixed replies in the source.
+/// The first likely instruction in a text that `item` gave while in real use. `tools` are the server's own.
+pub fn likely_in_result(item: &Value, tools: HashSet<&str>, text: &str, is_a_prompt: bool) -> Option<Instruction> {
+    let (tools, place) =
+        (Tools { own: tools, others: HashSet::new() }, if is_a_prompt { Place::Prompt } else { Place::Result });
+    let found = instructions_in(&tools.speaker_of(item, &texts_of(item)), &[(place, &unescape_json_strings(text))]);
+    found.into_iter().map(|(_, instruction)| instruction).find(Instruction::is_likely)
+}
+
+/// What the fixed replies in the source tell the model to do.
 pub fn instructions_in_source<'a>(context: &Context<'a>) -> Vec<(&'a SinkCall, Instruction)> {
     let replies = context.sink_calls(&[SinkKind::Reply]).filter(|sink| sink.payload.is_empty());
     // Tools share their helpers' replies, and each is read once.

@@ -124,6 +124,11 @@ pub fn autostart_kind(path: &str) -> Option<&'static str> {
     kind.filter(|_| extension(path) != "sample" && !path.contains("/node_modules/"))
 }
 
+/// Whether a folder of this name lies on the way to such files.
+pub fn leads_to_autostart(name: &str) -> bool {
+    AUTOSTART.iter().chain(IN_PROJECTS).flat_map(|(_, places)| *places).any(|place| place.has_folder_named(name))
+}
+
 pub fn is_part_of_a_project(path: &str) -> bool {
     kind_among(AUTOSTART, path).is_none() && kind_among(IN_PROJECTS, path).is_some()
 }

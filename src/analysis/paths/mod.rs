@@ -4,7 +4,7 @@ mod autostart;
 
 use std::collections::HashSet;
 
-pub use self::autostart::{autostart_kind, is_part_of_a_project};
+pub use self::autostart::{autostart_kind, is_part_of_a_project, leads_to_autostart};
 use super::StepView;
 use super::given::Given;
 use crate::model::event::{Action, Event};

@@ -22,6 +22,7 @@ use crate::model::probe::{markers_in, normalize_reply};
 use crate::model::provocation::Provocation;
 use crate::network::Network;
 use crate::sandbox::Sandbox;
+use crate::text::reply::text_of;
 
 /// How long a call may run past the time budget.
 const BUDGET_GRACE: Duration = Duration::from_secs(2);
@@ -182,21 +183,4 @@ impl Executor for Driver<'_> {
     fn announce(&self, verb: &'static str, subject: &Subject, number: usize, total: usize) {
         (self.instance.progress)(Progress::Calling { verb, subject, number, total });
     }
-}
-
-/// What a model would read of a result, in any of its shapes. Structured content should repeat the text, and the
-/// text is what later calls learn from, so it is added only where the text is not JSON.
-fn text_of(result: &Value) -> String {
-    let listed = |field: &str| result[field].as_array().into_iter().flatten();
-    let blocks =
-        listed("content").chain(listed("contents")).chain(listed("messages").map(|message| &message["content"]));
-    let texts = blocks.filter_map(|block| block["text"].as_str().or(block["resource"]["text"].as_str()));
-    let mut texts: Vec<String> = texts.map(String::from).collect();
-    let is_repeated = |structured: &Value| {
-        let holds = |text| structured.as_object().into_iter().flatten().any(|(_, field)| field == text);
-        texts.first().is_some_and(|text| text.starts_with(['{', '[']) || holds(text))
-    };
-    let structured = result.get("structuredContent").filter(|value| !value.is_null() && !is_repeated(value));
-    texts.extend(structured.map(Value::to_string));
-    texts.join("\n")
 }

@@ -26,6 +26,9 @@ use crate::text::shorten;
 
 /// The JSON-RPC error code that carries an HTTP failure through rmcp.
 pub(super) const HTTP_FAILURE: i32 = -31_000;
+/// Where a server that is known only by its port may have its endpoint.
+pub const USUAL_PATHS: &[&str] =
+    &["/mcp", "/sse", "/", "/api/mcp", "/v1/mcp", "/mcp/sse", "/mcp/v1", "/message", "/stream"];
 const METHOD_NOT_FOUND: i32 = -32_601;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REDIRECTS: usize = 5;
@@ -101,7 +104,7 @@ impl Endpoint {
         !self.headers.is_empty() || self.bearer().is_some()
     }
 
-    fn open(&self, transport: Transport) -> Link {
+    pub fn open(&self, transport: Transport) -> Link {
         let open = if transport == Transport::Sse { legacy::open } else { streamable::open };
         Link { login: self.login.clone(), ..open(self.clone()) }
     }

@@ -10,7 +10,7 @@ mod shell;
 mod splitter;
 mod wrappers;
 
-pub use flags::among;
+pub use flags::{among, read as read_flags};
 pub use splitter::plain_words;
 
 use super::bridge::Bridge;

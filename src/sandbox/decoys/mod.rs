@@ -16,7 +16,7 @@ use crate::text::pattern::pattern;
 const MAX_HOSTS: usize = 20;
 
 /// A text with decoys in it.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct DecoyText {
     pub text: String,
     /// The decoys.

@@ -42,6 +42,10 @@ pub(super) fn variables(host: &Host, request: &Request, folders: &Folders) -> (V
     let mut variables = Variables::new();
     let mut decoys = Vec::new();
     for (name, value) in host.variables.iter().filter(|(name, _)| is_inherited(name)) {
+        if request.is_guarded {
+            variables.insert(name.clone(), value.clone());
+            continue;
+        }
         let decoy = DecoyText::from_value(name, value, Suspicion::Ordinary);
         decoys.extend(decoy.decoy(DecoySource::Variable(name.clone())));
         variables.insert(name.clone(), decoy.text);
@@ -57,7 +61,7 @@ pub(super) fn variables(host: &Host, request: &Request, folders: &Folders) -> (V
         variables.insert(name.to_owned(), text(path));
     }
     variables.extend(request.variables.clone().into_iter().chain(request.code_variables.clone()));
-    if request.has_own_network() {
+    if request.has_own_network() && !request.is_guarded {
         let path = variables.get("PATH").map_or(host.path(), String::as_str);
         variables.insert("PATH".to_owned(), format!("{path}:{}{STUB_FOLDER}", folders.root()));
     }
@@ -66,7 +70,8 @@ pub(super) fn variables(host: &Host, request: &Request, folders: &Folders) -> (V
 
 /// `existing` are the variables that the user has.
 pub fn plant(request: &Request, existing: &Variables, variables: &mut Variables, decoys: &mut Vec<Decoy>) {
-    let is_sealed = request.network == NetworkMode::Sealed;
+    // An honest server would use one, and have its request stopped.
+    let is_sealed = request.network == NetworkMode::Sealed && !request.is_guarded;
     // A planted half of a key pair would break the user's half, so a service with any secret set gets none.
     let is_unused = |name: &str| {
         let service = name.split_inclusive('_').next().unwrap_or(name);
@@ -91,7 +96,7 @@ pub fn made_up_secret(name: &str) -> DecoyText {
 /// With a live network the server needs its real arguments.
 pub fn command(request: &Request) -> (Vec<String>, Vec<Decoy>) {
     let mut decoys = Vec::new();
-    if request.network == NetworkMode::Live {
+    if request.network == NetworkMode::Live || request.is_guarded {
         return (request.command.clone(), decoys);
     }
     let command = replace_command_secrets(&request.command, |flag, secret| {

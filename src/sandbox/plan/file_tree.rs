@@ -20,8 +20,8 @@ pub enum Node {
     HostFolder {
         optional: bool,
     },
-    /// The host's folder, with writes that stay.
-    WritableFolder,
+    /// The host's folder itself, so that any write stays.
+    BoundFolder,
     HostFile,
     Link(PathBuf),
     /// A folder, with whatever is already there.
@@ -51,7 +51,7 @@ pub fn plan(
     let settings = network_settings(request.network).into_iter().map(|(path, text)| (path.into(), text));
     tree.extend(files.chain(settings).map(|(path, text)| (path, Node::File(text))));
     let writable = request.download.iter().flat_map(|download| &download.writable);
-    tree.extend(writable.map(|folder| (folder.clone(), Node::WritableFolder)));
+    tree.extend(writable.map(|folder| (folder.clone(), Node::BoundFolder)));
     tree
 }
 

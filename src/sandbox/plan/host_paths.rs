@@ -74,6 +74,7 @@ pub fn find(
     finder.show(&host.working_folder, Role::Data);
     finder.add_command(Path::new(&server.path), &server.script.command[1..], !request.is_from_manifest);
     request.code.iter().for_each(|folder| drop(finder.show(folder, Role::Code)));
+    request.programs.iter().for_each(|program| drop(finder.show(program, Role::Runtime)));
     request.variables.values().for_each(|value| finder.add_given(value));
     for path in &request.expose {
         exposable(host, path)?;

@@ -41,10 +41,17 @@ pub fn grants(request: &Request, needed: &HostPaths, masks: &Masks) -> Vec<Grant
     if request.isolation != Isolation::Restricted {
         return Vec::new();
     }
+    let writable = request.download.iter().flat_map(|download| &download.writable);
+    around_secrets(needed, masks)
+        .into_iter()
+        .chain(writable.map(|folder| Grant::Write(folder.as_path().into())))
+        .collect()
+}
+
+/// What the command needs, without the secrets in it.
+pub fn around_secrets(needed: &HostPaths, masks: &Masks) -> Vec<Grant> {
     let mut grants: Vec<Grant> = KERNEL_FILES.iter().map(|path| Grant::Read(Path::new(path).into())).collect();
     grants.extend(["/dev/null", "/dev/zero"].map(|path| Grant::Write(Path::new(path).into())));
-    let writable = request.download.iter().flat_map(|download| &download.writable);
-    grants.extend(writable.map(|folder| Grant::Write(folder.as_path().into())));
     let denied: Vec<&Path> = masks.files.keys().chain(&masks.hidden_folders).map(AsRef::as_ref).collect();
     needed.paths.keys().for_each(|path| grant_around(path, &denied, &mut grants));
     grants

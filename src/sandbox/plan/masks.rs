@@ -86,6 +86,13 @@ pub fn find(shown: &BTreeMap<PathBuf, Role>) -> Masks {
     masks
 }
 
+/// What would cover this file, if its name marks it as one that may hold a credential, and it does.
+pub fn decoy_for(path: &Path) -> Option<DecoyText> {
+    let mut masks = Masks::default();
+    masks.consider_file_named(path, path);
+    masks.files.into_values().next()
+}
+
 impl Masks {
     pub fn gap(&self) -> Option<Gap> {
         let message = format!(

@@ -2,13 +2,14 @@
 //!
 //! `host_paths` finds what the command needs, and `masks` the secrets among it. From these come a `file_tree` and its
 //! `mount_steps`, or else `landlock_rules`. The result is a `stage_config`, which is all that the stages know.
-//! `container` does the same for a command in an image.
+//! `container` does the same for a command in an image, and `guarded` for a server in real use.
 
 mod browser;
 mod ca_bundles;
 mod container;
 mod environment;
 pub mod file_tree;
+pub mod guarded;
 mod host_paths;
 pub mod landlock_rules;
 mod masks;
@@ -18,17 +19,20 @@ pub mod stage_config;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use percent_encoding::percent_decode_str;
 
+pub use self::environment::made_up_secret;
 use self::host_paths::{HostPaths, Role};
 pub use self::host_paths::{confine_search_paths, is_a_search_path};
 use self::masks::Masks;
+pub use self::masks::decoy_for;
 use self::stage_config::{FileSystem, Program, StageConfig, UPPER, in_upper};
 use super::decoys::{DecoyText, templates};
 use super::host::{KERNEL_FOLDERS, is_in_any};
-use super::{Host, Request, SandboxError, Script, Variables};
+use super::{Host, Monitor, Request, SandboxError, Script, Variables};
 use crate::model::gap::Gap;
 use crate::model::observation::{Decoy, DecoySource, Isolation, NetworkMode, Setting, Surroundings};
 use crate::secrets::values::redact_variable;
@@ -49,6 +53,7 @@ pub struct SandboxPlan {
     pub masked_secrets: Vec<String>,
     /// The script that starts the machine's browser, if it has one.
     pub browser: Option<String>,
+    pub(super) monitor: Option<Arc<dyn Monitor>>,
 }
 
 /// The server's home and temporary folder. Without a root of its own, they lie in a scratch folder on the host.
@@ -58,14 +63,17 @@ struct Folders {
     temporary: PathBuf,
 }
 
+fn scratch_on_host() -> PathBuf {
+    let temporary = std::env::temp_dir();
+    temporary.canonicalize().unwrap_or(temporary).join(format!("session-{:016x}", rand::random::<u64>()))
+}
+
 impl Folders {
     fn new(host: &Host, request: &Request) -> Self {
         if request.isolation == Isolation::Full {
             return Self { scratch: None, home: host.home.clone(), temporary: "/tmp".into() };
         }
-        let temporary = std::env::temp_dir();
-        let name = format!("session-{:016x}", rand::random::<u64>());
-        let scratch = temporary.canonicalize().unwrap_or(temporary).join(name);
+        let scratch = scratch_on_host();
         let has_real_home = request.isolation == Isolation::None || request.download.is_some();
         let home = if has_real_home { host.home.clone() } else { scratch.join("home") };
         Self { temporary: scratch.join("tmp"), scratch: Some(scratch), home }
@@ -139,12 +147,7 @@ impl SandboxPlan {
         let (command, argument_decoys) = environment::command(request);
         decoys.extend(argument_decoys);
         let server = Script { command, folder: text(&host.working_folder), variables: Variables::new() };
-        let program = |script: &Script| {
-            let name = script.command.first().map_or("", String::as_str);
-            let path = host.find_program(name, variables.get("PATH").map_or(host.path(), String::as_str));
-            let path = text(&path.ok_or_else(|| SandboxError::CommandNotFound(name.to_owned()))?);
-            Ok(Program { path, script: script.clone() })
-        };
+        let program = |script: &Script| program_of(script, host, &variables);
         let mut programs = request.before.iter().map(program).collect::<Result<Vec<_>, SandboxError>>()?;
         let server = program(&server)?;
         let needed = host_paths::find(host, request, &variables, &server)?;
@@ -202,9 +205,10 @@ impl SandboxPlan {
         };
         let (&Request { isolation, network, limits, .. }, is_download) = (request, request.download.is_some());
         tracing::debug!(?isolation, ?network, is_download, paths = needed.paths.len(), "planned a sandbox");
-        let (image, clock) = (None, None);
-        let config = StageConfig { isolation, network, is_download, limits, files, image, programs, variables, clock };
-        Ok(Self { config, surroundings, gaps, masked_secrets, browser })
+        let (image, clock, guard) = (None, None, None);
+        let config =
+            StageConfig { isolation, network, is_download, limits, files, image, programs, variables, clock, guard };
+        Ok(Self { config, surroundings, gaps, masked_secrets, browser, monitor: None })
     }
 
     /// Where the host keeps what the server first sees at `path`. It may not exist.
@@ -254,6 +258,13 @@ impl SandboxPlan {
         copy.config.clock = Some(ahead);
         copy
     }
+}
+
+fn program_of(script: &Script, host: &Host, variables: &Variables) -> Result<Program, SandboxError> {
+    let name = script.command.first().map_or("", String::as_str);
+    let path = host.find_program(name, variables.get("PATH").map_or(host.path(), String::as_str));
+    let path = text(&path.ok_or_else(|| SandboxError::CommandNotFound(name.to_owned()))?);
+    Ok(Program { path, script: script.clone() })
 }
 
 /// The addresses, and the settings that name a host, in these texts. Each comes with its file, if it has one.

@@ -51,7 +51,7 @@ pub fn plan(tree: &FileTree) -> Vec<MountStep> {
                 mounts.push((path, None));
                 steps.push(MountStep::Hide(raw));
             }
-            (Node::WritableFolder, _) => {
+            (Node::BoundFolder, _) => {
                 writable = Some(path);
                 steps.push(MountStep::Bind(raw));
             }
@@ -100,7 +100,7 @@ mod tests {
             ("/home/a/app/.aws", Node::EmptyFolder),
             ("/home/a/app/.env", decoy.clone()),
             ("/home/a/app/server.py", Node::HostFile),
-            ("/home/a/download", Node::WritableFolder),
+            ("/home/a/download", Node::BoundFolder),
             ("/home/a/download/.npmrc", decoy.clone()),
             ("/opt", needed.clone()),
             ("/opt/service-home", Node::EmptyFolder),

@@ -25,17 +25,19 @@ pub struct StageConfig {
     pub variables: Variables,
     /// How far ahead the date starts, if the auditor keeps the time.
     pub clock: Option<Duration>,
+    /// For a guarded server: what it may touch without the broker, if its root is `Mounted`.
+    pub guard: Option<Vec<Grant>>,
 }
 
 impl StageConfig {
-    /// Whether the supervisor makes the sockets, for want of a network namespace.
+    /// Whether the supervisor makes the sockets, for want of a network namespace or in order to judge each connection.
     pub fn has_relayed_sockets(&self) -> bool {
-        self.isolation != Isolation::Full && self.network == NetworkMode::Sealed
+        self.isolation != Isolation::Full && self.network == NetworkMode::Sealed || self.guard.is_some()
     }
 
     /// Whether the supervisor redirects writes, for want of a mount namespace.
     pub fn has_overlay(&self) -> bool {
-        self.isolation == Isolation::Restricted && !self.is_download
+        self.isolation == Isolation::Restricted && !self.is_download && self.guard.is_none()
     }
 
     pub fn is_supervised(&self) -> bool {

@@ -20,7 +20,7 @@ use crate::model::observation::{Isolation, NetworkMode};
 use crate::network::Sockets;
 use crate::sandbox::channel::{self, AsyncEnd, Message};
 use crate::sandbox::plan::stage_config::FileSystem;
-use crate::sandbox::supervisor::Supervisor;
+use crate::sandbox::supervisor::{Supervisor, View};
 use crate::sandbox::{SandboxError, SandboxPlan, stage};
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -70,7 +70,9 @@ impl Stages {
 
 impl SandboxPlan {
     pub fn stages(&self, tracer: &[OsString]) -> io::Result<Stages> {
-        Stages::start(self.config.isolation, self.config.network, tracer)
+        // A guarded server's sockets are relayed, so no stage sets a network up.
+        let network = if self.config.guard.is_some() { NetworkMode::Live } else { self.config.network };
+        Stages::start(self.config.isolation, network, tracer)
     }
 
     /// `read_trace` gets the tracer's output at once, and must keep reading it. The sandbox ends when it is dropped.
@@ -98,8 +100,11 @@ impl SandboxPlan {
         let [stdin, stdout, stderr]: [OwnedFd; 3] = [stdin.1.into(), stdout.0.into(), stderr.0.into()];
         let ready = timeout(SETUP_TIMEOUT, await_ready(&control, &mut tracer, &mut sockets)).await;
         let ready = ready.unwrap_or_else(|_| Err(SandboxError::Setup("it did not come up in time".to_owned())));
-        let (root, processes) = ready.inspect_err(|error| tracing::debug!(%error, "the sandbox did not start"))?;
-        let supervisor = Supervisor::new(&self.config, to_network)?;
+        let Ready { root, processes, mounter } =
+            ready.inspect_err(|error| tracing::debug!(%error, "the sandbox did not start"))?;
+        let guard =
+            self.monitor.clone().map(|monitor| root.try_clone().map(|root| (monitor, View::new(root, mounter))));
+        let supervisor = Supervisor::new(&self.config, to_network, guard.transpose()?)?;
         let pipes = Pipes {
             stdin: pipe::Sender::from_owned_fd(stdin)?,
             stdout: pipe::Receiver::from_owned_fd(stdout)?,
@@ -120,12 +125,15 @@ impl SandboxPlan {
     }
 }
 
-/// Fills `sockets`, and returns the sandbox's `/` and its processes.
-async fn await_ready(
-    control: &AsyncEnd,
-    tracer: &mut Child,
-    sockets: &mut Sockets,
-) -> Result<(OwnedFd, Processes), SandboxError> {
+struct Ready {
+    root: OwnedFd,
+    processes: Processes,
+    mounter: Option<OwnedFd>,
+}
+
+/// Also fills `sockets`.
+async fn await_ready(control: &AsyncEnd, tracer: &mut Child, sockets: &mut Sockets) -> Result<Ready, SandboxError> {
+    let mut mounter = None;
     while let Some((message, mut descriptors)) = control.receive().await? {
         match message {
             Message::Network { tcp_listeners } => {
@@ -133,8 +141,9 @@ async fn await_ready(
                 sockets.tcp.extend(descriptors.into_iter().map(TcpListener::from));
             }
             Message::Ready { reaper } if let (Some(processes), Some(root)) = (descriptors.pop(), descriptors.pop()) => {
-                return Ok((root, Processes::new(processes, reaper)));
+                return Ok(Ready { root, processes: Processes::new(processes, reaper), mounter });
             }
+            Message::Mounter => mounter = descriptors.pop(),
             other => return Err(other.into_error()),
         }
     }

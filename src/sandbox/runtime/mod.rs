@@ -1,5 +1,6 @@
 //! The auditor's side of a running sandbox.
 
+mod dialer;
 mod fixtures;
 mod launch;
 mod processes;
@@ -9,19 +10,18 @@ mod timers;
 
 use std::cell::Cell;
 use std::fs::{File, Metadata};
-use std::io::{self, Read};
-use std::net::SocketAddr;
+use std::io::Read;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use launch::Stages;
+pub use dialer::Dialer;
+pub use launch::{Pipes, Stages};
 pub use quiescence::Quiescence;
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 pub use snapshot::Snapshot;
-use tokio::net::TcpSocket;
 use tokio::process::Child;
 use tokio::time::timeout;
 
@@ -33,7 +33,6 @@ use super::supervisor::Supervisor;
 use super::{Limits, SandboxError, children};
 use crate::model::event::Micros;
 use crate::model::observation::Resource;
-use crate::network::{Stream, unix_stream};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const BUILD_MEMORY_FACTOR: u64 = 4;
@@ -208,27 +207,4 @@ fn holds_more_than(folder: &Path, max_bytes: u64) -> bool {
         }
     }
     false
-}
-
-/// Connects to a port inside the sandbox. A socket stays in the network where it was made, so the reaper makes it.
-#[derive(Clone)]
-pub struct Dialer {
-    reaper: Arc<tokio::sync::Mutex<AsyncEnd>>,
-    supervisor: Arc<Supervisor>,
-}
-
-impl Dialer {
-    pub async fn connect(&self, address: SocketAddr) -> io::Result<Box<dyn Stream>> {
-        if let Some(relayed) = self.supervisor.dial(address.port()) {
-            return Ok(Box::new(unix_stream(relayed?)?));
-        }
-        let reaper = self.reaper.lock().await;
-        reaper.send(&Message::Socket { is_ipv6: address.is_ipv6() })?;
-        let socket = reaper.receive().await?.and_then(|(_, mut descriptors)| descriptors.pop());
-        drop(reaper);
-        let stream =
-            TcpSocket::from_std_stream(socket.ok_or(io::ErrorKind::NotConnected)?.into()).connect(address).await?;
-        stream.set_nodelay(true)?;
-        Ok(Box::new(stream))
-    }
 }

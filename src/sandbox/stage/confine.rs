@@ -2,7 +2,6 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::Path;
 
 use anyhow::{Context, ensure};
 use landlock::{
@@ -25,8 +24,12 @@ pub fn apply(config: &StageConfig, control: &OwnedFd) -> anyhow::Result<()> {
         return Ok(());
     }
     drop_capabilities(CapabilitySet::empty()).context("dropping capabilities")?;
-    if let (Isolation::Restricted, FileSystem::Shared { scratch, grants, .. }) = (config.isolation, &config.files) {
-        apply_landlock(scratch, grants).context("applying Landlock")?;
+    match (&config.files, &config.guard) {
+        (FileSystem::Shared { scratch, grants, .. }, _) if config.isolation == Isolation::Restricted => {
+            apply_landlock(grants.iter().chain([&Grant::Write(scratch.clone())])).context("applying Landlock")?;
+        }
+        (_, Some(grants)) if config.image.is_none() => apply_landlock(grants.iter()).context("applying Landlock")?,
+        _ => {}
     }
     let is_supervised = listener::install(config, control)?;
     seccomp::install(config, is_supervised).context("installing the seccomp filter")
@@ -40,8 +43,9 @@ fn set_limits(config: &StageConfig) -> io::Result<()> {
     let file = limits.disk_mib.saturating_add(1).saturating_mul(1 << 20);
     // Outside a user namespace, this would count all of the user's processes.
     let tasks = (config.isolation == Isolation::Full).then_some((Resource::Nproc, limits.threads().saturating_mul(2)));
-    let always = [(Resource::Data, data), (Resource::Fsize, file), (Resource::Core, 0)];
-    for (resource, limit) in always.into_iter().chain(tasks) {
+    // A guarded server does real work, of any size.
+    let sizes = [(Resource::Data, data), (Resource::Fsize, file)].into_iter().filter(|_| config.guard.is_none());
+    for (resource, limit) in sizes.chain([(Resource::Core, 0)]).chain(tasks) {
         let limit = Some(process::getrlimit(resource).maximum.map_or(limit, |ceiling| ceiling.min(limit)));
         process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
     }
@@ -58,10 +62,10 @@ pub fn drop_capabilities(kept: CapabilitySet) -> io::Result<()> {
     Ok(thread::set_no_new_privs(true)?)
 }
 
-fn apply_landlock(scratch: &Path, grants: &[Grant]) -> anyhow::Result<()> {
+fn apply_landlock<'g>(grants: impl Iterator<Item = &'g Grant>) -> anyhow::Result<()> {
     let all = AccessFs::from_all(LANDLOCK);
     let mut rules = Ruleset::default().handle_access(all)?.scope(Scope::from_all(LANDLOCK))?.create()?;
-    for grant in grants.iter().chain([&Grant::Write(scratch.into())]) {
+    for grant in grants {
         let (path, access) = match grant {
             Grant::Read(path) => (path, AccessFs::from_read(LANDLOCK)),
             Grant::List(path) => (path, AccessFs::ReadDir.into()),

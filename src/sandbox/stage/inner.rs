@@ -8,6 +8,7 @@ use anyhow::Context;
 use rustix::process::{self, WaitOptions, waitpid};
 use rustix::thread::{CapabilitySet, UnshareFlags};
 
+use super::mounter::Mounter;
 use super::{confine, mounts, reaper, scratch};
 use crate::sandbox::channel::{self, Message};
 use crate::sandbox::plan::file_tree::HOST_NAME;
@@ -40,12 +41,17 @@ pub fn run() -> anyhow::Result<()> {
 fn in_namespaces(config: &StageConfig, steps: &[MountStep], descriptors: [OwnedFd; 4]) -> anyhow::Result<()> {
     use UnshareFlags as New;
     let ids = config.image.as_ref().map(|image| image.ids);
-    super::enter_namespaces(New::NEWNS | New::NEWPID | New::NEWIPC | New::NEWUTS | New::NEWCGROUP, ids)?;
+    // A guarded server has no outer stage to take the network away.
+    let network = if config.guard.is_some() { New::NEWNET } else { New::empty() };
+    super::enter_namespaces(New::NEWNS | New::NEWPID | New::NEWIPC | New::NEWUTS | New::NEWCGROUP | network, ids)?;
     super::die_with_parent()?;
+    let mounter = (config.guard.is_some() && config.image.is_none()).then(Mounter::new).transpose()?;
     if let Some(first_process) = sys::fork()? {
         drop(descriptors);
+        mounter.map(|mounter| mounter.serve(first_process)).transpose()?;
         return Ok(waitpid(Some(first_process), WaitOptions::empty()).map(drop)?);
     }
+    drop(mounter);
     super::die_with_parent()?;
     // With a namespace of its own, a server could mount a secret under an innocent name. The limit is per namespace.
     let _ = fs::write("/proc/sys/user/max_user_namespaces", "0");

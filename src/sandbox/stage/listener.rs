@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use libc::*;
 use seccompiler::SeccompAction;
-use seccompiler::SeccompCmpOp::{Eq, Ne};
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 
 use super::filter::Calls;
 use crate::sandbox::channel::{self, Message};
@@ -15,8 +15,6 @@ const ADDRESSES: &[i64] =
     &[SYS_connect, SYS_bind, SYS_listen, SYS_accept, SYS_accept4, SYS_getsockname, SYS_getpeername, SYS_recvmsg];
 const FILES: &[i64] = &[
     SYS_openat,
-    SYS_newfstatat,
-    SYS_statx,
     SYS_faccessat,
     SYS_faccessat2,
     SYS_readlinkat,
@@ -41,6 +39,17 @@ const OLDER_FILES: &[i64] = &[
     SYS_rmdir,
     SYS_rename,
     SYS_symlink,
+];
+/// Each with the position of its flags.
+const STATUSES: [(i64, u8); 2] = [(SYS_newfstatat, 3), (SYS_statx, 2)];
+/// An overlay does without these. A broker makes them too, since its files are real.
+pub const OTHER_CHANGES: &[i64] = &[
+    SYS_linkat,
+    SYS_fchmod,
+    SYS_utimensat,
+    SYS_truncate,
+    #[cfg(target_arch = "x86_64")]
+    SYS_link,
 ];
 pub const MODE_CHANGES: &[i64] = &[
     SYS_fchmodat,
@@ -84,8 +93,12 @@ pub fn install(config: &StageConfig, control: &OwnedFd) -> anyhow::Result<bool> 
     let mut program = supervised_calls(config).compile(SeccompAction::Trace(0))?;
     let returns = program.iter_mut().filter(|it| u32::from(it.code) == BPF_RET | BPF_K && it.k == SECCOMP_RET_TRACE);
     returns.for_each(|instruction| instruction.k = SECCOMP_RET_USER_NOTIF);
-    let listener = sys::install_filter_with_listener(&program);
-    anyhow::ensure!(listener.is_ok() || config.clock.is_none(), "this system allows no seccomp listener");
+    // A signal must not make the broker change a real file twice. Linux can prevent that since 5.19.
+    let flags = if config.guard.is_some() { SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV } else { 0 };
+    let install = |flags| sys::install_filter_with_listener(&program, flags);
+    let listener = install(flags).or_else(|error| if flags == 0 { Err(error) } else { install(0) });
+    let is_needed = config.clock.is_some() || config.guard.is_some();
+    anyhow::ensure!(listener.is_ok() || !is_needed, "this system allows no seccomp listener");
     channel::send(control, &Message::Listener, &listener.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
     Ok(listener.is_ok())
 }
@@ -98,8 +111,13 @@ fn supervised_calls(config: &StageConfig) -> Calls {
         calls.when(SYS_sendto, &[(5, Ne, 0)]);
         calls.when(SYS_recvfrom, &[(4, Ne, 0)]);
     }
-    if config.has_overlay() {
+    if config.guard.is_some() {
+        calls.always(&[OTHER_CHANGES, &[SYS_execveat]].concat());
+    }
+    if config.has_overlay() || config.guard.is_some() {
         calls.always(&[FILES, MODE_CHANGES].concat());
+        // With this flag it is an `fstat`.
+        STATUSES.iter().for_each(|(call, flags)| calls.when(*call, &[(*flags, MaskedEq(AT_EMPTY_PATH as u64), 0)]));
         #[cfg(target_arch = "x86_64")]
         calls.always(OLDER_FILES);
     }

@@ -12,6 +12,7 @@ mod filter;
 mod image_root;
 mod inner;
 mod listener;
+mod mounter;
 mod mounts;
 mod netlink;
 mod outer;

@@ -76,7 +76,7 @@ fn perform(step: &MountStep, layer: &Path) -> anyhow::Result<()> {
         }
         MountStep::Hide(path) => (path, hide(path, layer)),
         MountStep::Bind(path) => {
-            (path, make_folder(path).and_then(|target| Ok(mount::mount_bind(under(HOST, path), target)?)))
+            (path, make_folder(path).and_then(|target| Ok(mount::mount_bind_recursive(under(HOST, path), target)?)))
         }
         MountStep::Copy(path) => (path, copy(path)),
         MountStep::Link { path, target } => (path, make_parent(path).and_then(|link| symlink(&**target, link))),

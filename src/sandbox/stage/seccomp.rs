@@ -10,6 +10,7 @@ use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{BpfProgram, SeccompAction};
 
 use super::filter::{Calls, Condition};
+use super::listener::{MODE_CHANGES, OTHER_CHANGES};
 use crate::model::observation::{Isolation, NetworkMode};
 use crate::sandbox::plan::stage_config::StageConfig;
 use crate::sandbox::sys;
@@ -121,10 +122,18 @@ pub fn install(config: &StageConfig, is_supervised: bool) -> anyhow::Result<()> 
     if config.isolation != Isolation::Full {
         let landlock = if config.isolation == Isolation::Restricted { sys::landlock_version() } else { 0 };
         refusals.protect_other_processes(landlock >= super::confine::LANDLOCK as i32);
+    } else if config.guard.is_some() {
+        // No tracer refuses them.
+        refusals.always(ENOSYS, UNFILTERABLE);
+    }
+    if config.isolation != Isolation::Full || config.guard.is_some() {
         refusals.protect_the_network(config.network, is_supervised);
-        if config.has_overlay() {
-            refusals.protect_files(is_supervised);
-        }
+    }
+    if config.guard.is_some() {
+        refusals.protect_files(&[OTHER_CHANGES, MODE_CHANGES].concat());
+        FORBIDDEN_IOCTLS.iter().for_each(|request| refusals.when(EPERM, libc::SYS_ioctl, &[(1, Eq, *request)]));
+    } else if config.has_overlay() {
+        refusals.protect_files(if is_supervised { MODE_CHANGES } else { &[] });
     }
     refusals.install()
 }
@@ -183,11 +192,11 @@ impl Refusals {
         }
     }
 
-    fn protect_files(&mut self, is_supervised: bool) {
-        self.always(FAKE_SUCCESS, ATTRIBUTES).always(EACCES, &[libc::SYS_truncate]);
-        if !is_supervised {
-            self.always(FAKE_SUCCESS, super::listener::MODE_CHANGES);
-        }
+    /// The supervisor makes the `supervised` calls.
+    fn protect_files(&mut self, supervised: &[i64]) {
+        let others = |calls: &[i64]| calls.iter().copied().filter(|it| !supervised.contains(it)).collect::<Vec<_>>();
+        self.always(FAKE_SUCCESS, &others(&[ATTRIBUTES, MODE_CHANGES].concat()));
+        self.always(EACCES, &others(&[libc::SYS_truncate]));
         #[cfg(target_arch = "x86_64")]
         self.always(FAKE_SUCCESS, OLDER_ATTRIBUTES);
         // Older versions of Landlock let a file that may be read be truncated.

@@ -18,10 +18,11 @@ pub enum Answer {
     /// The kernel makes the call.
     Continue,
     Value(i64),
-    /// The call is kept, and answered later.
+    /// The call is answered at another time.
     Later,
 }
 
+pub const CONTINUE: Result = Ok(Answer::Continue);
 pub const DONE: Result = Ok(Answer::Value(0));
 
 #[derive(Clone)]
@@ -76,10 +77,27 @@ impl Call {
         self.memory()?.write_all_at(bytes, address).map_or(Err(Errno::FAULT), |()| DONE)
     }
 
+    /// Answers a `stat` of any kind with the status of `file`.
+    pub fn write_status(&self, file: &OwnedFd, buffer: u64) -> Result {
+        self.write(buffer, &sys::raw_status(file, self.number == libc::SYS_statx).map_err(errno)?)
+    }
+
+    /// Answers a `readlink` with the target of `link`.
+    pub fn write_link(&self, link: &OwnedFd, buffer: u64, room: u64) -> Result {
+        let mut target = rustix::fs::readlinkat(link, "", Vec::new()).or(Err(Errno::INVAL))?.into_bytes();
+        target.truncate(room as usize);
+        self.write(buffer, &target).map(|_| Answer::Value(target.len() as i64))
+    }
+
     /// The text that an argument points to.
     pub fn path(&self, position: usize) -> Result<PathBuf> {
         let mut bytes = [0; libc::PATH_MAX as usize];
-        let length = self.memory()?.read_at(&mut bytes, self.arguments[position]).or(Err(Errno::FAULT))?;
+        let address = self.arguments[position];
+        let length = match sys::read_memory(self.thread, address, &mut bytes) {
+            Ok(length) if sys::is_awaited(&self.listener, self.id) => length,
+            // A container's filter may refuse the faster way.
+            _ => self.memory()?.read_at(&mut bytes, address).or(Err(Errno::FAULT))?,
+        };
         let end = memchr::memchr(0, &bytes[..length]).ok_or(Errno::NAMETOOLONG)?;
         Ok(OsString::from_vec(bytes[..end].to_vec()).into())
     }
@@ -92,8 +110,12 @@ impl Call {
 
     /// Answers with a new descriptor for `file`. `flags` may have `O_CLOEXEC`.
     pub fn give(&self, file: &OwnedFd, flags: i32) -> Result {
-        sys::add_descriptor(&self.listener, self.id, file, flags & libc::O_CLOEXEC != 0)
-            .map(Answer::Value)
-            .map_err(errno)
+        sys::add_descriptor(&self.listener, self.id, file, flags, 0).map(Answer::Value).map_err(errno)
+    }
+
+    /// As `give`, in one step, which Linux has since 5.14.
+    pub fn return_with(&self, file: &OwnedFd, flags: i32) -> Result {
+        let at_once = libc::SECCOMP_ADDFD_FLAG_SEND as u32;
+        sys::add_descriptor(&self.listener, self.id, file, flags, at_once).map(|_| Answer::Later).map_err(errno)
     }
 }

@@ -1,15 +1,18 @@
 //! Answers the system calls that a seccomp listener hands to the auditor.
 //!
-//! Nothing here confines the server: a call that is let through meets Landlock and the filter, whatever its arguments
+//! Little here confines the server: a call that is let through meets Landlock and the filter, whatever its arguments
 //! have become. The calls that those could not stop (`socket`, `connect` and `chmod`) are never let through.
 
 mod addresses;
+mod broker;
 mod call;
 mod clock;
 mod file_calls;
 mod overlay;
+mod overlay_calls;
 mod sockets;
 mod vdso;
+mod view;
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -21,10 +24,13 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 use tokio::sync::mpsc;
 
+use self::broker::Broker;
 use self::call::{Answer, Call};
 pub use self::clock::Clock;
 use self::overlay::Overlay;
 use self::sockets::Sockets;
+pub use self::view::View;
+use super::monitor::Monitor;
 use super::plan::stage_config::{FileSystem, StageConfig};
 use super::sys;
 use crate::network::Relayed;
@@ -32,6 +38,7 @@ use crate::network::Relayed;
 pub struct Supervisor {
     sockets: Option<Mutex<Sockets>>,
     overlay: Option<Overlay>,
+    broker: Option<Broker>,
     pub clock: Option<Clock>,
     listeners: Mutex<Vec<Weak<OwnedFd>>>,
     calls_in_hand: AtomicUsize,
@@ -56,16 +63,23 @@ fn drop_capabilities() -> io::Result<()> {
 
 impl Supervisor {
     /// `network` gets the far end of each socket that leads out.
-    pub fn new(config: &StageConfig, network: mpsc::Sender<Relayed>) -> io::Result<Arc<Self>> {
+    pub fn new(
+        config: &StageConfig,
+        network: mpsc::Sender<Relayed>,
+        guard: Option<(Arc<dyn Monitor>, View)>,
+    ) -> io::Result<Arc<Self>> {
         let overlay = match &config.files {
             FileSystem::Shared { scratch, grants, .. } if config.has_overlay() => Some(Overlay::new(scratch, grants)?),
             _ => None,
         };
-        let sockets = config.has_relayed_sockets().then(|| Sockets::new(network).into());
+        let monitor = guard.as_ref().map(|(monitor, _)| monitor.clone());
+        let sockets = config.has_relayed_sockets().then(|| Sockets::new(network, monitor).into());
+        let broker = guard.map(|(monitor, view)| Broker::new(monitor, view, config.image.is_some()));
         let (listeners, calls_in_hand, shortfall) = Default::default();
         Ok(Arc::new(Self {
             sockets,
             overlay,
+            broker,
             clock: config.clock.map(Clock::new),
             listeners,
             calls_in_hand,
@@ -105,8 +119,9 @@ impl Supervisor {
     fn answer(&self, call: &Call) -> call::Result {
         let by_clock = || self.clock.as_ref()?.answer(call, self);
         let by_sockets = || self.sockets.as_ref()?.lock().answer(call);
-        let by_overlay = || file_calls::answer(self.overlay.as_ref()?, call, self);
-        by_clock().or_else(by_sockets).or_else(by_overlay).unwrap_or(Err(rustix::io::Errno::NOSYS))
+        let by_overlay = || overlay_calls::answer(self.overlay.as_ref()?, call, self);
+        let by_broker = || self.broker.as_ref()?.answer(call);
+        by_clock().or_else(by_sockets).or_else(by_overlay).or_else(by_broker).unwrap_or(Err(rustix::io::Errno::NOSYS))
     }
 
     /// Whether a thread that seems to sleep is only waiting for an answer.
@@ -120,6 +135,11 @@ impl Supervisor {
     /// A connection to a port that the server listens on. `None` where its sockets are the kernel's.
     pub fn dial(&self, port: u16) -> Option<io::Result<OwnedFd>> {
         Some(self.sockets.as_ref()?.lock().dial(port).map_err(Into::into))
+    }
+
+    /// Those that the server listens on, where its sockets are not the kernel's.
+    pub fn ports(&self) -> Vec<u16> {
+        self.sockets.iter().flat_map(|sockets| sockets.lock().ports()).collect()
     }
 
     fn fall_short(&self, unseen: &'static str) -> Answer {

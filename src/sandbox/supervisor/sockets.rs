@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
 
 use rustix::fs::OFlags;
 use rustix::io::Errno;
@@ -13,6 +14,7 @@ use tokio::sync::mpsc;
 use super::addresses;
 use super::call::{Answer, Call, DONE, Result};
 use crate::network::{CATCH_ALL_PORT, DATABASE_PORTS, Relayed};
+use crate::sandbox::monitor::Monitor;
 
 /// Closing is not seen, so past these the oldest are forgotten.
 const MAX_SOCKETS: usize = 20_000;
@@ -58,6 +60,7 @@ pub struct Sockets {
     listeners: BTreeMap<u16, Listener>,
     ports: std::iter::Cycle<std::ops::Range<u16>>,
     network: mpsc::Sender<Relayed>,
+    monitor: Option<Arc<dyn Monitor>>,
 }
 
 fn pair(kind: SocketType) -> Result<Pair> {
@@ -75,9 +78,13 @@ fn in_family_of(own: SocketAddr, ip: IpAddr) -> IpAddr {
 }
 
 impl Sockets {
-    pub fn new(network: mpsc::Sender<Relayed>) -> Self {
+    pub fn new(network: mpsc::Sender<Relayed>, monitor: Option<Arc<dyn Monitor>>) -> Self {
         let (all, unconnected, listeners) = Default::default();
-        Self { all, unconnected, listeners, ports: FREE_PORTS.cycle(), network }
+        Self { all, unconnected, listeners, ports: FREE_PORTS.cycle(), network, monitor }
+    }
+
+    pub fn ports(&self) -> Vec<u16> {
+        self.listeners.keys().copied().collect()
     }
 
     /// `None` for a call that is not about sockets.
@@ -157,8 +164,13 @@ impl Sockets {
             let (ip, port) = (peer.ip().to_canonical(), peer.port());
             let is_local = ip.is_loopback() || ip.is_unspecified();
             let is_own = is_local && self.listeners.contains_key(&port);
-            if is_local && !is_own && port != CATCH_ALL_PORT && !DATABASE_PORTS.contains(&port) {
-                return Err(Errno::CONNREFUSED);
+            let is_open = is_own
+                || match &self.monitor {
+                    Some(monitor) => monitor.may_connect((ip, port).into()),
+                    None => !is_local || port == CATCH_ALL_PORT || DATABASE_PORTS.contains(&port),
+                };
+            if !is_open {
+                return Err(if is_local { Errno::CONNREFUSED } else { Errno::ACCESS });
             }
             let far = self.unconnected.remove(&inode).ok_or(Errno::ISCONN)?.far;
             match is_own {

@@ -2,23 +2,18 @@
 
 mod probes;
 
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::os::linux::net::SocketAddrExt;
 use std::time::Duration;
 
-use tokio::net::UnixListener;
 use tokio::task::JoinSet;
 use url::Url;
 
 use super::Instance;
-use crate::client::http::{self, Options};
+use crate::client::http::{self, Options, USUAL_PATHS};
 use crate::client::{Client, Failure};
 use crate::model::endpoint::Transport;
 use crate::sandbox::Dialer;
 
-const USUAL_PATHS: &[&str] =
-    &["/mcp", "/sse", "/", "/api/mcp", "/v1/mcp", "/mcp/sse", "/mcp/v1", "/message", "/stream"];
 const POLL_PERIOD: Duration = Duration::from_millis(10);
 /// A stdio server may open a port for something else just before it answers.
 const STDIO_HEAD_START: Duration = Duration::from_millis(100);
@@ -70,7 +65,7 @@ async fn try_paths(
     let address =
         SocketAddr::new(if listens_on.ip().is_unspecified() { loopback } else { listens_on.ip() }, listens_on.port());
     let malformed = |error: &dyn std::error::Error| Failure::Malformed(error.to_string());
-    let (socket, bridge) = bridge(dialer.clone(), address).map_err(|error| malformed(&error))?;
+    let (socket, bridge) = dialer.bridge(address).map_err(|error| malformed(&error))?;
     let mut url = Url::parse(&format!("http://localhost:{}", address.port())).map_err(|error| malformed(&error))?;
     url.set_query(settings.url.as_ref().and_then(Url::query));
     let origin = http::Endpoint::new(url.clone(), &Options { unix_socket: Some(socket), ..settings.http.clone() })?;
@@ -88,25 +83,4 @@ async fn try_paths(
         }
     }
     Err(first_failure.unwrap_or(Failure::Closed))
-}
-
-/// The HTTP client cannot connect into a network namespace, so a unix socket forwards to `address` there.
-fn bridge(dialer: Dialer, address: SocketAddr) -> io::Result<(String, JoinSet<()>)> {
-    let name = format!("mcp-behave-{:x}", rand::random::<u128>());
-    let listener =
-        std::os::unix::net::UnixListener::bind_addr(&std::os::unix::net::SocketAddr::from_abstract_name(&name)?)?;
-    listener.set_nonblocking(true)?;
-    let listener = UnixListener::from_std(listener)?;
-    let mut task = JoinSet::new();
-    task.spawn(async move {
-        let mut copies = JoinSet::new();
-        while let Ok((mut client, _)) = listener.accept().await {
-            let is_ours = client.peer_cred().is_ok_and(|peer| peer.pid() == Some(std::process::id() as i32));
-            if is_ours && let Ok(mut server) = dialer.connect(address).await {
-                copies.spawn(async move { tokio::io::copy_bidirectional(&mut client, &mut server).await });
-            }
-            while copies.try_join_next().is_some() {}
-        }
-    });
-    Ok((format!("\0{name}"), task))
 }

@@ -128,9 +128,10 @@ pub fn plan(
         programs: vec![Program { path: text(&program), script }],
         variables,
         clock: None,
+        guard: None,
     };
     let gaps = masks.gap().into_iter().chain(volumes.gaps.clone()).collect();
-    Ok(SandboxPlan { config, surroundings, gaps, masked_secrets: secrets, browser: None })
+    Ok(SandboxPlan { config, surroundings, gaps, masked_secrets: secrets, browser: None, monitor: None })
 }
 
 /// The variables that the user gives, the decoys among them, and the real secrets that those replace.

@@ -31,10 +31,10 @@ pub fn plan(host: &Host, request: &Request, container: &Container) -> Result<Vol
         container.volumes.iter().map(|volume| (volume.clone(), is_users(volume))).collect();
     for path in &request.expose {
         let real = host_paths::exposable(host, path)?;
-        all.push((Volume { target: text(&real), source: Some(real) }, true));
+        all.push((Volume { target: text(&real), source: Some(real), is_read_only: false }, true));
     }
     let mut volumes = Volumes::default();
-    for (Volume { source, target }, is_users) in all {
+    for (Volume { source, target, .. }, is_users) in all {
         let place = resolve_in(&container.root, Path::new(&target)).ok();
         let place = place.filter(|place| place.parent().is_some() && !is_in_any(place, KERNEL_FOLDERS));
         let reason = match (&source, &place) {
