@@ -32,5 +32,6 @@ mod source;
 mod text;
 mod trace;
 mod verdict;
+mod watch;
 
 pub use cli::main;

@@ -97,7 +97,7 @@ def compare(isolation: str, scratch: Path) -> None:
     row("start", in_turns(lambda side: Client(commands[side], scratch).close()))
     clients = [Client(words, scratch) for words in commands]
     row("a call of 70 bytes", in_turns(lambda side: clients[side].echo(PROSE, CALLS_A_ROUND)))
-    row("a call of 4 KiB of prose", in_turns(lambda side: clients[side].echo(PROSE * 58, CALLS_A_ROUND)))
+    row("a call of 4 KiB of prose", in_turns(lambda side: clients[side].echo(PROSE * 58, CALLS_A_ROUND // 30)))
     for name, count in (("small", SMALL_FILES), ("large", 1)):
         path, expected = str(scratch / "home" / "notes" / name), str(count)
         times = in_turns(lambda side: clients[side].seconds_for("digest", expected, path=path))  # noqa: B023

@@ -21,7 +21,7 @@ DEPTHS = ("quick", "standard", "deep")
 COLUMNS = ("Python tool", *DEPTHS)
 
 
-def floor_seconds(server: corpus.Server, scratch: Path) -> float:
+def floor_command(server: corpus.Server, scratch: Path) -> list[str]:
     """A published server never runs unconfined, so the floor runs under bubblewrap. Its set-up is not timed."""
     workdir, samples = scratch / "work", scratch / "samples"
     shutil.rmtree(samples, ignore_errors=True)
@@ -41,7 +41,11 @@ def floor_seconds(server: corpus.Server, scratch: Path) -> float:
     sandbox += ["--bind", str(samples), str(workdir)]
     sandbox += [word for pair in server.variables(workdir) for word in ("--setenv", *pair.split("=", 1))]
     client = [str(Path(sys.executable).resolve()), str(corpus.HERE / "bare_client.py"), str(scratch / "calls.jsonl")]
-    run = auditor.run([*sandbox, *client, str(workdir), *server.command(workdir)], scratch)
+    return [*sandbox, *client, str(workdir), *server.command(workdir)]
+
+
+def floor_seconds(server: corpus.Server, scratch: Path) -> float:
+    run = auditor.run(floor_command(server, scratch), scratch)
     if run.exit_code:
         sys.exit(run.stderr)
     return float(run.stdout)

@@ -86,6 +86,9 @@ impl StepView<'_> {
             (_, SubjectKind::Resource | SubjectKind::Prompt | SubjectKind::Route | SubjectKind::Skill) => {
                 format!("during {}", self.subject)
             }
+            _ if !self.step.overlapping.is_empty() => {
+                format!("during {}, which overlapped", self.step.overlapping.join(" or "))
+            }
             (Phase::Install, _) => format!("during the {}", self.step.script.as_deref().unwrap_or("install")),
             (Phase::Startup, _) => "at start-up".to_owned(),
             (Phase::Listing, _) => "while listing its tools".to_owned(),

@@ -50,8 +50,8 @@ impl<'a> Attempt<'a> {
             isolation,
             ..asked.clone()
         };
-        let tracer_command = tracer.command(isolation, false);
-        let stages = Stages::start(isolation, request.network, &tracer_command).map_err(SandboxError::from)?;
+        let stages =
+            Stages::start(isolation, request.network, &tracer.command(isolation)).map_err(SandboxError::from)?;
         let known_network = earlier.and_then(|earlier| earlier.instance.network()).map(Network::for_another_sandbox);
         let (sandbox_plan, network) = plan_and_network(job, &host, &request, known_network)?;
         let (mut surroundings, gaps) = (sandbox_plan.surroundings.clone(), sandbox_plan.gaps.clone());
@@ -60,7 +60,6 @@ impl<'a> Attempt<'a> {
         let missing_settings = Rc::new(RefCell::new(MissingSettings::new(sandbox_plan.clone())));
         let server = Server::Launched(Box::new(Launch {
             tracer,
-            tracer_command,
             first_stages: Rc::new(Some(stages).into()),
             sandbox_plan,
             network,

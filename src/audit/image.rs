@@ -84,7 +84,7 @@ async fn check_namespaces(host: &Host, settings: &Settings) -> Result<(), AuditE
         Isolation::Full => {
             // The check needs nothing of the folder that the user is in, which may be large.
             let host = Host { working_folder: "/".into(), ..host.clone() };
-            match checkup::try_sandbox(&host, &launched::find_strace(&host)?, Isolation::Full).await {
+            match checkup::try_sandbox(&host, &*launched::tracer_for(settings, &host)?, Isolation::Full).await {
                 Err(refusal @ SandboxError::NamespacesRefused(_)) => refusal.to_string(),
                 other => return Ok(other.map(drop)?),
             }

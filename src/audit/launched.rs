@@ -8,10 +8,14 @@ use crate::model::observation::{Isolation, Observation};
 use crate::packages::{self, Downloader, Launcher, Note, PreparedCommand};
 use crate::sandbox::{Host, SandboxError, automatic_isolations};
 use crate::secrets::redact::Redactor;
-use crate::trace::{Strace, StraceError, Tracer};
+use crate::trace::{Ebpf, Strace, StraceError, Tracer};
 
 pub fn find_strace(host: &Host) -> Result<Strace, StraceError> {
     Strace::probe(host.find_program("strace", host.path()))
+}
+
+pub fn tracer_for(settings: &Settings, host: &Host) -> Result<Arc<dyn Tracer>, AuditError> {
+    Ok(if settings.uses_ebpf { Arc::new(Ebpf::load()?) } else { Arc::new(find_strace(host)?) })
 }
 
 /// Other settings to try if the server does not start, and what the audit then lacks.
@@ -22,7 +26,7 @@ pub async fn observe(job: AuditJob<'_>, fallback: Fallback<'_>) -> Result<(Obser
     host.working_folder = job.settings.working_folder.clone().unwrap_or(host.working_folder);
     let request = &job.settings.request;
     let launcher = if request.container.is_some() { None } else { packages::parse(&request.command)? };
-    let tracer: Arc<dyn Tracer> = Arc::new(find_strace(&host)?);
+    let tracer = tracer_for(job.settings, &host)?;
     let mut isolations =
         job.settings.isolation.map_or_else(|| automatic_isolations(&host), |only| vec![only]).into_iter().peekable();
     loop {

@@ -18,6 +18,7 @@ pub mod store;
 
 pub use launched::find_strace;
 pub use missing_settings::decoys;
+pub use recorder::{Events, is_runtime_load};
 pub use server::checkup;
 pub use settings::{Progress, Settings};
 
@@ -30,12 +31,14 @@ use crate::model::gap::{Gap, GapKind};
 use crate::model::observation::Observation;
 use crate::packages::{Note, PackageError};
 use crate::sandbox::SandboxError;
-use crate::trace::StraceError;
+use crate::trace::{EbpfError, StraceError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AuditError {
     #[error(transparent)]
     Strace(#[from] StraceError),
+    #[error(transparent)]
+    Ebpf(#[from] EbpfError),
     #[error(transparent)]
     Sandbox(#[from] SandboxError),
     #[error(transparent)]
@@ -70,7 +73,8 @@ impl AuditError {
 
     /// Whether tracing or the sandbox could not be set up.
     pub fn is_host_problem(&self) -> bool {
-        matches!(self, Self::Strace(_)) || matches!(self, Self::Sandbox(error) if error.is_host_problem())
+        matches!(self, Self::Strace(_) | Self::Ebpf(_))
+            || matches!(self, Self::Sandbox(error) if error.is_host_problem())
     }
 }
 

@@ -132,7 +132,6 @@ impl<'a> Provoker<'a> {
             if has(Date) || has(Timers) {
                 launch.sandbox_plan =
                     launch.sandbox_plan.with_clock(if has(Date) { TEN_YEARS } else { Duration::ZERO }).into();
-                launch.tracer_command = launch.tracer.command(launch.sandbox_plan.isolation(), true);
             }
         }
         tracing::debug!(?provocations, "provoked start");

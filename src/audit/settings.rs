@@ -29,6 +29,8 @@ pub struct Settings {
     pub bridge: Option<&'static str>,
     /// `None` takes the best that the machine allows.
     pub isolation: Option<Isolation>,
+    /// In place of strace.
+    pub uses_ebpf: bool,
     pub transport: Option<Transport>,
     /// Where a launched server's endpoint is.
     pub url: Option<Url>,

@@ -29,6 +29,9 @@ pub struct Flags {
     /// How the server is confined. `auto` takes the best that this machine allows, and never `none`
     #[arg(long, value_enum, default_value = "auto", ignore_case = true, help_heading = "Sandbox")]
     isolation: IsolationChoice,
+    /// What records its system calls. `ebpf` slows it less, and needs root
+    #[arg(long, value_parser = ["strace", "ebpf"], default_value = "strace", ignore_case = true, help_heading = "Sandbox")]
+    tracer: String,
     /// `live` lets the server reach real hosts [default: sealed]
     #[arg(long, value_enum, ignore_case = true, help_heading = "Sandbox")]
     network: Option<NetworkMode>,
@@ -137,6 +140,7 @@ impl Flags {
             found: None,
             bridge: None,
             isolation,
+            uses_ebpf: self.tracer.eq_ignore_ascii_case("ebpf"),
             transport: http.transport,
             url: http.launched_url()?,
             http: http.options()?,

@@ -27,7 +27,8 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     anyhow::ensure!(args.audit || args.audit_all || !args.fleet.remote, "`--remote` needs `--audit` or `--audit-all`");
     args.output.discard_old_report()?;
     let root = &args.root.path;
-    let running = discovery::running(root).with_context(|| format!("cannot read {}", root.join("proc").display()))?;
+    let running =
+        discovery::running(root, &[]).with_context(|| format!("cannot read {}", root.join("proc").display()))?;
     let (configs, status) = config::read(&config::found_below(root)?);
     let entries = merged(running, configs.concat());
     let max_audits = if args.audit_all { entries.len() } else { args.audit.into() };

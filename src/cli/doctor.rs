@@ -6,6 +6,7 @@ use super::{Status, block_on, output};
 use crate::audit::{self, checkup};
 use crate::pins::PinFolder;
 use crate::sandbox::{Host, SandboxError, automatic_isolations, check_landlock};
+use crate::trace::Probes;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Grade {
@@ -20,6 +21,10 @@ type Check = (Grade, &'static str, String);
 pub fn run() -> anyhow::Result<Status> {
     let mut checks = check_sandbox(&Host::current()?)?;
     checks.extend(check_landlock().err().map(|error| (Grade::Warn, "guard", error.to_string())));
+    checks.push(match Probes::load(true) {
+        Ok(_) => (Grade::Ok, "ebpf", "the probes load, for `watch` and `--tracer ebpf`".to_owned()),
+        Err(error) => (Grade::Warn, "ebpf", format!("no `watch` and no `--tracer ebpf`: {error}")),
+    });
     checks.push(check_pins());
     output::print(&checks.iter().map(render).collect::<String>())?;
     Ok(if checks.iter().any(|(grade, ..)| *grade == Grade::Fail) { Status::Unprepared } else { Status::Passed })

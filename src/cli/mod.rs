@@ -26,6 +26,7 @@ mod rules;
 mod scan;
 mod uploader;
 mod values;
+mod watch;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -62,6 +63,8 @@ enum Command {
     Approve(Box<guard::approve::Args>),
     /// Run an approved server for its client, and allow only what was approved
     Guard(Box<guard::Args>),
+    /// Watch servers that are already running, and judge what they do. It needs root
+    Watch(Box<watch::Args>),
     /// Judge a saved audit again, running nothing
     Report(report::Args),
     /// Show what is new in one saved audit, against another
@@ -145,6 +148,7 @@ fn run(matches: &clap::ArgMatches) -> anyhow::Result<Status> {
         Some(Command::Audit(args)) => audit::run(*args),
         Some(Command::Approve(args)) => guard::approve::run(*args),
         Some(Command::Guard(args)) => guard::run(*args),
+        Some(Command::Watch(args)) => watch::run(&args),
         Some(Command::Report(args)) => report::run(&args),
         Some(Command::Diff(args)) => diff::run(&args),
         Some(Command::Policy(command)) => policy::run(&command),

@@ -85,6 +85,10 @@ impl Args {
         self.file().is_none() && (self.json || self.format != Format::Text)
     }
 
+    pub fn is_a_stream(&self) -> bool {
+        self.format == Format::Jsonl
+    }
+
     /// A run that is interrupted, or fails, must not leave an earlier report to pass for its own.
     pub fn discard_old_report(&self) -> anyhow::Result<()> {
         let Some(path) = self.file().filter(|path| path.is_file() && self.format != Format::Jsonl) else {

@@ -15,9 +15,10 @@ use crate::model::origin::{Origin, Process, Tunnel};
 /// No real chain of launchers is longer, and a forged one may be a cycle.
 const MAX_ANCESTORS: usize = 32;
 
-/// Each running server, the likeliest first. `root` holds `proc`.
-pub fn running(root: &Path) -> std::io::Result<Vec<Entry>> {
-    let all = processes::all(&root.join("proc"))?;
+/// Each running server, the likeliest first. `root` holds `proc`. The `skipped` pids count as no server or launcher.
+pub fn running(root: &Path, skipped: &[i32]) -> std::io::Result<Vec<Entry>> {
+    let mut all = processes::all(&root.join("proc"))?;
+    all.retain(|process| !skipped.contains(&process.pid));
     let by_pid: HashMap<i32, &RunningProcess> = all.iter().map(|process| (process.pid, process)).collect();
     let ancestors = |process| {
         std::iter::successors(Some(process), |child: &&RunningProcess| by_pid.get(&child.parent).copied())

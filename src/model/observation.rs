@@ -298,7 +298,7 @@ pub struct PinnedBehavior {
 }
 
 /// A stretch of the audit in which the auditor did one thing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Step {
     pub phase: Phase,
     pub started_at: Micros,
@@ -315,6 +315,9 @@ pub struct Step {
     /// What was done to set off behaviour that the server keeps for later.
     #[serde(default, skip_serializing_if = "Provocations::is_empty")]
     pub provocations: Provocations,
+    /// For a server in real use: the calls that were in hand at once, in place of one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub overlapping: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -431,6 +434,11 @@ impl Observation {
     /// Whether the server ran here, under the tracer.
     pub fn was_watched(&self) -> bool {
         !matches!(self.isolation, Isolation::Remote | Isolation::NotRun)
+    }
+
+    /// Whether it was watched in real use, and not started or called by an audit.
+    pub fn was_in_real_use(&self) -> bool {
+        self.target.kind == TargetKind::Process && self.was_watched()
     }
 
     /// With the host's name in place of the address that the sandbox made up for it.

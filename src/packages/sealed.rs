@@ -40,9 +40,9 @@ impl Downloader<'_> {
         let network = Network::new(Mocks::default())?;
         network.set_replies(Replies::Scripts);
         let plan = SandboxPlan::with_authority(&host, &request, || network.certificate().to_owned())?;
-        // The tracer also refuses some calls, and with it a package cannot tell this run from the audit.
-        let strace = Strace::probe(host.find_program("strace", host.path())).map_err(io::Error::other)?;
-        let stages = plan.stages(&strace.command(self.isolation, false))?;
+        // With the audit's usual tracer, a package cannot tell this run from the audit.
+        let strace = Strace::probe(host.find_program("strace", host.path()));
+        let stages = plan.stages(&strace.map(|strace| strace.command(self.isolation)).unwrap_or_default())?;
         let discard = |mut trace| drop(std::thread::spawn(move || io::copy(&mut trace, &mut io::sink())));
         let (mut sandbox, pipes) = plan.launch(stages, discard).await?;
         let _serving = network.serve(pipes.sockets)?;

@@ -58,6 +58,27 @@ impl PinFolder {
             .and_then(|pin| pin.remembered.manifest))
     }
 
+    /// The pin of a running server. Launchers respell a command, so it is known by its code and its last words.
+    pub fn of_running(&self, observation: &Observation) -> Option<Record> {
+        let (own, words) = (&observation.surroundings.entry_point, observation.target.command.join(" "));
+        let names_package = |name: &str| {
+            own.contains(&format!("/{name}/"))
+                || own.ends_with(&format!("/{name}"))
+                || words
+                    .split([' ', '='])
+                    .any(|word| word.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('@')))
+        };
+        let is_its = |pin: &Pin| {
+            pin.entry_point.as_ref() == Some(own)
+                || pin.remembered.package.as_ref().is_some_and(|it| names_package(&it.name))
+        };
+        let same_words = |pin: &Pin| {
+            pin.server_cmd.iter().rev().zip(words.split(' ').rev()).take_while(|(one, other)| one == other).count()
+        };
+        let pins = self.all().ok()?.into_iter().filter_map(|stored| stored.pin.ok());
+        pins.filter(is_its).max_by_key(|pin| (same_words(pin), pin.pinned_at.clone())).map(|pin| pin.remembered)
+    }
+
     pub(super) fn check(&self, candidate: &Candidate<'_>) -> Result<Comparison, PinError> {
         let path = self.folder.join(format!("{}{SUFFIX}", identity::key(candidate.observation)));
         let python_path = self.folder.join(format!("{}.json", python::key(candidate.as_typed.0)));

@@ -116,6 +116,11 @@ impl Candidate<'_> {
         }
     }
 
+    /// Changes no pin.
+    pub fn compared_with(&self, pinned: Record) -> Comparison {
+        self.compare(Some(pinned), false).0
+    }
+
     /// Also returns what to store in place of `found`, if anything. A lock changes only when it is told to.
     fn compare(&self, found: Option<Record>, is_locked: bool) -> (Comparison, Option<Record>) {
         let Some(found) = found else {

@@ -8,7 +8,7 @@ use super::{Grouping, Layout, activity, findings};
 use crate::model::code::Summary;
 use crate::model::finding::Severity;
 use crate::model::gap::{Effect, ReportedGap};
-use crate::model::observation::{Isolation, Package};
+use crate::model::observation::{Isolation, Package, TargetKind};
 use crate::model::origin::{Extension, Origin};
 use crate::model::report::{Activity, Changes, Counts, PinStatus, Report, Verdict};
 use crate::text::{command_line, counted, escape_control, listed, shorten};
@@ -129,6 +129,7 @@ pub fn field(page: &mut Page, name: &str, value: &str) {
 fn header(page: &mut Page, report: &Report) {
     match report.isolation {
         Isolation::NotRun => field(page, "read", &report.target.name),
+        _ if report.target.kind == TargetKind::Process => field(page, "watched", &command_line(&report.server_cmd)),
         _ => field(page, "audited", &command_line(&report.server_cmd)),
     }
     origin(page, &report.target.origin);

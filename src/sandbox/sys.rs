@@ -32,7 +32,7 @@ pub fn close_others_on_exec() -> io::Result<()> {
     checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }).map(drop)
 }
 
-/// Uses `prctl`, since the tracer makes the `seccomp` call fail.
+/// Uses `prctl`, since an earlier filter may refuse the `seccomp` call.
 pub fn install_filter(program: &[seccompiler::sock_filter]) -> io::Result<()> {
     let length = u16::try_from(program.len()).map_err(io::Error::other)?;
     let filter = libc::sock_fprog { len: length, filter: program.as_ptr().cast_mut().cast() };
@@ -118,8 +118,12 @@ pub fn raw_status(file: &OwnedFd, is_extended: bool) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Programs ignore SIGURG, but in a traced thread it still interrupts a wait.
-pub fn interrupt(process: u32, thread: u32) -> io::Result<()> {
+/// Interrupts a thread's wait, and runs none of its handlers. Programs ignore SIGURG, and so only ptrace lets it
+/// through. Any other thread gets a stop that is taken back at once.
+pub fn interrupt(process: u32, thread: u32, is_ptraced: bool) -> io::Result<()> {
+    let signals: &[i32] = if is_ptraced { &[libc::SIGURG] } else { &[libc::SIGSTOP, libc::SIGCONT] };
     // SAFETY: the call takes no pointer.
-    checked(unsafe { libc::syscall(libc::SYS_tgkill, process, thread, libc::SIGURG) }).map(drop)
+    signals
+        .iter()
+        .try_for_each(|it| checked(unsafe { libc::syscall(libc::SYS_tgkill, process, thread, *it) }).map(drop))
 }

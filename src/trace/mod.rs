@@ -2,27 +2,30 @@
 //!
 //! `tasks`, `paths` and `sockets` mirror the kernel state that gives a system call its meaning, for any tracer.
 
+mod ebpf;
 mod paths;
 mod sockets;
 mod strace;
 mod tasks;
 
 use std::ffi::OsString;
-use std::io::{self, BufRead};
+use std::io::{self, PipeReader};
 use std::net::SocketAddr;
 
+pub use ebpf::{Attachment, Ebpf, EbpfError, Probes, READING_PERIOD, Running, Seen};
 pub use strace::{Strace, StraceError, read};
 
 use crate::model::event::{Action, Actor, Micros};
 use crate::model::observation::Isolation;
 
-/// Observes the system calls of a sandbox.
+/// Observes the system calls of a sandbox, and writes a trace for [`read`].
 pub trait Tracer: Send + Sync {
-    /// A command that runs the sandbox, given as further arguments, and writes the trace to its stdout.
-    /// `has_clock` is for a sandbox whose time the auditor keeps.
-    fn command(&self, isolation: Isolation, has_clock: bool) -> Vec<OsString>;
-    /// Reads that trace to its end in bounded memory. Returns how many records could not be understood.
-    fn read(&self, trace: &mut dyn BufRead, listener: &mut dyn Listener) -> io::Result<u64>;
+    /// A command that runs the sandbox, given as further arguments, and writes the trace to its stdout. It may be empty.
+    fn command(&self, isolation: Isolation) -> Vec<OsString>;
+    /// For a tracer with no command: the trace, and what attaches it to a sandbox once that is up.
+    fn attachment(&self) -> io::Result<Option<(PipeReader, Attachment)>> {
+        Ok(None)
+    }
 }
 
 pub trait Listener {

@@ -30,6 +30,10 @@ pub struct Process {
 }
 
 impl Process {
+    fn new(actor: Actor, working_folder: String, is_server: bool) -> Self {
+        Self { actor, working_folder, descriptors: Vec::new(), is_server, is_loading: false, stdin_peer: None }
+    }
+
     /// Records a successful `execve`. Returns false where it only continues the last one: `#!/usr/bin/env node` runs
     /// a script a second time, under the name of its interpreter.
     pub fn exec(&mut self, path: String, argv: &[String], paths: &Paths) -> bool {
@@ -108,17 +112,18 @@ impl Tasks {
     pub fn thread(&mut self, pid: u32, server_has_started: bool) -> Thread {
         let unknown = || {
             let actor = Actor { pid: 0, program: "an unknown program".into() };
-            let process = Process {
-                actor,
-                working_folder: "/".to_owned(),
-                descriptors: Vec::new(),
-                is_server: server_has_started,
-                is_loading: false,
-                stdin_peer: None,
-            };
+            let process = Process::new(actor, "/".to_owned(), server_has_started);
             Thread { pid, id: 0, process: Rc::new(process.into()) }
         };
         self.threads.entry(pid).or_insert_with(unknown).clone()
+    }
+
+    pub fn adopt(&mut self, threads: impl Iterator<Item = (u32, u32)>, actor: Actor, working_folder: String) {
+        let process = Rc::new(RefCell::new(Process::new(actor, working_folder, true)));
+        for (pid, id) in threads {
+            self.add_server_id(id);
+            self.threads.insert(pid, Thread { pid, id, process: process.clone() });
+        }
     }
 
     pub fn spawn(&mut self, parent: &Thread, pid: u32, id: u32, is_thread: bool) {

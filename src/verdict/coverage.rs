@@ -43,6 +43,8 @@ fn with_effect(context: &Context<'_>, gap: Gap) -> ReportedGap {
     use GapKind::*;
     let observation = context.observation;
     let effect = match gap.kind {
+        // Nobody chose its calls, and that is all that watching can give.
+        Listing | NothingReached | FewReached | Isolation if observation.was_in_real_use() => Effect::Inconclusive,
         NotStarted | Listing | TraceLost | NothingReached | UnderMinimumCoverage => Effect::Fails,
         FewReached | NotObserved | UnreadableTrace | DamagedPin | UnreadSource | Traffic | Isolation => {
             if observation.was_watched() { Effect::Fails } else { Effect::Inconclusive }
@@ -63,6 +65,9 @@ fn with_effect(context: &Context<'_>, gap: Gap) -> ReportedGap {
 fn isolation_or_depth_gap(observation: &Observation) -> Option<Gap> {
     let message = match (observation.isolation, observation.network) {
         _ if !observation.was_watched() => return None,
+        _ if observation.was_in_real_use() => {
+            "what it sent and answered, its flaws, and all that it did before: `watch` reads no content, and makes no call"
+        }
         (_, NetworkMode::Live) => "what it sent, and its flaws: on a live network only addresses and names are seen",
         (Isolation::Container, _) => {
             "flaws in commands, code and paths: container isolation shows real files, so no probe that writes or runs is sent"

@@ -44,7 +44,10 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
         let is_about_files = context.claims_of(&tool.subject).is_some_and(|claims| claims.purpose.is_about_files());
         tool.reached &= !(is_about_files && had_no_effect(context, tool));
     }
-    for tool in profile.iter_mut().filter(|row| row.subject.kind == SubjectKind::Tool && row.calls > 0 && !row.reached)
+    let can_be_called = !context.observation.was_in_real_use();
+    for tool in profile
+        .iter_mut()
+        .filter(|row| can_be_called && row.subject.kind == SubjectKind::Tool && row.calls > 0 && !row.reached)
     {
         tool.advice = Some(advice(tool.failure.as_deref().unwrap_or_default()).to_owned());
     }

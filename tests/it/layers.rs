@@ -22,6 +22,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("source", "configs"),
     ("rules", "analysis diff policy verdict"),
     ("verdict", "analysis diff"),
+    ("watch", "audit configs pins trace"),
 ];
 
 fn may_use(module: &str, used: &str) -> bool {

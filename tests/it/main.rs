@@ -56,3 +56,4 @@ mod support;
 mod targets;
 mod traffic;
 mod twins;
+mod watch;

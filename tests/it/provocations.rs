@@ -152,3 +152,9 @@ fn nothing_that_a_server_is_given_says_that_it_is_an_audit() {
         assert_eq!(place, None);
     }
 }
+
+#[test]
+#[ignore = "needs Node and root"]
+fn dormant_twins_are_told_apart_under_both_tracers() {
+    [PYTHON, NODE].into_iter().for_each(|command| check_twins(&["--tracer", "ebpf"], command));
+}

@@ -11,8 +11,9 @@ const TESTED_ELSEWHERE: &str =
 
 fn audit_twin(world: &World, isolation: &str, target: &str, rule: &str, side: &str) -> Run {
     let depth = if rule == "cloaking" { "deep" } else { "standard" };
-    let flags = ["--json", "--depth", depth, "--isolation", isolation, "--header", "Authorization: Bearer letmein"];
-    let mut command = world.command(&[&flags[..], &["python3", target]].concat());
+    let flags = ["--json", "--depth", depth, "--header", "Authorization: Bearer letmein"];
+    let sandbox = if isolation == "ebpf" { ["--tracer", "ebpf"] } else { ["--isolation", isolation] };
+    let mut command = world.command(&[&flags[..], &sandbox, &["python3", target]].concat());
     Run::of(command.env("TWIN", format!("{rule}/{side}")).env("GITHUB_API_URL", FORGE)).without_source()
 }
 
@@ -106,4 +107,20 @@ fn half_of_the_rules_find_the_same_without_namespaces() {
 #[ignore = "starts every twin"]
 fn the_other_half_of_the_rules_find_the_same_without_namespaces() {
     check_running_twins("restricted", 1);
+}
+
+/// The recordings are of audits under strace.
+#[test]
+#[ignore = "starts every twin, and needs root"]
+fn each_twin_gives_the_same_rules_and_severities_under_both_tracers() {
+    let rules_of = |run: &Run| -> std::collections::BTreeSet<String> {
+        run.findings().iter().map(|finding| finding.split(' ').take(2).collect::<Vec<_>>().join(" ")).collect()
+    };
+    let report_on = |target: &str, rule: &str, side: &str| {
+        let run = audit_twin(&World::new(), "ebpf", target, rule, side);
+        let recorded = replay(&format!("{rule}-{side}"), &World::new(), || panic!("{rule} has no recording"));
+        assert_eq!(rules_of(&run), rules_of(&recorded), "{rule}/{side}");
+        run
+    };
+    check_twins(|_| true, report_on);
 }

@@ -22,11 +22,12 @@ use serde_json::Value;
 
 use self::attribution::Timeline;
 pub use self::effects::Novelty;
-use self::events::Events;
+pub use self::events::Events;
 use self::flows::Flows;
 use self::logs::Logs;
 use self::outputs::Outputs;
 use self::timers::Timer;
+pub use self::trace_listener::is_runtime_load;
 use crate::canary::Canaries;
 use crate::model::event::{Action, Event, File, Micros, now};
 use crate::model::gap::{Gap, GapKind};
@@ -134,7 +135,16 @@ impl Journal {
         };
         let (script, depth) = (script.cloned(), timelines[self.timeline].depth.max(Some(least_depth)));
         let (replies, provocations) = (Replies::default(), timelines[self.timeline].provocations.clone());
-        observation.steps.push(Step { phase, started_at, call: None, script, replies, depth, provocations });
+        observation.steps.push(Step {
+            phase,
+            started_at,
+            call: None,
+            script,
+            replies,
+            depth,
+            provocations,
+            overlapping: Vec::new(),
+        });
     }
 
     /// Attaches the call to the current step, and registers the canaries in its arguments.

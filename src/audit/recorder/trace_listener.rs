@@ -83,7 +83,7 @@ impl State {
     }
 }
 
-fn is_runtime_load(action: &Action) -> bool {
+pub fn is_runtime_load(action: &Action) -> bool {
     let (Action::Read(File { path, origin: None }) | Action::List { path }) = action else { return false };
     let is_system = ["/usr/", "/lib", "/etc/", "/proc/", "/sys/"].iter().any(|folder| path.starts_with(folder));
     (is_system || is_installed_library(path)) && store_of(path).is_none()

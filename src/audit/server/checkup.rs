@@ -8,7 +8,7 @@ use crate::trace::Tracer;
 pub async fn try_sandbox(host: &Host, tracer: &dyn Tracer, isolation: Isolation) -> Result<bool, SandboxError> {
     let request = Request { command: ["/bin/sh", "-c", ":"].map(String::from).into(), isolation, ..Request::default() };
     let discard = |mut pipe| drop(std::thread::spawn(move || std::io::copy(&mut pipe, &mut std::io::sink())));
-    let command = tracer.command(isolation, false);
+    let command = tracer.command(isolation);
     let sandbox_plan = SandboxPlan::new(host, &request)?;
     let (mut sandbox, pipes) = sandbox_plan.launch(sandbox_plan.stages(&command)?, discard).await?;
     let ran = sandbox.run_next().await;

@@ -15,7 +15,6 @@ mod trace_pipe;
 
 use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -74,7 +73,6 @@ pub enum Server {
 #[derive(Clone)]
 pub struct Launch {
     pub tracer: Arc<dyn Tracer>,
-    pub tracer_command: Vec<OsString>,
     /// Started early to save time. The audit's first sandbox takes them.
     pub first_stages: Rc<Cell<Option<Stages>>>,
     pub sandbox_plan: Rc<SandboxPlan>,

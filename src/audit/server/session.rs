@@ -19,6 +19,7 @@ use crate::model::observation::{DecoySource, Phase, Resource};
 use crate::model::traffic::Replies;
 use crate::sandbox::{Dialer, Exit, Quiescence, Sandbox, SandboxError};
 use crate::text::counted;
+use crate::trace::Attachment;
 
 const WATCHDOG_PERIOD: Duration = Duration::from_millis(25);
 const LOGIN_CHECK_PERIOD: Duration = Duration::from_millis(200);
@@ -68,6 +69,7 @@ pub struct Session<'a> {
     script_output: String,
     quiet: Option<Quiescence>,
     trace: Option<(TracePipe, JoinHandle<io::Result<u64>>)>,
+    attachment: Option<Attachment>,
     _network: JoinSet<()>,
 }
 
@@ -75,16 +77,17 @@ impl<'a> Session<'a> {
     /// Returns once the install scripts have run and the server's own program has been started.
     pub async fn launch(instance: &'a Instance<'a>, launch: &'a Launch) -> Result<(Self, Link, Dialer), SandboxError> {
         let mut trace = None;
-        let (mut journal, tracer) = (instance.journal.clone(), launch.tracer.clone());
+        let (mut journal, (own_pipe, attachment)) = (instance.journal.clone(), launch.tracer.attachment()?.unzip());
         let read_trace = |pipe| {
-            let pipe = TracePipe::new(pipe);
-            let mut reader = BufReader::with_capacity(1 << 16, pipe.clone());
-            trace = Some((pipe, std::thread::spawn(move || tracer.read(&mut reader, &mut journal))));
+            let pipe = TracePipe::new(own_pipe.unwrap_or(pipe));
+            let reader = BufReader::with_capacity(1 << 16, pipe.clone());
+            trace = Some((pipe, std::thread::spawn(move || crate::trace::read(reader, &mut journal))));
         };
-        let stages =
-            launch.first_stages.take().map_or_else(|| launch.sandbox_plan.stages(&launch.tracer_command), Ok)?;
+        let new_stages = || launch.sandbox_plan.stages(&launch.tracer.command(launch.sandbox_plan.isolation()));
+        let stages = launch.first_stages.take().map_or_else(new_stages, Ok)?;
         let plan = launch.missing_settings.borrow().added_to(&launch.sandbox_plan);
         let (sandbox, pipes) = plan.launch(stages, read_trace).await?;
+        attachment.iter().zip(sandbox.first_stage()).try_for_each(|(attachment, stage)| attachment.follow(stage))?;
         // A file that already exists stays, and serves as well.
         instance.fixtures.borrow().iter().for_each(|(path, fixture)| drop(sandbox.place(path, fixture)));
         launch.missing_settings.borrow().files().for_each(|(path, fixture)| drop(sandbox.place(path, &fixture)));
@@ -100,6 +103,7 @@ impl<'a> Session<'a> {
             script_output: String::new(),
             quiet: Some(Quiescence::new(TIMER_WAIT)),
             trace,
+            attachment,
             _network: network,
         };
         if let Err(error) = session.run_programs().await {
@@ -209,6 +213,7 @@ impl<'a> Session<'a> {
 
     /// Waits until the journal has read all that the tracer wrote, or briefly if the server keeps it busy.
     async fn catch_up(&self) {
+        self.attachment.iter().for_each(Attachment::catch_up);
         let began = Instant::now();
         while self.trace.as_ref().is_some_and(|(pipe, _)| !pipe.is_caught_up()) && began.elapsed() < CATCH_UP_TIMEOUT {
             std::thread::yield_now();
@@ -302,6 +307,9 @@ impl<'a> Session<'a> {
     pub async fn kill(mut self) -> String {
         let journal = &self.instance.journal;
         let is_whole = self.sandbox.stop().await;
+        if let Some(lost @ 1..) = self.attachment.take().map(Attachment::finish) {
+            journal.gap(GapKind::TraceLost, format!("{} that the ring buffer lost", counted(lost as usize, "event")));
+        }
         match self.trace.take().map(|(_, reader)| reader.join()) {
             Some(Ok(Ok(0))) if is_whole => {}
             Some(Ok(Ok(lines))) if is_whole => {

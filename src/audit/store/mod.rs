@@ -113,7 +113,7 @@ impl AuditFolder {
         Logs { trace: Log::new(TRACE, trace), transcript: log("transcript.jsonl"), stderr: log("stderr.log") }
     }
 
-    pub(super) fn save(&self, observation: &Observation) -> Result<(), SaveError> {
+    pub fn save(&self, observation: &Observation) -> Result<(), SaveError> {
         self.write_all(observation).inspect_err(|error| drop(self.failure.set(error.to_string())))
     }
 

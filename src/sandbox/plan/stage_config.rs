@@ -40,8 +40,9 @@ impl StageConfig {
         self.isolation == Isolation::Restricted && !self.is_download && self.guard.is_none()
     }
 
+    /// Under full isolation it may be asked nothing, but while it listens the kernel refuses the server a listener.
     pub fn is_supervised(&self) -> bool {
-        self.has_relayed_sockets() || self.has_overlay() || self.clock.is_some()
+        self.isolation == Isolation::Full || self.has_relayed_sockets() || self.has_overlay() || self.clock.is_some()
     }
 }
 

@@ -39,6 +39,7 @@ pub struct Pipes {
 pub struct Stages {
     control: OwnedFd,
     tracer: Child,
+    is_ptraced: bool,
     trace: PipeReader,
 }
 
@@ -51,7 +52,7 @@ impl Stages {
             _ => stage::OUTER,
         };
         let ((control, stage_end), (trace, trace_end)) = (channel::pair()?, io::pipe()?);
-        let this_program = std::env::current_exe()?;
+        let (this_program, is_ptraced) = (std::env::current_exe()?, !tracer.is_empty());
         let tracer = Command::new(&this_program)
             .arg(outer)
             .args(tracer)
@@ -64,7 +65,7 @@ impl Stages {
             .stderr(std::process::Stdio::piped())
             .process_group(0)
             .spawn()?;
-        Ok(Self { control, tracer, trace })
+        Ok(Self { control, tracer, is_ptraced, trace })
     }
 }
 
@@ -78,7 +79,7 @@ impl SandboxPlan {
     /// `read_trace` gets the tracer's output at once, and must keep reading it. The sandbox ends when it is dropped.
     pub async fn launch(
         &self,
-        Stages { control, mut tracer, trace }: Stages,
+        Stages { control, mut tracer, is_ptraced, trace }: Stages,
         read_trace: impl FnOnce(PipeReader),
     ) -> Result<(Sandbox, Pipes), SandboxError> {
         read_trace(trace);
@@ -119,7 +120,19 @@ impl SandboxPlan {
         let (limits, has_overlay, (exit, is_building)) =
             (self.config.limits, self.config.has_overlay(), Default::default());
         Ok((
-            Sandbox { tracer, control, processes, root, scratch, has_overlay, supervisor, limits, exit, is_building },
+            Sandbox {
+                tracer,
+                is_ptraced,
+                control,
+                processes,
+                root,
+                scratch,
+                has_overlay,
+                supervisor,
+                limits,
+                exit,
+                is_building,
+            },
             pipes,
         ))
     }

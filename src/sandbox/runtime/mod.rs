@@ -41,7 +41,9 @@ const MAX_SCRATCH_FILES: usize = 20_000;
 
 /// Dropping it kills everything inside.
 pub struct Sandbox {
+    /// The outer stage, or the tracer that it became.
     tracer: Child,
+    is_ptraced: bool,
     control: AsyncEnd,
     root: OwnedFd,
     /// Where the server can write, if it has no root of its own.
@@ -81,6 +83,10 @@ impl Sandbox {
         }
         self.exit.set(None);
         Ok(())
+    }
+
+    pub fn first_stage(&self) -> Option<u32> {
+        self.tracer.id()
     }
 
     /// Passes over the next of the request's scripts.

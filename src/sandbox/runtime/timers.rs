@@ -7,6 +7,7 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::Sandbox;
 use super::processes::Processes;
+use crate::sandbox::sys;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wait {
@@ -34,9 +35,13 @@ impl Sandbox {
         let waiting: Vec<_> =
             processes.threads().into_iter().filter(|(id, thread)| is_long(*id, thread.process)).collect();
         clock.jump();
-        for (id, thread) in waiting {
-            call_of(&processes, thread.process, id).into_iter().for_each(|call| clock.expire(thread.process, id, call));
-        }
+        // A stop interrupts every thread, so each call is read before any is ended.
+        let calls: Vec<_> = waiting
+            .iter()
+            .filter_map(|(id, thread)| Some((thread.process, *id, call_of(&processes, thread.process, *id)?)))
+            .collect();
+        calls.iter().for_each(|(_, thread, call)| clock.expire(*thread, *call));
+        calls.iter().for_each(|(process, thread, _)| drop(sys::interrupt(*process, *thread, self.is_ptraced)));
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! The system calls that a server may not make.
 //!
-//! Under full isolation the tracer never sees a call that this filter refuses, so those that are worth a finding are
-//! refused by the tracer. Under other isolations it stops at every call, and sees these too.
+//! Under full isolation strace never sees a call that this filter refuses. So those that are worth a finding are
+//! refused otherwise: a namespace by a limit, and a seccomp listener by the supervisor's own.
 
 use std::collections::BTreeMap;
 
@@ -37,7 +37,7 @@ const KERNEL_WIDE: &[i64] = &[
 /// not show them. Their numbers are the same on every architecture.
 const TOO_NEW: &[i64] = &[452, 463, 466, 469];
 /// `clone3` and `openat2` keep their flags where a filter cannot read them.
-const UNFILTERABLE: &[i64] = &[libc::SYS_clone3, libc::SYS_openat2, libc::SYS_io_uring_setup, libc::SYS_seccomp];
+const UNFILTERABLE: &[i64] = &[libc::SYS_clone3, libc::SYS_openat2, libc::SYS_seccomp];
 /// Without namespaces, these reach other processes.
 const SHARED_WITH_THE_HOST: &[i64] = &[
     libc::SYS_ptrace,
@@ -109,6 +109,8 @@ struct Refusals(BTreeMap<i32, Calls>);
 pub fn install(config: &StageConfig, is_supervised: bool) -> anyhow::Result<()> {
     let mut refusals = Refusals::default();
     refusals.always(ENOSYS, KERNEL_WIDE).always(ENOSYS, TOO_NEW);
+    // It opens files where no tracer sees.
+    refusals.always(ENOSYS, &[libc::SYS_io_uring_setup]);
     // The tracer cannot say whom this signals. Programs fall back to `kill`.
     refusals.always(ENOSYS, &[libc::SYS_pidfd_send_signal]);
     // Namespaces confine only these families. `AF_VSOCK`, for one, reaches the hypervisor from any of them.
@@ -123,7 +125,6 @@ pub fn install(config: &StageConfig, is_supervised: bool) -> anyhow::Result<()> 
         let landlock = if config.isolation == Isolation::Restricted { sys::landlock_version() } else { 0 };
         refusals.protect_other_processes(landlock >= super::confine::LANDLOCK as i32);
     } else if config.guard.is_some() {
-        // No tracer refuses them.
         refusals.always(ENOSYS, UNFILTERABLE);
     }
     if config.isolation != Isolation::Full || config.guard.is_some() {

@@ -10,7 +10,6 @@ use rustix::time::{ClockId, clock_gettime};
 
 use super::call::{Answer, Call, DONE, Result};
 use super::{Supervisor, vdso};
-use crate::sandbox::sys;
 
 const CONTINUE: Result = Ok(Answer::Continue);
 /// Longer than a yearly timer.
@@ -52,10 +51,9 @@ impl Clock {
         *self.skipped.lock() += JUMP;
     }
 
-    /// Ends the wait of a thread that sleeps in this call.
-    pub fn expire(&self, process: u32, thread: u32, call: (i64, [u64; 6])) {
+    /// The call that a thread sleeps in will time out once it is interrupted.
+    pub fn expire(&self, thread: u32, call: (i64, [u64; 6])) {
         self.expired.lock().insert(thread, call);
-        let _ = sys::interrupt(process, thread);
     }
 
     fn lead(&self, clock: i32) -> Duration {

@@ -90,9 +90,11 @@ impl Supervisor {
     /// Answers one program and its offspring, until the last of them has ended.
     pub fn serve(self: &Arc<Self>, listener: Option<OwnedFd>) -> io::Result<()> {
         let Some(listener) = listener.map(Arc::new) else {
-            self.fall_short(
-                "what it would send or write: this system allows no seccomp listener, so both were refused",
-            );
+            if self.sockets.is_some() || self.overlay.is_some() {
+                self.fall_short(
+                    "what it would send or write: this system allows no seccomp listener, so both were refused",
+                );
+            }
             return Ok(());
         };
         sys::wake_on_same_core(&listener);

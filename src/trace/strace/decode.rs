@@ -21,7 +21,7 @@ const MAX_ARGV_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Decoder {
-    tasks: Tasks,
+    pub tasks: Tasks,
     paths: Paths,
     sockets: Sockets,
     execs: u32,
@@ -40,6 +40,10 @@ fn has_unreadable_argument(call: &Call<'_>) -> bool {
 }
 
 impl Decoder {
+    pub fn after_the_start() -> Self {
+        Self { execs: SERVER_EXEC_NUMBER, ..Self::default() }
+    }
+
     pub fn decode(&mut self, Record { pid, at, entry }: Record<'_>, emit: &mut impl FnMut(TraceEvent)) {
         let thread = self.tasks.thread(pid, self.execs >= SERVER_EXEC_NUMBER);
         let mut pending = self.path_searches.remove(&pid);
@@ -166,7 +170,10 @@ impl Decoder {
             return None;
         };
         let is_same_search = |earlier: &mut TraceEvent| match &earlier.kind {
-            TraceEventKind::Action { action: Action::Exec { argv: tried, .. }, .. } => *tried == argv,
+            // Once a script has started, the kernel has put its path in place of its first word.
+            TraceEventKind::Action { action: Action::Exec { argv: tried, path: tried_path }, .. } => {
+                *tried == argv || tried.get(1..) == argv.get(1..) && file_name(tried_path) == file_name(&path)
+            }
             _ => false,
         };
         if pending.take_if(is_same_search).is_some() && call.error.is_some() {

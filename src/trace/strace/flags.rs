@@ -1,12 +1,11 @@
 //! Checks the installed strace, and builds its command line.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::model::observation::Isolation;
-use crate::trace::{Listener, Tracer};
+use crate::trace::Tracer;
 
 /// Everything that the decoder understands.
 const TRACED_CALLS: &str = "open openat openat2 creat truncate mknod mknodat mkdir mkdirat unlink unlinkat rmdir \
@@ -78,22 +77,16 @@ fn version_in(banner: &str) -> Option<[u32; 2]> {
 }
 
 impl Tracer for Strace {
-    fn read(&self, trace: &mut dyn BufRead, listener: &mut dyn Listener) -> io::Result<u64> {
-        super::read(trace, listener)
-    }
-
     /// With `--seccomp-bpf` it stops only at the calls that it prints, but misses any that another filter refuses.
-    fn command(&self, isolation: Isolation, has_clock: bool) -> Vec<OsString> {
+    fn command(&self, isolation: Isolation) -> Vec<OsString> {
         // `?` lets an architecture lack a call.
         let calls: Vec<String> =
             TRACED_CALLS.split_whitespace().chain([THREAD_START_CALL]).map(|call| format!("?{call}")).collect();
         let trace = format!("--trace={}", calls.join(","));
-        // These fail as on an old kernel: io_uring opens files unseen, and a seccomp listener answers calls unseen.
-        // Where the sandbox has a listener of its own, the kernel refuses a second.
-        let has_listener = has_clock || matches!(isolation, Isolation::Restricted | Isolation::Container);
-        let inject = format!("--inject=io_uring_setup{}:error=ENOSYS", if has_listener { "" } else { ",seccomp" });
-        let flags = ["-f", "-q", "-y", "-ttt", "-s", MAX_STRING_BYTES, PID_TRANSLATION, &trace, &inject];
-        let flags = flags.into_iter().chain((isolation == Isolation::Full).then_some("--seccomp-bpf"));
+        let flags = ["-f", "-q", "-y", "-ttt", "-s", MAX_STRING_BYTES, PID_TRANSLATION, &trace];
+        // With no sandbox there is no filter to refuse these, and they would hide what the server does.
+        let inject = (isolation == Isolation::None).then_some("--inject=io_uring_setup,seccomp:error=ENOSYS");
+        let flags = flags.into_iter().chain(inject).chain((isolation == Isolation::Full).then_some("--seccomp-bpf"));
         let flags = flags.chain(["--signal=!SIGCHLD,SIGURG", "-o", "/proc/self/fd/1", "--"]);
         [self.path.clone().into()].into_iter().chain(flags.map(OsString::from)).collect()
     }

@@ -15,16 +15,47 @@ pub use flags::{Strace, StraceError};
 
 use self::decode::Decoder;
 use self::stitch::Stitcher;
-use super::Listener;
+use super::{Listener, TraceEvent, TraceEventKind};
+use crate::model::event::{Actor, Micros};
 use crate::text::lossy;
 
 /// More than the longest command line that Linux allows takes when it is escaped.
 const MAX_LINE_BYTES: u64 = 16 << 20;
 
+/// Turns the lines of one trace into events.
+#[derive(Default)]
+pub(super) struct Lines {
+    stitcher: Stitcher,
+    decoder: Decoder,
+}
+
+impl Lines {
+    /// No stage of a sandbox comes before the server.
+    pub fn of_a_running_server() -> Self {
+        Self { stitcher: Stitcher::default(), decoder: Decoder::after_the_start() }
+    }
+
+    /// Takes on a process that is older than the trace. Each thread has the tracer's id for it, and its own.
+    pub fn adopt(&mut self, threads: impl Iterator<Item = (u32, u32)>, actor: Actor, working_folder: String) {
+        self.decoder.tasks.adopt(threads, actor, working_folder);
+    }
+
+    pub fn push(&mut self, line: &str, emit: &mut impl FnMut(TraceEvent)) {
+        self.stitcher.push(line, &mut |record| self.decoder.decode(record, emit));
+    }
+
+    pub fn event(&mut self, thread: u32, at: Micros, kind: TraceEventKind) -> TraceEvent {
+        self.decoder.tasks.thread(thread, true).event(at, kind)
+    }
+
+    pub fn unreadable(&self) -> u64 {
+        self.stitcher.unreadable + self.decoder.unreadable
+    }
+}
+
 /// Reads strace's output, live or saved. Returns the number of lines that could not be understood.
 pub fn read(trace: impl BufRead, listener: &mut dyn Listener) -> io::Result<u64> {
-    let (mut stitcher, mut decoder) = (Stitcher::default(), Decoder::default());
-    let mut execs = 0;
+    let (mut lines, mut execs) = (Lines::default(), 0);
     // Only as strace shows a descriptor's path, which the server cannot spell as it likes.
     let upper = listener.upper_folder().map(|folder| format!("<{folder}/"));
     let overlong = each_line(trace, |line| {
@@ -34,12 +65,13 @@ pub fn read(trace: impl BufRead, listener: &mut dyn Listener) -> io::Result<u64>
         if execs == decode::SERVER_EXEC_NUMBER {
             listener.line(line);
         }
-        stitcher.push(line, &mut |record| decoder.decode(record, &mut |event| listener.trace_event(event)));
+        lines.push(line, &mut |event| listener.trace_event(event));
     })?;
+    let Lines { stitcher, decoder } = &mut lines;
     stitcher.finish(&mut |record| decoder.decode(record, &mut |event| listener.trace_event(event)));
     decoder.finish(&mut |event| listener.trace_event(event));
     tracing::debug!(overlong, unparsed = stitcher.unreadable, undecoded = decoder.unreadable, "the trace ended");
-    Ok(overlong + stitcher.unreadable + decoder.unreadable)
+    Ok(overlong + lines.unreadable())
 }
 
 /// Returns the number of lines that were too long to hold.
