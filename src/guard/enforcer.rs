@@ -132,7 +132,7 @@ impl Enforcer {
 
     /// A text of the server's with nothing in it that differs from its audit only because of the guard.
     pub fn as_audited(&self, value: &Value) -> Value {
-        let (private, real) = (self.files.home().to_string_lossy(), self.host.home.to_string_lossy());
+        let (private, real) = (self.files.home.to_string_lossy(), self.host.home.to_string_lossy());
         let text = Some(value.to_string()).filter(|text| !private.is_empty() && text.contains(&*private));
         let mut value = text
             .and_then(|text| serde_json::from_str(&text.replace(&*private, &real)).ok())

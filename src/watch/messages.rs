@@ -48,6 +48,10 @@ pub struct Messages {
     pub unread: usize,
 }
 
+pub fn listings_mut<'m>(first: &'m mut Manifest, later: &'m mut [Relisting]) -> impl Iterator<Item = &'m mut Manifest> {
+    later.iter_mut().map(|relisting| &mut relisting.manifest).chain([first])
+}
+
 impl Stream {
     /// The messages that these bytes complete. `None` stands for a line that was not seen whole.
     fn push(&mut self, missed: u64, bytes: &[u8]) -> Vec<Option<Value>> {
@@ -139,10 +143,8 @@ impl Messages {
 
     fn note_listing(&mut self, section: Section, items: Vec<Value>) {
         if self.listed.insert(section) {
-            let later = self.relistings.iter_mut().map(|relisting| &mut relisting.manifest);
-            return later
-                .chain([&mut self.manifest])
-                .for_each(|manifest| manifest.items_mut(section).clone_from(&items));
+            let all = listings_mut(&mut self.manifest, &mut self.relistings);
+            return all.for_each(|manifest| manifest.items_mut(section).clone_from(&items));
         }
         let last = self.relistings.last().map_or(&self.manifest, |relisting| &relisting.manifest);
         if last.items(section) != items {

@@ -13,6 +13,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, ensure};
 
+use self::messages::listings_mut;
 pub use self::process::own_ancestors;
 use self::recording::Recording;
 use crate::configs::Entry;
@@ -33,7 +34,6 @@ pub struct Watch {
 }
 
 struct Server {
-    pid: u32,
     process: procfs::process::Process,
     running: Running,
     recording: Recording,
@@ -60,7 +60,7 @@ impl Watch {
         let running = Running::follow(&mut self.probes, pid)?;
         let (name, pin) = (observation.target.name.clone(), PinFolder::from_environment().of_running(&observation));
         let recording = Recording::new(observation, secrets, running.writes_own_input);
-        self.servers.insert(running.tree, Server { pid, process, running, recording, pin });
+        self.servers.insert(running.tree, Server { process, running, recording, pin });
         Ok(Some(name))
     }
 
@@ -80,7 +80,7 @@ impl Watch {
     /// Each server that has done something since this was last asked, with its pid.
     pub fn changed(&mut self) -> Vec<(u32, Observation)> {
         let changed = self.servers.values_mut().filter_map(|server| server.recording.take_change().then_some(server));
-        changed.map(|server| (server.pid, server.observation(self.behavior_of))).collect()
+        changed.map(|server| (server.pid(), server.observation(self.behavior_of))).collect()
     }
 
     pub fn finish(mut self) -> Vec<(u32, Observation)> {
@@ -93,13 +93,17 @@ impl Watch {
             for (kind, count, what) in counts.into_iter().filter(|(_, count, _)| *count > 0) {
                 observation.gaps.push(Gap::new(kind, format!("{} {what}", counted(count as usize, "event"))));
             }
-            (server.pid, observation)
+            (server.pid(), observation)
         };
         self.servers.into_iter().map(finish).collect()
     }
 }
 
 impl Server {
+    fn pid(&self) -> u32 {
+        self.process.pid.unsigned_abs()
+    }
+
     /// What it was not seen to list comes from its pin, which is only read.
     fn observation(&self, behavior_of: fn(&Observation) -> Option<Behavior>) -> Observation {
         let mut observation = self.recording.observation();
@@ -109,17 +113,15 @@ impl Server {
             observation.gaps.extend((!has_seen_tools).then(|| Gap::new(GapKind::Listing, unseen)));
             return observation;
         };
-        for section in std::mem::take(&mut observation.partial_sections) {
-            let later = observation.relistings.iter_mut().map(|relisting| &mut relisting.manifest);
-            for manifest in later.chain([&mut observation.manifest]).filter(|it| it.items(section).is_empty()) {
-                *manifest.items_mut(section) = pinned.items(section).to_vec();
+        let unseen = std::mem::take(&mut observation.partial_sections);
+        for manifest in listings_mut(&mut observation.manifest, &mut observation.relistings) {
+            for section in &unseen {
+                *manifest.items_mut(*section) = pinned.items(*section).to_vec();
+            }
+            if manifest.server.is_null() {
+                manifest.server = pinned.server.clone();
             }
         }
-        let later = observation.relistings.iter_mut().map(|relisting| &mut relisting.manifest);
-        later
-            .chain([&mut observation.manifest])
-            .filter(|it| it.server.is_null())
-            .for_each(|it| it.server = pinned.server.clone());
         let (behavior, as_typed) =
             (behavior_of(&observation), (&observation.target.command[..], &observation.manifest));
         let compared = Candidate { observation: &observation, behavior, as_typed, accept: false, name_in_lock: None }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::{Value, json};
 
 use super::arguments::Arguments;
-use super::messages::{Change, Messages};
+use super::messages::{Change, Messages, listings_mut};
 use super::names::Names;
 use crate::audit::{Events, is_runtime_load};
 use crate::model::event::{Action, Event, Micros, now};
@@ -240,11 +240,8 @@ impl Recording {
             gaps: self.events.gaps().collect(),
             ..self.observation.clone()
         };
-        let later = observation.relistings.iter_mut().map(|relisting| &mut relisting.manifest);
-        later
-            .chain([&mut observation.manifest])
-            .flat_map(Manifest::values_mut)
-            .for_each(|value| self.secrets.json(value));
+        let listings = listings_mut(&mut observation.manifest, &mut observation.relistings);
+        listings.flat_map(Manifest::values_mut).for_each(|value| self.secrets.json(value));
         let overlapping: BTreeSet<&String> = self.observation.steps.iter().flat_map(|step| &step.overlapping).collect();
         let unseen = self.unseen.iter().map(|(what, count)| format!("{what}: {count}"));
         let others = [

@@ -74,10 +74,6 @@ pub fn is_a_cache(path: &str) -> bool {
 }
 
 impl Files {
-    pub fn home(&self) -> &Path {
-        &self.home
-    }
-
     /// The host's path for one that the server is given.
     pub fn on_host(&self, path: &Path) -> PathBuf {
         resolve(&self.in_volume(path).unwrap_or_else(|| path.to_owned()), true)
