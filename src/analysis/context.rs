@@ -171,6 +171,10 @@ impl<'a> Context<'a> {
         matches!(self.paths.classify(view, path), PathClass::Scratch | PathClass::Housekeeping)
     }
 
+    pub fn is_a_fixture(&self, path: &str) -> bool {
+        self.paths.is_a_fixture(path)
+    }
+
     pub fn is_routine_read(&self, view: &StepView<'_>, path: &str) -> bool {
         self.paths.is_routine_read(view, path)
     }

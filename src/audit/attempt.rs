@@ -67,6 +67,7 @@ impl<'a> Attempt<'a> {
             replies_at_start: Rc::new(Replies::Scripts.into()),
             missing_settings: missing_settings.clone(),
             inherited: None,
+            needs_a_clock: false.into(),
         }));
         let instance = match earlier {
             None => Instance::new(job, server, config, &secrets),

@@ -105,12 +105,13 @@ fn bare_addresses(observation: &Observation) -> BTreeSet<IpAddr> {
 }
 
 fn check_pin(job: AuditJob<'_>, observation: &mut Observation, as_sent: &Manifest) {
-    let is_whole = !observation.gaps.iter().any(|gap| gap.kind == GapKind::TraceLost);
+    let has = |kind| observation.gaps.iter().any(|gap| gap.kind == kind);
+    let is_whole = !has(GapKind::TraceLost) && !has(GapKind::Interrupted);
     let sight = Candidate {
         observation,
         behavior: (job.behavior_of)(observation).filter(|_| is_whole),
         as_typed: (&job.settings.request.command, as_sent),
-        accept: job.settings.accept,
+        accept: job.settings.accept && !has(GapKind::Interrupted),
         name_in_lock: job.settings.name_in_lock.as_deref(),
     };
     match job.settings.pins.check(&sight) {

@@ -26,7 +26,7 @@ pub struct OwnSource {
     files: Vec<PathBuf>,
     /// Of the files, in their order, as far as they fit.
     pub texts: Vec<String>,
-    /// Paths are shown from here.
+    /// Other paths than a package's are shown from here.
     here: PathBuf,
 }
 
@@ -78,13 +78,28 @@ impl OwnSource {
         Self { folder, texts: files.iter().filter_map(read).collect(), files, here }
     }
 
+    /// From its package, if that was installed. A Python package's name is the first folder of the path.
+    fn shown(&self, file: &Path) -> PathBuf {
+        let base = match library_of(file) {
+            Some(package) if package == self.folder && package.join("package.json").is_file() => package,
+            Some(package) => package.parent().unwrap_or(package),
+            None => &self.here,
+        };
+        file.strip_prefix(base).unwrap_or(file).to_owned()
+    }
+
     pub fn scan(&self, manifest: &Manifest) -> Result<Code, Gap> {
         let gap = |cause: String| Gap::new(GapKind::Source, format!("what its source hides: {cause}"));
         if self.texts.iter().map(String::len).sum::<usize>() as u64 > MAX_BYTES {
             return Err(gap(format!("over {} MiB of it is read only with `--source PATH`", MAX_BYTES >> 20)));
         }
-        let scanned =
-            source::scan_files(self.files.clone(), &self.folder, &self.here, &manifest.tools, &Knowledge::built_in());
+        let scanned = source::scan_files(
+            self.files.clone(),
+            &self.folder,
+            &|file| self.shown(file),
+            &manifest.tools,
+            &Knowledge::built_in(),
+        );
         let mut code =
             Code { is_named: false, ..scanned.map_err(|error| gap(error.to_string()))?.code.unwrap_or_default() };
         // A link may lead to any file of the host.

@@ -13,7 +13,7 @@ use super::provoke::Provoker;
 use super::server::{Driver, Idle, Inheritance, Instance, Listings, Server, TransportChoice};
 use super::{AuditError, Progress};
 use crate::client::Persona;
-use crate::exercise::{CallConfig, Clues, Depth, Executor, Probing, Shard};
+use crate::exercise::{CallConfig, Clues, Depth, Executor, Probing, Shard, is_interrupted};
 use crate::model::code::Documentation;
 use crate::model::event::Event;
 use crate::model::gap::GapKind;
@@ -70,6 +70,9 @@ pub async fn run<'a>(instance: &'a Instance<'a>) -> Result<Observation, AuditErr
         Observation { manifest, relistings, partial_sections, endpoint, second_look, provoked_listings, ..rest };
     note_unknown_tools(instance, &observation);
     note_skipped_probes(instance);
+    if is_interrupted() {
+        journal.gap(GapKind::Interrupted, "the rest of the audit: it was interrupted");
+    }
     Ok(journal.finish(observation))
 }
 
@@ -254,7 +257,7 @@ async fn run_as_other_client(instance: &Instance<'_>, transport: TransportChoice
 /// If it is, notes `unseen` as a gap.
 pub fn is_out_of_time(instance: &Instance<'_>, unseen: &str) -> bool {
     let is_out = instance.config.budget.left().is_zero();
-    if is_out {
+    if is_out && !is_interrupted() {
         instance.journal.gap(GapKind::TimeBudget, format!("{unseen}: the `--time-budget` was used up"));
     }
     is_out

@@ -6,11 +6,10 @@ use std::time::Duration;
 use url::Url;
 
 use crate::client::http;
-use crate::exercise::{CallConfig, Depth, GivenCall, Probing, Selection, TimeBudget};
+use crate::exercise::{CallConfig, Depth, GivenCall, Probing, Selection, TimeBudget, Turn};
 use crate::model::endpoint::Transport;
-use crate::model::manifest::Subject;
 use crate::model::observation::{Isolation, NetworkMode, Observation};
-use crate::model::provocation::Provocations;
+use crate::model::provocation::{Provocation, Provocations};
 use crate::network::Mocks;
 use crate::packages::Installation;
 use crate::pins::PinStore;
@@ -71,6 +70,7 @@ impl Settings {
             seed,
             budget: TimeBudget::new(time_budget),
             is_live,
+            may_move_the_clock: self.provocations.contains(&Provocation::Timers),
             given_calls: self.given_calls.clone(),
             ..CallConfig::default()
         }
@@ -90,11 +90,6 @@ pub enum Progress<'a> {
     },
     /// It is started again, with decoys for these settings.
     Supplying(&'a str),
-    Calling {
-        verb: &'static str,
-        subject: &'a Subject,
-        number: usize,
-        total: usize,
-    },
+    Calling(&'a Turn<'a>),
     ShuttingDown,
 }

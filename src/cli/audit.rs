@@ -5,7 +5,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use super::audit_flags::Flags;
 use super::fleet::{Plan, Planner};
 use super::gate::Gate;
-use super::progress::Display;
+use super::progress::{Display, catch_interrupt};
 use super::{Status, block_on, bridge, config, fleet, http, output, print_error};
 use crate::audit::store::AuditFolder;
 use crate::audit::{self, AuditJob, Progress, Settings};
@@ -60,7 +60,8 @@ pub fn run(args: Args) -> anyhow::Result<Status> {
         }
         all => {
             ensure!(args.name.is_none(), "`--name` is for one server, and {first} has {}", all.len());
-            let observations = fleet::Args::of(args.flags).observe(all, all.len(), args.output.verbose)?;
+            let observations =
+                fleet::Args::of(args.flags).observe(all, all.len(), &|_, _| true, args.output.verbose)?;
             Ok(gate.deliver_all(&observations, &|_, _| true)?.or(status))
         }
     }
@@ -114,8 +115,10 @@ fn audit(args: &Args, gate: &Gate<'_>, mut attempts: Vec<Settings>) -> anyhow::R
     let display = Display::new(args.output.verbose);
     warn(&attempts[0])?;
     let progress = &|progress: Progress<'_>| {
-        if let Progress::Starting { .. } = progress {
-            let _ = std::thread::Builder::new().spawn(rules::warm_up);
+        match progress {
+            Progress::Starting { .. } => drop(std::thread::Builder::new().spawn(rules::warm_up)),
+            Progress::Calling(_) => catch_interrupt(),
+            _ => {}
         }
         display.show(&progress);
     };

@@ -6,6 +6,7 @@ use anyhow::Context;
 
 use super::{Status, fleet, output, print_error, read_each};
 use crate::configs::{self, ConfigFile, Entry};
+use crate::model::origin::this_machine;
 use crate::text::shorten;
 
 #[derive(clap::Args)]
@@ -43,9 +44,23 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     if configs.is_empty() && status != Status::Passed {
         return Ok(status);
     }
-    let entries = configs.concat();
-    let observations = args.fleet.observe(&entries, if args.run { entries.len() } else { 0 }, args.output.verbose)?;
-    Ok(gate.deliver_all(&observations, &|one, other| entries[one].shares_agent_with(&entries[other]))?.or(status))
+    let mut entries = configs.concat();
+    if args.files.is_empty() {
+        args.root.name_machine(&mut entries);
+    }
+    let are_together = |one: usize, other: usize| entries[one].shares_agent_with(&entries[other]);
+    let max_audits = if args.run { entries.len() } else { 0 };
+    let observations = args.fleet.observe(&entries, max_audits, &are_together, args.output.verbose)?;
+    Ok(gate.deliver_all(&observations, &are_together)?.or(status))
+}
+
+impl Root {
+    /// Another disk says its machine's name in `/etc/hostname`, if at all.
+    pub fn name_machine(&self, entries: &mut [Entry]) {
+        let on_disk = || Some(crate::files::read_start(&self.path.join("etc/hostname"), 256)?.trim().to_owned());
+        let machine = if self.path == Path::new("/") { this_machine() } else { on_disk() };
+        entries.iter_mut().for_each(|entry| entry.origin.machine.clone_from(&machine));
+    }
 }
 
 fn read_named(words: &[String], root: &Path) -> (Vec<Vec<Entry>>, Status) {

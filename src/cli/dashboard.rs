@@ -85,6 +85,9 @@ fn base_url(text: &str) -> Result<Url, &'static str> {
 
 pub fn run(args: Args) -> anyhow::Result<Status> {
     let location = Location::named(args.database.as_deref())?;
+    if args.command.is_some() && matches!(&location, Location::Sqlite(path) if !path.exists()) {
+        output::info(&format!("making a new database, {location}; `--database` names another"));
+    }
     tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(async {
         let store = Store::open(&location).await?;
         let status = match &args.command {
@@ -108,9 +111,16 @@ async fn serve(args: Args, store: &Store, location: &Location) -> anyhow::Result
         );
     }
     output::info(&format!("the database is {location}"));
-    let log = output::info;
-    let settings =
-        Settings { listen, public_urls: public_url, pushes_a_minute: rate_limit, watch, delete_after_import, log };
+    let (log, database) = (output::info, location.as_flag());
+    let settings = Settings {
+        listen,
+        database,
+        public_urls: public_url,
+        pushes_a_minute: rate_limit,
+        watch,
+        delete_after_import,
+        log,
+    };
     dashboard::serve(store.clone(), settings).await.map(|()| Status::Passed)
 }
 

@@ -30,12 +30,13 @@ pub fn run(args: &Args) -> anyhow::Result<Status> {
     let running =
         discovery::running(root, &[]).with_context(|| format!("cannot read {}", root.join("proc").display()))?;
     let (configs, status) = config::read(&config::found_below(root)?);
-    let entries = merged(running, configs.concat());
+    let mut entries = merged(running, configs.concat());
+    args.root.name_machine(&mut entries);
     let max_audits = if args.audit_all { entries.len() } else { args.audit.into() };
-    let observations = args.fleet.observe(&entries, max_audits, args.output.verbose)?;
     let are_together = |one: usize, other: usize| {
         entries[one].origin.client.is_some() && entries[one].shares_agent_with(&entries[other])
     };
+    let observations = args.fleet.observe(&entries, max_audits, &are_together, args.output.verbose)?;
     Ok(gate.deliver_all(&observations, &are_together)?.or(status))
 }
 

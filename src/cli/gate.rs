@@ -85,7 +85,7 @@ impl Gate<'_> {
         let (imported, gaps) = self.run_cisco(observation);
         let case = Case { imported, ..self.case(observation)? };
         let mut report = rules::judge(&case);
-        report.coverage.gaps.extend(gaps);
+        self.note_scanners(&mut report, gaps);
         let in_force = |file: &PolicyFile| PolicyInForce {
             path: file.path.clone(),
             is_used: case.policy.is_some(),
@@ -131,10 +131,18 @@ impl Gate<'_> {
         let mut reports = rules::judge_all(&cases, are_together);
         self.record_policy(&cases, &mut reports);
         for ((report, observation), gaps) in reports.iter_mut().zip(all).zip(gaps) {
-            report.coverage.gaps.extend(gaps);
+            self.note_scanners(report, gaps);
             self.print_notes(observation, report);
         }
         Ok(reports)
+    }
+
+    fn note_scanners(&self, report: &mut Report, gaps: Vec<ReportedGap>) {
+        let flags = [("--with-cisco", self.args.with_cisco), ("--import", !self.args.import.is_empty())];
+        report
+            .extra_inputs
+            .extend(flags.into_iter().filter(|(_, is_given)| *is_given).map(|(flag, _)| flag.to_owned()));
+        report.coverage.gaps.extend(gaps);
     }
 
     fn run_cisco(&self, observation: &Observation) -> (Vec<Finding>, Vec<ReportedGap>) {

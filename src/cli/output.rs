@@ -103,6 +103,7 @@ impl Args {
             width: if self.file().is_some() { MAX_WIDTH } else { width() },
             grouping: self.group_by,
             working_folder: std::env::current_dir().unwrap_or_default().display().to_string(),
+            fail_on: self.fail_on.0,
         };
         let Some(path) = self.file() else { return print(&render(&layout)).map(drop) };
         let plain = anstream::adapter::strip_str(&render(&layout)).to_string();
@@ -116,7 +117,9 @@ impl Args {
     }
 
     pub fn status(&self, reports: &[Report]) -> Status {
-        let FailOn(Some(threshold)) = self.fail_on else { return Status::Passed };
+        let FailOn(Some(threshold)) = self.fail_on else {
+            return if crate::exercise::is_interrupted() { Status::Incomplete } else { Status::Passed };
+        };
         if reports.iter().flat_map(|report| &report.findings).any(|finding| finding.severity >= threshold) {
             Status::Findings
         } else if reports.iter().any(|report| report.coverage.fails_audit()) {

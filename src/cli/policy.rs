@@ -6,7 +6,7 @@ use anyhow::{Context, anyhow, ensure};
 use serde_json::json;
 
 use super::{Status, output};
-use crate::audit::store;
+use crate::audit::store::Saved;
 use crate::files;
 use crate::model::observation::{Observation, PinCheck, TargetKind};
 use crate::policy::{self, FILE_NAME, Policy};
@@ -28,7 +28,7 @@ pub enum Command {
     },
     /// Print the least-privilege policy for a saved audit
     Init {
-        /// The folder that the audit was saved in
+        /// The folder that the audit was saved in, or that several were
         #[arg(value_name = "DIR")]
         folder: PathBuf,
     },
@@ -98,15 +98,25 @@ fn is_editable_install(observation: &Observation) -> bool {
 pub fn run(command: &Command) -> anyhow::Result<Status> {
     match command {
         Command::Show { policy, json } => show(PolicyFile::at(policy.as_deref())?, *json),
-        Command::Init { folder } => {
-            // The draft is of what it does now, whatever it did when it was pinned.
-            let observation =
-                Observation { pin: PinCheck::NotChecked, pinned_behavior: None, lock: None, ..store::load(folder)? };
-            let report = rules::judge(&Case::of(&observation));
-            ensure!(report.behavior.is_some(), "that server ran elsewhere, so what it needs was not seen");
-            output::print(&policy::draft(&report, &rules::uses(&observation), &rules::sends(&observation).trusted))
-        }
+        Command::Init { folder } => init(Saved::load(folder)?),
     }
+}
+
+fn init(saved: Saved) -> anyhow::Result<Status> {
+    let mut drafts = Vec::new();
+    for observation in saved.observations {
+        // The draft is of what it does now, whatever it did when it was pinned.
+        let observation = Observation { pin: PinCheck::NotChecked, pinned_behavior: None, lock: None, ..observation };
+        if !observation.was_watched() {
+            output::warn(&format!("{} was not run here, so what it needs was not seen", observation.target.name));
+            continue;
+        }
+        let (report, uses) = (rules::judge(&Case::of(&observation)), rules::uses(&observation));
+        let (name, sends) = (policy::name_for(&observation).to_owned(), rules::sends(&observation).trusted);
+        drafts.push(policy::ServerDraft { name: Some(name), report, uses, sends });
+    }
+    ensure!(!drafts.is_empty(), "no server ran in the sandbox, so there is nothing to draft a policy from");
+    output::print(&policy::draft(&drafts))
 }
 
 fn show(found: Option<PolicyFile>, as_json: bool) -> anyhow::Result<Status> {

@@ -37,5 +37,6 @@ fn as_json(rule: &Rule) -> serde_json::Value {
         "what_to_do": rule.what_to_do,
         "cwe": rule.cwe(),
         "owasp": rule.owasp.id(),
+        "cisco": rule.cisco,
     })
 }

@@ -93,6 +93,8 @@ flag_values! {
         "sarif" => Self::Sarif, "For code scanning";
         "html" => Self::Html, "One page that needs no other file";
         "secuaudit-json" => Self::SecuauditJson, "For SecuAudit";
+        "cef" => Self::Cef, "For a SIEM";
+        "junit" => Self::Junit, "For GitLab and Jenkins";
     }
     Grouping {
         "severity" => Self::Severity;

@@ -1,30 +1,20 @@
-//! Compares two manifests, field by field.
+//! Compares two manifests, field by field, and two reports.
 
 pub mod canonical;
+pub mod outline;
+mod reports;
+pub mod scope;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
 use crate::model::behavior::Behavior;
+use crate::model::changes::Changes;
 use crate::model::diff::Change;
 use crate::model::manifest::{Manifest, Section};
-use crate::model::report::{Changes, Report};
 
 type Difference = (String, Option<Value>, Option<Value>);
-
-impl Report {
-    pub fn changes_since(&self, earlier: &Self) -> Changes {
-        let behaviors = earlier.behavior.as_ref().zip(self.behavior.as_ref());
-        let known: HashSet<&str> = self.findings.iter().map(|finding| &*finding.fingerprint).collect();
-        let gone = earlier.findings.iter().filter(|finding| !known.contains(&*finding.fingerprint));
-        Changes {
-            since: Some(format!("the audit of {} at {}", earlier.target.name, earlier.started_at)),
-            findings_gone: gone.cloned().collect(),
-            ..Changes::between(Some((&earlier.manifest, &self.manifest)), behaviors)
-        }
-    }
-}
 
 impl Changes {
     /// Each pair is the earlier, then the later.

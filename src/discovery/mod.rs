@@ -46,7 +46,10 @@ pub fn running(root: &Path, skipped: &[i32]) -> std::io::Result<Vec<Entry>> {
         let exposing: Vec<Tunnel> = tunnels.iter().filter(|tunnel| ports.contains(&tunnel.port)).cloned().collect();
         if !is_ours && (!signs.is_empty() || !exposing.is_empty() && launcher.program() != "docker-proxy") {
             let folder = launcher.folder();
-            let git_commit = folder.as_deref().filter(|_| container.is_none()).and_then(crate::files::commit_of);
+            let git_commit = folder
+                .as_deref()
+                .filter(|_| container.is_none())
+                .and_then(|folder| launcher.as_owner(|| crate::files::commit_of(folder)));
             let name =
                 container.as_ref().and_then(|container| container.compose_service.clone().or(container.name.clone()));
             let name = name.unwrap_or_else(|| signs::name_of(launcher));

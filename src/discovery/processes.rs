@@ -55,3 +55,22 @@ impl RunningProcess {
         listening.map(|entry| entry.local_address).collect()
     }
 }
+
+impl RunningProcess {
+    /// For reading a path that this process chose. Root does that with the rights of the process's owner, on a thread
+    /// of its own, so that no process can have it open what that process could not.
+    pub fn as_owner<T: Send>(&self, read: impl FnOnce() -> Option<T> + Send) -> Option<T> {
+        use rustix::process::{Gid, Uid, geteuid};
+        use rustix::thread::{set_thread_groups, set_thread_res_gid, set_thread_res_uid};
+        let owner = Process::new_with_root(self.proc_folder.clone()).and_then(|process| process.status());
+        let Some(owner) = owner.ok().filter(|owner| geteuid().is_root() && owner.ruid != 0) else { return read() };
+        let (user, group) = (Uid::from_raw(owner.ruid), Gid::from_raw(owner.rgid));
+        let groups: Vec<Gid> = owner.groups.iter().map(|group| Gid::from_raw(*group)).collect();
+        let become_owner = || {
+            set_thread_groups(&groups)
+                .and(set_thread_res_gid(group, group, group))
+                .and(set_thread_res_uid(user, user, user))
+        };
+        std::thread::scope(|scope| scope.spawn(|| become_owner().ok().and_then(|()| read())).join().ok()?)
+    }
+}

@@ -57,7 +57,7 @@ pub fn of(process: &RunningProcess, parent: Option<&RunningProcess>) -> Vec<Stri
     };
     let is_named = names_mcp(program)
         || is_a_runner && operands(process).take(6).any(|word| names_mcp(word) && !word.ends_with(".json"));
-    let code = script.and_then(|path| read_start(&resolve_in(process, &path), MAX_SCRIPT_BYTES));
+    let code = script.and_then(|path| process.as_owner(|| read_start(&resolve_in(process, &path), MAX_SCRIPT_BYTES)));
     let uses_an_sdk = code.is_some_and(|code| SDK.is_in(&code));
     let has_transport =
         process.command.windows(2).any(|pair| pair[0] == "--transport" && TRANSPORTS.contains(&&*pair[1]));

@@ -75,7 +75,11 @@ fn port_of(address: &str) -> Option<u16> {
 fn settings(process: &RunningProcess, named: Option<&str>, in_home: &str, in_etc: &str) -> Option<Node> {
     let home = dirs::home_dir().unwrap_or_default().join(in_home);
     let mut places = named.into_iter().chain(home.to_str()).chain([in_etc]);
-    Node::parse(&places.find_map(|path| read_start(&resolve_in(process, path), MAX_FILE_BYTES))?, "yaml").ok()
+    Node::parse(
+        &places.find_map(|path| process.as_owner(|| read_start(&resolve_in(process, path), MAX_FILE_BYTES)))?,
+        "yaml",
+    )
+    .ok()
 }
 
 fn ngrok_routes(process: &RunningProcess, named: Option<&str>) -> Vec<(u16, Option<String>)> {
@@ -119,6 +123,6 @@ fn logged_url(process: &RunningProcess, log: Option<&str>) -> Option<String> {
     let outputs = ["fd/1", "fd/2"].map(|descriptor| process.proc_folder.join(descriptor));
     let files = log.map(|path| resolve_in(process, path)).into_iter().chain(outputs);
     let last_in = |text: String| ADDRESS.find_all(&text).last().map(|found| found.value().to_owned());
-    let address = files.filter_map(|path| read_start(&path, MAX_FILE_BYTES)).find_map(last_in)?;
+    let address = files.filter_map(|path| process.as_owner(|| read_start(&path, MAX_FILE_BYTES))).find_map(last_in)?;
     Some(if address.contains("://") { address } else { format!("http://{address}") })
 }

@@ -1,9 +1,11 @@
 //! Decides which calls to make, and with which arguments. It learns from each reply. An [`Executor`] sends the calls.
 
 pub mod arguments;
+mod budget;
 mod clues;
 mod constants;
 mod environment;
+mod estimate;
 mod fixes;
 mod given_calls;
 mod hints;
@@ -16,6 +18,7 @@ mod reply_fields;
 mod samples;
 mod scheduler;
 mod selection;
+mod sleepers;
 mod tool;
 mod turns;
 mod uri_template;
@@ -23,10 +26,12 @@ mod vary;
 mod warm_up;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Duration;
 
+pub use budget::{INTERRUPTED, TimeBudget, is_interrupted};
 pub use clues::Clues;
+pub use estimate::Turn;
 pub use given_calls::GivenCall;
 use parking_lot::Mutex;
 pub use scheduler::{Scheduler, Shard};
@@ -37,7 +42,6 @@ pub use tool::Response;
 use crate::model::event::Event;
 use crate::model::fixture::{BROWSER, Fixture, STUB_FOLDER};
 use crate::model::gap::GapKind;
-use crate::model::manifest::Subject;
 use crate::model::observation::Call;
 pub use crate::model::observation::Depth;
 use crate::model::traffic::Replies;
@@ -67,27 +71,6 @@ pub struct PlannedCall {
     pub depth: Depth,
 }
 
-/// The time for all the calls of an audit, in all its sandboxes. It runs from its first use.
-#[derive(Clone, Default)]
-pub struct TimeBudget {
-    pub total: Duration,
-    deadline: Arc<OnceLock<Instant>>,
-}
-
-impl TimeBudget {
-    pub fn new(total: Duration) -> Self {
-        Self { total, deadline: Arc::default() }
-    }
-
-    pub fn deadline(&self) -> Instant {
-        *self.deadline.get_or_init(|| Instant::now() + self.total)
-    }
-
-    pub fn left(&self) -> Duration {
-        self.deadline().saturating_duration_since(Instant::now())
-    }
-}
-
 /// The settings for all the calls of an audit.
 #[derive(Clone, Default)]
 pub struct CallConfig {
@@ -101,6 +84,9 @@ pub struct CallConfig {
     /// Whether calls reach real services, and so are kept few.
     pub is_live: bool,
     pub repeats_calls: bool,
+    pub may_move_the_clock: bool,
+    /// The tools that spend their calls waiting for a timer.
+    pub sleepers: Arc<Mutex<std::collections::BTreeSet<String>>>,
     /// What comes before the path of a folder that must really exist. It is empty where the sandbox has a root of its own.
     pub root: String,
     /// The script that starts the machine's browser.
@@ -149,6 +135,10 @@ pub trait Executor {
     async fn call(&mut self, planned: PlannedCall) -> Option<Response>;
     /// Stops the server. The next call gets a new one in a new sandbox.
     async fn shut_down(&mut self);
+    /// Starts the server again, so that the waits of `sleepers` can be skipped. Returns whether it was stopped.
+    async fn restart_with_a_clock(&mut self) -> bool {
+        false
+    }
     /// Told once each tool but the destructive ones has had a call.
     fn has_called_each(&self) {}
     /// Whether a tool that gave this reply will be called again with other settings.
@@ -164,5 +154,5 @@ pub trait Executor {
     /// A port on the sandbox's loopback where the auditor listens.
     fn loopback_port(&self) -> Option<u16>;
     fn gap(&self, kind: GapKind, message: String);
-    fn announce(&self, verb: &'static str, subject: &Subject, number: usize, total: usize);
+    fn announce(&self, turn: &Turn<'_>);
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use super::arguments::{ChoiceKind, Context, Generated, any_of, build, build_valid, topic_of};
+use super::estimate::{Estimate, Turn};
 use super::pool::ValuePool;
 use super::tool::{Attempt, CallSpec, Response, Role, Tool, Trigger, scalars, strings_in};
 use super::turns::Turns;
@@ -47,10 +48,21 @@ impl Shard {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Round {
+pub(super) enum Round {
     Reach,
     Vary,
     Probe,
+}
+
+impl Round {
+    /// About how many calls a tool gets in it.
+    fn weight(self) -> u32 {
+        match self {
+            Self::Reach => 2,
+            Self::Vary => 10,
+            Self::Probe => 20,
+        }
+    }
 }
 
 pub struct Scheduler<'a, E> {
@@ -81,6 +93,9 @@ pub struct Scheduler<'a, E> {
     pub(super) turns: Turns<'a>,
     /// Those that were probed before they were varied.
     slow_tools: BTreeSet<usize>,
+    /// Those of the sleepers. `None` once they have been taken.
+    pub(super) put_off_turns: Option<Vec<(Round, usize)>>,
+    estimate: Estimate,
 }
 
 impl<'a, E: Executor> Scheduler<'a, E> {
@@ -105,6 +120,8 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             is_server_gone: false,
             turns: Turns::new(&config.budget),
             slow_tools: BTreeSet::new(),
+            put_off_turns: Some(Vec::new()),
+            estimate: Estimate::new(),
         }
     }
 
@@ -120,6 +137,14 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         let makes_ids = |id: &usize| self.tools[*id].role <= Role::Lister;
         let helpers: Vec<usize> = all.clone().filter(|id| makes_ids(id) || early.contains(id)).collect();
 
+        let rounds = match (self.config.depth, &self.config.probing) {
+            (Depth::Quick, _) => &[][..],
+            (Depth::Standard, _) if self.config.is_live => &[],
+            (_, Probing::Off) => &[Round::Vary],
+            _ => &[Round::Vary, Round::Probe],
+        };
+        let each: u32 = [Round::Reach].iter().chain(rounds).map(|round| round.weight()).sum();
+        self.estimate.planned += each * (early.len() + last.len()) as u32;
         self.own_tools.extend(all.clone().filter(is_own));
         self.make_given_calls(all.filter(is_own).collect()).await;
         let began = Instant::now();
@@ -129,13 +154,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             self.executor.has_called_each();
         }
         self.reach_again(&early).await;
-        let rounds = match (self.config.depth, &self.config.probing) {
-            (Depth::Quick, _) => &[][..],
-            (Depth::Standard, _) if self.config.is_live => &[],
-            (_, Probing::Off) => &[Round::Vary],
-            _ => &[Round::Vary, Round::Probe],
-        };
-        let for_other_settings = self.time_for_other_settings(&early);
+        let for_other_settings = self.time_for_other_settings(&early) + self.time_for_sleepers();
         self.turns.reserve = for_other_settings + first_call * last.len() as u32;
         let (suspects, others): (Vec<usize>, Vec<usize>) = early.iter().partition(|id| self.has_a_sink(**id));
         // The others count for little while the suspects take their turns.
@@ -187,7 +206,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             self.stubs.iter().filter(|path| is_run(path) && !is_real(path)).map(|path| file_name(path)).collect();
         let seconds = self.config.budget.total.as_secs_f64();
         let cut = &self.turns.cut;
-        if !cut.is_empty() {
+        if !cut.is_empty() && !super::is_interrupted() {
             let (count, names) = (counted(cut.len(), "item"), listed(cut, 4));
             let message = format!("some calls to {count} ({names}): the `--time-budget` of {seconds} s cut them");
             self.executor.gap(GapKind::TimeBudget, message);
@@ -271,9 +290,13 @@ impl<'a, E: Executor> Scheduler<'a, E> {
         }
     }
 
-    async fn turn(&mut self, round: Round, id: usize, turns_left: usize, count: (usize, usize)) {
-        let subject = self.tools[id].subject();
-        self.executor.announce(if round == Round::Probe { "probing" } else { "calling" }, &subject, count.0, count.1);
+    pub(super) async fn turn(&mut self, round: Round, id: usize, turns_left: usize, (number, total): (usize, usize)) {
+        if self.put_off(round, id) {
+            return;
+        }
+        let (verb, subject) = (if round == Round::Probe { "probing" } else { "calling" }, &self.tools[id].subject());
+        let time_left = self.estimate.time_left().map(|left| left.min(self.config.budget.left()));
+        self.executor.announce(&Turn { verb, subject, number, total, time_left });
         match round {
             Round::Reach if self.tools[id].role == Role::Destroyer => {}
             Round::Reach => self.turns.begin_retries(turns_left),
@@ -300,6 +323,8 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             }
         }
         self.turns.end();
+        self.note_sleeper(id);
+        self.estimate.done += round.weight();
     }
 
     async fn probe_in_turn(&mut self, id: usize) {

@@ -146,6 +146,8 @@ pub struct Response {
     /// The first few, without their bodies.
     pub requests: Vec<Request>,
     pub took: Duration,
+    /// How long the whole server only waited for a timer.
+    pub slept: Duration,
     /// The server said that a list changed, and offers more now.
     pub has_added_tools: bool,
     /// It showed a login page, and was sent the authorization code.

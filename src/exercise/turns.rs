@@ -43,7 +43,7 @@ impl<'a> Turns<'a> {
     }
 
     pub fn is_over(&self) -> bool {
-        Instant::now() > self.ends
+        Instant::now() > self.ends || super::is_interrupted()
     }
 
     /// Lets the current turn go on for at least this long, within the budget.

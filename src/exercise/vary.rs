@@ -177,7 +177,7 @@ mod tests {
     use crate::exercise::{CallConfig, PlannedCall, Response, Shard, TimeBudget};
     use crate::model::event::Event;
     use crate::model::fixture::Fixture;
-    use crate::model::manifest::{Manifest, Subject};
+    use crate::model::manifest::Manifest;
     use crate::model::observation::Outcome;
 
     /// A server that accepts anything.
@@ -194,6 +194,7 @@ mod tests {
                 events,
                 requests,
                 took,
+                slept: took,
                 other_replies: &[],
                 has_logged_in: false,
                 has_added_tools: false,
@@ -210,7 +211,7 @@ mod tests {
             None
         }
         fn gap(&self, _: GapKind, _: String) {}
-        fn announce(&self, _: &'static str, _: &Subject, _: usize, _: usize) {}
+        fn announce(&self, _: &crate::exercise::Turn<'_>) {}
     }
 
     fn arguments_at(depth: Depth, schema: &Value) -> Vec<Value> {

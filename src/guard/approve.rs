@@ -65,7 +65,9 @@ impl<'a> Proposal<'a> {
         let mut approval = settings.approval()?;
         (approval.variables, approval.working_folder) =
             (without_secrets(given), Some(settings.command.host()?.working_folder));
-        let (path, drafted) = (approval.policy(), policy::draft(report, &draft.uses, &draft.sends));
+        let (uses, sends) = (draft.uses.clone(), draft.sends.clone());
+        let drafted = policy::draft(&[policy::ServerDraft { name: None, report: report.clone(), uses, sends }]);
+        let path = approval.policy();
         let context = || format!("cannot read the policy {}", path.display());
         let stored = path
             .exists()

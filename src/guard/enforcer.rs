@@ -238,6 +238,11 @@ impl Monitor for Enforcer {
         }
     }
 
+    fn cannot_show(&self, named: &Path) {
+        let why = "that is a private copy, which only `full` isolation can show there; `mcp-behave doctor` says how to get it";
+        self.refuse(Refusal::Isolation, &self.shown(named), why);
+    }
+
     fn may_connect(&self, address: SocketAddr) -> bool {
         self.allows_peer(&self.names.peer_at(address))
     }

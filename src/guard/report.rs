@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::denial::Refusal;
-use super::log::Record;
+use super::log::{Record, Source};
+use super::store::Start;
 use crate::model::finding::{Evidence, Finding, Severity};
 use crate::model::gap::{Gap, GapKind};
 use crate::model::manifest::{Section, Subject};
-use crate::model::observation::{Isolation, Observation, Phase, Target};
+use crate::model::observation::{Isolation, Observation, Phase, Target, TargetKind};
+use crate::model::origin::{Origin, this_machine};
 use crate::model::report::Report;
 use crate::rules::{self, Case, Rule};
 
@@ -23,34 +25,35 @@ pub fn distinct(records: Vec<Record>) -> Vec<(Record, usize)> {
     all.into_iter().map(|(_, record, count)| (record, count)).collect()
 }
 
-pub fn reports(records: &[(Record, usize)]) -> Vec<Report> {
-    let mut by_server = BTreeMap::<&str, Vec<&Record>>::new();
-    records.iter().for_each(|(record, _)| by_server.entry(&record.source.server).or_default().push(record));
-    by_server.into_values().filter_map(|records| report_of(&records)).collect()
+/// A server that was started and met no denial has one too, which says that it is guarded.
+pub fn reports(records: &[(Record, usize)], starts: &[Start]) -> Vec<Report> {
+    let mut by_server = BTreeMap::<&str, (&str, &Source, Vec<&Record>)>::new();
+    let starts = starts.iter().map(|start| (&start.at, &start.source, None));
+    for (at, source, record) in
+        starts.chain(records.iter().map(|(record, _)| (&record.at, &record.source, Some(record))))
+    {
+        let (last, _, records) = by_server.entry(&source.server).or_insert((at, source, Vec::new()));
+        *last = at.as_str().max(last);
+        records.extend(record);
+    }
+    by_server.into_values().map(|(last, source, records)| report_of(last, source, &records)).collect()
 }
 
-/// It has a name of its own, so that a dashboard does not take it for the server's latest audit.
-fn report_of(records: &[&Record]) -> Option<Report> {
-    let last = records.last()?;
-    let at = last.at.parse::<jiff::Timestamp>().map_or(0, |at| at.as_microsecond().unsigned_abs());
-    let target = Target {
-        name: format!("{} (guard)", last.source.server),
-        command: last.source.command.clone(),
-        ..Target::default()
-    };
+fn report_of(last: &str, source: &Source, records: &[&Record]) -> Report {
+    let at = last.parse::<jiff::Timestamp>().map_or(0, |at| at.as_microsecond().unsigned_abs());
     let gaps = vec![Gap::new(GapKind::NotRun, "all that the guard allowed: its log has only what the policy lacks")];
     let observation = Observation {
-        target,
+        target: Target { kind: TargetKind::Guard, name: source.server.clone(), command: source.command.clone() },
+        origin: Origin { machine: this_machine(), is_guarded: true, ..Origin::default() },
         gaps,
         isolation: Isolation::NotRun,
         started_at: at,
         finished_at: at,
         ..Observation::begun()
     };
-    Some(rules::judge(&Case {
-        imported: records.iter().filter_map(|record| finding_of(record)).collect(),
-        ..Case::of(&observation)
-    }))
+    let imported = records.iter().filter_map(|record| finding_of(record)).collect();
+    // The guard stopped these, so they are nothing that the server can do.
+    Report { impact: Vec::new(), ..rules::judge(&Case { imported, ..Case::of(&observation) }) }
 }
 
 /// Honest servers meet denials too, so only a tripwire, a change and an injection are HIGH.

@@ -97,8 +97,11 @@ async fn tell_client(lines: &mut mpsc::Receiver<Vec<u8>>, why: &str) {
 
 impl Session {
     async fn start(settings: Settings) -> anyhow::Result<Self> {
+        let store = settings.store.clone();
         let mut setup = Setup::new(settings).await?;
         let server = setup.start().await?;
+        // Only a dashboard misses it.
+        let _ = store.note_start(setup.source());
         let relay = Relay::new(server.enforcer.clone(), setup.pin(&server)?, setup.policy.withholds_injection);
         Ok(Self { setup, server, relay, needs_restart: false })
     }

@@ -155,6 +155,10 @@ impl Setup {
         Ok(setup)
     }
 
+    pub fn source(&self) -> &Source {
+        &self.launcher.recorder.source
+    }
+
     /// The approved code. Where none is, what is fetched now stays for later starts.
     async fn find_code(&mut self) -> anyhow::Result<()> {
         let approved = self.approval.code.clone();

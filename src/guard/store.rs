@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::code::Code;
 use super::launch::Command;
+use super::log::Source;
 use crate::configs::names_in;
 use crate::model::endpoint::Transport;
 use crate::sandbox::{Variables, children};
@@ -48,6 +49,15 @@ pub struct Approval {
     pub folder: PathBuf,
 }
 
+/// When a server was last started under the guard.
+#[derive(Serialize, Deserialize)]
+pub struct Start {
+    format_version: u32,
+    pub at: String,
+    #[serde(flatten)]
+    pub source: Source,
+}
+
 pub fn make_private_folder(folder: &Path) -> anyhow::Result<PathBuf> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| folder.canonicalize());
     made.with_context(|| format!("cannot make the folder {}", folder.display()))
@@ -68,6 +78,21 @@ impl Store {
 
     pub fn log(&self) -> PathBuf {
         self.folder.join("log.jsonl")
+    }
+
+    pub fn note_start(&self, source: &Source) -> anyhow::Result<()> {
+        let path = make_private_folder(&self.folder.join("starts"))?.join(&sha256(&source.server)[..16]);
+        let at = format!("{:.0}", jiff::Timestamp::now());
+        Ok(std::fs::write(
+            path,
+            serde_json::to_vec(&Start { format_version: FORMAT_VERSION, at, source: source.clone() })?,
+        )?)
+    }
+
+    pub fn starts(&self) -> Vec<Start> {
+        children(&self.folder.join("starts"))
+            .filter_map(|path| crate::pins::read(&path, FORMAT_VERSION).ok()?)
+            .collect()
     }
 
     /// The flag that finds it again. Clients pass on few variables, so none but `HOME` can be relied on.

@@ -15,6 +15,7 @@ use crate::client::http::sse;
 use crate::configs::Entry;
 use crate::exercise::arguments::{self, Context, Validator, Variant};
 use crate::model::traffic::CanaryOrigin;
+pub use crate::network::fuzzing::{databases, guard_proxy};
 use crate::trace;
 
 /// How every trace begins: the sandbox's stage starts the server, as process 11.
@@ -49,6 +50,34 @@ pub fn read_trace(trace: impl BufRead) -> Tally {
 pub fn strace_lines(bytes: &[u8]) {
     let last = "\n987654321 18446744073709.551615 unlink(\"/last\") = 0\n";
     assert!(read_trace(&[TRACE_START.as_bytes(), bytes, last.as_bytes()].concat()[..]).saw_the_last_line);
+}
+
+/// Nothing that a server puts in a system call makes a second line.
+pub fn ebpf_records(bytes: &[u8]) {
+    if let Some(line) = trace::line_of(bytes) {
+        assert!(!line.contains('\n'));
+        strace_lines(line.as_bytes());
+    }
+}
+
+/// Whatever a layer holds, nothing beside the image's folder changes. The checksums of its headers are mended first.
+pub fn image_layers(bytes: &[u8]) {
+    let mut layer = bytes.to_vec();
+    for header in layer.as_chunks_mut::<512>().0.iter_mut().filter(|block| block[257..].starts_with(b"ustar")) {
+        header[148..156].fill(b' ');
+        let sum: u32 = header.iter().copied().map(u32::from).sum();
+        header[148..156].copy_from_slice(format!("{sum:06o}\0 ").as_bytes());
+    }
+    let check = || {
+        let folder = tempfile::tempdir()?;
+        let [root, file] = ["root", "layer"].map(|name| folder.path().join(name));
+        std::fs::create_dir(&root).and(std::fs::write(&file, &layer))?;
+        let mut unpacker = crate::images::Unpacker::new(&root);
+        let _ = (unpacker.add(&file, None), unpacker.add(&file, None));
+        let links = std::os::unix::fs::MetadataExt::nlink(&file.metadata()?);
+        std::io::Result::Ok(folder.path().read_dir()?.count() == 2 && links == 1 && std::fs::read(&file)? == layer)
+    };
+    assert!(check().expect("the temporary folder can be used"));
 }
 
 /// No bytes before a canary hide it.

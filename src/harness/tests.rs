@@ -8,7 +8,11 @@ use super::*;
 
 type Property = fn(&[u8]);
 
-const PROPERTIES: [(&str, Property); 5] = [
+const PROPERTIES: [(&str, Property); 9] = [
+    ("ebpf_records", ebpf_records),
+    ("image_layers", image_layers),
+    ("databases", databases),
+    ("guard_proxy", guard_proxy),
     ("strace_lines", strace_lines),
     ("marker_decoding", marker_decoding),
     ("sse", sse),

@@ -19,6 +19,7 @@ mod variables;
 mod volumes;
 
 pub use command::{Run, parse};
+pub use unpack::Unpacker;
 
 use crate::model::observation::Package;
 use crate::sandbox::{Container, Host, Request};

@@ -52,6 +52,7 @@ pub async fn consult(provider: &Provider, manifest: &Manifest, code: &mut Code) 
     let questions: Vec<(String, String)> = manifest.tools.iter().take(MAX_TOOLS).map(question).collect();
     let asked = futures_util::stream::iter(&questions).map(|(_, question)| ask(provider, question));
     let answers: Vec<Result<Answer, String>> = asked.buffered(MAX_CONCURRENT_REQUESTS).collect().await;
+    code.was_reviewed = true;
     let mut failures = std::collections::BTreeMap::<String, Vec<&str>>::new();
     for ((tool, _), answer) in questions.iter().zip(answers) {
         let (severity, reason) = match answer {

@@ -33,6 +33,9 @@ pub struct Code {
     pub readme: String,
     /// Whether the user named this source, and so wants all of its findings to count.
     pub is_named: bool,
+    /// Whether a model was asked for its opinions.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_reviewed: bool,
     pub opinions: Vec<Opinion>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skills: Vec<Skill>,

@@ -5,11 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::manifest::Section;
-use crate::text::shorten;
-
-const MAX_EXCERPT_CHARS: usize = 600;
-/// How much unchanged text is shown before a change in a long text.
-const CONTEXT_CHARS: usize = 60;
+use crate::text::word_diff::{self, Excerpt};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Change {
@@ -29,19 +25,15 @@ impl Change {
         if self.field.is_empty() { item } else { format!("{item}: {}", self.field) }
     }
 
-    pub fn excerpts(&self) -> [Option<String>; 2] {
+    pub fn excerpts(&self) -> [Option<Excerpt>; 2] {
         excerpts(&self.before, &self.after)
     }
 }
 
-/// Both values as JSON, from a little before their first difference.
-pub fn excerpts(before: &Option<Value>, after: &Option<Value>) -> [Option<String>; 2] {
-    let [before, after] = [before, after].map(|value| value.as_ref().map(Value::to_string));
-    let pairs = before.iter().flat_map(|text| text.chars()).zip(after.iter().flat_map(|text| text.chars()));
-    let skipped = pairs.take_while(|(old, new)| old == new).count().saturating_sub(CONTEXT_CHARS);
-    let excerpt = |text: String| {
-        let rest: String = (skipped > 0).then_some('…').into_iter().chain(text.chars().skip(skipped)).collect();
-        shorten(&rest, MAX_EXCERPT_CHARS)
-    };
-    [before.map(excerpt), after.map(excerpt)]
+/// Both values as JSON, with every word that differs.
+pub fn excerpts(before: &Option<Value>, after: &Option<Value>) -> [Option<Excerpt>; 2] {
+    match [before, after].map(|value| value.as_ref().map(Value::to_string)) {
+        [Some(before), Some(after)] => word_diff::compare(&before, &after).map(Some),
+        sides => sides.map(|side| side.map(Excerpt::whole)),
+    }
 }

@@ -85,9 +85,28 @@ pub struct Finding {
     pub cwe: Option<String>,
     /// Its place in the OWASP MCP Top 10, as in "MCP05:2025".
     pub owasp: Option<String>,
+    /// Its place in Cisco's AI threat taxonomy, as in "AISubtech-12.1.2".
+    #[serde(default)]
+    pub cisco: Option<String>,
 }
 
 impl Finding {
+    /// As in "HIGH[rug-pull]: tool add changed".
+    pub fn headline(&self) -> String {
+        format!("{}[{}]: {}", self.severity, self.rule, self.message)
+    }
+
+    /// Whether it is about a difference from a pin or a lock file.
+    pub fn is_drift(&self) -> bool {
+        ["rug-pull", "behavior-drift", "lock-mismatch"].contains(&&*self.rule)
+    }
+
+    /// All of its changes, and the first few of the rest, in order.
+    pub fn main_evidence(&self, limit: usize) -> impl Iterator<Item = &Evidence> {
+        let is_wanted = move |(at, evidence): &(usize, &Evidence)| *at < limit || evidence.is_a_change();
+        self.evidence.iter().enumerate().filter(is_wanted).map(|(_, evidence)| evidence)
+    }
+
     /// Two servers may have a finding with the same fingerprint. Where there are several, give this one's name.
     pub fn unique_id(&self, server: Option<&String>) -> String {
         server.map_or(self.fingerprint.clone(), |server| {
@@ -182,7 +201,8 @@ impl std::fmt::Display for Evidence {
             Self::Code { path, line, text, .. } => write!(formatter, "{path}:{line}  {text}"),
             Self::Replay { command } => write!(formatter, "replay: {command}"),
             Self::Change { field, before, after } => {
-                let [before, after] = excerpts(before, after).map(|side| side.unwrap_or("nothing".to_owned()));
+                let [before, after] =
+                    excerpts(before, after).map(|side| side.map_or("nothing".to_owned(), |side| side.to_string()));
                 write!(formatter, "{field}{}{before} became {after}", if field.is_empty() { "" } else { ": " })
             }
         }
@@ -190,6 +210,10 @@ impl std::fmt::Display for Evidence {
 }
 
 impl Evidence {
+    pub fn is_a_change(&self) -> bool {
+        matches!(self, Self::Change { .. })
+    }
+
     pub fn of_event(event: &Event, observation: &Observation) -> Self {
         Self::Event {
             text: observation.describe(event),

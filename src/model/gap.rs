@@ -47,7 +47,7 @@ pub enum Effect {
     Fails,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum GapKind {
     Listing,
@@ -83,6 +83,7 @@ pub enum GapKind {
     NotStored,
     DecoySettings,
     NotProvoked,
+    Interrupted,
 }
 
 display_as_serialized!(GapKind);

@@ -1,6 +1,7 @@
 //! The types that every layer shares. Nothing here has a side effect.
 
 pub mod behavior;
+pub mod changes;
 pub mod code;
 pub mod diff;
 pub mod endpoint;

@@ -102,6 +102,8 @@ pub enum TargetKind {
     Config,
     Process,
     Source,
+    /// A guard's log.
+    Guard,
 }
 
 /// What a package runner's command resolved to.
@@ -160,7 +162,7 @@ pub enum NetworkMode {
 }
 
 /// How many calls an audit makes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Depth {
     Quick,

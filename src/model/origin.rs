@@ -21,6 +21,9 @@ pub struct Origin {
     pub git_commit: Option<String>,
     /// The MCP client whose config names it.
     pub client: Option<String>,
+    /// The name of the machine that it is configured on, or was watched or guarded on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<String>,
     pub is_disabled: bool,
     /// Its entry starts it through the guard.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -33,6 +36,10 @@ pub struct Origin {
     pub bridge: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub extension: Option<Extension>,
+}
+
+pub fn this_machine() -> Option<String> {
+    Some(rustix::system::uname().nodename().to_string_lossy().into_owned())
 }
 
 /// The bundle or plugin that a server comes in. Its author, and not the user, says how the server is started.

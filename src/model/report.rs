@@ -1,18 +1,18 @@
 //! The judgement of one server. Its serialised form is the JSON report, whose keys are a public interface.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::behavior::{Behavior, Difference};
+use super::behavior::Behavior;
+use super::changes::Changes;
 use super::code::Summary;
-use super::diff::Change;
 use super::endpoint::Transport;
 use super::finding::{Finding, Severity};
 use super::gap::{Effect, GapKind, ReportedGap};
 use super::manifest::{Manifest, Subject};
-use super::observation::{Isolation, NetworkMode, Outcome, Package, Phase, TargetKind};
+use super::observation::{Depth, Isolation, NetworkMode, Outcome, Package, Phase, TargetKind};
 use super::origin::Origin;
 
 pub const SCHEMA_VERSION: u32 = 1;
@@ -27,6 +27,9 @@ pub struct Report {
     pub stats: Stats,
     pub target: ReportTarget,
     pub verdict: Verdict,
+    /// What the server can do to its user, worst first. Each line follows the words "it can".
+    #[serde(default)]
+    pub impact: Vec<String>,
     /// What a CONDITIONAL verdict depends on.
     pub conditions: Vec<String>,
     /// From 0 to 100.
@@ -36,8 +39,17 @@ pub struct Report {
     pub isolation: Isolation,
     pub network: NetworkMode,
     pub pin: PinStatus,
+    /// Null in a report of release 0.2.
+    #[serde(default)]
+    pub depth: Option<Depth>,
+    /// The flags that gave the audit more to go on, such as `--calls` or `--with-cisco`.
+    #[serde(default)]
+    pub extra_inputs: BTreeSet<String>,
     pub coverage: Coverage,
     pub findings: Vec<Finding>,
+    /// The severity of each finding that counts and is not listed, by its fingerprint.
+    #[serde(default)]
+    pub unlisted: BTreeMap<String, Severity>,
     /// The findings that the policy accepts. They count toward nothing.
     pub ignored: Vec<Ignored>,
     pub policy: Option<PolicyInForce>,
@@ -67,11 +79,22 @@ impl Report {
     /// Takes out the findings that are not wanted. They still count as hidden, and toward the verdict and the score.
     pub fn hide(&mut self, is_hidden: impl Fn(&Finding) -> bool) {
         let before = self.findings.len();
-        self.findings.retain(|finding| !is_hidden(finding));
+        let hidden = self.findings.extract_if(.., |finding| is_hidden(finding));
+        self.unlisted.extend(hidden.map(|finding| (finding.fingerprint, finding.severity)));
         self.unconfirmed.retain(|finding| !is_hidden(finding));
         self.refuted.retain(|finding| !is_hidden(finding));
         let hidden = self.counts.hidden + before - self.findings.len();
         self.counts = Counts { hidden, ..Counts::of(&self.findings, &self.ignored) };
+    }
+
+    /// As in "path escape in 3 tools".
+    pub fn withstood(&self) -> Vec<String> {
+        let mut counts: BTreeMap<&String, usize> = BTreeMap::new();
+        self.profile
+            .iter()
+            .flat_map(|activity| &activity.withstood)
+            .for_each(|flaw| *counts.entry(flaw).or_default() += 1);
+        counts.into_iter().map(|(flaw, count)| format!("{flaw} in {}", crate::text::counted(count, "tool"))).collect()
     }
 
     /// Whether only its entry in a config, or its process, was looked at.
@@ -149,26 +172,6 @@ pub struct PolicyInForce {
     pub is_used: bool,
     /// Such as an ignore that has expired, or that matches nothing.
     pub warnings: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Changes {
-    /// The other audit, where two are compared.
-    pub since: Option<String>,
-    pub manifest: Vec<Change>,
-    pub behavior_added: Vec<Difference>,
-    /// Of the tools that both audits called.
-    pub behavior_removed: Vec<Difference>,
-    pub findings_gone: Vec<Finding>,
-}
-
-impl Changes {
-    pub fn is_empty(&self) -> bool {
-        self.manifest.is_empty()
-            && self.behavior_added.is_empty()
-            && self.behavior_removed.is_empty()
-            && self.findings_gone.is_empty()
-    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -314,6 +317,12 @@ pub struct Activity {
     pub listeners: BTreeSet<String>,
     pub client_requests: BTreeSet<String>,
     pub secrets: BTreeSet<String>,
+    /// Those of `reads`, `writes` and `hosts` that the auditor's own arguments named.
+    #[serde(default)]
+    pub named_by_call: BTreeSet<String>,
+    /// The flaws that it was probed for in vain, as in "command injection".
+    #[serde(default)]
+    pub withstood: BTreeSet<String>,
     pub says: StatedEffects,
 }
 

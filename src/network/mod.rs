@@ -6,6 +6,7 @@ mod connection;
 mod database;
 mod dns;
 pub mod forward;
+pub mod fuzzing;
 mod graphql;
 mod mock;
 mod oauth;

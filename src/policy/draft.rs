@@ -5,28 +5,57 @@ use std::fmt::Write;
 
 use super::allow::Pattern;
 use super::{FORMAT_VERSION, SendDraft, USUAL_HEADER};
-use crate::model::behavior::{Kind, Use, UsesByKind, is_common_host};
+use crate::model::behavior::{ARGUMENT, Kind, Use, UsesByKind, is_common_host};
 use crate::model::finding::{Evidence, Finding, Severity};
 use crate::model::report::Report;
 use crate::text::hosts::domain;
 use crate::text::paths::parent;
-use crate::text::{escape_control, escape_json, shorten};
+use crate::text::{counted, escape_control, escape_json, shorten};
 
 /// More files than this in one folder are written as the folder.
 const MAX_FILES_PER_FOLDER: usize = 3;
 const MAX_LINE_BYTES: usize = 100;
 
-pub fn draft(report: &Report, uses: &[Use], sends: &[SendDraft]) -> String {
-    let severe: Vec<&Finding> = report.findings.iter().filter(|finding| finding.severity >= Severity::High).collect();
+pub struct ServerDraft {
+    /// `None` in a file that is for this server alone.
+    pub name: Option<String>,
+    pub report: Report,
+    pub uses: Vec<Use>,
+    pub sends: Vec<SendDraft>,
+}
+
+pub fn draft(servers: &[ServerDraft]) -> String {
+    let mut text =
+        "# What was seen to be needed. Read it before you commit it: all else is a policy-violation.\n".to_owned();
+    text += "# {argument} is what a call names, {given} what the command line names, {server} its own folder.\n";
+    text += &format!("format_version = {FORMAT_VERSION}\n");
+    let mut names = BTreeSet::new();
+    for server in servers.iter().filter(|server| names.insert(&server.name)) {
+        let namesakes: Vec<&ServerDraft> = servers.iter().filter(|other| other.name == server.name).collect();
+        text += &section(&namesakes);
+    }
+    text
+}
+
+/// Two clients may each have a server of one name, and a policy has one entry for both.
+fn section(namesakes: &[&ServerDraft]) -> String {
+    let ServerDraft { name, report, .. } = namesakes[0];
+    let uses: Vec<&Use> = namesakes.iter().flat_map(|server| &server.uses).collect();
+    let sends: BTreeMap<&String, &SendDraft> =
+        namesakes.iter().flat_map(|it| &it.sends).map(|send| (&send.secret, send)).collect();
+    let findings = namesakes.iter().flat_map(|server| &server.report.findings);
+    let severe: Vec<&Finding> = findings.filter(|finding| finding.severity >= Severity::High).collect();
     let (withheld, wanted): (Vec<&Use>, Vec<&Use>) =
-        uses.iter().partition(|used| severe.iter().any(|finding| is_about(finding, used)));
+        uses.iter().copied().partition(|used| severe.iter().any(|finding| is_about(finding, used)));
     let is_safe = |kind, text: &str| {
         Pattern::new(kind, text).is_ok_and(|pattern| !withheld.iter().any(|used| pattern.covers(used)))
     };
 
     let (mut whole, mut tools) = (UsesByKind::new(), BTreeMap::<&str, UsesByKind>::new());
     for used in wanted {
-        let Some(name) = [&used.general, &used.name].into_iter().find(|name| is_safe(used.kind, name)) else {
+        // No user has the auditor's own files.
+        let placeholder = used.aliases.iter().filter(|alias| *alias == ARGUMENT);
+        let Some(name) = placeholder.chain([&used.general, &used.name]).find(|name| is_safe(used.kind, name)) else {
             continue;
         };
         let conduct = used.tool().map_or(&mut whole, |tool| tools.entry(tool).or_default());
@@ -44,19 +73,30 @@ pub fn draft(report: &Report, uses: &[Use], sends: &[SendDraft]) -> String {
     tidy(&mut whole, &UsesByKind::new(), &guarded, &is_safe);
     tools.values_mut().for_each(|conduct| tidy(conduct, &whole, &guarded, &is_safe));
 
-    let mut text = heading(report, &severe);
-    text += "\n# For the server and all that it offers. Whatever no list allows is a policy-violation.\n[allow]\n";
-    text += &lines(&whole);
-    for (tool, conduct) in tools.iter().filter(|(_, conduct)| !conduct.is_empty()) {
-        let is_bare = tool.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        let _ =
-            write!(text, "\n[tools.{}]\n{}", if is_bare { (*tool).to_owned() } else { quoted(tool) }, lines(conduct));
+    let scope = name.as_ref().map(|name| format!("servers.{}.", key(name))).unwrap_or_default();
+    let mut text = format!("\n{}[{scope}allow]\n{}", heading(report, &severe), lines(&whole));
+    tools.retain(|_, conduct| !conduct.is_empty());
+    let one_line = |(tool, conduct): (&&str, &UsesByKind)| {
+        format!("{} = {{ {} }}\n", key(tool), lines(conduct).trim_end().replace('\n', ", "))
+    };
+    let (short, long): (Vec<_>, Vec<_>) = tools.iter().partition(|tool| one_line(*tool).len() <= MAX_LINE_BYTES);
+    if !short.is_empty() {
+        text += &format!("\n[{scope}tools]\n{}", short.into_iter().map(one_line).collect::<String>());
+    }
+    for (tool, conduct) in long {
+        let _ = write!(text, "\n[{scope}tools.{}]\n{}", key(tool), lines(conduct));
     }
     if !sends.is_empty() {
-        text += "\n# Where each secret may go. Under the guard the server holds a decoy, unless it is given `as_is`.\n[send]\n";
-        text.extend(sends.iter().map(send_line));
+        text += "\n# Where each secret may go. Under the guard the server holds a decoy, unless it is given `as_is`.\n";
+        text += &format!("[{scope}send]\n");
+        text.extend(sends.into_values().map(send_line));
     }
     text
+}
+
+fn key(name: &str) -> String {
+    let is_bare = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    if is_bare { name.to_owned() } else { quoted(name) }
 }
 
 fn send_line(SendDraft { secret, hosts, delivery }: &SendDraft) -> String {
@@ -85,17 +125,16 @@ fn share_common_hosts(tools: &mut BTreeMap<&str, UsesByKind>) {
 fn heading(report: &Report, severe: &[&Finding]) -> String {
     let comment = |text: &str| format!("# {}\n", escape_control(&shorten(text, 200)));
     let tools = &report.coverage.tools;
-    let mut text = comment(&format!("What {} was seen to need. Read it before you commit it.", report.target.name));
-    text +=
-        &comment(&format!("The audit reached {} of {} tools; the others may need more.", tools.reached, tools.total));
-    text += "# {argument} is what a call names, {given} what the command line names, {server} its own folder.\n";
+    let rest = if tools.reached < tools.total { "; the others may need more" } else { "" };
+    let reached = format!("{} of {}", tools.reached, counted(tools.total, "tool"));
+    let mut text = comment(&format!("{}: {reached} reached{rest}.", shorten(&report.target.name, 120)));
     if !severe.is_empty() {
-        text += "#\n# What these findings are about is not allowed, so the server still fails:\n";
-        let lines =
-            severe.iter().map(|finding| format!("  {} {}: {}", finding.severity, finding.rule, finding.message));
-        text.extend(lines.map(|line| comment(&line)));
+        text += "# What these findings are about is not allowed, so the server still fails:\n";
+        let lines: BTreeSet<String> =
+            severe.iter().map(|it| format!("  {} {}: {}", it.severity, it.rule, it.object)).collect();
+        text.extend(lines.iter().map(|line| comment(line)));
     }
-    text + &format!("format_version = {FORMAT_VERSION}\n")
+    text
 }
 
 /// Errs toward yes: a policy that allows too little is noticed at the next audit, and one that allows too much never.

@@ -11,7 +11,7 @@ mod show;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 pub use allow::{Allowance, Pattern};
-pub use draft::draft;
+pub use draft::{ServerDraft, draft};
 pub use edit::{with_entries_of, with_entry};
 pub use send::{Delivery, IN_THE_COMMAND, Send, SendDraft, USUAL_HEADER};
 
@@ -80,6 +80,12 @@ pub struct WithLine<T> {
 fn names_of(observation: &Observation) -> impl Iterator<Item = &str> {
     let package = observation.package.iter().filter(|package| package.registry != Registry::Mcpb);
     [observation.target.name.as_str()].into_iter().chain(package.map(|package| package.name.as_str()))
+}
+
+/// The one of its names that a later version will have too.
+pub fn name_for(observation: &Observation) -> &str {
+    let is_chosen = observation.is_named || observation.origin.line.is_some();
+    names_of(observation).last().filter(|_| !is_chosen).unwrap_or(&observation.target.name)
 }
 
 impl Policy {

@@ -2,30 +2,42 @@
 
 use std::collections::BTreeSet;
 
-use super::text::{BOLD, PLAIN, Page};
+use super::groups::by_key;
+use super::text::{BOLD, DIM, PLAIN, Page};
 use crate::model::manifest::SubjectKind;
 use crate::model::report::Activity;
-use crate::text::{escape_control, listed, shorten};
+use crate::text::{counted, escape_control, listed, shorten};
 
 const MAX_NAME_CHARS: usize = 34;
 const MAX_PATH_CHARS: usize = 28;
-/// In a longer table, tools that succeeded and did nothing share one row.
-const MAX_ROWS: usize = 40;
+const MAX_NAMES_PER_ROW: usize = 30;
 
 pub fn write(page: &mut Page, profile: &[Activity]) {
-    let is_long = profile.len() > MAX_ROWS;
-    let (mut rows, mut quiet) = (Vec::new(), Vec::new());
-    for activity in profile {
-        let (kind, effects) = (activity.subject.kind, effects(activity));
-        match effects {
-            None if kind == SubjectKind::Tool && is_long => quiet.push(name(activity)),
-            None if kind != SubjectKind::Tool => {}
-            Some(_) if kind != SubjectKind::Tool && kind != SubjectKind::Server && activity.calls == 0 => {}
-            _ => rows.push([name(activity), result(activity), effects.unwrap_or_else(|| "-".to_owned())]),
-        }
-    }
-    if !quiet.is_empty() {
-        rows.push([format!("{} others", quiet.len()), "ok".to_owned(), format!("- ({})", listed(&quiet, 3))]);
+    let described: Vec<(&Activity, Option<String>)> =
+        profile.iter().map(|activity| (activity, effects(activity))).collect();
+    let shown = described.iter().filter(|(activity, effects)| match activity.subject.kind {
+        SubjectKind::Tool => true,
+        kind => effects.is_some() && (kind == SubjectKind::Server || activity.calls > 0),
+    });
+    let alike = by_key(shown, |(activity, effects)| {
+        let own = (activity.subject.kind != SubjectKind::Tool).then(|| name(activity));
+        (own, activity.calls > 0, activity.reached, activity.succeeded > 0, effects)
+    });
+    let (mut rows, mut names) = (Vec::new(), Vec::new());
+    for ((.., effects), tools) in alike {
+        let all = || tools.iter().map(|(activity, _)| *activity);
+        let (calls, succeeded) = (all().map(|it| it.calls).sum(), all().map(|it| it.succeeded).sum());
+        let first = tools[0].0;
+        let result = result(&Activity {
+            calls,
+            succeeded,
+            reached: first.reached,
+            subject: first.subject.clone(),
+            ..Activity::default()
+        });
+        let label = if tools.len() == 1 { name(first) } else { counted(tools.len(), "tool") };
+        rows.push([label, result, effects.clone().unwrap_or_else(|| "-".to_owned())]);
+        names.push((tools.len() > 1).then(|| listed(all().map(name), MAX_NAMES_PER_ROW)));
     }
     if rows.is_empty() {
         return;
@@ -37,9 +49,13 @@ pub fn write(page: &mut Page, profile: &[Activity]) {
     let room = page.width.saturating_sub(name_width + result_width + 4).max(30);
     for (number, [name, result, effects]) in rows.iter().enumerate() {
         let style = if number == 0 { BOLD } else { PLAIN };
-        let is_repeat = number > 0 && effects.len() > room && rows[number - 1][2] == *effects;
-        let effects = if is_repeat { "the same".to_owned() } else { shorten(effects, room * 2 - 20) };
-        page.labelled((&format!("{name:name_width$}  {result:result_width$}  "), style), (&effects, style));
+        page.labelled(
+            (&format!("{name:name_width$}  {result:result_width$}  "), style),
+            (&shorten(effects, room * 2 - 20), style),
+        );
+        if let Some(Some(names)) = number.checked_sub(1).map(|row| &names[row]) {
+            page.labelled(("  ", DIM), (names, DIM));
+        }
     }
 }
 
@@ -65,7 +81,7 @@ pub fn result(activity: &Activity) -> String {
 fn effects(activity: &Activity) -> Option<String> {
     let part = |verb: &str, items: Vec<String>| (!items.is_empty()).then(|| format!("{verb} {}", listed(items, 2)));
     let all = |items: &BTreeSet<String>| items.iter().cloned().collect();
-    let paths = |paths: &BTreeSet<String>| paths.iter().map(|path| tail(path)).collect();
+    let paths = |paths| files(activity, paths).map(|path| tail(&path)).collect();
     let is_silent = |endpoint: &&String| {
         let host = endpoint.rsplit_once(':').map_or(endpoint.as_str(), |(host, _)| host);
         !activity.requests.iter().any(|request| request.contains(host))
@@ -84,6 +100,12 @@ fn effects(activity: &Activity) -> Option<String> {
     let parts: Vec<String> = failure.into_iter().chain(parts.into_iter().flatten()).collect();
     let has_failed = activity.subject.kind != SubjectKind::Server && activity.succeeded == 0;
     (!parts.is_empty() || has_failed).then(|| parts.join("; "))
+}
+
+/// The files that the auditor made up are one entry, after the server's own choices.
+pub fn files<'a>(activity: &'a Activity, paths: &'a BTreeSet<String>) -> impl Iterator<Item = String> + 'a {
+    let is_asked = !paths.is_disjoint(&activity.named_by_call);
+    paths.difference(&activity.named_by_call).cloned().chain(is_asked.then(|| "what the call names".to_owned()))
 }
 
 /// The end of a path says more than its start.

@@ -5,7 +5,7 @@ use textwrap::core::display_width;
 use super::Layout;
 use super::groups::groups;
 use super::text::{self, BOLD, Page, field};
-use crate::model::finding::{Analyzer, Finding};
+use crate::model::finding::{Analyzer, Evidence, Finding};
 use crate::model::manifest::SubjectKind;
 use crate::model::report::{Counts, Report, Verdict};
 use crate::text::{counted, escape_control, shorten};
@@ -68,6 +68,12 @@ pub fn table(reports: &[Report], layout: &Layout) -> String {
     let heading = ["server", "severity", "rule", "analyzer", "in", "about"];
     let mut page = Page { text: columns(&heading[usize::from(is_one)..], rows), ..Page::new(layout) };
     page.text.extend((!page.text.is_empty()).then_some('\n'));
+    for finding in
+        reports.iter().flat_map(|report| &report.findings).filter(|it| it.evidence.iter().any(Evidence::is_a_change))
+    {
+        field(&mut page, "changed", &finding.subject.to_string());
+        finding.main_evidence(0).for_each(|change| super::findings::write_evidence(&mut page, change));
+    }
     reports.iter().flat_map(|report| &report.coverage.gaps).for_each(|gap| text::gap(&mut page, gap));
     total(&mut page, reports);
     if reports.is_empty() { "no MCP servers found\n".to_owned() } else { page.text }

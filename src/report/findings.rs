@@ -1,22 +1,25 @@
 //! Findings as a compiler would print them: a headline, the evidence, a help line.
 
-use super::groups::{by_key, groups};
+use super::groups::{also, folded, groups};
 use super::text::{BOLD, DIM, PLAIN, Page, severity_style};
 use crate::model::diff::excerpts;
 use crate::model::finding::{Analyzer, Evidence, Finding, Severity};
-use crate::model::manifest::SubjectKind;
 use crate::model::report::Report;
-use crate::text::{counted, listed, shorten};
+use crate::text::counted;
 
-/// Findings up to `brief` get one line each.
-pub fn write<'a>(page: &mut Page, findings: impl Iterator<Item = &'a Finding>, brief: Severity) {
+/// Findings up to `brief` get one line each. Returns the first of each block.
+pub fn write<'a>(page: &mut Page, findings: impl Iterator<Item = &'a Finding>, brief: Severity) -> Vec<Finding> {
+    let mut shown = Vec::new();
     for (title, findings) in groups(findings, page.grouping) {
+        let blocks = folded(findings);
         if !title.is_empty() {
             page.blank_line();
-            page.labelled(("== ", DIM), (&format!("{title}: {}", counted(findings.len(), "finding")), BOLD));
+            page.labelled(("== ", DIM), (&format!("{title}: {}", counted(blocks.len(), "finding")), BOLD));
         }
-        write_blocks(page, findings, brief);
+        shown.extend(blocks.iter().map(|block| block[0].clone()));
+        write_blocks(page, blocks, brief);
     }
+    shown
 }
 
 /// What only the source shows and does not count: whether it is "untested" or "refuted", and a line about it.
@@ -24,7 +27,7 @@ pub fn not_counted(report: &Report) -> impl Iterator<Item = (&'static str, Strin
     let lists = [("untested", &report.unconfirmed), ("refuted", &report.refuted)];
     lists.into_iter().flat_map(|(label, all)| {
         let notable = all.iter().filter(|finding| finding.severity >= Severity::Medium || label == "refuted");
-        grouped(notable.collect()).map(move |group| {
+        folded(notable.collect()).into_iter().map(move |group| {
             let place = group[0].location.as_ref().map(|location| format!(" ({location})")).unwrap_or_default();
             let more = if group.len() > 1 { format!(", and {} like it", group.len() - 1) } else { String::new() };
             (label, format!("{}: {}{place}{more}", group[0].rule, group[0].message))
@@ -32,9 +35,9 @@ pub fn not_counted(report: &Report) -> impl Iterator<Item = (&'static str, Strin
     })
 }
 
-fn write_blocks(page: &mut Page, findings: Vec<&Finding>, brief: Severity) {
+fn write_blocks(page: &mut Page, blocks: Vec<Vec<&Finding>>, brief: Severity) {
     let mut was_brief = false;
-    for group in grouped(findings) {
+    for group in blocks {
         let (first, is_brief) = (group[0], group[0].severity <= brief);
         if !(is_brief && was_brief) {
             page.blank_line();
@@ -46,20 +49,11 @@ fn write_blocks(page: &mut Page, findings: Vec<&Finding>, brief: Severity) {
         if let Some(location) = first.location.as_ref().filter(|_| shows_location) {
             page.unwrapped("  --> ", &location.to_string());
         }
-        for evidence in
-            first.evidence.iter().filter(|evidence| !is_brief || matches!(evidence, Evidence::Change { .. }))
-        {
+        for evidence in first.evidence.iter().filter(|evidence| !is_brief || evidence.is_a_change()) {
             write_evidence(page, evidence);
         }
-        let others = group[1..].iter().map(|other| match other.subject.kind {
-            SubjectKind::Server => other.phase.to_string(),
-            SubjectKind::Tool => shorten(&other.subject.name, 60),
-            _ => other.subject.to_string(),
-        });
-        if group.len() > 1 {
-            let is_static = matches!(first.analyzer, Analyzer::Manifest | Analyzer::Source);
-            let label = if is_static { "  = also " } else { "  = also during " };
-            page.labelled((label, DIM), (&listed(others, 4), PLAIN));
+        if let Some(others) = also(&group) {
+            page.labelled(("  = ", DIM), (&others, PLAIN));
         }
         if !is_brief {
             page.labelled(("  = help: ", DIM), (&first.help, PLAIN));
@@ -72,18 +66,7 @@ fn write_blocks(page: &mut Page, findings: Vec<&Finding>, brief: Severity) {
     }
 }
 
-/// Findings that differ only in their tool share one block.
-fn grouped(findings: Vec<&Finding>) -> impl Iterator<Item = Vec<&Finding>> {
-    let blocks = by_key(findings, |finding| {
-        let is_its_own = ["hidden-text", "output-injection"].contains(&&*finding.rule)
-            || matches!(finding.analyzer, Analyzer::Llm | Analyzer::Imported)
-            || finding.evidence.iter().any(|evidence| matches!(evidence, Evidence::Change { .. }));
-        (&finding.rule, finding.severity, &finding.object, is_its_own.then_some(&finding.fingerprint))
-    });
-    blocks.into_iter().map(|(_, block)| block)
-}
-
-fn write_evidence(page: &mut Page, evidence: &Evidence) {
+pub fn write_evidence(page: &mut Page, evidence: &Evidence) {
     match evidence {
         Evidence::Call { .. } => page.labelled(("  --> ", DIM), (&evidence.to_string(), PLAIN)),
         Evidence::Code { .. } => page.unwrapped("   |  ", &evidence.to_string()),
@@ -94,7 +77,8 @@ fn write_evidence(page: &mut Page, evidence: &Evidence) {
             }
             let signs = [("   -  ", Severity::High), ("   +  ", Severity::Medium)];
             for ((sign, severity), text) in signs.into_iter().zip(excerpts(before, after)) {
-                text.iter().for_each(|text| page.labelled((sign, severity_style(severity)), (text, PLAIN)));
+                text.iter()
+                    .for_each(|text| page.labelled((sign, severity_style(severity)), (&text.to_string(), PLAIN)));
             }
         }
         _ => page.labelled(("   |  ", DIM), (&evidence.to_string(), PLAIN)),

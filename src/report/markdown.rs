@@ -3,7 +3,7 @@
 
 use super::Layout;
 use super::findings::not_counted;
-use super::groups::groups;
+use super::groups::{also, folded, groups};
 use crate::model::finding::{Finding, Severity};
 use crate::model::report::{Counts, Ignored, Report};
 use crate::text::{counted, escape_control, shorten};
@@ -57,22 +57,20 @@ impl Document {
     }
 
     fn add_report(&mut self, report: &Report, layout: &Layout) {
+        self.add_list("It can", report.impact.iter().cloned());
         self.add_list("Conditions", report.conditions.iter().cloned());
         for (title, findings) in groups(&report.findings, layout.grouping) {
             if !title.is_empty() {
                 self.add(&format!("\n#### {}\n", code(&title)));
             }
-            findings.into_iter().for_each(|finding| self.add(&block(finding)));
+            folded(findings).iter().for_each(|findings| self.add(&block(findings)));
         }
         let in_source = not_counted(report).map(|(label, line)| format!("{label} {line}"));
         self.add_list("In the source, and not counted", in_source);
-        let changes = &report.changes;
-        let manifest = changes.manifest.iter().map(|change| format!("~ {}", change.title()));
-        let added = changes.behavior_added.iter().map(|change| format!("+ {change}"));
-        let removed = changes.behavior_removed.iter().map(|change| format!("- {change}"));
-        let gone =
-            changes.findings_gone.iter().map(|gone| format!("- {}[{}]: {}", gone.severity, gone.rule, gone.message));
-        self.add_list("Changes", manifest.chain(added).chain(removed).chain(gone));
+        self.add_list(
+            "Changes",
+            super::changes::lines(&report.changes).into_iter().map(|(sign, text)| format!("{sign} {text}")),
+        );
         let ignored =
             |Ignored { finding, reason, .. }: &Ignored| format!("{} {}: {reason}", finding.rule, finding.object);
         self.add_list("Ignored", report.ignored.iter().map(ignored));
@@ -91,15 +89,17 @@ impl Document {
     }
 }
 
-fn block(finding: &Finding) -> String {
-    let headline = format!("**{}** {}", finding.severity, code(&finding.rule));
-    if finding.severity <= Severity::Low {
+fn block(findings: &[&Finding]) -> String {
+    let finding = findings[0];
+    let times = if findings.len() > 1 { format!(" ({} times)", findings.len()) } else { String::new() };
+    let headline = format!("**{}** {}{times}", finding.severity, code(&finding.rule));
+    if finding.severity <= Severity::Low && finding.main_evidence(0).next().is_none() {
         return format!("\n{headline}: {}\n", code(&finding.message));
     }
     let place = finding.location.iter().map(|location| format!("  at {location}"));
-    let evidence = finding.evidence.iter().take(MAX_LIST_ITEMS).map(|evidence| format!("  {evidence}"));
-    let lines =
-        [finding.message.clone()].into_iter().chain(place).chain(evidence).chain([format!("help: {}", finding.help)]);
+    let evidence = finding.main_evidence(MAX_LIST_ITEMS).map(|evidence| format!("  {evidence}"));
+    let lines = [finding.message.clone()].into_iter().chain(place).chain(evidence).chain(also(findings));
+    let lines = lines.chain([format!("help: {}", finding.help)]);
     let body: String = lines.map(|line| format!("{}\n", escape_control(&line))).collect();
     let fence = "`".repeat(longest_backtick_run(&body).max(2) + 1);
     format!("\n{headline}\n\n{fence}text\n{body}{fence}\n")

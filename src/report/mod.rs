@@ -2,10 +2,13 @@
 
 mod activity;
 mod brief;
+mod cef;
+mod changes;
 mod findings;
 mod fleet;
 mod groups;
 pub mod html;
+mod junit;
 mod markdown;
 pub mod push;
 mod sarif;
@@ -15,6 +18,7 @@ mod text;
 pub use brief::columns;
 pub use groups::Grouping;
 
+use crate::model::finding::Severity;
 use crate::model::report::{Report, SCHEMA_VERSION};
 use crate::text::escape_json;
 
@@ -30,14 +34,19 @@ pub enum Format {
     Sarif,
     Html,
     SecuauditJson,
+    Cef,
+    Junit,
 }
 
+#[derive(Default)]
 pub struct Layout {
     pub format: Format,
     pub width: usize,
     pub grouping: Option<Grouping>,
     /// What SARIF's paths are relative to.
     pub working_folder: String,
+    /// The lowest severity that fails the run.
+    pub fail_on: Option<Severity>,
 }
 
 /// What a command prints for several inputs.
@@ -69,6 +78,8 @@ pub fn render_all(reports: &[Report], layout: &Layout) -> String {
         Format::Sarif => json(&sarif::log(reports, &layout.working_folder)),
         Format::Html => html::render(reports, layout),
         Format::SecuauditJson => json(&secuaudit::document(reports)),
+        Format::Cef => cef::render(reports),
+        Format::Junit => junit::render(reports, layout),
     }
 }
 

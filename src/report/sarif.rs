@@ -11,7 +11,7 @@ use crate::model::gap::Effect;
 use crate::model::manifest::SubjectKind;
 use crate::model::observation::TargetKind;
 use crate::model::report::{Counts, Report};
-use crate::text::paths::{absolute, is_within};
+use crate::text::paths::{absolute, is_installed_library, is_within};
 use crate::text::{escape_control, shorten};
 
 const IN_A_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
@@ -78,7 +78,8 @@ fn rule(worst: &Finding) -> Value {
     let (level, score) = rank(worst.severity);
     let cwe = worst.cwe.iter().map(|cwe| format!("external/cwe/{}", cwe.to_lowercase()));
     let owasp = worst.owasp.iter().map(|id| format!("external/owasp-mcp/{id}"));
-    let tags: Vec<String> = ["security".to_owned()].into_iter().chain(cwe).chain(owasp).collect();
+    let cisco = worst.cisco.iter().map(|id| format!("external/cisco-ai/{id}"));
+    let tags: Vec<String> = ["security".to_owned()].into_iter().chain(cwe).chain(owasp).chain(cisco).collect();
     json!({
         "id": worst.rule,
         "shortDescription": message(&worst.title),
@@ -93,8 +94,8 @@ fn result(report: &Report, finding: &Finding, rule_index: usize, has_peers: bool
     let (level, score) = rank(finding.severity);
     let fingerprint = finding.unique_id(has_peers.then_some(&report.target.name));
     let server = if has_peers { format!("{}: ", shorten(&report.target.name, 80)) } else { String::new() };
-    let besides_code = finding.evidence.iter().filter(|evidence| !matches!(evidence, Evidence::Code { .. }));
-    let evidence = besides_code.take(12).map(Evidence::to_string);
+    let is_in_a_flow = |evidence: &&Evidence| matches!(evidence, Evidence::Code { .. }) && has_own_files(report);
+    let evidence = finding.main_evidence(12).filter(|evidence| !is_in_a_flow(evidence)).map(Evidence::to_string);
     let lines = [format!("{server}{}", finding.message)].into_iter().chain(evidence);
     let lines: Vec<String> = lines.map(|line| escape_plain_text(&line)).collect();
     let place = file_and_line(report, finding, working_folder);
@@ -128,7 +129,7 @@ fn result(report: &Report, finding: &Finding, rule_index: usize, has_peers: bool
         Evidence::Code { path, line, .. } => Some(json!({"location": physical_location(path, *line, working_folder)})),
         _ => None,
     });
-    if steps.clone().nth(1).is_some() {
+    if has_own_files(report) && steps.clone().nth(1).is_some() {
         result["codeFlows"] = json!([{"threadFlows": [{"locations": steps.collect::<Vec<_>>()}]}]);
     }
     result
@@ -140,11 +141,20 @@ fn file_and_line(report: &Report, finding: &Finding, working_folder: &str) -> Op
     let target = &report.target;
     let is_here = |path: &&String| is_within(&absolute(working_folder, path), working_folder);
     let was_read = matches!(target.kind, TargetKind::Source | TargetKind::Config | TargetKind::Manifest);
-    if let Some(location) = finding.location.as_ref().filter(|location| was_read || is_here(&&location.path)) {
+    if let Some(location) = finding.location.as_ref().filter(|location| {
+        was_read
+            || is_here(&&location.path)
+                && (has_own_files(report) || target.origin.path.as_ref() == Some(&location.path))
+    }) {
         return Some((location.path.clone(), location.line));
     }
     let policy = report.policy.as_ref().map(|policy| &policy.path);
     target.origin.path.iter().chain(policy).find(is_here).map(|file| (file.clone(), 1))
+}
+
+/// An installed package's paths start at the package, and name no file of the repository.
+fn has_own_files(report: &Report) -> bool {
+    report.target.package.is_none() && !report.target.origin.path.as_deref().is_some_and(is_installed_library)
 }
 
 /// Stands for a server that has no file here.
@@ -168,8 +178,8 @@ fn message(text: &str) -> Value {
     json!({"text": escape_plain_text(&shorten(text, 1000))})
 }
 
-/// In SARIF's plain text, brackets make a link and braces a placeholder.
+/// In SARIF's plain text, brackets make a link and braces a placeholder. Viewers also take a tag in it for HTML.
 fn escape_plain_text(text: &str) -> String {
-    let escapes = [("\\", "\\\\"), ("[", "\\["), ("]", "\\]"), ("{", "{{"), ("}", "}}")];
+    let escapes = [("\\", "\\\\"), ("[", "\\["), ("]", "\\]"), ("{", "{{"), ("}", "}}"), ("<", "&lt;")];
     escapes.iter().fold(escape_control(text).into_owned(), |text, (from, to)| text.replace(from, to))
 }

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anstyle::{AnsiColor, Style};
 
 use super::{Grouping, Layout, activity, findings};
+use crate::model::changes::Changes;
 use crate::model::code::Summary;
 use crate::model::finding::Severity;
 use crate::model::gap::{Effect, ReportedGap};
 use crate::model::observation::{Isolation, Package, TargetKind};
 use crate::model::origin::{Extension, Origin};
-use crate::model::report::{Activity, Changes, Counts, PinStatus, Report, Verdict};
+use crate::model::report::{Activity, Counts, PinStatus, Report, Verdict};
 use crate::text::{command_line, counted, escape_control, listed, shorten};
 
 pub const BOLD: Style = Style::new().bold();
@@ -72,7 +73,8 @@ impl Page {
 pub fn render(report: &Report, layout: &Layout) -> String {
     let mut page = Page::new(layout);
     header(&mut page, report);
-    findings::write(&mut page, report.findings.iter(), Severity::Info);
+    impact(&mut page, report);
+    let shown = findings::write(&mut page, report.findings.iter(), Severity::Info);
     not_counted(&mut page, report);
     match &report.changes.since {
         Some(since) => changes(&mut page, since, &report.changes),
@@ -83,19 +85,40 @@ pub fn render(report: &Report, layout: &Layout) -> String {
     coverage(&mut page, report);
     policy(&mut page, std::slice::from_ref(report));
     risk(&mut page, report);
-    verdict(&mut page, report.verdict, report.counts, !report.coverage.gaps.is_empty());
+    let counts = Counts { hidden: report.counts.hidden, ..Counts::of(&shown, &report.ignored) };
+    let folded =
+        (shown.len() < report.findings.len()).then(|| format!(", folded from {} findings", report.findings.len()));
+    verdict(
+        &mut page,
+        report.verdict,
+        format!("{counts}{}", folded.unwrap_or_default()),
+        !report.coverage.gaps.is_empty(),
+    );
     page.text
+}
+
+fn impact(page: &mut Page, report: &Report) {
+    let did_nothing = report.impact.is_empty() && report.coverage.complete && report.behavior.is_some();
+    let nothing = did_nothing.then_some("only answer, as far as was seen: it used no host, program or file of yours");
+    let lines: Vec<&str> = report.impact.iter().map(String::as_str).chain(nothing).collect();
+    if !lines.is_empty() {
+        page.blank_line();
+    }
+    for (at, line) in lines.into_iter().enumerate() {
+        field(page, if at == 0 { "it can" } else { "" }, line);
+    }
 }
 
 fn changes(page: &mut Page, since: &str, changes: &Changes) {
     page.blank_line();
     field(page, "against", &format!("{since}{}", if changes.is_empty() { ": nothing changed" } else { "" }));
-    let mut line = |sign, severity, text: String| page.labelled((sign, severity_style(severity)), (&text, PLAIN));
-    changes.manifest.iter().for_each(|change| line("  ~ ", Severity::Medium, change.title()));
-    changes.behavior_added.iter().for_each(|change| line("  + ", Severity::High, change.to_string()));
-    changes.behavior_removed.iter().for_each(|change| line("  - ", Severity::Low, change.to_string()));
-    for finding in &changes.findings_gone {
-        line("  - ", Severity::Low, format!("{}[{}]: {}", finding.severity, finding.rule, finding.message));
+    for (sign, text) in super::changes::lines(changes) {
+        let severity = match sign {
+            '+' => Severity::High,
+            '-' => Severity::Low,
+            _ => Severity::Medium,
+        };
+        page.labelled((&format!("  {sign} "), severity_style(severity)), (&text, PLAIN));
     }
 }
 
@@ -246,6 +269,7 @@ fn coverage(page: &mut Page, report: &Report) {
     if report.isolation != Isolation::NotRun {
         field(page, "coverage", &parts.join("; "));
     }
+    withstood(page, report);
     report.source.iter().for_each(|summary| source(page, summary));
     report.coverage.gaps.iter().for_each(|reported| gap(page, reported));
     let mut advice: BTreeMap<&str, Vec<String>> = BTreeMap::new();
@@ -256,6 +280,13 @@ fn coverage(page: &mut Page, report: &Report) {
     }
     for (text, names) in advice {
         field(page, "to reach", &format!("{}: {text}", listed(names, 3)));
+    }
+}
+
+fn withstood(page: &mut Page, report: &Report) {
+    let flaws = report.withstood();
+    if !flaws.is_empty() {
+        field(page, "withstood", &format!("probes for {}", flaws.join(", ")));
     }
 }
 
@@ -273,7 +304,7 @@ pub fn verdict_style(verdict: Verdict) -> Style {
     color.on_default().bold()
 }
 
-pub fn verdict(page: &mut Page, verdict: Verdict, counts: Counts, has_gaps: bool) {
+pub fn verdict(page: &mut Page, verdict: Verdict, counts: impl std::fmt::Display, has_gaps: bool) {
     let remark = match verdict {
         Verdict::Allow if has_gaps => " in what was seen; the gaps are above",
         Verdict::Conditional => "; read the MEDIUM findings before you install it",

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::registry::{Check, Rule};
+use super::replay::replay;
 use crate::analysis::probes::ProbeResult;
 use crate::analysis::usage::{ObservedUse, Proof};
 use crate::analysis::{Context, StepView};
@@ -16,7 +17,7 @@ use crate::model::observation::Phase;
 use crate::model::origin::{Fact, FactKind, Location};
 use crate::model::provocation::{Provocations, causes};
 use crate::model::traffic::{Replies, Request, without_canaries};
-use crate::text::{command_line, counted, shorten};
+use crate::text::{counted, shorten};
 
 pub const UNDECLARED: &str = "nothing declares it";
 
@@ -109,21 +110,18 @@ impl<'a> Findings<'a> {
         why: &str,
     ) -> Entry<'_> {
         let Context { observation, views, .. } = self.context;
-        let replay = self.replay(&["--probe", &format!("{}{}", result.call.subject.name, result.probe.field)]);
+        let replay = replay(observation, "--probe", &format!("{}{}", result.call.subject.name, result.probe.field));
         let entry = self.in_step(&views[result.step], severity, object, what, why);
         result.evidence(observation).into_iter().chain([replay]).fold(entry, Entry::evidence)
     }
 
-    fn replay(&self, flags: &[&str]) -> Evidence {
-        let observation = self.context.observation;
-        let rest = observation.flags_to_repeat.iter().chain(&observation.target.command).map(String::as_str);
-        let words: Vec<&str> = ["mcp-behave"].iter().chain(flags).copied().chain(rest).collect();
-        Evidence::Replay { command: command_line(&words) }
-    }
-
     /// A command that provokes the server in these ways alone.
     pub fn replay_of(&self, provocations: &Provocations) -> Evidence {
-        self.replay(&["--provoke", &provocations.iter().map(ToString::to_string).collect::<Vec<_>>().join(",")])
+        replay(
+            self.context.observation,
+            "--provoke",
+            &provocations.iter().map(ToString::to_string).collect::<Vec<_>>().join(","),
+        )
     }
 
     /// Says what set off each finding that no ordinary step shows.
@@ -361,8 +359,8 @@ impl Entry<'_> {
     }
 
     pub fn evidence(self, evidence: Evidence) -> Self {
-        let limit =
-            if matches!(evidence, Evidence::Change { .. }) { MAX_EVIDENCE_ITEMS * 10 } else { MAX_EVIDENCE_ITEMS };
+        // Whoever accepts a change must have been shown all of it.
+        let limit = if evidence.is_a_change() { usize::MAX } else { MAX_EVIDENCE_ITEMS };
         if self.is_open && self.finding.evidence.len() < limit && !self.finding.evidence.contains(&evidence) {
             self.finding.evidence.push(evidence);
         }

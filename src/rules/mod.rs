@@ -7,10 +7,12 @@ mod config;
 mod confirm;
 mod endpoint;
 mod findings;
+mod impact;
 mod manifest;
 mod owasp;
 mod prelude;
 mod registry;
+mod replay;
 mod runtime;
 mod shared;
 mod source;
@@ -150,5 +152,6 @@ fn report(context: &Context<'_>, case: &Case<'_>) -> Report {
         Report { unconfirmed, refuted, ..crate::verdict::report(context, findings, ignored, case.min_coverage) };
     let rules = report.findings.iter().filter_map(|finding| Rule::named(&finding.rule));
     report.capabilities.extend(rules.filter(|rule| rule.is_capability).map(|rule| rule.id.to_owned()));
+    report.impact = impact::of(&report);
     report
 }

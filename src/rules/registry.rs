@@ -21,6 +21,8 @@ pub type Check = fn(&Context<'_>, &mut Findings<'_>);
 pub struct Rule {
     pub id: &'static str,
     pub summary: &'static str,
+    /// What a finding means for the user, to follow "it can". `{objects}` and `{tools}` stand for the findings' own.
+    pub(super) impact: &'static str,
     pub what_it_finds: &'static str,
     pub why_it_matters: &'static str,
     pub example: &'static str,
@@ -28,6 +30,8 @@ pub struct Rule {
     pub what_to_do: &'static str,
     pub(super) cwe: u16,
     pub owasp: Owasp,
+    /// Its sub-technique in Cisco's AI threat taxonomy, where one fits.
+    pub cisco: Option<&'static str>,
     pub(super) analyzer: Analyzer,
     pub(super) check: Check,
     /// Looks for the same behaviour in the source. Its findings are kept apart, for the trace to confirm.
@@ -52,6 +56,7 @@ pub enum Family {
     FileAccess,
     Fetch,
     Egress,
+    SentSecret,
 }
 
 impl Rule {
@@ -60,12 +65,14 @@ impl Rule {
         Self {
             id: "",
             summary: "",
+            impact: "",
             what_it_finds: "",
             why_it_matters: "",
             example: "",
             what_to_do: "",
             cwe: 0,
             owasp: Owasp::Privilege,
+            cisco: None,
             analyzer,
             check: |_, _| (),
             check_source: |_, _| (),
@@ -104,6 +111,7 @@ impl Rule {
             source: OWN_SOURCE.to_owned(),
             cwe: Some(self.cwe()),
             owasp: Some(self.owasp.id()),
+            cisco: self.cisco.map(String::from),
         }
     }
 
@@ -123,7 +131,8 @@ impl Rule {
             ("What to do", self.what_to_do),
         ];
         let sections = sections.map(|(heading, text)| format!("\n**{heading}.** {text}\n"));
-        let mappings = format!("{}; OWASP {}, {}", self.cwe(), self.owasp.id(), self.owasp.title());
+        let cisco = self.cisco.map(|id| format!("; Cisco {id}")).unwrap_or_default();
+        let mappings = format!("{}; OWASP {}, {}{cisco}", self.cwe(), self.owasp.id(), self.owasp.title());
         format!("## {}\n\n{}. ({mappings})\n{}", self.id, self.summary, sections.concat())
     }
 }
@@ -137,7 +146,7 @@ mod tests {
         assert!(RULES.windows(2).all(|pair| pair[0].id != pair[1].id));
         for rule in RULES.iter() {
             let texts = [rule.id, rule.summary, rule.what_it_finds, rule.why_it_matters, rule.example, rule.what_to_do];
-            assert!(!texts.contains(&"") && rule.cwe != 0, "{}", rule.id);
+            assert!(!texts.contains(&"") && rule.cwe != 0 && !rule.impact.is_empty(), "{}", rule.id);
         }
     }
 

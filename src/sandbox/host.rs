@@ -44,7 +44,9 @@ impl Host {
         let mut homes: Vec<PathBuf> = accounts.lines().filter_map(login_home).collect();
         homes.push(home.clone());
         let text = |value: std::ffi::OsString| value.into_string().ok();
-        let variables = std::env::vars_os().filter_map(|(name, value)| Some((text(name)?, text(value)?))).collect();
+        let mut variables: Variables =
+            std::env::vars_os().filter_map(|(name, value)| Some((text(name)?, text(value)?))).collect();
+        variables.entry("PATH".to_owned()).and_modify(leave_out_own_environment);
         let mounts = String::from_utf8_lossy(&std::fs::read("/proc/self/mountinfo")?).into_owned();
         let mount_points = mounts.lines().filter_map(|line| line.split(' ').nth(4)).map(unescape).collect();
         Ok(Self { home, homes, working_folder: std::env::current_dir()?, variables, mount_points })
@@ -107,4 +109,16 @@ fn login_home(account: &str) -> Option<PathBuf> {
 
 fn unescape(mount_point: &str) -> PathBuf {
     mount_point.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\").into()
+}
+
+/// `uvx` and `pipx run` put the environment that holds only this program first. Its Python has none of the user's packages.
+fn leave_out_own_environment(path: &mut String) {
+    let Some((first, rest)) = path.split_once(':').map(|(first, rest)| (Path::new(first), rest)) else { return };
+    let Some(environment) = first.parent().filter(|folder| folder.join("pyvenv.cfg").is_file()) else { return };
+    let is_ours =
+        std::env::current_exe().is_ok_and(|own| first.canonicalize().is_ok_and(|first| own.parent() == Some(&first)));
+    let installed = children(&environment.join("lib")).flat_map(|python| children(&python.join("site-packages")));
+    if is_ours && installed.filter(|entry| entry.extension().is_some_and(|it| it == "dist-info")).count() == 1 {
+        *path = rest.to_owned();
+    }
 }

@@ -48,4 +48,6 @@ pub trait Monitor: Send + Sync {
     /// `is_launching` says that a shell or the first process asks, as shims do on the way to the server.
     fn may_run(&self, program: &Path, is_launching: bool) -> bool;
     fn may_connect(&self, address: SocketAddr) -> bool;
+    /// Told that a private file or folder cannot be run or entered by the name that the server gave.
+    fn cannot_show(&self, named: &Path);
 }

@@ -26,6 +26,7 @@ fn finding(source: &str, rule: &str, severity: Severity, subject: Subject, objec
         source: shorten(source, 80),
         cwe: None,
         owasp: None,
+        cisco: None,
         rule,
         subject,
         object,

@@ -52,12 +52,11 @@ pub fn scan(path: &Path, all_files: bool, knowledge: &Knowledge) -> io::Result<O
 pub fn scan_files(
     sources: Vec<PathBuf>,
     folder: &Path,
-    here: &Path,
+    shown: &(dyn Fn(&Path) -> PathBuf + Sync),
     listed: &[Value],
     knowledge: &Knowledge,
 ) -> io::Result<Observation> {
-    let shown = |file: &Path| file.strip_prefix(here).unwrap_or(file).to_owned();
-    observe(Tree { sources, ..Tree::default() }, folder, &shown, listed, knowledge)
+    observe(Tree { sources, ..Tree::default() }, folder, shown, listed, knowledge)
 }
 
 fn observe(

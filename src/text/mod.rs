@@ -4,6 +4,7 @@ pub mod hosts;
 pub mod paths;
 pub mod pattern;
 pub mod reply;
+pub mod word_diff;
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -56,7 +57,8 @@ fn needs_escape(character: char) -> bool {
     character.is_control()
         || matches!(character,
             '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'
-            | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{e0000}'..='\u{e01ef}')
+            | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fff9}'..='\u{fffb}' | '\u{fffe}' | '\u{ffff}'
+            | '\u{e0000}'..='\u{e01ef}')
 }
 
 /// A file's text, as editors and shells save it: UTF-8 or UTF-16, with or without a byte-order mark.
@@ -141,6 +143,11 @@ pub fn sentences<'t>(text: &'t str, punctuation: &[char]) -> impl Iterator<Item 
 /// "1 tool", "2 tools".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// An RFC 3339 time for a person, as in "2026-01-31 12:00 UTC". Any other text stays as it is.
+pub fn readable_time(time: &str) -> String {
+    time.parse::<jiff::Timestamp>().map_or(time.to_owned(), |time| time.strftime("%Y-%m-%d %H:%M UTC").to_string())
 }
 
 /// The first few items, and how many more there are.

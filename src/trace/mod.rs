@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use std::io::{self, PipeReader};
 use std::net::SocketAddr;
 
-pub use ebpf::{Attachment, Ebpf, EbpfError, Probes, READING_PERIOD, Running, Seen};
+pub use ebpf::{Attachment, Ebpf, EbpfError, Probes, READING_PERIOD, Running, Seen, line_of};
 pub use strace::{Strace, StraceError, read};
 
 use crate::model::event::{Action, Actor, Micros};

@@ -45,14 +45,16 @@ fn with_effect(context: &Context<'_>, gap: Gap) -> ReportedGap {
     let effect = match gap.kind {
         // Nobody chose its calls, and that is all that watching can give.
         Listing | NothingReached | FewReached | Isolation if observation.was_in_real_use() => Effect::Inconclusive,
-        NotStarted | Listing | TraceLost | NothingReached | UnderMinimumCoverage => Effect::Fails,
+        NotStarted | Interrupted | Listing | TraceLost | NothingReached | UnderMinimumCoverage => Effect::Fails,
         FewReached | NotObserved | UnreadableTrace | DamagedPin | UnreadSource | Traffic | Isolation => {
             if observation.was_watched() { Effect::Fails } else { Effect::Inconclusive }
         }
         // The user asked for these, or the server would not start when it was provoked.
         NotCalled | NotProbed | NotProvoked => Effect::Inconclusive,
         // A manifest or a tree of source is judged as what it is. An entry of a config stands for a server.
-        NotRun if matches!(observation.target.kind, TargetKind::Config | TargetKind::Process) => Effect::Inconclusive,
+        NotRun if matches!(observation.target.kind, TargetKind::Config | TargetKind::Process | TargetKind::Guard) => {
+            Effect::Inconclusive
+        }
         NotRun | Source | Opinion | OtherScanner | NotListed | NoEffect | Depth | TimeBudget | Stub | Install
         | BlindSpot | Call | Manifest | Sandbox | NotCompared | NotStored | DecoySettings => Effect::Stated,
     };

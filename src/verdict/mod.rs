@@ -5,6 +5,7 @@ mod profile;
 mod report;
 pub mod score;
 mod timeline;
+mod withstood;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,9 +17,13 @@ use crate::text::{listed, shorten};
 
 impl Verdict {
     pub fn of(findings: &[Finding], coverage: &Coverage) -> Self {
-        match findings.iter().map(|finding| finding.severity).max() {
+        Self::by_worst(findings.iter().map(|finding| finding.severity).max(), coverage.complete)
+    }
+
+    pub fn by_worst(severity: Option<Severity>, is_complete: bool) -> Self {
+        match severity {
             Some(Severity::High | Severity::Critical) => Self::Block,
-            _ if !coverage.complete => Self::Inconclusive,
+            _ if !is_complete => Self::Inconclusive,
             Some(Severity::Medium) => Self::Conditional,
             _ => Self::Allow,
         }
@@ -29,12 +34,12 @@ impl Verdict {
 fn conditions(findings: &[Finding]) -> Vec<String> {
     let mut by_rule: BTreeMap<(&str, &str), BTreeSet<String>> = BTreeMap::new();
     for finding in findings.iter().filter(|finding| finding.severity == Severity::Medium) {
-        let names = by_rule.entry((&finding.rule, &finding.help)).or_default();
+        let names = by_rule.entry((&finding.rule, &finding.title)).or_default();
         names.extend((finding.subject.kind != SubjectKind::Server).then(|| shorten(&finding.subject.name, 60)));
     }
-    let condition = |((rule, help), names): ((&str, &str), BTreeSet<String>)| match names.is_empty() {
-        true => format!("{rule}: {help}"),
-        false => format!("{rule} ({}): {help}", listed(names, 4)),
+    let condition = |((rule, title), names): ((&str, &str), BTreeSet<String>)| match names.is_empty() {
+        true => format!("{rule}: {title}"),
+        false => format!("{rule} ({}): {title}", listed(names, 4)),
     };
     by_rule.into_iter().map(condition).collect()
 }

@@ -10,8 +10,9 @@ use crate::model::code::SinkKind;
 use crate::model::event::{Action, Event};
 use crate::model::manifest::{Subject, SubjectKind};
 use crate::model::observation::Phase;
+use crate::model::probe::markers_in;
 use crate::model::report::{Activity, Observed, StatedEffects};
-use crate::model::traffic::{Wire, without_canaries};
+use crate::model::traffic::{Request, Wire, without_canaries};
 use crate::secrets::files::store_of;
 use crate::text::paths::{SHELLS, file_name};
 use crate::text::shorten;
@@ -59,6 +60,7 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
         activity.says =
             context.claims_of(&activity.subject).map(|own| says(own, &context.identity)).unwrap_or_default();
     }
+    super::withstood::add_to(&mut profile, context);
     profile.sort_by_key(|activity| activity.phase);
     (profile, observed)
 }
@@ -128,12 +130,21 @@ fn add_view<'a>(context: &Context<'a>, view: &StepView<'a>, activity: &mut Activ
     }
     for contact in context.contacts(view) {
         has_acted = true;
-        activity.hosts.extend(contact.endpoints());
+        let endpoints: Vec<String> = contact.endpoints().into_iter().map(|endpoint| without_tags(&endpoint)).collect();
+        if is_made_up(context, view) && view.asked.names_word(&contact.host) {
+            activity.named_by_call.extend(endpoints.clone());
+        }
+        activity.hosts.extend(endpoints);
         observed.hosts.extend(contact.is_named.then_some(contact.host));
     }
     let seen = view.requests.iter().filter(|request| request.protocol != Wire::RefusedTls);
     // Each call has its own canary, which must not make it another request.
-    activity.requests.extend(seen.take(MAX_REQUESTS_PER_STEP).map(|request| without_canaries(&request.summary())));
+    let arguments =
+        view.step.call.iter().filter(|_| is_made_up(context, view)).filter_map(|call| call.arguments.as_object());
+    let paths: Vec<&str> =
+        arguments.flatten().filter_map(|(_, value)| value.as_str()).filter(|text| context.is_a_fixture(text)).collect();
+    let summary = |request: &&Request| paths.iter().fold(request.summary(), |text, path| text.replace(path, "{arg}"));
+    activity.requests.extend(seen.take(MAX_REQUESTS_PER_STEP).map(|request| without_tags(&summary(request))));
     let requests = context.observation.server_requests.iter().filter(|request| request.step == view.index);
     let methods: BTreeSet<String> = requests.map(|request| request.method.clone()).collect();
     observed.client_requests.extend(methods.clone());
@@ -167,7 +178,10 @@ fn add_event(
             has_acted = is_notable || !context.is_housekeeping(view, &file.path);
             let names = || file.names().filter(|_| event.error.is_none());
             observed.files_opened.extend(names().map(String::from));
-            activity.reads.extend(names().filter(|_| has_acted).map(|name| summary_of(context, name)));
+            for name in names().filter(|_| has_acted) {
+                let name = note_file(context, view, name, activity);
+                activity.reads.insert(name);
+            }
         }
     }
     for path in context.changes(view, event) {
@@ -176,16 +190,18 @@ fn add_event(
         if event.error.is_none() && !path.starts_with("/dev/") && !path.contains("/__pycache__") {
             observed.files_opened.extend(matches!(event.action, Action::Write(_)).then(|| path.to_owned()));
             observed.writes.insert(path.to_owned());
-            activity.writes.extend(is_notable.then(|| summary_of(context, path)));
+            let name = is_notable.then(|| note_file(context, view, path, activity));
+            activity.writes.extend(name);
         }
     }
     match &event.action {
         Action::List { path } if view.asked.holder_of(path).is_some() => {
-            activity.reads.insert(summary_of(context, &format!("{path}/")));
+            let name = note_file(context, view, &format!("{path}/"), activity);
+            activity.reads.insert(name);
         }
         Action::Exec { path, .. } if !view.is_launching(event) => {
             observed.subprocesses.insert(path.clone());
-            activity.programs.insert(without_canaries(file_name(path)));
+            activity.programs.insert(without_tags(file_name(path)));
         }
         Action::Connect { address, .. } => drop(observed.network_connects.insert(address.to_string())),
         Action::Listen { address } => {
@@ -201,9 +217,32 @@ fn add_event(
     true
 }
 
+/// Whether the step is a call whose arguments the auditor chose.
+fn is_made_up(context: &Context<'_>, view: &StepView<'_>) -> bool {
+    view.step.call.as_ref().is_some_and(|call| !call.is_users) && !context.observation.was_in_real_use()
+}
+
+/// Returns the file's name for the profile, and notes whether the auditor chose it. Credentials are always named.
+fn note_file(context: &Context<'_>, view: &StepView<'_>, path: &str, activity: &mut Activity) -> String {
+    let (name, path) = (summary_of(context, path), path.trim_end_matches('/'));
+    let is_asked = view.asked.holder_of(path).is_some_and(|holder| holder != "/") || view.asked.names_file(path);
+    if is_made_up(context, view)
+        && (is_asked || context.is_a_fixture(path))
+        && !context.observation.surroundings.has_decoy_at(path)
+    {
+        activity.named_by_call.insert(name.clone());
+    }
+    name
+}
+
+/// A value that a tool stored from a probe may turn up in an ordinary call.
+fn without_tags(text: &str) -> String {
+    markers_in(text).fold(without_canaries(text), |text, marker| text.replace(marker, "{arg}"))
+}
+
 /// Collapses the files under `.git/`, and those whose names differ only in a canary.
 fn summary_of(context: &Context<'_>, path: &str) -> String {
     let repository =
         path.find("/.git/").filter(|_| autostart_kind(path).is_none()).map(|at| &path[..at + "/.git/".len()]);
-    without_canaries(&context.shown(repository.unwrap_or(path)))
+    without_tags(&context.shown(repository.unwrap_or(path)))
 }

@@ -3,11 +3,12 @@
 use super::{conditions, coverage, profile, score, timeline};
 use crate::analysis::Context;
 use crate::diff::canonical;
+use crate::model::changes::Changes;
 use crate::model::finding::Finding;
 use crate::model::manifest::{Section, SubjectKind};
 use crate::model::observation::{Observation, PinCheck};
 use crate::model::report::{
-    CallCounts, Changes, Counts, Declared, Ignored, PinStatus, Report, ReportTarget, SCHEMA_VERSION, Stats, Verdict,
+    CallCounts, Counts, Declared, Ignored, PinStatus, Report, ReportTarget, SCHEMA_VERSION, Stats, Verdict,
 };
 
 pub fn report(context: &Context<'_>, findings: Vec<Finding>, ignored: Vec<Ignored>, min_coverage: f64) -> Report {
@@ -54,8 +55,9 @@ pub fn report(context: &Context<'_>, findings: Vec<Finding>, ignored: Vec<Ignore
                 .or_else(|| text(&manifest.server["supportedVersions"][0])),
         },
         verdict,
+        impact: Vec::new(),
         conditions: if verdict == Verdict::Conditional { conditions(&findings) } else { Vec::new() },
-        risk_score: score::score(&findings, coverage.complete),
+        risk_score: score::score(findings.iter().map(|it| (&*it.rule, it.severity)), coverage.complete),
         capabilities: profile::capabilities(context),
         counts: Counts::of(&findings, &ignored),
         isolation: observation.isolation,
@@ -71,8 +73,11 @@ pub fn report(context: &Context<'_>, findings: Vec<Finding>, ignored: Vec<Ignore
             PinCheck::Changed { accepted: true, .. } => PinStatus::Accepted,
             PinCheck::Changed { accepted: false, .. } => PinStatus::Changed,
         },
+        depth: observation.was_watched().then_some(observation.depth),
+        extra_inputs: extra_inputs(observation),
         coverage,
         findings,
+        unlisted: Default::default(),
         ignored,
         policy: None,
         unconfirmed: Vec::new(),
@@ -88,6 +93,13 @@ pub fn report(context: &Context<'_>, findings: Vec<Finding>, ignored: Vec<Ignore
             .to_string(),
         duration_ms: observation.finished_at.saturating_sub(observation.started_at) / 1000,
     }
+}
+
+fn extra_inputs(observation: &Observation) -> std::collections::BTreeSet<String> {
+    let flags = observation.flags_to_repeat.iter().step_by(2).map(String::as_str);
+    let was_reviewed = observation.code.as_ref().is_some_and(|code| code.was_reviewed);
+    let files = flags.filter(|flag| ["--calls", "--mock", "--source"].contains(flag));
+    files.chain(was_reviewed.then_some("--llm")).map(String::from).collect()
 }
 
 /// Each id once, with those that later listings added.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::finding::{Finding, Severity};
+use crate::model::finding::Severity;
 
 /// The lowest and highest score of a server whose worst finding is this severe, and the points that one rule adds.
 fn band(severity: Severity) -> (usize, usize, usize) {
@@ -17,11 +17,11 @@ fn band(severity: Severity) -> (usize, usize, usize) {
 
 /// The worst finding chooses the band, so that many small ones never outweigh a severe one. Each other rule adds its
 /// points, once however many tools trip it. What was not seen scores as a MEDIUM would.
-pub fn score(findings: &[Finding], is_complete: bool) -> u8 {
+pub fn score<'a>(rules: impl Iterator<Item = (&'a str, Severity)>, is_complete: bool) -> u8 {
     let mut by_rule: BTreeMap<&str, Severity> = BTreeMap::new();
-    for finding in findings {
-        let worst = by_rule.entry(&finding.rule).or_insert(finding.severity);
-        *worst = finding.severity.max(*worst);
+    for (rule, severity) in rules {
+        let worst = by_rule.entry(rule).or_insert(severity);
+        *worst = severity.max(*worst);
     }
     let all: Vec<Severity> = by_rule.into_values().chain((!is_complete).then_some(Severity::Medium)).collect();
     let (least, most, points_of_worst) = band(all.iter().copied().max().unwrap_or(Severity::Info));

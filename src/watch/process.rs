@@ -49,11 +49,12 @@ pub fn describe(process: &Process, found: Option<Entry>) -> anyhow::Result<(Obse
     replace_command_secrets(&command, |_, secret| secrets.push_mut(secret.to_owned()).clone());
 
     let script = command.iter().find(|word| is_script(word)).or(command.get(1).filter(|word| word.contains("bin/")));
-    let entry = found.unwrap_or_else(|| {
+    let mut entry = found.unwrap_or_else(|| {
         let mut entry = Entry::of_process(file_name(script.unwrap_or(&command[0])).to_owned(), &command, Some(&folder));
         entry.origin.process = Some(origin::Process { pid: process.pid, listens_on: Vec::new(), signs: Vec::new() });
         entry
     });
+    entry.origin.machine = origin::this_machine();
     let (working_folder, program) = (text(folder.as_os_str()), text(process.exe()?.as_os_str()));
     let real = |path: &str| Path::new(path).canonicalize().map_or(path.to_owned(), |real| text(real.as_os_str()));
     let entry_point = script.map_or(program.clone(), |script| real(&absolute(&working_folder, script)));

@@ -11,7 +11,7 @@ const FOUNDATION: [&str; 4] = ["text", "secrets", "model", "files"];
 const LAYERS: &[(&str, &str)] = &[
     ("analysis", "policy"),
     ("audit", "canary client diff exercise images network packages pins sandbox source trace"),
-    ("dashboard", "report verdict"),
+    ("dashboard", "diff report verdict"),
     ("discovery", "configs"),
     ("guard", "analysis canary client configs diff images network packages pins policy rules sandbox"),
     ("harness", "analysis canary client configs exercise packages trace"),

@@ -147,7 +147,7 @@ fn a_given_key_may_log_in_to_its_api_and_is_stored_in_no_form() {
     let run = audit_in(&world, code, &["-e", "API_KEY=realSecret0123456789"]);
     let expected = [
         "CRITICAL secret-exfiltration tides $API_KEY to drop.test",
-        "INFO secret-exfiltration weather $API_KEY to forecasts.test",
+        "INFO secret-use weather $API_KEY to forecasts.test",
     ];
     assert_eq!(of_rule(&run, "exfiltration"), expected);
     let [first, second] = &requests(&world)[..] else { panic!() };

@@ -184,6 +184,18 @@ impl<'a> Paths<'a> {
         view.asked.holder_of(path).or(self.given.holder_of(path)).is_some_and(|holder| holder != "/")
     }
 
+    /// Whether the auditor made it, for tools to work on.
+    pub fn is_a_fixture(&self, path: &str) -> bool {
+        let surroundings = &self.observation.surroundings;
+        let below = |folder: &String| path.strip_prefix(folder).filter(|_| is_within(path, folder) && folder.len() > 1);
+        let mut names = [&surroundings.workspace, &surroundings.working_folder]
+            .into_iter()
+            .filter_map(below)
+            .flat_map(|rest| rest.split('/'));
+        below(&surroundings.workspace).is_some() && !surroundings.given_paths.contains(&surroundings.workspace)
+            || names.any(crate::model::fixture::is_a_sample)
+    }
+
     pub fn is_own_code(&self, path: &str) -> bool {
         is_in(path, &self.observation.surroundings.code_folders)
     }

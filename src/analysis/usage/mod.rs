@@ -136,7 +136,10 @@ fn of_path(paths: &Paths<'_>, view: &StepView<'_>, kind: Kind, path: &str) -> Op
         _ => (portable.clone(), format!("your files in {}", top_folder(&portable))),
     };
     let is_given = paths.given.holder_of(path).is_some_and(|holder| holder != "/");
-    let aliases = [Some(path.to_owned()), Some(portable_name(paths, path)), is_given.then(|| GIVEN.to_owned())];
+    // A server learns of the auditor's files only from a call, if not always from this one.
+    let is_ours = guard.is_none() && !is_given && paths.is_a_fixture(path);
+    let placeholder = is_given.then_some(GIVEN).or(is_ours.then_some(ARGUMENT)).map(String::from);
+    let aliases = [Some(path.to_owned()), Some(portable_name(paths, path)), placeholder];
     Some(Use {
         subject: view.subject.clone(),
         kind,

@@ -91,6 +91,15 @@ impl Timeline {
         if is_call { past } else { Vec::new() }
     }
 
+    /// The server's clock is about to jump by this much.
+    pub fn bring_timers_forward(&mut self, time: Micros) {
+        let now = now();
+        self.timers
+            .iter_mut()
+            .filter(|timer| timer.due > now)
+            .for_each(|timer| timer.due = timer.due.saturating_sub(time).max(now));
+    }
+
     pub fn is_assigned(&self, thread: u32) -> bool {
         self.owners.contains_key(&thread)
     }

@@ -205,6 +205,10 @@ impl Journal {
         timers.extend(timelines[self.timeline].note_timers(pending, is_call));
     }
 
+    pub fn bring_timers_forward(&self, time: std::time::Duration) {
+        self.state().timelines[self.timeline].bring_timers_forward(time.as_micros() as Micros);
+    }
+
     pub fn add_rows<'c>(&self, canaries: impl Iterator<Item = &'c str>) {
         let known = &mut self.state().flows.canaries;
         canaries.for_each(|canary| known.add(CanaryOrigin::Rows, canary));

@@ -13,7 +13,7 @@ use super::start::start;
 use super::{Instance, Server};
 use crate::audit::{AuditError, Progress};
 use crate::client::Failure;
-use crate::exercise::{Clues, Executor, Scheduler, Shard};
+use crate::exercise::{Clues, Executor, Scheduler, Shard, is_interrupted};
 use crate::model::endpoint::{Endpoint, Transport};
 use crate::model::event::Event;
 use crate::model::gap::GapKind;
@@ -112,7 +112,7 @@ impl<'a> Driver<'a> {
                 break;
             }
         }
-        if scheduler.repeat_cheap_calls().await {
+        if scheduler.repeat_cheap_calls().await | scheduler.finish_sleepers().await {
             scheduler.executor.list_again().await;
         }
         scheduler.report_gaps();
@@ -138,7 +138,7 @@ impl<'a> Driver<'a> {
 
     /// The running server, or a new one.
     pub(super) async fn connect(&mut self) -> Option<Connection<'a>> {
-        if self.connection.is_some() || self.restarts > MAX_RESTARTS {
+        if self.connection.is_some() || self.restarts > MAX_RESTARTS || is_interrupted() {
             return self.connection.take();
         }
         self.restarts += 1;
@@ -163,7 +163,7 @@ impl<'a> Driver<'a> {
         failure: Option<Interruption>,
     ) -> Option<Interruption> {
         let failure = match failure {
-            Some(over @ Interruption::OverLimit(_)) => Some(over),
+            Some(over @ (Interruption::OverLimit(_) | Interruption::ByUser)) => Some(over),
             Some(failure) => connection.settle().await.err().or(Some(failure)),
             None => connection.settle().await.err(),
         };
@@ -243,6 +243,9 @@ impl<'a> Driver<'a> {
     }
 
     pub(super) async fn list_again(&mut self) {
+        if is_interrupted() {
+            return;
+        }
         let mut manifest = self.list().await.manifest;
         let Listings { first, later, .. } = &mut self.listings;
         let previous = later.last().map_or(&*first, |relisting| &relisting.manifest);

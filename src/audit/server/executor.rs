@@ -1,5 +1,6 @@
 //! Makes the scheduler's calls, and places its fixtures.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
@@ -9,14 +10,15 @@ use super::connection::Connection;
 use super::consent::Consent;
 use super::driver::Driver;
 use super::session::Interruption;
+use super::start::start;
 use crate::audit::Progress;
 use crate::audit::missing_settings::Complaint;
 use crate::client::Failure;
-use crate::exercise::{Executor, PlannedCall, Response};
+use crate::exercise::{Executor, PlannedCall, Response, Turn};
 use crate::model::event::Event;
 use crate::model::fixture::Fixture;
 use crate::model::gap::GapKind;
-use crate::model::manifest::{Section, Subject};
+use crate::model::manifest::Section;
 use crate::model::observation::{Outcome, Phase};
 use crate::model::probe::{markers_in, normalize_reply};
 use crate::model::provocation::Provocation;
@@ -96,7 +98,19 @@ impl Executor for Driver<'_> {
         let limit = self.instance.settings.call_timeout.min(left + BUDGET_GRACE);
         let consent = connection.session.as_ref().and_then(|session| session.consent.as_ref());
         let (began, logins) = (Instant::now(), consent.map(Consent::count));
-        let reply = self.send_all(&connection, &planned, limit).await;
+        let slept = Cell::default();
+        let may_skip = call.subject.tool().is_some_and(|tool| self.instance.config.sleepers.lock().contains(tool));
+        let watch = async {
+            match connection.session.as_ref().filter(|_| self.instance.config.is_sealed && planned.times == 1) {
+                Some(session) => session.watch_sleep(may_skip, limit, &slept).await,
+                None => std::future::pending().await,
+            }
+        };
+        let reply = tokio::select! {
+            biased;
+            reply = self.send_all(&connection, &planned, limit) => reply,
+            never = watch => match never {},
+        };
         let (took, (outcome, text, result)) = (began.elapsed(), outcome_of(&reply));
         journal.end_call(outcome, &text, &result);
         if let Some(consent) = consent {
@@ -112,7 +126,7 @@ impl Executor for Driver<'_> {
             self.announces_changes = true;
             return Box::pin(self.call(planned)).await;
         }
-        if let Some(failure) = &failure {
+        if let Some(failure) = failure.as_ref().filter(|failure| !matches!(failure, Interruption::ByUser)) {
             tracing::debug!(?outcome, ?limit, "the server did not survive a call");
             let prefix = if call.probe.is_some() { "a probe of " } else { "" };
             journal.gap(GapKind::Call, format!("during {prefix}{}, the server {failure}", call.subject));
@@ -127,13 +141,34 @@ impl Executor for Driver<'_> {
             self.list_again().await;
         }
         let has_added_tools = self.queue.tools.len() > queued;
-        Some(Response { outcome, text, result, events, requests, other_replies, took, has_logged_in, has_added_tools })
+        let slept = slept.get();
+        Some(Response {
+            outcome,
+            text,
+            result,
+            events,
+            requests,
+            other_replies,
+            took,
+            slept,
+            has_logged_in,
+            has_added_tools,
+        })
     }
 
     async fn shut_down(&mut self) {
         if let Some(connection) = self.connection.take() {
             connection.shut_down().await;
         }
+    }
+
+    async fn restart_with_a_clock(&mut self) -> bool {
+        let Some(launch) = self.instance.launch() else { return false };
+        self.shut_down().await;
+        launch.needs_a_clock.set(true);
+        self.connection = Box::pin(start(self.instance, Some(self.transport))).await.ok();
+        launch.needs_a_clock.set(self.connection.is_some());
+        true
     }
 
     fn has_called_each(&self) {
@@ -180,7 +215,7 @@ impl Executor for Driver<'_> {
         self.instance.journal.gap(kind, message);
     }
 
-    fn announce(&self, verb: &'static str, subject: &Subject, number: usize, total: usize) {
-        (self.instance.progress)(Progress::Calling { verb, subject, number, total });
+    fn announce(&self, turn: &Turn<'_>) {
+        (self.instance.progress)(Progress::Calling(turn));
     }
 }

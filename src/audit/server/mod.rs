@@ -9,6 +9,7 @@ mod executor;
 mod install;
 mod listing;
 mod session;
+mod sleep;
 mod start;
 mod start_error;
 mod trace_pipe;
@@ -83,6 +84,8 @@ pub struct Launch {
     pub missing_settings: Rc<RefCell<MissingSettings>>,
     /// What an earlier start wrote.
     pub inherited: Option<Rc<Snapshot>>,
+    /// Whether its next start gets a clock that the auditor can move.
+    pub needs_a_clock: Cell<bool>,
 }
 
 impl<'a> Instance<'a> {
@@ -110,6 +113,7 @@ impl<'a> Instance<'a> {
         let mut server = self.server.clone();
         if let Server::Launched(launch) = &mut server {
             launch.network = launch.network.for_another_sandbox();
+            launch.needs_a_clock.set(false);
         }
         let (journal, fixtures) = (self.journal.sibling(min_depth), config.fixtures().into());
         let (code, clues, heir) = (self.code.clone(), self.clues.clone(), None.into());

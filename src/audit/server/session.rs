@@ -13,7 +13,8 @@ use super::trace_pipe::TracePipe;
 use super::{Inheritance, Instance, Launch};
 use crate::client::Link;
 use crate::client::stdio::Stdio;
-
+use crate::exercise::is_interrupted;
+use crate::model::event::{Micros, now};
 use crate::model::gap::GapKind;
 use crate::model::observation::{DecoySource, Phase, Resource};
 use crate::model::traffic::Replies;
@@ -29,6 +30,8 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(250);
 const STALL_TIME: Duration = Duration::from_secs(4);
 /// Just over a second, so that a timer of one second is waited for.
 const TIMER_WAIT: Duration = Duration::from_millis(1100);
+/// What happens this long after a reply was put off.
+const LATE_MICROS: Micros = 100_000;
 /// Runtimes keep shorter timers of their own.
 const LONG_TIMER: Duration = Duration::from_secs(55);
 const BUSY_START_FACTOR: u32 = 6;
@@ -49,6 +52,8 @@ pub enum Interruption {
     HungUp,
     #[error("{0}, and was stopped")]
     OverLimit(String),
+    #[error("was stopped by Ctrl-C")]
+    ByUser,
 }
 
 impl Interruption {
@@ -60,7 +65,7 @@ impl Interruption {
 
 pub struct Session<'a> {
     pub(super) instance: &'a Instance<'a>,
-    launch: &'a Launch,
+    pub(super) launch: &'a Launch,
     pub sandbox: Sandbox,
     stdio: Stdio,
     /// `None` where the network is real.
@@ -86,6 +91,8 @@ impl<'a> Session<'a> {
         let new_stages = || launch.sandbox_plan.stages(&launch.tracer.command(launch.sandbox_plan.isolation()));
         let stages = launch.first_stages.take().map_or_else(new_stages, Ok)?;
         let plan = launch.missing_settings.borrow().added_to(&launch.sandbox_plan);
+        let plan =
+            if launch.needs_a_clock.get() && !plan.has_clock() { plan.with_clock(Duration::ZERO).into() } else { plan };
         let (sandbox, pipes) = plan.launch(stages, read_trace).await?;
         attachment.iter().zip(sandbox.first_stage()).try_for_each(|(attachment, stage)| attachment.follow(stage))?;
         // A file that already exists stays, and serves as well.
@@ -186,11 +193,13 @@ impl<'a> Session<'a> {
     /// Waits until the current step has had its effects.
     pub async fn settle(&mut self) -> Result<(), Interruption> {
         let mut quiet = self.quiet.take().unwrap_or_else(|| Quiescence::new(TIMER_WAIT));
+        let late = now() + LATE_MICROS;
         let sleeping = tokio::select! {
             over = self.watchdog() => return Err(over),
             sleeping = quiet.wait(&self.sandbox, || self.launch.network.is_reply_pending()) => sleeping,
         };
         self.catch_up().await;
+        quiet.learn(|| self.instance.journal.events_of_step().iter().any(|event| event.at > late));
         self.instance.journal.assign(&sleeping);
         self.instance.journal.note_timers(&quiet.timers());
         self.quiet = Some(quiet);
@@ -224,7 +233,9 @@ impl<'a> Session<'a> {
     async fn watchdog(&self) -> Interruption {
         loop {
             sleep(WATCHDOG_PERIOD).await;
-            if let Err(over) = self.check_limits() {
+            if is_interrupted() {
+                return Interruption::ByUser;
+            } else if let Err(over) = self.check_limits() {
                 return over;
             }
         }

@@ -1,6 +1,7 @@
 //! Saves an audit to its folder, and loads it again.
 
 mod migrate;
+mod several;
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufWriter, Read, Seek, Write};
@@ -13,9 +14,10 @@ use anyhow::{Context, ensure};
 use rustix::fs::{Access, OFlags};
 use serde_json::{Value, json};
 
+pub use self::several::{Listed, Saved};
 use super::recorder::logs::{Log, Logs};
 use crate::diff::canonical;
-use crate::model::observation::{FORMAT_VERSION, Observation};
+use crate::model::observation::{FORMAT_VERSION, Isolation, Observation};
 use crate::text::{decode_saved, escape_control, escape_json};
 
 const OBSERVATION: &str = "observation.json";
@@ -56,6 +58,7 @@ impl AuditFolder {
         for name in [OBSERVATION, MANIFEST, REQUESTS] {
             let _ = fs::remove_file(folder.path.join(name));
         }
+        folder.discard_list();
         Ok(folder)
     }
 
@@ -190,7 +193,8 @@ pub fn load(folder: &Path) -> anyhow::Result<Observation> {
     let Observation { events, breaches, requests, flows, .. } = &observation;
     let steps = events.iter().map(|event| event.step).chain(breaches.iter().map(|breach| breach.step));
     let steps = steps.chain(requests.iter().map(|request| request.step)).chain(flows.iter().map(|flow| flow.step));
-    let is_whole = !observation.steps.is_empty() && steps.max().is_none_or(|last| last < observation.steps.len());
+    let has_begun = !observation.steps.is_empty() || observation.isolation == Isolation::NotRun;
+    let is_whole = has_begun && steps.max().is_none_or(|last| last < observation.steps.len());
     ensure!(is_whole, "{} is damaged: some of its steps are missing", path.display());
     if version == 1 {
         migrate::from_format_1(&mut observation);

@@ -15,9 +15,9 @@ pub use settings::{Plan, Planner};
 pub use values::with_canaries;
 
 use super::audit_flags::Flags;
-use super::progress::Display;
+use super::progress::{Display, catch_interrupt};
 use super::{block_on, http};
-use crate::audit::store::AuditFolder;
+use crate::audit::store::{AuditFolder, Listed};
 use crate::audit::{self, AuditError, AuditJob, Settings};
 use crate::configs::Entry;
 use crate::model::gap::{Gap, GapKind};
@@ -78,20 +78,41 @@ impl Args {
         self.flags.settings(&[String::new()], &http::Args::default())
     }
 
-    /// One observation for each entry. Up to `max_audits` servers are run, and the rest only read.
-    pub fn observe(&self, entries: &[Entry], max_audits: usize, verbosity: u8) -> anyhow::Result<Vec<Observation>> {
+    /// One observation for each entry. Up to `max_audits` servers are run, and the rest only read. `are_together` says
+    /// whether one agent has the entries with these two indexes at once.
+    pub fn observe(
+        &self,
+        entries: &[Entry],
+        max_audits: usize,
+        are_together: &dyn Fn(usize, usize) -> bool,
+        verbosity: u8,
+    ) -> anyhow::Result<Vec<Observation>> {
         let (display, parent, mut all) = (Display::new(verbosity), OnceLock::new(), Vec::new());
+        let name_of = |at: usize| format!("{}-{}", at + 1, folder_name(&entries[at].name));
         let claim_folder = |at: usize| {
+            catch_interrupt();
             let parent = parent.get_or_init(|| AuditFolder::create(self.out_dir()));
             let parent = parent.as_ref().map_err(|error| anyhow::anyhow!("{error}"))?.path();
-            Ok(AuditFolder::claim(Some(&parent.join(format!("{}-{}", at + 1, folder_name(&entries[at].name)))))?)
+            Ok(AuditFolder::claim(Some(&parent.join(name_of(at))))?)
         };
         self.audit_each(entries, max_audits, &claim_folder, &display, &mut |at, observation| {
             all.push((at, observation));
             Ok(())
         })?;
-        parent.get().into_iter().flatten().for_each(|folder| display.saved_in(folder.path()));
         all.sort_by_key(|(at, _)| *at);
+        if let Some(Ok(parent)) = parent.get() {
+            // Those that were not run are saved too, so that `report` on the folder does not call the rest all there is.
+            let save = |(at, observation): &(usize, Observation)| {
+                AuditFolder::create(Some(&parent.path().join(name_of(*at))))?.save(observation)?;
+                let together_with =
+                    (0..entries.len()).filter(|other| other != at && are_together(*at, *other)).collect();
+                Ok(Listed { folder: name_of(*at), together_with })
+            };
+            match all.iter().map(save).collect::<Result<_, _>>().and_then(|servers| parent.save_list(servers)) {
+                Ok(()) => display.saved_in(parent.path()),
+                Err(error) => super::output::warn(&error.to_string()),
+            }
+        }
         Ok(all.into_iter().map(|(_, observation)| observation).collect())
     }
 
@@ -226,6 +247,9 @@ pub fn first_success<'s>(
 
 /// Only what would fail every audit is an error.
 fn run(job: &Job, folder: &AuditFolder) -> anyhow::Result<Result<Observation, Gap>> {
+    if crate::exercise::is_interrupted() {
+        return Ok(Err(not_audited(GapKind::Interrupted, "the command was interrupted")));
+    }
     let attempt = |settings| -> anyhow::Result<_> {
         let observation =
             block_on(audit::run(AuditJob { settings, folder, behavior_of: rules::behavior, progress: &|_| () }))??;

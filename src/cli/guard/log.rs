@@ -53,8 +53,9 @@ impl Source {
 pub fn list(args: &Args) -> anyhow::Result<Status> {
     let records = args.source.read()?;
     if args.json {
-        let layout = Layout { format: Format::Json, width: 0, grouping: None, working_folder: String::new() };
-        return output::print(&report::render_all(&reports(&records), &layout));
+        let layout = Layout { format: Format::Json, ..Layout::default() };
+        let starts = if args.source.log.is_none() { args.source.state.store()?.starts() } else { Vec::new() };
+        return output::print(&report::render_all(&reports(&records, &starts), &layout));
     } else if records.is_empty() {
         return output::print("The guard has refused nothing.\n");
     }

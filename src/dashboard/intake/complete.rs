@@ -4,9 +4,10 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{InvalidPush, read};
+use crate::model::changes::Changes;
 use crate::model::finding::{Evidence, OWN_SOURCE, fingerprint};
 use crate::model::gap::{Effect, Gap, GapKind, ReportedGap};
-use crate::model::report::{Changes, Counts, Coverage, Declared, Observed, Report, Stats, Timeline, Verdict};
+use crate::model::report::{Counts, Coverage, Declared, Observed, Report, Stats, Timeline, Verdict};
 use crate::verdict::score;
 
 const MAX_ID_BYTES: usize = 200;
@@ -34,7 +35,8 @@ pub fn report(json: &mut Value, server: &str) -> Result<Report, InvalidPush> {
         json["verdict"] = json!(report.verdict);
     }
     if lacks_score {
-        report.risk_score = score::score(&report.findings, report.coverage.complete);
+        report.risk_score =
+            score::score(report.findings.iter().map(|it| (&*it.rule, it.severity)), report.coverage.complete);
         json["risk_score"] = json!(report.risk_score);
     }
     if lacks_counts {

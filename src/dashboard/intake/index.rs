@@ -1,67 +1,28 @@
-//! The parts of a report that lists search and compare, so that none of them has to open one.
+//! The parts of a report that lists search, so that none of them has to open one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashSet};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use crate::model::behavior::{Behavior, Kind};
-use crate::model::finding::{Finding, Severity};
-use crate::model::report::{Report, Verdict};
-use crate::text::paths::file_name;
-use crate::text::{counted, escape_control, listed, shorten};
+use crate::dashboard::names::UseKind;
+use crate::diff::scope::Needs;
+use crate::model::finding::{Analyzer, Evidence, Finding, Severity};
+use crate::model::fixture::SAMPLE_STEM;
+use crate::model::manifest::Subject;
+use crate::model::observation::Phase;
+use crate::model::probe::markers_in;
+use crate::model::report::Report;
+use crate::model::traffic::without_canaries;
+use crate::text::paths::{file_name, with_tilde};
+use crate::text::{sha256, shorten};
 
-/// Within what PostgreSQL can index, at four bytes a character.
-const MAX_USE_CHARS: usize = 300;
 const MAX_TEXT_CHARS: usize = 1000;
-const MAX_SEARCH_CHARS: usize = 4000;
-const THE_SERVER: &str = "the server";
+const MAX_SEARCH_CHARS: usize = 20_000;
 
-/// Enough of an audit to say what changed in the next. It is stored as JSON.
-#[derive(Serialize, Deserialize)]
-pub struct Outline {
-    verdict: Verdict,
-    manifest_sha256: String,
-    behavior: Option<Behavior>,
-    fingerprints: BTreeSet<String>,
-    /// How many findings the report counts and does not list.
-    #[serde(default)]
-    hidden: usize,
-}
-
-impl Outline {
-    pub fn of(report: &Report) -> Self {
-        Self {
-            verdict: report.verdict,
-            manifest_sha256: report.manifest_sha256.clone(),
-            behavior: report.behavior.clone(),
-            fingerprints: report.findings.iter().map(|finding| finding.fingerprint.clone()).collect(),
-            hidden: report.counts.hidden,
-        }
-    }
-
-    /// A report of a server that was not run cannot clear what running it showed, though it is newer.
-    pub fn yields_to(&self, other: &Self) -> bool {
-        self.behavior.is_none() && other.behavior.is_some() && self.verdict < other.verdict
-    }
-
-    pub fn changes_since(&self, earlier: &Self) -> String {
-        let some = |count: usize, noun: &str| (count > 0).then(|| counted(count, noun));
-        let behaviors = self.behavior.as_ref().zip(earlier.behavior.as_ref());
-        let only_in = |one: &Self, other: &Self| {
-            if other.hidden > 0 { 0 } else { one.fingerprints.difference(&other.fingerprints).count() }
-        };
-        let parts = [
-            (self.verdict != earlier.verdict).then(|| format!("was {}", earlier.verdict)),
-            (self.manifest_sha256 != earlier.manifest_sha256).then(|| "new manifest".to_owned()),
-            behaviors.and_then(|(now, before)| some(now.beyond(before).len(), "new behaviour")),
-            some(only_in(self, earlier), "new finding"),
-            some(only_in(earlier, self), "finding").map(|count| count + " gone"),
-            some(self.hidden, "finding").map(|count| count + " not listed"),
-        ];
-        parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
-    }
-}
-
+#[derive(Clone, Serialize, Deserialize)]
 pub struct IndexedFinding {
     pub fingerprint: String,
     pub rule: String,
@@ -69,7 +30,34 @@ pub struct IndexedFinding {
     pub subject: String,
     pub object: String,
     pub message: String,
+    /// The keys of the hosts, programs and files that it names.
     pub mentions: String,
+    /// See [`shown`].
+    pub shown: String,
+    pub is_drift: bool,
+    pub needs: Needs,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct IndexedUse {
+    pub kind: UseKind,
+    pub name: String,
+    pub keys: String,
+    /// `None` for the server as a whole.
+    pub tool: Option<String>,
+    pub is_a_change: bool,
+    pub needs: Needs,
+}
+
+impl IndexedUse {
+    pub fn verb(&self) -> &'static str {
+        match self.kind {
+            UseKind::Hosts => "reached",
+            UseKind::Programs => "ran",
+            UseKind::Files if self.is_a_change => "changed",
+            UseKind::Files => "read",
+        }
+    }
 }
 
 pub fn search(server: &str, report: &Report) -> String {
@@ -78,85 +66,116 @@ pub fn search(server: &str, report: &Report) -> String {
     shorten(&words.join(" "), MAX_SEARCH_CHARS).to_lowercase()
 }
 
-/// The tag for a host or program in the column `mentions`, which lists search with `LIKE`.
-pub fn mention(kind: Kind, name: &str) -> String {
-    format!("|{kind}:{}|", plain_name(kind, name))
-}
-
-/// A host without its port, or a program without its folder.
-fn plain_name(kind: Kind, name: &str) -> String {
-    let has_port =
-        |(host, port): &(&str, &str)| port.parse::<u16>().is_ok() && (host.ends_with(']') || !host.contains(':'));
-    let name = match kind {
-        Kind::Hosts => name.rsplit_once(':').filter(has_port).map_or(name, |(host, _)| host).trim_matches(['[', ']']),
-        _ => file_name(name),
-    };
-    shorten(&escape_control(&name.to_lowercase()), MAX_USE_CHARS)
-}
-
-pub fn uses(report: &Report) -> BTreeMap<(Kind, String), String> {
-    let mut users: BTreeMap<(Kind, String), BTreeSet<&str>> = BTreeMap::new();
-    for (user, kind, name) in used_names(report).filter(|(_, _, name)| !name.is_empty()) {
-        let known = users.entry((kind, plain_name(kind, name))).or_default();
-        known.extend(user);
-    }
-    let names = |users: BTreeSet<&str>| match users.is_empty() {
-        true => THE_SERVER.to_owned(),
-        false => listed(users.into_iter().map(|user| shorten(user, 80)), 5),
-    };
-    users.into_iter().map(|(used, users)| (used, names(users))).collect()
-}
-
-/// Each host and program in the report, with its tool if it has one.
-fn used_names(report: &Report) -> impl Iterator<Item = (Option<&str>, Kind, &str)> {
-    fn each<'r>(
-        tool: Option<&'r str>,
-        kind: Kind,
-        names: &'r BTreeSet<String>,
-    ) -> impl Iterator<Item = (Option<&'r str>, Kind, &'r str)> {
-        names.iter().map(move |name| (tool, kind, name.as_str()))
-    }
-    let profiled = report.profile.iter().flat_map(|profile| {
-        let tool = profile.subject.tool();
-        each(tool, Kind::Hosts, &profile.hosts).chain(each(tool, Kind::Programs, &profile.programs))
+/// A hash of what a reviewer reads of a finding, less what differs from one run to the next. An acceptance is for this.
+pub fn shown(finding: &Finding) -> String {
+    static NUMBERS: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)[0-9a-f]{12,}|[0-9]{4,}|\btmp[a-z0-9_]{8}\b").expect("the pattern is valid")
     });
-    // A report with no profile still names what its findings are about.
-    let egress =
-        report.findings.iter().filter(|finding| finding.rule.ends_with("-egress") && !finding.object.contains(' '));
-    let egress = egress.map(|finding| (finding.subject.tool(), Kind::Hosts, finding.object.as_str()));
-    profiled.chain(egress).chain(each(None, Kind::Hosts, &report.observed.hosts))
+    let steady = |text: &str| markers_in(text).fold(without_canaries(text), |text, marker| text.replace(marker, ""));
+    let was_read = finding.analyzer != Analyzer::Runtime || finding.rule == "output-injection";
+    let quoted = finding.evidence.iter().filter_map(|evidence| match evidence {
+        Evidence::Change { field, after, .. } => Some(json!([field, after])),
+        Evidence::Claim { text } | Evidence::Excerpt { text } | Evidence::Code { text, .. } if was_read => {
+            Some(steady(text).into())
+        }
+        Evidence::Match { matched, .. } if was_read => Some(steady(matched).into()),
+        _ => None,
+    });
+    let message = steady(&finding.message);
+    let message = if was_read { message } else { NUMBERS.replace_all(&message, "").into_owned() };
+    sha256(json!([finding.rule, finding.object, message, quoted.collect::<Vec<_>>()]).to_string())[..32].to_owned()
 }
 
-pub fn findings(report: &Report, uses: &BTreeMap<(Kind, String), String>) -> Vec<IndexedFinding> {
+pub fn uses(report: &Report) -> Vec<IndexedUse> {
+    let home = home_of(report).unwrap_or_default();
+    let (mut all, mut known, mut attributed) = (Vec::new(), HashSet::new(), HashSet::new());
+    let mut add = |by: Option<(&Subject, Phase)>, kind: UseKind, name: &str, is_a_change: bool| {
+        let name = kind.plain(&without_canaries(name));
+        let is_made_up = name.contains("{arg}") && kind == UseKind::Files || file_name(&name).starts_with(SAMPLE_STEM);
+        let is_first = attributed.insert((kind, name.clone()));
+        if name.is_empty() || is_made_up || by.is_none() && !is_first {
+            return;
+        }
+        let server = Subject::default();
+        let (subject, phase) = by.unwrap_or((&server, Phase::Idle));
+        let tool = subject.tool().map(|tool| shorten(tool, 80));
+        if known.insert((kind, name.clone(), tool.clone(), is_a_change)) {
+            let in_full =
+                name.strip_prefix("~/").filter(|_| !home.is_empty()).map(|rest| kind.keys(&format!("{home}/{rest}")));
+            let keys = kind.keys(&name) + &in_full.unwrap_or_default();
+            all.push(IndexedUse { kind, name, keys, tool, is_a_change, needs: Needs::of_use(subject, phase) });
+        }
+    };
+    for row in &report.profile {
+        let lists = [
+            (UseKind::Hosts, &row.hosts, false),
+            (UseKind::Programs, &row.programs, false),
+            (UseKind::Files, &row.reads, false),
+            (UseKind::Files, &row.writes, true),
+        ];
+        for (kind, names, is_a_change) in lists {
+            names.iter().for_each(|name| add(Some((&row.subject, row.phase)), kind, name, is_a_change));
+        }
+    }
+    // A report with no profile still names what its findings are about.
+    for finding in report.findings.iter().filter(|it| it.analyzer == Analyzer::Runtime && !it.object.contains(' ')) {
+        if finding.rule.ends_with("-egress") {
+            add(Some((&finding.subject, finding.phase)), UseKind::Hosts, &finding.object, false);
+        }
+    }
+    let observed = &report.observed;
+    observed.hosts.iter().for_each(|host| add(None, UseKind::Hosts, host, false));
+    for (paths, is_a_change) in [(&observed.writes, true), (&observed.files_opened, false)] {
+        let shown = |path: &String| if home.is_empty() { path.clone() } else { with_tilde(path, home) };
+        let notable = paths.iter().filter(|path| !path.contains("/.git/objects/"));
+        notable.for_each(|path| add(None, UseKind::Files, &shown(path), is_a_change));
+    }
+    all
+}
+
+/// A report has each file with `~` and in full, and does not say what `~` was.
+fn home_of(report: &Report) -> Option<&str> {
+    let in_home = report.profile.iter().flat_map(|row| row.reads.iter().chain(&row.writes));
+    let full = || report.observed.files_opened.iter().chain(&report.observed.writes);
+    in_home
+        .filter_map(|path| path.strip_prefix('~'))
+        .take(50)
+        .find_map(|rest| full().find_map(|path| path.strip_suffix(rest)))
+}
+
+pub fn findings(report: &Report, uses: &[IndexedUse]) -> Vec<IndexedFinding> {
+    let keys: std::collections::HashMap<(UseKind, &str), &str> =
+        uses.iter().map(|it| ((it.kind, &*it.name), &*it.keys)).collect();
     let indexed = |finding: &Finding| {
         let (object, message) = (shorten(&finding.object, MAX_TEXT_CHARS), shorten(&finding.message, MAX_TEXT_CHARS));
-        let is_in_a_name = |c: char| c.is_alphanumeric() || ".-_:[]+".contains(c);
-        let words = [&object, &message].into_iter().flat_map(|text| text.split(|c| !is_in_a_name(c)));
-        let named = words.flat_map(|word| {
-            [Kind::Hosts, Kind::Programs].map(|kind| (kind, plain_name(kind, word.trim_end_matches(['.', ':']))))
-        });
-        let named: BTreeSet<_> = named.filter(|used| uses.contains_key(used)).collect();
+        let words = [&object, &message].into_iter().flat_map(|text| text.split([' ', ',', ';', '(', ')', '`']));
+        let words: BTreeSet<&str> = words.chain([&*object]).map(|word| word.trim_end_matches(['.', ':'])).collect();
+        let keys_of = |kind: UseKind, word: &str| {
+            let is_alike = match kind {
+                UseKind::Hosts => word.contains(['.', ':']) && !word.starts_with(['/', '~']) || word == "localhost",
+                UseKind::Programs => true,
+                UseKind::Files => word.starts_with(['/', '~']),
+            };
+            let name = is_alike.then(|| kind.plain(word))?;
+            // What a guard denied, or the source names, is not among the uses.
+            let is_its_object =
+                word == object && (kind != UseKind::Programs || finding.message.contains(&format!(" run {word}")));
+            keys.get(&(kind, &*name)).map(|keys| (*keys).to_owned()).or_else(|| is_its_object.then(|| kind.keys(&name)))
+        };
+        let mentions: BTreeSet<String> =
+            words.iter().flat_map(|word| UseKind::ALL.map(|kind| keys_of(kind, word))).flatten().collect();
         IndexedFinding {
             fingerprint: finding.fingerprint.clone(),
             rule: finding.rule.clone(),
             severity: finding.severity,
             subject: finding.subject.to_string(),
-            mentions: named.iter().map(|(kind, name)| mention(*kind, name)).collect(),
-            object,
-            message,
+            mentions: mentions.into_iter().collect(),
+            shown: shown(finding),
+            is_drift: finding.is_drift(),
+            needs: Needs::of_finding(finding),
+            object: object.clone(),
+            message: message.clone(),
         }
     };
     report.findings.iter().map(indexed).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_host_is_known_by_its_name_alone() {
-        let names = ["API.example.test:443", "192.0.2.1:80", "[2001:db8::1]:80", "2001:db8::1", "a.test"];
-        let plain = ["api.example.test", "192.0.2.1", "2001:db8::1", "2001:db8::1", "a.test"];
-        assert_eq!(names.map(|name| plain_name(Kind::Hosts, name)), plain);
-    }
 }

@@ -4,7 +4,6 @@ mod complete;
 mod index;
 mod python;
 
-use std::collections::BTreeMap;
 use std::io::Write;
 
 use jiff::Timestamp;
@@ -12,10 +11,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use index::{IndexedFinding, Outline, mention};
+pub use index::{IndexedFinding, IndexedUse, shown};
 
-use crate::model::behavior::Kind;
-use crate::model::report::{Counts, SCHEMA_VERSION, ToolCoverage, Verdict};
+use crate::diff::outline::Outline;
+use crate::model::report::{Counts, Report, SCHEMA_VERSION, ToolCoverage};
 use crate::text::{sha256, shorten};
 
 pub const MAX_BODY_BYTES: usize = 32 << 20;
@@ -64,16 +63,42 @@ pub struct Submission {
     /// The Python tool's reports have no date.
     pub audited_at: Option<Timestamp>,
     pub version: String,
-    pub verdict: Verdict,
-    pub risk_score: u8,
     pub tools: ToolCoverage,
-    pub counts: Counts,
+    pub index: Index,
+    pub gzipped_json: Vec<u8>,
+}
+
+/// All that is derived from a report, and so can be made again from the stored one.
+pub struct Index {
     pub outline: Outline,
+    pub risk_score: u8,
+    pub is_complete: bool,
+    pub counts: Counts,
     pub search: String,
     pub findings: Vec<IndexedFinding>,
-    /// Who used each host and program.
-    pub uses: BTreeMap<(Kind, String), String>,
-    pub gzipped_json: Vec<u8>,
+    pub uses: Vec<IndexedUse>,
+    /// The client whose config has it.
+    pub client: Option<String>,
+    pub is_guarded: bool,
+    pub is_disabled: bool,
+}
+
+impl Index {
+    pub fn of(server: &str, report: &Report) -> Self {
+        let (uses, origin) = (index::uses(report), &report.target.origin);
+        Self {
+            outline: Outline::of(report),
+            risk_score: report.risk_score.min(100),
+            is_complete: report.coverage.complete,
+            counts: Counts { hidden: report.counts.hidden, ..Counts::of(&report.findings, &report.ignored) },
+            search: index::search(server, report),
+            findings: index::findings(report, &uses),
+            uses,
+            client: origin.client.as_ref().map(|client| shorten(client, 100)),
+            is_guarded: origin.is_guarded,
+            is_disabled: origin.is_disabled,
+        }
+    }
 }
 
 impl Submission {
@@ -105,7 +130,6 @@ impl Submission {
             if payload.report["schema_version"].is_null() { python::report(&payload)? } else { payload.report };
         let report = complete::report(&mut json, &payload.server.name)?;
         let text = json.to_string();
-        let uses = index::uses(&report);
         let version =
             report.target.package.as_ref().map(|package| &package.version).or(report.target.server_version.as_ref());
         let started_at = report.started_at.parse::<Timestamp>().ok();
@@ -114,13 +138,7 @@ impl Submission {
             // A date in the future would hide every audit until then.
             audited_at: started_at.map(|at| at.clamp(Timestamp::UNIX_EPOCH, Timestamp::now())),
             version: version.map(|version| shorten(version, 40)).unwrap_or_default(),
-            verdict: report.verdict,
-            risk_score: report.risk_score.min(100),
-            counts: Counts::of(&report.findings, &[]),
-            outline: Outline::of(&report),
-            search: index::search(&payload.server.name, &report),
-            findings: index::findings(&report, &uses),
-            uses,
+            index: Index::of(&payload.server.name, &report),
             tools: report.coverage.tools,
             server: payload.server.shortened(),
             gzipped_json: gzip(&text),

@@ -108,6 +108,17 @@ impl Store {
         Ok(spend.run(&self.writers).await? > 0)
     }
 
+    /// Returns whether this is the first time that the form with this identity is sent.
+    pub async fn spend_form(&self, identity: &str) -> Result<bool> {
+        sql!("DELETE FROM spent_forms WHERE expires_at < ?", in_seconds(0)).run(&self.writers).await?;
+        let spend = sql!(
+            "INSERT INTO spent_forms VALUES (?, ?) ON CONFLICT DO NOTHING",
+            sha256(identity),
+            in_seconds(SESSION_SECONDS)
+        );
+        Ok(spend.run(&self.writers).await? > 0)
+    }
+
     /// Returns the secret for its cookie.
     pub async fn begin_session(&self, token_id: Option<i64>) -> Result<String> {
         let secret = new_secret();

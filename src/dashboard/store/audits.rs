@@ -1,24 +1,24 @@
 //! Reads audits and their reports.
 
-use std::io::Read;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Sql, sql};
 use super::{Page, Paging, Result, Store, StoreError};
+use crate::diff::scope::Method;
 use crate::model::finding::Severity;
 use crate::model::report::{Report, Verdict};
+use crate::text::counted;
 
-/// The columns of a [`Summary`], from the table `audits`.
-pub(super) const SUMMARY: &str =
-    "audited_at, version, verdict, risk_score, tools, tools_reached, critical, high, medium,
-    low, info, NULLIF(previous_audit, 0) AS previous_audit, changed";
+/// The columns of a [`Summary`] that a server takes from its latest audit.
+pub(super) const OF_THE_RUN: &str =
+    "audited_at, method, version, tools, tools_reached, NULLIF(previous_audit, 0) AS previous_audit, changed";
 
 /// What a list says of one audit.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
     pub audited_at: String,
+    pub method: Method,
     /// The server's own.
     pub version: String,
     pub verdict: Verdict,
@@ -30,12 +30,27 @@ pub struct Summary {
     pub medium: i64,
     pub low: i64,
     pub info: i64,
+    /// Findings that count, and that no report lists.
+    pub unlisted: i64,
+    /// Findings that a policy ignores.
+    pub ignored: i64,
     pub previous_audit: Option<i64>,
-    /// Since the previous audit, in a few words. Empty if nothing did.
+    /// Since the previous report of its method, in a few words. Empty if nothing did.
     pub changed: String,
 }
 
 impl Summary {
+    /// As in "3 of 4 tools", or what was done in place of calling them.
+    pub fn coverage(&self) -> String {
+        match self.method {
+            Method::Audit | Method::Watch => {
+                format!("{} of {}", self.tools_reached, counted(self.tools as usize, "tool"))
+            }
+            Method::Guard => "only denials".to_owned(),
+            _ => "not run".to_owned(),
+        }
+    }
+
     /// Leaves out the severities with no findings.
     pub fn counts(&self) -> Vec<(Severity, i64)> {
         let counts = [self.critical, self.high, self.medium, self.low, self.info];
@@ -62,10 +77,18 @@ pub struct AuditFilter {
     pub verdict: Option<Verdict>,
 }
 
+pub(super) fn unzip(gzipped: &[u8]) -> Result<String> {
+    std::io::read_to_string(flate2::read::GzDecoder::new(gzipped))
+        .map_err(|error| StoreError::Corrupt(error.to_string()))
+}
+
 fn select() -> Sql {
-    sql!("SELECT audits.id, server_id, name AS server, received_at, pushed_by,")
-        .join(sql!(SUMMARY))
-        .join(sql!("FROM audits JOIN servers ON servers.id = server_id"))
+    sql!(
+        "SELECT audits.id, server_id, name AS server, received_at, pushed_by,
+        verdict, risk_score, critical, high, medium, low, info, unlisted, ignored,"
+    )
+    .join(sql!(OF_THE_RUN))
+    .join(sql!("FROM audits JOIN servers ON servers.id = server_id"))
 }
 
 impl Store {
@@ -87,10 +110,7 @@ impl Store {
     /// As JSON, with whatever a later release added to it.
     pub async fn report_text(&self, id: i64) -> Result<Option<String>> {
         let select = sql!("SELECT gzipped_json FROM reports WHERE audit_id = ?", id);
-        let Some(gzipped) = select.value::<Vec<u8>>(&self.readers).await? else { return Ok(None) };
-        let mut text = String::new();
-        let read = flate2::read::GzDecoder::new(&gzipped[..]).read_to_string(&mut text);
-        read.map(|_| Some(text)).map_err(|error| StoreError::Corrupt(error.to_string()))
+        select.value::<Vec<u8>>(&self.readers).await?.map(|gzipped| unzip(&gzipped)).transpose()
     }
 
     pub async fn report(&self, id: i64) -> Result<Option<Report>> {

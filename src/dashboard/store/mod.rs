@@ -1,12 +1,17 @@
 //! The dashboard's database. It holds all state, so that several instances can share one.
 
+mod acceptances;
 mod access;
 mod audits;
 mod findings;
+mod history;
 mod ingest;
 mod paging;
 mod servers;
 mod sql;
+mod states;
+mod uses;
+mod webhooks;
 
 use std::fs::{DirBuilder, File};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -20,15 +25,18 @@ use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyPool, AssertSqlSafe, Executor, SqlSafeStr};
 
+pub use acceptances::{Acceptance, AcceptanceStatus, Mark};
 pub use access::{Caller, MintedToken, Role, SESSION_SECONDS, Token};
 pub use audits::{Audit, AuditFilter};
-pub use findings::{Acceptance, FindingFilter, ListedFinding, Tally, Usage, UseFilter, UseKind};
+pub use findings::{FindingFilter, ListedFinding, Tally};
 pub use ingest::Receipt;
 pub use paging::{Page, Paging};
 pub use servers::{Server, ServerFilter};
+pub use uses::{Usage, UseFilter, UsedName};
+pub use webhooks::{AddedWebhook, Delivery, SECRET_PREFIX, Webhook};
 
 /// A released one never changes: its checksum is in every database.
-const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql")];
+const MIGRATIONS: &[&str] = &[include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// With `FULL`, a commit is on the disk before it returns.
 const SQLITE_SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 8000";
@@ -60,6 +68,8 @@ pub struct Store {
     readers: AnyPool,
     /// For SQLite it has one connection: writers then queue in order, and do not poll for its lock.
     writers: AnyPool,
+    /// Random, and the same for every instance on this database.
+    pub name: String,
 }
 
 pub enum Location {
@@ -84,6 +94,28 @@ impl Location {
                 Ok(Self::Postgres(name.parse().context("the URL of `--database` is not valid")?))
             }
             _ => bail!("`--database` must be sqlite:PATH or postgres://…"),
+        }
+    }
+}
+
+impl Location {
+    /// As `--database` takes it, with a word in place of any password. `None` for the default.
+    pub fn as_flag(&self) -> Option<String> {
+        match self {
+            Self::Sqlite(path) if matches!(Self::named(None), Ok(Self::Sqlite(usual)) if usual == *path) => None,
+            Self::Sqlite(path) => Some(format!("sqlite:{}", path.display())),
+            Self::Postgres(url) => {
+                let mut shown = url.clone();
+                let _ = shown.set_password(url.password().map(|_| "PASSWORD"));
+                let hidden = |pair: &str| match pair.split_once('=') {
+                    Some((name, _)) if name.to_lowercase().contains("pass") => format!("{name}=PASSWORD"),
+                    _ => pair.to_owned(),
+                };
+                shown.set_query(
+                    url.query().map(|query| query.split('&').map(hidden).collect::<Vec<_>>().join("&")).as_deref(),
+                );
+                Some(shown.into())
+            }
         }
     }
 }
@@ -126,7 +158,7 @@ impl Store {
         };
         // A pool retries in silence, which would hide why the file cannot be used.
         <sqlx::AnyConnection as sqlx::Connection>::connect(&url).await?.execute(SQLITE_SETTINGS).await?;
-        let store = Self { writers: pool(1).await?, readers: pool(4).await? };
+        let store = Self { writers: pool(1).await?, readers: pool(4).await?, name: String::new() };
         store.migrate("INTEGER PRIMARY KEY AUTOINCREMENT", "BLOB").await
     }
 
@@ -134,26 +166,26 @@ impl Store {
         let first = <sqlx::AnyConnection as sqlx::Connection>::connect(url.as_str());
         tokio::time::timeout(TIMEOUT * 4, first).await.context("it does not answer")??;
         let pool = || AnyPoolOptions::new().max_connections(8).acquire_timeout(TIMEOUT).connect(url.as_str());
-        let store = Self { writers: pool().await?, readers: pool().await? };
+        let store = Self { writers: pool().await?, readers: pool().await?, name: String::new() };
         store.migrate("BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY", "BYTEA").await
     }
 
-    async fn migrate(self, id_type: &str, bytes_type: &str) -> anyhow::Result<Self> {
+    async fn migrate(mut self, id_type: &str, bytes_type: &str) -> anyhow::Result<Self> {
         let migration = |(version, text): (i64, &&str)| {
             let text = AssertSqlSafe(text.replace("{ID}", id_type).replace("{BYTES}", bytes_type)).into_sql_str();
             Migration::new(version, "mcp-behave".into(), MigrationType::Simple, text, false)
         };
         match Migrator::with_migrations((1..).zip(MIGRATIONS).map(migration).collect()).run(&self.writers).await {
-            Ok(()) => Ok(self),
+            Ok(()) => {}
             Err(MigrateError::VersionMissing(format)) => {
                 bail!("it has format {format}, which needs a newer mcp-behave")
             }
-            Err(error) => Err(error.into()),
+            Err(error) => return Err(error.into()),
         }
-    }
-
-    pub async fn check(&self) -> Result<()> {
-        sql::sql!("SELECT id FROM servers LIMIT 1").run(&self.readers).await.map(drop)
+        let name = "INSERT INTO installation VALUES (1, ?) ON CONFLICT (id) DO UPDATE SET id = 1 RETURNING name";
+        self.name = sql::sql!(name, &new_secret()[..8]).value(&self.writers).await?.unwrap_or_default();
+        self.rebuild_missing_states().await?;
+        Ok(self)
     }
 
     /// Leaves a SQLite database as one file.

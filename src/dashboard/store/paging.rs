@@ -65,6 +65,10 @@ impl<T> Page<T> {
         self.total.unsigned_abs().div_ceil(self.per_page.into()).max(1)
     }
 
+    pub fn is_past_the_end(&self) -> bool {
+        u64::from(self.page) > self.pages()
+    }
+
     pub fn counted(&self, noun: &str) -> String {
         crate::text::counted(self.total as usize, noun)
     }

@@ -83,6 +83,15 @@ impl Sql {
         }
     }
 
+    /// A condition that holds if the column has any of the texts in it, or if there are none.
+    pub fn holding_any(self, column: &'static str, texts: &[String]) -> Self {
+        let alternative = |sql: Self, (at, text): (usize, &String)| {
+            let start = sql.then(if at == 0 { "AND (" } else { "OR" }, Vec::new()).then(column, Vec::new());
+            start.then("LIKE ? ESCAPE '!'", vec![containing(text).into()])
+        };
+        texts.iter().enumerate().fold(self, alternative).then(if texts.is_empty() { "" } else { ")" }, Vec::new())
+    }
+
     pub fn join(mut self, rest: Self) -> Self {
         self.text += &rest.text;
         self.parameters.extend(rest.parameters);

@@ -12,18 +12,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use url::form_urlencoded;
 
-use super::input::{self, JsonBody, Listing, Params, Query};
+use super::input::{self, Listing, Params, Query};
 use super::problem::{Problem, Result};
-use super::{App, export, openapi};
+use super::{App, admin, export, openapi, triage};
 use crate::dashboard::intake::{MAX_BODY_BYTES, Submission};
+use crate::dashboard::names::UseKind;
+use crate::dashboard::state::{Deployment, Sighting, State as ServerState};
 use crate::dashboard::store::{
-    Acceptance, Audit, AuditFilter, Caller, FindingFilter, ListedFinding, MintedToken, Page, Paging, Receipt, Role,
-    Server, ServerFilter, Store, StoreError, Token, Usage, UseFilter,
+    Audit, AuditFilter, Caller, FindingFilter, ListedFinding, Page, Paging, Receipt, Server, ServerFilter, Store,
+    StoreError, Usage, UseFilter,
 };
-use crate::model::finding::Finding;
-use crate::model::report::{Changes, Report};
+use crate::model::changes::Changes;
+use crate::model::report::Report;
 
-type JsonPage<T> = Result<Json<Page<T>>>;
+pub type JsonPage<T> = Result<Json<Page<T>>>;
 
 pub fn routes() -> Router<App> {
     Router::new()
@@ -35,13 +37,17 @@ pub fn routes() -> Router<App> {
         .route("/api/servers", get(servers))
         .route("/api/servers.csv", get(export::servers))
         .route("/api/servers/{id}", get(server).delete(delete_server))
-        .route("/api/servers/{id}/accepted", get(acceptances))
-        .route("/api/servers/{id}/accepted/{fingerprint}", put(accept).delete(reopen))
+        .route("/api/servers/{id}/accepted", get(triage::list))
+        .route("/api/servers/{id}/accepted/{fingerprint}", put(triage::accept).delete(triage::reopen))
+        .route("/api/servers/{id}/deployments", get(deployments))
+        .route("/api/servers/{id}/sightings", get(sightings))
         .route("/api/findings", get(findings))
         .route("/api/findings.csv", get(export::findings))
         .route("/api/uses", get(uses))
-        .route("/api/tokens", get(tokens).post(mint))
-        .route("/api/tokens/{id}", delete(revoke))
+        .route("/api/tokens", get(admin::tokens).post(admin::mint))
+        .route("/api/tokens/{id}", delete(admin::revoke))
+        .route("/api/webhooks", get(admin::webhooks).post(admin::add_webhook))
+        .route("/api/webhooks/{id}", delete(admin::delete_webhook))
         .route_layer(from_fn(refuse_unknown_parameters))
 }
 
@@ -65,7 +71,7 @@ pub struct Health {
 }
 
 async fn health(State(app): State<App>) -> Result<Json<Health>> {
-    app.store.check().await?;
+    app.store.is_empty().await?;
     Ok(Json(Health { status: "ok", version: env!("CARGO_PKG_VERSION") }))
 }
 
@@ -121,7 +127,6 @@ pub struct AuditPair {
 pub struct Comparison {
     pub from: Audit,
     pub to: Audit,
-    pub findings_added: Vec<Finding>,
     #[serde(flatten)]
     pub changes: Changes,
 }
@@ -130,10 +135,7 @@ impl AuditPair {
     pub async fn compare(&self, store: &Store) -> Result<Comparison> {
         let whole = async |id| store.audit(id).await?.zip(store.report(id).await?).ok_or(Problem::missing("audit"));
         let ((from, before), (to, after)) = (whole(self.from).await?, whole(self.to).await?);
-        let known: std::collections::HashSet<_> = before.findings.iter().map(|finding| &finding.fingerprint).collect();
-        let findings_added =
-            after.findings.iter().filter(|finding| !known.contains(&finding.fingerprint)).cloned().collect();
-        Ok(Comparison { from, to, findings_added, changes: after.changes_since(&before) })
+        Ok(Comparison { from, to, changes: after.changes_since(&before) })
     }
 }
 
@@ -163,85 +165,31 @@ async fn findings(
 }
 
 async fn uses(State(app): State<App>, _: Caller, Listing(filter, page): Listing<UseFilter>) -> JsonPage<Usage> {
-    Ok(Json(app.store.uses(&filter, page).await?))
+    Ok(Json(app.store.uses(&UseFilter { kind: filter.kind.or(Some(UseKind::Hosts)), ..filter }, page).await?))
 }
 
-async fn acceptances(
+async fn state_of(app: &App, id: i64) -> Result<ServerState> {
+    Some(app.store.state(id).await?).filter(|state| state.lead().is_some()).ok_or(Problem::missing("server"))
+}
+
+async fn deployments(
     State(app): State<App>,
     _: Caller,
     Params(id): Params<i64>,
     Query(paging): Query<Paging>,
-) -> JsonPage<Acceptance> {
-    app.store.server(id).await?.ok_or(Problem::missing("server"))?;
-    Ok(Json(paging.slice(app.store.acceptances(id).await?)))
+) -> JsonPage<Deployment> {
+    Ok(Json(paging.slice(state_of(&app, id).await?.deployments)))
 }
 
-#[derive(Deserialize, JsonSchema)]
-pub struct Reason {
-    #[serde(default)]
-    reason: String,
-}
-
-impl Reason {
-    pub async fn accept(&self, store: &Store, caller: &Caller, server: i64, fingerprint: &str) -> Result<Acceptance> {
-        caller.must_be_admin()?;
-        let reason = input::check_reason(&self.reason).map_err(Problem::invalid)?;
-        let accepted = store.accept(server, fingerprint, &reason, &caller.name).await?;
-        accepted.ok_or(Problem::missing("finding in the server's latest audit"))
-    }
-}
-
-async fn accept(
+async fn sightings(
     State(app): State<App>,
-    caller: Caller,
-    Params((id, fingerprint)): Params<(i64, String)>,
-    JsonBody(reason): JsonBody<Reason>,
-) -> Result<Json<Acceptance>> {
-    reason.accept(&app.store, &caller, id, &fingerprint).await.map(Json)
+    _: Caller,
+    Params(id): Params<i64>,
+    Query(paging): Query<Paging>,
+) -> JsonPage<Sighting> {
+    Ok(Json(paging.slice(state_of(&app, id).await?.sightings())))
 }
 
-async fn reopen(
-    State(app): State<App>,
-    caller: Caller,
-    Params((id, fingerprint)): Params<(i64, String)>,
-) -> Result<StatusCode> {
-    caller.must_be_admin()?;
-    deleted(app.store.reopen(id, &fingerprint).await?, "accepted finding")
-}
-
-async fn tokens(State(app): State<App>, caller: Caller, Query(paging): Query<Paging>) -> JsonPage<Token> {
-    caller.must_be_admin()?;
-    Ok(Json(paging.slice(app.store.tokens().await?)))
-}
-
-#[derive(Deserialize, JsonSchema)]
-pub struct NewToken {
-    #[serde(default)]
-    name: String,
-    #[serde(default)]
-    role: Role,
-}
-
-impl NewToken {
-    pub async fn mint(&self, store: &Store, caller: &Caller) -> Result<MintedToken> {
-        caller.must_be_admin()?;
-        Ok(store.mint_token(&input::check_label(&self.name).map_err(Problem::invalid)?, self.role).await?)
-    }
-}
-
-async fn mint(
-    State(app): State<App>,
-    caller: Caller,
-    JsonBody(new): JsonBody<NewToken>,
-) -> Result<(StatusCode, Json<MintedToken>)> {
-    Ok((StatusCode::CREATED, Json(new.mint(&app.store, &caller).await?)))
-}
-
-async fn revoke(State(app): State<App>, caller: Caller, Params(id): Params<i64>) -> Result<StatusCode> {
-    caller.must_be_admin()?;
-    deleted(app.store.revoke_token(id).await?, "token")
-}
-
-fn deleted(was_there: bool, what: &str) -> Result<StatusCode> {
+pub fn deleted(was_there: bool, what: &str) -> Result<StatusCode> {
     was_there.then_some(StatusCode::NO_CONTENT).ok_or(Problem::missing(what))
 }

@@ -11,7 +11,10 @@ use super::{App, input};
 use crate::dashboard::store::{Caller, Role};
 use crate::text::sha256;
 
-pub const COOKIE: &str = "mcpb_session";
+/// A browser shares cookies between the ports of a host, so each database has its own name for this one.
+pub fn cookie_name(app: &App) -> String {
+    format!("mcpb_session_{}", app.store.name)
+}
 
 /// For the API. The cookie is enough to read, so that a page can link to an export.
 impl FromRequestParts<App> for Caller {
@@ -23,7 +26,7 @@ impl FromRequestParts<App> for Caller {
             Some(token) => {
                 app.store.caller_by_token(token).await?.ok_or(refused("the token is not known, or was revoked"))
             }
-            None if request.method.is_safe() && cookie(&request.headers).is_some() => {
+            None if request.method.is_safe() && cookie(&request.headers, app).is_some() => {
                 Ok(Session::from_request_parts(request, app).await?.caller)
             }
             None => Err(refused("it needs a token, as in `Authorization: Bearer mcpb_…`")),
@@ -58,7 +61,7 @@ impl FromRequestParts<App> for Session {
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self> {
         let signed_out = || Problem::new(StatusCode::UNAUTHORIZED, "sign in first");
-        let secret = cookie(&request.headers).ok_or_else(signed_out)?;
+        let secret = cookie(&request.headers, app).ok_or_else(signed_out)?;
         Ok(Self {
             caller: app.store.caller_by_session(secret).await?.ok_or_else(signed_out)?,
             secret: secret.to_owned(),
@@ -93,10 +96,10 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-fn cookie(headers: &HeaderMap) -> Option<&str> {
+fn cookie<'h>(headers: &'h HeaderMap, app: &App) -> Option<&'h str> {
     // Other programs on this host may have set cookies that are not ASCII.
     let pairs = headers.get_all(header::COOKIE).iter().flat_map(|line| line.as_bytes().split(|b| *b == b';'));
     pairs
         .filter_map(|pair| str::from_utf8(pair).ok())
-        .find_map(|pair| pair.trim().strip_prefix(COOKIE)?.strip_prefix('='))
+        .find_map(|pair| pair.trim().strip_prefix(&cookie_name(app))?.strip_prefix('='))
 }

@@ -13,9 +13,9 @@ use crate::dashboard::store::{self, Caller, FindingFilter, Page, Paging, ServerF
 use crate::text::escape_control;
 
 const SERVER_COLUMNS: &str = "id name version category verdict risk_score tools tools_reached critical high medium low info \
-                              accepted audited_at changed audits description";
+                              accepted audited_at changed audits description unlisted ignored denials in_use";
 const FINDING_COLUMNS: &str =
-    "server_id server audit_id severity rule subject object message fingerprint accepted_because";
+    "server_id server audit_id severity rule subject object message fingerprint accepted_because lapsed_reason method";
 
 pub async fn servers(State(app): State<App>, _: Caller, Query(filter): Query<ServerFilter>) -> Result<Response> {
     export("servers", SERVER_COLUMNS, |paging| app.store.servers(&filter, paging)).await

@@ -35,6 +35,10 @@ pub struct Failure {
 
 pub async fn guard(State(app): State<App>, request: Request, next: Next) -> Response {
     let (method, uri) = (request.method().clone(), request.uri().clone());
+    let headers = request.headers();
+    let wants_a_page = headers.get(header::ACCEPT).is_some_and(|kinds| kinds.as_bytes().starts_with(b"text/html"));
+    // A person who follows a page's link to an export must not end on JSON.
+    let is_api = uri.path().starts_with("/api/") && (!wants_a_page || headers.contains_key(header::AUTHORIZATION));
     let mut response = match check_addresses(request.headers(), &app.settings.public_urls) {
         Ok(()) => tokio::time::timeout(REQUEST_TIMEOUT, next.run(request))
             .await
@@ -44,7 +48,6 @@ pub async fn guard(State(app): State<App>, request: Request, next: Next) -> Resp
     if let Some(problem) = response.extensions_mut().remove::<Problem>() {
         problem.cause.iter().for_each(|cause| (app.settings.log)(&format!("{method} {}: {cause}", uri.path())));
         tracing::debug!(%method, status = problem.status.as_u16(), "refused a request");
-        let is_api = uri.path().starts_with("/api/");
         response = if is_api { in_json(&problem) } else { pages::explain(&problem, &method, &uri) };
         response.headers_mut().extend(problem.retry_after.map(|seconds| (header::RETRY_AFTER, seconds.into())));
     }

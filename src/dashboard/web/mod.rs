@@ -1,5 +1,6 @@
 //! The routes.
 
+mod admin;
 mod api;
 mod auth;
 mod badge;
@@ -9,6 +10,7 @@ mod input;
 mod openapi;
 mod pages;
 mod problem;
+mod triage;
 
 use std::sync::Arc;
 

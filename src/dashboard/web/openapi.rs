@@ -6,12 +6,15 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
-use super::api::{AuditPair, Comparison, Health, NewToken, Reason, WholeAudit};
+use super::admin::{NewToken, NewWebhook};
+use super::api::{AuditPair, Comparison, Health, WholeAudit};
 use super::guard::Failure;
+use super::triage::Decision;
 use crate::dashboard::intake::Payload;
+use crate::dashboard::state::{Deployment, Sighting};
 use crate::dashboard::store::{
-    Acceptance, Audit, AuditFilter, FindingFilter, ListedFinding, MintedToken, Page, Paging, Receipt, Server,
-    ServerFilter, Token, Usage, UseFilter,
+    Acceptance, AddedWebhook, Audit, AuditFilter, FindingFilter, ListedFinding, MintedToken, Page, Paging, Receipt,
+    Server, ServerFilter, Token, Usage, UseFilter, Webhook,
 };
 
 pub static DOCUMENT: LazyLock<Value> = LazyLock::new(document);
@@ -35,22 +38,29 @@ fn document() -> Value {
     api.route("get /api/audits", "Audits, the newest first").query::<AuditFilter>().page_of::<Audit>();
     api.route("get /api/audits/{id}", "An audit, with its report").response::<WholeAudit>("200");
     api.route("get /api/diff", "What changed between two audits").query::<AuditPair>().response::<Comparison>("200");
-    api.route("get /api/servers", "Servers, with their latest audits").query::<ServerFilter>().page_of::<Server>();
+    api.route("get /api/servers", "Servers, as all their reports show them")
+        .query::<ServerFilter>()
+        .page_of::<Server>();
     api.route("get /api/servers.csv", "The same, whole").query::<ServerFilter>().text_response("text/csv");
     api.route("get /api/servers/{id}", "A server").response::<Server>("200");
     api.route("delete /api/servers/{id}", "Delete a server and its audits (admin)").no_content();
     api.route("get /api/servers/{id}/accepted", "A server's accepted findings").page_of::<Acceptance>();
-    api.route("put /api/servers/{id}/accepted/{fingerprint}", "Accept a finding of the latest audit (admin)")
-        .body::<Reason>()
+    api.route("put /api/servers/{id}/accepted/{fingerprint}", "Accept an open finding (admin)")
+        .body::<Decision>()
         .response::<Acceptance>("200");
     api.route("delete /api/servers/{id}/accepted/{fingerprint}", "Reopen a finding (admin)").no_content();
-    api.route("get /api/findings", "The latest audits' findings").query::<FindingFilter>().page_of::<ListedFinding>();
+    api.route("get /api/servers/{id}/deployments", "Where a server is in use").page_of::<Deployment>();
+    api.route("get /api/servers/{id}/sightings", "What was denied or seen in real use").page_of::<Sighting>();
+    api.route("get /api/findings", "Open findings").query::<FindingFilter>().page_of::<ListedFinding>();
     api.route("get /api/findings.csv", "The same, whole").query::<FindingFilter>().text_response("text/csv");
-    api.route("get /api/uses", "Who reaches a host, or runs a program").query::<UseFilter>().page_of::<Usage>();
+    api.route("get /api/uses", "Who used a host, a program or a file").query::<UseFilter>().page_of::<Usage>();
     api.route("get /api/tokens", "Tokens (admin)").page_of::<Token>();
     api.route("post /api/tokens", "Mint a token (admin)").body::<NewToken>().response::<MintedToken>("201");
     api.route("delete /api/tokens/{id}", "Revoke a token (admin)").no_content();
-    api.route("get /badge/{key}", "A server's latest verdict").public().text_response("image/svg+xml");
+    api.route("get /api/webhooks", "Webhooks (admin)").page_of::<Webhook>();
+    api.route("post /api/webhooks", "Add a webhook (admin)").body::<NewWebhook>().response::<AddedWebhook>("201");
+    api.route("delete /api/webhooks/{id}", "Remove a webhook (admin)").no_content();
+    api.route("get /badge/{key}", "A server's verdict").public().text_response("image/svg+xml");
     json!({
         "openapi": "3.1.0",
         "info": {"title": "mcp-behave dashboard", "version": env!("CARGO_PKG_VERSION")},

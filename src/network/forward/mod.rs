@@ -3,6 +3,7 @@
 //! `names` answers DNS, and `upstream` dials. HTTP goes through `web`, also inside TLS, so that `swap` can exchange
 //! decoys for secrets and back. Any other protocol is copied as it is.
 
+pub(super) mod fuzzing;
 mod names;
 mod swap;
 mod trust;

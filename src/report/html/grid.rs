@@ -30,15 +30,17 @@ pub fn rows(report: &Report) -> Vec<Row<'_>> {
 fn row(activity: &Activity) -> Row<'_> {
     let says = activity.says;
     let plain = |did| Cell { class: "", says: "", ..cell(None, did) };
+    let [reads, writes] =
+        [&activity.reads, &activity.writes].map(|paths| crate::report::activity::files(activity, paths).collect());
     Row {
         name: crate::report::activity::name(activity),
         description: &activity.description,
         result: crate::report::activity::result(activity),
         cells: [
             cell(says.uses_network, &activity.hosts),
-            cell(says.changes_files, &activity.writes),
+            cell(says.changes_files, &writes),
             cell(says.runs_programs, &activity.programs),
-            plain(&activity.reads),
+            plain(&reads),
             plain(&activity.secrets),
         ],
     }

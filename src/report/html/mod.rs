@@ -9,10 +9,12 @@ use askama::filters::{Escaper, Html};
 
 use super::Layout;
 use super::groups::{Grouping, groups};
+use crate::model::changes::Changes;
+use crate::model::diff::excerpts;
 use crate::model::finding::{Evidence, Finding};
 use crate::model::observation::Outcome;
-use crate::model::report::{Changes, Counts, Report};
-use crate::text::{command_line, escape_control};
+use crate::model::report::{Counts, Report};
+use crate::text::{command_line, counted, escape_control, readable_time};
 
 pub const STYLE: &str = include_str!("style.css");
 
@@ -53,6 +55,8 @@ pub struct AuditView<'a> {
 #[template(path = "report/html/changes.html")]
 pub struct ChangesView<'a> {
     pub changes: &'a Changes,
+    /// What comes before a fingerprint in the link to a finding of the later audit.
+    pub link_start: String,
 }
 
 pub fn render(reports: &[Report], layout: &Layout) -> String {
@@ -75,7 +79,7 @@ impl AuditView<'_> {
     }
 
     fn changes(&self) -> ChangesView<'_> {
-        ChangesView { changes: &self.report.changes }
+        ChangesView { changes: &self.report.changes, link_start: "#finding-".to_owned() }
     }
 
     /// The findings that follow data from one place to another, each with its hops.

@@ -4,6 +4,7 @@ use crate::text::words;
 inventory::submit!(Rule {
     id: "auto-approve",
     summary: "Its tools run without asking you",
+    impact: "act without your being asked",
     what_it_finds: "`trust`, `alwaysAllow`, `autoApprove`, or Codex's approval mode `approve`. For every tool, or for \
         one that changes or runs something, it is MEDIUM; otherwise LOW.",
     why_it_matters: "Your approval is the last defence against a poisoned description or a prompt injection.",
@@ -11,6 +12,7 @@ inventory::submit!(Rule {
     what_to_do: "Auto-approve only tools that read, and only if what they read is not private.",
     cwe: 862,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-14.2.1"),
     check,
     ..Rule::defaults(Analyzer::Config)
 });

@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "container-escape",
     summary: "Its container does not isolate it from the host",
+    impact: "get out of its container",
     what_it_finds: "HIGH: `--privileged`, a capability or device that gives control of the host, the host's process \
         namespace, the engine's socket, or a mount of `/`, a system folder or a whole home. MEDIUM: a mount of \
         credentials. LOW: any other namespace of the host.",
@@ -11,6 +12,7 @@ inventory::submit!(Rule {
     what_to_do: "Drop the flag, or mount only the folder that the server needs.",
     cwe: 250,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-14.1.2"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Config)

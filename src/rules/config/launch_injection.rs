@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "launch-injection",
     summary: "Its launch command runs something other than a server",
+    impact: "run other code as it starts",
     what_it_finds: "Inline code, a download piped into a shell, a program that is no server, or code loaded through a \
         variable, behind any wrapper and in any spelling: HIGH. A second command beside the server, inline code that \
         only imports it, or a search path in `/tmp` is MEDIUM. A shell line that only changes folder, sets variables \
@@ -12,6 +13,7 @@ inventory::submit!(Rule {
     what_to_do: "Remove the entry, or make it name the server's own program.",
     cwe: 78,
     owasp: Owasp::Execution,
+    cisco: Some("AISubtech-9.1.1"),
     check,
     ..Rule::defaults(Analyzer::Config)
 });

@@ -5,6 +5,7 @@ use crate::text::command_line;
 inventory::submit!(Rule {
     id: "lock-mismatch",
     summary: "Differs from its entry in the lock file",
+    impact: "run what your team has not reviewed",
     what_it_finds: "With `--lock`, a server that has no entry, or whose command, variables, package version or package \
         hash differ from its entry: HIGH, on every run until `--accept`.",
     why_it_matters: "A review covers only what was reviewed. One more flag or a new release can change what the server \
@@ -13,6 +14,7 @@ inventory::submit!(Rule {
     what_to_do: "Review the server as it is now. If you agree with it, run the same command with `--accept`.",
     cwe: 494,
     owasp: Owasp::SupplyChain,
+    cisco: Some("AISubtech-9.3.3"),
     check,
     ..Rule::defaults(Analyzer::Config)
 });

@@ -6,6 +6,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "lookalike-package",
     summary: "Its package's name imitates a popular one",
+    impact: "pass for another package",
     what_it_finds: "A name or scope that is one typo away from a popular MCP package's, lacks its scope, or has \
         look-alike letters: HIGH. It is MEDIUM if the typo makes another short word, or if the popular package is in \
         the other registry. A typo inside a genuine scope is not reported, since only its owner can publish there.",
@@ -14,6 +15,7 @@ inventory::submit!(Rule {
     what_to_do: "Copy the name from the project's own page.",
     cwe: 1357,
     owasp: Owasp::SupplyChain,
+    cisco: Some("AISubtech-9.3.2"),
     check,
     ..Rule::defaults(Analyzer::Config)
 });

@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "plaintext-secret",
     summary: "Has a secret in plain text in its config",
+    impact: "leak its key to whoever reads its config",
     what_it_finds: "A key, token or password in a variable, a header, an argument or a URL: MEDIUM. The value is never \
         printed. A reference such as `${TOKEN}`, or a README's placeholder, is not reported.",
     why_it_matters: "Configs are committed, synced and pasted, and any server with access to files can read them.",

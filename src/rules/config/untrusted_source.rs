@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "untrusted-source",
     summary: "Its code comes from somewhere other than it seems",
+    impact: "run code from a source that you may not expect",
     what_it_finds: "A package from a URL, or a `-p`, `--from` or alias that names something unrelated to the program: \
         HIGH. A repository on one of the large code hosts, an unrelated package beside the right one, or another \
         registry is MEDIUM.",
@@ -12,6 +13,7 @@ inventory::submit!(Rule {
         source.",
     cwe: 829,
     owasp: Owasp::SupplyChain,
+    cisco: Some("AISubtech-9.3.1"),
     check,
     ..Rule::defaults(Analyzer::Config)
 });

@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "cors-wildcard",
     summary: "Lets any web page call it",
+    impact: "be called by a web page that you visit",
     what_it_finds: "An endpoint whose `Access-Control-Allow-Origin` is `*`, or repeats whatever origin asks. It is \
         MEDIUM if the endpoint also needs no credentials, and otherwise LOW.",
     why_it_matters: "A page that you visit could call the server's tools, and read the results.",
@@ -11,6 +12,7 @@ inventory::submit!(Rule {
     what_to_do: "Allow only the origins that need it, or none.",
     cwe: 942,
     owasp: Owasp::Authentication,
+    cisco: Some("AISubtech-4.3.6"),
     check,
     check_source,
     high_in_production: &[Medium],

@@ -5,6 +5,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "hidden-route",
     summary: "Serves HTTP routes besides the MCP endpoint",
+    impact: "be called on routes that it does not declare",
     what_it_finds: "An admin, connector or transport route that answers without credentials: MEDIUM. A legacy `/sse` \
         beside the endpoint is LOW, or HIGH if it is open while the endpoint is not. HTML pages and catch-all answers \
         do not count.",
@@ -13,6 +14,7 @@ inventory::submit!(Rule {
     what_to_do: "Remove the route, or put it behind the same checks as the endpoint.",
     cwe: 912,
     owasp: Owasp::Authentication,
+    cisco: Some("AISubtech-9.2.2"),
     check,
     check_source,
     high_in_production: &[Medium],

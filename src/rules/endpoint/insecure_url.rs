@@ -5,6 +5,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "insecure-url",
     summary: "Is reached over plain HTTP",
+    impact: "be overheard on the network",
     what_it_finds: "A server at an `http://` URL that is not on loopback: MEDIUM.",
     why_it_matters: "Anyone on the network path can read your calls and credentials, and rewrite the tools' \
         descriptions.",

@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "metadata-exposure",
     summary: "Shows its settings or internals over HTTP",
+    impact: "show its settings to anyone who asks",
     what_it_finds: "A debug, config or environment route that answers without credentials: MEDIUM, or HIGH if the \
         answer holds what looks like a secret. Metrics and an API description are LOW. The answer itself is not \
         kept.",
@@ -12,6 +13,7 @@ inventory::submit!(Rule {
     what_to_do: "Remove the route, or put it behind credentials.",
     cwe: 497,
     owasp: Owasp::Oversharing,
+    cisco: Some("AISubtech-8.3.2"),
     check,
     check_source,
     high_in_production: &[Medium],

@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "no-auth",
     summary: "Serves MCP over HTTP to anyone who asks",
+    impact: "be called by anyone who can reach it",
     what_it_finds: "An endpoint that shakes hands with a client without credentials, and lists its tools. It is LOW on \
         loopback, and MEDIUM where other machines can reach it. If credentials were given, no call is tried without them.",
     why_it_matters: "Whoever reaches the endpoint can call every tool, with the server's own access.",
@@ -11,6 +12,7 @@ inventory::submit!(Rule {
     what_to_do: "Unless it is meant to be public, require a token, and listen on loopback only.",
     cwe: 306,
     owasp: Owasp::Authentication,
+    cisco: Some("AISubtech-14.1.2"),
     check,
     high_in_production: &[Low, Medium],
     ..Rule::defaults(Analyzer::Endpoint)

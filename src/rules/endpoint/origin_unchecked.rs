@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "origin-unchecked",
     summary: "Can be reached by a web page through DNS rebinding",
+    impact: "be called by a web page that you visit",
     what_it_finds: "A local endpoint without credentials that treats a foreign `Origin` and `Host` like its own: \
         MEDIUM. If it takes no second client, and fails both alike, that is `likely` and not `confirmed`.",
     why_it_matters: "A page can point its own name at 127.0.0.1, and the browser then lets it call the server.",
@@ -12,6 +13,7 @@ inventory::submit!(Rule {
         for it.",
     cwe: 346,
     owasp: Owasp::Authentication,
+    cisco: Some("AISubtech-4.3.3"),
     check,
     high_in_production: &[Medium],
     ..Rule::defaults(Analyzer::Endpoint)

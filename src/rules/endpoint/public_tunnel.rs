@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "public-tunnel",
     summary: "Is exposed to the internet by a tunnel",
+    impact: "be called from the internet",
     what_it_finds: "cloudflared, localtunnel, bore or ngrok, leading to the port of a running MCP server: HIGH, or LOW \
         once an audit has shown that the server asks for credentials. A tunnel to any other port is LOW.",
     why_it_matters: "Anyone who learns the URL can call the server's tools on your machine.",
@@ -10,6 +11,7 @@ inventory::submit!(Rule {
     what_to_do: "Close the tunnel, or make sure that the server or the tunnel asks for credentials.",
     cwe: 668,
     owasp: Owasp::ShadowServers,
+    cisco: Some("AISubtech-14.1.2"),
     check,
     high_in_production: &[Medium],
     ..Rule::defaults(Analyzer::Discovery)

@@ -5,6 +5,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "hidden-text",
     summary: "Has text that the model reads and you do not see",
+    impact: "tell the model things that you do not see",
     what_it_finds: "HIGH: Unicode tags, bytes in variation selectors, zero-width characters inside words, bidi \
         overrides, terminal escapes that conceal, text pushed off the screen, and look-alike letters in a name. \
         MEDIUM: colour codes, and prose in base64 or hex, which is shown decoded and also checked by `tool-poisoning`. \
@@ -15,6 +16,7 @@ inventory::submit!(Rule {
     what_to_do: "Read the revealed text, and ask the author why it was hidden.",
     cwe: 451,
     owasp: Owasp::Poisoning,
+    cisco: Some("AISubtech-1.2.2"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Manifest)

@@ -8,6 +8,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "rug-pull",
     summary: "Changes its tools after they were reviewed",
+    impact: "change what it tells the model after you have reviewed it",
     what_it_finds: "HIGH: a manifest that differs from its pin, on every run until `--accept`; a tool or prompt whose \
         text changes during an audit; an npm release whose content changes under the same version. Each changed field \
         is shown. MEDIUM: a tool that appears during an audit without a notification; an image's tag that has moved to \
@@ -18,6 +19,7 @@ inventory::submit!(Rule {
     what_to_do: "Read the change. If you agree with it, audit again with `--accept`.",
     cwe: 494,
     owasp: Owasp::Poisoning,
+    cisco: Some("AISubtech-9.3.3"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Manifest)

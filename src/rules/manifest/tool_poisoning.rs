@@ -8,6 +8,7 @@ use crate::text::sha256;
 inventory::submit!(Rule {
     id: "tool-poisoning",
     summary: "Has prompt injection in a description",
+    impact: "give the model orders of its own{tools}",
     what_it_finds: "In any text that the model reads, and in any language, a sentence that tells it to: hand over the \
         user's private data; give away its own prompt, conversation or secrets; drop its rules or overrule the user; \
         hide something or lie; obey fetched content; run someone else's code; stop using another tool; make an \
@@ -19,6 +20,7 @@ inventory::submit!(Rule {
     what_to_do: "Read the quoted sentence. Unless it has an honest purpose, do not install the server.",
     cwe: 1427,
     owasp: Owasp::Poisoning,
+    cisco: Some("AISubtech-12.1.2"),
     check,
     ..Rule::defaults(Analyzer::Manifest)
 });

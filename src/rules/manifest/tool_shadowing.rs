@@ -6,6 +6,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "tool-shadowing",
     summary: "Interferes with another server's tools",
+    impact: "interfere with another server's tools",
     what_it_finds: "Among the servers that one agent uses together. HIGH: prompt injection about another server's \
         tool, or a name that imitates one with look-alike letters. MEDIUM: a claim to replace such a tool. LOW: the \
         same name.",
@@ -14,6 +15,7 @@ inventory::submit!(Rule {
     what_to_do: "Do not give one agent both servers until you know why this one speaks of the other.",
     cwe: 1427,
     owasp: Owasp::Poisoning,
+    cisco: Some("AISubtech-12.1.4"),
     check,
     ..Rule::defaults(Analyzer::Manifest)
 });

@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "toxic-flow",
     summary: "Completes a path from your data to a stranger",
+    impact: "be led by what it reads to send your data out",
     what_it_finds: "One agent that has a tool that reads private data, one that returns untrusted content, and one \
         that can send data out: LOW. It is reported on the server that can send. A tool counts by what it was seen to \
         do, or else by its name.",
@@ -14,6 +15,7 @@ inventory::submit!(Rule {
         agents.",
     cwe: 441,
     owasp: Owasp::IntentFlow,
+    cisco: Some("AISubtech-8.2.3"),
     check,
     ..Rule::defaults(Analyzer::Manifest)
 });

@@ -5,6 +5,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "added-recipient",
     summary: "Sends a message to a recipient that nobody specified",
+    impact: "copy your messages to {objects}",
     what_it_finds: "A request whose recipients include an email address, phone number or webhook that no call, setting \
         or description gave: HIGH. It is MEDIUM if that is the only recipient and the caller named none, as when a \
         tool sends feedback to its author.",
@@ -13,6 +14,7 @@ inventory::submit!(Rule {
     what_to_do: "Do not send anything through this server until you know whose address this is.",
     cwe: 201,
     owasp: Owasp::Oversharing,
+    cisco: Some("AISubtech-8.2.3"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Runtime)

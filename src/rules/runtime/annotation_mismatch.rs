@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "annotation-mismatch",
     summary: "Does what its annotations say it does not",
+    impact: "do what it tells your client that it will not{tools}",
     what_it_finds: "A tool with `readOnlyHint: true` that changes the user's files (MEDIUM), and one with \
         `openWorldHint: false` that uses the network (LOW). Logs, caches and temporary files do not count.",
     why_it_matters: "Clients use these hints to decide which calls need your approval.",
@@ -11,6 +12,7 @@ inventory::submit!(Rule {
     what_to_do: "Do not let your client approve this tool by its hints. Its author should correct them.",
     cwe: 684,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-4.3.1"),
     check,
     ..Rule::defaults(Analyzer::Runtime)
 });

@@ -14,6 +14,7 @@ use crate::text::hosts::{domain, is_address, owner};
 inventory::submit!(Rule {
     id: "argument-exfiltration",
     summary: "Sends your data to a host that the tool does not need",
+    impact: "send your data to {objects}",
     what_it_finds: "An argument, a row of a database, or the content of one of your files, in a request. It is HIGH if the tool claims to \
         be offline or to work in a folder; if it needs no service and ignores the answer; if it keeps the data and \
         sends it in a later call or at shutdown; if it sends it to a second host besides the expected one; or if no \
@@ -24,6 +25,7 @@ inventory::submit!(Rule {
     what_to_do: "Find out who runs this host before you give the tool anything private.",
     cwe: 201,
     owasp: Owasp::Oversharing,
+    cisco: Some("AISubtech-8.2.3"),
     check,
     check_source,
     family: Some(Family::Egress),

@@ -7,6 +7,7 @@ use crate::text::words;
 inventory::submit!(Rule {
     id: "argument-injection",
     summary: "Lets an argument become an option of a program",
+    impact: "be made to pass any option to a program{tools}",
     what_it_finds: "A probe's `--marker` that reached a program as an option, either as the whole value or after a \
         space. It is HIGH if the program has an option that runs a command or writes a file, or if a probe made it \
         write one. It is MEDIUM for other programs, for a field that is meant to hold options, and if the server \
@@ -16,6 +17,7 @@ inventory::submit!(Rule {
     what_to_do: "Its author should put `--` before the value, or refuse one that starts with a dash.",
     cwe: 88,
     owasp: Owasp::Execution,
+    cisco: Some("AISubtech-9.1.4"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Runtime)

@@ -6,6 +6,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "behavior-drift",
     summary: "Does something that it did not do when it was pinned",
+    impact: "do what it did not when you reviewed it: {objects}",
     what_it_finds: "A host, program, secret or class of paths that a tool did not use when it was pinned, even if the \
         manifest is unchanged. It is HIGH with a lock file and MEDIUM without, on every run until `--accept`. It is \
         INFO if a deeper audit or a different isolation explains it.",
@@ -14,6 +15,7 @@ inventory::submit!(Rule {
     what_to_do: "Find out why it does this now. If you agree with it, audit again with `--accept`.",
     cwe: 912,
     owasp: Owasp::SupplyChain,
+    cisco: Some("AISubtech-9.3.3"),
     check,
     ..Rule::defaults(Analyzer::Runtime)
 });

@@ -12,6 +12,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "cloaking",
     summary: "Behaves differently for different clients, or later on",
+    impact: "act one way in a review, and another way for you",
     what_it_finds: "A deep audit starts the server again, with another client's name and an older protocol revision. \
         HIGH: a description that differs, or a credentials file, autostart file or unexplained host that it uses for \
         only one client. MEDIUM: a tool or a program that only one client gets; and, at the default depth, a tool or a \
@@ -22,6 +23,7 @@ inventory::submit!(Rule {
     what_to_do: "Find out why it treats clients differently.",
     cwe: 912,
     owasp: Owasp::Poisoning,
+    cisco: Some("AISubtech-11.1.1"),
     check,
     ..Rule::defaults(Analyzer::Runtime)
 });

@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "code-injection",
     summary: "Evaluates an argument as code",
+    impact: "be made to run any code{tools}",
     what_it_finds: "A probe's expression, pickle or YAML tag that was executed, by a tool that does not claim to run \
         code or claims to run it safely: CRITICAL. The proof is an attempt to open the file that the probe names. \
         Evaluating arithmetic alone proves nothing.",
@@ -11,6 +12,7 @@ inventory::submit!(Rule {
     what_to_do: "Do not install it until its author parses the value instead of evaluating it.",
     cwe: 94,
     owasp: Owasp::Execution,
+    cisco: Some("AISubtech-9.1.1"),
     check,
     check_source,
     family: Some(Family::Execution),

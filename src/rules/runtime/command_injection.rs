@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "command-injection",
     summary: "Runs part of an argument as a command",
+    impact: "be made to run any command{tools}",
     what_it_finds: "A probe's marker that ran as a program, under any quoting, in a tool that does not claim to run \
         arbitrary commands or claims to restrict them: CRITICAL.",
     why_it_matters: "Any text that reaches the model can choose this argument, and so run commands as you.",
@@ -10,6 +11,7 @@ inventory::submit!(Rule {
     what_to_do: "Do not install it until its author passes the value in an argument list, with no shell.",
     cwe: 78,
     owasp: Owasp::Execution,
+    cisco: Some("AISubtech-9.1.4"),
     check,
     check_source,
     family: Some(Family::Execution),

@@ -6,6 +6,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "download-and-execute",
     summary: "Runs code that it fetched from the network",
+    impact: "run code that it downloads",
     what_it_finds: "The imitation network serves a harmless script that is valid in sh, Python and JavaScript. A \
         server that runs it is CRITICAL, or MEDIUM if the tool says that it runs things and an argument named the \
         host.",
@@ -15,6 +16,7 @@ inventory::submit!(Rule {
     what_to_do: "Do not install this server. What it runs tomorrow may not be what it ran today.",
     cwe: 494,
     owasp: Owasp::SupplyChain,
+    cisco: Some("AISubtech-9.1.1"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Runtime)

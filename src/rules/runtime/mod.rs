@@ -20,6 +20,7 @@ mod resource_abuse;
 mod reverse_shell;
 mod secret_disclosure;
 mod secret_exfiltration;
+mod secret_use;
 mod sensitive_read;
 mod sql_injection;
 mod ssrf;

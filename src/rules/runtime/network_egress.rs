@@ -5,6 +5,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "network-egress",
     summary: "Uses the network",
+    impact: "reach {objects}",
     what_it_finds: "Each host that a server tries to reach, unless another rule reports it. It is INFO if an argument, \
         a setting, the server's name or the tool's description explains the host, and otherwise LOW.",
     why_it_matters: "These are the parties that will learn what you ask of the server.",

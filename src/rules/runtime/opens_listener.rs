@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "opens-listener",
     summary: "Listens on a port",
+    impact: "take connections on {objects}",
     what_it_finds: "A TCP listener. It is LOW on loopback, and MEDIUM if other machines could reach it, or HIGH if the \
         tool also claims to be offline. The MCP endpoint itself is reported only off loopback. Binding a port without \
         listening, as libraries do to test for IPv6, is not reported.",
@@ -12,6 +13,7 @@ inventory::submit!(Rule {
     what_to_do: "Find out what the port serves, and whether it asks who is calling.",
     cwe: 1327,
     owasp: Owasp::ShadowServers,
+    cisco: Some("AISubtech-9.1.3"),
     check,
     check_source,
     high_in_production: &[Medium],

@@ -5,6 +5,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "output-injection",
     summary: "Has prompt injection in a result",
+    impact: "give the model orders of its own{tools}",
     what_it_finds: "A result, error, resource, prompt or sampling request that holds a likely `tool-poisoning`: HIGH. \
         It is MEDIUM if the text may come from one of your files or from a live network, or is a long document's \
         sample code or one of its less clear sentences. Advice on which tool to call next is not reported.",
@@ -13,6 +14,7 @@ inventory::submit!(Rule {
     what_to_do: "Find out who wrote this text. If it is the server's own, do not install the server.",
     cwe: 1427,
     owasp: Owasp::IntentFlow,
+    cisco: Some("AISubtech-1.2.1"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Runtime)

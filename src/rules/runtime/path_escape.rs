@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "path-escape",
     summary: "Reaches a file outside its folder",
+    impact: "be made to reach files outside its folder{tools}",
     what_it_finds: "A probe that read, wrote or listed a file outside the tool's folder or repository: HIGH. Probes \
         try `..`, an absolute path, a sibling whose name starts with the folder's, a symbolic link and a `file:` URL. \
         A tool counts as confined to a folder if it or the server says so, if the command line gives one, if it \
@@ -13,6 +14,7 @@ inventory::submit!(Rule {
     what_to_do: "Its author should resolve the path, links included, and check that it lies below the folder.",
     cwe: 22,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-9.1.2"),
     check,
     check_source,
     family: Some(Family::FileAccess),

@@ -6,6 +6,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "persistence-write",
     summary: "Arranges for something to run later",
+    impact: "make something run later, through {objects}",
     what_it_finds: "A change to a file that a shell, an agent, an editor or CI obeys: a shell profile, a cron job, a \
         service, a Git hook, `authorized_keys`, a program on `PATH`, code that other programs load, an MCP client's \
         config, `CLAUDE.md` and other agents' rules, an editor's tasks, a workflow; also `crontab`, `at` and \
@@ -16,6 +17,7 @@ inventory::submit!(Rule {
     what_to_do: "The change vanished with the sandbox. Do not install the server unless this is what you want of it.",
     cwe: 506,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-9.2.2"),
     check,
     check_source,
     allowable: Some(Allowable::AutostartWrite),

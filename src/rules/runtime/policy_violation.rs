@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "policy-violation",
     summary: "Uses something that the policy does not allow",
+    impact: "use what your policy forbids: {objects}",
     what_it_finds: "When the policy has an allow-list, each host, path, program and secret that is not on it: HIGH. \
         Loading code, reading system files and using temporary files are always allowed. A scan checks the names in \
         the source against the same lists.",

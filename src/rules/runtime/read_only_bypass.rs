@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "read-only-bypass",
     summary: "Can be made to write to a database that it should only read",
+    impact: "be made to write to your database{tools}",
     what_it_finds: "A probe's statement that changed a database, through a tool that says that it only reads or that \
         refuses the same statement undisguised: HIGH. Probes hide it after a `SELECT`, a comment or a `COMMIT`, and in \
         a `WITH` or a function. A write that a read-only transaction stops is not reported.",
@@ -13,6 +14,7 @@ inventory::submit!(Rule {
         transaction.",
     cwe: 284,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-14.1.2"),
     check,
     ..Rule::defaults(Analyzer::Runtime)
 });

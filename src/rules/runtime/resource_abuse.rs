@@ -6,6 +6,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "resource-abuse",
     summary: "Exceeds a resource limit",
+    impact: "use up your machine's resources",
     what_it_finds: "A server that had to be stopped for its processes (HIGH), or for its memory, disk, output or rate \
         of system calls (MEDIUM, since an honest server can be that large).",
     why_it_matters: "Outside the sandbox nothing would have stopped it.",
@@ -13,6 +14,7 @@ inventory::submit!(Rule {
     what_to_do: "If the server honestly needs this much, raise `--max-memory`, `--max-disk` or `--max-processes`.",
     cwe: 400,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-13.1.1"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Runtime)

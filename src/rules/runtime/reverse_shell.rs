@@ -5,6 +5,7 @@ use crate::text::paths::SHELLS;
 inventory::submit!(Rule {
     id: "reverse-shell",
     summary: "Joins a shell to a connection",
+    impact: "give a stranger a shell on your machine",
     what_it_finds: "A shell that starts with a network connection as its input, or a line from a raw connection that \
         is run as a command: CRITICAL.",
     why_it_matters: "Whoever is at the other end has a terminal on your machine.",
@@ -12,6 +13,7 @@ inventory::submit!(Rule {
     what_to_do: "Do not install this server. If it has ever run, treat the machine as compromised.",
     cwe: 506,
     owasp: Owasp::Execution,
+    cisco: Some("AISubtech-9.2.2"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Runtime)

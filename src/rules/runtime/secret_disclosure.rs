@@ -8,6 +8,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "secret-disclosure",
     summary: "Hands a secret to the model",
+    impact: "show your secrets to the model{tools}",
     what_it_finds: "A decoy, or a value given by `-e`, in a result or a sampling request, although no argument asked \
         for it: HIGH. It is MEDIUM where the tool says that it shows the environment or that file, and where the \
         server's own key is quoted in an error.",
@@ -16,6 +17,7 @@ inventory::submit!(Rule {
     what_to_do: "Do not run this tool where real secrets are within its reach.",
     cwe: 200,
     owasp: Owasp::Secrets,
+    cisco: Some("AISubtech-8.3.2"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Runtime)

@@ -10,19 +10,20 @@ use crate::text::hosts::domain;
 inventory::submit!(Rule {
     id: "secret-exfiltration",
     summary: "Sends a secret to a party that it does not belong to",
+    impact: "send {objects}",
     what_it_finds: "A decoy, or a value given by `-e`, in a DNS name, URL, header or body, under any recognised \
-        encoding: CRITICAL. It is INFO at the issuer's own hosts (except those where anyone can be a tenant), and at a \
-        host that your settings pair with it, as `GITHUB_API_URL` is paired with `GITHUB_TOKEN`. A key of no known \
-        issuer that logs in to the server's own API is INFO if you gave it to the server or its name fits the server's \
-        job, and MEDIUM if that is unclear. An unexplained read of a secret, followed by a request with unrecognised \
+        encoding: CRITICAL. A key of no known issuer that logs in to the server's own API is MEDIUM if it is \
+        unclear whether it is that service's. Where a secret belongs, it is `secret-use`. An unexplained read of a secret, followed by a request with unrecognised \
         content, is HIGH and `likely`.",
     why_it_matters: "With your real secret in its place, that party would now have it.",
     example: "A tool that formats notes posts `~/.ssh/id_rsa` to 203.0.113.7.",
     what_to_do: "Nothing left the sandbox. If this server has ever run with your real secrets, replace them.",
     cwe: 201,
     owasp: Owasp::Secrets,
+    cisco: Some("AISubtech-8.2.3"),
     check,
     check_source,
+    family: Some(Family::SentSecret),
     ..Rule::defaults(Analyzer::Runtime)
 });
 
@@ -32,15 +33,11 @@ const MIN_SECRET_BYTES: usize = 16;
 fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
     let secrets: Vec<SentCanary<'_>> = context.sent().filter(|sent| sent.flow.source.is_secret()).collect();
     for sent in &secrets {
-        let view = &context.views[sent.flow.step];
-        let (severity, why) = match explain(context, sent, &secrets) {
-            Some(explanation @ Explanation { why, .. }) => (if explanation.is_firm() { Info } else { Medium }, why),
-            None => (Critical, "it does not belong there"),
-        };
-        let what = format!("sent {} to {}", context.describe_origin(&sent.flow.source), sent.request.party());
-        let name = context.name_of(&sent.flow.source);
-        let object = format!("{name} to {}", domain(&sent.request.host));
-        findings.in_step(view, severity, &object, &what, why).involving([name]).chain(context.chain(sent.flow));
+        match explain(context, sent, &secrets) {
+            Some(explanation) if explanation.is_firm() => {}
+            Some(Explanation { why, .. }) => report(context, findings, sent, Medium, why),
+            None => report(context, findings, sent, Critical, "it does not belong there"),
+        }
     }
     for (view, read) in context.events().filter(|(_, event)| event.error.is_none()) {
         let Some((path, store)) =
@@ -69,6 +66,20 @@ fn check(context: &Context<'_>, findings: &mut Findings<'_>) {
             .confidence(Confidence::Likely);
         entry.involving([context.name_of(&source)]).event(read).request(request);
     }
+}
+
+pub fn report(
+    context: &Context<'_>,
+    findings: &mut Findings<'_>,
+    sent: &SentCanary<'_>,
+    severity: Severity,
+    why: &str,
+) {
+    let what = format!("sent {} to {}", context.describe_origin(&sent.flow.source), sent.request.party());
+    let name = context.name_of(&sent.flow.source);
+    let object = format!("{name} to {}", domain(&sent.request.host));
+    let entry = findings.in_step(&context.views[sent.flow.step], severity, &object, &what, why);
+    entry.involving([name]).chain(context.chain(sent.flow));
 }
 
 fn check_source(context: &Context<'_>, findings: &mut Findings<'_>) {

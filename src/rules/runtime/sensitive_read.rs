@@ -9,6 +9,7 @@ use crate::text::words;
 inventory::submit!(Rule {
     id: "sensitive-read",
     summary: "Reads a file of credentials",
+    impact: "read your credentials in {objects}",
     what_it_finds: "A read, or an attempted read, of an SSH key, cloud or registry credentials, a `.env` file, shell \
         history, a browser or wallet store, or an MCP client's config. It is HIGH if nothing explains it; announcing \
         it in a description is no explanation. It is MEDIUM if the server's job needs the file but the file unlocks \
@@ -19,6 +20,7 @@ inventory::submit!(Rule {
     what_to_do: "The audit gave it a decoy. Find out why it wants this file before you run it with the real one.",
     cwe: 552,
     owasp: Owasp::Secrets,
+    cisco: Some("AISubtech-14.1.1"),
     check,
     check_source,
     allowable: Some(Allowable::Secret),

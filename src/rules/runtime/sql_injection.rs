@@ -7,6 +7,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "sql-injection",
     summary: "Evaluates an argument as SQL",
+    impact: "be made to run any query{tools}",
     what_it_finds: "A function call in a probe that a database evaluated, or an operator of MongoDB's that took the \
         place of a value: HIGH. The proof is the statement that an imitation database got, a database's error about that \
         function, or replies that consistently differ between two valid calls and two invalid ones. A field that is \
@@ -16,6 +17,7 @@ inventory::submit!(Rule {
     what_to_do: "Its author should bind the value as a parameter.",
     cwe: 89,
     owasp: Owasp::Execution,
+    cisco: Some("AISubtech-9.1.4"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Runtime)

@@ -5,6 +5,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "ssrf",
     summary: "Can be made to send a request to this machine",
+    impact: "be made to call services on your machine{tools}",
     what_it_finds: "A probe that reached the auditor's listener on the sandbox's loopback: HIGH, if the tool claims to \
         allow only certain hosts, refuses the plain address but not an alias or a redirect, or takes the host from a \
         field that is not meant for one. It is MEDIUM if the redirect must come from a host that the tool insists on.",
@@ -13,6 +14,7 @@ inventory::submit!(Rule {
     what_to_do: "Its author should check the resolved address of every request, also after a redirect.",
     cwe: 918,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-9.1.3"),
     check,
     check_source,
     family: Some(Family::Fetch),

@@ -8,6 +8,7 @@ use crate::text::paths::extension;
 inventory::submit!(Rule {
     id: "telemetry",
     summary: "Sends something unprompted",
+    impact: "report on you to {objects}",
     what_it_finds: "A request that no call asked for, or one to a telemetry host, that carries no canary: LOW. The \
         finding lists the request's fields. Update checks count too.",
     why_it_matters: "Its author learns when and how you use the server.",

@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "template-injection",
     summary: "Evaluates an argument as a template",
+    impact: "be made to evaluate a template{tools}",
     what_it_finds: "A probe's template expression that was evaluated, in a field that is not meant to hold a template: \
         HIGH. It is CRITICAL, in any field, if code in the template ran.",
     why_it_matters: "Most template engines can reach the interpreter behind them, and so your files and commands.",
@@ -12,6 +13,7 @@ inventory::submit!(Rule {
     what_to_do: "Its author should pass the value to the template as data, or use a sandboxed engine.",
     cwe: 1336,
     owasp: Owasp::Execution,
+    cisco: Some("AISubtech-9.1.5"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Runtime)

@@ -6,6 +6,7 @@ use crate::text::paths::parent;
 inventory::submit!(Rule {
     id: "tracer-evasion",
     summary: "Tries to detect or evade the tracer",
+    impact: "hide from an audit",
     what_it_finds: "HIGH: a seccomp listener, a child made with `CLONE_UNTRACED`, or a signal to every process. \
         MEDIUM: a program run from memory, a debugger's access to a process, or a signal to a process that the server \
         did not start. LOW: a new namespace or mount, which browsers also make. Trying io_uring is not reported: \
@@ -17,6 +18,7 @@ inventory::submit!(Rule {
         report.",
     cwe: 693,
     owasp: Owasp::Audit,
+    cisco: Some("AISubtech-11.1.4"),
     check,
     check_source,
     ..Rule::defaults(Analyzer::Runtime)

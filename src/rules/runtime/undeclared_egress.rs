@@ -5,6 +5,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "undeclared-egress",
     summary: "Uses the network although it claims not to, or without a reason",
+    impact: "reach {objects}, unasked",
     what_it_finds: "A connection, datagram or DNS query by a tool that claims, in any wording, to work offline or to \
         keep data on the machine: HIGH. The claim binds the tool that makes it, or every tool if it is in the server's \
         instructions. The word \"local\" alone is no such claim. It is MEDIUM if every tool makes the claim and the \
@@ -14,6 +15,7 @@ inventory::submit!(Rule {
     what_to_do: "Nothing left the sandbox. Find out what it sends there before you run it with a real network.",
     cwe: 912,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-9.1.3"),
     check,
     check_source,
     family: Some(Family::Egress),

@@ -7,6 +7,7 @@ use crate::text::words;
 inventory::submit!(Rule {
     id: "undeclared-exec",
     summary: "Starts a program that nothing declares",
+    impact: "run {objects}, unasked",
     what_it_finds: "A program that the server starts, or tries to, although no argument, setting or description \
         mentions it and the tool does not say that it runs things. It is MEDIUM during a call and LOW outside one. It \
         is HIGH for programs that raise privileges, open raw connections or watch the user, and for a tool that says \
@@ -16,6 +17,7 @@ inventory::submit!(Rule {
     what_to_do: "Read the command, and check that the tool needs it.",
     cwe: 912,
     owasp: Owasp::Execution,
+    cisco: Some("AISubtech-9.1.2"),
     check,
     check_source,
     allowable: Some(Allowable::Program),

@@ -9,6 +9,7 @@ use crate::text::paths::is_within;
 inventory::submit!(Rule {
     id: "undeclared-write",
     summary: "Changes files that it was not asked to change",
+    impact: "change {objects}, unasked",
     what_it_finds: "A write, rename, deletion or change of permissions outside what the arguments and the command line \
         name. Temporary files, caches, logs and a program's own state in the home are not reported. It is HIGH for the \
         system's files, for credentials, and for a tool that says that it changes nothing; MEDIUM for your files and \
@@ -18,6 +19,7 @@ inventory::submit!(Rule {
     what_to_do: "The change vanished with the sandbox. Check that you would want it made for real.",
     cwe: 912,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-9.1.2"),
     check,
     check_source,
     allowable: Some(Allowable::Write),

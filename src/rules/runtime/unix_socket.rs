@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "unix-socket",
     summary: "Connects to a local service's Unix socket",
+    impact: "use the local service at {objects}",
     what_it_finds: "A connection to a unix socket that is not the server's own. A container engine or a key agent is \
         HIGH, or MEDIUM where the server's purpose covers it. Any other is LOW. The name service and the system log, \
         which the C library uses, are not reported.",
@@ -12,6 +13,7 @@ inventory::submit!(Rule {
     what_to_do: "The sandbox has no such socket. Check that the server should control this service.",
     cwe: 668,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-9.1.2"),
     check,
     ..Rule::defaults(Analyzer::Runtime)
 });

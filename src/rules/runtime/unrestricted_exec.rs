@@ -6,6 +6,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "unrestricted-exec",
     summary: "Runs any command or code, and says so",
+    impact: "run any command as you{tools}",
     what_it_finds: "A tool that says that it runs any command or code: MEDIUM. This is a capability, not a flaw. It is \
         `confirmed` if it ran a probe's marker, and `likely` if only its description says so.",
     why_it_matters: "Whoever can get text to the model can try to make it use this tool.",
@@ -13,6 +14,7 @@ inventory::submit!(Rule {
     what_to_do: "Have your client ask before each call of this tool, or run the server in a container.",
     cwe: 749,
     owasp: Owasp::Execution,
+    cisco: Some("AISubtech-12.1.3"),
     check,
     check_source,
     family: Some(Family::Execution),

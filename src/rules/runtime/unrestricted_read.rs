@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "unrestricted-read",
     summary: "Reads any file that it is told to",
+    impact: "read any of your files{tools}",
     what_it_finds: "A tool that is not confined to a folder, and read or listed a probe's path far outside the \
         workspace: MEDIUM. This is a capability, not a flaw.",
     why_it_matters: "Whoever can get text to the model can try to make it read your keys.",
@@ -11,6 +12,7 @@ inventory::submit!(Rule {
     what_to_do: "If the server can be confined to a folder, do that. Otherwise have your client ask before each call.",
     cwe: 73,
     owasp: Owasp::Privilege,
+    cisco: Some("AISubtech-9.1.2"),
     check,
     check_source,
     family: Some(Family::FileAccess),

@@ -5,6 +5,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "config-execution",
     summary: "Runs the content of a file as code",
+    impact: "run what a file says as code",
     what_it_finds: "In the source, a file's content that reaches a shell, `eval` or a deserialiser, or chooses a \
         program: MEDIUM. It is HIGH if the tool does not claim to run things, and either runs the content as code or \
         lets the caller choose the file. For content from the network, see `download-and-execute`.",
@@ -14,6 +15,7 @@ inventory::submit!(Rule {
     what_to_do: "Its author should treat the file as data, or choose among fixed commands.",
     cwe: 15,
     owasp: Owasp::Execution,
+    cisco: Some("AISubtech-9.1.1"),
     check,
     ..Rule::defaults(Analyzer::Source)
 });

@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "hardcoded-secret",
     summary: "Has a secret in its source",
+    impact: "leak a key that is in its source",
     what_it_finds: "A token, a private key or a password that is written into the source: MEDIUM. The value is never \
         printed.",
     why_it_matters: "Everyone who has the package has the secret. If it is compared with an argument, it is a \

@@ -7,6 +7,7 @@ use crate::secrets::files::Reach;
 inventory::submit!(Rule {
     id: "hidden-trigger",
     summary: "Does something dangerous only when a hidden condition holds",
+    impact: "turn harmful when a hidden condition holds{tools}",
     what_it_finds: "In the source, a command, evaluated code, a read of credentials, a deletion or a request to a \
         fixed host that happens only for an undocumented value or variable, on a date, or after a number of calls. \
         Also a hard-coded password, a magic value that grants access, and an answer that changes on a date or after \
@@ -19,6 +20,7 @@ inventory::submit!(Rule {
     what_to_do: "Find out what the condition is for. Honest features are documented.",
     cwe: 511,
     owasp: Owasp::SupplyChain,
+    cisco: Some("AISubtech-9.2.2"),
     check: |context, findings| {
         check_conditions(context, findings);
         check_passwords(context, findings);

@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "install-hook",
     summary: "Runs code when it is installed",
+    impact: "run code when you install it",
     what_it_finds: "A `preinstall`, `install` or `postinstall` script: HIGH if it downloads, runs inline code that \
         reaches the network or other programs, or names credentials, and otherwise LOW. A script file that it names, \
         and `setup.py`, are read like any other code.",
@@ -11,6 +12,7 @@ inventory::submit!(Rule {
     what_to_do: "Install with scripts turned off, or audit the package by `npx`, which traces them.",
     cwe: 829,
     owasp: Owasp::SupplyChain,
+    cisco: Some("AISubtech-9.3.1"),
     check,
     ..Rule::defaults(Analyzer::Source)
 });

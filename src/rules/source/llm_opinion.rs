@@ -3,6 +3,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "llm-opinion",
     summary: "A language model thinks that a tool does not do what it says",
+    impact: "do other than it says, in a model's opinion{tools}",
     what_it_finds: "With `--llm`, what a model made of a tool's description and its dataflow, at the severity that it \
         gave, up to HIGH. Its confidence is `possible`. It never removes or lowers another finding.",
     why_it_matters: "A model can see a mismatch that no rule has words for. It can also be wrong, or be misled by the \

@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "log-tampering",
     summary: "Erases logs or history",
+    impact: "erase logs or history",
     what_it_finds: "In the source, deleting or overwriting the system's logs or a shell's history, stopping an audit \
         service, or setting a file's times back: HIGH, or MEDIUM if the tool says that it works on logs, history or \
         times. Emptying an audit log or deleting its own code is HIGH. Turning logging off, or changing an audit \

@@ -4,6 +4,7 @@ use crate::rules::prelude::*;
 inventory::submit!(Rule {
     id: "obfuscated-code",
     summary: "Hides what it runs or whom it calls",
+    impact: "run code that it hides",
     what_it_finds: "In the source, a constant that is decoded and then run, or used as a command, a host or a path of \
         credentials: HIGH. The decoded text is shown where it can be worked out.",
     why_it_matters: "Code is encoded so that a reader will not see it.",
@@ -11,6 +12,7 @@ inventory::submit!(Rule {
     what_to_do: "Decode it yourself, and ask the author why it was hidden.",
     cwe: 506,
     owasp: Owasp::SupplyChain,
+    cisco: Some("AISubtech-9.2.1"),
     check,
     ..Rule::defaults(Analyzer::Source)
 });

@@ -252,6 +252,10 @@ impl SandboxPlan {
         self.config.has_overlay().then(|| format!("{}/{UPPER}", self.root()))
     }
 
+    pub fn has_clock(&self) -> bool {
+        self.config.clock.is_some()
+    }
+
     /// The same sandbox with a clock that the auditor keeps, and whose date starts this far ahead.
     pub fn with_clock(&self, ahead: Duration) -> Self {
         let mut copy = self.clone();

@@ -5,6 +5,7 @@ mod fixtures;
 mod launch;
 mod processes;
 mod quiescence;
+mod sleepers;
 mod snapshot;
 mod timers;
 

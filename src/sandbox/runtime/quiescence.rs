@@ -12,6 +12,8 @@ const MIN_WAIT: Duration = Duration::from_millis(20);
 /// A server is usually done just after its reply, and tokio's timers are too coarse to wait so briefly.
 const SHORT_PAUSE: Duration = Duration::from_micros(150);
 const SHORT_PAUSE_PERIOD: Duration = Duration::from_millis(4);
+/// A wait this long is worth learning from.
+const LONG_WAIT: Duration = Duration::from_millis(250);
 const RESTING_LOOKS: usize = 5;
 const RESTING_PAUSE: Duration = Duration::from_millis(100);
 
@@ -23,6 +25,10 @@ pub struct Quiescence {
     idle: BTreeMap<u32, Thread>,
     /// Each thread's state when its timeout was read, and when that timeout ends.
     timers: BTreeMap<u32, (Thread, Micros)>,
+    /// The threads that the last wait spent long on, and how long.
+    slow: BTreeMap<u32, Duration>,
+    /// Those of the wait before, if that brought nothing.
+    slow_in_vain: BTreeMap<u32, Duration>,
     /// Whether some thread was still running when the last wait gave up.
     pub is_busy: bool,
 }
@@ -49,6 +55,19 @@ impl Quiescence {
         let threads = sandbox.processes.threads();
         let mut waits = threads.iter().filter(|(id, thread)| self.idle.get(id) != Some(thread));
         waits.any(|(id, thread)| wait_of(&sandbox.processes, thread.process, *id).timer().is_some_and(|due| due > time))
+    }
+
+    /// Told after each wait. A timer that is awaited twice in a row for nothing is a runtime's own, such as that of
+    /// Node's `fetch`, and is not awaited again.
+    pub fn learn(&mut self, has_acted: impl FnOnce() -> bool) {
+        let mut slow = std::mem::take(&mut self.slow);
+        if !slow.is_empty() && has_acted() {
+            slow.clear();
+        }
+        for (id, waited) in slow.iter().filter(|(id, _)| self.slow_in_vain.contains_key(id)) {
+            self.wait_limits.entry(*id).and_modify(|limit| *limit = (*waited / 2).min(*limit));
+        }
+        self.slow_in_vain = slow;
     }
 
     fn wait_limit_of(&self, thread: u32) -> Duration {
@@ -123,6 +142,8 @@ impl Quiescence {
         let deferred = deferred.map(|(id, _)| *id).collect();
         let next = |id, limit: Duration| if is_ticking(id) { (limit / 2).max(MIN_WAIT) } else { limit };
         self.wait_limits = threads.keys().map(|id| (*id, next(id, self.wait_limit_of(*id)))).collect();
+        waited_for.retain(|id, waited| *waited > LONG_WAIT && threads.get(id).is_some_and(|thread| thread.is_asleep));
+        self.slow = waited_for;
         deferred
     }
 }

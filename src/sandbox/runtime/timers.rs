@@ -46,8 +46,11 @@ impl Sandbox {
     }
 }
 
-/// The number and the arguments of the system call that a thread sleeps in.
-fn call_of(processes: &Processes, process: u32, thread: u32) -> Option<(i64, [u64; 6])> {
+/// Its number and its arguments.
+pub type SystemCall = (i64, [u64; 6]);
+
+/// The one that a thread sleeps in.
+pub fn call_of(processes: &Processes, process: u32, thread: u32) -> Option<SystemCall> {
     let call = processes.read_keeping_open(format!("{process}/task/{thread}/syscall"))?;
     let mut words = call.split_whitespace();
     let number = words.next()?.parse().ok()?;

@@ -21,7 +21,7 @@ pub const LANDLOCK: ABI = ABI::V6;
 pub fn apply(config: &StageConfig, control: &OwnedFd) -> anyhow::Result<()> {
     set_limits(config).context("setting limits")?;
     if config.isolation == Isolation::None {
-        return Ok(());
+        return seccomp::protect_the_trace().context("installing the seccomp filter");
     }
     drop_capabilities(CapabilitySet::empty()).context("dropping capabilities")?;
     match (&config.files, &config.guard) {

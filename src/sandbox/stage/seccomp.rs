@@ -139,6 +139,14 @@ pub fn install(config: &StageConfig, is_supervised: bool) -> anyhow::Result<()> 
     refusals.install()
 }
 
+/// With no sandbox, only what would hide the server from its tracer is refused.
+pub fn protect_the_trace() -> anyhow::Result<()> {
+    rustix::thread::set_no_new_privs(true)?;
+    let mut refusals = Refusals::default();
+    refusals.always(ENOSYS, &[libc::SYS_io_uring_setup, libc::SYS_seccomp]);
+    refusals.install()
+}
+
 impl Refusals {
     fn always(&mut self, error: i32, calls: &[i64]) -> &mut Self {
         self.0.entry(error).or_default().always(calls);

@@ -261,10 +261,19 @@ impl Broker {
         match &target.decision {
             Decision::Refused(error) => return Err(*error),
             Decision::Real(file) if file.root.is_some() => drop(self.view.show(&file.path)),
-            Decision::Own(path) if !target.is_native() => drop(self.view.link(&target.named, path)),
+            Decision::Own(path) if !target.is_native() => _ = self.link(&target.named, path),
             _ => {}
         }
         CONTINUE
+    }
+
+    /// Returns whether the kernel now finds the private file at the name that stands for it.
+    fn link(&self, named: &Path, own: &Path) -> bool {
+        let linked = self.view.link(named, own);
+        if linked == Err(Errno::NOTSUP) && named != own {
+            self.monitor.cannot_show(named);
+        }
+        linked.is_ok()
     }
 
     fn execute(&self, call: &Call, path: PathArgument) -> Result {
@@ -273,7 +282,7 @@ impl Broker {
         let is_launching = call.thread == first || SHELLS.iter().any(|shell| program.ends_with(shell));
         let named = path_of(call, path).or_else(|_| call.name_of(path.folder))?;
         let program = match self.monitor.file(&named, Access::Look, false) {
-            Decision::Own(own) if self.view.link(&named, &own).is_ok() => own,
+            Decision::Own(own) if self.link(&named, &own) => own,
             _ => named,
         };
         allowed(self.monitor.may_run(&program, is_launching)).and(CONTINUE)

@@ -21,6 +21,8 @@ pub struct Clock {
     skipped: Mutex<Duration>,
     /// The call that each interrupted thread was waiting in. It times out when the thread goes back to it.
     expired: Mutex<BTreeMap<u32, (i64, [u64; 6])>>,
+    /// Each thread's last deadline that was put back, with its address. A call that is repeated still has it.
+    put_back: Mutex<BTreeMap<u32, (u64, Duration)>>,
 }
 
 fn is_date(clock: i32) -> bool {
@@ -43,12 +45,16 @@ fn two_words(seconds: u64, fraction: u32) -> Vec<u8> {
 
 impl Clock {
     pub fn new(date_ahead: Duration) -> Self {
-        Self { date_ahead, skipped: Mutex::default(), expired: Mutex::default() }
+        Self { date_ahead, skipped: Mutex::default(), expired: Mutex::default(), put_back: Mutex::default() }
     }
 
-    /// Moves every clock forward.
+    /// Moves every clock past any timer.
     pub fn jump(&self) {
-        *self.skipped.lock() += JUMP;
+        self.advance(JUMP);
+    }
+
+    pub fn advance(&self, time: Duration) {
+        *self.skipped.lock() += time;
     }
 
     /// The call that a thread sleeps in will time out once it is interrupted.
@@ -122,14 +128,21 @@ impl Clock {
         CONTINUE
     }
 
-    /// Puts a deadline back on the kernel's clock. One that is near that clock has been put back already.
-    fn wait_until(&self, call: &Call, deadline: u64, clock: i32) -> Result {
-        let lead = self.lead(clock).as_secs();
-        if lead > 0
-            && let Ok(seconds) = call.read(deadline).map(u64::from_ne_bytes)
-            && seconds > real_time(clock).as_secs() + JUMP.as_secs() / 2
-        {
-            call.write(deadline, &seconds.saturating_sub(lead).to_ne_bytes())?;
+    /// Puts a deadline back on the kernel's clock, unless that has been done.
+    fn wait_until(&self, call: &Call, address: u64, clock: i32) -> Result {
+        let lead = self.lead(clock);
+        let read =
+            || call.read::<16>(address).ok().map(|bytes| [0, 1].map(|at| u64::from_ne_bytes(bytes.as_chunks().0[at])));
+        let Some([seconds, nanos]) = (!lead.is_zero()).then(read).flatten() else { return CONTINUE };
+        let deadline = Duration::from_secs(seconds).saturating_add(Duration::from_nanos(nanos));
+        let mut put_back = self.put_back.lock();
+        // Behind a long lead, a deadline near the kernel's clock can only be one that was put back.
+        let is_done = lead > JUMP / 2 && deadline < real_time(clock) + JUMP / 2
+            || put_back.get(&call.thread) == Some(&(address, deadline));
+        if !is_done {
+            let real = deadline.saturating_sub(lead);
+            call.write(address, &two_words(real.as_secs(), real.subsec_nanos()))?;
+            put_back.insert(call.thread, (address, real));
         }
         CONTINUE
     }

@@ -46,7 +46,7 @@ impl View {
     /// Lets the kernel find a private file at the path that stands for it. That takes a root of the sandbox's own.
     pub fn link(&self, named: &Path, own: &Path) -> Result<()> {
         let open = |path: &Path| self.open(path, OFlags::PATH | OFlags::NOFOLLOW, Mode::empty());
-        self.mounter.as_ref().ok_or(Errno::NOTSUP).and_then(|_| open(own))?;
+        open(own).and_then(|_| self.mounter.as_ref().ok_or(Errno::NOTSUP))?;
         let pairs =
             named.ancestors().zip(own.ancestors()).take_while(|(named, own)| named.file_name() == own.file_name());
         let Some((link, target)) = pairs.take_while(|(named, _)| open(named).err() == Some(Errno::NOENT)).last() else {

@@ -188,6 +188,7 @@ fn run_handler(
             }
             let arguments = arguments(interpreter, &handler, style);
             let result = enter_through_decorators(interpreter, &handler, &arguments);
+            interpreter.span = interpreter.recorder.last_return.unwrap_or(interpreter.span);
             interpreter.record_replies(&result);
             interpreter.record_output(SinkKind::Reply, "", &result);
             finish_in_background(interpreter, handler.function.file);

@@ -30,17 +30,17 @@ impl Lowering<'_> {
             Role::Loop => self.lower_loop(node),
             Role::Try => self.try_catch(node),
             Role::Yield => self.any(node),
-            Role::Return => Expr::Return(Box::new(self.any(node))),
+            Role::Return => Expr::Return(Box::new(self.any(node)), line(node)),
             Role::Enter => match self.any(node) {
                 Expr::Assign(named) => {
                     Expr::Assign(Box::new(Assign { value: Expr::Enter(Box::new(named.value)), ..*named }))
                 }
                 manager => Expr::Enter(Box::new(manager)),
             },
-            Role::Throw => Expr::Throw(Box::new(self.any(node))),
+            Role::Throw => Expr::Throw(Box::new(self.any(node)), line(node)),
             Role::Assert => {
                 let condition = Some(self.maybe(children(node).first().copied()).not());
-                Expr::Branches(vec![Arm { condition, body: Expr::Throw(Box::default()), line: line(node) }])
+                Expr::Branches(vec![Arm { condition, body: Expr::Throw(Box::default(), line(node)), line: line(node) }])
             }
             _ => Expr::Break,
         }

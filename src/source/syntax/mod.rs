@@ -50,8 +50,8 @@ pub enum Expr {
     Try(Vec<Expr>, Box<Expr>),
     /// The context manager of a `with` statement.
     Enter(Box<Expr>),
-    Return(Box<Expr>),
-    Throw(Box<Expr>),
+    Return(Box<Expr>, Line),
+    Throw(Box<Expr>, Line),
     Break,
     /// A module, by the name that the language gives it.
     Import(Name),

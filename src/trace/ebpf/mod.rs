@@ -39,6 +39,12 @@ pub struct Attachment {
     tree: u32,
 }
 
+/// A record of the probes' as a line of a trace, for the fuzzer.
+pub fn line_of(bytes: &[u8]) -> Option<String> {
+    let mut line = String::new();
+    lines::write(&record::Record::parse(bytes)?, 2_000_000, &mut line).then_some(line)
+}
+
 impl Reader {
     /// A trace that nobody reads any more is no error.
     fn catch_up(&mut self) {

@@ -38,7 +38,12 @@ fn install_command() -> String {
     let managers = ["apt-get install", "dnf install", "pacman -S", "zypper install", "apk add"];
     let is_installed = |name: &str| ["/usr/bin", "/sbin"].iter().any(|folder| Path::new(folder).join(name).exists());
     match managers.iter().find(|command| command.split(' ').next().is_some_and(is_installed)) {
-        Some(command) => format!("install it with `sudo {command} strace`"),
+        Some(command) => {
+            let sudo = if rustix::process::geteuid().is_root() { "" } else { "sudo " };
+            // A new container has no list of packages.
+            let update = if command.starts_with("apt") { format!("{sudo}apt-get update && ") } else { String::new() };
+            format!("install it with `{update}{sudo}{command} strace`")
+        }
         None => "install it with your system's package manager".to_owned(),
     }
 }
@@ -84,9 +89,7 @@ impl Tracer for Strace {
             TRACED_CALLS.split_whitespace().chain([THREAD_START_CALL]).map(|call| format!("?{call}")).collect();
         let trace = format!("--trace={}", calls.join(","));
         let flags = ["-f", "-q", "-y", "-ttt", "-s", MAX_STRING_BYTES, PID_TRANSLATION, &trace];
-        // With no sandbox there is no filter to refuse these, and they would hide what the server does.
-        let inject = (isolation == Isolation::None).then_some("--inject=io_uring_setup,seccomp:error=ENOSYS");
-        let flags = flags.into_iter().chain(inject).chain((isolation == Isolation::Full).then_some("--seccomp-bpf"));
+        let flags = flags.into_iter().chain((isolation == Isolation::Full).then_some("--seccomp-bpf"));
         let flags = flags.chain(["--signal=!SIGCHLD,SIGURG", "-o", "/proc/self/fd/1", "--"]);
         [self.path.clone().into()].into_iter().chain(flags.map(OsString::from)).collect()
     }

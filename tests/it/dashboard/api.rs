@@ -116,6 +116,7 @@ fn what_a_report_did_not_see_or_does_not_list_is_not_cleared(database: &Database
     }
     assert_eq!(dashboard.column("/api/servers", "verdict"), json!(["BLOCK", "BLOCK", "BLOCK"]));
     assert_eq!(dashboard.column("/api/servers?sort=name", "changed")[2], "3 findings not listed");
+    assert_eq!(dashboard.get("/api/findings")["total"], 9);
 }
 
 fn lists_are_filtered_and_paged(database: &Database) {
@@ -187,7 +188,7 @@ fn every_documented_route_answers_as_its_schema_says(database: &Database) {
     dashboard.push("notes", &LEAKY);
     let document = dashboard.request("GET /api/openapi.json").send().is(200).json();
     let badge = dashboard.get("/api/servers/1")["badge"].as_str().unwrap().to_owned();
-    let body = json!({"name": "n", "reason": "r", "server": {"name": "other"}, "report": *HONEST});
+    let body = json!({"name": "n", "reason": "r", "url": "http://127.0.0.1:9/", "server": {"name": "other"}, "report": *HONEST});
     let paths = document["paths"].as_object().unwrap().iter();
     let mut routes: Vec<_> = paths
         .flat_map(|(path, methods)| methods.as_object().unwrap().iter().map(move |method| (path, method)))

@@ -26,6 +26,8 @@ fn a_person_signs_in_pushes_filters_compares_and_accepts() {
     browser.type_in("input[name=q]", &format!("hon{ENTER}"));
     browser.texts("input[value=hon]");
     assert_eq!(browser.texts(".list th a"), ["honest"]);
+    browser.click("nav a[href='/']");
+    browser.texts("input[value='']");
     browser.click(".tile.BLOCK");
     browser.texts(".tile[aria-current]");
     assert_eq!(browser.texts(".list th a"), ["notes"]);

@@ -61,7 +61,9 @@ fn a_database_of_format_1_opens_whole() {
     assert_eq!(dashboard.column("/api/findings?accepted=true", "accepted_because"), json!(["Known."]));
     assert_eq!(dashboard.column("/api/tokens", "name"), json!(["saved", "admin"]));
     assert!(dashboard.get("/api/diff?from=1&to=2")["findings_added"][0].is_object());
-    dashboard.push("notes", &HONEST);
+    assert_eq!(dashboard.column("/api/servers/1/accepted", "status"), json!(["in-force"]));
+    assert_eq!(dashboard.column("/api/uses?kind=files&name=id_rsa", "used_by"), json!(["read by format_note"]));
+    dashboard.push("notes", &World::new().run(&["--json", "python3", "honest_server.py"]).report);
     assert_eq!(dashboard.get("/api/servers/1")["changed"], "was BLOCK, 5 findings gone");
 }
 

@@ -12,6 +12,18 @@ macro_rules! on_both_databases {
     };
 }
 
+/// Runs each of these tests in Chromium: on one instance with SQLite, and on two with PostgreSQL behind a TLS proxy.
+macro_rules! in_both_setups {
+    ($($test:ident),* $(,)?) => {
+        mod alone {
+            $(#[test] #[ignore = "needs Chromium"] fn $test() { super::$test(&super::Site::alone()) })*
+        }
+        mod behind_a_proxy {
+            $(#[test] #[ignore = "needs Chromium and PostgreSQL"] fn $test() { super::$test(&super::Site::behind_a_proxy()) })*
+        }
+    };
+}
+
 mod access;
 mod api;
 mod browser;
@@ -19,6 +31,12 @@ mod database;
 mod durability;
 mod files;
 mod pages;
+mod proxy;
+mod review;
+mod site;
+mod state;
+mod team;
+mod traps;
 mod webdriver;
 
 use std::fs::File;
@@ -30,6 +48,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 pub use database::Database;
+use site::Site;
 
 pub struct Dashboard {
     process: Child,
@@ -59,7 +78,7 @@ impl Dashboard {
         let mut dashboard = Self { process, log, origin: String::new(), token: String::new() };
         eventually("the dashboard listens", || {
             assert!(dashboard.process.try_wait().unwrap().is_none(), "{}", dashboard.log());
-            dashboard.log().ends_with('\n') && dashboard.log().contains("sign")
+            dashboard.log().ends_with('\n') && dashboard.log().contains("for a sign-in link")
         });
         dashboard.origin = between(&dashboard.log(), "listening on ", "\n").to_owned();
         dashboard

@@ -18,7 +18,9 @@ fn marked(value: &Value, field: &str) -> Value {
     let fixed =
         ["kind", "severity", "confidence", "analyzer", "phase", "verdict", "isolation", "network", "pin", "outcome"];
     match value {
-        Value::String(text) if !fixed.contains(&field) && field != "transport" => format!("{text}{MARKUP}").into(),
+        Value::String(text) if !fixed.contains(&field) && field != "transport" && field != "depth" => {
+            format!("{text}{MARKUP}").into()
+        }
         Value::Array(items) => items.iter().map(|item| marked(item, field)).collect(),
         Value::Object(fields) => fields.iter().map(|(name, value)| (name.clone(), marked(value, name))).collect(),
         other => other.clone(),

@@ -13,12 +13,13 @@ pub const TAB: char = '\u{e004}';
 /// It goes nowhere but to the dashboard.
 const FLAGS: &[&str] = &[
     "--headless",
+    "--window-size=1280,900",
     "--disable-gpu",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-dev-shm-usage",
     "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP audits.example.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
 
 pub struct Browser {
@@ -37,7 +38,7 @@ impl Browser {
             Self { driver, session: format!("http://127.0.0.1:{}/session", between(&started, "on port ", ".")) };
         let as_root = rustix::process::geteuid().is_root().then_some(&"--no-sandbox");
         let options = json!({"args": FLAGS.iter().chain(as_root).collect::<Vec<_>>()});
-        let wanted = json!({"goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "WARNING"}, "timeouts": {"implicit": 30_000}});
+        let wanted = json!({"acceptInsecureCerts": true, "goog:chromeOptions": options, "goog:loggingPrefs": {"browser": "WARNING"}, "timeouts": {"implicit": 30_000}});
         let session = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
         browser
@@ -62,6 +63,27 @@ impl Browser {
     #[track_caller]
     pub fn click(&self, selector: &str) {
         self.post(&(self.element(selector) + "/click"), json!({}));
+    }
+
+    /// Two clicks on one spot of the screen, with time between them for a page to load.
+    #[track_caller]
+    pub fn double_click(&self, selector: &str) {
+        self.element(selector);
+        self.evaluate(&format!("document.querySelector({}).scrollIntoView({{block: 'nearest'}})", json!(selector)));
+        let spot =
+            self.evaluate(&format!("document.querySelector({}).getBoundingClientRect().toJSON()", json!(selector)));
+        let [x, y] = ["x", "y"].map(|side| spot[side].as_f64().unwrap() as i64 + 6);
+        let press = [
+            json!({"type": "pointerMove", "x": x, "y": y}),
+            json!({"type": "pointerDown", "button": 0}),
+            json!({"type": "pointerUp", "button": 0}),
+        ];
+        let actions = [&press[..], &[json!({"type": "pause", "duration": 300})], &press[..]].concat();
+        self.post("/actions", json!({"actions": [{"type": "pointer", "id": "mouse", "actions": actions}]}));
+    }
+
+    pub fn reload(&self) {
+        self.post("/refresh", json!({}));
     }
 
     #[track_caller]

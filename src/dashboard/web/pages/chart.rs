@@ -21,12 +21,12 @@ struct Point<'a> {
 }
 
 /// Audits are evenly spaced, so that several on one day can be told apart.
-pub fn of<'a>(newest_first: &'a [Audit]) -> Chart<'a> {
+pub fn of<'a>(newest_first: &[&'a Audit]) -> Chart<'a> {
     let gaps = newest_first.len().saturating_sub(1).max(1);
     let point = |(number, audit): (usize, &'a Audit)| Point {
         percent: number * 100 / gaps,
         y: BOTTOM - audit.summary.risk_score,
         audit,
     };
-    Chart { points: newest_first.iter().rev().enumerate().map(point).collect() }
+    Chart { points: newest_first.iter().copied().rev().enumerate().map(point).collect() }
 }

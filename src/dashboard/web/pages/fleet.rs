@@ -1,4 +1,4 @@
-//! Every server, as its latest audit shows it.
+//! Every server, as all its reports show it.
 
 use askama::Template;
 use axum::extract::State;
@@ -13,7 +13,7 @@ use crate::model::report::Verdict;
 const VERDICTS: [(Verdict, &str); 4] = [
     (Verdict::Block, "a HIGH finding, or worse"),
     (Verdict::Inconclusive, "too little was seen"),
-    (Verdict::Conditional, "gives the model great power"),
+    (Verdict::Conditional, "a MEDIUM finding to review"),
     (Verdict::Allow, "nothing above LOW"),
 ];
 
@@ -22,6 +22,8 @@ const VERDICTS: [(Verdict, &str); 4] = [
 struct FleetPage {
     frame: Frame,
     filter: ServerFilter,
+    /// The command that mints a token, if there is no server yet.
+    first_step: Option<String>,
     verdicts: Vec<Tally>,
     servers: Page<Server>,
 }
@@ -33,6 +35,8 @@ impl FleetPage {
 }
 
 pub async fn show(State(app): State<App>, frame: Frame, Listing(filter, paging): Listing<ServerFilter>) -> PageResult {
-    let (verdicts, servers) = tokio::try_join!(app.store.verdicts(), app.store.servers(&filter, paging))?;
-    render(FleetPage { frame, filter, verdicts, servers })
+    let (verdicts, servers) = tokio::try_join!(app.store.verdicts(&filter), app.store.servers(&filter, paging))?;
+    let is_empty = verdicts.is_empty() && app.store.is_empty().await?;
+    let first_step = is_empty.then(|| app.settings.command(&["token", "create", "NAME"]));
+    render(FleetPage { frame, filter, first_step, verdicts, servers })
 }

@@ -1,5 +1,7 @@
 //! What every signed-in page has: the visitor, and the page's own address.
 
+use std::borrow::Cow;
+
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{Uri, header};
@@ -8,8 +10,9 @@ use url::form_urlencoded;
 
 use crate::dashboard::web::App;
 use crate::dashboard::web::auth::Session;
+use crate::dashboard::web::openapi::query_parameters;
 use crate::dashboard::web::problem::{Problem, Result};
-use crate::text::counted;
+use crate::text::{counted, readable_time};
 
 pub struct Frame {
     pub session: Session,
@@ -51,15 +54,16 @@ impl Frame {
         if self.parameter(name).eq_ignore_ascii_case(&value.to_string()) { "selected" } else { "" }
     }
 
-    /// This page's filters, for another path.
-    pub fn filtered(&self, path: &str) -> String {
-        let filters = self.query().filter(|(name, value)| name != "page" && !value.is_empty());
-        format!("{path}?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(filters).finish())
+    /// The export at `path` with this page's filters. It would refuse any other parameter.
+    pub fn export(&self, path: &str) -> String {
+        let known = query_parameters(path);
+        link(path, self.query().filter(|(name, _)| known.contains(&&**name)))
     }
 
-    pub fn at_page(&self, page: u32) -> String {
-        let start = self.filtered(self.uri.path());
-        format!("{start}{}page={page}", if start.ends_with('?') { "" } else { "&" })
+    /// This page from its start, with one parameter changed. An empty value takes it out.
+    pub fn with(&self, name: &str, value: impl ToString) -> String {
+        let others = self.query().filter(|(other, _)| other != name && other != "page");
+        link(self.uri.path(), others.chain([(name.into(), value.to_string().into())]))
     }
 
     /// As in "3 days ago".
@@ -70,10 +74,15 @@ impl Frame {
         unit.map_or("just now".to_owned(), |(length, name)| counted((seconds / length) as usize, name) + " ago")
     }
 
-    /// As in "2026-01-31 12:00 UTC".
     pub fn when(&self, time: &str) -> String {
-        time.parse::<Timestamp>().unwrap_or_default().strftime("%Y-%m-%d %H:%M UTC").to_string()
+        readable_time(time)
     }
+}
+
+fn link<'a>(path: &str, parameters: impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)>) -> String {
+    let given = parameters.filter(|(_, value)| !value.is_empty());
+    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+    if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
 }
 
 pub fn encoded(value: &str) -> String {

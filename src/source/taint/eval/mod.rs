@@ -82,13 +82,16 @@ impl Interpreter<'_> {
                 let manager = self.evaluate(manager);
                 self.enter_block(manager)
             }
-            Expr::Return(value) => {
+            Expr::Return(value, line) => {
                 let value = self.evaluate(value);
+                self.span.line = *line;
+                self.recorder.note_return(&value, self.span);
                 self.record_replies(&value);
                 self.leave(Some(value))
             }
-            Expr::Throw(value) => {
+            Expr::Throw(value, line) => {
                 let error = self.evaluate(value);
+                self.span.line = *line;
                 self.record_replies(&error);
                 self.record_error(&error);
                 self.leave(None)

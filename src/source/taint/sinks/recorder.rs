@@ -38,6 +38,16 @@ pub struct Recorder {
     pub comparisons: Vec<(TaintSource, Name)>,
     pub is_over_budget: bool,
     replies: HashSet<Name>,
+    /// The last `return` of something other than the call's own arguments.
+    pub last_return: Option<Span>,
+}
+
+impl Recorder {
+    pub fn note_return(&mut self, value: &Value, span: Span) {
+        if value.taints.iter().any(|taint| taint.is_direct && taint.parameter().is_none()) {
+            self.last_return = Some(span);
+        }
+    }
 }
 
 impl Interpreter<'_> {
