@@ -36,9 +36,20 @@ jobs:
     permissions:
       contents: write
     steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
       - uses: actions/download-artifact@v4
         with:
+          path: dist
           merge-multiple: true
-      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes ./*.tar.gz*
+      - name: Pack the wheels, and one npm package with both binaries
+        run: |
+          mkdir unpacked
+          for archive in dist/*.tar.gz; do tar --extract --file "$archive" --directory unpacked; done
+          python3 scripts/pack.py dist unpacked/*/mcp-behave
+        env:
+          PACKAGE_NAME: ${{ vars.PACKAGE_NAME }}
+      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes dist/*
         env:
           GH_TOKEN: ${{ github.token }}
