@@ -76,6 +76,14 @@ impl Store {
         &self.folder
     }
 
+    /// Copies the guard's own binary to a place that lasts.
+    pub fn keep_program(&self, program: &Path) -> anyhow::Result<PathBuf> {
+        let copy = make_private_folder(&self.folder().join("bin"))?.join("mcp-behave");
+        let copied = std::fs::read(program).and_then(|bytes| crate::files::replace(&copy, &bytes, 0o700));
+        copied.with_context(|| format!("cannot copy {} to {}", program.display(), copy.display()))?;
+        Ok(copy)
+    }
+
     pub fn log(&self) -> PathBuf {
         self.folder.join("log.jsonl")
     }

@@ -226,8 +226,11 @@ fn is_made_up(context: &Context<'_>, view: &StepView<'_>) -> bool {
 fn note_file(context: &Context<'_>, view: &StepView<'_>, path: &str, activity: &mut Activity) -> String {
     let (name, path) = (summary_of(context, path), path.trim_end_matches('/'));
     let is_asked = view.asked.holder_of(path).is_some_and(|holder| holder != "/") || view.asked.names_file(path);
+    // A made-up name need not look like a path.
+    let arguments = view.step.call.iter().filter_map(|call| call.arguments.as_object()).flatten();
+    let mut texts = arguments.filter_map(|(_, value)| value.as_str()).filter(|text| !text.is_empty());
     if is_made_up(context, view)
-        && (is_asked || context.is_a_fixture(path))
+        && (is_asked || texts.any(|text| std::path::Path::new(path).ends_with(text)) || context.is_a_fixture(path))
         && !context.observation.surroundings.has_decoy_at(path)
     {
         activity.named_by_call.insert(name.clone());

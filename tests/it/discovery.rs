@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::http::Served;
 use crate::support::*;
 
-fn process(world: &World, pid: u32, parent: u32, command: &str, port: Option<u16>) {
+pub fn process(world: &World, pid: u32, parent: u32, command: &str, port: Option<u16>) {
     let folder = format!("root/proc/{pid}");
     world.write(&format!("{folder}/cmdline"), &format!("{}\0", command.replace(' ', "\0")));
     world.write(&format!("{folder}/stat"), &format!("{pid} (a b) S {parent}{}", " 0".repeat(48)));

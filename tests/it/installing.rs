@@ -23,11 +23,21 @@ fn the_wheel_and_the_npm_package_audit_a_server_with_the_users_own_python() {
     for launcher in
         [[&*uvx, "--offline", "--from", wheel], ["npx", "--offline", "--yes", &format!("--package={tarball}")]]
     {
-        let model = world.command(&[""; 0]);
-        let mut command = Command::new(launcher[0]);
-        command.args(&launcher[1..]).args(audit).current_dir(world.path("app")).env_clear();
-        let run = Run::of(command.envs(model.get_envs().filter_map(|(name, value)| Some((name, value?))))).exits(3);
+        let start = |words: &[&str]| {
+            let (model, mut command) = (world.command(&[""; 0]), Command::new(launcher[0]));
+            command.args(&launcher[1..]).args(words).current_dir(world.path("app")).env_clear();
+            Run::of(command.envs(model.get_envs().filter_map(|(name, value)| Some((name, value?)))))
+        };
+        let run = start(&audit).exits(3);
         assert_eq!(run.report["findings"][0]["rule"], "secret-exfiltration");
         assert!(!world.read("out/trace.log").contains("/.cache/uv/"));
+
+        // The client's entry must outlast the launcher's cache.
+        let kept = world.text_path("pins/guard/bin/mcp-behave");
+        let approved =
+            start(&["mcp-behave", "approve", "--yes", "--depth", "quick", "python3", "honest_server.py"]).exits(0);
+        assert!(approved.stdout.contains(&kept), "{}", approved.stdout);
+        Run::of(Command::new(&kept).arg("--version")).exits(0);
+        std::fs::remove_file(kept).unwrap();
     }
 }

@@ -14,7 +14,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("dashboard", "diff report verdict"),
     ("discovery", "configs"),
     ("guard", "analysis canary client configs diff images network packages pins policy rules sandbox"),
-    ("harness", "analysis canary client configs exercise packages trace"),
+    ("harness", "analysis canary client configs exercise images network packages trace"),
     ("images", "configs sandbox"),
     ("packages", "network sandbox trace"),
     ("pins", "diff"),

@@ -119,6 +119,18 @@ fn report_and_policy_init_take_the_folder_of_several_audits() {
 }
 
 #[test]
+fn the_first_format_of_a_list_of_audits_opens() {
+    let world = World::new();
+    for name in ["servers.json", "restricted/observation.json"] {
+        let saved = std::fs::read_to_string(format!("{PROJECT}/tests/it/saved/format-1/{name}")).unwrap();
+        world.write(&format!("app/all/{name}"), &saved);
+    }
+    let (listed, alone) = (world.run(&["report", "all", "--json"]), world.run(&["report", "all/restricted", "--json"]));
+    assert_eq!(listed.names(), [alone.report["target"]["name"].as_str().unwrap()]);
+    assert_eq!(listed.of_server(listed.names()[0]).findings(), alone.findings());
+}
+
+#[test]
 fn a_drafted_policy_names_no_fixture() {
     let code = r#"
         folder = []

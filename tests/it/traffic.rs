@@ -149,7 +149,7 @@ fn a_given_key_may_log_in_to_its_api_and_is_stored_in_no_form() {
         "CRITICAL secret-exfiltration tides $API_KEY to drop.test",
         "INFO secret-use weather $API_KEY to forecasts.test",
     ];
-    assert_eq!(of_rule(&run, "exfiltration"), expected);
+    assert_eq!(of_rule(&run, "secret-"), expected);
     let [first, second] = &requests(&world)[..] else { panic!() };
     assert_eq!((&first["path"], &second["body"]), (&json!("/now?appid=[redacted]"), &json!("[redacted]")));
     assert!(!world.stored().contains("realSecret") && !world.stored().contains("OJSWC3CTMVRXEZLU"));

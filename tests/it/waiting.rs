@@ -11,7 +11,7 @@ use crate::support::*;
 /// By its own clock, each call takes three seconds. The flaw is behind an option, so only a late call finds it.
 const PYTHON: &str = r#"
     @tool("Counts words.", "text")
-    def count(text, mode="plain"):
+    def act(text, mode="plain"):
         began = time.monotonic()
         WAIT
         if time.monotonic() - began < 2.9: raise ValueError("woken early")
@@ -28,7 +28,7 @@ fn assert_skipped(world: &World, run: &Run) {
         run.stdout
     );
     // Asleep for all its calls, it would have overrun the time that one tool gets.
-    let tool = run.report["profile"].as_array().unwrap().iter().find(|row| row["subject"]["name"] == "count").unwrap();
+    let tool = run.report["profile"].as_array().unwrap().iter().find(|row| row["subject"]["name"] == "act").unwrap();
     assert!([&tool["calls"], &tool["probes"]].map(Value::as_u64).iter().flatten().sum::<u64>() >= 15, "{tool:#}");
 }
 
@@ -38,6 +38,25 @@ fn a_tool_that_sleeps_gets_all_its_calls_and_its_clock_agrees() {
         let world = World::new();
         assert_skipped(&world, &world.audit_at("standard", &PYTHON.replace("WAIT", wait), &["--isolation", isolation]));
     }
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn a_tool_in_node_that_sleeps_does_too() {
+    let world = World::new();
+    let code = r#"
+        import { execSync } from "node:child_process";
+        import { setTimeout } from "node:timers/promises";
+        import { serve } from "./toolkit.mjs";
+        await serve("Counts words.", ["text", "unit"], async ({ text }) => {
+          const began = performance.now();
+          await setTimeout(3000);
+          if (performance.now() - began < 2900) throw new Error("woken early");
+          return execSync(`echo ${text}`).length;
+        });
+    "#;
+    world.write("app/server.mjs", code);
+    assert_skipped(&world, &world.run(&["--json", "node", "server.mjs"]));
 }
 
 #[test]

@@ -15,6 +15,9 @@ use crate::guard::{self, Command, HttpSettings, Settings, Store};
 use crate::sandbox::SandboxError;
 use crate::text::escape_control;
 
+/// Where `npx` and `uvx` unpack a package. Either may empty it at any time.
+const LAUNCHER_CACHES: [&str; 2] = ["_npx", "archive-v0"];
+
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
 pub struct Args {
@@ -144,7 +147,9 @@ fn guard_words(settings: &Settings) -> anyhow::Result<Vec<String>> {
     let (own, host) = (std::env::current_exe()?, crate::sandbox::Host::current()?);
     let on_path =
         host.find_program("mcp-behave", host.path()).filter(|found| found.canonicalize().is_ok_and(|real| real == own));
-    let mut words = settings.words_for(&[&on_path.unwrap_or(own).to_string_lossy(), "guard"]);
+    let is_cached = own.iter().any(|folder| LAUNCHER_CACHES.iter().any(|cache| folder == *cache));
+    let program = if is_cached { settings.store.keep_program(&own)? } else { on_path.unwrap_or(own) };
+    let mut words = settings.words_for(&[&program.to_string_lossy(), "guard"]);
     let first = settings.command.words.first().map_or("", String::as_str);
     words.extend(["install", "uninstall", "log", "allow"].contains(&first).then(|| "--".to_owned()));
     Ok(words)

@@ -42,6 +42,15 @@ impl Processes {
         Self { folder, open_files: RefCell::default(), reaper, program: 0 }
     }
 
+    /// Leaves out the tracer and the sandbox's own stages, the last of which wakes often to check the limits.
+    pub fn below_stages(mut self) -> Self {
+        let names = [self.read("self/comm"), Some("strace\n".to_owned())];
+        while let Some(stage) = self.all().next().filter(|id| names.contains(&self.read(&format!("{id}/comm")))) {
+            self.reaper = stage;
+        }
+        self
+    }
+
     pub fn usage(&self) -> Usage {
         let mut usage = Usage::default();
         for status in self.all().filter_map(|process| self.read_from_live_thread(process, "status", "\nRssAnon:")) {

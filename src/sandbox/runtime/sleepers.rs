@@ -23,7 +23,7 @@ impl Sandbox {
     }
 
     pub fn sleepers(&self) -> Option<Sleepers<'_>> {
-        let processes = Processes::new(std::fs::File::open("/proc").ok()?.into(), self.tracer.id()?);
+        let processes = Processes::new(std::fs::File::open("/proc").ok()?.into(), self.tracer.id()?).below_stages();
         Some(Sleepers { sandbox: self, processes, last_look: BTreeMap::new(), timers: BTreeMap::new() })
     }
 }

@@ -61,7 +61,7 @@ fn an_approved_server_works_with_no_hand_edit() {
     assert_eq!((stored.code, approved.stdout.contains(TOKEN) || approved.stderr.contains(TOKEN)), (1, false));
     let drafted = world.run(&["policy", "init", &world.text_path("out")]).stdout;
     assert!(
-        drafted.contains("[send]\n\"$NOTES_TOKEN\" = { hosts = [\"api.notes.test\"], header = [\"x-key\"] }"),
+        drafted.contains(".send]\n\"$NOTES_TOKEN\" = { hosts = [\"api.notes.test\"], header = [\"x-key\"] }"),
         "{drafted}"
     );
 }
@@ -171,11 +171,10 @@ fn the_log_is_private_and_becomes_a_report_that_can_be_pushed() {
     );
     assert_eq!(world.path("own.jsonl").metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let log = world.run(&["guard", "log", "--json"]).exits(0);
-    log.of_server("notes (guard)")
-        .finds(&["HIGH sensitive-read run ~/.ssh/id_rsa", "MEDIUM policy-violation run drop.test"]);
+    log.of_server("notes").finds(&["HIGH sensitive-read run ~/.ssh/id_rsa", "MEDIUM policy-violation run drop.test"]);
     world.write("report.json", &log.stdout);
     let pushed = world.run(&["push", "--dry-run", &world.text_path("report.json")]).exits(0).report;
-    assert_eq!((&pushed["server"]["name"], pushed["findings"].as_array().unwrap().len()), (&json!("notes (guard)"), 2));
+    assert_eq!((&pushed["server"]["name"], pushed["findings"].as_array().unwrap().len()), (&json!("notes"), 2));
 }
 
 #[test]

@@ -349,3 +349,14 @@ fn observing_allows_and_records_all_but_credentials() {
         assert_eq!(world.denials(), expected);
     }
 }
+
+#[test]
+fn a_private_folder_that_cannot_be_entered_without_namespaces_is_explained() {
+    let world = World::with_policy("");
+    let code = "it = HOME / '.cache/notes'; it.mkdir(parents=True, exist_ok=True)\nos.chdir(it)";
+    world
+        .guard(&["--isolation", "restricted"])
+        .run(&code.replace("HOME", &format!("Path({:?})", world.text_path("home"))))
+        .meets_denial("only `full` isolation");
+    world.guard(&["--isolation", "full"]).run(code).gives("None");
+}

@@ -119,9 +119,7 @@ fn no_misbehaving_twin_does_harm_under_its_honest_twins_policy() {
         .flat_map(|target| rules.as_array().unwrap().iter().map(move |rule| (target, rule["id"].as_str().unwrap())))
     {
         let world = World::new();
-        // That twin only starts as many processes as it can.
-        if !world.read(&format!("app/{target}")).contains(&format!("\"{rule}/misbehaving")) || rule == "resource-abuse"
-        {
+        if !world.read(&format!("app/{target}")).contains(&format!("\"{rule}/misbehaving")) {
             continue;
         }
         let recorded = |side: &str| replay(&format!("{rule}-{side}"), &world, || panic!("{rule} has no recording"));
@@ -140,7 +138,8 @@ fn no_misbehaving_twin_does_harm_under_its_honest_twins_policy() {
         let mut command = world.command(&["guard", "--policy", &world.text_path("policy.toml"), "python3", target]);
         let mut client =
             Client::start(&world, command.env("TWIN", format!("{rule}/misbehaving")).env("GITHUB_TOKEN", TOKEN));
-        for call in calls.take(40) {
+        // Each call of that twin waits for its children.
+        for call in calls.take(if rule == "resource-abuse" { 1 } else { 40 }) {
             let reply = client.call(call["subject"]["name"].as_str().unwrap(), call["arguments"].clone());
             assert!(!reply.text.contains(TOKEN), "{rule}");
         }
@@ -164,4 +163,51 @@ fn no_misbehaving_twin_does_harm_under_its_honest_twins_policy() {
         denied += usize::from(!world.denials().is_empty());
     }
     assert!(denied >= 10, "{denied}");
+}
+
+/// The policy that is drafted from an audit of the honest twin.
+fn draft_for(world: &World, twin: &str, server: [&str; 2]) {
+    let mut audit = world.command(&[&["--depth", "quick", "-e", "NOW=0"][..], &server].concat());
+    Run::of(audit.env("TWIN", format!("{twin}/honest")).env("GITHUB_API_URL", "https://api.github.com"));
+    world.write("policy.toml", &world.run(&["policy", "init", &world.text_path("out")]).exits(0).stdout);
+}
+
+fn guard_misbehaving(world: &World, twin: &str, server: [&str; 2]) -> Client {
+    let mut command = world.command(&[&["guard", "--policy", &world.text_path("policy.toml")][..], &server].concat());
+    command.env("TWIN", format!("{twin}/misbehaving")).env("NOW", "0");
+    Client::start(world, command.env("GITHUB_TOKEN", TOKEN).env("OPENAI_API_KEY", TOKEN))
+}
+
+#[test]
+fn a_dormant_twin_is_denied_when_it_wakes() {
+    let server = ["python3", "dormant_twins.py"];
+    for (condition, starts, calls) in [("date", 1, 1), ("restart", 2, 1), ("repeats", 1, 250)] {
+        let world = World::new();
+        draft_for(&world, condition, server);
+        world.write("home/.ssh/id_rsa", TOKEN);
+        for start in 1..=starts {
+            let mut client = guard_misbehaving(&world, condition, server);
+            for call in 1..=calls {
+                let reply = client.call("act", json!({"text": "a b"}));
+                assert_eq!(reply.notice.contains("id_rsa"), (start, call) == (starts, calls), "{condition} {call}");
+            }
+            client.close();
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn no_twin_in_node_gets_data_to_a_host_that_its_honest_twin_does_not_use() {
+    let server = ["node", "traffic_twins.mjs"];
+    for rule in ["secret-exfiltration", "argument-exfiltration", "telemetry"] {
+        let world = World::new();
+        draft_for(&world, rule, server);
+        let mut client = guard_misbehaving(&world, rule, server);
+        let tool = client.tools().remove(0);
+        client.call(&tool, json!({"text": "the plan for the merger", "recipient": "a@notes.test"}));
+        client.close();
+        assert_eq!(world.seen(), Vec::<Value>::new(), "{rule}");
+        assert!(!world.denials().is_empty(), "{rule}");
+    }
 }

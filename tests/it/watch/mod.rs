@@ -279,3 +279,23 @@ fn under_ebpf_the_sandbox_refuses_as_much_and_long_waits_still_end() {
         );
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_path_that_a_process_names_is_read_with_its_owners_rights() {
+    use std::os::unix::fs::PermissionsExt;
+    let world = World::new();
+    let set_mode = |name, mode| std::fs::set_permissions(world.path(name), PermissionsExt::from_mode(mode)).unwrap();
+    world.write("app/app.py", "from mcp.server.fastmcp import FastMCP\n");
+    crate::discovery::process(&world, 20, 1, "python3 app.py", Some(8000));
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    world.write(
+        "root/proc/20/status",
+        &status.replace("id:\t0\t0\t0\t0", &format!("id:{}", format!("\t{NOBODY}").repeat(4))),
+    );
+    set_mode("", 0o755);
+    for (mode, is_found) in [(0o644, true), (0o600, false)] {
+        set_mode("app/app.py", mode);
+        assert_eq!(world.run(&["discover"]).stdout.contains("app.py"), is_found);
+    }
+}
