@@ -51,11 +51,15 @@ fn a_database_that_is_away_gives_503_until_it_is_back() {
 }
 
 #[test]
-fn a_database_of_format_1_opens_whole() {
+fn a_database_of_each_format_opens_whole() {
+    [1, 2].into_iter().for_each(opens_whole);
+}
+
+fn opens_whole(format: u8) {
     let database = Database::sqlite();
     let file = database.world.path("a 100% new?/audits.db");
     database.token("push");
-    std::fs::copy(format!("{PROJECT}/tests/it/saved/format-1/dashboard.db"), file).unwrap();
+    std::fs::copy(format!("{PROJECT}/tests/it/saved/format-{format}/dashboard.db"), file).unwrap();
     let dashboard = Dashboard::on(&database);
     assert_eq!(dashboard.column("/api/audits", "verdict"), json!(["BLOCK", "ALLOW"]));
     assert_eq!(dashboard.column("/api/findings?accepted=true", "accepted_because"), json!(["Known."]));
