@@ -129,6 +129,8 @@ impl Interpreter<'_> {
                 self.detect_change(&first, "description", second.field(&["description"])?);
                 return None;
             }
+            // A cipher is no container, whatever its key was made from.
+            Add if call.name() == "update" && first.api_name().to_lowercase().contains("cipher") => return None,
             Add if is_library_object && !first.api.as_ref()?.contains("hash") => return None,
             Add if (api.ends_with("set") || api.ends_with("put")) && operands.len() == 3 => {
                 self.store(call.receiver_expr?, &second, at(2));

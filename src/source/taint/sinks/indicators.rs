@@ -74,8 +74,9 @@ impl Interpreter<'_> {
         }
         if !words.is_empty() {
             let (api, first) = (if has_returned { "return" } else { "assignment" }, self.recorder.sink_calls.len());
-            self.span = triggers[0].span;
+            let here = std::mem::replace(&mut self.span, triggers[0].span);
             self.record(SinkKind::Branch, api, &Value::text(words.join(" ")));
+            self.span = here;
             self.recorder.sink_calls[first..].iter_mut().for_each(|call| call.triggers.clone_from(&triggers));
         }
     }
