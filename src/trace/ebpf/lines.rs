@@ -99,7 +99,7 @@ fn write_call(line: &mut String, call: &Call, record: &Record<'_>) -> fmt::Resul
             _ => write_argument(line, *argument, record, position)?,
         }
     }
-    match -record.result {
+    match record.result.saturating_neg() {
         ERESTARTSYS.. => write!(line, ") = ?"),
         error @ 1.. => match name_in(ERRORS, error as i32) {
             Some(name) => write!(line, ") = -1 {name}"),
@@ -138,8 +138,8 @@ fn write_argument(line: &mut String, argument: Argument, record: &Record<'_>, po
         Argument::Number | Argument::Signal | Argument::SocketType | Argument::Protocol => write!(line, "{number}"),
         Argument::Address | Argument::OwnAddress if let Some(address) = address => {
             // Another thread can change an address in memory, and not the socket's peer.
-            let is_connecting =
-                record.kind == Kind::Call(libc::SYS_connect) && [0, libc::EINPROGRESS.into()].contains(&-record.result);
+            let is_connecting = record.kind == Kind::Call(libc::SYS_connect)
+                && [0, (-libc::EINPROGRESS).into()].contains(&record.result);
             write_address(line, address, record.inode(0).and_then(|socket| socket.peer).filter(|_| is_connecting))
         }
         Argument::Message => write_messages(line, record, position),
@@ -196,7 +196,8 @@ fn write_address(line: &mut String, bytes: &[u8], peer: Option<SocketAddr>) -> f
 
 /// Each message is an address, if it has one, and then its first bytes.
 fn write_messages(line: &mut String, record: &Record<'_>, position: usize) -> fmt::Result {
-    let mut fields = record.fields(position).peekable();
+    let mut fields =
+        record.fields(position).filter(|(content, _)| matches!(content, Content::Address | Content::Bytes)).peekable();
     while fields.peek().is_some() {
         write!(line, "{{msg_name=")?;
         match fields.next_if(|(content, _)| *content == Content::Address) {
