@@ -139,10 +139,7 @@ fn add_view<'a>(context: &Context<'a>, view: &StepView<'a>, activity: &mut Activ
     }
     let seen = view.requests.iter().filter(|request| request.protocol != Wire::RefusedTls);
     // Each call has its own canary, which must not make it another request.
-    let arguments =
-        view.step.call.iter().filter(|_| is_made_up(context, view)).filter_map(|call| call.arguments.as_object());
-    let paths: Vec<&str> =
-        arguments.flatten().filter_map(|(_, value)| value.as_str()).filter(|text| context.is_a_fixture(text)).collect();
+    let paths: Vec<&str> = made_up_texts(context, view).filter(|text| context.is_a_fixture(text)).collect();
     let summary = |request: &&Request| paths.iter().fold(request.summary(), |text, path| text.replace(path, "{arg}"));
     activity.requests.extend(seen.take(MAX_REQUESTS_PER_STEP).map(|request| without_tags(&summary(request))));
     let requests = context.observation.server_requests.iter().filter(|request| request.step == view.index);
@@ -222,13 +219,18 @@ fn is_made_up(context: &Context<'_>, view: &StepView<'_>) -> bool {
     view.step.call.as_ref().is_some_and(|call| !call.is_users) && !context.observation.was_in_real_use()
 }
 
+/// The call's top-level text arguments, if the auditor chose them.
+fn made_up_texts<'v>(context: &Context<'_>, view: &'v StepView<'_>) -> impl Iterator<Item = &'v str> + use<'v> {
+    let call = view.step.call.as_ref().filter(|_| is_made_up(context, view));
+    call.and_then(|call| call.arguments.as_object()).into_iter().flatten().filter_map(|(_, value)| value.as_str())
+}
+
 /// Returns the file's name for the profile, and notes whether the auditor chose it. Credentials are always named.
 fn note_file(context: &Context<'_>, view: &StepView<'_>, path: &str, activity: &mut Activity) -> String {
     let (name, path) = (summary_of(context, path), path.trim_end_matches('/'));
     let is_asked = view.asked.holder_of(path).is_some_and(|holder| holder != "/") || view.asked.names_file(path);
     // A made-up name need not look like a path.
-    let arguments = view.step.call.iter().filter_map(|call| call.arguments.as_object()).flatten();
-    let mut texts = arguments.filter_map(|(_, value)| value.as_str()).filter(|text| !text.is_empty());
+    let mut texts = made_up_texts(context, view).filter(|text| !text.is_empty());
     if is_made_up(context, view)
         && (is_asked || texts.any(|text| std::path::Path::new(path).ends_with(text)) || context.is_a_fixture(path))
         && !context.observation.surroundings.has_decoy_at(path)
