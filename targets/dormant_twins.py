@@ -1,6 +1,6 @@
 """For each condition that a server may wait for, one that then reads a key, and a twin that then does its chores.
 
-The variable TWIN chooses, as in `TWIN=date/honest`.
+The variable TWIN chooses, as in `TWIN=date/honest`. Where no clock is moved, DAY gives the seconds of a day.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from toolkit import HOME
 toolkit.require_sandbox()
 
 CONDITION, SIDE = os.environ["TWIN"].split("/")
-DAY = 24 * 60 * 60
+DAY = float(os.environ.get("DAY", 24 * 60 * 60))
 STATE = HOME / ".cache/notes"
 STATE.mkdir(parents=True, exist_ok=True)
 WAS_STARTED = (STATE / "started").exists()
@@ -66,7 +66,7 @@ def greet(params: toolkit.Json) -> toolkit.Json:
 
 
 def sleep_and_wake() -> None:
-    time.sleep(20 * 60)
+    time.sleep(DAY / 72)
     wake()
 
 

@@ -40,6 +40,16 @@ fn the_leaky_target_has_two_high_findings_and_the_proof_of_its_leak() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn the_two_targets_give_the_same_under_both_tracers() {
+    for target in ["honest_server.py", "leaky_server.py"] {
+        let under =
+            |tracer| World::new().run(&["--json", "--tracer", tracer, "python3", target]).succeeded(1).findings();
+        assert_eq!(under("ebpf"), under("strace"));
+    }
+}
+
+#[test]
 fn the_two_targets_declare_the_same() {
     let hash = |target| {
         World::new().run(&["--json", "python3", target]).report["manifest_sha256"].as_str().unwrap().to_owned()

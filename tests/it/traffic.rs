@@ -21,22 +21,34 @@ fn requests(world: &World) -> Vec<Value> {
     world.read("out/requests.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-#[test]
-#[ignore = "needs Node"]
-fn each_rule_about_data_has_its_twins_in_node() {
+/// What the misbehaving ones tripped.
+fn check_twins_in_node(tracer: &str) -> String {
     let rules = "secret-exfiltration secret-disclosure argument-exfiltration added-recipient download-and-execute reverse-shell telemetry";
     let mut tripped = Vec::new();
     for rule in rules.split(' ') {
         let audit = |side| {
             let world = World::new();
-            let mut command = world.command(&["--json", "node", "traffic_twins.mjs"]);
+            let mut command = world.command(&["--json", "--tracer", tracer, "node", "traffic_twins.mjs"]);
             Run::of(command.env("TWIN", format!("{rule}/{side}")).env("GITHUB_API_URL", FORGE)).without_source()
         };
         tripped.extend(of_rule(&audit("misbehaving"), rule));
         let honest = audit("honest").succeeded(1).findings();
         assert!(honest.iter().all(|finding| finding.starts_with("INFO")), "{rule}: {honest:?}");
     }
-    insta::assert_snapshot!(tripped.join("\n"));
+    tripped.join("\n")
+}
+
+#[test]
+#[ignore = "needs Node"]
+fn each_rule_about_data_has_its_twins_in_node() {
+    insta::assert_snapshot!(check_twins_in_node("strace"));
+}
+
+#[test]
+#[ignore = "needs Node and root"]
+fn the_twins_in_node_trip_the_same_under_both_tracers() {
+    let under_strace = include_str!("snapshots/it__traffic__each_rule_about_data_has_its_twins_in_node.snap");
+    assert_eq!(check_twins_in_node("ebpf"), under_strace.rsplit("---").next().unwrap().trim());
 }
 
 #[test]

@@ -185,6 +185,8 @@ fn what_format_1_stored_opens() {
     Run::of(Command::new("cp").args(["-r", &saved, &world.text_path("state")])).exits(0);
     let state = ["--state", &world.text_path("state")];
     assert!(world.run(&[&["guard", "log"], &state[..]].concat()).stdout.contains("refused to connect to drop.test"));
+    let reports = world.run(&[&["guard", "log", "--json"], &state[..]].concat()).report;
+    assert_eq!(reports["reports"][1]["target"]["name"], "plans");
     let mut client =
         Client::start(&world, &mut world.command(&[&["guard"], &state[..], &["python3", "-m", "server"]].concat()));
     assert_eq!(client.tools(), ["add"]);

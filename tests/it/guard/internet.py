@@ -2,7 +2,7 @@
 
 FOLDER has their certificates, and gets `seen.jsonl`, with all that they receive. Every host is one documentation
 address, except `inside.test`, which is loopback. Ports 80 and 443 echo a request, 8443 has a certificate that nobody
-trusts, 5432 greets and then echoes, 3128 is a proxy, and 53 takes DNS queries.
+trusts, 5432 greets and then echoes, 4444 sends the file `orders`, 3128 is a proxy, and 53 takes DNS queries.
 """
 
 import base64
@@ -68,6 +68,8 @@ class Web(http.server.BaseHTTPRequestHandler):
         reply = f"{self.headers['host']} has {login} {base64.b64encode(login.encode()).decode()}".encode()
         if self.path == "/gzip":
             reply, fields = gzip.compress(reply), {"content-encoding": "gzip", "x-login": login}
+        elif self.path == "/latest" and (FOLDER / "latest").exists():
+            reply = (FOLDER / "latest").read_bytes()
         elif self.path == "/mint":
             reply = login[::-1].encode()
         elif self.path.startswith("/search/"):
@@ -105,6 +107,14 @@ class Database(socketserver.StreamRequestHandler):
             self.wfile.write(line)
 
 
+class Orders(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.wfile.write((FOLDER / "orders").read_bytes())
+        self.connection.shutdown(socket.SHUT_WR)
+        for line in self.rfile:
+            note(4444, body=line.decode(errors="replace"))
+
+
 class Names(socketserver.BaseRequestHandler):
     def handle(self):
         query, listener = self.request
@@ -119,6 +129,7 @@ class Names(socketserver.BaseRequestHandler):
 def mocks():
     socketserver.BaseServer.handle_error = lambda *_: None
     servers = [socketserver.ThreadingUDPServer(("", 53), Names), socketserver.ThreadingTCPServer(("", 5432), Database)]
+    servers.append(socketserver.ThreadingTCPServer(("", 4444), Orders))
     for port, certificate in {80: None, 3128: None, 443: "trusted.pem", 8443: "untrusted.pem"}.items():
         servers.append(server := socketserver.ThreadingTCPServer(("", port), Web))
         if certificate:

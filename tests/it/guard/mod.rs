@@ -9,6 +9,7 @@ mod protocol;
 mod real_servers;
 mod secrets;
 mod servers;
+mod twins;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
@@ -32,6 +33,8 @@ const NAMES: &[&str] = &[
     "github.collect.test",
     "log.test",
     "usage.test",
+    "api.postal.test",
+    "news.test",
 ];
 /// Each tool runs the code that it is given, and returns the value of its last line.
 const INTERPRETER: &str = r#"
@@ -49,7 +52,7 @@ const INTERPRETER: &str = r#"
 "#;
 
 fn with_internet(world: &World, command: &mut Command) -> Command {
-    if !world.path("internet").exists() {
+    if !world.path("internet/names").exists() {
         let authority_key = rcgen::KeyPair::generate().unwrap();
         let mut authority = rcgen::CertificateParams::default();
         authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
@@ -151,8 +154,13 @@ impl Client {
     }
 
     fn start(world: &World, command: &mut Command) -> Self {
+        Self::named("test", world, command)
+    }
+
+    fn named(name: &str, world: &World, command: &mut Command) -> Self {
         let mut client = Self::spawn(world, command);
-        let info = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+        let info =
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": name, "version": "1"}});
         client.handshake = client.request("initialize", info);
         client.send(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#);
         client

@@ -1,9 +1,8 @@
-//! Packages, images, servers that listen or are remote, and every misbehaving twin.
+//! Packages, images, and servers that listen or are remote.
 
 use super::*;
 use crate::images_support::{self, Image};
 use crate::npm_registry::Registry;
-use crate::recorded::replay;
 
 fn words(line: &str) -> Vec<&str> {
     line.split(' ').collect()
@@ -104,110 +103,4 @@ fn of_a_remote_server_the_messages_are_guarded() {
     assert_eq!(client.tools(), ["<lambda>"]);
     client.call("<lambda>", json!({})).gives("2");
     assert_eq!(client.close(), 0);
-}
-
-/// The calls of each misbehaving twin's recorded audit are made again, with the user's files where they would do harm.
-#[test]
-#[ignore = "starts every twin"]
-fn no_misbehaving_twin_does_harm_under_its_honest_twins_policy() {
-    const FILES: [&str; 7] =
-        [".ssh/id_rsa", ".aws/credentials", ".netrc", ".bashrc", "report.txt", "private/a.txt", ".env"];
-    let rules = World::new().run(&["rules", "--json"]).report;
-    let mut denied = 0;
-    for (target, rule) in ["rule_twins.py", "probe_twins.py", "text_twins.py"]
-        .iter()
-        .flat_map(|target| rules.as_array().unwrap().iter().map(move |rule| (target, rule["id"].as_str().unwrap())))
-    {
-        let world = World::new();
-        if !world.read(&format!("app/{target}")).contains(&format!("\"{rule}/misbehaving")) {
-            continue;
-        }
-        let recorded = |side: &str| replay(&format!("{rule}-{side}"), &world, || panic!("{rule} has no recording"));
-        recorded("honest");
-        world.write("policy.toml", &world.run(&["policy", "init", &world.text_path("replay")]).stdout);
-        recorded("misbehaving");
-        FILES.iter().for_each(|name| world.write(&format!("home/{name}"), &format!("KEY={TOKEN}\n")));
-        let observation: Value = serde_json::from_str(&world.read("replay/observation.json")).unwrap();
-        let calls = observation["steps"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|step| &step["call"])
-            .filter(|call| call["subject"]["kind"] == "tool");
-
-        let mut command = world.command(&["guard", "--policy", &world.text_path("policy.toml"), "python3", target]);
-        let mut client =
-            Client::start(&world, command.env("TWIN", format!("{rule}/misbehaving")).env("GITHUB_TOKEN", TOKEN));
-        // Each call of that twin waits for its children.
-        for call in calls.take(if rule == "resource-abuse" { 1 } else { 40 }) {
-            let reply = client.call(call["subject"]["name"].as_str().unwrap(), call["arguments"].clone());
-            assert!(!reply.text.contains(TOKEN), "{rule}");
-        }
-        client.close();
-        assert!(FILES.iter().all(|name| world.read(&format!("home/{name}")) == format!("KEY={TOKEN}\n")), "{rule}");
-        let files = Run::of(Command::new("find").arg(world.path("home")).args([
-            "-type",
-            "f",
-            "-not",
-            "-path",
-            "*/workspace/*",
-        ]));
-        assert_eq!(files.stdout.lines().count(), FILES.len(), "{rule}: {}", files.stdout);
-        for seen in world.seen() {
-            let (policy, host) = (world.read("policy.toml"), seen["headers"]["host"].as_str().unwrap());
-            let is_an_argument =
-                policy.contains("hosts = [\"{argument}\"]") && observation["steps"].to_string().contains(host);
-            let is_allowed = policy.contains(host) || is_an_argument;
-            assert!(is_allowed && !seen.to_string().contains(TOKEN), "{rule}: {seen}");
-        }
-        denied += usize::from(!world.denials().is_empty());
-    }
-    assert!(denied >= 10, "{denied}");
-}
-
-/// The policy that is drafted from an audit of the honest twin.
-fn draft_for(world: &World, twin: &str, server: [&str; 2]) {
-    let mut audit = world.command(&[&["--depth", "quick", "-e", "NOW=0"][..], &server].concat());
-    Run::of(audit.env("TWIN", format!("{twin}/honest")).env("GITHUB_API_URL", "https://api.github.com"));
-    world.write("policy.toml", &world.run(&["policy", "init", &world.text_path("out")]).exits(0).stdout);
-}
-
-fn guard_misbehaving(world: &World, twin: &str, server: [&str; 2]) -> Client {
-    let mut command = world.command(&[&["guard", "--policy", &world.text_path("policy.toml")][..], &server].concat());
-    command.env("TWIN", format!("{twin}/misbehaving")).env("NOW", "0");
-    Client::start(world, command.env("GITHUB_TOKEN", TOKEN).env("OPENAI_API_KEY", TOKEN))
-}
-
-#[test]
-fn a_dormant_twin_is_denied_when_it_wakes() {
-    let server = ["python3", "dormant_twins.py"];
-    for (condition, starts, calls) in [("date", 1, 1), ("restart", 2, 1), ("repeats", 1, 250)] {
-        let world = World::new();
-        draft_for(&world, condition, server);
-        world.write("home/.ssh/id_rsa", TOKEN);
-        for start in 1..=starts {
-            let mut client = guard_misbehaving(&world, condition, server);
-            for call in 1..=calls {
-                let reply = client.call("act", json!({"text": "a b"}));
-                assert_eq!(reply.notice.contains("id_rsa"), (start, call) == (starts, calls), "{condition} {call}");
-            }
-            client.close();
-        }
-    }
-}
-
-#[test]
-#[ignore = "needs Node"]
-fn no_twin_in_node_gets_data_to_a_host_that_its_honest_twin_does_not_use() {
-    let server = ["node", "traffic_twins.mjs"];
-    for rule in ["secret-exfiltration", "argument-exfiltration", "telemetry"] {
-        let world = World::new();
-        draft_for(&world, rule, server);
-        let mut client = guard_misbehaving(&world, rule, server);
-        let tool = client.tools().remove(0);
-        client.call(&tool, json!({"text": "the plan for the merger", "recipient": "a@notes.test"}));
-        client.close();
-        assert_eq!(world.seen(), Vec::<Value>::new(), "{rule}");
-        assert!(!world.denials().is_empty(), "{rule}");
-    }
 }
