@@ -16,6 +16,8 @@ const MAX_TRAIL_SPANS: usize = 6;
 const MAX_TEXT_BYTES: usize = 16 << 10;
 const MAX_VISITED_CHILDREN: usize = 50;
 const MAX_JOIN_DEPTH: usize = 3;
+const MAX_OTHER_TEXTS: usize = 16;
+const MIN_PROSE_BYTES: usize = 24;
 
 // The interpreter keeps notes on a value in fields whose names no program can spell.
 /// How often a loop over the value runs.
@@ -46,6 +48,8 @@ impl Closure {
 pub struct Data {
     /// With [`INPUT`] or [`UNKNOWN`] for each part that is not known.
     pub text: Option<Name>,
+    /// Prose that it holds on other paths. A join keeps one text, and a model may come to read any.
+    pub other_texts: Vec<Name>,
     pub number: Option<f64>,
     pub truth: Option<bool>,
     /// Whether it has that text, number or truth on every path.
@@ -104,6 +108,16 @@ pub fn taints_of<'v>(values: impl IntoIterator<Item = &'v Value>) -> Vec<Taint> 
             }
             None if !is_full => all.push(taint.clone()),
             _ => {}
+        }
+    }
+    all
+}
+
+fn distinct<'v>(texts: impl Iterator<Item = &'v Name>) -> Vec<Name> {
+    let mut all = Vec::new();
+    for text in texts {
+        if all.len() < MAX_OTHER_TEXTS && !all.contains(text) {
+            all.push(text.clone());
         }
     }
     all
@@ -175,7 +189,8 @@ impl Value {
         let mut text = parts.iter().map(Self::with_placeholders).collect::<Vec<_>>().join(separator);
         text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
         let is_certain = parts.iter().all(|part| part.is_certain);
-        Data { text: Some(text.into()), is_certain, taints: taints_of(parts), ..Data::default() }.into()
+        let other_texts = distinct(parts.iter().flat_map(|part| &part.other_texts));
+        Data { text: Some(text.into()), other_texts, is_certain, taints: taints_of(parts), ..Data::default() }.into()
     }
 
     pub fn with(mut self, change: impl FnOnce(&mut Data)) -> Self {
@@ -291,6 +306,11 @@ impl Value {
         self.text.as_deref().filter(|text| text.is_ascii() || !text.contains([INPUT, UNKNOWN]))
     }
 
+    /// Each text of several words that it may be.
+    pub fn prose(&self) -> impl Iterator<Item = &Name> {
+        self.text.iter().filter(|text| text.len() >= MIN_PROSE_BYTES && text.contains(' ')).chain(&self.other_texts)
+    }
+
     pub fn has(&self, source: &TaintSource) -> bool {
         self.taints.iter().any(|taint| taint.source == *source)
     }
@@ -361,15 +381,21 @@ impl Value {
             |closure: &&Closure| !first.closures.iter().any(|known| Arc::ptr_eq(&known.function, &closure.function));
         let is_open = |value: &Self| !value.is_closed && !value.taints.is_empty();
         let new_checks = second.checks.iter().filter(|check| !first.checks.contains(check));
+        let text = first.text.clone().or(second.text.clone().filter(|_| !weight(first).0));
+        let (longer, shorter) = if first.items.len() >= second.items.len() { (first, second) } else { (second, first) };
+        let left_out = shorter.items.iter().zip(&longer.items).filter(|(one, other)| !one.is(other));
+        let left_out = left_out.take(MAX_OTHER_TEXTS).flat_map(|(item, _)| item.parts(1));
+        let prose = [first, second].into_iter().chain(left_out).flat_map(Self::prose);
         Self::from(Data {
-            text: first.text.clone().or(second.text.clone().filter(|_| !weight(first).0)),
+            other_texts: distinct(prose.filter(|other| Some(*other) != text.as_ref())),
+            text,
             number: first.number.or(second.number).filter(|_| first.taints.is_empty() && second.taints.is_empty()),
             truth: first.truth.filter(|_| first.truth == second.truth),
             is_certain: first.is_certain
                 && second.is_certain
                 && (&first.text, first.number, first.truth) == (&second.text, second.number, second.truth),
             taints: taints_of([first, second]),
-            items: if first.items.len() >= second.items.len() { &first.items } else { &second.items }.clone(),
+            items: longer.items.clone(),
             fields,
             is_closed: (first.is_closed || second.is_closed) && !is_open(first) && !is_open(second),
             api: first.api.clone().or(second.api.clone()),

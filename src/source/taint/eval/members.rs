@@ -128,7 +128,7 @@ impl Interpreter<'_> {
             // Whatever the key, the result is one of these.
             let all = object.items.iter().chain(object.field_values()).take(50);
             let checks = self.membership(key, object).checks.clone();
-            // The join below keeps only the longest text,
+            // The join below keeps only a few texts,
             all.clone().filter(|value| value.text.is_some()).for_each(|text| self.record_replies(text));
             // and only one library function, which should be the sink if there is one.
             let sink = all.clone().find(|value| self.is_a_sink(value)).and_then(|sink| sink.api.clone());

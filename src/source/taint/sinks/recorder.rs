@@ -7,7 +7,6 @@ use crate::source::syntax::Name;
 use crate::source::taint::{FrameKind, Interpreter, RawTrigger, Span, Taint, TaintSource, Value, taints_of};
 
 const MAX_SINK_CALLS: usize = 200_000;
-const MIN_REPLY_BYTES: usize = 24;
 
 /// A sink call before its spans and taints are turned into evidence.
 #[derive(Clone)]
@@ -85,10 +84,10 @@ impl Interpreter<'_> {
             return;
         }
         value.visit(4, &mut |part| {
-            if let Some(text) = part.text.as_ref().filter(|text| text.len() >= MIN_REPLY_BYTES && text.contains(' '))
-                && self.recorder.replies.insert(text.clone())
-            {
-                self.record(SinkKind::Reply, "", &Value::text(text.clone()));
+            for text in part.prose() {
+                if self.recorder.replies.insert(text.clone()) {
+                    self.record(SinkKind::Reply, "", &Value::text(text.clone()));
+                }
             }
         });
     }
