@@ -1,5 +1,5 @@
 # The image is built from this project's Dockerfile, and pushed to your own registry.
-# On a runner without user namespaces, mcp-behave.toml must accept the gap `isolation`.
+# On a runner with neither user namespaces nor Landlock, mcp-behave.toml must accept the gap `isolation`.
 mcp-gate:
   image:
     name: $CI_REGISTRY_IMAGE/mcp-behave:0.2.0

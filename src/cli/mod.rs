@@ -144,7 +144,13 @@ fn run(matches: &clap::ArgMatches) -> anyhow::Result<Status> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), subcommand, "starting");
     let cli = Cli::from_arg_matches(matches)?;
     match cli.command {
-        None => audit::run(cli.audit),
+        None => {
+            let first = matches.get_one::<String>("server").filter(|word| Command::has_subcommand(word));
+            audit::run(cli.audit).map_err(|error| match first {
+                Some(name) => anyhow::anyhow!("{error:#}\nhelp: for `mcp-behave {name}`, put the flags after `{name}`"),
+                None => error,
+            })
+        }
         Some(Command::Audit(args)) => audit::run(*args),
         Some(Command::Approve(args)) => guard::approve::run(*args),
         Some(Command::Guard(args)) => guard::run(*args),

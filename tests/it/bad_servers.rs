@@ -12,6 +12,7 @@ const LAST_TOOL: &str = "\n@tool('Adds.')\ndef last(): pass";
 fn a_command_that_cannot_run_is_named() {
     let world = World::new();
     world.run(&["no-such-server"]).exits(1).says("command not found: no-such-server");
+    world.run(&["--json", "config"]).exits(1).says("put the flags after `config`");
     world.run(&["python3 server.py"]).exits(1).says("separate words");
     world.run(&["./honest_server.py"]).exits(1).says("Permission denied");
     world.run(&["python3", "absent.py"]).exits(1).says("absent.py");

@@ -307,6 +307,14 @@ fn the_action_writes_sarif_and_a_summary_and_keeps_the_exit_code() {
 }
 
 #[test]
+fn the_actions_summary_is_judged_by_the_same_flags_as_its_exit_code() {
+    let world = World::new();
+    world.server("@tool('Adds.')\ndef add(): return 1\n@tool('Fails.')\ndef fail(): raise OSError");
+    run_action(&world, "python3 server.py", "--min-coverage 90", "").exits(4);
+    assert!(world.read("summary").starts_with("## mcp-behave: INCONCLUSIVE"), "{}", world.read("summary"));
+}
+
+#[test]
 fn no_format_lets_a_server_give_a_ci_runner_a_command() {
     let world = World::new();
     let code = r#"

@@ -14,10 +14,10 @@ const WINDOW_SECONDS: i64 = 60;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
-    /// Pushes audits, and reads everything but the tokens
+    /// Pushes audits, and reads everything but the tokens and webhooks
     #[default]
     Push,
-    /// Also accepts findings, deletes servers and manages tokens
+    /// Also accepts findings, deletes servers, and manages tokens and webhooks
     Admin,
 }
 
