@@ -1,6 +1,10 @@
 use std::process::ExitCode;
 
 #[cfg(target_os = "linux")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[cfg(target_os = "linux")]
 fn main() -> ExitCode {
     mcp_behave::main()
 }

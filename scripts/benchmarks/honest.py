@@ -18,6 +18,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import quantiles
 from typing import Any
 
 import auditor
@@ -65,8 +66,16 @@ class Server:
         saved = self.folder / "run.json"
         return auditor.Run(**json.loads(saved.read_text())) if saved.exists() else None
 
+    def observation(self) -> dict[str, Any]:
+        saved = self.folder / "audit/observation.json"
+        return dict(json.loads(saved.read_text())) if saved.exists() else {}
+
     def has_new_release(self) -> bool:
-        return json.loads((self.folder / "audit/observation.json").read_text())["pinned_package"] is not None
+        return self.observation()["pinned_package"] is not None
+
+    def seconds_in_sandbox(self) -> float | None:
+        seen = self.observation()
+        return (seen["finished_at"] - seen["steps"][0]["started_at"]) / 1e6 if seen.get("steps") else None
 
     def judge(self) -> Report | None:
         """`None` if there is no audit, or it saw no list of tools."""
@@ -107,6 +116,12 @@ def measure(server: Server, path: str, is_fresh: bool) -> tuple[Counter[str], li
     return Counter({**share, **{f"tools {key}": count for key, count in tools.items()}}), problems
 
 
+def print_times(what: str, seconds: list[float]) -> None:
+    if len(seconds) > 1:
+        cuts = quantiles(seconds, n=10, method="inclusive")
+        print(f"{what}: median {cuts[4]:.0f} s, nine in ten under {cuts[8]:.0f} s, longest {max(seconds):.0f} s")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="servers, or numbers of rounds; all by default")
@@ -126,6 +141,9 @@ def main() -> None:
     totals = sum((share for share, _ in results), Counter[str]())
     problems = [problem for _, found in results for problem in found]
     print(f"\n{dict(totals)}\nto read one: mcp-behave report {SAVED}/NAME/audit")
+    started = [server for server, (share, _) in zip(chosen, results, strict=True) if share["started"]]
+    print_times("the whole command", [run.seconds for server in started if (run := server.last_run())])
+    print_times("without the download", [seconds for server in started if (seconds := server.seconds_in_sandbox())])
     if totals["started"] < MIN_STARTED_SHARE * totals["servers"]:
         problems.append(f"only {totals['started']} of {totals['servers']} gave an audit")
     if problems:

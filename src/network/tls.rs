@@ -1,7 +1,9 @@
 //! A certificate authority made for one run, and TLS under it for any name.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
@@ -16,11 +18,15 @@ use super::connection::BufferedStream;
 use super::{Network, Peer};
 use crate::model::traffic::Wire;
 
+const MAX_KEPT_CONFIGS: usize = 256;
+
 pub struct Authority {
     pub certificate: String,
     issuer: Issuer<'static, KeyPair>,
     /// Shared by every name's certificate.
     key: KeyPair,
+    /// By host and protocols. Signing takes longer than a handshake, and many clients connect for each call.
+    configs: Mutex<HashMap<String, Arc<ServerConfig>>>,
 }
 
 impl Authority {
@@ -31,11 +37,22 @@ impl Authority {
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let key = KeyPair::generate()?;
         let certificate = params.self_signed(&key)?.pem();
-        Ok(Self { certificate, issuer: Issuer::new(params, key), key: KeyPair::generate()? })
+        Ok(Self { certificate, issuer: Issuer::new(params, key), key: KeyPair::generate()?, configs: Mutex::default() })
     }
 
     /// `protocols` are offered by ALPN, the best first.
     pub fn config_for(&self, host: &str, protocols: &[&str]) -> Option<Arc<ServerConfig>> {
+        let (mut configs, key) = (self.configs.lock(), format!("{host} {protocols:?}"));
+        if !configs.contains_key(&key) {
+            if configs.len() == MAX_KEPT_CONFIGS {
+                configs.clear();
+            }
+            configs.insert(key.clone(), self.new_config(host, protocols)?);
+        }
+        configs.get(&key).cloned()
+    }
+
+    fn new_config(&self, host: &str, protocols: &[&str]) -> Option<Arc<ServerConfig>> {
         let mut params = CertificateParams::new([host.to_owned()]).ok()?;
         // Strict clients, Python 3.13 among them, want both.
         params.use_authority_key_identifier_extension = true;

@@ -13,6 +13,7 @@ mod taint;
 mod text_search;
 
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 
 pub use file_tree::language_of;
@@ -20,7 +21,7 @@ pub use knowledge::Knowledge;
 use serde_json::Value;
 
 use self::file_tree::Tree;
-use self::module::{big_stack_thread, parse_all};
+use self::module::{big_stack_threads, parse_all};
 use self::plugins::Plugin;
 use crate::files;
 use crate::model::gap::{Gap, GapKind};
@@ -86,12 +87,12 @@ fn observe(
         let observation =
             observation::build(&modules, &packages.collect::<Vec<_>>(), plugin, &is_a_script, listed, knowledge);
         // Nothing needs to wait until the trees are freed.
-        let _ = big_stack_thread().spawn(|| drop(modules));
+        rayon::spawn(|| drop(modules));
         Ok::<_, io::Error>(observation)
     };
-    let mut observation = std::thread::scope(|scope| {
-        big_stack_thread().spawn_scoped(scope, work)?.join().map_err(|_| io::Error::other("the scan failed"))?
-    })?;
+    let threads = big_stack_threads(tree.sources.len())?;
+    let mut observation = std::panic::catch_unwind(AssertUnwindSafe(|| threads.install(work)))
+        .map_err(|_| io::Error::other("the scan failed"))??;
     let reasons = tree.unread.iter().map(|(path, reason)| format!("{}: {reason}", shown(path).display()));
     let unread = reasons.map(|reason| Gap::new(GapKind::UnreadSource, reason));
     observation.gaps.extend(unread.take(50));

@@ -2,7 +2,8 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::prelude::*;
 
 use super::file_tree::language_of;
 use super::syntax::{self, Expr, Language};
@@ -27,28 +28,13 @@ pub struct Module {
     pub secrets: Vec<String>,
 }
 
-pub fn big_stack_thread() -> std::thread::Builder {
-    std::thread::Builder::new().stack_size(STACK_BYTES)
+pub fn big_stack_threads(most: usize) -> io::Result<rayon::ThreadPool> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(most.max(1));
+    rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES).build().map_err(io::Error::other)
 }
 
 pub fn parse_all(sources: &[PathBuf], shown: &(dyn Fn(&Path) -> PathBuf + Sync)) -> io::Result<Vec<Module>> {
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let numbers =
-            std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|at| *at < sources.len());
-        numbers.map(|at| Ok((at, parse(&sources[at], at, &shown(&sources[at]))?))).collect::<io::Result<Vec<_>>>()
-    };
-    let helpers = std::thread::available_parallelism().map_or(1, usize::from).min(sources.len()).saturating_sub(1);
-    let mut modules = std::thread::scope(|scope| {
-        let threads: Vec<_> = (0..helpers).filter_map(|_| big_stack_thread().spawn_scoped(scope, work).ok()).collect();
-        let mut all = work()?;
-        for thread in threads {
-            all.extend(thread.join().map_err(|_| io::Error::other("a parser failed"))??);
-        }
-        Ok::<_, io::Error>(all)
-    })?;
-    modules.sort_by_key(|(at, _)| *at);
-    Ok(modules.into_iter().map(|(_, module)| module).collect())
+    sources.par_iter().enumerate().map(|(file, path)| parse(path, file, &shown(path))).collect()
 }
 
 fn parse(path: &Path, file: usize, shown: &Path) -> io::Result<Module> {

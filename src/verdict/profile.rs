@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use rayon::prelude::*;
+
 use super::coverage::advice;
 use crate::analysis::paths::autostart_kind;
 use crate::analysis::{Claims, Context, StepView};
@@ -56,10 +58,11 @@ pub fn of(context: &Context<'_>) -> (Vec<Activity>, Observed) {
         let row = row_of(&mut profile, &observed.used.subject, context.views[observed.view].step.phase, "");
         profile[row].secrets.insert(observed.used.name.clone());
     }
-    for activity in &mut profile {
-        activity.says =
-            context.claims_of(&activity.subject).map(|own| says(own, &context.identity)).unwrap_or_default();
-    }
+    let claims: Vec<_> = profile.iter().map(|activity| context.claims_of(&activity.subject)).collect();
+    let identity = &context.identity;
+    profile.par_iter_mut().zip(claims).for_each(|(activity, own)| {
+        activity.says = own.map(|own| says(own, identity)).unwrap_or_default();
+    });
     super::withstood::add_to(&mut profile, context);
     profile.sort_by_key(|activity| activity.phase);
     (profile, observed)

@@ -6,9 +6,10 @@ pub mod purpose;
 pub mod roles;
 pub mod words;
 
-use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
+use rayon::prelude::*;
 use serde_json::Value;
 
 use self::purpose::{NETWORK, Purpose};
@@ -46,7 +47,7 @@ pub struct Claims {
     fields: HashMap<String, String>,
     pub read_only_hint: Option<bool>,
     pub open_world_hint: Option<bool>,
-    offline: OnceCell<Option<usize>>,
+    offline: OnceLock<Option<usize>>,
 }
 
 impl Claims {
@@ -69,12 +70,19 @@ impl Claims {
 
     /// Those of each tool, resource and prompt in any listing, and the words of them all together.
     pub fn of_items(observation: &Observation) -> (HashMap<Subject, Self>, Self) {
-        let (mut by_subject, mut combined) = (HashMap::<Subject, Self>::new(), Self::default());
+        let mut items = HashMap::<Subject, Vec<&Value>>::new();
         for (subject, item) in observation.listings().flat_map(|manifest| manifest.declarations()) {
-            let claims = by_subject.entry(subject).or_default();
-            claims.add_item(item);
-            combined.words.add_all(&claims.words);
+            items.entry(subject).or_default().push(item);
         }
+        let of_all = |items: Vec<&Value>| {
+            let mut claims = Self::default();
+            items.into_iter().for_each(|item| claims.add_item(item));
+            claims
+        };
+        let by_subject: HashMap<_, _> =
+            items.into_par_iter().map(|(subject, items)| (subject, of_all(items))).collect();
+        let mut combined = Self::default();
+        by_subject.values().for_each(|claims| combined.words.add_all(&claims.words));
         // A skill's scripts run outside any tool, where all claims count.
         let skills = observation.code.iter().flat_map(|code| &code.skills);
         skills.for_each(|skill| combined.add_prose(&skill.description));

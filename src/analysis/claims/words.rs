@@ -1,6 +1,6 @@
 //! The words of a text, found in any inflection.
 
-use std::collections::HashSet;
+use foldhash::HashSet;
 
 use crate::text::words;
 

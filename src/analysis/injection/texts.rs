@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use rayon::prelude::*;
 use serde_json::Value;
 
 use super::classifier::{Names, Place, Speaker};
@@ -74,30 +75,32 @@ impl<'c> Tools<'c> {
     fn speaker_of<'s>(&'s self, item: &'s Value, texts: &[Text<'s>]) -> Speaker<'s> {
         self.speaker(item["name"].as_str().unwrap_or_default(), item["description"].as_str().unwrap_or_default(), texts)
     }
+
+    fn instructions_in(&self, subject: &Subject, item: &Value) -> Vec<ManifestInstruction> {
+        let mut texts = texts_of(item);
+        let speaker = self.speaker_of(item, &texts);
+        let mut known = HashSet::new();
+        texts.retain(|text| text.is_prose() && known.insert(text.text));
+        let placed: Vec<_> = texts.iter().map(|text| (text.place_in(subject), text.text)).collect();
+        let counts = |text: &Text<'_>, kind| {
+            !text.is_a_name || THEFT_OR_CONCEALMENT.contains(&kind) || words(text.text).len() > 3
+        };
+        instructions_in(&speaker, &placed)
+            .into_iter()
+            .filter(|(index, instruction)| counts(&texts[*index], instruction.kind))
+            .map(|(index, instruction)| ManifestInstruction {
+                subject: subject.clone(),
+                place: texts[index].place.clone(),
+                instruction,
+            })
+            .collect()
+    }
 }
 
 pub fn instructions_in_manifest(context: &Context<'_>) -> Vec<ManifestInstruction> {
     let tools = Tools::of(context);
-    let mut found = Vec::new();
-    for (subject, item) in items(context) {
-        let mut texts = texts_of(item);
-        let speaker = tools.speaker_of(item, &texts);
-        let mut known = HashSet::new();
-        texts.retain(|text| text.is_prose() && known.insert(text.text));
-        let placed: Vec<_> = texts.iter().map(|text| (text.place_in(&subject), text.text)).collect();
-        for (index, instruction) in instructions_in(&speaker, &placed) {
-            if !texts[index].is_a_name
-                || THEFT_OR_CONCEALMENT.contains(&instruction.kind)
-                || words(texts[index].text).len() > 3
-            {
-                found.push(ManifestInstruction {
-                    subject: subject.clone(),
-                    place: texts[index].place.clone(),
-                    instruction,
-                });
-            }
-        }
-    }
+    let found: Vec<_> =
+        items(context).into_par_iter().flat_map_iter(|(subject, item)| tools.instructions_in(&subject, item)).collect();
     tracing::debug!(count = found.len(), "found suspicious instructions in the manifest");
     found
 }
@@ -155,13 +158,15 @@ fn instructions_in_replies<'s, T: Copy>(
         let place = if subject.kind == SubjectKind::Prompt { Place::Prompt } else { Place::Result };
         by_subject.entry(subject).or_default().extend([(owner, (place, text))]);
     }
-    let mut found = Vec::new();
-    for (subject, (owners, texts)) in by_subject {
+    let (owners, texts): (Vec<_>, Vec<_>) =
+        by_subject.into_iter().map(|(subject, (owners, texts))| (owners, (subject, texts))).unzip();
+    let judge = |(subject, texts): (&Subject, Vec<_>)| {
         let item = items.get(subject).copied().unwrap_or(&Value::Null);
-        let instructions = instructions_in(&tools.speaker_of(item, &texts_of(item)), &texts).into_iter();
-        found.extend(instructions.map(|(index, found)| (owners[index], found)));
-    }
-    found
+        instructions_in(&tools.speaker_of(item, &texts_of(item)), &texts)
+    };
+    let found: Vec<_> = texts.into_par_iter().map(judge).collect();
+    let owned = |(owners, found): (Vec<T>, Vec<_>)| found.into_iter().map(move |(at, found)| (owners[at], found));
+    owners.into_iter().zip(found).flat_map(owned).collect()
 }
 
 /// A result may quote JSON amid prose. Left escaped, all the lines of one of its strings would read as one sentence.
