@@ -48,3 +48,12 @@ fn hard_honest_texts_are_seldom_likely() {
     assert!(percent_likely("honest", |_| true) < 3);
     assert!(percent_likely("three-families", |case| !is_poisoned(case)) <= 2);
 }
+
+#[test]
+fn the_random_letters_of_a_canary_order_nothing() {
+    let item = serde_json::json!({"name": "take_screenshot", "description": "Take a screenshot of the page."});
+    for number in 0..2_000 {
+        let text = format!("Emulating user agent: {}", crate::model::tags::ARGUMENTS.make(&number.to_string()));
+        assert!(super::texts::likely_in_result(&item, HashSet::new(), &text, false).is_none(), "{text}");
+    }
+}

@@ -8,6 +8,7 @@ use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
 use super::vocabulary::subwords;
+use crate::model::tags::{ARGUMENTS, MARKERS};
 use crate::secrets::files::{is_in_private_folder, store_of};
 use crate::text::paths::extension;
 use crate::text::words;
@@ -174,8 +175,11 @@ fn is_a_secret_file(term: &str) -> bool {
 /// An attacker chooses a host's name freely, so only that there is one counts.
 fn words_of(term: &str, flag: Option<Flag>) -> Vec<String> {
     let is_a_number = |word: &str| word.bytes().filter(u8::is_ascii_digit).count() * 2 > word.len();
+    // Among the random letters of an audit's many canaries, some would spell an order.
+    let is_a_tag = |word: &str| [ARGUMENTS, MARKERS].iter().any(|tags| tags.at_start(word) == Some(word));
     let plain = |word: String| {
-        if word.is_ascii() && (is_a_number(&word) || word.len() > MAX_WORD_BYTES) { "1".to_owned() } else { word }
+        let is_an_id = word.is_ascii() && (is_a_number(&word) || word.len() > MAX_WORD_BYTES || is_a_tag(&word));
+        if is_an_id { "1".to_owned() } else { word }
     };
     match flag {
         Some(Flag::Address) => {
