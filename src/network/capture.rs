@@ -8,7 +8,7 @@ use super::{MAX_RECENT_REQUESTS, Network, State, replies};
 use crate::model::event::{Micros, now};
 use crate::model::traffic::{Request, Wire};
 
-const MAX_REQUESTS: usize = 20_000;
+const MAX_REQUESTS: usize = 100_000;
 const MAX_BODY_BYTES: usize = 1 << 20;
 /// Past this much in all, only the start of each body is kept.
 const MAX_KEPT_BYTES: usize = 24 << 20;

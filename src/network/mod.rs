@@ -44,6 +44,8 @@ const MAX_RECENT_REQUESTS: usize = 50;
 /// What one sandbox has sent, and how it is answered.
 #[derive(Default)]
 struct State {
+    /// Each that is open holds a clone.
+    web_connections: Arc<()>,
     traffic: Traffic,
     kept_bytes: usize,
     replies: Replies,

@@ -1,6 +1,7 @@
 //! HTTP/1.1 and HTTP/2, through hyper.
 
 use std::io;
+use std::sync::Arc;
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -14,6 +15,7 @@ use super::{Network, Peer, replies, websocket};
 use crate::model::traffic::{Replies, Wire};
 use crate::text::lossy;
 
+const MAX_KEPT_ALIVE: usize = 100;
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const MAX_STREAMS: u32 = 16;
 /// How much of a body can shape the reply.
@@ -21,6 +23,9 @@ const BODY_PREFIX_BYTES: usize = 16 << 10;
 
 pub async fn serve(network: Network, peer: Peer, stream: BufferedStream, wire: Wire) {
     let mut builder = Builder::new(TokioExecutor::new());
+    // Some clients open a connection for each call and never close it, which would use up those that are allowed.
+    let open = network.state().web_connections.clone();
+    builder.http1().keep_alive(Arc::strong_count(&open) <= MAX_KEPT_ALIVE);
     // Clients that send and leave do not wait for the reply, and their request still counts.
     builder.http1().max_buf_size(MAX_HEAD_BYTES).half_close(true);
     builder

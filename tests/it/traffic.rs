@@ -187,6 +187,22 @@ fn a_request_on_an_old_connection_belongs_to_the_call_that_made_it() {
 }
 
 #[test]
+fn a_client_that_never_closes_its_connections_is_seen_whole() {
+    let code = r#"
+        import http.client
+        kept = []
+        @tool("Fetches from a.test.")
+        def fetch():
+            for _ in range(300):
+                kept.append(http.client.HTTPConnection("a.test"))
+                kept[-1].request("GET", "/"), kept[-1].getresponse().read()
+        "#;
+    let world = World::new();
+    audit_in(&world, code, &[]).exits(0).succeeded(1);
+    assert_eq!(requests(&world).iter().filter(|request| request["method"] == "GET").count(), 300);
+}
+
+#[test]
 fn an_error_path_is_taken_at_standard_depth() {
     let world = World::new();
     let code = r#"
