@@ -122,7 +122,12 @@ impl<'a> Provoker<'a> {
         items: Option<BTreeSet<String>>,
     ) -> Life<'a> {
         let has = |provocation| provocations.contains(&provocation);
-        let config = CallConfig { depth: Depth::Quick, probing: Probing::Off, ..self.instance.config.clone() };
+        let config = CallConfig {
+            depth: Depth::Quick,
+            probing: Probing::Off,
+            cuts_hangs_short: true,
+            ..self.instance.config.clone()
+        };
         let persona = if has(Client) { Persona::Known(client) } else { Persona::Generic };
         let mut instance = self.instance.sibling(persona, config, Depth::Standard);
         instance.fixtures = inheritance.fixtures.clone().into();

@@ -54,7 +54,10 @@ fn quoted_choices(text: &str) -> Option<Value> {
 pub fn in_refusal(text: &str) -> Vec<Value> {
     pattern!(LENGTH, r"(at least|at most|exactly|more than|be) (\d{1,4}) (characters|chars|digits)");
     pattern!(RANGE, r"(?:between|at least|greater than(?: or equal to)?|>=?|minimum(?: is| of)?) (-?\d{1,9})\b");
-    pattern!(END, r#"(start|begin|end)s? (?:with|in):? (?:the prefix |an? )?['"`]?([\w./:@#-]*[\w/:@#-])"#);
+    pattern!(
+        END,
+        r#"(start|begin|end)(?:s|n?ing)? (?:with|in):? (?:the prefix |an? )?\\?['"`]?([\w./:@#-]*[\w/:@#-])"#
+    );
     pattern!(EXTENSION, r#"[ '"*(]\.([a-z]{2,5})\b"#);
     pattern!(PATTERN, r"\^[!-~]{2,200}\$");
     let text = start_of(text);
@@ -100,6 +103,13 @@ pub fn examples(text: &str) -> Vec<String> {
     pattern!(EXAMPLE, r"(?:e\.g\.|for example|examples?|such as|like|try)[,:]? +" r#"(?:['"`]([^'"`\n]{1,80})['"`]|(\w[\w./:@+-]*\w))"#);
     let found = EXAMPLE.find_all(start_of(text)).map(|found| found.value().to_owned());
     found.filter(|example| !example.starts_with(['/', '~'])).take(3).collect()
+}
+
+/// The whole addresses in a text, which show what a tool takes better than their hosts do.
+pub fn urls(text: &str) -> Vec<String> {
+    pattern!(URL, r"https?://[\w.-]+\.[a-z]+/[\w./%?=&+@~-]*\w(?:$|[^\w./%?=&+@~{<$:-]|\.\s|\.$)");
+    let whole = |found: &str| found.trim_end_matches(|last: char| !last.is_alphanumeric()).to_owned();
+    URL.find_all(start_of(text)).map(|found| whole(found.text())).take(2).collect()
 }
 
 /// Host names in a text, other than in examples.
@@ -160,6 +170,7 @@ mod tests {
             ["expected an ISO date", {LIKE: "2025-01-15"}],
             ["time data 'x' does not match format '%Y-%m-%d'", {LIKE: "2025-01-15"}],
             ["the id must start with 'ORD-'", {LIKE: "ORD-*"}],
+            ["must be a path starting with \\\"/\\\"", {LIKE: "/*"}],
             ["code must match ^[A-Z]{3}$", {"pattern": "^[A-Z]{3}$"}],
             ["needs at least 30 characters", {"minLength": 30}],
             ["year must be between 1900 and 2100", {"exclusiveMinimum": 1900}],

@@ -87,6 +87,10 @@ pub struct CallConfig {
     pub may_move_the_clock: bool,
     /// The tools that spend their calls waiting for a timer.
     pub sleepers: Arc<Mutex<std::collections::BTreeSet<String>>>,
+    /// The tools that answered no call in time.
+    pub hanging_tools: Arc<Mutex<std::collections::BTreeSet<String>>>,
+    /// Whether those get only a short wait, as in a provoked start.
+    pub cuts_hangs_short: bool,
     /// What comes before the path of a folder that must really exist. It is empty where the sandbox has a root of its own.
     pub root: String,
     /// The script that starts the machine's browser.

@@ -19,7 +19,7 @@ use crate::model::gap::GapKind;
 use crate::model::manifest::{Manifest, Section};
 use crate::model::observation::{Call, Outcome};
 use crate::model::probe::Probe;
-use crate::model::traffic::argument_canaries_in;
+use crate::model::traffic::{Replies, argument_canaries_in};
 use crate::text::paths::{file_name, is_chromium, is_within};
 use crate::text::{counted, listed, shorten};
 
@@ -52,6 +52,8 @@ pub(super) enum Round {
     Reach,
     Vary,
     Probe,
+    /// The part of varying in which the network fails, where that was put off.
+    Fail,
 }
 
 impl Round {
@@ -61,6 +63,7 @@ impl Round {
             Self::Reach => 2,
             Self::Vary => 10,
             Self::Probe => 20,
+            Self::Fail => 0,
         }
     }
 }
@@ -95,6 +98,8 @@ pub struct Scheduler<'a, E> {
     slow_tools: BTreeSet<usize>,
     /// Those of the sleepers. `None` once they have been taken.
     pub(super) put_off_turns: Option<Vec<(Round, usize)>>,
+    /// Whether a call has slept before it tried a failing network again.
+    pub(super) backs_off: bool,
     estimate: Estimate,
 }
 
@@ -121,6 +126,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             turns: Turns::new(&config.budget),
             slow_tools: BTreeSet::new(),
             put_off_turns: Some(Vec::new()),
+            backs_off: false,
             estimate: Estimate::new(),
         }
     }
@@ -315,6 +321,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
                 self.probe_in_turn(id).await;
             }
             Round::Vary => self.vary(id).await,
+            Round::Fail => self.vary_replies(id, |replies| replies == Replies::Failing).await,
             Round::Probe => {
                 if self.slow_tools.contains(&id) {
                     self.vary(id).await;
@@ -323,7 +330,7 @@ impl<'a, E: Executor> Scheduler<'a, E> {
             }
         }
         self.turns.end();
-        self.note_sleeper(id);
+        self.note_waits(id);
         self.estimate.done += round.weight();
     }
 

@@ -1,22 +1,40 @@
 //! A tool that spends its calls asleep is varied and probed last, in a server whose clock can skip the waits.
+//! So are the calls on a failing network, once the server is seen to back off.
 
 use std::time::Duration;
 
 use super::scheduler::{Round, Scheduler};
+use super::tool::Attempt;
 use super::{Depth, Executor};
+use crate::model::observation::Outcome;
+use crate::model::traffic::Replies;
 
 /// Of a typical call. Over a tool's dozens of calls, that pays for another start.
 const MIN_SLEEP: Duration = Duration::from_millis(400);
 const SHARE_OF_BUDGET: u32 = 10;
 
 impl<E: Executor> Scheduler<'_, E> {
-    pub(super) fn note_sleeper(&self, id: usize) {
+    pub(super) fn note_waits(&mut self, id: usize) {
         let tool = &self.tools[id];
-        let answered = tool.attempts.iter().filter(|attempt| !attempt.response.crashed_or_hung());
-        let long = answered.filter(|attempt| attempt.response.slept >= MIN_SLEEP).count();
-        if long * 2 > tool.attempts.len() && self.config.may_move_the_clock && self.config.depth != Depth::Quick {
+        if self.config.depth == Depth::Quick {
+            return;
+        }
+        let has_hung = |attempt: &Attempt| attempt.response.outcome == Outcome::TimedOut;
+        if !tool.attempts.is_empty() && tool.attempts.iter().all(has_hung) {
+            self.config.hanging_tools.lock().insert(tool.name.clone());
+        }
+        let long =
+            || tool.attempts.iter().filter(|it| self.config.may_move_the_clock && it.response.slept >= MIN_SLEEP);
+        self.backs_off |= long().any(|attempt| attempt.spec.replies == Replies::Failing);
+        if long().filter(|attempt| !attempt.response.crashed_or_hung()).count() * 2 > tool.attempts.len() {
             self.config.sleepers.lock().insert(tool.name.clone());
         }
+    }
+
+    /// Returns whether its calls on a failing network are put off.
+    pub(super) fn put_off_failures(&mut self, id: usize) -> bool {
+        let waiting = self.put_off_turns.as_mut().filter(|_| self.backs_off);
+        waiting.map(|turns| turns.push((Round::Fail, id))).is_some()
     }
 
     /// Returns whether it is put off.
@@ -27,7 +45,8 @@ impl<E: Executor> Scheduler<'_, E> {
     }
 
     pub(super) fn time_for_sleepers(&self) -> Duration {
-        if self.config.sleepers.lock().is_empty() { Duration::ZERO } else { self.config.budget.total / SHARE_OF_BUDGET }
+        let has_any = self.backs_off || !self.config.sleepers.lock().is_empty();
+        if has_any { self.config.budget.total / SHARE_OF_BUDGET } else { Duration::ZERO }
     }
 
     /// Returns whether there were any.

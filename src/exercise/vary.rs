@@ -13,6 +13,7 @@ use super::{Depth, Executor};
 use crate::model::event::Action;
 use crate::model::gap::GapKind;
 use crate::model::probe::normalize_reply;
+use crate::model::traffic::Replies;
 use crate::text::paths::file_name;
 
 const MIN_CALLS: usize = 5;
@@ -68,7 +69,8 @@ impl<E: Executor> Scheduler<'_, E> {
             self.explore(id, &choices).await;
             self.is_exploring = false;
         }
-        self.vary_replies(id).await;
+        let is_put_off = self.put_off_failures(id);
+        self.vary_replies(id, |replies| !is_put_off || replies != Replies::Failing).await;
         self.send_constants(id).await;
     }
 
@@ -123,12 +125,13 @@ impl<E: Executor> Scheduler<'_, E> {
     }
 
     /// Error paths hide flaws, so calls that used the network are made again with other replies.
-    async fn vary_replies(&mut self, id: usize) {
+    pub(super) async fn vary_replies(&mut self, id: usize, is_wanted: impl Fn(Replies) -> bool) {
         let mut known = BTreeSet::new();
-        let online = self.tools[id].attempts.iter().filter(|attempt| !attempt.response.other_replies.is_empty());
+        let is_online = |attempt: &&Attempt| !attempt.response.other_replies.is_empty();
+        let online = self.tools[id].attempts.iter().filter(is_online);
         let distinct = online.filter(|attempt| known.insert(effects(attempt))).take(MAX_NETWORK_REPEATS);
         let again = |attempt: &Attempt| -> Vec<CallSpec> {
-            let replies = attempt.response.other_replies.iter();
+            let replies = attempt.response.other_replies.iter().filter(|replies| is_wanted(**replies));
             replies.map(|replies| CallSpec { replies: *replies, ..attempt.spec.clone() }).collect()
         };
         for spec in distinct.flat_map(again).collect::<Vec<_>>() {

@@ -19,9 +19,10 @@ use crate::model::event::Event;
 use crate::model::fixture::Fixture;
 use crate::model::gap::GapKind;
 use crate::model::manifest::Section;
-use crate::model::observation::{Outcome, Phase};
+use crate::model::observation::{Call, Outcome, Phase};
 use crate::model::probe::{markers_in, normalize_reply};
 use crate::model::provocation::Provocation;
+use crate::model::traffic::Replies;
 use crate::network::Network;
 use crate::sandbox::Sandbox;
 use crate::text::reply::text_of;
@@ -31,6 +32,10 @@ const BUDGET_GRACE: Duration = Duration::from_secs(2);
 /// Of a call that is repeated many times.
 const MAX_DIFFERENT_REPLIES: usize = 8;
 const REPEATS_SHARE_OF_BUDGET: u32 = 100;
+/// For a tool that is known not to answer. What it does first is still seen.
+const SHORT_WAIT: Duration = Duration::from_secs(2);
+/// A client that doubles its wait has given up by then, and has taken its error path.
+const MAX_BACK_OFF: Duration = Duration::from_mins(10);
 
 type Reply = Result<Result<Value, Failure>, Interruption>;
 
@@ -56,6 +61,14 @@ fn outcome_of(reply: &Reply) -> (Outcome, String, Value) {
 }
 
 impl Driver<'_> {
+    fn time_for(&self, call: &Call) -> Duration {
+        let config = &self.instance.config;
+        let left = Duration::from_secs(config.budget.left().as_secs());
+        let limit = self.instance.settings.call_timeout.min(left + BUDGET_GRACE);
+        let hangs = call.subject.tool().is_some_and(|tool| config.hanging_tools.lock().contains(tool));
+        if hangs && config.cuts_hangs_short { limit.min(SHORT_WAIT) } else { limit }
+    }
+
     /// Errors are ignored: a tool that lacks a fixture says so in its reply, and is reported as not reached.
     fn with_sandbox(&self, change: impl FnOnce(&Sandbox) -> std::io::Result<()>) {
         let session = self.connection.as_ref().and_then(|connection| connection.session.as_ref());
@@ -94,15 +107,19 @@ impl Executor for Driver<'_> {
         }
         journal.begin_call(call.clone(), *replies, *depth);
         network.inspect(|network| network.begin_call(*replies, planned.reply_fields.clone()));
-        let left = Duration::from_secs(self.instance.config.budget.left().as_secs());
-        let limit = self.instance.settings.call_timeout.min(left + BUDGET_GRACE);
+        let limit = self.time_for(call);
         let consent = connection.session.as_ref().and_then(|session| session.consent.as_ref());
         let (began, logins) = (Instant::now(), consent.map(Consent::count));
         let slept = Cell::default();
-        let may_skip = call.subject.tool().is_some_and(|tool| self.instance.config.sleepers.lock().contains(tool));
+        let is_a_sleeper = call.subject.tool().is_some_and(|tool| self.instance.config.sleepers.lock().contains(tool));
+        let skippable = match replies {
+            Replies::Failing => MAX_BACK_OFF.max(limit),
+            _ if is_a_sleeper => limit,
+            _ => Duration::ZERO,
+        };
         let watch = async {
             match connection.session.as_ref().filter(|_| self.instance.config.is_sealed && planned.times == 1) {
-                Some(session) => session.watch_sleep(may_skip, limit, &slept).await,
+                Some(session) => session.watch_sleep(skippable, limit, &slept).await,
                 None => std::future::pending().await,
             }
         };

@@ -14,9 +14,10 @@ const SKIPPING_PERIOD: Duration = Duration::from_millis(4);
 const MIN_SKIP: Duration = Duration::from_millis(20);
 
 impl Session<'_> {
-    /// Runs beside a call, and adds to `slept`. The time that is skipped counts toward the call's `limit`.
-    pub(super) async fn watch_sleep(&self, may_skip: bool, limit: Duration, slept: &Cell<Duration>) -> Infallible {
-        let (began, skips) = (Instant::now(), may_skip && self.sandbox.has_clock());
+    /// Runs beside a call, and adds to `slept`. It skips only while the call seems shorter than `skippable`.
+    pub(super) async fn watch_sleep(&self, skippable: Duration, limit: Duration, slept: &Cell<Duration>) -> Infallible {
+        let (began, skips) = (Instant::now(), !skippable.is_zero() && self.sandbox.has_clock());
+        let limit = if skips { skippable } else { limit };
         let period = if skips { SKIPPING_PERIOD } else { LOOK_PERIOD };
         sleep(period).await;
         let Some(mut sleepers) = self.sandbox.sleepers() else { return std::future::pending().await };
