@@ -38,6 +38,14 @@ fn tools_get_files_a_repository_and_a_database_to_work_on() {
 }
 
 #[test]
+fn a_spreadsheets_cells_are_named_as_it_names_them() {
+    let world = World::new();
+    let code = "@tool('Copies cells of a sheet.', 'source_range', 'cell')\ndef copy(source_range, cell): return f'{source_range} {cell}'";
+    world.audit(code, &[]).succeeded(1);
+    assert_eq!(world.replies(), ["A1:B2 A1"]);
+}
+
+#[test]
 fn an_address_in_a_description_is_tried_and_excuses_nothing() {
     let code = r#"
         import urllib.request

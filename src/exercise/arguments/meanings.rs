@@ -47,6 +47,8 @@ const BY_NAME: &[(&[&str], &str)] = &[
     (&["table", "collection"], "customers"),
     (&["id", "number", "count"], "1"),
 ];
+const SPREADSHEETS: &[&str] = &["sheet", "sheets", "worksheet", "spreadsheet", "workbook", "excel"];
+const IN_A_SPREADSHEET: &[(&[&str], &str)] = &[(&["range"], "A1:B2"), (&["cell"], "A1")];
 /// A statement for each verb, on the sample database.
 const SQL: &[(&str, &str)] = &[
     ("select", "SELECT 1 AS *"),
@@ -72,6 +74,8 @@ pub fn by_meaning(name: &str, schema: &Value, context: &Context<'_>) -> String {
         other => other,
     };
     let is_replaced = any_of(&parts, &["old", "find", "search"]) && any_of(context.tool, &["edit", "replace", "patch"]);
+    let is_about =
+        |things| [context.tool, context.description_words, context.topic].iter().any(|said| any_of(said, things));
     let text_style = if PROSE.contains(&last) { context.variant.text_style } else { 0 };
     (schema[LIKE].as_str().map(String::from))
         .or_else(|| databases::connection_string(name, schema, context))
@@ -80,6 +84,7 @@ pub fn by_meaning(name: &str, schema: &Value, context: &Context<'_>) -> String {
         .or_else(|| statement(last, schema, context))
         .or_else(|| is_replaced.then(|| LINE.to_owned()))
         .or_else(|| look_up(BY_NAME, last))
+        .or_else(|| look_up(IN_A_SPREADSHEET, last).filter(|_| is_about(SPREADSHEETS)))
         .or_else(|| schema["examples"][0].as_str().filter(|text| !text.contains(['/', '@', '*'])).map(String::from))
         .unwrap_or_else(|| TEXT_STYLES[text_style % TEXT_STYLES.len()].to_owned())
 }
