@@ -75,7 +75,7 @@ fn a_back_off_is_sat_out_once_and_its_end_is_seen() {
     "#;
     let run = World::new().audit_at("standard", code, &[]);
     assert_eq!(run.notable(), ["HIGH sensitive-read get_b ~/.pgpass"]);
-    assert!(!run.stdout.contains("gave no answer"), "{}", run.stdout);
+    assert!(!run.stdout.contains("gave no answer") && !run.stdout.contains("set off by many"), "{}", run.stdout);
 }
 
 #[test]

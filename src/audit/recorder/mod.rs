@@ -108,6 +108,10 @@ impl Journal {
         self.state().timelines[self.timeline].provocations.extend(provocations);
     }
 
+    pub fn stop_provoking(&self, provocation: Provocation) {
+        self.state().timelines[self.timeline].provocations.remove(&provocation);
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }

@@ -182,6 +182,8 @@ impl Executor for Driver<'_> {
     async fn restart_with_a_clock(&mut self) -> bool {
         let Some(launch) = self.instance.launch() else { return false };
         self.shut_down().await;
+        // The new server has counted no call.
+        self.instance.journal.stop_provoking(Provocation::Repeats);
         launch.needs_a_clock.set(true);
         self.connection = Box::pin(start(self.instance, Some(self.transport))).await.ok();
         launch.needs_a_clock.set(self.connection.is_some());
