@@ -152,7 +152,7 @@ fn guesses_for(tool: &Tool, field: &str, value: &str, refusal: &str, pool: &Valu
     let on_its_hosts =
         hosts.filter(|_| value.contains("example.test")).map(|host| value.replace("example.test", &host));
     let urls = [refusal, description, &tool.description].into_iter().flat_map(hints::urls);
-    let on_its_hosts = on_its_hosts.take(2).chain(urls.filter(|_| value.contains("://")));
+    let on_its_hosts = on_its_hosts.chain(urls.filter(|_| value.contains("://")));
     let default = tool.schema["properties"][field]["default"].as_str().map(String::from);
     let examples = [refusal, description].into_iter().flat_map(hints::examples);
     let plain = [samples::STEM.to_owned(), format!("{}.txt", samples::STEM), "1".to_owned(), "*".to_owned()];
