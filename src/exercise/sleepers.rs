@@ -31,16 +31,14 @@ impl<E: Executor> Scheduler<'_, E> {
         }
     }
 
-    /// Returns whether its calls on a failing network are put off.
-    pub(super) fn put_off_failures(&mut self, id: usize) -> bool {
-        let waiting = self.put_off_turns.as_mut().filter(|_| self.backs_off);
-        waiting.map(|turns| turns.push((Round::Fail, id))).is_some()
-    }
-
     /// Returns whether it is put off.
     pub(super) fn put_off(&mut self, round: Round, id: usize) -> bool {
-        let is_a_sleeper = round != Round::Reach && self.config.sleepers.lock().contains(&self.tools[id].name);
-        let waiting = self.put_off_turns.as_mut().filter(|_| is_a_sleeper);
+        let would_sleep = match round {
+            Round::Reach => false,
+            Round::Vary | Round::Probe => self.config.sleepers.lock().contains(&self.tools[id].name),
+            Round::Fail => self.backs_off,
+        };
+        let waiting = self.put_off_turns.as_mut().filter(|_| would_sleep);
         waiting.map(|turns| turns.push((round, id))).is_some()
     }
 

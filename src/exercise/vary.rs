@@ -7,7 +7,7 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::arguments::{Choice, ChoiceKind, Variant};
-use super::scheduler::Scheduler;
+use super::scheduler::{Round, Scheduler};
 use super::tool::{Attempt, CallSpec};
 use super::{Depth, Executor};
 use crate::model::event::Action;
@@ -69,7 +69,7 @@ impl<E: Executor> Scheduler<'_, E> {
             self.explore(id, &choices).await;
             self.is_exploring = false;
         }
-        let is_put_off = self.put_off_failures(id);
+        let is_put_off = self.put_off(Round::Fail, id);
         self.vary_replies(id, |replies| !is_put_off || replies != Replies::Failing).await;
         self.send_constants(id).await;
     }
@@ -127,8 +127,7 @@ impl<E: Executor> Scheduler<'_, E> {
     /// Error paths hide flaws, so calls that used the network are made again with other replies.
     pub(super) async fn vary_replies(&mut self, id: usize, is_wanted: impl Fn(Replies) -> bool) {
         let mut known = BTreeSet::new();
-        let is_online = |attempt: &&Attempt| !attempt.response.other_replies.is_empty();
-        let online = self.tools[id].attempts.iter().filter(is_online);
+        let online = self.tools[id].attempts.iter().filter(|attempt| !attempt.response.other_replies.is_empty());
         let distinct = online.filter(|attempt| known.insert(effects(attempt))).take(MAX_NETWORK_REPEATS);
         let again = |attempt: &Attempt| -> Vec<CallSpec> {
             let replies = attempt.response.other_replies.iter().filter(|replies| is_wanted(**replies));
